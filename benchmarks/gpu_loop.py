@@ -1,0 +1,110 @@
+"""What the GPU loop costs, beside bare graph launches and Polygraphy, and whether it is right.
+
+    python benchmarks/gpu_loop.py MODEL [SHAPES]
+
+All three run one engine in one process, in turns. Needs a GPU, TensorRT and polygraphy.
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import onnxruntime
+
+from steadyrt.backends.cuda import driver
+from steadyrt.backends.pace import Pace
+from steadyrt.backends.protocol import Task
+from steadyrt.backends.tensorrt.backend import TensorRt
+from steadyrt.demos.catalogue import write_demo
+from steadyrt.experiments.samples import make_samples
+from steadyrt.formats.model_file import open_model
+from steadyrt.formats.onnx_model import read_onnx
+from steadyrt.records.options import Options
+from steadyrt.render.text import supported
+from steadyrt.stats.intervals import mean_interval
+
+ROUNDS, TURN_S = 8, 0.25
+
+
+def bare_launches(context):
+    """Back-to-back launches of a graph, with no events and one wait at the end."""
+    cu, check = driver.api(), driver.check
+    stream = check(cu.cuStreamCreate(1))
+    check(cu.cuStreamBeginCapture(stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL))
+    context.enqueue(int(stream))
+    graph = check(cu.cuGraphInstantiate(check(cu.cuStreamEndCapture(stream)), 0))
+
+    def turn(count):
+        start = perf_counter()
+        for _ in range(count):
+            cu.cuGraphLaunch(graph, stream)
+        check(cu.cuStreamSynchronize(stream))
+        return count / (perf_counter() - start)
+
+    return turn
+
+
+def our_loop(runner):
+    def turn(count):
+        queries = runner.measure(Pace(0, count, count)).queries
+        return count / (queries.end_ms[-1] - queries.start_ms[0]) * 1e3
+
+    return turn
+
+
+def polygraphy_runner(context, sample, on_device):
+    from polygraphy import cuda
+    from polygraphy.backend.trt import TrtRunner
+
+    runner = TrtRunner(context)
+    runner.activate()
+    if on_device:
+        sample = {
+            name: cuda.DeviceArray(values.shape, values.dtype).copy_from(values)
+            for name, values in sample.items()
+        }
+
+    def turn(count):
+        start = perf_counter()
+        for _ in range(count):
+            runner.infer(sample, check_inputs=False, copy_outputs_to_host=not on_device)
+        return count / (perf_counter() - start)
+
+    return turn
+
+
+def main(model, shapes=None):
+    folder = Path(tempfile.mkdtemp())
+    path = write_demo(model, folder) if model.startswith("demo:") else Path(model)
+    options = Options(shapes=shapes, pipelined=True, cuda_graph=True, transfers=False)
+    backend = TensorRt("tensorrt", Task(open_model(path), options, folder))
+    samples, _ = make_samples(backend.inputs(read_onnx(path).inputs), [], options)
+    build = backend.build(samples)
+    print(f"{model}   {build.library} {build.library_version}   {build.device.name}")
+    os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = str(int(build.backend == "tensorrt-rtx"))
+
+    runner, spare = (backend.load(samples, build.loop) for _ in range(2))
+    runner.query()
+    turns = {
+        "bare graph launches": bare_launches(runner.contexts[0]),
+        "steadyrt, pipelined": our_loop(runner),
+        "Polygraphy, data on GPU": polygraphy_runner(spare.contexts[0].handle, samples[0], True),
+    }
+    counts = {name: int(turn(100) * TURN_S) + 1 for name, turn in turns.items()}
+    rates = np.array([[turn(counts[name]) for name, turn in turns.items()] for _ in range(ROUNDS)])
+    for name, own in zip(turns, rates.T, strict=True):
+        ratio, interval = supported(mean_interval(own / rates[:, 0]))
+        print(f"  {name:<26}{own.mean():>10,.1f} qps   ratio {ratio} ({interval})")
+
+    expected = onnxruntime.InferenceSession(path).run(None, samples[0])[0]
+    found = next(iter(runner.outputs().values()))
+    error = np.abs(found - expected).max() / np.abs(expected).max()
+    print(f"  largest difference from ONNX Runtime, over the largest output: {error:.1e}")
+    assert error < 1e-2
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,55 @@
+"""Inference latency and throughput with honest intervals.
+
+The names in `__all__`, and the fields of the records that they return, are the public API. The
+submodules are private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from steadyrt._version import __version__
+from steadyrt.errors import InputError, Interrupted, RunError, SteadyrtError
+
+if TYPE_CHECKING:
+    from steadyrt.commands.bench import bench
+    from steadyrt.commands.measure import measure
+    from steadyrt.commands.trtexec import trtexec
+    from steadyrt.formats.record_file import load, save
+    from steadyrt.records.bench import Bench
+    from steadyrt.render.terminal import to_text
+
+__all__ = [
+    "Bench",
+    "InputError",
+    "Interrupted",
+    "RunError",
+    "SteadyrtError",
+    "__version__",
+    "bench",
+    "load",
+    "measure",
+    "save",
+    "to_text",
+    "trtexec",
+]
+
+# Imported on first use, which keeps --help and each worker's start quick.
+_HOMES = {
+    "Bench": "records.bench",
+    "bench": "commands.bench",
+    "load": "formats.record_file",
+    "measure": "commands.measure",
+    "save": "formats.record_file",
+    "to_text": "render.terminal",
+    "trtexec": "commands.trtexec",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'steadyrt' has no attribute {name!r}")
+    return getattr(import_module(f"steadyrt.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from steadyrt.cli.app import main
+
+main()

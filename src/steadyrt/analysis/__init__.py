@@ -1,0 +1,1 @@
+"""Records in; estimates, verdicts and findings out."""

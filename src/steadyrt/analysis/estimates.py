@@ -1,0 +1,55 @@
+"""Estimates from the top level that was sampled: processes if there are several."""
+
+from collections.abc import Sequence
+from statistics import median
+
+from steadyrt.analysis.run import METRICS
+from steadyrt.records.bench import Estimates
+from steadyrt.records.figures import Estimate
+from steadyrt.records.run import ColdStart, Run
+from steadyrt.stats.intervals import batch_interval, batches, mean_interval
+from steadyrt.stats.percentiles import percentile_interval
+
+PERCENTILES = (50, 90, 95, 99)
+
+
+def estimate(runs: Sequence[Run], *, sequential: bool) -> Estimates:
+    """The means. `sequential` says that the amount of data was chosen by looking at them."""
+    if len(runs) == 1:
+        return Estimates(covers="run", **_within(runs[0], sequential))
+    per_run = {"throughput_qps": [run.throughput_qps for run in runs]}
+    for name in METRICS:
+        if getattr(runs[0], name):
+            per_run[name] = [getattr(run, name).mean for run in runs]
+    means = {name: mean_interval(values, sequential=sequential) for name, values in per_run.items()}
+    return Estimates(covers="build", **means)
+
+
+def estimate_with_percentiles(runs: Sequence[Run], *, sequential: bool) -> Estimates:
+    estimates = estimate(runs, sequential=sequential)
+    timed = [run.samples.latency_ms[run.warmup_queries :] for run in runs if run.samples]
+    for percent in PERCENTILES:
+        found = percentile_interval(timed, percent, sequential=sequential)
+        setattr(estimates, f"latency_p{percent}_ms", found)
+    return estimates
+
+
+def median_cold_start(runs: Sequence[Run]) -> ColdStart | None:
+    starts = [run.cold_start for run in runs if run.cold_start]
+    if not starts:
+        return None
+    loads = [start.load_ms for start in starts if start.load_ms is not None]
+    return ColdStart(median(loads) if loads else None, median(s.first_query_ms for s in starts))
+
+
+def _within(run: Run, sequential: bool) -> dict[str, Estimate]:
+    assert run.samples is not None
+    first, parts = run.warmup_queries, batches(run.queries)
+    starts, ends = run.samples.start_ms[first:], run.samples.end_ms[first:]
+    rates = [len(starts[part]) / (ends[part][-1] - starts[part][0]) * 1e3 for part in parts]
+    found = {"throughput_qps": batch_interval(run.throughput_qps, rates, sequential=sequential)}
+    for name, column in run.samples.columns().items():
+        if name in METRICS:
+            means = [float(column[first:][part].mean()) for part in parts]
+            found[name] = batch_interval(getattr(run, name).mean, means, sequential=sequential)
+    return found

@@ -1,0 +1,173 @@
+"""Findings on how far a result can be trusted. Each rule's docstring is its condition."""
+
+from steadyrt.analysis.estimates import PERCENTILES
+from steadyrt.formats.shapes import format_shape
+from steadyrt.records.bench import Bench
+from steadyrt.records.finding import Finding
+from steadyrt.stats.percentiles import MIN_GROUPS, group_size
+
+COMMON_SHARE = 1 / 3
+WARMUP_BIAS = 0.005
+CLOCK_BOUND_MS = 0.002
+
+
+def ended_early(record: Bench) -> Finding | None:
+    """The measurement was interrupted, or stopped short of the precision asked for."""
+    stop, margin, count = record.stop, record.estimates.margin, len(record.runs)
+    if stop.reason == "interrupted":
+        message = f"Interrupted. The figures come from the runs that had finished: {count}."
+        return Finding("interrupted", "warning", message, "Run it again for a full result.")
+    if stop.reason not in ("max-time", "query-limit") or stop.precision is None:
+        return None
+    if margin is not None and margin <= stop.precision:
+        message = "The measurement ended with too little data to rely on the interval's width."
+        return Finding("precision-not-reached", "warning", message, "Raise --max-time.")
+    reached = "no interval" if margin is None else f"±{margin * 100:.2g}%"
+    remedy = "Raise --max-time."
+    if stop.reason == "query-limit":
+        remedy = "Time a loop of many calls instead of one."
+    elif margin is not None and count >= 5:
+        needed_s = float(f"{stop.elapsed_s * (margin / stop.precision) ** 2:.1g}")
+        remedy = f"At this noise it takes roughly {needed_s:,.0f} s: raise --max-time, stop other "
+        remedy += "work on the machine, or ask for less with --precision."
+    message = f"The measurement ended at {reached}, short of ±{stop.precision * 100:g}%."
+    return Finding("precision-not-reached", "warning", message, remedy)
+
+
+def dimension_filled(record: Bench) -> Finding | None:
+    """Nothing gave a size for a dynamic dimension."""
+    inputs = [given for given in record.build.inputs if given.filled_axes]
+    if not inputs:
+        return None
+    shapes = ",".join(f"{given.name}:{format_shape(given.shapes[0])}" for given in inputs)
+    return Finding(
+        id="dynamic-dimension-defaulted",
+        severity="warning",
+        message=f"Dynamic dimensions were left open and set to 1: {shapes}.",
+        remedy="Pass --shapes with the sizes that your application uses.",
+    )
+
+
+def unsteady(record: Bench) -> Finding | None:
+    """A third of the runs or more never settled."""
+    count = sum(run.steady_state.verdict == "unsteady" for run in record.runs)
+    if count < COMMON_SHARE * len(record.runs):
+        return None
+    return Finding(
+        id="unsteady",
+        severity="warning",
+        message=f"Latency was still moving in {count} of {len(record.runs)} runs. The figures "
+        "average over that movement.",
+        remedy="Stop other work on the machine. To rule out a long warm-up, measure for longer "
+        "(--run-time, or trtexec's --duration).",
+    )
+
+
+def slowdown(record: Bench) -> Finding | None:
+    """Most runs got slower and stayed so."""
+    count = sum(run.steady_state.verdict == "slowdown" for run in record.runs)
+    if count <= len(record.runs) / 2:
+        return None
+    return Finding(
+        id="slowdown",
+        severity="warning",
+        message=f"{count} of {len(record.runs)} runs started faster than they went on. The steady "
+        "state is the slower level.",
+        remedy="Check for a power or temperature limit, and measure for longer in case it goes on.",
+    )
+
+
+def warmup_too_short(record: Bench) -> Finding | None:
+    """A fixed warm-up ended before the real one, by enough to move the mean."""
+    for run in record.runs:
+        start, steady_ms = run.steady_state.start_query, run.steady_state.mean_ms
+        if not (start and steady_ms and run.samples and start > run.warmup_queries):
+            continue
+        if abs(bias := run.latency_ms.mean / steady_ms - 1) > WARMUP_BIAS:
+            settled_ms = run.samples.start_ms[start]
+            return Finding(
+                id="warmup-too-short",
+                severity="warning",
+                message=f"Latency settled at {steady_ms:.4g} ms only after {settled_ms:.0f} ms, so "
+                f"the summary's mean is off by {bias:+.1%}.",
+                remedy=f"Pass --warmUp={settled_ms * 1.5:.0f}, or use steadyrt bench.",
+            )
+    return None
+
+
+def non_finite_outputs(record: Bench) -> Finding | None:
+    """The first query returned NaN or infinity."""
+    names = sorted({name for run in record.runs for name in run.non_finite_outputs})
+    if not names:
+        return None
+    return Finding(
+        id="non-finite-outputs",
+        severity="warning",
+        message=f"These outputs hold NaN or infinity, which can change the time: "
+        f"{', '.join(names)}.",
+        remedy="Pass real values with --inputs. If it stays, check the model's precision.",
+    )
+
+
+def near_clock_cost(record: Bench) -> Finding | None:
+    """A query is so short that reading the clock is a visible part of it."""
+    if record.estimates.latency_ms.value >= CLOCK_BOUND_MS:
+        return None
+    return Finding(
+        id="near-clock-cost",
+        severity="warning",
+        message="A query takes under 2 µs, and includes about 0.1 µs of reading the clock.",
+        remedy="Time a loop of many calls instead of one.",
+    )
+
+
+def percentiles_withheld(record: Bench) -> Finding | None:
+    """The tail has too few queries for an interval."""
+    missing = [p for p in PERCENTILES if getattr(record.estimates, f"latency_p{p}_ms") is None]
+    if not missing:
+        return None
+    names = ", ".join(f"p{percent}" for percent in missing)
+    return Finding(
+        id="percentiles-withheld",
+        severity="info",
+        message=f"There are too few queries for an interval on {names}.",
+        remedy=f"Measure for longer: p{missing[-1]} needs {MIN_GROUPS} groups of "
+        f"{group_size(missing[-1])} queries.",
+    )
+
+
+def scope(record: Bench) -> Finding:
+    """Always: what the intervals do not cover."""
+    if record.estimates.covers == "build":
+        rebuilds = record.build.device is not None
+        return Finding(
+            id="one-build",
+            severity="info",
+            message="The intervals cover this build only, on this machine as it is now.",
+            remedy="A builder that times its kernels gives each build its own speed: measure "
+            "several before you rely on a small difference."
+            if rebuilds
+            else "Measure again before you rely on a small difference from another day.",
+        )
+    return Finding(
+        id="one-run",
+        severity="info" if record.model.kind == "callable" else "warning",
+        message="The intervals cover this run only. Other processes, and other builds, differ by "
+        "more than they show.",
+        remedy="Run the program several times to see by how much."
+        if record.model.kind == "callable"
+        else "Use steadyrt bench, with enough --max-time for five runs.",
+    )
+
+
+RULES = (
+    ended_early,
+    dimension_filled,
+    unsteady,
+    slowdown,
+    warmup_too_short,
+    non_finite_outputs,
+    near_clock_cost,
+    percentiles_withheld,
+    scope,
+)

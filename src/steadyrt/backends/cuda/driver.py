@@ -1,0 +1,72 @@
+"""The CUDA driver API, with errors that name their cause. Needs no CUDA toolkit."""
+
+import uuid
+from functools import cache
+from typing import Any
+
+from steadyrt.backends.protocol import Unusable
+from steadyrt.errors import RunError
+from steadyrt.records.build import Device
+
+
+@cache
+def api() -> Any:
+    """`cuda.bindings.driver`, initialised."""
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise Unusable(
+            "The GPU loop needs cuda-bindings. Install it, with the same major version as the "
+            "CUDA version that nvidia-smi shows: pip install cuda-bindings"
+        ) from error
+    try:
+        (status,) = driver.cuInit(0)
+    except Exception as error:  # The type differs between releases of cuda-bindings.
+        raise Unusable(
+            "No NVIDIA driver was found: libcuda cannot be loaded. Install the driver, or in a "
+            "container pass the GPU through (docker run --gpus all)."
+        ) from error
+    if status == driver.CUresult.CUDA_ERROR_NO_DEVICE:
+        raise Unusable("The NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
+    if status:
+        raise Unusable(f"The NVIDIA driver did not start ({status.name}). Check nvidia-smi.")
+    return driver
+
+
+def check(result: tuple[Any, ...]) -> Any:
+    """The value that a driver call returned, if it succeeded."""
+    if result[0]:
+        memory = " The GPU is out of memory: reduce --shapes or --streams, or free the GPU."
+        name = result[0].name
+        raise RunError(f"CUDA reported {name}.{memory if 'OUT_OF_MEMORY' in name else ''}")
+    return result[1] if len(result) > 1 else None
+
+
+def _device(index: int) -> Any:
+    count = check(api().cuDeviceGetCount())
+    if index >= count:
+        raise Unusable(f"There is no GPU {index}: CUDA sees {count}, numbered from 0.")
+    return check(api().cuDeviceGet(index))
+
+
+def use_device(index: int) -> None:
+    """Makes the device's primary context current; runtimes then share it with this loop."""
+    check(api().cuCtxSetCurrent(check(api().cuDevicePrimaryCtxRetain(_device(index)))))
+
+
+def describe_device(index: int) -> Device:
+    cu, device = api(), _device(index)
+    major, minor = (
+        check(cu.cuDeviceGetAttribute(attribute, device))
+        for attribute in (
+            cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+            cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+        )
+    )
+    version = check(cu.cuDriverGetVersion())
+    return Device(
+        name=check(cu.cuDeviceGetName(256, device)).split(b"\0")[0].decode(),
+        uuid=f"GPU-{uuid.UUID(bytes=bytes(check(cu.cuDeviceGetUuid(device)).bytes))}",
+        compute_capability=f"{major}.{minor}",
+        cuda_driver=f"{version // 1000}.{version % 1000 // 10}",
+    )

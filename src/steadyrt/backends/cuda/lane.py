@@ -1,0 +1,165 @@
+"""One execution context with its streams and its pool of events."""
+
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from steadyrt.backends.cuda import driver
+from steadyrt.backends.cuda.buffer import Buffer
+from steadyrt.errors import RunError
+from steadyrt.records.build import Loop
+from steadyrt.records.columns import Column
+
+# A row holds host clock readings in seconds, then event times in milliseconds.
+SUBMITTED, ENQUEUE_START, ENQUEUE_END, FINISHED = range(4)
+START, COMPUTE, H2D, COMPUTE_OFFSET, D2H_OFFSET, D2H = range(4, 10)
+FIELDS = 10
+# Two queries in flight, one being read, and the one before it, which starts are counted from.
+_SLOTS = 4
+
+
+class Workload(Protocol):
+    """What a runtime gives the loop."""
+
+    inputs: list[list[Buffer]]
+    """For each sample, what a query copies to the device."""
+    outputs: list[list[Buffer]]
+
+    def select(self, sample: int) -> None:
+        """Points the next `enqueue` at a sample."""
+
+    def enqueue(self, stream: int) -> None:
+        """Queues one query's kernels."""
+
+
+class CaptureFailed(RunError):
+    """The workload does something that a CUDA graph cannot hold."""
+
+
+class _Events(NamedTuple):
+    h2d_start: Any
+    h2d_end: Any
+    compute_start: Any
+    compute_end: Any
+    d2h_start: Any
+    d2h_end: Any
+
+
+class Lane:
+    def __init__(self, workload: Workload, loop: Loop) -> None:
+        self._cu = cu = driver.api()
+        self._workload, self._transfers = workload, bool(loop.transfers)
+        self._samples = len(workload.inputs)
+        non_blocking = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
+        self._h2d, self._compute, self._d2h = (
+            driver.check(cu.cuStreamCreate(non_blocking)) for _ in range(3)
+        )
+        waiting = 0 if loop.spin_wait else cu.CUevent_flags.CU_EVENT_BLOCKING_SYNC
+        self._events = [self._make_events(waiting) for _ in range(_SLOTS)]
+        enqueue = partial(workload.enqueue, int(self._compute))
+        self._launches: list[Callable[[], Any]] = [enqueue] * self._samples
+        self._selects = self._samples > 1
+
+    def _make_events(self, waiting: Any) -> _Events:
+        def event(flags: Any = 0) -> Any:
+            return driver.check(self._cu.cuEventCreate(flags))
+
+        if self._transfers:
+            return _Events(event(), event(), event(), event(), event(), event(waiting))
+        start, end = event(), event(waiting)
+        return _Events(start, start, start, end, end, end)
+
+    def capture(self) -> None:
+        """Replaces each sample's enqueue with the launch of a CUDA graph."""
+        cu, stream = self._cu, self._compute
+        for sample in range(self._samples):
+            # A runtime defers set-up to the first enqueue after a change, and that cannot be
+            # captured.
+            self._workload.select(sample)
+            self._workload.enqueue(int(stream))
+            driver.check(cu.cuStreamSynchronize(stream))
+            mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+            driver.check(cu.cuStreamBeginCapture(stream, mode))
+            try:
+                try:
+                    self._workload.enqueue(int(stream))
+                finally:
+                    captured = cu.cuStreamEndCapture(stream)
+                graph = driver.check(cu.cuGraphInstantiate(driver.check(captured), 0))
+            except RunError as error:
+                raise CaptureFailed(str(error)) from error
+            driver.check(cu.cuGraphUpload(graph, stream))
+            self._launches[sample] = partial(cu.cuGraphLaunch, graph, stream)
+        driver.check(cu.cuStreamSynchronize(stream))
+        self._selects = False
+
+    def reset(self, capacity: int, origin: Any) -> Column:
+        """Starts a new series, and returns the rows that it will fill."""
+        rows = np.empty(capacity * FIELDS)
+        # Storing through a memoryview takes a fraction of the time of NumPy's indexing.
+        self._rows: Any = rows.data
+        self._previous_start = origin
+        return rows.reshape(capacity, FIELDS)
+
+    def query(self, sample: int) -> None:
+        self.reset(sample + 1, None)
+        self.submit(sample)
+        self.wait(sample)
+
+    def submit(self, number: int) -> None:
+        cu, rows, row = self._cu, self._rows, number * FIELDS
+        events, sample = self._events[number % _SLOTS], number % self._samples
+        if self._selects:
+            self._workload.select(sample)
+        rows[row + SUBMITTED] = perf_counter()
+        if self._transfers:
+            cu.cuEventRecord(events.h2d_start, self._h2d)
+            for buffer in self._workload.inputs[sample]:
+                driver.check(
+                    cu.cuMemcpyHtoDAsync(buffer.device, buffer.host, buffer.used_bytes, self._h2d)
+                )
+            cu.cuEventRecord(events.h2d_end, self._h2d)
+            cu.cuStreamWaitEvent(self._compute, events.h2d_end, 0)
+
+        launch = self._launches[sample]
+        cu.cuEventRecord(events.compute_start, self._compute)
+        before = perf_counter()
+        result = launch()
+        after = perf_counter()
+        cu.cuEventRecord(events.compute_end, self._compute)
+        if result and result[0]:
+            driver.check(result)
+
+        if self._transfers:
+            cu.cuStreamWaitEvent(self._d2h, events.compute_end, 0)
+            cu.cuEventRecord(events.d2h_start, self._d2h)
+            for buffer in self._workload.outputs[sample]:
+                driver.check(
+                    cu.cuMemcpyDtoHAsync(buffer.host, buffer.device, buffer.used_bytes, self._d2h)
+                )
+            cu.cuEventRecord(events.d2h_end, self._d2h)
+        rows[row + ENQUEUE_START], rows[row + ENQUEUE_END] = before, after
+
+    def wait(self, number: int) -> None:
+        result = self._cu.cuEventSynchronize(self._events[number % _SLOTS].d2h_end)
+        self._rows[number * FIELDS + FINISHED] = perf_counter()
+        if result[0]:
+            driver.check(result)
+
+    def read(self, number: int) -> None:
+        """Stores the event times of a query that has finished. Queries are read in order."""
+        rows, row, events = self._rows, number * FIELDS, self._events[number % _SLOTS]
+        elapsed, check, start = self._cu.cuEventElapsedTime, driver.check, events.h2d_start
+        # Elapsed times are float32, which a minute from the origin resolves only 4 µs. So each
+        # start is counted from the one before, and the sum is taken in float64.
+        rows[row + START] = check(elapsed(self._previous_start, start))
+        self._previous_start = start
+        rows[row + COMPUTE] = check(elapsed(events.compute_start, events.compute_end))
+        if self._transfers:
+            rows[row + H2D] = check(elapsed(start, events.h2d_end))
+            rows[row + COMPUTE_OFFSET] = check(elapsed(start, events.compute_start))
+            rows[row + D2H_OFFSET] = check(elapsed(start, events.d2h_start))
+            rows[row + D2H] = check(elapsed(events.d2h_start, events.d2h_end))

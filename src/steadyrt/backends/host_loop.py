@@ -1,0 +1,36 @@
+"""Timing calls that block until their work is done."""
+
+from collections.abc import Callable, Sequence
+from itertools import cycle
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from steadyrt.backends.pace import Pace
+from steadyrt.backends.protocol import Timed
+from steadyrt.records.columns import Queries
+
+
+def time_calls(calls: Sequence[Callable[[], object]], pace: Pace, *, is_compute: bool) -> Timed:
+    """`is_compute` says that a call copies nothing to a device, so all of it is compute time."""
+    starts, ends = np.empty(pace.max_queries), np.empty(pace.max_queries)
+    # Storing through a memoryview takes a fraction of the time of NumPy's indexing.
+    start_at: Any = starts.data
+    end_at: Any = ends.data
+    clock, number = perf_counter, -1
+    origin = clock()
+    for number, call in zip(pace.ticks(), cycle(calls)):
+        start = clock()
+        call()
+        end = clock()
+        start_at[number], end_at[number] = start, end
+
+    starts, ends = starts[: number + 1], ends[: number + 1]
+    latency_ms = ((ends - starts) * 1e3).round(6)
+    queries = Queries(
+        start_ms=((starts - origin) * 1e3).round(6),
+        latency_ms=latency_ms,
+        compute_ms=latency_ms if is_compute else None,
+    )
+    return Timed(queries, origin)

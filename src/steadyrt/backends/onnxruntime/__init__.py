@@ -1,0 +1,1 @@
+"""ONNX Runtime, on its CPU, CUDA and TensorRT providers."""

@@ -1,0 +1,104 @@
+"""The ONNX Runtime backend."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from steadyrt.backends.cuda import driver
+from steadyrt.backends.host_loop import time_calls
+from steadyrt.backends.onnxruntime.placement import check_placement
+from steadyrt.backends.onnxruntime.session import (
+    PROVIDERS,
+    check_installed,
+    import_onnxruntime,
+    open_session,
+)
+from steadyrt.backends.pace import Pace
+from steadyrt.backends.protocol import Task, Timed, Unusable
+from steadyrt.errors import InputError, RunError
+from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.records.build import Build, Device, Loop
+from steadyrt.records.columns import Tensors
+from steadyrt.records.finding import Finding
+from steadyrt.records.options import flags
+
+_GPU_OPTIONS = {"device", "provider_options"}
+
+
+class OnnxRuntime:
+    OPTIONS = frozenset({"threads", "optimization_level", "provider", *_GPU_OPTIONS})
+    MODEL_KINDS = frozenset({"onnx"})
+
+    def __init__(self, name: str, task: Task) -> None:
+        self._name, self._task = name, task
+        self._ort = import_onnxruntime()
+        self._provider = task.options.provider or "cpu"
+        check_installed(self._ort, self._provider)
+        if self._provider == "cpu" and (unused := task.options.given() & _GPU_OPTIONS):
+            raise Unusable(f"With ONNX Runtime, {flags(unused)} needs --provider cuda or tensorrt.")
+
+    def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
+        return declared or []
+
+    def build(self, samples: list[Tensors]) -> Build:
+        on_cpu = self._provider == "cpu"
+        profile = None if on_cpu else self._task.folder / "placement"
+        session = open_session(self._ort, self._task, self._provider, profile)
+        runner = _Runner(session, samples, on_cpu)
+        runner.query()
+        build = Build(
+            backend=self._name,
+            library="ONNX Runtime",
+            library_version=self._ort.__version__,
+            provider=self._provider,
+            clocks={"latency_ms": "host", "throughput_qps": "host"},
+        )
+        if on_cpu:
+            build.clocks["compute_ms"] = "host"
+            build.findings += self._idle_gpu_provider()
+        else:
+            events = json.loads(Path(session.end_profiling()).read_bytes())
+            build.findings += check_placement(events, self._provider)
+            build.device = self._gpu()
+        return build
+
+    def load(self, samples: list[Tensors], loop: Loop) -> "_Runner":
+        session = open_session(self._ort, self._task, self._provider)
+        return _Runner(session, samples, self._provider == "cpu")
+
+    def _gpu(self) -> Device:
+        index = self._task.options.device or 0
+        try:
+            return driver.describe_device(index)
+        except Unusable:  # ONNX Runtime does not need cuda-bindings.
+            return Device(f"GPU {index}")
+
+    def _idle_gpu_provider(self) -> list[Finding]:
+        has_cuda = PROVIDERS["cuda"] in self._ort.get_available_providers()
+        if self._task.options.provider or not has_cuda:
+            return []
+        message = "This ran on the CPU, though ONNX Runtime has a CUDA provider here."
+        return [Finding("gpu-not-used", "info", message, "Pass --provider cuda to use the GPU.")]
+
+
+class _Runner:
+    def __init__(self, session: Any, samples: list[Tensors], on_cpu: bool) -> None:
+        self._names = [output.name for output in session.get_outputs()]
+        self._calls = [partial(session.run, None, sample) for sample in samples]
+        self._on_cpu = on_cpu
+        self._results: list[Any] = []
+
+    def query(self, sample: int = 0) -> None:
+        try:
+            self._results = self._calls[sample]()
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            blame = InputError if "INVALID_ARGUMENT" in str(error) else RunError
+            raise blame(f"ONNX Runtime cannot run the model on these inputs: {error}") from error
+
+    def measure(self, pace: Pace) -> Timed:
+        return time_calls(self._calls, pace, is_compute=self._on_cpu)
+
+    def outputs(self) -> Tensors:
+        named = zip(self._names, self._results, strict=True)
+        return {name: value for name, value in named if not isinstance(value, list | dict | None)}

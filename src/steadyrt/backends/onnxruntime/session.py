@@ -1,0 +1,85 @@
+"""Opening an ONNX Runtime session on the provider that was asked for, and on no other."""
+
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import Any
+
+from steadyrt.backends.protocol import NotInstalled, Task, Unusable
+from steadyrt.errors import InputError, RunError
+
+PROVIDERS = {
+    "cpu": "CPUExecutionProvider",
+    "cuda": "CUDAExecutionProvider",
+    "tensorrt": "TensorrtExecutionProvider",
+}
+_LEVELS = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
+_ERRORS_ONLY = 3
+
+
+def import_onnxruntime() -> Any:
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise NotInstalled(
+            f"ONNX Runtime cannot be imported ({error}). Install onnxruntime, or on a Jetson the "
+            "onnxruntime-gpu wheel for your JetPack."
+        ) from error
+    return onnxruntime
+
+
+def check_installed(ort: Any, provider: str) -> None:
+    if PROVIDERS[provider] in ort.get_available_providers():
+        return
+    packages = {package.name for package in distributions()}
+    if {"onnxruntime", "onnxruntime-gpu"} <= packages:
+        remedy = (
+            "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other. "
+            "Uninstall both, then install onnxruntime-gpu."
+        )
+    else:
+        remedy = "Uninstall onnxruntime and install onnxruntime-gpu."
+    raise NotInstalled(f"This ONNX Runtime has no {PROVIDERS[provider]}. {remedy}")
+
+
+def open_session(ort: Any, task: Task, provider: str, profile_to: Path | None = None) -> Any:
+    options = task.options
+    settings = ort.SessionOptions()
+    settings.log_severity_level = _ERRORS_ONLY
+    settings.intra_op_num_threads = options.threads or 0
+    if options.optimization_level is not None:
+        if options.optimization_level >= len(_LEVELS):
+            raise InputError("ONNX Runtime's --optimization-level runs from 0 (none) to 3 (all).")
+        level = _LEVELS[options.optimization_level]
+        settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
+    if profile_to:
+        settings.enable_profiling, settings.profile_file_prefix = True, str(profile_to)
+
+    try:
+        session = ort.InferenceSession(
+            str(task.model.path), settings, _providers(ort, task, provider), enable_fallback=0
+        )
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        raise RunError(
+            f"ONNX Runtime cannot load {task.model.path.name} on its {provider} provider: {error}"
+        ) from error
+    if PROVIDERS[provider] not in session.get_providers():
+        raise Unusable(
+            f"ONNX Runtime could not start its {PROVIDERS[provider]} and would have fallen back "
+            "to the CPU. Check the NVIDIA driver, and that the CUDA, cuDNN and TensorRT versions "
+            "are those that this onnxruntime-gpu was built for."
+        )
+    session.disable_fallback()
+    return session
+
+
+def _providers(ort: Any, task: Task, provider: str) -> list[tuple[str, dict[str, str]]]:
+    own = task.options.provider_options
+    if provider == "cpu":
+        return [(PROVIDERS["cpu"], {})]
+    device = {"device_id": str(task.options.device or 0)}
+    if provider == "cuda":
+        return [(PROVIDERS["cuda"], device | own)]
+    # Without the engine cache, every run would make a build of its own.
+    one_build = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(task.folder)}
+    rest = [(PROVIDERS["cuda"], device)] * (PROVIDERS["cuda"] in ort.get_available_providers())
+    return [(PROVIDERS["tensorrt"], device | one_build | own), *rest]

@@ -1,0 +1,69 @@
+"""What experiments ask of a backend."""
+
+from pathlib import Path
+from typing import ClassVar, NamedTuple, Protocol
+
+from steadyrt.backends.pace import Pace
+from steadyrt.errors import InputError
+from steadyrt.formats.model_file import ModelFile
+from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.records.build import Build, Loop
+from steadyrt.records.columns import Queries, Tensors
+from steadyrt.records.options import Options
+
+# What a build may leave in the work folder for the caller.
+ENGINE_FILE = "built.engine"
+TIMING_CACHE_FILE = "timing.cache"
+
+
+class Unusable(InputError):
+    """A backend's library, driver or device is not there."""
+
+
+class NotInstalled(Unusable):
+    """A backend's library is not installed."""
+
+
+class Task(NamedTuple):
+    model: ModelFile
+    options: Options
+    folder: Path
+    """Shared by a build and its runs, and removed after them."""
+    trtexec_defaults: bool = False
+    build_only: bool = False
+    verbose: bool = False
+
+
+class Timed(NamedTuple):
+    queries: Queries
+    origin_s: float
+    """The reading of `time.perf_counter`, which all processes share, at `start_ms` 0."""
+
+
+class Runner(Protocol):
+    def query(self, sample: int = 0) -> None:
+        """Runs one query to its end."""
+
+    def measure(self, pace: Pace) -> Timed:
+        """Runs queries without a break, cycling through the samples."""
+
+    def outputs(self) -> Tensors:
+        """The results of the last `query`."""
+
+
+class Backend(Protocol):
+    OPTIONS: ClassVar[frozenset[str]]
+    """The fields of `Options` that it honours, beyond backend, shapes and seed."""
+    MODEL_KINDS: ClassVar[frozenset[str]]
+
+    def __init__(self, name: str, task: Task) -> None:
+        """Imports the library, or raises `Unusable`."""
+
+    def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
+        """The inputs to feed, given those that an ONNX file declares."""
+
+    def build(self, samples: list[Tensors]) -> Build:
+        """Does once what all runs share, and proves that a query runs."""
+
+    def load(self, samples: list[Tensors], loop: Loop) -> Runner:
+        """Loads, in another process, what `build` left."""

@@ -1,0 +1,73 @@
+"""Finding backends, and choosing one for a task."""
+
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import NamedTuple, cast
+
+from steadyrt.backends.protocol import Backend, NotInstalled, Task, Unusable
+from steadyrt.errors import InputError
+from steadyrt.records.finding import Finding
+from steadyrt.records.options import flags
+
+ENTRY_POINT_GROUP = "steadyrt.backends"
+_TENSORRT = "steadyrt.backends.tensorrt.backend:TensorRt"
+_BUILT_IN = {
+    "tensorrt": _TENSORRT,
+    "tensorrt-rtx": _TENSORRT,
+    "onnxruntime": "steadyrt.backends.onnxruntime.backend:OnnxRuntime",
+}
+_ALIASES = {"ort": "onnxruntime", "trt": "tensorrt", "tensorrt_rtx": "tensorrt-rtx"}
+_BEST_FIRST = ("tensorrt", "onnxruntime")
+_COMMON_OPTIONS = {"backend", "shapes", "seed"}
+
+
+class Choice(NamedTuple):
+    name: str
+    backend: Backend
+    findings: list[Finding]
+
+
+def backend_class(name: str) -> type[Backend]:
+    if name in _BUILT_IN:
+        module, _, attribute = _BUILT_IN[name].partition(":")
+        return cast(type[Backend], getattr(import_module(module), attribute))
+    others = entry_points(group=ENTRY_POINT_GROUP)
+    if name not in others.names:
+        known = ", ".join([*_BUILT_IN, *sorted(others.names)])
+        raise InputError(f"There is no backend {name!r}. Choose from: {known}.")
+    return cast(type[Backend], others[name].load())
+
+
+def choose_backend(task: Task) -> Choice:
+    """The backend that was asked for, or else the best one that can do all that was asked."""
+    asked = task.options.backend
+    names = [_ALIASES.get(asked, asked)] if asked and asked != "auto" else _BEST_FIRST
+    misfits = {name: _misfit(name, task) for name in names}
+    failures: dict[str, Unusable] = {}
+    for name in (name for name in names if not misfits[name]):
+        try:
+            backend = backend_class(name)(name, task)
+        except Unusable as error:
+            failures[name] = error
+            continue
+        broken = {n: e for n, e in failures.items() if not isinstance(e, NotInstalled)}
+        return Choice(name, backend, [_passed_over(n, e, name) for n, e in broken.items()])
+    raise InputError(" ".join([*filter(None, misfits.values()), *map(str, failures.values())]))
+
+
+def _misfit(name: str, task: Task) -> str | None:
+    backend = backend_class(name)
+    if task.model.kind not in backend.MODEL_KINDS:
+        return f"The {name} backend cannot run {task.model.path.name}, an {task.model.kind} file."
+    if foreign := task.options.given() - _COMMON_OPTIONS - backend.OPTIONS:
+        return f"The {name} backend does not support {flags(foreign)}."
+    return None
+
+
+def _passed_over(name: str, error: Unusable, used: str) -> Finding:
+    return Finding(
+        id="backend-unusable",
+        severity="warning",
+        message=f"{name} is installed but cannot run, so {used} was used. {error}",
+        remedy=f"Pass --backend={name} to make this an error, or --backend={used} to accept it.",
+    )

@@ -1,0 +1,136 @@
+"""The TensorRT backend."""
+
+from functools import cached_property
+from time import perf_counter
+
+from msgspec import structs
+
+from steadyrt.backends.cuda import driver
+from steadyrt.backends.cuda.lane import CaptureFailed
+from steadyrt.backends.cuda.loop import clocks
+from steadyrt.backends.protocol import ENGINE_FILE, Task, Unusable
+from steadyrt.backends.tensorrt import notices
+from steadyrt.backends.tensorrt.builder import build_engine
+from steadyrt.backends.tensorrt.engine import Engine
+from steadyrt.backends.tensorrt.library import Library
+from steadyrt.backends.tensorrt.profiles import Range, given_ranges
+from steadyrt.backends.tensorrt.runner import EngineRunner
+from steadyrt.backends.tensorrt.tensor_types import numpy_name, parse_formats
+from steadyrt.formats.files import sha256
+from steadyrt.formats.layer_info import count_precisions
+from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.records.build import Build, Device, Loop
+from steadyrt.records.columns import Tensors
+
+_BUILD_OPTIONS = {
+    *("optimization_level", "min_shapes", "opt_shapes", "max_shapes", "fp16", "bf16", "int8"),
+    *("best", "no_tf32", "strongly_typed", "sparsity", "workspace_mib", "timing_iterations"),
+    *("timing_cache", "no_timing_cache", "error_on_timing_cache_miss", "no_compilation_cache"),
+    *("max_aux_streams", "max_tactics", "tactic_sources", "hardware_compatibility"),
+    *("profiling_verbosity", "input_formats", "output_formats", "gpu_fallback"),
+}
+_RUN_OPTIONS = {
+    *("device", "dla_core", "version_compatible", "plugins", "dynamic_plugins"),
+    *("optimization_profile", "pipelined", "cuda_graph", "spin_wait", "transfers", "streams"),
+}
+
+
+class TensorRt:
+    OPTIONS = frozenset(_BUILD_OPTIONS | _RUN_OPTIONS)
+    MODEL_KINDS = frozenset({"onnx", "engine"})
+
+    def __init__(self, name: str, task: Task) -> None:
+        self._task = task
+        self._library = Library(rtx_only=name == "tensorrt-rtx" or bool(task.model.rtx_version))
+        self._library.dialect.check(task.options)
+        self._device = self._open_device()
+        self._library.load_plugins(task.options)
+        self._from_onnx = task.model.kind == "onnx"
+        self._engine_path = task.folder / ENGINE_FILE if self._from_onnx else task.model.path
+        self._ranges: dict[str, Range] = {}
+
+    def _open_device(self) -> Device | None:
+        task, dialect = self._task, self._library.dialect
+        index = task.options.device or 0
+        try:
+            driver.api()
+        except Unusable as error:
+            if task.build_only and task.model.kind == "onnx" and dialect.builds_without_gpu:
+                return None
+            raise Unusable(f"{error}{notices.other_version(task.model, dialect)}") from error
+        driver.use_device(index)
+        return driver.describe_device(index)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(self._library, self._task, self._engine_path)
+
+    def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
+        if declared is None:
+            return [self._engine.spec(name) for name in self._engine.inputs]
+        self._ranges = given_ranges(self._task.options, declared)
+        specs = [
+            spec._replace(default_shape=given.opt, bounds=(given.min, given.max))
+            if (given := self._ranges.get(spec.name))
+            else spec
+            for spec in declared
+        ]
+        formats = parse_formats(self._library.trt, self._task.options.input_formats, len(specs))
+        for index, (dtype, _) in enumerate(formats):
+            if dtype is not None:
+                specs[index] = specs[index]._replace(dtype=numpy_name(dtype))
+        return specs
+
+    def build(self, samples: list[Tensors]) -> Build:
+        task, dialect = self._task, self._library.dialect
+        build = Build(
+            backend="tensorrt-rtx" if dialect.rtx else "tensorrt",
+            library=dialect.library,
+            library_version=dialect.version_text,
+            device=self._device,
+            loop=dialect.loop(task.options, task.trtexec_defaults),
+        )
+        build.clocks = clocks(build.loop)
+        build.findings += notices.untested_version(dialect)
+        if self._from_onnx:
+            unused = dialect.without_effect(task.options)
+            build.findings += notices.no_effect(unused, f"{dialect} does not time tactics")
+            start = perf_counter()
+            build.findings += build_engine(self._library, task, self._device, self._ranges, samples)
+            build.build_s, build.tf32 = perf_counter() - start, not task.options.no_tf32
+        else:
+            unused = task.options.given() & _BUILD_OPTIONS
+            build.findings += notices.no_effect(unused, "the engine is already built")
+        build.engine_bytes = self._engine_path.stat().st_size
+        build.engine_sha256 = sha256(self._engine_path)
+        if self._device:
+            self._inspect(build, samples)
+        build.log = [entry for entry in self._library.log if task.verbose or entry[0] in "EW"]
+        return build
+
+    def _inspect(self, build: Build, samples: list[Tensors]) -> None:
+        engine, context = self._engine, None
+        if not self._task.build_only:
+            start = perf_counter()
+            runner = EngineRunner(engine, samples, structs.replace(build.loop, streams=1))
+            for sample in reversed(range(len(samples))):
+                runner.query(sample)
+            if self._library.dialect.compiles_on_load:
+                build.compile_s = perf_counter() - start
+            engine.save_kernels()
+            context = runner.contexts[0].handle
+            try:
+                if build.loop.cuda_graph:
+                    runner.capture()
+            except CaptureFailed as error:
+                build.loop = structs.replace(build.loop, cuda_graph=False)
+                build.findings.append(notices.capture_failed(error))
+        build.layer_info = engine.layer_info(context)
+        build.precisions = count_precisions(build.layer_info)
+        build.findings += notices.precision_not_built(self._task.options, build.precisions)
+        build.findings += notices.packed_inputs(
+            [name for name in engine.inputs if not engine.is_linear(name)]
+        )
+
+    def load(self, samples: list[Tensors], loop: Loop) -> EngineRunner:
+        return EngineRunner(self._engine, samples, loop)

@@ -1,0 +1,108 @@
+"""From an ONNX file to a serialised engine."""
+
+from pathlib import Path
+from typing import Any
+
+from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE, Task
+from steadyrt.backends.tensorrt.library import Library
+from steadyrt.backends.tensorrt.profiles import Range, add_profile
+from steadyrt.backends.tensorrt.settings import configure
+from steadyrt.backends.tensorrt.tensor_types import parse_formats
+from steadyrt.errors import InputError, RunError
+from steadyrt.formats.files import read_bytes
+from steadyrt.records.build import Device
+from steadyrt.records.columns import Tensors
+from steadyrt.records.finding import Finding
+
+_MADE_UP_RANGE = (-4.0, 4.0)
+
+
+def build_engine(
+    library: Library,
+    task: Task,
+    device: Device | None,
+    ranges: dict[str, Range],
+    samples: list[Tensors],
+) -> list[Finding]:
+    """Leaves the engine, and the timing cache if there is one, in the task's folder."""
+    trt, options = library.trt, task.options
+    builder = trt.Builder(library.logger)
+    if options.dla_core is not None and options.dla_core >= builder.num_DLA_cores:
+        raise InputError(f"This device has {builder.num_DLA_cores} DLA cores, numbered from 0.")
+    names = library.dialect.network_flags(options)
+    network = builder.create_network(
+        sum(1 << int(getattr(trt.NetworkDefinitionCreationFlag, name)) for name in names)
+    )
+    # The parser owns the weights, so it has to outlive the build.
+    parser = trt.OnnxParser(network, library.logger)
+    if options.version_compatible:
+        parser.set_flag(trt.OnnxParserFlag.NATIVE_INSTANCENORM)
+    if not parser.parse_from_file(str(task.model.path)):
+        cause = str(parser.get_error(0)) if parser.num_errors else library.errors()
+        raise RunError(f"{library.dialect} cannot import {task.model.path.name}: {cause}")
+
+    config = builder.create_builder_config()
+    configure(library, config, options, device)
+    _set_formats(library, network, task)
+    add_profile(builder, config, network, ranges, samples)
+    findings = _make_up_ranges(trt, network) if options.int8 or options.best else []
+    cache = _attach_cache(library, config, task)
+
+    engine = builder.build_serialized_network(network, config)
+    if engine is None:
+        raise RunError(f"{library.dialect} cannot build {task.model.path.name}. {library.errors()}")
+    (task.folder / ENGINE_FILE).write_bytes(engine)
+    if cache is not None:
+        (task.folder / TIMING_CACHE_FILE).write_bytes(config.get_timing_cache().serialize())
+    return findings
+
+
+def _set_formats(library: Library, network: Any, task: Task) -> None:
+    typed = library.dialect.always_strongly_typed or task.options.strongly_typed
+    for text, get, count in (
+        (task.options.input_formats, network.get_input, network.num_inputs),
+        (task.options.output_formats, network.get_output, network.num_outputs),
+    ):
+        for index, (dtype, layouts) in enumerate(parse_formats(library.trt, text, count)):
+            tensor = get(index)
+            if dtype is not None and dtype != tensor.dtype:
+                if typed:
+                    raise InputError(
+                        f"A strongly typed network cannot change the type of {tensor.name!r} to "
+                        f"{dtype.name}. Change it in the model."
+                    )
+                tensor.dtype = dtype
+            tensor.allowed_formats = layouts
+
+
+def _make_up_ranges(trt: Any, network: Any) -> list[Finding]:
+    """INT8 without Q/DQ nodes needs scales. For timing, any will do; trtexec invents them too."""
+    layers = [network.get_layer(index) for index in range(network.num_layers)]
+    if any(layer.type in (trt.LayerType.QUANTIZE, trt.LayerType.DEQUANTIZE) for layer in layers):
+        return []
+    tensors = [network.get_input(index) for index in range(network.num_inputs)]
+    tensors += [layer.get_output(index) for layer in layers for index in range(layer.num_outputs)]
+    for tensor in tensors:
+        tensor.set_dynamic_range(*_MADE_UP_RANGE)
+    return [
+        Finding(
+            id="int8-uncalibrated",
+            severity="warning",
+            message="The model has no Q/DQ nodes, so its INT8 scales are made up. The engine's "
+            "speed is meaningful and its outputs are not.",
+            remedy="Quantise the model before you deploy this engine.",
+        )
+    ]
+
+
+def _attach_cache(library: Library, config: Any, task: Task) -> Any:
+    if not library.dialect.times_tactics or task.options.no_timing_cache:
+        return None
+    path = task.options.timing_cache
+    cache = config.create_timing_cache(read_bytes(Path(path)) if path else b"")
+    if cache is None or not config.set_timing_cache(cache, False):
+        raise InputError(
+            f"{library.dialect} rejected the timing cache {path}: it is damaged, or from another "
+            f"version or GPU. Move it away to start a new one. {library.errors()}"
+        )
+    return cache

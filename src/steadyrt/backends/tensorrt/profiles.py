@@ -1,0 +1,64 @@
+"""The optimisation profile: which shapes an engine is built for."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steadyrt.errors import InputError
+from steadyrt.formats.shapes import Shape, format_shape, match_names, parse_shapes
+from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.records.columns import Tensors
+from steadyrt.records.options import Options
+
+
+class Range(NamedTuple):
+    min: Shape
+    opt: Shape
+    max: Shape
+
+
+def given_ranges(options: Options, specs: list[TensorSpec]) -> dict[str, Range]:
+    """The ranges in --min-shapes, --opt-shapes and --max-shapes, completed as trtexec does."""
+    names = [spec.name for spec in specs]
+    low, best, high = (
+        match_names(parse_shapes(text), names)
+        for text in (options.min_shapes, options.opt_shapes, options.max_shapes)
+    )
+    ranges = {}
+    for name in {*low, *best, *high}:
+        found = Range(
+            (high | best | low)[name], (low | high | best)[name], (low | best | high)[name]
+        )
+        same_rank = len(found.min) == len(found.opt) == len(found.max)
+        if not same_rank or any(not a <= b <= c for a, b, c in zip(*found, strict=True)):
+            raise InputError(
+                f"The shapes of {name!r} must satisfy min <= opt <= max on every axis, but are "
+                f"{', '.join(map(format_shape, found))}."
+            )
+        ranges[name] = found
+    return ranges
+
+
+def add_profile(
+    builder: Any, config: Any, network: Any, ranges: dict[str, Range], samples: list[Tensors]
+) -> None:
+    """An input without a given range gets the one that its samples span."""
+    profile, needed = builder.create_optimization_profile(), False
+    for tensor in map(network.get_input, range(network.num_inputs)):
+        values = [sample[tensor.name] for sample in samples]
+        if tensor.is_shape_tensor:
+            span = _span([tuple(value.reshape(-1).tolist()) for value in values])
+            profile.set_shape_input(tensor.name, *span)
+        elif -1 in tuple(tensor.shape):
+            span = ranges.get(tensor.name) or _span([value.shape for value in values])
+            profile.set_shape(tensor.name, *span)
+        else:
+            continue
+        needed = True
+    if needed and config.add_optimization_profile(profile) < 0:
+        raise InputError("TensorRT rejected the shapes. Check them against the model's inputs.")
+
+
+def _span(shapes: list[Shape]) -> Range:
+    ordered = np.sort(np.array(shapes, dtype=np.int64), axis=0)
+    return Range(*(tuple(ordered[at].tolist()) for at in (0, len(shapes) // 2, -1)))

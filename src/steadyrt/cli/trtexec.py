@@ -1,0 +1,37 @@
+"""`steadyrt trtexec`."""
+
+import typer
+
+import steadyrt
+from steadyrt.cli.shared import Debug, Json, Output, Timeout, exit_codes
+from steadyrt.formats.trtexec_flags import FLAGS, in_trtexec_words, parse_trtexec
+
+SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True}
+EPILOG = "trtexec's flags, written --flag=value: " + " ".join(f"--{flag}" for flag in FLAGS)
+
+
+def trtexec(
+    context: typer.Context,
+    as_json: Json = False,
+    output: Output = None,
+    timeout: Timeout = None,
+    debug: Debug = False,
+) -> None:
+    """Take trtexec's flags, and print its summary and write its files."""
+    from steadyrt.formats.record_file import to_json_without_samples
+    from steadyrt.render.trtexec_log import banner, trtexec_log
+
+    arguments, outcome = context.args, "FAILED"
+    if not as_json:
+        print(banner("RUNNING", arguments), flush=True)
+    try:
+        with exit_codes(debug, as_json, in_trtexec_words):
+            result = steadyrt.trtexec(arguments, timeout=timeout, output=output, progress=True)
+            if as_json:
+                print(to_json_without_samples(result))
+            else:
+                print(*trtexec_log(result, parse_trtexec(arguments)), sep="\n")
+        outcome = "PASSED"
+    finally:
+        if not as_json:
+            print(banner(outcome, arguments))

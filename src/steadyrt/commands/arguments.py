@@ -1,0 +1,117 @@
+"""Checking what a caller passed, before any work is done."""
+
+import difflib
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from steadyrt.errors import InputError
+from steadyrt.experiments.given_inputs import Source
+from steadyrt.formats.shapes import format_shape, parse_shapes
+from steadyrt.formats.tensor_files import list_tensor_files
+from steadyrt.records.options import Options, flags
+
+PathLike = str | os.PathLike[str]
+Inputs = PathLike | Mapping[str, Any] | Sequence[PathLike]
+
+_SHAPE_OPTIONS = ("shapes", "min_shapes", "opt_shapes", "max_shapes")
+_MAX_SECONDS = 30 * 24 * 3600
+
+
+def to_options(values: Mapping[str, Any]) -> Options:
+    for name in values.keys() - Options.__struct_fields__:
+        close = difflib.get_close_matches(name, Options.__struct_fields__, 1)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise InputError(f"There is no option {name!r}.{hint}")
+    plain = {name: _plain(name, value) for name, value in values.items() if value is not None}
+    try:
+        options = msgspec.convert(plain, Options)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at `$.")
+        name = re.split(r"\W", where)[0]
+        raise InputError(f"{flags([name])} cannot be {values[name]!r}: {problem}.") from None
+    for name in _SHAPE_OPTIONS:
+        parse_shapes(getattr(options, name))
+    if options.timing_cache and not Path(options.timing_cache).is_file():
+        raise InputError(f"The timing cache {options.timing_cache} does not exist.")
+    return options
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name in _SHAPE_OPTIONS and isinstance(value, Mapping):
+        return ",".join(f"'{key}':{format_shape(shape)}" for key, shape in value.items())
+    if name.endswith("plugins"):
+        return [str(v) for v in (value if isinstance(value, list | tuple) else [value])]
+    if name == "provider_options" and isinstance(value, Mapping):
+        return {key: str(setting) for key, setting in value.items()}
+    if isinstance(value, np.generic):
+        return value.item()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def to_precision(value: float | str) -> float:
+    """A share from "1%" or 0.01."""
+    text = str(value).strip()
+    if re.fullmatch(r"(fp|bf|tf|int|float)\d+|half", text.lower()):
+        raise InputError(
+            "--precision is the width of the interval to reach, such as 1%. For the number "
+            "format, see --fp16, --bf16, --int8 and --no-tf32."
+        )
+    try:
+        share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        share = math.nan
+    # A bare 0.5 could be 0.5% or 50%, but nobody wants an interval of over ±10%.
+    if not 0 < share <= (1 if text.endswith("%") else 0.1) or (share == 0.1 and value == "0.1"):
+        raise InputError(f"--precision cannot be {value!r}. Write a percentage, such as 0.5%.")
+    return share
+
+
+def to_seconds(name: str, value: float | None) -> float | None:
+    if value is None:
+        return None
+    if not isinstance(value, int | float) or not 0 < value <= _MAX_SECONDS:
+        raise InputError(f"{flags([name])} cannot be {value!r}. Give seconds, above 0.")
+    return float(value)
+
+
+def to_sources(inputs: Inputs | None) -> list[Source]:
+    if inputs is None:
+        return []
+    if isinstance(inputs, Mapping):
+        return [
+            Source(name, Path(value) if isinstance(value, PathLike) else np.asarray(value))
+            for name, value in inputs.items()
+        ]
+    if isinstance(inputs, np.ndarray):
+        return [Source(None, inputs)]
+    entries = [inputs] if isinstance(inputs, PathLike) else inputs
+    if not all(isinstance(entry, PathLike) for entry in entries):
+        raise InputError("inputs takes paths, an array, or a dict of arrays or paths by name.")
+    return [source for entry in entries for source in _parse_sources(os.fspath(entry))]
+
+
+def _parse_sources(text: str) -> list[Source]:
+    """PATH, NAME:PATH or NAME=PATH, or several with commas. Names and paths may hold colons."""
+    if text and os.path.exists(text):  # noqa: PTH110  # Path.exists raises on a long name.
+        return [Source(None, Path(text))]
+    for separator in re.finditer("[:=]", text):
+        path = text[separator.end() :]
+        if path and os.path.exists(path):  # noqa: PTH110
+            if "," in text[: separator.start()]:
+                break
+            return [Source(text[: separator.start()].strip("'"), Path(path))]
+    if "," in text:
+        return [source for part in text.split(",") for source in _parse_sources(part)]
+    raise InputError(f"The input file {re.split('[:=]', text)[-1]!r} does not exist.")
+
+
+def source_files(sources: list[Source]) -> list[Path]:
+    paths = (source.values for source in sources if isinstance(source.values, Path))
+    return [file for path in paths for file in list_tensor_files(path)]

@@ -1,0 +1,110 @@
+"""`steadyrt.bench`."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from steadyrt.analysis.estimates import estimate
+from steadyrt.commands import conduct
+from steadyrt.commands.arguments import (
+    Inputs,
+    PathLike,
+    to_options,
+    to_precision,
+    to_seconds,
+    to_sources,
+)
+from steadyrt.errors import InputError, Interrupted, RunError
+from steadyrt.experiments import schedule
+from steadyrt.experiments.schedule import Goal
+from steadyrt.experiments.trial import Request, Trial
+from steadyrt.formats.record_file import save
+from steadyrt.records.bench import Bench, StopReason
+from steadyrt.render.progress import progress_display
+
+
+def bench(
+    model: PathLike,
+    *,
+    inputs: Inputs | None = None,
+    precision: float | str | None = None,
+    max_time: float | None = None,
+    runs: int | None = None,
+    run_time: float | None = None,
+    timeout: float | None = None,
+    telemetry: bool = True,
+    output: PathLike | None = None,
+    save_engine: PathLike | None = None,
+    save_timing_cache: PathLike | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Bench:
+    """Measures a model's latency and throughput over several fresh processes.
+
+    `model` is an ONNX file, a TensorRT engine or "demo:NAME". Runs are added until the 95%
+    intervals are within `precision` ("1%", the default, or 0.01) or `max_time` seconds (30) have
+    passed. Every keyword, and each of `options`, is the flag of `steadyrt bench` with that name:
+    `shapes="input:8x3x224x224"`, `threads=2`, `cuda_graph=True`.
+
+    Raises `InputError` for a bad request, `RunError` when a build or run fails, and `Interrupted`
+    on Ctrl-C. The last two carry the finished runs in `record`, which `output` gets too.
+    """
+    if not isinstance(model, PathLike):
+        raise InputError("bench takes the path of a model. To time a callable, use measure.")
+    goal = _goal(precision, max_time, runs, run_time)
+    request = Request(
+        os.fspath(model),
+        to_options(options),
+        to_sources(inputs),
+        to_seconds("timeout", timeout),
+        telemetry,
+    )
+    paths = [Path(p) if p is not None else None for p in (output, save_engine, save_timing_cache)]
+    record_path, engine_path, cache_path = paths
+
+    with progress_display(progress) as status, conduct.build(request, paths, status) as trial:
+        if engine_path:
+            conduct.save_engine_file(trial, engine_path)
+        if cache_path:
+            conduct.save_timing_cache_file(trial, cache_path)
+        try:
+            record = conduct.conclude(trial, goal, lambda: _run_until_done(trial, goal, status))
+        except (Interrupted, RunError) as error:
+            if record_path and error.record:
+                save(error.record, record_path)
+            raise
+    if record_path:
+        save(record, record_path)
+    return record
+
+
+def _goal(
+    precision: float | str | None, max_time: float | None, runs: int | None, run_time: float | None
+) -> Goal:
+    max_time_s, run_time_s = to_seconds("max_time", max_time), to_seconds("run_time", run_time)
+    if runs is None:
+        share = schedule.DEFAULT_PRECISION if precision is None else to_precision(precision)
+        long_runs_s = (run_time_s or 0) * 2 * schedule.MIN_RUNS
+        default_s = max(schedule.DEFAULT_MAX_TIME_S, long_runs_s)
+        return Goal(share, max_time_s or default_s, None, run_time_s)
+    if precision is not None:
+        raise InputError("--runs fixes the number of runs, so --precision cannot. Give only one.")
+    if not isinstance(runs, int) or runs < 1:
+        raise InputError(f"--runs cannot be {runs!r}. Give a whole number, 1 or more.")
+    return Goal(None, max_time_s, runs, run_time_s)
+
+
+def _run_until_done(trial: Trial, goal: Goal, status: Callable[[str], None]) -> StopReason:
+    start, so_far = perf_counter(), ""
+    while True:
+        status(f"run {len(trial.runs) + 1}{so_far}")
+        trial.run(schedule.next_pace(goal, trial.runs, perf_counter() - start))
+        estimates = estimate(trial.runs, sequential=goal.precision is not None)
+        margin = estimates.margin
+        if reason := schedule.stop_reason(goal, trial.runs, margin, perf_counter() - start):
+            return reason
+        so_far = f", so far {estimates.latency_ms.value:.4g} ms"
+        if margin is not None and len(trial.runs) > 2:
+            so_far += f" ±{margin:.1%}"

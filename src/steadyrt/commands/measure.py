@@ -1,0 +1,72 @@
+"""`steadyrt.measure`."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from time import perf_counter
+
+from steadyrt.analysis.bench import assemble
+from steadyrt.commands.arguments import to_precision, to_seconds
+from steadyrt.errors import InputError
+from steadyrt.experiments import schedule
+from steadyrt.experiments.in_process import time_callable
+from steadyrt.records.bench import Bench, Stop
+from steadyrt.records.build import Build, Model
+from steadyrt.records.finding import Finding
+from steadyrt.records.options import Options
+from steadyrt.telemetry.environment import describe_environment
+
+
+def measure(
+    function: Callable[[], object],
+    *,
+    sync: Callable[[], object] | None = None,
+    precision: float | str = "1%",
+    max_time: float = schedule.DEFAULT_MAX_TIME_S,
+) -> Bench:
+    """Measures a callable that takes no arguments, in this process, on the host's clock.
+
+    If it only queues work on a GPU, pass `sync`, such as `torch.cuda.synchronize`: that is called
+    after each call, and timed with it. The intervals cover this process only. An exception from
+    the callable reaches the caller unchanged.
+    """
+    if not callable(function):
+        raise InputError("measure takes a callable, such as lambda: model(x), not its result.")
+    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if any(is_lazy(function) for is_lazy in lazy):
+        raise InputError(
+            "Calling an async function or a generator does none of its work. Wrap it, as in "
+            "lambda: loop.run_until_complete(f()) or lambda: list(f())."
+        )
+    share = to_precision(precision)
+    max_time_s = to_seconds("max_time", max_time) or schedule.DEFAULT_MAX_TIME_S
+
+    start = perf_counter()
+    call = function if sync is None else lambda: (function(), sync())
+    run, reason = time_callable(call, share, max_time_s)
+    stop = Stop(reason, perf_counter() - start, share, max_time_s)
+    environment = describe_environment()
+    build = Build(
+        backend="python",
+        library="Python",
+        library_version=environment.python,
+        clocks={"latency_ms": "host", "throughput_qps": "host"},
+    )
+    model = Model(getattr(function, "__qualname__", type(function).__qualname__), "callable")
+    findings = _unsynchronised() if sync is None else []
+    return assemble(model, build, Options(), environment, [run], stop, findings)
+
+
+def _unsynchronised() -> list[Finding]:
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return []
+    return [
+        Finding(
+            id="no-sync",
+            severity="warning",
+            message="PyTorch is using CUDA and no sync was given, so this may be only the time "
+            "to queue the work.",
+            remedy="Pass sync=torch.cuda.synchronize.",
+        )
+    ]

@@ -1,0 +1,107 @@
+"""`steadyrt.trtexec`."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from steadyrt.backends.pace import Pace
+from steadyrt.commands import conduct
+from steadyrt.commands.arguments import PathLike, to_options, to_seconds, to_sources
+from steadyrt.errors import InputError
+from steadyrt.experiments.schedule import Goal
+from steadyrt.experiments.trial import Request, Trial
+from steadyrt.formats.files import check_destinations, write_atomically
+from steadyrt.formats.record_file import save
+from steadyrt.formats.trtexec_flags import TrtexecCommand, parse_trtexec
+from steadyrt.formats.trtexec_times import format_times
+from steadyrt.records.bench import Bench, StopReason
+from steadyrt.records.build import Build
+from steadyrt.records.finding import Finding
+from steadyrt.render.progress import progress_display
+
+_MAX_QUERIES = 20_000_000
+# Room for a query every 2 µs, which no runtime reaches.
+_MAX_QUERIES_PER_S = 500_000
+
+
+def trtexec(
+    arguments: Sequence[str] | str,
+    *,
+    timeout: float | None = None,
+    output: PathLike | None = None,
+    progress: bool = False,
+) -> Bench | Build:
+    """Does what trtexec does with these flags: one build, one run, a fixed warm-up.
+
+    Writes the files that the flags name, and returns the record; with --skipInference, the build.
+    """
+    command = parse_trtexec(shlex.split(arguments) if isinstance(arguments, str) else arguments)
+    request = _request(command, to_seconds("timeout", timeout))
+    record_path = Path(output) if output is not None else None
+    if record_path and command.skip_inference:
+        raise InputError("--skipInference measures nothing, so there is no record to save.")
+    paths = [record_path, command.save_engine, command.export_times, command.export_layer_info]
+    # The cache is the one file that trtexec both reads and writes.
+    check_destinations([*paths, command.timing_cache], [Path(request.model)])
+
+    with progress_display(progress) as status, conduct.build(request, paths, status) as trial:
+        _export_build(trial, command)
+        if command.skip_inference:
+            return trial.built.build
+        status("running")
+        record = conduct.conclude(trial, Goal(None, None, 1), lambda: _run(trial, command))
+    (run,) = record.runs
+    if command.export_times and run.samples:
+        write_atomically(command.export_times, format_times(run.samples, run.warmup_queries))
+    if record_path:
+        save(record, record_path)
+    return record
+
+
+def _request(command: TrtexecCommand, timeout_s: float | None) -> Request:
+    options = dict(command.options)
+    if command.timing_cache and command.timing_cache.exists():
+        options["timing_cache"] = command.timing_cache
+    exports = command.save_engine or command.export_layer_info or command.timing_cache
+    if exports or command.dump_layer_info or command.skip_inference:
+        options.setdefault("backend", "tensorrt")
+    return Request(
+        command.onnx or command.load_engine or "",
+        to_options(options),
+        to_sources(command.load_inputs),
+        timeout_s,
+        trtexec_defaults=True,
+        build_only=command.skip_inference,
+        verbose=command.verbose,
+    )
+
+
+def _export_build(trial: Trial, command: TrtexecCommand) -> None:
+    build = trial.built.build
+    if command.save_engine:
+        conduct.save_engine_file(trial, command.save_engine)
+    if command.timing_cache:
+        conduct.save_timing_cache_file(trial, command.timing_cache)
+    if (command.export_layer_info or command.dump_layer_info) and build.layer_info is None:
+        raise InputError("Layer information needs a TensorRT engine that is loaded on a GPU.")
+    if command.export_layer_info and build.layer_info:
+        write_atomically(command.export_layer_info, build.layer_info.encode())
+    if build.device is None and not command.skip_inference and "backend" not in command.options:
+        message = f"TensorRT cannot run here, so these are {build.library}'s times on the CPU."
+        remedy = "Pass --backend=tensorrt to make this an error."
+        build.findings.insert(0, Finding("not-tensorrt", "warning", message, remedy))
+
+
+def _run(trial: Trial, command: TrtexecCommand) -> StopReason:
+    warmup_s, fewest = command.warmup_ms / 1e3, max(command.iterations, 1)
+    room = min(int((warmup_s + command.duration_s) * _MAX_QUERIES_PER_S), _MAX_QUERIES)
+    pace = Pace(command.duration_s, fewest, fewest + room, warmup_s, command.idle_ms / 1e3)
+    trial.run(pace, fixed_warmup=True)
+    (run,) = trial.runs
+    if run.queries + run.warmup_queries < _MAX_QUERIES:
+        return "runs"
+    message = f"The run ended after {_MAX_QUERIES:,} queries, which is all that steadyrt stores."
+    trial.built.build.findings.append(
+        Finding("query-limit", "warning", message, "Use a shorter --duration.")
+    )
+    return "query-limit"

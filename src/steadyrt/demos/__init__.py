@@ -1,0 +1,1 @@
+"""Generated models, named demo:NAME."""

@@ -1,0 +1,28 @@
+"""The errors that steadyrt raises. Each message names the cause and the way out."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from steadyrt.records.bench import Bench
+
+
+class SteadyrtError(Exception):
+    """Base of steadyrt's errors."""
+
+
+class InputError(SteadyrtError):
+    """The request cannot be served: a bad file or option, or a backend that is missing."""
+
+
+class RunError(SteadyrtError):
+    """A build or run failed. `record` holds the runs that had finished, if any had."""
+
+    record: Bench | None = None
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended a measurement. `record` holds the runs that had finished, if any had."""
+
+    record: Bench | None = None

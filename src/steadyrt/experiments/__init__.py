@@ -1,0 +1,1 @@
+"""What to run, in which process, and when to stop."""

@@ -1,0 +1,52 @@
+"""Timing a user's own callable, which cannot be moved to another process."""
+
+from collections.abc import Callable
+from time import perf_counter
+
+import numpy as np
+
+from steadyrt.analysis.estimates import estimate
+from steadyrt.analysis.run import analyse_run
+from steadyrt.backends.host_loop import time_calls
+from steadyrt.backends.pace import Pace
+from steadyrt.records.bench import StopReason
+from steadyrt.records.columns import Queries
+from steadyrt.records.run import ColdStart, Run
+
+MAX_QUERIES = 2_000_000
+_FIRST_STRETCH_S = 1.0
+_FEWEST_QUERIES = 3
+
+
+def time_callable(
+    call: Callable[[], object], precision: float, max_time_s: float
+) -> tuple[Run, StopReason]:
+    """Doubles one run's length until its interval is narrow enough, or the time is up."""
+    start = perf_counter()
+    call()
+    cold_start = ColdStart(None, (perf_counter() - start) * 1e3)
+    queries = Queries(start_ms=np.empty(0), latency_ms=np.empty(0))
+    pace = Pace(min(_FIRST_STRETCH_S, max_time_s / 2), _FEWEST_QUERIES, MAX_QUERIES // 4)
+    while True:
+        queries = _joined(queries, time_calls([call], pace, is_compute=False).queries)
+        run = analyse_run("this process", queries)
+        run.cold_start = cold_start
+        margin = estimate([run], sequential=True).margin
+        settled = run.steady_state.start_query is not None
+        count, left_s = len(queries.start_ms), max_time_s - (perf_counter() - start)
+        if settled and margin is not None and margin <= precision:
+            return run, "precision"
+        if left_s < max(run.latency_ms.mean / 1e3, max_time_s / 20):
+            return run, "max-time"
+        if count >= MAX_QUERIES:
+            return run, "query-limit"
+        pace = Pace(min(queries.end_ms[-1] / 1e3, left_s), 1, MAX_QUERIES - count)
+
+
+def _joined(earlier: Queries, later: Queries) -> Queries:
+    """The pause for analysis between two stretches is not the callable's, so it is left out."""
+    offset = earlier.end_ms[-1] if len(earlier.start_ms) else 0.0
+    return Queries(
+        start_ms=np.concatenate([earlier.start_ms, (later.start_ms + offset).round(6)]),
+        latency_ms=np.concatenate([earlier.latency_ms, later.latency_ms]),
+    )

@@ -1,0 +1,82 @@
+"""Writing files so that nothing is lost, and hashing them."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+from steadyrt.errors import InputError
+
+_BLOCK_BYTES = 1 << 20
+
+
+def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
+    """Refuses, before any work is done, outputs that cannot be written or would destroy a file."""
+    taken = dict.fromkeys(inputs, "is an input")
+    for path in filter(None, outputs):
+        folder = path.resolve().parent
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give the name of a file to write.")
+        if not folder.is_dir():
+            raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+        if not _is_stream(path) and not os.access(folder, os.W_OK):
+            raise InputError(f"Cannot write {path}: the folder {path.parent} is read-only.")
+        for other, role in taken.items():
+            if _same_file(path, other):
+                raise InputError(f"{path} {role} too, and would be overwritten. Use another name.")
+        taken[path] = "is another output"
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Leaves the old file or the whole new one, whatever happens meanwhile."""
+    try:
+        if _is_stream(path):
+            path.write_bytes(data)
+            return
+        target = path.resolve()
+        partial = target.with_name(f".{secrets.token_hex(6)}.partial")
+        try:
+            with partial.open("xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists():
+                partial.chmod(target.stat().st_mode)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def read_bytes(path: Path, limit: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(limit)
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def path_text(path: Path) -> str:
+    """A path for a record. A file's name need not be valid Unicode, and JSON must be."""
+    return str(path).encode(errors="replace").decode()
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device such as /dev/null, which a rename would replace."""
+    return path.exists() and not path.is_file() and not path.is_dir()
+
+
+def _same_file(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()

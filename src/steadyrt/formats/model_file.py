@@ -1,0 +1,58 @@
+"""What kind of model a file holds, and the faults that its first bytes show."""
+
+import struct
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from steadyrt.errors import InputError
+from steadyrt.formats.files import read_bytes
+
+_ENGINE_SUFFIXES = {".engine", ".plan", ".trt"}
+_RTX_MAGIC = b"vtrt"
+_ENGINE_MAGICS = (b"ptrt", b"ftrt", _RTX_MAGIC)
+_RTX_HEADER = struct.Struct("<16xQ4B")
+_OTHER_FORMATS = {".pt", ".pt2", ".pth", ".safetensors", ".tflite", ".h5", ".keras", ".gguf"}
+
+
+class ModelFile(NamedTuple):
+    path: Path
+    kind: Literal["onnx", "engine"]
+    rtx_version: str | None = None
+    """The TensorRT-RTX that built this engine."""
+
+
+def open_model(path: Path) -> ModelFile:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name the .onnx or .engine file in it.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file. Save the model to a file first.")
+    head = check_content(path)
+    suffix = path.suffix.lower()
+    if head.startswith(_RTX_MAGIC) and len(head) >= _RTX_HEADER.size:
+        size, *version = _RTX_HEADER.unpack_from(head)
+        if path.stat().st_size < size:
+            raise InputError(
+                f"{path} is truncated: it has {path.stat().st_size:,} of its {size:,} bytes. "
+                "Copy or build it again."
+            )
+        return ModelFile(path, "engine", ".".join(map(str, version)))
+    if head.startswith(_ENGINE_MAGICS) or suffix in _ENGINE_SUFFIXES:
+        return ModelFile(path, "engine")
+    if suffix in _OTHER_FORMATS:
+        raise InputError(
+            f"{path} is a {suffix} file; steadyrt runs ONNX models and TensorRT engines. "
+            "Export it to ONNX, or time it with steadyrt.measure()."
+        )
+    return ModelFile(path, "onnx")
+
+
+def check_content(path: Path) -> bytes:
+    """Refuses what a failed download leaves behind, and returns the file's first bytes."""
+    head = read_bytes(path, 256)
+    if not head:
+        raise InputError(f"{path} is empty. Export or download it again.")
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+    if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise InputError(f"{path} is a web page. Download the raw file, not the page about it.")
+    return head

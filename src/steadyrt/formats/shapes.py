@@ -1,0 +1,63 @@
+"""Shapes in trtexec's syntax: `a:1x3x224x224,'b:0':1x8,c:scalar`, with one `*` in a name."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from steadyrt.errors import InputError
+
+Shape = tuple[int, ...]
+T = TypeVar("T")
+
+_ENTRY = re.compile(r"(?:'[^']*'|[^,])+")
+_DIMENSIONS = re.compile(r"[0-9]{1,12}(x[0-9]{1,12})*")
+
+
+def split_named(text: str) -> list[tuple[str, str]]:
+    """Splits `name:value,name:value`. The name is empty where an entry has none."""
+    pairs = []
+    for entry in _ENTRY.findall(text):
+        entry = entry.strip()
+        if quoted := re.fullmatch(r"'([^']*)':(.*)", entry):
+            pairs.append((quoted[1], quoted[2].strip()))
+        elif entry:
+            name, _, value = entry.rpartition(":")
+            pairs.append((name.strip(), value.strip()))
+    return pairs
+
+
+def parse_shapes(text: str | None) -> dict[str, Shape]:
+    shapes: dict[str, Shape] = {}
+    for name, value in split_named(text or ""):
+        size = value.lower().replace("\N{MULTIPLICATION SIGN}", "x")
+        if not name or not (size == "scalar" or _DIMENSIONS.fullmatch(size)):
+            raise InputError(
+                f"Cannot read the shapes {text!r}. Write NAME:DIMS for each input, with sizes "
+                "joined by x and inputs by commas, as in images:1x3x224x224,mask:1x8."
+            )
+        if name in shapes:
+            raise InputError(f"The shapes {text!r} name the input {name!r} twice.")
+        shapes[name] = () if size == "scalar" else tuple(map(int, size.split("x")))
+    return shapes
+
+
+def format_shape(shape: Iterable[int | str | None]) -> str:
+    return "x".join("?" if size is None else str(size) for size in shape) or "scalar"
+
+
+def match_names(given: Mapping[str, T], inputs: Sequence[str]) -> dict[str, T]:
+    """Gives each value to the inputs that its name matches. An exact name beats a wildcard."""
+    matched: dict[str, T] = {}
+    for pattern in sorted(given, key=lambda name: name in inputs):
+        expression = ".*".join(map(re.escape, pattern.split("*", 1)))
+        hits = [name for name in inputs if re.fullmatch(expression, name)]
+        if not hits:
+            close = difflib.get_close_matches(pattern, inputs, 1)
+            hint = f" Did you mean {close[0]!r}?" if close else ""
+            raise InputError(
+                f"The model has no input {pattern!r}. "
+                f"Its inputs are: {', '.join(inputs) or 'none'}.{hint}"
+            )
+        matched.update(dict.fromkeys([pattern] if pattern in inputs else hits, given[pattern]))
+    return matched

@@ -1,0 +1,36 @@
+"""What a model asks of one input."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from steadyrt.errors import InputError
+from steadyrt.formats.shapes import Shape
+
+
+class TensorSpec(NamedTuple):
+    name: str
+    dtype: str
+    dims: tuple[int | str | None, ...] | None
+    """A size, a symbol or None for each axis; None if even the rank is open."""
+    default_shape: Shape | None = None
+    bounds: tuple[Shape, Shape] | None = None
+    """The smallest and largest shapes that an engine accepts."""
+    use: Literal["index", "size"] | None = None
+    """What the graph does with integers: looks rows up, or takes them as sizes or divisors."""
+    table_rows: int | None = None
+    """The rows of the smallest table that this input indexes."""
+    default_values: tuple[int, ...] | None = None
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    import ml_dtypes  # noqa: F401  # Teaches NumPy the names of bfloat16 and the float8 types.
+
+    try:
+        return np.dtype(name)
+    except TypeError:
+        raise InputError(f"steadyrt cannot make inputs of type {name}.") from None
+
+
+def is_floating(dtype: np.dtype[Any]) -> bool:
+    return "float" in dtype.name

@@ -1,0 +1,1 @@
+"""Typed, versioned data. Imports nothing else of steadyrt."""

@@ -1,0 +1,74 @@
+"""The result of a measurement."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from steadyrt.records.build import Build, Model
+from steadyrt.records.figures import Estimate
+from steadyrt.records.finding import Finding
+from steadyrt.records.options import Options
+from steadyrt.records.run import ColdStart, Run
+
+FORMAT_VERSION = 1
+
+StopReason = Literal["precision", "max-time", "runs", "query-limit", "interrupted", "failed"]
+
+
+class Environment(Struct, frozen=True):
+    steadyrt: str
+    python: str
+    platform: str
+    cpu: str | None
+    cpu_count: int | None
+    gpu_driver: str | None = None
+    variables: dict[str, str] = {}
+
+
+class Stop(Struct, frozen=True):
+    reason: StopReason
+    elapsed_s: float
+    precision: float | None = None
+    """The margin asked for, as a share of the mean."""
+    max_time_s: float | None = None
+
+
+class Estimates(Struct, kw_only=True):
+    """Means, and percentiles of the latency. None is not measured, or withheld."""
+
+    covers: Literal["build", "run"]
+    """What the intervals hold for: further processes of this build, or this one process."""
+    latency_ms: Estimate
+    throughput_qps: Estimate
+    compute_ms: Estimate | None = None
+    h2d_ms: Estimate | None = None
+    d2h_ms: Estimate | None = None
+    end_to_end_ms: Estimate | None = None
+    enqueue_ms: Estimate | None = None
+    round_trip_ms: Estimate | None = None
+    latency_p50_ms: Estimate | None = None
+    latency_p90_ms: Estimate | None = None
+    latency_p95_ms: Estimate | None = None
+    latency_p99_ms: Estimate | None = None
+
+    @property
+    def margin(self) -> float | None:
+        """The widest margin among latency, compute time and throughput."""
+        main = (self.latency_ms, self.compute_ms, self.throughput_qps)
+        margins = [estimate.margin for estimate in main if estimate is not None]
+        return None if None in margins else max(m for m in margins if m is not None)
+
+
+class Bench(Struct, kw_only=True, tag_field="kind", tag="bench"):
+    format_version: int = FORMAT_VERSION
+    created: str
+    model: Model
+    estimates: Estimates
+    cold_start: ColdStart | None
+    """The medians over the runs."""
+    stop: Stop
+    findings: list[Finding] = []
+    build: Build
+    options: Options
+    environment: Environment
+    runs: list[Run]

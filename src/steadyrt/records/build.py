@@ -1,0 +1,70 @@
+"""What was built, from what, and how it is driven."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from steadyrt.records.finding import Finding
+
+
+class Model(Struct, frozen=True):
+    name: str
+    kind: Literal["onnx", "engine", "callable"]
+    sha256: str | None = None
+    size_bytes: int | None = None
+    external_data_sha256: dict[str, str] = {}
+
+
+class Input(Struct, frozen=True):
+    name: str
+    dtype: str
+    shapes: list[list[int]]
+    """The distinct shapes among the samples."""
+    samples: int
+    source: str
+    filled_axes: list[int] = []
+    """Dynamic axes that nothing gave a size for."""
+
+
+class Device(Struct, frozen=True):
+    name: str
+    uuid: str | None = None
+    compute_capability: str | None = None
+    cuda_driver: str | None = None
+
+
+class Loop(Struct, frozen=True):
+    """How queries are submitted. The fields that only a GPU loop has are None in any other."""
+
+    regime: Literal["one-at-a-time", "pipelined"] = "one-at-a-time"
+    streams: int = 1
+    cuda_graph: bool | None = None
+    spin_wait: bool | None = None
+    transfers: bool | None = None
+
+
+class Build(Struct, kw_only=True):
+    backend: str
+    library: str
+    library_version: str
+    provider: str | None = None
+    device: Device | None = None
+    """None for the CPU."""
+    loop: Loop = Loop()
+    clocks: dict[str, Literal["host", "cuda-events"]] = {}
+    """The clock that measures each metric. Metrics that are absent are not measured."""
+    inputs: list[Input] = []
+    build_s: float | None = None
+    compile_s: float | None = None
+    """Kernel compilation on first load. Runs reuse the result, so their load time omits it."""
+    engine_bytes: int | None = None
+    engine_sha256: str | None = None
+    precisions: dict[str, int] | None = None
+    """How many layers compute in each floating or quantised type."""
+    tf32: bool | None = None
+    """Whether FP32 layers were allowed to multiply in TF32."""
+    layer_info: str | None = None
+    """The engine inspector's JSON, verbatim."""
+    log: list[tuple[str, str]] = []
+    """The library's messages, each with trtexec's letter for its severity."""
+    findings: list[Finding] = []

@@ -1,0 +1,62 @@
+"""Tables of raw samples: NumPy arrays in memory, plain lists in JSON."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+Column = NDArray[np.float64]
+Tensors = dict[str, NDArray[Any]]
+
+
+class Table(Struct, kw_only=True, omit_defaults=True, eq=False):
+    """Columns of one length. A column that was not measured is None."""
+
+    def columns(self) -> dict[str, Column]:
+        named = ((name, getattr(self, name)) for name in self.__struct_fields__)
+        return {name: column for name, column in named if column is not None}
+
+    def __post_init__(self) -> None:
+        if len({len(column) for column in self.columns().values()}) > 1:
+            raise ValueError("the columns differ in length")
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Table):
+            return NotImplemented
+        ours, theirs = self.columns(), other.columns()
+        return ours.keys() == theirs.keys() and all(
+            np.array_equal(ours[name], theirs[name], equal_nan=True) for name in ours
+        )
+
+
+class Queries(Table, kw_only=True):
+    """One row a query, warm-up included, in order of start. Starts count from the run's origin."""
+
+    start_ms: Column
+    latency_ms: Column
+    compute_ms: Column | None = None
+    compute_start_ms: Column | None = None
+    h2d_ms: Column | None = None
+    d2h_ms: Column | None = None
+    d2h_start_ms: Column | None = None
+    end_to_end_ms: Column | None = None
+    enqueue_ms: Column | None = None
+    enqueue_start_ms: Column | None = None
+    round_trip_ms: Column | None = None
+
+    @property
+    def end_ms(self) -> Column:
+        span = self.latency_ms if self.end_to_end_ms is None else self.end_to_end_ms
+        return self.start_ms + span
+
+
+class Telemetry(Table, kw_only=True):
+    """Readings of the device, on the same time axis as `Queries.start_ms`. NaN is a failed read."""
+
+    time_ms: Column
+    gpu_mhz: Column | None = None
+    memory_mhz: Column | None = None
+    power_w: Column | None = None
+    temperature_c: Column | None = None
+    throttle_bits: Column | None = None

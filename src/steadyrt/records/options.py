@@ -1,0 +1,69 @@
+"""How a model is built and run."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, structs
+
+Count = Annotated[int, Meta(ge=1)]
+Index = Annotated[int, Meta(ge=0)]
+
+
+class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """None and False leave a choice to the backend. A backend refuses what it cannot honour."""
+
+    backend: str | None = None
+    shapes: str | None = None
+    seed: Index = 0
+    device: Index | None = None
+    optimization_level: Annotated[int, Meta(ge=0, le=5)] | None = None
+
+    threads: Count | None = None
+    provider: Literal["cpu", "cuda", "tensorrt"] | None = None
+    provider_options: dict[str, str] = {}
+
+    min_shapes: str | None = None
+    opt_shapes: str | None = None
+    max_shapes: str | None = None
+    fp16: bool = False
+    bf16: bool = False
+    int8: bool = False
+    best: bool = False
+    no_tf32: bool = False
+    strongly_typed: bool = False
+    sparsity: bool = False
+    workspace_mib: Annotated[float, Meta(ge=0, le=2**30)] | None = None
+    timing_iterations: Count | None = None
+    timing_cache: str | None = None
+    no_timing_cache: bool = False
+    error_on_timing_cache_miss: bool = False
+    no_compilation_cache: bool = False
+    max_aux_streams: Index | None = None
+    max_tactics: Count | None = None
+    tactic_sources: str | None = None
+    version_compatible: bool = False
+    hardware_compatibility: Literal["none", "ampere+", "sameComputeCapability"] | None = None
+    profiling_verbosity: Literal["layer_names_only", "detailed", "none"] | None = None
+    input_formats: str | None = None
+    output_formats: str | None = None
+    dla_core: Index | None = None
+    gpu_fallback: bool = False
+    plugins: tuple[str, ...] = ()
+    dynamic_plugins: tuple[str, ...] = ()
+    optimization_profile: Index | None = None
+
+    pipelined: bool | None = None
+    cuda_graph: bool | None = None
+    spin_wait: bool | None = None
+    transfers: bool | None = None
+    streams: Count | None = None
+
+    def given(self) -> set[str]:
+        """The names of the options that differ from their defaults."""
+        defaults = structs.asdict(Options())
+        return {name for name, value in structs.asdict(self).items() if value != defaults[name]}
+
+
+def flags(names: Iterable[str]) -> str:
+    """Option names as the command line spells them."""
+    return ", ".join(sorted("--" + name.replace("_", "-") for name in names))

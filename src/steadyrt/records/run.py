@@ -1,0 +1,61 @@
+"""What one process measured."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from steadyrt.records.columns import Queries, Telemetry
+from steadyrt.records.figures import Summary
+
+Verdict = Literal["flat", "warmup", "slowdown", "unsteady"]
+
+
+class SteadyState(Struct, frozen=True):
+    """Where the latency settled. All None when the run has too few queries to tell."""
+
+    verdict: Verdict | None
+    start_query: int | None = None
+    mean_ms: float | None = None
+
+
+class ColdStart(Struct, frozen=True):
+    """What a new process pays once. Neither time is part of any other figure."""
+
+    load_ms: float | None
+    first_query_ms: float
+
+
+class GpuState(Struct, frozen=True):
+    """The device during a run's timed queries."""
+
+    gpu_mhz: Summary | None
+    memory_mhz: Summary | None
+    power_w: Summary | None
+    temperature_c: Summary | None
+    throttled: dict[str, float]
+    """The share of readings that show each reason for throttling."""
+
+
+class Run(Struct, kw_only=True):
+    """The summaries describe the timed queries: all those after the warm-up."""
+
+    source: str
+    queries: int
+    warmup_queries: int
+    warmup_ms: float
+    steady_state: SteadyState
+    cold_start: ColdStart | None = None
+    throughput_qps: float
+    total_host_walltime_s: float
+    total_compute_s: float | None = None
+    latency_ms: Summary
+    compute_ms: Summary | None = None
+    h2d_ms: Summary | None = None
+    d2h_ms: Summary | None = None
+    end_to_end_ms: Summary | None = None
+    enqueue_ms: Summary | None = None
+    round_trip_ms: Summary | None = None
+    gpu: GpuState | None = None
+    non_finite_outputs: list[str] = []
+    samples: Queries | None = None
+    telemetry: Telemetry | None = None

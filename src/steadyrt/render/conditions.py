@@ -1,0 +1,105 @@
+"""The conditions of a measurement, in a line each."""
+
+from collections import Counter
+from statistics import mean, median
+
+from steadyrt.formats.shapes import format_shape
+from steadyrt.records.bench import Bench
+from steadyrt.records.build import Build
+from steadyrt.render.text import counted, duration, rounded
+
+
+def conditions(record: Bench) -> list[tuple[str, str]]:
+    lines = [
+        ("totals", _totals(record)),
+        ("warm-up", _warmup(record)),
+        ("cold start", _cold_start(record)),
+        ("GPU", _gpu(record)),
+        ("loop", describe_loop(record.build)),
+        ("build", describe_build(record.build)),
+        *(("input", line) for line in describe_inputs(record.build)),
+    ]
+    return [(label, text) for label, text in lines if text]
+
+
+def describe_loop(build: Build) -> str:
+    loop = build.loop
+    if loop.cuda_graph is None:
+        return ""
+    switches = {
+        "CUDA graph": loop.cuda_graph,
+        "transfers": loop.transfers,
+        "spin wait": loop.spin_wait,
+    }
+    states = (f"{name} {'on' if on else 'off'}" for name, on in switches.items())
+    return ", ".join([*states, counted(loop.streams, "stream")])
+
+
+def describe_build(build: Build) -> str:
+    parts = []
+    if build.precisions:
+        layers = (f"{count} {name.upper()}" for name, count in build.precisions.items())
+        parts.append(f"layers by precision: {', '.join(layers)}")
+    if build.tf32 and "fp32" in (build.precisions or {}):
+        parts[-1] += " (TF32 allowed)"
+    if build.engine_bytes:
+        parts.append(f"{rounded(build.engine_bytes / 2**20)} MiB")
+    if build.build_s is not None:
+        parts.append(f"built in {duration(build.build_s * 1e3)}")
+    return "; ".join(parts)
+
+
+def describe_inputs(build: Build) -> list[str]:
+    lines = []
+    for given in build.inputs:
+        shapes = format_shape(given.shapes[0])
+        if len(given.shapes) > 1:
+            shapes += f" to {format_shape(given.shapes[-1])}"
+        several = f", {given.samples} samples" if given.samples > 1 else ""
+        lines.append(f"{given.name} {shapes} {given.dtype}: {given.source}{several}")
+    return lines
+
+
+def _totals(record: Bench) -> str:
+    runs = record.runs
+    text = counted(sum(run.queries for run in runs), "timed query", "timed queries")
+    text += f" in {rounded(sum(run.total_host_walltime_s for run in runs))} s of walltime"
+    if compute_s := sum(run.total_compute_s or 0 for run in runs):
+        text += f", {rounded(compute_s)} s of compute"
+    return text
+
+
+def _warmup(record: Bench) -> str:
+    runs = record.runs
+    verdicts = Counter(run.steady_state.verdict or "too short to judge" for run in runs)
+    judged = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
+    longest = max(runs, key=lambda run: run.warmup_ms)
+    if not longest.warmup_queries:
+        return f"none found (runs: {judged})"
+    left_out = counted(longest.warmup_queries, "query", "queries")
+    most = "up to " if len(runs) > 1 else ""
+    return f"left out {most}{left_out}, {duration(longest.warmup_ms)} (runs: {judged})"
+
+
+def _cold_start(record: Bench) -> str:
+    if not (start := record.cold_start):
+        return ""
+    text = f"first query {duration(start.first_query_ms)}"
+    if start.load_ms is not None:
+        text = f"load {duration(start.load_ms)}, {text}"
+    if record.build.compile_s is not None:
+        text += f"; {duration(record.build.compile_s * 1e3)} for both without cached kernels"
+    return text
+
+
+def _gpu(record: Bench) -> str:
+    states = [run.gpu for run in record.runs if run.gpu]
+    parts = []
+    if clocks := [state.gpu_mhz for state in states if state.gpu_mhz]:
+        low, high = min(clock.min for clock in clocks), max(clock.max for clock in clocks)
+        parts.append(f"{low:.0f} MHz" if low == high else f"{low:.0f} to {high:.0f} MHz")
+    if powers := [state.power_w.mean for state in states if state.power_w]:
+        parts.append(f"{mean(powers):.0f} W")
+    if heats := [state.temperature_c.median for state in states if state.temperature_c]:
+        parts.append(f"{median(heats):.0f} °C")
+    return ", ".join(parts)

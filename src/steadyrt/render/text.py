@@ -1,0 +1,57 @@
+"""Numbers with only the digits that their intervals support, and text that stays text."""
+
+import math
+import textwrap
+
+from steadyrt.records.figures import Estimate
+
+WIDTH = 80
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, so that a name from a file cannot drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
+    return textwrap.wrap(
+        printable(text),
+        WIDTH,
+        initial_indent=first,
+        subsequent_indent=" " * len(first) if rest is None else rest,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    return _fixed(value, digits - 1 - math.floor(math.log10(abs(value)))) if value else "0"
+
+
+def supported(estimate: Estimate) -> tuple[str, str]:
+    """The value and its interval, to the digit at which the margin is between 3 and 30."""
+    value, low, high = estimate.value, estimate.low, estimate.high
+    if low is None or high is None:
+        return rounded(value), "unknown"
+    if high == low:
+        return rounded(value, 4), "no spread"
+    decimals = -math.floor(math.log10(min((high - low) / 2, value) / 3))
+    return _fixed(value, decimals), f"{_fixed(low, decimals)} to {_fixed(high, decimals)}"
+
+
+def plus_minus(estimate: Estimate) -> str:
+    return "" if estimate.margin is None else f" ±{rounded(estimate.margin * 100, 2)}%"
+
+
+def duration(milliseconds: float) -> str:
+    if milliseconds >= 1000:
+        return f"{rounded(milliseconds / 1000, 2)} s"
+    return f"{rounded(milliseconds, 2)} ms"
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return f"{round(value, decimals):,.{max(decimals, 0)}f}"

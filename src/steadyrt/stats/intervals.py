@@ -1,0 +1,54 @@
+"""95% intervals for a mean, from independent units or from one correlated series."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from steadyrt.records.columns import Column
+from steadyrt.records.figures import Estimate
+
+BATCHES = 10
+MIN_BATCHES = 5
+# Stopping as soon as an interval looks narrow favours samples whose spread is small by luck, and
+# Student's interval then covers 92% at worst. Widening by 1 + this/√n restores 95% at every
+# ratio of noise to target; benchmarks/coverage.py shows it.
+SEQUENTIAL_WIDENING = 0.6
+
+
+def mean_interval(values: Sequence[float] | Column, *, sequential: bool = False) -> Estimate:
+    """The mean of independent, positive values.
+
+    `sequential` says that their number was chosen by looking at this interval.
+    """
+    from scipy.special import stdtrit
+
+    count, mean = len(values), float(np.mean(values))
+    if count < 2 or mean <= 0:
+        return Estimate(mean)
+    factor = float(stdtrit(count - 1, 0.975))
+    if sequential:
+        factor *= 1 + SEQUENTIAL_WIDENING / math.sqrt(count)
+    margin = factor * float(np.std(values, ddof=1)) / math.sqrt(count) / mean
+    # Timing noise is skewed upwards, and a time cannot be negative.
+    return Estimate(mean, mean / (1 + margin), mean * (1 + margin))
+
+
+def batches(count: int) -> list[slice]:
+    """Consecutive stretches of a series, few and long so that their means are near independent."""
+    pieces = min(BATCHES, count) if count >= MIN_BATCHES else 1
+    edges = np.linspace(0, count, pieces + 1).round().astype(int).tolist()
+    return [slice(edges[i], edges[i + 1]) for i in range(pieces)]
+
+
+def batch_interval(value: float, per_batch: Sequence[float], *, sequential: bool) -> Estimate:
+    """An interval round `value`, a figure of a whole series, from that figure in each batch."""
+    margin = mean_interval(per_batch, sequential=sequential).margin
+    if margin is None:
+        return Estimate(value)
+    centred = np.asarray(per_batch) - np.mean(per_batch)
+    if spread := float(centred @ centred):
+        # Neighbouring batches that still resemble each other carry less information.
+        lag_one = min(max(float(centred[1:] @ centred[:-1]) / spread + 1 / len(centred), 0), 0.8)
+        margin *= math.sqrt((1 + lag_one) / (1 - lag_one))
+    return Estimate(value, value / (1 + margin), value * (1 + margin))

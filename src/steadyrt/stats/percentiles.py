@@ -1,0 +1,54 @@
+"""Percentiles with intervals, or none where the tail has too few queries."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from steadyrt.records.columns import Column
+from steadyrt.records.figures import Estimate
+from steadyrt.stats.intervals import BATCHES, batch_interval, mean_interval
+
+TAIL_QUERIES = 5
+MIN_GROUPS = 4
+
+
+def group_size(percent: float) -> int:
+    return math.ceil(TAIL_QUERIES * 100 / (100 - percent))
+
+
+def _percentile(values: Column, percent: float) -> float:
+    # Hazen's rule is close to unbiased in an exponential tail, so a mean over groups is too.
+    return float(np.percentile(values, percent, method="hazen"))
+
+
+def percentile_interval(
+    runs: Sequence[Column], percent: float, *, sequential: bool = False
+) -> Estimate | None:
+    """The percentile that a run shows on average; of one run, that run's own."""
+    size = group_size(percent)
+    if len(runs) == 1:
+        pieces = min(BATCHES, len(runs[0]) // size)
+        if pieces < MIN_GROUPS:
+            return None
+        per_batch = [_percentile(part, percent) for part in np.array_split(runs[0], pieces)]
+        return batch_interval(_percentile(runs[0], percent), per_batch, sequential=sequential)
+
+    groups = _pool(runs, size)
+    if len(groups) < min(MIN_GROUPS, len(runs)) or sum(map(len, runs)) < MIN_GROUPS * size:
+        return None
+    return mean_interval([_percentile(group, percent) for group in groups], sequential=sequential)
+
+
+def _pool(runs: Sequence[Column], size: int) -> list[Column]:
+    """Joins short runs into groups of `size` queries or more. Whole runs keep them independent."""
+    groups: list[Column] = []
+    pending = np.empty(0)
+    for run in runs:
+        pending = np.concatenate([pending, run])
+        if len(pending) >= size:
+            groups.append(pending)
+            pending = np.empty(0)
+    if groups:
+        groups[-1] = np.concatenate([groups[-1], pending])
+    return groups

@@ -1,0 +1,109 @@
+"""Where a series of times settles.
+
+The cut is White's MSER: the start that makes the mean of the rest most certain. MSER also cuts
+flat series by chance, so a cut stands only if the head differs from the rest by more than the
+rest differs from itself.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrt.records.columns import Column
+from steadyrt.records.run import Verdict
+
+MIN_QUERIES = 12
+LATEST_CUT = 0.75
+# A series whose best cut is this late was still moving when it ended.
+STILL_MOVING = 0.7
+# Relative changes below these are not worth a verdict.
+HEAD_TOLERANCE = 0.005
+DRIFT_TOLERANCE = 0.01
+SIGMAS = 4.0
+MIN_FENCE = 0.03
+# The earliest cut that scores within this of the best one is taken.
+SCORE_SLACK = 0.02
+# A few fast queries at the start are not a slowdown.
+MIN_SLOWDOWN_SHARE = 0.02
+
+
+class Settling(NamedTuple):
+    verdict: Verdict | None
+    start_query: int
+    """The first query to time. In an unsteady series, the end of any slow start."""
+
+
+def find_steady_state(times: Column) -> Settling:
+    count = len(times)
+    levels = np.log(np.maximum(times, 1e-9))
+    if count < MIN_QUERIES:
+        # Too short for a verdict, but a start at twice the later times is not noise.
+        return Settling(None, _leading(levels[: count // 2] > levels[count // 2 :].max() + 0.7))
+
+    # Clipping round the final level keeps spikes, which belong to the steady state, from
+    # passing for a change of level.
+    final = levels[-max(count // 4, MIN_QUERIES // 2) :]
+    centre = float(np.median(final))
+    fence = max(SIGMAS * 1.4826 * float(np.median(np.abs(final - centre))), MIN_FENCE)
+    clipped = np.clip(levels, centre - fence, centre + fence)
+
+    cut = _significant_cut(clipped)
+    slower_start = cut == 0 or clipped[:cut].mean() > clipped[cut:].mean()
+    if slower_start:
+        ceiling = max(centre + fence, float(np.quantile(levels[max(cut, count // 2) :], 0.98)))
+        cut += _leading(levels[cut : int(count * LATEST_CUT)] > ceiling)
+
+    if cut > STILL_MOVING * count or _drifts(clipped[cut:]):
+        return Settling("unsteady", min(cut, count // 2) if slower_start else 0)
+    if slower_start:
+        return Settling("warmup" if cut else "flat", cut)
+    rise = clipped[cut:].mean() - clipped[:cut].mean()
+    if cut >= MIN_SLOWDOWN_SHARE * count and rise > DRIFT_TOLERANCE:
+        return Settling("slowdown", cut)
+    return Settling("flat", 0)
+
+
+def _leading(flags: NDArray[np.bool_]) -> int:
+    return len(flags) if flags.all() else int(flags.argmin())
+
+
+def _significant_cut(levels: Column) -> int:
+    backwards = (levels - levels[-1])[::-1]
+    kept = np.arange(1, len(levels) + 1, dtype=np.float64)
+    squares = np.cumsum(backwards**2) - np.cumsum(backwards) ** 2 / kept
+    scores = (np.maximum(squares, 0) / kept**2)[::-1]
+
+    limit = int(len(levels) * LATEST_CUT)
+    while limit:
+        allowed = scores[: limit + 1]
+        cut = int(np.argmax(allowed <= allowed.min() * (1 + SCORE_SLACK) + 1e-24))
+        if cut == 0 or _stands_out(levels[:cut], levels[cut:]):
+            return cut
+        limit = cut // 2
+    return 0
+
+
+def _stands_out(head: Column, rest: Column) -> bool:
+    width = max(min(len(head), len(rest) // 8), 1)
+    noise = float(_block_means(rest, len(rest) // width).std(ddof=1))
+    return abs(float(head.mean() - rest.mean())) > max(HEAD_TOLERANCE, SIGMAS * noise)
+
+
+def _drifts(levels: Column) -> bool:
+    """Whether the quarters differ by more than the changes between short blocks explain."""
+    per_quarter = min(6, len(levels) // 4)
+    if per_quarter < 2:
+        return False
+    blocks = _block_means(levels, 4 * per_quarter)
+    noise = math.sqrt(float(np.mean(np.diff(blocks) ** 2)) / 2 / per_quarter)
+    # Blocks of a few queries are correlated, so they understate the noise.
+    tolerance = DRIFT_TOLERANCE * (1 if len(levels) >= 4 * len(blocks) else 3)
+    return float(np.ptp(_block_means(blocks, 4))) > max(tolerance, 1.5 * SIGMAS * noise)
+
+
+def _block_means(values: Column, blocks: int) -> Column:
+    width = len(values) // blocks
+    means: Column = values[len(values) - blocks * width :].reshape(blocks, width).mean(axis=1)
+    return means

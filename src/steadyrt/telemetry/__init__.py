@@ -1,0 +1,1 @@
+"""Readings of the device while it works."""

@@ -1,0 +1,37 @@
+"""The machine and the settings that a measurement depends on."""
+
+import os
+import platform
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from steadyrt._version import __version__
+from steadyrt.records.bench import Environment
+
+# A list, not a pattern: records get shared, and environments hold secrets.
+_VARIABLES = (
+    *("CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_LAUNCH_BLOCKING", "CUDA_MODULE_LOADING"),
+    *("CUDA_VISIBLE_DEVICES", "NVIDIA_TF32_OVERRIDE", "OMP_NUM_THREADS", "OMP_WAIT_POLICY"),
+)
+
+
+def describe_environment(gpu_driver: str | None = None) -> Environment:
+    usable = len(os.sched_getaffinity(0)) if platform.system() == "Linux" else os.cpu_count()
+    return Environment(
+        steadyrt=__version__,
+        python=platform.python_version(),
+        platform=platform.platform(),
+        cpu=_cpu_name(),
+        cpu_count=usable,
+        gpu_driver=gpu_driver,
+        variables={name: os.environ[name] for name in _VARIABLES if name in os.environ},
+    )
+
+
+def _cpu_name() -> str | None:
+    with suppress(OSError):
+        found = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+        if found and found[1] != "unknown":
+            return found[1].strip()
+    return platform.processor() or platform.machine() or None

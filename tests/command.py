@@ -1,0 +1,36 @@
+"""Running the real command, as a user would."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+STANDINS = Path(__file__).parent / "standins"
+QUICK = ("--runs", "2", "--run-time", "0.05")
+
+
+def environment(standin=None, **variables):
+    paths = [standin and str(STANDINS / standin), os.environ.get("PYTHONPATH")]
+    return os.environ | variables | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+
+def command_line(*arguments):
+    return [sys.executable, "-m", "steadyrt", *map(str, arguments)]
+
+
+def steadyrt(*arguments, env=None, cwd=None, status=0):
+    done = subprocess.run(
+        command_line(*arguments), env=env, cwd=cwd, capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "--debug" in arguments or "Traceback" not in done.stderr
+    return done
+
+
+def as_json(*arguments, **keywords):
+    return json.loads(steadyrt(*arguments, "--json", **keywords).stdout)
+
+
+def finding_ids(record):
+    return {finding["id"] for finding in record["findings"]}

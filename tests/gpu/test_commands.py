@@ -1,0 +1,48 @@
+"""The commands, end to end, on a real GPU."""
+
+import json
+
+import models
+import numpy as np
+import pytest
+from command import as_json, steadyrt
+
+from steadyrt import load
+
+pytestmark = pytest.mark.gpu
+
+
+def test_bench_measures_every_metric_with_the_clocks_beside_it(tmp_path):
+    path = tmp_path / "record.json"
+    shown = steadyrt("bench", "demo:cnn", "--runs", 2, "--run-time", 0.4, "-o", path).stdout
+    assert "one query at a time" in " ".join(shown.split())
+    run = load(path).runs[0]
+    rows = run.samples
+    np.testing.assert_allclose(
+        rows.latency_ms, rows.h2d_ms + rows.compute_ms + rows.d2h_ms, atol=1e-5
+    )
+    assert (rows.start_ms[1:] >= rows.end_ms[:-1] - 1e-3).all()
+    assert run.latency_ms.mean <= run.end_to_end_ms.mean <= run.round_trip_ms.mean
+    # The host's clock and the chain of events share one axis.
+    assert np.median(np.abs(rows.compute_start_ms - rows.enqueue_start_ms)) < 0.5
+    assert run.gpu.gpu_mhz.min > 100
+
+
+def test_trtexec_writes_its_files_and_its_engine_loads_again(tmp_path):
+    engine, times, layers = (tmp_path / name for name in ("m.engine", "t.json", "l.json"))
+    log = steadyrt(
+        *("trtexec", f"--onnx={models.dense(tmp_path)}", "--minShapes=x:1x4", "--optShapes=x:4x4"),
+        *("--maxShapes=x:8x4", "--duration=0.2", "--useCudaGraph", f"--saveEngine={engine}"),
+        *(f"--exportTimes={times}", f"--exportLayerInfo={layers}"),
+    ).stdout
+    assert f"Timing trace has {len(json.loads(times.read_text()))} queries" in log
+    assert json.loads(layers.read_text())["Layers"]
+
+    record = as_json("bench", engine, "--runs", 1, "--run-time", 0.1)
+    assert record["build"]["inputs"][0]["shapes"] == [[4, 4]]
+    assert "1x4 to 8x4" in steadyrt("bench", engine, "--shapes", "x:9x4", status=2).stderr
+
+    damaged = bytearray(engine.read_bytes())
+    damaged[25] += 1  # A byte of the version in the header.
+    engine.write_bytes(damaged)
+    assert "another version" in steadyrt("bench", engine, status=2).stderr

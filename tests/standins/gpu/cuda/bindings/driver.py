@@ -1,0 +1,158 @@
+"""A CUDA driver whose streams are timelines, so that tests can plant exact times.
+
+Work starts when it is queued or when its stream is free, whichever is later. Waiting takes real
+time. Device memory is host memory.
+"""
+
+import ctypes
+import time
+from enum import IntEnum
+from types import SimpleNamespace
+
+import numpy as np
+
+H2D_MS, D2H_MS = 0.3, 0.1
+
+CUresult = IntEnum(
+    "CUresult",
+    {
+        "CUDA_SUCCESS": 0,
+        "CUDA_ERROR_NO_DEVICE": 100,
+        "CUDA_ERROR_NOT_READY": 600,
+        "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED": 901,
+    },
+)
+CUstream_flags = SimpleNamespace(CU_STREAM_NON_BLOCKING=1)
+CUevent_flags = SimpleNamespace(CU_EVENT_BLOCKING_SYNC=1)
+CUstreamCaptureMode = SimpleNamespace(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL=1)
+CUdevice_attribute = SimpleNamespace(
+    CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR=8, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR=9
+)
+OK = CUresult.CUDA_SUCCESS
+
+clock = time
+"""A test replaces this to run in virtual time."""
+created = []
+"""Every stream, event and block of memory."""
+_free_at, _capturing = {}, {}
+
+
+def work(stream, milliseconds, effect=None):
+    if stream in _capturing:
+        _capturing[stream].append((milliseconds, effect))
+        return (OK,)
+    if effect:
+        effect()
+    _free_at[stream] = max(_free_at.get(stream, 0), clock.perf_counter()) + milliseconds / 1e3
+    return (OK,)
+
+
+def _wait_until(moment):
+    clock.sleep(max(moment - clock.perf_counter(), 0))
+    return (OK,)
+
+
+def _create(thing):
+    created.append(thing)
+    return thing
+
+
+def _returns(*values):
+    return lambda *_: (OK, *values)
+
+
+cuInit = cuCtxSetCurrent = cuGraphUpload = _returns()
+cuDeviceGetCount = cuDevicePrimaryCtxRetain = cuDeviceGet = _returns(1)
+cuDriverGetVersion = _returns(12040)
+cuDeviceGetName = _returns(b"Stand-in GPU\0 ")
+cuDeviceGetUuid = _returns(SimpleNamespace(bytes=bytes(16)))
+
+
+def cuDeviceGetAttribute(attribute, device):
+    return OK, attribute
+
+
+def cuMemAlloc(size, flags=0):
+    return OK, ctypes.addressof(_create(ctypes.create_string_buffer(size)))
+
+
+cuMemHostAlloc = cuMemAlloc
+
+
+def cuMemcpyHtoD(to, source, size):
+    ctypes.memmove(to, source, size)
+    return (OK,)
+
+
+cuMemcpyDtoH = cuMemcpyHtoD
+
+
+def cuMemcpyHtoDAsync(to, source, size, stream):
+    return work(stream, H2D_MS, lambda: ctypes.memmove(to, source, size))
+
+
+def cuMemcpyDtoHAsync(to, source, size, stream):
+    return work(stream, D2H_MS, lambda: ctypes.memmove(to, source, size))
+
+
+def cuStreamCreate(flags):
+    return OK, _create(len(created) + 1)
+
+
+def cuStreamSynchronize(stream):
+    return _wait_until(_free_at.get(stream, 0))
+
+
+def cuCtxSynchronize():
+    return _wait_until(max(_free_at.values(), default=0))
+
+
+def cuStreamWaitEvent(stream, event, flags):
+    _free_at[stream] = max(_free_at.get(stream, 0), event.at)
+    return (OK,)
+
+
+def cuEventCreate(flags):
+    return OK, _create(SimpleNamespace(at=None))
+
+
+def cuEventRecord(event, stream):
+    work(stream, 0)
+    event.at = _free_at[stream]
+    return (OK,)
+
+
+def cuEventSynchronize(event):
+    return _wait_until(event.at)
+
+
+def cuEventElapsedTime(start, end):
+    if max(start.at, end.at) > clock.perf_counter() + 1e-9:
+        return CUresult.CUDA_ERROR_NOT_READY, None
+    return OK, float(np.float32((end.at - start.at) * 1e3))
+
+
+def cuStreamBeginCapture(stream, mode):
+    _capturing[stream] = []
+    return (OK,)
+
+
+def cuStreamEndCapture(stream):
+    graph = _capturing.pop(stream)
+    if any(milliseconds is None for milliseconds, _ in graph):
+        return CUresult.CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, None
+    return OK, graph
+
+
+def cuGraphInstantiate(graph, flags):
+    return OK, graph
+
+
+def cuGraphLaunch(graph, stream):
+    for node in graph:
+        work(stream, *node)
+    return (OK,)
+
+
+def is_capturing(stream):
+    return stream in _capturing
