@@ -2,25 +2,20 @@
 
 from steadyrt.errors import InputError
 from steadyrt.formats.shapes import Shape, format_shape
-from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.formats.tensor_spec import TensorSpec, check_dims
 
 FILL_SIZE = 1
 
 
 def check_shape(spec: TensorSpec, shape: Shape, origin: str) -> None:
-    subject = f"{origin} gives {spec.name!r} the shape {format_shape(shape)}"
-    if spec.dims is not None and (
-        len(shape) != len(spec.dims)
-        or any(isinstance(d, int) and d != size for d, size in zip(spec.dims, shape, strict=True))
-    ):
-        raise InputError(f"{subject}, but the model takes {format_shape(spec.dims)}.")
+    check_dims(spec, shape, origin)
     if spec.bounds:
         low, high = spec.bounds
         inside = (a <= size <= b for a, size, b in zip(low, shape, high, strict=True))
         if len(low) != len(shape) or not all(inside):
             raise InputError(
-                f"{subject}, outside the optimisation profile's range of "
-                f"{format_shape(low)} to {format_shape(high)}."
+                f"{origin} gives {spec.name!r} the shape {format_shape(shape)}, outside the "
+                f"optimisation profile's range of {format_shape(low)} to {format_shape(high)}."
             )
 
 
@@ -37,7 +32,6 @@ def symbol_sizes(specs: list[TensorSpec], known: dict[str, Shape]) -> dict[str, 
 def complete_shape(spec: TensorSpec, symbols: dict[str, int]) -> tuple[Shape, list[int]]:
     """A shape for an input that was given none, and the axes whose size is arbitrary."""
     if spec.default_shape is not None:
-        check_shape(spec, spec.default_shape, "--opt-shapes")
         return spec.default_shape, []
     if spec.dims is None:
         raise InputError(

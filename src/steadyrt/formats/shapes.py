@@ -43,7 +43,8 @@ def parse_shapes(text: str | None) -> dict[str, Shape]:
 
 
 def format_shape(shape: Iterable[int | str | None]) -> str:
-    return "x".join("?" if size is None else str(size) for size in shape) or "scalar"
+    sizes = ("?" if s is None else f"<{s}>" if isinstance(s, str) else str(s) for s in shape)
+    return "x".join(sizes) or "scalar"
 
 
 def match_names(given: Mapping[str, T], inputs: Sequence[str]) -> dict[str, T]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from steadyrt.errors import InputError
-from steadyrt.formats.shapes import Shape
+from steadyrt.formats.shapes import Shape, format_shape
 
 
 class TensorSpec(NamedTuple):
@@ -21,6 +21,17 @@ class TensorSpec(NamedTuple):
     table_rows: int | None = None
     """The rows of the smallest table that this input indexes."""
     default_values: tuple[int, ...] | None = None
+
+
+def check_dims(spec: TensorSpec, shape: Shape, origin: str) -> None:
+    if spec.dims is not None and (
+        len(shape) != len(spec.dims)
+        or any(isinstance(d, int) and d != size for d, size in zip(spec.dims, shape, strict=True))
+    ):
+        raise InputError(
+            f"{origin} gives {spec.name!r} the shape {format_shape(shape)}, but the model takes "
+            f"{format_shape(spec.dims)}."
+        )
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:

@@ -18,7 +18,7 @@ from steadyrt.backends.tensorrt.runner import EngineRunner
 from steadyrt.backends.tensorrt.tensor_types import numpy_name, parse_formats
 from steadyrt.formats.files import sha256
 from steadyrt.formats.layer_info import count_precisions
-from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.formats.tensor_spec import TensorSpec, check_dims
 from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
 
@@ -69,6 +69,9 @@ class TensorRt:
         if declared is None:
             return [self._engine.spec(name) for name in self._engine.inputs]
         self._ranges = given_ranges(self._task.options, declared)
+        for spec in declared:
+            for shape in self._ranges.get(spec.name, ()):
+                check_dims(spec, shape, "The optimisation profile")
         specs = [
             spec._replace(default_shape=given.opt, bounds=(given.min, given.max))
             if (given := self._ranges.get(spec.name))

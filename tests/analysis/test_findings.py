@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from planted import back_to_back, noise
+
+from steadyrt.analysis.bench import assemble
+from steadyrt.analysis.run import analyse_run
+from steadyrt.records.bench import Stop
+from steadyrt.records.build import Build, Device, Model
+from steadyrt.records.columns import Telemetry
+from steadyrt.records.options import Options
+from steadyrt.telemetry.environment import describe_environment
+
+COUNT = 3000
+POSITION = np.arange(COUNT) / COUNT
+TIME_MS = np.arange(0.0, 2500, 50)
+
+
+def findings(rng, level=1.0, shares=(), readings=(), fixed_warmup_ms=None):
+    """The ids for two healthy GPU runs, changed as the arguments say."""
+    runs = []
+    for _ in range(2):
+        queries = back_to_back(noise(rng, COUNT) * level)
+        for name, share in (
+            {"compute_ms": 0.8, "enqueue_ms": 0.1, "h2d_ms": 0.2} | dict(shares)
+        ).items():
+            setattr(queries, name, queries.latency_ms * share)
+        columns = {"gpu_mhz": 1980, "throttle_bits": 0x1} | dict(readings)
+        telemetry = Telemetry(time_ms=TIME_MS, **{k: v + 0 * TIME_MS for k, v in columns.items()})
+        runs.append(analyse_run("planted", queries, telemetry, fixed_warmup_ms))
+    build = Build(backend="b", library="L", library_version="1", device=Device("GPU"))
+    model, stop = Model("m.onnx", "onnx"), Stop("runs", 6)
+    record = assemble(model, build, Options(), describe_environment(), runs, stop)
+    return {finding.id for finding in record.findings} - {"one-build"}
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, set()),
+        ({"shares": {"enqueue_ms": 0.7}}, {"enqueue-bound"}),
+        ({"shares": {"compute_ms": 0.4, "h2d_ms": 0.6}}, {"transfer-bound"}),
+        ({"readings": {"throttle_bits": 0x24}}, {"throttled"}),
+        ({"readings": {"gpu_mhz": 1980 - TIME_MS / 10}}, {"clock-unstable"}),
+        ({"level": 1 + POSITION / 10}, {"unsteady"}),
+        ({"level": np.where(POSITION < 0.2, 0.9, 1)}, {"slowdown"}),
+        ({"level": np.where(POSITION < 0.2, 1.3, 1), "fixed_warmup_ms": 200}, {"warmup-too-short"}),
+        ({"level": np.where(POSITION < 0.2, 1.3, 1), "fixed_warmup_ms": 900}, set()),
+    ],
+)
+def test_each_fault_gives_its_finding_and_no_other(rng, change, expected):
+    assert findings(rng, **change) == expected
+
+
+def test_a_clock_that_rose_during_the_warm_up_is_not_unstable(rng):
+    readings = {"gpu_mhz": np.where(TIME_MS < 700, 1500, 1980)}
+    assert findings(rng, np.where(POSITION < 0.2, 1.3, 1), readings=readings) == set()

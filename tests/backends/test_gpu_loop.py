@@ -1,0 +1,120 @@
+"""The loop against a stand-in driver in virtual time: copies take 0.3 and 0.1 ms."""
+
+import runpy
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from command import STANDINS
+
+from steadyrt.analysis.run import analyse_run
+from steadyrt.backends.cuda import driver
+from steadyrt.backends.cuda.buffer import Buffer
+from steadyrt.backends.cuda.lane import Lane
+from steadyrt.backends.cuda.loop import time_lanes
+from steadyrt.backends.pace import Pace
+from steadyrt.records.build import Loop
+
+
+class VirtualClock:
+    now = 0.0
+
+    def perf_counter(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    clock = VirtualClock()
+    standin = SimpleNamespace(**runpy.run_path(str(STANDINS / "gpu/cuda/bindings/driver.py")))
+    standin.work.__globals__["clock"] = standin.clock = clock
+    monkeypatch.setattr(driver, "api", lambda: standin)
+    for module in ("cuda.lane", "cuda.loop", "pace"):
+        monkeypatch.setattr(f"steadyrt.backends.{module}.perf_counter", clock.perf_counter)
+    return standin
+
+
+class Kernels:
+    """Sample n computes for (n + 1) times `compute_ms`, once the host has spent `enqueue_ms`."""
+
+    def __init__(self, cuda, compute_ms=1.0, enqueue_ms=0.0, samples=1):
+        self._cuda, self._compute_ms, self._enqueue_ms = cuda, compute_ms, enqueue_ms
+        self.inputs = self.outputs = [[Buffer(4)] for _ in range(samples)]
+        self._sample = 0
+
+    def select(self, sample):
+        self._sample = sample
+
+    def enqueue(self, stream):
+        self._cuda.clock.sleep(self._enqueue_ms / 1e3)
+        self._cuda.work(stream, self._compute_ms * (self._sample + 1))
+
+
+def timed(cuda, loop, count=200, **kernels):
+    lanes = [Lane(Kernels(cuda, **kernels), loop) for _ in range(loop.streams)]
+    if loop.cuda_graph:
+        for lane in lanes:
+            lane.capture()
+    return time_lanes(lanes, loop, Pace(0, count, count)).queries
+
+
+def medians(queries):
+    run = analyse_run("test", queries)
+    names = ("h2d_ms", "compute_ms", "d2h_ms", "latency_ms", "end_to_end_ms", "round_trip_ms")
+    return [getattr(run, name).median for name in names], run.throughput_qps
+
+
+def test_one_at_a_time_nothing_overlaps(cuda):
+    times, throughput = medians(timed(cuda, Loop(transfers=True)))
+    assert times == pytest.approx([0.3, 1, 0.1, 1.4, 1.4, 1.4])
+    assert throughput == pytest.approx(1000 / 1.4)
+
+
+def test_pipelined_copies_hide_behind_compute_and_end_to_end_doubles(cuda):
+    times, throughput = medians(timed(cuda, Loop("pipelined", transfers=True)))
+    assert times == pytest.approx([0.3, 1, 0.1, 1.4, 2, 2])
+    assert throughput == pytest.approx(1000, rel=0.005)
+
+
+def test_without_transfers_copies_are_unknown_not_zero(cuda):
+    queries = timed(cuda, Loop("pipelined", transfers=False))
+    assert queries.h2d_ms is queries.d2h_ms is None
+    assert queries.latency_ms == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("graph", "enqueue_ms"), [(False, 2), (True, 0)])
+def test_a_slow_host_shows_in_compute_time_until_a_graph_removes_it(cuda, graph, enqueue_ms):
+    queries = timed(cuda, Loop(cuda_graph=graph), enqueue_ms=2)
+    assert queries.enqueue_ms == pytest.approx(enqueue_ms)
+    assert queries.compute_ms == pytest.approx(1 + enqueue_ms)
+
+
+@pytest.mark.parametrize("regime", ["one-at-a-time", "pipelined"])
+@pytest.mark.parametrize("graph", [False, True])
+@pytest.mark.parametrize("count", [1, 2, 3, 11])
+def test_every_query_is_read_once_and_samples_take_turns(cuda, regime, graph, count):
+    queries = timed(cuda, Loop(regime, cuda_graph=graph), count, samples=3)
+    assert queries.compute_ms == pytest.approx(np.arange(count) % 3 + 1)
+    assert queries.start_ms[1:] == pytest.approx(queries.end_ms[:-1])
+
+
+def test_streams_add_their_queries_in_order_of_start(cuda):
+    queries = timed(cuda, Loop("pipelined", streams=3))
+    assert len(queries.start_ms) == 600
+    assert (np.diff(queries.start_ms) >= 0).all()
+    assert analyse_run("test", queries).throughput_qps == pytest.approx(3000)
+
+
+def test_starts_keep_their_resolution_far_from_the_origin(cuda):
+    queries = timed(cuda, Loop(), 5000, compute_ms=123.4567)
+    assert np.diff(queries.start_ms) == pytest.approx(123.4567, abs=1e-4)
+
+
+def test_nothing_is_created_for_a_query(cuda):
+    timed(cuda, Loop(transfers=True), 5)
+    for_five = len(cuda.created)
+    timed(cuda, Loop(transfers=True), 500)
+    assert len(cuda.created) - for_five == for_five

@@ -1,0 +1,73 @@
+import json
+from pathlib import Path
+from types import SimpleNamespace
+
+import models
+import numpy as np
+import onnxruntime
+import pytest
+
+from steadyrt import InputError, RunError
+from steadyrt.backends.onnxruntime.placement import check_placement
+from steadyrt.backends.onnxruntime.session import check_installed, open_session
+from steadyrt.backends.protocol import Task
+from steadyrt.formats.model_file import open_model
+from steadyrt.records.options import Options
+
+CPU_ONLY = "CUDAExecutionProvider" not in onnxruntime.get_available_providers()
+
+
+def task(folder, **options):
+    return Task(open_model(models.dense(folder)), Options(**options), folder)
+
+
+def test_threads_and_optimisation_level_reach_the_session(tmp_path):
+    session = open_session(onnxruntime, task(tmp_path, threads=2, optimization_level=1), "cpu")
+    settings = session.get_session_options()
+    assert settings.intra_op_num_threads == 2
+    assert settings.graph_optimization_level.name == "ORT_ENABLE_BASIC"
+
+
+@pytest.mark.skipif(not CPU_ONLY, reason="needs an ONNX Runtime without CUDA")
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_fall_back_to_the_cpu_is_an_error(tmp_path):
+    with pytest.raises(InputError, match="install onnxruntime-gpu"):
+        check_installed(onnxruntime, "cuda")
+    with pytest.raises(InputError, match="would have fallen back to the CPU"):
+        open_session(onnxruntime, task(tmp_path), "cuda")
+
+
+def test_the_tensorrt_provider_builds_once_for_all_runs(tmp_path):
+    def session(path, settings, providers, **_):
+        names = [name for name, _ in providers]
+        return SimpleNamespace(
+            asked=dict(providers), get_providers=lambda: names, disable_fallback=int
+        )
+
+    ort = SimpleNamespace(
+        SessionOptions=SimpleNamespace,
+        InferenceSession=session,
+        get_available_providers=lambda: ["TensorrtExecutionProvider", "CUDAExecutionProvider"],
+    )
+    wanted = task(tmp_path, device=1, provider_options={"trt_fp16_enable": "True"})
+    assert open_session(ort, wanted, "tensorrt").asked == {
+        "TensorrtExecutionProvider": {
+            "device_id": "1",
+            "trt_engine_cache_enable": "True",
+            "trt_engine_cache_path": str(tmp_path),
+            "trt_fp16_enable": "True",
+        },
+        "CUDAExecutionProvider": {"device_id": "1"},
+    }
+
+
+def test_nodes_left_on_the_cpu_are_found_in_a_real_profile(tmp_path):
+    session = open_session(onnxruntime, task(tmp_path), "cpu", tmp_path / "profile")
+    session.run(None, {"x": np.ones((1, 4), np.float32)})
+    events = json.loads(Path(session.end_profiling()).read_text())
+    assert check_placement(events, "cpu") == []
+    with pytest.raises(RunError, match=r"took none of the model's nodes \(MatMul\)"):
+        check_placement(events, "cuda")
+    on_gpu = {"cat": "Node", "name": "c", "args": {"provider": "CUDAExecutionProvider"}}
+    (finding,) = check_placement([*events, on_gpu], "cuda")
+    assert finding.message == "1 of 2 nodes ran on CPUExecutionProvider: MatMul."

@@ -1,0 +1,113 @@
+"""Whatever ends a measurement, the finished runs are kept and no process is left."""
+
+import json
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+from command import command_line, environment, finding_ids
+
+from steadyrt import load
+
+
+@pytest.fixture
+def start(tmp_path):
+    def begin(fault, in_run, *flags):
+        (tmp_path / "tmp").mkdir()
+        env = environment(
+            "faulty",
+            FAULT=fault,
+            FAULT_IN_RUN=str(in_run),
+            PIDS=str(tmp_path / "pids"),
+            TMPDIR=str(tmp_path / "tmp"),
+        )
+        arguments = ("bench", "demo:tiny", "--backend", "faulty", "--runs", 4, "--run-time", 0.05)
+        return subprocess.Popen(
+            command_line(*arguments, "--json", "-o", tmp_path / "record.json", *flags),
+            env=env,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            # A shell's background job ignores SIGINT, and would pass that on.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+
+    return begin
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return condition()
+
+
+def pids(folder):
+    path = folder / "pids"
+    return [int(pid) for pid in path.read_text().split()] if path.exists() else []
+
+
+def gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def assert_two_runs_kept_and_nothing_left(folder, stdout):
+    assert len(json.loads(stdout)["runs"]) == len(load(folder / "record.json").runs) == 2
+    assert len(set(pids(folder))) == 6
+    assert eventually(lambda: all(map(gone, pids(folder))))
+    assert not list((folder / "tmp").glob("steadyrt*"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("segfault", "SIGSEGV"),
+        ("killed", "memory runs out"),
+        ("exit", "status 7. Its last output: out of widgets"),
+        ("exception", "ZeroDivisionError"),
+        ("hang", "Run 3 hung"),
+    ],
+)
+def test_a_failed_run(start, tmp_path, fault, cause):
+    process = start(fault, 3, *(["--timeout", 6] if fault == "hang" else []))
+    stdout, stderr = process.communicate(timeout=50)
+    assert process.returncode == 3
+    assert cause in stderr
+    assert "Traceback" not in stderr
+    assert "run-failed" in finding_ids(json.loads(stdout))
+    assert_two_runs_kept_and_nothing_left(tmp_path, stdout)
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt(start, tmp_path, signal_number):
+    process = start("hang", 3)
+    assert eventually(lambda: len(pids(tmp_path)) == 6)
+    process.send_signal(signal_number)
+    stdout, _ = process.communicate(timeout=30)
+    assert process.returncode == 130
+    assert json.loads(stdout)["stop"]["reason"] == "interrupted"
+    assert_two_runs_kept_and_nothing_left(tmp_path, stdout)
+
+
+def test_a_stuck_worker_dies_with_a_parent_that_is_killed(start, tmp_path):
+    process = start("hang", 1)
+    assert eventually(lambda: len(pids(tmp_path)) == 2)
+    process.kill()
+    process.communicate()
+    worker, its_child = pids(tmp_path)
+    assert eventually(lambda: gone(worker))
+    psutil.Process(its_child).kill()
+
+
+def test_a_failure_in_the_first_run_writes_no_record_and_debug_shows_where(start, tmp_path):
+    process = start("exception", 1, "--debug")
+    stdout, stderr = process.communicate(timeout=30)
+    assert process.returncode == 3
+    assert "faulty_backend.py" in stderr
+    assert finding_ids(json.loads(stdout)) == {"run-failed"}
+    assert not (tmp_path / "record.json").exists()

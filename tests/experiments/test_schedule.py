@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from planted import covers, noise, simulate_bench
+
+from steadyrt.experiments.schedule import MIN_RUNS, Goal
+
+
+def test_intervals_cover_through_warm_up_detection_and_stopping(rng):
+    def process(count):
+        slow_start = np.where(np.arange(count) < 60, 1.5, 1)
+        return noise(rng, 1, 0.01) * noise(rng, count, 0.02, 0.9) * slow_start
+
+    results = [simulate_bench(Goal(0.01, 7), process, 0.05) for _ in range(150)]
+    assert np.mean([covers(estimates.latency_ms, 1) for estimates, *_ in results]) >= 0.93
+
+
+def test_a_quiet_machine_stops_at_the_fewest_runs(rng):
+    _, runs, reason, _ = simulate_bench(Goal(0.01, 30), lambda count: noise(rng, count))
+    assert (len(runs), reason) == (MIN_RUNS, "precision")
+
+
+def test_a_noisy_machine_uses_the_time_and_no_more(rng):
+    def process(count):
+        return noise(rng, 1, 0.05) * noise(rng, count)
+
+    estimates, _, reason, elapsed_s = simulate_bench(Goal(0.001, 10), process)
+    assert reason == "max-time"
+    assert 8.5 < elapsed_s < 10.2
+    assert estimates.margin > 0.001
+
+
+def test_runs_shrink_when_processes_are_slow_to_start(rng):
+    _, _, reason, elapsed_s = simulate_bench(Goal(0.01, 15), lambda n: noise(rng, n), 2.1)
+    assert reason == "precision"
+    assert elapsed_s <= 15
+
+
+@pytest.mark.parametrize("warmup_queries", [900, 1800])
+def test_runs_grow_to_outlast_a_long_warm_up(rng, warmup_queries):
+    def process(count):
+        return noise(rng, count) * np.where(np.arange(count) < warmup_queries, 1.2, 1)
+
+    estimates, runs, _, _ = simulate_bench(Goal(0.01, 30), process)
+    assert all(run.steady_state.verdict == "warmup" for run in runs[1:])
+    assert covers(estimates.latency_ms, 1)
+
+
+def test_a_fixed_number_of_runs_ignores_the_interval(rng):
+    _, runs, reason, _ = simulate_bench(Goal(None, None, 7, 0.1), lambda n: noise(rng, n))
+    assert (len(runs), reason) == (7, "runs")
+    assert {run.queries + run.warmup_queries for run in runs} == {100}

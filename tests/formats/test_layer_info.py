@@ -1,0 +1,30 @@
+import pytest
+
+from steadyrt.formats.layer_info import count_precisions
+
+
+@pytest.mark.parametrize(
+    ("name", "commonest"),
+    [
+        ("trex-a100-resnet-fp32.json", "fp32"),
+        ("trex-a100-resnet-fp16.json", "fp16"),
+        ("trex-mobilenet-qat-2022.json", "int8"),
+        ("trt10.16-h100-mnist.json", "fp32"),
+    ],
+)
+def test_published_engines(public_data, name, commonest):
+    counts = count_precisions((public_data / "corpus/trtexec-layers" / name).read_text())
+    assert max(counts, key=counts.get) == commonest
+
+
+def test_names_alone_say_nothing():
+    assert count_precisions('{"Layers": ["conv1", "conv2"]}') is None
+
+
+def test_a_layer_counts_under_its_narrowest_type_and_copies_do_not_count():
+    text = """{"Layers": [
+        {"Inputs": [{"Datatype": "BFloat16"}], "Outputs": [{"Datatype": "Float"}]},
+        {"Inputs": [{"Format/Datatype": "UInt8"}], "Outputs": [{"Format/Datatype": "Float"}]},
+        {"LayerType": "Reformat", "Outputs": [{"Format/Datatype": "Half"}]}
+    ]}"""
+    assert count_precisions(text) == {"bf16": 1, "fp32": 1}
