@@ -67,8 +67,8 @@ def to_precision(value: float | str) -> float:
         share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         share = math.nan
-    # A bare 0.5 could be 0.5% or 50%, but nobody wants an interval of over ±10%.
-    if not 0 < share <= (1 if text.endswith("%") else 0.1) or (share == 0.1 and value == "0.1"):
+    # A bare 0.5 could be 0.5% or 50%, but nobody wants an interval of ±10% or more.
+    if not (0 < share <= 1 if text.endswith("%") else 0 < share < 0.1):
         raise InputError(f"--precision cannot be {value!r}. Write a percentage, such as 0.5%.")
     return share
 
@@ -86,13 +86,13 @@ def to_sources(inputs: Inputs | None) -> list[Source]:
         return []
     if isinstance(inputs, Mapping):
         return [
-            Source(name, Path(value) if isinstance(value, PathLike) else np.asarray(value))
+            Source(name, Path(value) if isinstance(value, str | os.PathLike) else np.asarray(value))
             for name, value in inputs.items()
         ]
     if isinstance(inputs, np.ndarray):
         return [Source(None, inputs)]
-    entries = [inputs] if isinstance(inputs, PathLike) else inputs
-    if not all(isinstance(entry, PathLike) for entry in entries):
+    entries = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    if not all(isinstance(entry, str | os.PathLike) for entry in entries):
         raise InputError("inputs takes paths, an array, or a dict of arrays or paths by name.")
     return [source for entry in entries for source in _parse_sources(os.fspath(entry))]
 

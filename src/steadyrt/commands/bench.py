@@ -51,7 +51,7 @@ def bench(
     Raises `InputError` for a bad request, `RunError` when a build or run fails, and `Interrupted`
     on Ctrl-C. The last two carry the finished runs in `record`, which `output` gets too.
     """
-    if not isinstance(model, PathLike):
+    if not isinstance(model, str | os.PathLike):
         raise InputError("bench takes the path of a model. To time a callable, use measure.")
     goal = _goal(precision, max_time, runs, run_time)
     request = Request(

@@ -1,0 +1,61 @@
+"""How far sampling the GPU's clocks moves the result.
+
+    python benchmarks/telemetry_cost.py MODEL [SHAPES]
+
+One long run, in which the sensor is read in one of each two blocks, chosen at random. Needs a GPU
+and TensorRT.
+"""
+
+import sys
+from time import perf_counter
+
+import numpy as np
+
+from steadyrt.backends.pace import Pace
+from steadyrt.experiments.trial import Request, start_trial
+from steadyrt.records.options import Options
+from steadyrt.stats.intervals import mean_interval
+
+PAIRS, BLOCK_S = 30, 0.25
+# The first pairs hold the warm-up, and the last one is cut short.
+KEPT = range(2, PAIRS - 1)
+
+
+class Intermittent:
+    """A sensor that is read only in some blocks of time."""
+
+    def __init__(self, sensor, read_in):
+        self._sensor, self._read_in = sensor, read_in
+        self._start = None
+
+    def read(self):
+        self._start = self._start or perf_counter()
+        block = int((perf_counter() - self._start) / BLOCK_S)
+        return self._sensor.read() if self._read_in[block % len(self._read_in)] else {}
+
+
+def main(model, shapes=None):
+    first_is_read = np.random.default_rng(0).random(PAIRS) < 0.5
+    read_in = np.column_stack([first_is_read, ~first_is_read]).ravel()
+    request = Request(model, Options(backend="tensorrt", shapes=shapes), [])
+    with start_trial(request, lambda status: None) as trial:
+        trial.sensor = Intermittent(trial.sensor, read_in)
+        trial.run(Pace(2 * PAIRS * BLOCK_S, 1, 500_000))
+    (run,) = trial.runs
+    block = (run.samples.start_ms - run.telemetry.time_ms[0]) // (BLOCK_S * 1e3)
+
+    readings = np.isfinite(run.telemetry.gpu_mhz).sum()
+    print(f"{model}   {trial.built.build.device.name}   {readings} readings")
+    for metric in ("latency_ms", "compute_ms", "round_trip_ms"):
+        times = getattr(run.samples, metric)
+        ratios = []
+        for pair in KEPT:
+            first, second = (times[block == 2 * pair + half].mean() for half in (0, 1))
+            ratios.append(first / second if first_is_read[pair] else second / first)
+        ratio = mean_interval(ratios)
+        change, low, high = (f"{r - 1:+.3%}" for r in (ratio.value, ratio.low, ratio.high))
+        print(f"  {metric:<16}{times.mean():.4f}   sampling adds {change} ({low} to {high})")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
