@@ -8,20 +8,16 @@ All three run one engine in one process, in turns. Needs a GPU, TensorRT and pol
 import os
 import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
 import onnxruntime
+from prepared import prepare
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.pace import Pace
-from steadyrt.backends.protocol import Task
-from steadyrt.backends.tensorrt.backend import TensorRt
-from steadyrt.demos.catalogue import write_demo
-from steadyrt.experiments.samples import make_samples
-from steadyrt.formats.model_file import open_model
-from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.records.options import Options
 from steadyrt.render.text import supported
 from steadyrt.stats.intervals import mean_interval
@@ -55,34 +51,31 @@ def our_loop(runner):
     return turn
 
 
-def polygraphy_runner(context, sample, on_device):
+def polygraphy_runner(context, sample, stack):
+    """At its fastest: inputs already on the GPU, no checks, and outputs left there."""
     from polygraphy import cuda
     from polygraphy.backend.trt import TrtRunner
 
-    runner = TrtRunner(context)
-    runner.activate()
-    if on_device:
-        sample = {
-            name: cuda.DeviceArray(values.shape, values.dtype).copy_from(values)
-            for name, values in sample.items()
-        }
+    runner = stack.enter_context(TrtRunner(context))
+    sample = {
+        name: cuda.DeviceArray(values.shape, values.dtype).copy_from(values)
+        for name, values in sample.items()
+    }
 
     def turn(count):
         start = perf_counter()
         for _ in range(count):
-            runner.infer(sample, check_inputs=False, copy_outputs_to_host=not on_device)
+            runner.infer(sample, check_inputs=False, copy_outputs_to_host=False)
         return count / (perf_counter() - start)
 
     return turn
 
 
-def main(model, shapes=None):
-    folder = Path(tempfile.mkdtemp())
-    path = write_demo(model, folder) if model.startswith("demo:") else Path(model)
-    options = Options(shapes=shapes, pipelined=True, cuda_graph=True, transfers=False)
-    backend = TensorRt("tensorrt", Task(open_model(path), options, folder))
-    samples, _ = make_samples(backend.inputs(read_onnx(path).inputs), [], options)
-    build = backend.build(samples)
+def main(stack, model, shapes=None):
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    loop = {"pipelined": True, "cuda_graph": True, "transfers": False}
+    options = Options(backend="tensorrt", shapes=shapes, **loop)
+    path, backend, build, samples = prepare(model, options, folder)
     print(f"{model}   {build.library} {build.library_version}   {build.device.name}")
     os.environ["POLYGRAPHY_USE_TENSORRT_RTX"] = str(int(build.backend == "tensorrt-rtx"))
 
@@ -91,7 +84,7 @@ def main(model, shapes=None):
     turns = {
         "bare graph launches": bare_launches(runner.contexts[0]),
         "steadyrt, pipelined": our_loop(runner),
-        "Polygraphy, data on GPU": polygraphy_runner(spare.contexts[0].handle, samples[0], True),
+        "Polygraphy": polygraphy_runner(spare.contexts[0].handle, samples[0], stack),
     }
     counts = {name: int(turn(100) * TURN_S) + 1 for name, turn in turns.items()}
     rates = np.array([[turn(counts[name]) for name, turn in turns.items()] for _ in range(ROUNDS)])
@@ -107,4 +100,5 @@ def main(model, shapes=None):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with ExitStack() as stack:
+        main(stack, *sys.argv[1:])

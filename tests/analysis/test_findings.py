@@ -5,7 +5,7 @@ from planted import back_to_back, noise
 from steadyrt.analysis.bench import assemble
 from steadyrt.analysis.run import analyse_run
 from steadyrt.records.bench import Stop
-from steadyrt.records.build import Build, Device, Model
+from steadyrt.records.build import Build, Device, Loop, Model
 from steadyrt.records.columns import Telemetry
 from steadyrt.records.options import Options
 from steadyrt.telemetry.environment import describe_environment
@@ -15,7 +15,7 @@ POSITION = np.arange(COUNT) / COUNT
 TIME_MS = np.arange(0.0, 2500, 50)
 
 
-def findings(rng, level=1.0, shares=(), readings=(), fixed_warmup_ms=None):
+def findings(rng, level=1.0, shares=(), readings=(), fixed_warmup_ms=None, **loop):
     """The ids for two healthy GPU runs, changed as the arguments say."""
     runs = []
     for _ in range(2):
@@ -27,7 +27,9 @@ def findings(rng, level=1.0, shares=(), readings=(), fixed_warmup_ms=None):
         columns = {"gpu_mhz": 1980, "throttle_bits": 0x1} | dict(readings)
         telemetry = Telemetry(time_ms=TIME_MS, **{k: v + 0 * TIME_MS for k, v in columns.items()})
         runs.append(analyse_run("planted", queries, telemetry, fixed_warmup_ms))
-    build = Build(backend="b", library="L", library_version="1", device=Device("GPU"))
+    build = Build(
+        backend="b", library="L", library_version="1", device=Device("GPU"), loop=Loop(**loop)
+    )
     model, stop = Model("m.onnx", "onnx"), Stop("runs", 6)
     record = assemble(model, build, Options(), describe_environment(), runs, stop)
     return {finding.id for finding in record.findings} - {"one-build"}
@@ -39,6 +41,9 @@ def findings(rng, level=1.0, shares=(), readings=(), fixed_warmup_ms=None):
         ({}, set()),
         ({"shares": {"enqueue_ms": 0.7}}, {"enqueue-bound"}),
         ({"shares": {"compute_ms": 0.4, "h2d_ms": 0.6}}, {"transfer-bound"}),
+        ({"regime": "pipelined", "shares": {"compute_ms": 0.5}}, {"loop-bound"}),
+        ({"regime": "pipelined", "shares": {"compute_ms": 0.5}, "idle_ms": 0.5}, set()),
+        ({"regime": "pipelined", "shares": {"compute_ms": 0.95}}, set()),
         ({"readings": {"throttle_bits": 0x24}}, {"throttled"}),
         ({"readings": {"gpu_mhz": 1980 - TIME_MS / 10}}, {"clock-unstable"}),
         ({"level": 1 + POSITION / 10}, {"unsteady"}),

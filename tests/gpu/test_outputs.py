@@ -1,5 +1,7 @@
 """What the GPU loop computes equals what ONNX Runtime computes on the CPU."""
 
+from importlib.util import find_spec
+
 import models
 import numpy as np
 import onnxruntime
@@ -65,6 +67,7 @@ def test_samples_of_several_shapes_run_without_a_graph(tmp_path, rng):
     assert "cuda-graph-failed" in [finding.id for finding in build.findings]
 
 
+@pytest.mark.skipif(not find_spec("tensorrt"), reason="TensorRT-RTX 1.4 has no NonZero")
 def test_an_output_whose_shape_depends_on_the_data(tmp_path):
     graph = "(float[6] x) => (int64[1, n] y) { y = NonZero(x) }"
     samples = [{"x": np.float32(x)} for x in ([0, 1, 0, 2, 0, 0], [1, 1, 1, 1, 0, 1])]

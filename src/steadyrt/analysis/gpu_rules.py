@@ -6,6 +6,7 @@ from steadyrt.records.bench import Bench
 from steadyrt.records.finding import Finding
 
 ENQUEUE_BOUND_SHARE = 0.8
+BUSY_SHARE = 0.8
 THROTTLED_SHARE = 0.05
 CLOCK_SPREAD = 0.02
 
@@ -43,6 +44,25 @@ def transfer_bound(record: Bench) -> Finding | None:
         message=f"Copying {way} the GPU takes {copy_ms / compute_ms:.1f} times the compute time.",
         remedy="Use smaller input and output types. If your data stays on the GPU, measure with "
         "--no-transfers (trtexec's --noDataTransfers).",
+    )
+
+
+def loop_bound(record: Bench) -> Finding | None:
+    """Queries are pipelined, yet no stage of the GPU is busy for 80% of the time."""
+    loop, estimates = record.build.loop, record.estimates
+    stages = list(filter(None, (estimates.h2d_ms, estimates.compute_ms, estimates.d2h_ms)))
+    if loop.regime != "pipelined" or loop.idle_ms or not stages or enqueue_bound(record):
+        return None
+    period_ms = 1e3 / estimates.throughput_qps.value
+    busy = max(stage.value for stage in stages) / period_ms
+    if busy >= BUSY_SHARE:
+        return None
+    return Finding(
+        id="loop-bound",
+        severity="warning",
+        message=f"The GPU works for {busy:.0%} of the time. Submitting and timing a query, once "
+        f"every {period_ms:.2g} ms, limits this throughput; the model could go faster.",
+        remedy="Give each query more work, such as a larger batch.",
     )
 
 
@@ -106,4 +126,12 @@ def clocks_unknown(record: Bench) -> Finding | None:
     )
 
 
-RULES = (enqueue_bound, transfer_bound, shared_streams, throttled, clock_unstable, clocks_unknown)
+RULES = (
+    enqueue_bound,
+    transfer_bound,
+    loop_bound,
+    shared_streams,
+    throttled,
+    clock_unstable,
+    clocks_unknown,
+)

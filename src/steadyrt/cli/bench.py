@@ -51,7 +51,7 @@ def bench(
     runs: Annotated[Count, stop(metavar="N", help="Make exactly this many runs instead.")] = None,
     run_time: Annotated[Number, stop(metavar="SECONDS", help="Fix each run's length.")] = None,
     shapes: Annotated[
-        Text, data(metavar="SHAPES", help="As in trtexec: a:1x3x224x224,b:1x8.")
+        Text, data(metavar="SPEC", help="As in trtexec: a:1x3x224x224,b:1x8.")
     ] = None,
     inputs: Annotated[
         list[str] | None,
@@ -65,9 +65,9 @@ def bench(
     provider_options: Annotated[
         list[str] | None, ort(metavar="KEY=VALUE", help="A GPU provider's own option. Repeatable.")
     ] = None,
-    min_shapes: Annotated[Text, trt(metavar="SHAPES", help="The profile's smallest.")] = None,
-    opt_shapes: Annotated[Text, trt(metavar="SHAPES", help="The shapes to tune for.")] = None,
-    max_shapes: Annotated[Text, trt(metavar="SHAPES", help="The profile's largest.")] = None,
+    min_shapes: Annotated[Text, trt(metavar="SPEC", help="The profile's smallest.")] = None,
+    opt_shapes: Annotated[Text, trt(metavar="SPEC", help="The shapes to tune for.")] = None,
+    max_shapes: Annotated[Text, trt(metavar="SPEC", help="The profile's largest.")] = None,
     fp16: Annotated[bool, trt("--fp16", help="Allow FP16 (before TensorRT 11).")] = False,
     bf16: Annotated[bool, trt("--bf16", help="Allow BF16 (TensorRT 10).")] = False,
     int8: Annotated[bool, trt("--int8", help="Allow INT8 (before TensorRT 11).")] = False,

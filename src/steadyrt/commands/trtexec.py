@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec import structs
+
 from steadyrt.backends.pace import Pace
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import PathLike, to_options, to_seconds, to_sources
@@ -96,12 +98,12 @@ def _run(trial: Trial, command: TrtexecCommand) -> StopReason:
     warmup_s, fewest = command.warmup_ms / 1e3, max(command.iterations, 1)
     room = min(int((warmup_s + command.duration_s) * _MAX_QUERIES_PER_S), _MAX_QUERIES)
     pace = Pace(command.duration_s, fewest, fewest + room, warmup_s, command.idle_ms / 1e3)
+    build = trial.built.build
+    build.loop = structs.replace(build.loop, idle_ms=command.idle_ms)
     trial.run(pace, fixed_warmup=True)
     (run,) = trial.runs
     if run.queries + run.warmup_queries < _MAX_QUERIES:
         return "runs"
     message = f"The run ended after {_MAX_QUERIES:,} queries, which is all that steadyrt stores."
-    trial.built.build.findings.append(
-        Finding("query-limit", "warning", message, "Use a shorter --duration.")
-    )
+    build.findings.append(Finding("query-limit", "warning", message, "Use a shorter --duration."))
     return "query-limit"

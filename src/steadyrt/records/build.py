@@ -41,6 +41,8 @@ class Loop(Struct, frozen=True):
     cuda_graph: bool | None = None
     spin_wait: bool | None = None
     transfers: bool | None = None
+    idle_ms: float = 0.0
+    """A pause after each query."""
 
 
 class Build(Struct, kw_only=True):

@@ -25,6 +25,8 @@ def wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
 
 
 def rounded(value: float, digits: int = 3) -> str:
+    # Rounding first lets 9.96 become 10, not 10.0.
+    value = float(f"{value:.{digits}g}") if abs(value) < 10**digits else value
     return _fixed(value, digits - 1 - math.floor(math.log10(abs(value)))) if value else "0"
 
 

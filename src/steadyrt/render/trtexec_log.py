@@ -40,7 +40,8 @@ def trtexec_log(result: Bench | Build, command: TrtexecCommand) -> Iterator[str]
 
 
 def _build_lines(build: Build, command: TrtexecCommand) -> Iterator[str]:
-    yield f"Selected Device: {build.device.name if build.device else 'CPU'}"
+    no_gpu = "none" if command.skip_inference else "CPU"
+    yield f"Selected Device: {build.device.name if build.device else no_gpu}"
     yield f"{build.library} version: {build.library_version}"
     if build.build_s is not None and build.engine_bytes:
         yield f"Engine built in {build.build_s:g} sec."

@@ -84,6 +84,7 @@ class OnnxRuntime:
 
 class _Runner:
     def __init__(self, session: Any, samples: list[Tensors], on_cpu: bool) -> None:
+        self.session = session
         self._names = [output.name for output in session.get_outputs()]
         self._calls = [partial(session.run, None, sample) for sample in samples]
         self._on_cpu = on_cpu
