@@ -12,13 +12,13 @@ from time import perf_counter
 
 import numpy as np
 from prepared import prepare
+from ratios import typical_ratio
 
 from steadyrt.backends.pace import Pace
 from steadyrt.records.options import Options
 from steadyrt.render.text import supported
-from steadyrt.stats.intervals import mean_interval
 
-ROUNDS, TURN_S = 100, 0.05
+ROUNDS, TURN_S = 300, 0.02
 
 
 def bare_median_ms(session, feed, count):
@@ -44,7 +44,7 @@ def main(folder, model="demo:tiny", shapes=None):
         for index in rng.permutation(2):
             row[index] = turns[index]()
     bare, ours = np.median(medians, axis=0)
-    ratio, interval = supported(mean_interval(medians[:, 1] / medians[:, 0]))
+    ratio, interval = supported(typical_ratio(medians[:, 1], medians[:, 0]))
     print(f"{model}   {build.library} {build.library_version}")
     print(f"  bare {bare:.5f} ms   steadyrt {ours:.5f} ms   ratio {ratio} ({interval})")
 

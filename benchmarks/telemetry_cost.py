@@ -10,15 +10,15 @@ import sys
 from time import perf_counter
 
 import numpy as np
+from ratios import typical_ratio
 
 from steadyrt.backends.pace import Pace
 from steadyrt.experiments.trial import Request, start_trial
 from steadyrt.records.options import Options
-from steadyrt.stats.intervals import mean_interval
 
-PAIRS, BLOCK_S = 30, 0.25
+PAIRS, BLOCK_S = 150, 0.1
 # The first pairs hold the warm-up, and the last one is cut short.
-KEPT = range(2, PAIRS - 1)
+KEPT_BLOCKS = np.arange(10, 2 * PAIRS - 2)
 
 
 class Intermittent:
@@ -34,10 +34,10 @@ class Intermittent:
         return self._sensor.read() if self._read_in[block % len(self._read_in)] else {}
 
 
-def main(model, shapes=None):
+def main(model, shapes, cuda_graph):
     first_is_read = np.random.default_rng(0).random(PAIRS) < 0.5
     read_in = np.column_stack([first_is_read, ~first_is_read]).ravel()
-    request = Request(model, Options(backend="tensorrt", shapes=shapes), [])
+    request = Request(model, Options(backend="tensorrt", shapes=shapes, cuda_graph=cuda_graph), [])
     with start_trial(request, lambda status: None) as trial:
         trial.sensor = Intermittent(trial.sensor, read_in)
         trial.run(Pace(2 * PAIRS * BLOCK_S, 1, 500_000))
@@ -45,17 +45,17 @@ def main(model, shapes=None):
     block = (run.samples.start_ms - run.telemetry.time_ms[0]) // (BLOCK_S * 1e3)
 
     readings = np.isfinite(run.telemetry.gpu_mhz).sum()
-    print(f"{model}   {trial.built.build.device.name}   {readings} readings")
+    print(
+        f"{model}   {trial.built.build.device.name}   CUDA graph {cuda_graph}   {readings} readings"
+    )
     for metric in ("latency_ms", "compute_ms", "round_trip_ms"):
         times = getattr(run.samples, metric)
-        ratios = []
-        for pair in KEPT:
-            first, second = (times[block == 2 * pair + half].mean() for half in (0, 1))
-            ratios.append(first / second if first_is_read[pair] else second / first)
-        ratio = mean_interval(ratios)
+        means = np.array([times[block == index].mean() for index in KEPT_BLOCKS])
+        ratio = typical_ratio(means[read_in[KEPT_BLOCKS]], means[~read_in[KEPT_BLOCKS]])
         change, low, high = (f"{r - 1:+.3%}" for r in (ratio.value, ratio.low, ratio.high))
         print(f"  {metric:<16}{times.mean():.4f}   sampling adds {change} ({low} to {high})")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    for cuda_graph in (False, True):
+        main(sys.argv[1], (sys.argv[2:] or [None])[0], cuda_graph)

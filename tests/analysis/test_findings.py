@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from planted import back_to_back, noise
+from planted import back_to_back, noise, run_of
 
 from steadyrt.analysis.bench import assemble
 from steadyrt.analysis.run import analyse_run
@@ -27,6 +27,10 @@ def findings(rng, level=1.0, shares=(), readings=(), fixed_warmup_ms=None, **loo
         columns = {"gpu_mhz": 1980, "throttle_bits": 0x1} | dict(readings)
         telemetry = Telemetry(time_ms=TIME_MS, **{k: v + 0 * TIME_MS for k, v in columns.items()})
         runs.append(analyse_run("planted", queries, telemetry, fixed_warmup_ms))
+    return finding_ids_of(runs, **loop)
+
+
+def finding_ids_of(runs, **loop):
     build = Build(
         backend="b", library="L", library_version="1", device=Device("GPU"), loop=Loop(**loop)
     )
@@ -54,6 +58,19 @@ def findings(rng, level=1.0, shares=(), readings=(), fixed_warmup_ms=None, **loo
 )
 def test_each_fault_gives_its_finding_and_no_other(rng, change, expected):
     assert findings(rng, **change) == expected
+
+
+@pytest.mark.parametrize(
+    ("levels", "odd"),
+    [
+        ([1, 1.001, 0.999, 1, 1.13, 1.002], True),
+        ([1, 1.001, 0.999, 1, 1.02, 1.002], False),
+        ([1, 1.04, 0.97, 1.02, 1.09, 0.95], False),
+    ],
+)
+def test_a_run_unlike_the_others_is_named(rng, levels, odd):
+    runs = [run_of(noise(rng, 500) * level) for level in levels]
+    assert ("odd-run" in finding_ids_of(runs)) == odd
 
 
 def test_a_clock_that_rose_during_the_warm_up_is_not_unstable(rng):

@@ -42,7 +42,5 @@ def test_trtexec_writes_its_files_and_its_engine_loads_again(tmp_path):
     assert record["build"]["inputs"][0]["shapes"] == [[4, 4]]
     assert "1x4 to 8x4" in steadyrt("bench", engine, "--shapes", "x:9x4", status=2).stderr
 
-    damaged = bytearray(engine.read_bytes())
-    damaged[25] += 1  # A byte of the version in the header.
-    engine.write_bytes(damaged)
+    engine.write_bytes(b"ftrt" + bytes(4096))
     assert "another version" in steadyrt("bench", engine, status=2).stderr

@@ -1,13 +1,13 @@
 """Estimates from the top level that was sampled: processes if there are several."""
 
 from collections.abc import Sequence
-from statistics import median
+from statistics import fmean, median
 
 from steadyrt.analysis.run import METRICS
 from steadyrt.records.bench import Estimates
 from steadyrt.records.figures import Estimate
 from steadyrt.records.run import ColdStart, Run
-from steadyrt.stats.intervals import batch_interval, batches, mean_interval
+from steadyrt.stats.intervals import batches, series_interval
 from steadyrt.stats.percentiles import percentile_interval
 
 PERCENTILES = (50, 90, 95, 99)
@@ -21,7 +21,10 @@ def estimate(runs: Sequence[Run], *, sequential: bool) -> Estimates:
     for name in METRICS:
         if getattr(runs[0], name):
             per_run[name] = [getattr(run, name).mean for run in runs]
-    means = {name: mean_interval(values, sequential=sequential) for name, values in per_run.items()}
+    means = {
+        name: series_interval(fmean(values), values, sequential=sequential)
+        for name, values in per_run.items()
+    }
     return Estimates(covers="build", **means)
 
 
@@ -47,9 +50,9 @@ def _within(run: Run, sequential: bool) -> dict[str, Estimate]:
     first, parts = run.warmup_queries, batches(run.queries)
     starts, ends = run.samples.start_ms[first:], run.samples.end_ms[first:]
     rates = [len(starts[part]) / (ends[part][-1] - starts[part][0]) * 1e3 for part in parts]
-    found = {"throughput_qps": batch_interval(run.throughput_qps, rates, sequential=sequential)}
+    found = {"throughput_qps": series_interval(run.throughput_qps, rates, sequential=sequential)}
     for name, column in run.samples.columns().items():
         if name in METRICS:
             means = [float(column[first:][part].mean()) for part in parts]
-            found[name] = batch_interval(getattr(run, name).mean, means, sequential=sequential)
+            found[name] = series_interval(getattr(run, name).mean, means, sequential=sequential)
     return found

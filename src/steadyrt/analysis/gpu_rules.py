@@ -28,7 +28,7 @@ def enqueue_bound(record: Bench) -> Finding | None:
         "GPU may wait for the host.",
         remedy="Give each query more work, such as a larger batch."
         if record.build.loop.cuda_graph
-        else "Measure again with --cuda-graph (trtexec's --useCudaGraph).",
+        else "Measure again with --cuda-graph.",
     )
 
 
@@ -43,7 +43,7 @@ def transfer_bound(record: Bench) -> Finding | None:
         severity="warning",
         message=f"Copying {way} the GPU takes {copy_ms / compute_ms:.1f} times the compute time.",
         remedy="Use smaller input and output types. If your data stays on the GPU, measure with "
-        "--no-transfers (trtexec's --noDataTransfers).",
+        "--no-transfers.",
     )
 
 

@@ -1,5 +1,7 @@
 """Findings on how far a result can be trusted. Each rule's docstring is its condition."""
 
+from statistics import median
+
 from steadyrt.analysis.estimates import PERCENTILES
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
@@ -7,6 +9,7 @@ from steadyrt.records.finding import Finding
 from steadyrt.stats.percentiles import MIN_GROUPS, group_size
 
 COMMON_SHARE = 1 / 3
+ODD_RUN_DISTANCE, ODD_RUN_FACTOR = 0.03, 5
 WARMUP_BIAS = 0.005
 CLOCK_BOUND_MS = 0.002
 
@@ -59,7 +62,28 @@ def unsteady(record: Bench) -> Finding | None:
         message=f"Latency was still moving in {count} of {len(record.runs)} runs. The figures "
         "average over that movement.",
         remedy="Stop other work on the machine. To rule out a long warm-up, measure for longer "
-        "(--run-time, or trtexec's --duration).",
+        "with --run-time.",
+    )
+
+
+def odd_run(record: Bench) -> Finding | None:
+    """One run lies over 3% from the others, and over five times as far as any of them does."""
+    if len(record.runs) < 5:
+        return None
+    typical_ms = median(run.latency_ms.mean for run in record.runs)
+    *_, (rest, _), (distance, odd) = sorted(
+        ((abs(run.latency_ms.mean / typical_ms - 1), run) for run in record.runs),
+        key=lambda pair: pair[0],
+    )
+    if distance < max(ODD_RUN_DISTANCE, ODD_RUN_FACTOR * rest):
+        return None
+    way = "slower" if odd.latency_ms.mean > typical_ms else "faster"
+    return Finding(
+        id="odd-run",
+        severity="warning",
+        message=f"{odd.source.capitalize()} was {distance:.0%} {way} than the others, which lie "
+        f"within {rest:.1%} of {typical_ms:.4g} ms. It is counted, and widens the intervals.",
+        remedy="Measure again: if it recurs, your application's processes will differ too.",
     )
 
 
@@ -143,7 +167,8 @@ def scope(record: Bench) -> Finding:
         return Finding(
             id="one-build",
             severity="info",
-            message="The intervals cover this build only, on this machine as it is now.",
+            message="The intervals cover this build only, on this machine as it is now, and "
+            f"{len(record.runs)} runs can miss a rare slow process.",
             remedy="A builder that times its kernels gives each build its own speed: measure "
             "several before you rely on a small difference."
             if rebuilds
@@ -164,6 +189,7 @@ RULES = (
     ended_early,
     dimension_filled,
     unsteady,
+    odd_run,
     slowdown,
     warmup_too_short,
     non_finite_outputs,

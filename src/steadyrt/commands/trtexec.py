@@ -14,7 +14,7 @@ from steadyrt.experiments.schedule import Goal
 from steadyrt.experiments.trial import Request, Trial
 from steadyrt.formats.files import check_destinations, write_atomically
 from steadyrt.formats.record_file import save
-from steadyrt.formats.trtexec_flags import TrtexecCommand, parse_trtexec
+from steadyrt.formats.trtexec_flags import TrtexecCommand, in_trtexec_words, parse_trtexec
 from steadyrt.formats.trtexec_times import format_times
 from steadyrt.records.bench import Bench, StopReason
 from steadyrt.records.build import Build
@@ -49,15 +49,24 @@ def trtexec(
     with progress_display(progress) as status, conduct.build(request, paths, status) as trial:
         _export_build(trial, command)
         if command.skip_inference:
+            _respell(trial.built.build)
             return trial.built.build
         status("running")
         record = conduct.conclude(trial, Goal(None, None, 1), lambda: _run(trial, command))
+    _respell(record)
     (run,) = record.runs
     if command.export_times and run.samples:
         write_atomically(command.export_times, format_times(run.samples, run.warmup_queries))
     if record_path:
         save(record, record_path)
     return record
+
+
+def _respell(result: Bench | Build) -> None:
+    result.findings = [
+        structs.replace(f, message=in_trtexec_words(f.message), remedy=in_trtexec_words(f.remedy))
+        for f in result.findings
+    ]
 
 
 def _request(command: TrtexecCommand, timeout_s: float | None) -> Request:
@@ -88,7 +97,7 @@ def _export_build(trial: Trial, command: TrtexecCommand) -> None:
         raise InputError("Layer information needs a TensorRT engine that is loaded on a GPU.")
     if command.export_layer_info and build.layer_info:
         write_atomically(command.export_layer_info, build.layer_info.encode())
-    if build.device is None and not command.skip_inference and "backend" not in command.options:
+    if not (build.device or command.skip_inference or "backend" in command.options):
         message = f"TensorRT cannot run here, so these are {build.library}'s times on the CPU."
         remedy = "Pass --backend=tensorrt to make this an error."
         build.findings.insert(0, Finding("not-tensorrt", "warning", message, remedy))

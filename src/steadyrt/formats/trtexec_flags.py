@@ -167,7 +167,11 @@ def parse_trtexec(arguments: Sequence[str]) -> TrtexecCommand:
 
 def in_trtexec_words(text: str) -> str:
     """Respells the flags of `steadyrt bench` in a message as trtexec's."""
-    spellings = {"--inputs": "--loadInputs"}
+    spellings = {
+        "--inputs": "--loadInputs",
+        "--no-transfers": "--noDataTransfers",
+        "--run-time": "--duration",
+    }
     for flag, (name, _) in reversed(_OPTION_FLAGS.items()):
         spellings["--" + name.replace("_", "-")] = "--" + flag
     return re.sub(r"--[\w-]+", lambda flag: spellings.get(flag[0], flag[0]), text)

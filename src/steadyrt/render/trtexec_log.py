@@ -6,7 +6,7 @@ from datetime import datetime
 
 import numpy as np
 
-from steadyrt.formats.trtexec_flags import TrtexecCommand, in_trtexec_words
+from steadyrt.formats.trtexec_flags import TrtexecCommand
 from steadyrt.formats.trtexec_times import trtexec_columns
 from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
@@ -35,7 +35,7 @@ def trtexec_log(result: Bench | Build, command: TrtexecCommand) -> Iterator[str]
     if isinstance(result, Bench):
         yield from (stamped("I", line) for line in _run_lines(result, command))
     for finding in result.findings:
-        text = f"* {finding.message} {in_trtexec_words(finding.remedy)}"
+        text = f"* {finding.message} {finding.remedy}"
         yield stamped("I" if finding.severity == "info" else "W", text)
 
 

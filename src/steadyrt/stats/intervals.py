@@ -41,14 +41,14 @@ def batches(count: int) -> list[slice]:
     return [slice(edges[i], edges[i + 1]) for i in range(pieces)]
 
 
-def batch_interval(value: float, per_batch: Sequence[float], *, sequential: bool) -> Estimate:
-    """An interval round `value`, a figure of a whole series, from that figure in each batch."""
-    margin = mean_interval(per_batch, sequential=sequential).margin
+def series_interval(value: float, per_part: Sequence[float], *, sequential: bool) -> Estimate:
+    """An interval round `value`, from that figure in consecutive parts: batches, or runs."""
+    margin = mean_interval(per_part, sequential=sequential).margin
     if margin is None:
         return Estimate(value)
-    centred = np.asarray(per_batch) - np.mean(per_batch)
+    centred = np.asarray(per_part) - np.mean(per_part)
     if spread := float(centred @ centred):
-        # Neighbouring batches that still resemble each other carry less information.
+        # Neighbours that still resemble each other carry less information.
         lag_one = min(max(float(centred[1:] @ centred[:-1]) / spread + 1 / len(centred), 0), 0.8)
         margin *= math.sqrt((1 + lag_one) / (1 - lag_one))
     return Estimate(value, value / (1 + margin), value * (1 + margin))

@@ -7,7 +7,7 @@ import numpy as np
 
 from steadyrt.records.columns import Column
 from steadyrt.records.figures import Estimate
-from steadyrt.stats.intervals import BATCHES, batch_interval, mean_interval
+from steadyrt.stats.intervals import BATCHES, series_interval
 
 TAIL_QUERIES = 5
 MIN_GROUPS = 4
@@ -32,12 +32,13 @@ def percentile_interval(
         if pieces < MIN_GROUPS:
             return None
         per_batch = [_percentile(part, percent) for part in np.array_split(runs[0], pieces)]
-        return batch_interval(_percentile(runs[0], percent), per_batch, sequential=sequential)
+        return series_interval(_percentile(runs[0], percent), per_batch, sequential=sequential)
 
     groups = _pool(runs, size)
     if len(groups) < min(MIN_GROUPS, len(runs)) or sum(map(len, runs)) < MIN_GROUPS * size:
         return None
-    return mean_interval([_percentile(group, percent) for group in groups], sequential=sequential)
+    per_group = [_percentile(group, percent) for group in groups]
+    return series_interval(float(np.mean(per_group)), per_group, sequential=sequential)
 
 
 def _pool(runs: Sequence[Column], size: int) -> list[Column]:
