@@ -1,0 +1,59 @@
+"""A record that a real GPU run saved in format 1 opens whole, and bad ones are refused."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from steadyrt import InputError, load, save, to_text
+from steadyrt.analysis.run import analyse_run
+
+FORMAT_1 = Path(__file__).parents[1] / "recordings" / "h200" / "record-format-1.json.gz"
+TEXT = gzip.decompress(FORMAT_1.read_bytes()).decode()
+
+
+def holds(whole, part):
+    """Later releases may add keys, and nothing else."""
+    if isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+def test_format_1_opens_whole(tmp_path):
+    record = load(FORMAT_1)
+    save(record, tmp_path / "again.json")
+    assert holds(json.loads((tmp_path / "again.json").read_text()), json.loads(TEXT))
+    assert load(tmp_path / "again.json") == record
+    assert "NVIDIA H200" in to_text(record)
+
+
+def test_the_recorded_samples_give_the_recorded_figures():
+    for run in load(FORMAT_1).runs:
+        again = analyse_run(run.source, run.samples, run.telemetry)
+        assert again.latency_ms.mean == pytest.approx(run.latency_ms.mean, rel=1e-3)
+        assert again.gpu.gpu_mhz.min == 1980
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_record_that_windows_saved_again_is_the_same(tmp_path, encoding):
+    (tmp_path / "r.json").write_text(TEXT, encoding=encoding)
+    assert load(tmp_path / "r.json") == load(FORMAT_1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXT[:5000], "not a whole steadyrt record"),
+        ("[]", "not a whole steadyrt record"),
+        (TEXT.replace('"start_ms":[', '"start_ms":[1,'), "differ in length"),
+        (TEXT.replace('"format_version":1', '"format_version":99'), "Upgrade steadyrt"),
+    ],
+    ids=["truncated", "other JSON", "uneven columns", "newer"],
+)
+def test_a_bad_record_is_named(tmp_path, text, message):
+    (tmp_path / "r.json").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load(tmp_path / "r.json")
