@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from command import steadyrt
 
-from steadyrt.formats.trtexec_flags import FLAGS
+from steadyrt.formats.trtexec.flags import FLAGS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

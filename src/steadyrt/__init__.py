@@ -12,20 +12,28 @@ from steadyrt.errors import InputError, Interrupted, RunError, SteadyrtError
 
 if TYPE_CHECKING:
     from steadyrt.commands.bench import bench
+    from steadyrt.commands.diff import diff
+    from steadyrt.commands.explain import explain
     from steadyrt.commands.measure import measure
     from steadyrt.commands.trtexec import trtexec
     from steadyrt.formats.record_file import load, save
     from steadyrt.records.bench import Bench
+    from steadyrt.records.diff import Diff
+    from steadyrt.records.explanation import Explanation
     from steadyrt.render.terminal import to_text
 
 __all__ = [
     "Bench",
+    "Diff",
+    "Explanation",
     "InputError",
     "Interrupted",
     "RunError",
     "SteadyrtError",
     "__version__",
     "bench",
+    "diff",
+    "explain",
     "load",
     "measure",
     "save",
@@ -36,7 +44,11 @@ __all__ = [
 # Imported on first use, which keeps --help and each worker's start quick.
 _HOMES = {
     "Bench": "records.bench",
+    "Diff": "records.diff",
+    "Explanation": "records.explanation",
     "bench": "commands.bench",
+    "diff": "commands.diff",
+    "explain": "commands.explain",
     "load": "formats.record_file",
     "measure": "commands.measure",
     "save": "formats.record_file",

@@ -5,7 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from steadyrt.records.bench import Bench
+    from steadyrt.records.finding import Finding
 
 
 class SteadyrtError(Exception):
@@ -14,6 +17,9 @@ class SteadyrtError(Exception):
 
 class InputError(SteadyrtError):
     """The request cannot be served: a bad file or option, or a backend that is missing."""
+
+    findings: Sequence[Finding] = ()
+    """Where several files were refused, the reason for each."""
 
 
 class RunError(SteadyrtError):

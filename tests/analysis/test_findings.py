@@ -3,7 +3,7 @@ import pytest
 from planted import back_to_back, noise, run_of
 
 from steadyrt.analysis.bench import assemble
-from steadyrt.analysis.run import analyse_run
+from steadyrt.analysis.run import analyse_run, trtexec_warmup_queries
 from steadyrt.records.bench import Stop
 from steadyrt.records.build import Build, Device, Loop, Model
 from steadyrt.records.columns import Telemetry
@@ -26,7 +26,8 @@ def findings(rng, level=1.0, shares=(), readings=(), fixed_warmup_ms=None, **loo
             setattr(queries, name, queries.latency_ms * share)
         columns = {"gpu_mhz": 1980, "throttle_bits": 0x1} | dict(readings)
         telemetry = Telemetry(time_ms=TIME_MS, **{k: v + 0 * TIME_MS for k, v in columns.items()})
-        runs.append(analyse_run("planted", queries, telemetry, fixed_warmup_ms))
+        warmup = fixed_warmup_ms and trtexec_warmup_queries(queries, fixed_warmup_ms)
+        runs.append(analyse_run("planted", queries, telemetry, warmup))
     return finding_ids_of(runs, **loop)
 
 
@@ -45,8 +46,11 @@ def finding_ids_of(runs, **loop):
         ({}, set()),
         ({"shares": {"enqueue_ms": 0.7}}, {"enqueue-bound"}),
         ({"shares": {"compute_ms": 0.4, "h2d_ms": 0.6}}, {"transfer-bound"}),
-        ({"regime": "pipelined", "shares": {"compute_ms": 0.5}}, {"loop-bound"}),
-        ({"regime": "pipelined", "shares": {"compute_ms": 0.5}, "idle_ms": 0.5}, set()),
+        ({"regime": "pipelined", "shares": {"compute_ms": 0.5}}, {"gpu-under-used"}),
+        (
+            {"regime": "pipelined", "shares": {"compute_ms": 0.5}, "idle_ms": 0.5},
+            {"gpu-under-used"},
+        ),
         ({"regime": "pipelined", "shares": {"compute_ms": 0.95}}, set()),
         ({"readings": {"throttle_bits": 0x24}}, {"throttled"}),
         ({"readings": {"gpu_mhz": 1980 - TIME_MS / 10}}, {"clock-unstable"}),

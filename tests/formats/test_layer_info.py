@@ -1,6 +1,11 @@
 import pytest
 
-from steadyrt.formats.layer_info import count_precisions
+from steadyrt.formats.builds import vocabulary
+from steadyrt.formats.builds.layer_info import layers_in
+
+
+def count_precisions(text):
+    return vocabulary.count_precisions(layers_in(text).layers)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from steadyrt import InputError
-from steadyrt.formats.trtexec_flags import in_trtexec_words, parse_trtexec
+from steadyrt.formats.trtexec.flags import in_trtexec_words, parse_trtexec
 
 
 def parse(text):

@@ -1,17 +1,15 @@
 """Runs, with what they ran on, as one record."""
 
 from collections.abc import Sequence
-from datetime import datetime, timezone
+from statistics import median
 
 from steadyrt.analysis import gpu_rules, trust_rules
 from steadyrt.analysis.estimates import estimate_with_percentiles, median_cold_start
 from steadyrt.records.bench import Bench, Environment, Stop
 from steadyrt.records.build import Build, Model
-from steadyrt.records.finding import Finding
+from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.options import Options
 from steadyrt.records.run import Run
-
-_MOST_SEVERE_FIRST = ("error", "warning", "info")
 
 
 def assemble(
@@ -24,7 +22,6 @@ def assemble(
     findings: Sequence[Finding] = (),
 ) -> Bench:
     record = Bench(
-        created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         model=model,
         estimates=estimate_with_percentiles(runs, sequential=stop.precision is not None),
         cold_start=median_cold_start(runs),
@@ -34,8 +31,26 @@ def assemble(
         environment=environment,
         runs=list(runs),
     )
-    ruled = filter(None, (rule(record) for rule in (*gpu_rules.RULES, *trust_rules.RULES)))
-    record.findings = sorted(
-        [*findings, *build.findings, *ruled], key=lambda f: _MOST_SEVERE_FIRST.index(f.severity)
-    )
+    on_gpu = gpu_rules.apply(_observed(record))
+    trust = (rule(record) for rule in trust_rules.RULES)
+    record.findings = by_severity([*findings, *build.findings, *on_gpu, *trust])
     return record
+
+
+def _observed(record: Bench) -> gpu_rules.Observed:
+    runs = record.runs
+
+    def typical(metric: str) -> float:
+        summaries = [getattr(run, metric) for run in runs]
+        return float(median(summary.median for summary in summaries)) if all(summaries) else 0.0
+
+    compute_s = sum(run.total_compute_s or 0 for run in runs)
+    return gpu_rules.Observed(
+        enqueue_ms=typical("enqueue_ms"),
+        compute_ms=typical("compute_ms"),
+        h2d_ms=typical("h2d_ms"),
+        d2h_ms=typical("d2h_ms"),
+        computing_share=compute_s / sum(run.total_host_walltime_s for run in runs) or None,
+        loop=record.build.loop,
+        states=[run.gpu for run in runs if run.gpu],
+    )

@@ -1,137 +1,142 @@
-"""Findings on what limits a GPU. Each rule's docstring is its condition."""
+"""Findings on what limits a GPU, live or read from files. Each docstring is a rule's condition."""
 
-from statistics import mean, median
+from collections.abc import Sequence
+from statistics import mean
+from typing import NamedTuple
 
-from steadyrt.records.bench import Bench
+from steadyrt.records.build import Loop
 from steadyrt.records.finding import Finding
+from steadyrt.records.run import GpuState
 
 ENQUEUE_BOUND_SHARE = 0.8
-BUSY_SHARE = 0.8
+COMPUTING_SHARE = 0.8
 THROTTLED_SHARE = 0.05
 CLOCK_SPREAD = 0.02
 
 
-def _typical(record: Bench, metric: str) -> float:
-    summaries = [getattr(run, metric) for run in record.runs]
-    return float(median(summary.median for summary in summaries)) if all(summaries) else 0.0
+class Observed(NamedTuple):
+    """The times are medians, and 0 where they are unknown."""
+
+    enqueue_ms: float = 0.0
+    compute_ms: float = 0.0
+    h2d_ms: float = 0.0
+    d2h_ms: float = 0.0
+    computing_share: float | None = None
+    """Total compute time over walltime."""
+    loop: Loop = Loop()
+    states: Sequence[GpuState] = ()
+    jetson: bool = False
 
 
-def enqueue_bound(record: Bench) -> Finding | None:
+def enqueue_bound(seen: Observed) -> Finding | None:
     """The host launches kernels barely faster than the GPU finishes them."""
-    enqueue_ms, compute_ms = _typical(record, "enqueue_ms"), _typical(record, "compute_ms")
-    if not compute_ms or enqueue_ms <= ENQUEUE_BOUND_SHARE * compute_ms:
+    if not seen.compute_ms or seen.enqueue_ms <= ENQUEUE_BOUND_SHARE * seen.compute_ms:
         return None
     return Finding(
         id="enqueue-bound",
         severity="warning",
-        message=f"Launching a query takes {enqueue_ms / compute_ms:.0%} of its GPU time, so the "
-        "GPU may wait for the host.",
-        remedy="Give each query more work, such as a larger batch."
-        if record.build.loop.cuda_graph
-        else "Measure again with --cuda-graph.",
+        message=f"Launching a query takes {seen.enqueue_ms / seen.compute_ms:.0%} of its GPU "
+        "time, so the GPU may wait for the host.",
+        remedy=_relieve_the_host(seen.loop),
     )
 
 
-def transfer_bound(record: Bench) -> Finding | None:
+def _relieve_the_host(loop: Loop) -> str:
+    if loop.cuda_graph:
+        return "Give each query more work, such as a larger batch."
+    return "Measure again with --cuda-graph."
+
+
+def transfer_bound(seen: Observed) -> Finding | None:
     """A copy takes as long as the kernels do."""
-    compute_ms = _typical(record, "compute_ms")
-    copy_ms, way = max((_typical(record, "h2d_ms"), "to"), (_typical(record, "d2h_ms"), "from"))
-    if not compute_ms or copy_ms < compute_ms:
+    copy_ms, way = max((seen.h2d_ms, "to"), (seen.d2h_ms, "from"))
+    if not seen.compute_ms or copy_ms < seen.compute_ms:
         return None
     return Finding(
         id="transfer-bound",
         severity="warning",
-        message=f"Copying {way} the GPU takes {copy_ms / compute_ms:.1f} times the compute time.",
+        message=f"Copying {way} the GPU takes {copy_ms / seen.compute_ms:.1f} times the compute "
+        "time.",
         remedy="Use smaller input and output types. If your data stays on the GPU, measure with "
         "--no-transfers.",
     )
 
 
-def loop_bound(record: Bench) -> Finding | None:
-    """Queries are pipelined, yet no stage of the GPU is busy for 80% of the time."""
-    loop, estimates = record.build.loop, record.estimates
-    stages = list(filter(None, (estimates.h2d_ms, estimates.compute_ms, estimates.d2h_ms)))
-    if loop.regime != "pipelined" or loop.idle_ms or not stages or enqueue_bound(record):
+def under_used(seen: Observed) -> Finding | None:
+    """Queries are pipelined, yet the GPU computes for under 80% of the time."""
+    share, loop = seen.computing_share, seen.loop
+    if loop.regime != "pipelined" or share is None or share >= COMPUTING_SHARE:
         return None
-    period_ms = 1e3 / estimates.throughput_qps.value
-    busy = max(stage.value for stage in stages) / period_ms
-    if busy >= BUSY_SHARE:
-        return None
+    if loop.idle_ms:
+        cause = f"The loop pauses for {loop.idle_ms:g} ms after each query."
+        remedy = "Drop --idleTime to measure throughput."
+    elif transfer_bound(seen):
+        cause, remedy = "It waits for the copies.", "Shorten those first."
+    else:
+        cause = "The copies are too short to be the cause, which leaves the host's loop."
+        remedy = _relieve_the_host(loop)
     return Finding(
-        id="loop-bound",
+        id="gpu-under-used",
         severity="warning",
-        message=f"The GPU works for {busy:.0%} of the time. Submitting and timing a query, once "
-        f"every {period_ms:.2g} ms, limits this throughput; the model could go faster.",
-        remedy="Give each query more work, such as a larger batch.",
+        message=f"The GPU computes for {share:.0%} of the time, so the model does not set this "
+        f"throughput. {cause}",
+        remedy=remedy,
     )
 
 
-def shared_streams(record: Bench) -> Finding | None:
+def shared_streams(seen: Observed) -> Finding | None:
     """Several contexts run at once."""
-    if record.build.loop.streams == 1:
+    if seen.loop.streams <= 1:
         return None
     return Finding(
         id="concurrent-streams",
         severity="info",
-        message=f"{record.build.loop.streams} streams share the GPU, so each query's times include "
-        "the others' work.",
+        message=f"{seen.loop.streams} streams share the GPU, so each query's times include the "
+        "others' work.",
         remedy="Judge this set-up by its throughput.",
     )
 
 
-def throttled(record: Bench) -> Finding | None:
+def throttled(seen: Observed) -> Finding | None:
     """The driver held the clock down in 5% of the readings or more."""
-    states = [run.gpu for run in record.runs if run.gpu]
     shares = {
-        reason: mean(state.throttled.get(reason, 0.0) for state in states)
-        for reason in sorted({reason for state in states for reason in state.throttled})
+        reason: mean(state.throttled.get(reason, 0.0) for state in seen.states)
+        for reason in sorted({reason for state in seen.states for reason in state.throttled})
     }
-    seen = [f"{why} in {share:.0%}" for why, share in shares.items() if share >= THROTTLED_SHARE]
-    if not seen:
+    often = [f"{why} in {share:.0%}" for why, share in shares.items() if share >= THROTTLED_SHARE]
+    if not often:
         return None
     return Finding(
         id="throttled",
         severity="warning",
-        message=f"The driver held the GPU's clock down: {', '.join(seen)} of the readings.",
+        message=f"The driver held the GPU's clock down: {', '.join(often)} of the readings.",
         remedy="The result depends on this card's power limit and cooling. For repeatable figures "
         "fix a lower clock: sudo nvidia-smi --lock-gpu-clocks=MHZ",
     )
 
 
-def clock_unstable(record: Bench) -> Finding | None:
-    """The GPU's clock moved by over 2% during timed queries."""
-    clocks = [run.gpu.gpu_mhz for run in record.runs if run.gpu and run.gpu.gpu_mhz]
+def clock_unstable(seen: Observed) -> Finding | None:
+    """The GPU's clock moved by over 2%, within a run or between runs. Odd readings do not count."""
+    clocks = [state.gpu_mhz for state in seen.states if state.gpu_mhz]
     if not clocks:
         return None
-    low, high = min(clock.min for clock in clocks), max(clock.max for clock in clocks)
-    if high - low <= CLOCK_SPREAD * high:
+    within = max(state.clock_spread or 0 for state in seen.states)
+    medians = [clock.median for clock in clocks]
+    if within <= CLOCK_SPREAD and max(medians) - min(medians) <= CLOCK_SPREAD * max(medians):
         return None
+    low, high = min(clock.min for clock in clocks), max(clock.max for clock in clocks)
     return Finding(
         id="clock-unstable",
         severity="warning",
-        message=f"The GPU's clock moved between {low:.0f} and {high:.0f} MHz while queries ran.",
-        remedy=f"For repeatable figures fix it: sudo nvidia-smi --lock-gpu-clocks={low:.0f}",
+        message=f"The GPU's clock moved between {low:.0f} and {high:.0f} MHz while it worked.",
+        remedy="A Jetson's governor sets the clock by load; TensorRT does not. Pin it with "
+        "sudo jetson_clocks, and see the power mode that caps it with sudo nvpmodel -q"
+        if seen.jetson
+        else "For repeatable figures fix a clock that it can hold: sudo nvidia-smi "
+        "--lock-gpu-clocks=MHZ",
     )
 
 
-def clocks_unknown(record: Bench) -> Finding | None:
-    """A GPU ran the queries, and there is no reading of it."""
-    if record.build.device is None or any(run.gpu for run in record.runs):
-        return None
-    return Finding(
-        id="no-telemetry",
-        severity="info",
-        message="The GPU's clocks were not read, so throttling cannot be ruled out.",
-        remedy="That needs NVML, runs of over 0.1 s and, among several GPUs, cuda-bindings.",
-    )
-
-
-RULES = (
-    enqueue_bound,
-    transfer_bound,
-    loop_bound,
-    shared_streams,
-    throttled,
-    clock_unstable,
-    clocks_unknown,
-)
+def apply(seen: Observed) -> list[Finding]:
+    rules = (enqueue_bound, transfer_bound, under_used, shared_streams, throttled, clock_unstable)
+    return list(filter(None, (rule(seen) for rule in rules)))

@@ -1,10 +1,8 @@
 """From one process's raw samples to its figures."""
 
-import numpy as np
-
-from steadyrt.records.columns import Column, Queries, Telemetry
-from steadyrt.records.figures import Summary
-from steadyrt.records.run import GpuState, Run, SteadyState
+from steadyrt.analysis.gpu_state import gpu_state
+from steadyrt.records.columns import Queries, Telemetry
+from steadyrt.records.run import Run, SteadyState
 from steadyrt.stats.steady_state import find_steady_state
 from steadyrt.stats.summary import summarise
 
@@ -12,37 +10,26 @@ METRICS = (
     *("latency_ms", "compute_ms", "h2d_ms", "d2h_ms"),
     *("end_to_end_ms", "enqueue_ms", "round_trip_ms"),
 )
-# NVML's reasons for holding the clock down. Idle, application clocks and display are settings.
-_THROTTLE_BITS = {
-    0x4: "power cap",
-    0x8: "hardware slowdown",
-    0x10: "sync boost",
-    0x20: "temperature",
-    0x40: "hardware thermal slowdown",
-    0x80: "power brake",
-    0x200: "board limit",
-    0x400: "reliability",
-}
 
 
 def analyse_run(
     source: str,
     queries: Queries,
     telemetry: Telemetry | None = None,
-    fixed_warmup_ms: float | None = None,
+    fixed_warmup_queries: int | None = None,
 ) -> Run:
     """Times the queries after the warm-up that was found, or after a fixed one as trtexec does."""
     verdict, first = find_steady_state(queries.latency_ms)
     steady = SteadyState(verdict)
     if verdict not in (None, "unsteady"):
         steady = SteadyState(verdict, first, float(queries.latency_ms[first:].mean()))
-    if fixed_warmup_ms is not None:
-        starts = queries.start_ms if queries.compute_start_ms is None else queries.compute_start_ms
-        late = np.flatnonzero(starts >= fixed_warmup_ms)
-        first = int(late[0]) if len(late) else len(starts) - 1
+    if fixed_warmup_queries is not None:
+        first = min(fixed_warmup_queries, len(queries.start_ms) - 1)
 
     columns = queries.columns()
     start_ms, end_ms = float(queries.start_ms[first]), float(queries.end_ms[-1])
+    # A file's rounded timestamps can leave no time between the two.
+    end_ms = max(end_ms, start_ms + float(queries.latency_ms[-1]), start_ms + 1e-6)
     count = len(queries.start_ms) - first
     run = Run(
         source=source,
@@ -53,10 +40,12 @@ def analyse_run(
         throughput_qps=count / (end_ms - start_ms) * 1e3,
         total_host_walltime_s=(end_ms - start_ms) / 1e3,
         latency_ms=summarise(queries.latency_ms[first:]),
-        gpu=_gpu_state(telemetry, start_ms, end_ms) if telemetry else None,
         samples=queries,
         telemetry=telemetry,
     )
+    if telemetry:
+        during = (telemetry.time_ms >= start_ms) & (telemetry.time_ms <= end_ms)
+        run.gpu = gpu_state(telemetry, during)
     for name in columns.keys() & METRICS[1:]:
         setattr(run, name, summarise(columns[name][first:]))
     if run.compute_ms:
@@ -64,26 +53,8 @@ def analyse_run(
     return run
 
 
-def _gpu_state(telemetry: Telemetry, start_ms: float, end_ms: float) -> GpuState | None:
-    during = (telemetry.time_ms >= start_ms) & (telemetry.time_ms <= end_ms)
-    if not during.any():
-        return None
-
-    def read(column: Column | None) -> Column:
-        return np.empty(0) if column is None else column[during & np.isfinite(column)]
-
-    def summary(column: Column | None) -> Summary | None:
-        return summarise(values) if len(values := read(column)) else None
-
-    bits = read(telemetry.throttle_bits).astype(np.int64)
-    return GpuState(
-        gpu_mhz=summary(telemetry.gpu_mhz),
-        memory_mhz=summary(telemetry.memory_mhz),
-        power_w=summary(telemetry.power_w),
-        temperature_c=summary(telemetry.temperature_c),
-        throttled={
-            reason: float(np.mean(bits & bit > 0))
-            for bit, reason in _THROTTLE_BITS.items()
-            if (bits & bit).any()
-        },
-    )
+def trtexec_warmup_queries(queries: Queries, warmup_ms: float) -> int:
+    """The leading queries whose kernels start within the warm-up."""
+    starts = queries.start_ms if queries.compute_start_ms is None else queries.compute_start_ms
+    late = starts >= warmup_ms
+    return int(late.argmax()) if late.any() else len(starts)

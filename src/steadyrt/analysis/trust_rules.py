@@ -2,6 +2,7 @@
 
 from statistics import median
 
+from steadyrt.analysis import run_rules
 from steadyrt.analysis.estimates import PERCENTILES
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
@@ -10,7 +11,6 @@ from steadyrt.stats.percentiles import MIN_GROUPS, group_size
 
 COMMON_SHARE = 1 / 3
 ODD_RUN_DISTANCE, ODD_RUN_FACTOR = 0.03, 5
-WARMUP_BIAS = 0.005
 CLOCK_BOUND_MS = 0.002
 
 
@@ -39,16 +39,8 @@ def ended_early(record: Bench) -> Finding | None:
 
 def dimension_filled(record: Bench) -> Finding | None:
     """Nothing gave a size for a dynamic dimension."""
-    inputs = [given for given in record.build.inputs if given.filled_axes]
-    if not inputs:
-        return None
-    shapes = ",".join(f"{given.name}:{format_shape(given.shapes[0])}" for given in inputs)
-    return Finding(
-        id="dynamic-dimension-defaulted",
-        severity="warning",
-        message=f"Dynamic dimensions were left open and set to 1: {shapes}.",
-        remedy="Pass --shapes with the sizes that your application uses.",
-    )
+    inputs = (given for given in record.build.inputs if given.filled_axes)
+    return run_rules.dimension_filled({i.name: format_shape(i.shapes[0]) for i in inputs})
 
 
 def unsteady(record: Bench) -> Finding | None:
@@ -103,20 +95,12 @@ def slowdown(record: Bench) -> Finding | None:
 
 def warmup_too_short(record: Bench) -> Finding | None:
     """A fixed warm-up ended before the real one, by enough to move the mean."""
-    for run in record.runs:
-        start, steady_ms = run.steady_state.start_query, run.steady_state.mean_ms
-        if not (start and steady_ms and run.samples and start > run.warmup_queries):
-            continue
-        if abs(bias := run.latency_ms.mean / steady_ms - 1) > WARMUP_BIAS:
-            settled_ms = run.samples.start_ms[start]
-            return Finding(
-                id="warmup-too-short",
-                severity="warning",
-                message=f"Latency settled at {steady_ms:.4g} ms only after {settled_ms:.0f} ms, so "
-                f"the summary's mean is off by {bias:+.1%}.",
-                remedy=f"Pass --warmUp={settled_ms * 1.5:.0f}, or use steadyrt bench.",
-            )
-    return None
+    found = (
+        run_rules.warmup_too_short(run.samples, run.warmup_queries, run.steady_state)
+        for run in record.runs
+        if run.samples
+    )
+    return next(filter(None, found), None)
 
 
 def non_finite_outputs(record: Bench) -> Finding | None:
@@ -142,6 +126,18 @@ def near_clock_cost(record: Bench) -> Finding | None:
         severity="warning",
         message="A query takes under 2 µs, and includes about 0.1 µs of reading the clock.",
         remedy="Time a loop of many calls instead of one.",
+    )
+
+
+def clocks_unknown(record: Bench) -> Finding | None:
+    """A GPU ran the queries, and there is no reading of it."""
+    if record.build.device is None or any(run.gpu for run in record.runs):
+        return None
+    return Finding(
+        id="no-telemetry",
+        severity="info",
+        message="The GPU's clocks were not read, so throttling cannot be ruled out.",
+        remedy="That needs NVML, runs of over 0.1 s and, among several GPUs, cuda-bindings.",
     )
 
 
@@ -194,6 +190,7 @@ RULES = (
     warmup_too_short,
     non_finite_outputs,
     near_clock_cost,
+    clocks_unknown,
     percentiles_withheld,
     scope,
 )

@@ -26,10 +26,10 @@ def time_calls(calls: Sequence[Callable[[], object]], pace: Pace, *, is_compute:
         end = clock()
         start_at[number], end_at[number] = start, end
 
-    starts, ends = starts[: number + 1], ends[: number + 1]
-    latency_ms = ((ends - starts) * 1e3).round(6)
+    made = slice(number + 1)
+    latency_ms = ((ends[made] - starts[made]) * 1e3).round(6)
     queries = Queries(
-        start_ms=((starts - origin) * 1e3).round(6),
+        start_ms=((starts[made] - origin) * 1e3).round(6),
         latency_ms=latency_ms,
         compute_ms=latency_ms if is_compute else None,
     )

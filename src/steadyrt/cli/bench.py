@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import steadyrt
-from steadyrt.cli.shared import Debug, Json, Output, Timeout, exit_codes
+from steadyrt.cli.shared import Debug, Json, Output, Timeout, exit_codes, show
 from steadyrt.errors import InputError, Interrupted, RunError
 
 Text = str | None
@@ -110,18 +110,12 @@ def bench(
             record = steadyrt.bench(progress=True, **keywords)
         except (Interrupted, RunError) as error:
             if error.record:
-                _show(error.record, as_json)
+                show(error.record, as_json)
             raise
-        _show(record, as_json)
+        show(record, as_json)
 
 
 def _pairs(entries: list[str]) -> dict[str, str]:
     if odd := [entry for entry in entries if "=" not in entry]:
         raise InputError(f"--provider-options takes KEY=VALUE, not {odd[0]!r}.")
     return dict(entry.split("=", 1) for entry in entries)
-
-
-def _show(record: "steadyrt.Bench", as_json: bool) -> None:
-    from steadyrt.formats.record_file import to_json_without_samples
-
-    print(to_json_without_samples(record) if as_json else steadyrt.to_text(record))

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+import steadyrt
 from steadyrt.errors import InputError, SteadyrtError
 
 BAD_INPUT, FAILED, INTERRUPTED = 2, 3, 130
@@ -22,6 +23,10 @@ Output = Annotated[
 Timeout = Annotated[
     float | None,
     typer.Option(metavar="SECONDS", help="How long a build or run may hang before it is killed."),
+]
+MaxMib = Annotated[
+    float | None,
+    typer.Option(metavar="MIB", help="The most text to read from one file. Default: 512."),
 ]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
 
@@ -38,7 +43,9 @@ def exit_codes(debug: bool, as_json: bool, reword: Callable[[str], str] = str) -
         if debug:
             traceback.print_exc()
         code, finding, message = _describe(error)
-        _complain(finding, reword(message), as_json and not getattr(error, "record", None))
+        _complain(reword(message))
+        if as_json and not getattr(error, "record", None):
+            _print_findings(error, finding, reword(message))
         raise typer.Exit(code) from None
 
 
@@ -52,12 +59,24 @@ def _describe(error: BaseException) -> tuple[int, str, str]:
     return FAILED, "internal-error", f"{type(error).__name__}: {error}. --debug shows where."
 
 
-def _complain(finding: str, message: str, as_json: bool) -> None:
-    import json
-
+def _complain(message: str) -> None:
     from steadyrt.render.text import printable
 
     print(f"error: {printable(' '.join(message.split()))}", file=sys.stderr)
-    if as_json:
-        entry = {"id": finding, "severity": "error", "message": message, "remedy": ""}
-        print(json.dumps({"findings": [entry]}))
+
+
+def _print_findings(error: BaseException, finding_id: str, message: str) -> None:
+    import json
+
+    from msgspec import to_builtins
+
+    from steadyrt.records.finding import Finding
+
+    findings = getattr(error, "findings", ()) or [Finding(finding_id, "error", message, "")]
+    print(json.dumps({"findings": to_builtins(findings)}))
+
+
+def show(record: "steadyrt.Bench | steadyrt.Explanation | steadyrt.Diff", as_json: bool) -> None:
+    from steadyrt.formats.record_file import to_json_without_samples
+
+    print(to_json_without_samples(record) if as_json else steadyrt.to_text(record))

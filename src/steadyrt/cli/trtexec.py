@@ -4,7 +4,7 @@ import typer
 
 import steadyrt
 from steadyrt.cli.shared import Debug, Json, Output, Timeout, exit_codes
-from steadyrt.formats.trtexec_flags import FLAGS, in_trtexec_words, parse_trtexec
+from steadyrt.formats.trtexec.flags import FLAGS, in_trtexec_words, parse_trtexec
 
 SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 EPILOG = "trtexec's flags, written --flag=value: " + " ".join(f"--{flag}" for flag in FLAGS)

@@ -13,11 +13,11 @@ import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.experiments.given_inputs import Source
+from steadyrt.formats.files import PathLike
 from steadyrt.formats.shapes import format_shape, parse_shapes
 from steadyrt.formats.tensor_files import list_tensor_files
 from steadyrt.records.options import Options, flags
 
-PathLike = str | os.PathLike[str]
 Inputs = PathLike | Mapping[str, Any] | Sequence[PathLike]
 
 _SHAPE_OPTIONS = ("shapes", "min_shapes", "opt_shapes", "max_shapes")

@@ -10,7 +10,6 @@ from steadyrt.analysis.estimates import estimate
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import (
     Inputs,
-    PathLike,
     to_options,
     to_precision,
     to_seconds,
@@ -20,6 +19,7 @@ from steadyrt.errors import InputError, Interrupted, RunError
 from steadyrt.experiments import schedule
 from steadyrt.experiments.schedule import Goal
 from steadyrt.experiments.trial import Request, Trial
+from steadyrt.formats.files import PathLike
 from steadyrt.formats.record_file import save
 from steadyrt.records.bench import Bench, StopReason
 from steadyrt.render.progress import progress_display

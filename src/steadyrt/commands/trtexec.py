@@ -8,14 +8,14 @@ from msgspec import structs
 
 from steadyrt.backends.pace import Pace
 from steadyrt.commands import conduct
-from steadyrt.commands.arguments import PathLike, to_options, to_seconds, to_sources
+from steadyrt.commands.arguments import to_options, to_seconds, to_sources
 from steadyrt.errors import InputError
 from steadyrt.experiments.schedule import Goal
 from steadyrt.experiments.trial import Request, Trial
-from steadyrt.formats.files import check_destinations, write_atomically
+from steadyrt.formats.files import PathLike, check_destinations, write_atomically
 from steadyrt.formats.record_file import save
-from steadyrt.formats.trtexec_flags import TrtexecCommand, in_trtexec_words, parse_trtexec
-from steadyrt.formats.trtexec_times import format_times
+from steadyrt.formats.trtexec.flags import TrtexecCommand, parse_trtexec, respelled
+from steadyrt.formats.trtexec.times_writer import format_times
 from steadyrt.records.bench import Bench, StopReason
 from steadyrt.records.build import Build
 from steadyrt.records.finding import Finding
@@ -49,24 +49,17 @@ def trtexec(
     with progress_display(progress) as status, conduct.build(request, paths, status) as trial:
         _export_build(trial, command)
         if command.skip_inference:
-            _respell(trial.built.build)
-            return trial.built.build
+            build = trial.built.build
+            return structs.replace(build, findings=list(map(respelled, build.findings)))
         status("running")
         record = conduct.conclude(trial, Goal(None, None, 1), lambda: _run(trial, command))
-    _respell(record)
+    record.findings = list(map(respelled, record.findings))
     (run,) = record.runs
     if command.export_times and run.samples:
         write_atomically(command.export_times, format_times(run.samples, run.warmup_queries))
     if record_path:
         save(record, record_path)
     return record
-
-
-def _respell(result: Bench | Build) -> None:
-    result.findings = [
-        structs.replace(f, message=in_trtexec_words(f.message), remedy=in_trtexec_words(f.remedy))
-        for f in result.findings
-    ]
 
 
 def _request(command: TrtexecCommand, timeout_s: float | None) -> Request:

@@ -8,7 +8,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from steadyrt.analysis.run import analyse_run
+from steadyrt.analysis.run import analyse_run, trtexec_warmup_queries
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Task
 from steadyrt.demos.catalogue import PREFIX, check_demo
@@ -56,7 +56,8 @@ class Trial:
 
         queries, origin_s = measured.timed
         telemetry = watch.recorder.series(origin_s) if watch.recorder else None
-        run = analyse_run(name, queries, telemetry, pace.warmup_s * 1e3 if fixed_warmup else None)
+        warmup = trtexec_warmup_queries(queries, pace.warmup_s * 1e3) if fixed_warmup else None
+        run = analyse_run(name, queries, telemetry, warmup)
         run.cold_start, run.non_finite_outputs = measured.cold_start, measured.non_finite_outputs
         self.runs.append(run)
 

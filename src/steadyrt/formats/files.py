@@ -2,11 +2,14 @@
 
 import hashlib
 import os
+import re
 import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
 from steadyrt.errors import InputError
+
+PathLike = str | os.PathLike[str]
 
 _BLOCK_BYTES = 1 << 20
 
@@ -63,6 +66,11 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
 def path_text(path: Path) -> str:
     """A path for a record. A file's name need not be valid Unicode, and JSON must be."""
     return str(path).encode(errors="replace").decode()
+
+
+def natural_order(path: Path) -> list[str]:
+    """A key that sorts run2 before run10."""
+    return [re.sub(r"\d+", lambda number: number[0].zfill(20), part) for part in path.parts]
 
 
 def sha256(path: Path) -> str:

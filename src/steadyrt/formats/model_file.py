@@ -1,5 +1,6 @@
 """What kind of model a file holds, and the faults that its first bytes show."""
 
+import os
 import struct
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -44,6 +45,10 @@ def open_model(path: Path) -> ModelFile:
             "Export it to ONNX, or time it with steadyrt.measure()."
         )
     return ModelFile(path, "onnx")
+
+
+def is_engine(path: Path) -> bool:
+    return os.path.isfile(path) and read_bytes(path, 4) in _ENGINE_MAGICS  # noqa: PTH113
 
 
 def check_content(path: Path) -> bytes:

@@ -2,8 +2,7 @@
 
 import gzip
 import json
-import os
-import zlib
+import math
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,19 @@ import numpy as np
 from msgspec import structs
 
 from steadyrt.errors import InputError
-from steadyrt.formats.files import read_bytes, write_atomically
-from steadyrt.records.bench import FORMAT_VERSION, Bench
+from steadyrt.formats.files import PathLike, write_atomically
+from steadyrt.formats.text_file import TextFile, read_text
+from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
+from steadyrt.records.diff import Diff
+from steadyrt.records.explanation import Explanation
+from steadyrt.records.record import FORMAT_VERSION
+
+AnyRecord = Bench | Explanation | Diff
+_RAW_FIELDS = {
+    *("Run.samples", "Run.telemetry", "Build.layer_info"),
+    *("FileRun.samples", "ClockLog.readings"),
+}
 
 
 class _Header(msgspec.Struct):
@@ -22,46 +31,56 @@ class _Header(msgspec.Struct):
     format_version: int
 
 
-def save(record: Bench, path: str | os.PathLike[str]) -> None:
+def save(record: AnyRecord, path: PathLike) -> None:
     """Writes a record with its raw samples, atomically. A name ending in .gz is compressed."""
     data = _encode(record)
     path = Path(path)
     write_atomically(path, gzip.compress(data, 3) if path.suffix == ".gz" else data)
 
 
-def load(path: str | os.PathLike[str]) -> Bench:
+def load(path: PathLike) -> AnyRecord:
     """Reads a record that this or an earlier release saved."""
-    data = read_bytes(Path(path))
+    return parse_record(read_text(Path(path), math.inf))
+
+
+def is_record(file: TextFile) -> bool:
+    return file.data[:100].lstrip().startswith(b"{") and b'"format_version"' in file.data
+
+
+def parse_record(file: TextFile) -> AnyRecord:
     try:
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.decompress(data)
-        if not data.startswith(b"{"):
-            # Windows shells and editors re-encode a file, and mark that they did.
-            utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-            data = data.decode("utf-16" if utf16 else "utf-8-sig").encode()
-        version = msgspec.json.decode(data, type=_Header).format_version
+        version = msgspec.json.decode(file.data, type=_Header).format_version
         if version > FORMAT_VERSION:
             raise InputError(
-                f"{path} has record format {version}, and this steadyrt reads formats up to "
+                f"{file.name} has record format {version}, and this steadyrt reads formats up to "
                 f"{FORMAT_VERSION}. Upgrade steadyrt."
             )
-        return msgspec.json.decode(data, type=Bench, dec_hook=_to_column)
-    except (ValueError, OSError, EOFError, RecursionError, zlib.error) as error:
-        raise InputError(f"{path} is not a whole steadyrt record: {error}.") from error
+        record: AnyRecord = msgspec.json.Decoder(AnyRecord, dec_hook=_to_column).decode(file.data)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file.name} is not a whole steadyrt record: {error}.") from error
+    return record
 
 
-def to_json_without_samples(record: Bench | Build) -> str:
-    if isinstance(record, Bench):
-        record = structs.replace(
-            record,
-            build=structs.replace(record.build, layer_info=None),
-            runs=[structs.replace(run, samples=None, telemetry=None) for run in record.runs],
-        )
+def to_json_without_samples(record: AnyRecord | Build) -> str:
+    brief = record if isinstance(record, Build) else _without_samples(record)
     # The standard library escapes all but ASCII, which every console can carry.
-    return json.dumps(json.loads(_encode(record)), indent=2)
+    return json.dumps(json.loads(_encode(brief)), indent=2)
 
 
-def _encode(record: Bench | Build) -> bytes:
+def _without_samples(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_samples, value))
+    if not isinstance(value, msgspec.Struct):
+        return value
+    kind = type(value).__name__
+    fields = {
+        name: None if f"{kind}.{name}" in _RAW_FIELDS else _without_samples(part)
+        for name, part in structs.asdict(value).items()
+    }
+    return structs.replace(value, **fields)
+
+
+def _encode(record: AnyRecord | Build) -> bytes:
     return msgspec.json.encode(record, enc_hook=lambda column: column.tolist())
 
 

@@ -1,6 +1,5 @@
 """Input values in .npy, .npz and raw files, and folders of them."""
 
-import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrt.errors import InputError
-from steadyrt.formats.files import read_bytes
+from steadyrt.formats.files import natural_order, read_bytes
 from steadyrt.formats.model_file import check_content
 
 Content = NDArray[Any] | dict[str, NDArray[Any]] | bytes
@@ -31,7 +30,7 @@ def list_tensor_files(path: Path) -> list[Path]:
     ]
     if not files:
         raise InputError(f"The folder {path} has no .npy, .npz, .raw, .bin or .dat files.")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), file.name))
+    return sorted(files, key=natural_order)
 
 
 def read_tensor_file(path: Path) -> Content:

@@ -6,11 +6,9 @@ from msgspec import Struct
 
 from steadyrt.records.build import Build, Model
 from steadyrt.records.figures import Estimate
-from steadyrt.records.finding import Finding
 from steadyrt.records.options import Options
+from steadyrt.records.record import Record
 from steadyrt.records.run import ColdStart, Run
-
-FORMAT_VERSION = 1
 
 StopReason = Literal["precision", "max-time", "runs", "query-limit", "interrupted", "failed"]
 
@@ -59,15 +57,12 @@ class Estimates(Struct, kw_only=True):
         return None if None in margins else max(m for m in margins if m is not None)
 
 
-class Bench(Struct, kw_only=True, tag_field="kind", tag="bench"):
-    format_version: int = FORMAT_VERSION
-    created: str
+class Bench(Record, kw_only=True, tag="bench"):
     model: Model
     estimates: Estimates
     cold_start: ColdStart | None
     """The medians over the runs."""
     stop: Stop
-    findings: list[Finding] = []
     build: Build
     options: Options
     environment: Environment

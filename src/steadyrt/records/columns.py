@@ -7,6 +7,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 Column = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 Tensors = dict[str, NDArray[Any]]
 
 
@@ -60,3 +61,4 @@ class Telemetry(Table, kw_only=True):
     power_w: Column | None = None
     temperature_c: Column | None = None
     throttle_bits: Column | None = None
+    busy_percent: Column | None = None

@@ -1,12 +1,26 @@
 """Something that the user should know about a result."""
 
+from collections.abc import Iterable
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
+
+Severity = Literal["info", "warning", "error"]
+_MOST_SEVERE_FIRST = ("error", "warning", "info")
 
 
 class Finding(Struct, frozen=True):
     id: str
-    severity: Literal["info", "warning", "error"]
+    severity: Severity
     message: str
     remedy: str
+    source: str | None = None
+    """The file, or the run within one, that it is about."""
+
+
+def by_severity(findings: Iterable[Finding | None]) -> list[Finding]:
+    return sorted(filter(None, findings), key=lambda f: _MOST_SEVERE_FIRST.index(f.severity))
+
+
+def about(source: str, findings: Iterable[Finding | None]) -> list[Finding]:
+    return [structs.replace(finding, source=source) for finding in findings if finding]

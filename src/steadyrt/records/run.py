@@ -34,6 +34,8 @@ class GpuState(Struct, frozen=True):
     temperature_c: Summary | None
     throttled: dict[str, float]
     """The share of readings that show each reason for throttling."""
+    clock_spread: float | None = None
+    """The range of the middle 90% of the clock's readings, as a share of their median."""
 
 
 class Run(Struct, kw_only=True):

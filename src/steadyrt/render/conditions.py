@@ -6,20 +6,20 @@ from statistics import mean, median
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
+from steadyrt.records.run import GpuState
 from steadyrt.render.text import counted, duration, rounded
 
 
 def conditions(record: Bench) -> list[tuple[str, str]]:
-    lines = [
+    return [
         ("totals", _totals(record)),
         ("warm-up", _warmup(record)),
         ("cold start", _cold_start(record)),
-        ("GPU", _gpu(record)),
+        ("GPU", describe_gpu([run.gpu for run in record.runs if run.gpu])),
         ("loop", describe_loop(record.build)),
         ("build", describe_build(record.build)),
         *(("input", line) for line in describe_inputs(record.build)),
     ]
-    return [(label, text) for label, text in lines if text]
 
 
 def describe_loop(build: Build) -> str:
@@ -38,8 +38,7 @@ def describe_loop(build: Build) -> str:
 def describe_build(build: Build) -> str:
     parts = []
     if build.precisions:
-        layers = (f"{count} {name.upper()}" for name, count in build.precisions.items())
-        parts.append(f"layers by precision: {', '.join(layers)}")
+        parts.append(f"layers by precision: {describe_precisions(build.precisions)}")
     if build.tf32 and "fp32" in (build.precisions or {}):
         parts[-1] += " (TF32 allowed)"
     if build.engine_bytes:
@@ -47,6 +46,10 @@ def describe_build(build: Build) -> str:
     if build.build_s is not None:
         parts.append(f"built in {duration(build.build_s * 1e3)}")
     return "; ".join(parts)
+
+
+def describe_precisions(counts: dict[str, int] | None) -> str:
+    return ", ".join(f"{count} {name.upper()}" for name, count in (counts or {}).items())
 
 
 def describe_inputs(build: Build) -> list[str]:
@@ -92,8 +95,7 @@ def _cold_start(record: Bench) -> str:
     return text
 
 
-def _gpu(record: Bench) -> str:
-    states = [run.gpu for run in record.runs if run.gpu]
+def describe_gpu(states: list[GpuState]) -> str:
     parts = []
     if clocks := [state.gpu_mhz for state in states if state.gpu_mhz]:
         low, high = min(clock.min for clock in clocks), max(clock.max for clock in clocks)

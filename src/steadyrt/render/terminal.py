@@ -1,95 +1,17 @@
-"""A measurement in 80 columns, the answer first."""
-
-from pathlib import PurePath
+"""A record in 80 columns, the answer first."""
 
 from steadyrt.records.bench import Bench
-from steadyrt.records.finding import Finding
-from steadyrt.render.conditions import conditions
-from steadyrt.render.text import counted, duration, plus_minus, supported, wrap
-
-_ROWS = {
-    "latency_ms": "latency",
-    "h2d_ms": "  copy to GPU",
-    "compute_ms": "  compute",
-    "d2h_ms": "  copy from GPU",
-    "latency_p50_ms": "latency p50",
-    "latency_p90_ms": "latency p90",
-    "latency_p95_ms": "latency p95",
-    "latency_p99_ms": "latency p99",
-    "end_to_end_ms": "end to end",
-    "round_trip_ms": "round trip",
-    "enqueue_ms": "enqueue",
-    "throughput_qps": "throughput",
-}
-_CLOCKS = {"host": "host", "cuda-events": "CUDA events"}
+from steadyrt.records.diff import Diff
+from steadyrt.records.explanation import Explanation
+from steadyrt.render.bench import bench_blocks
+from steadyrt.render.diff import diff_blocks
+from steadyrt.render.explanation import explanation_blocks
 
 
-def to_text(record: Bench) -> str:
-    """The text that `steadyrt bench` prints for a record."""
-    blocks = [
-        wrap(_title(record)),
-        [*wrap(_answer(record), "  "), *wrap(_why_it_stopped(record), "  ")],
-        _table(record),
-        [line for label, text in conditions(record) for line in wrap(text, f"  {label:<12}")],
-        *map(_finding, record.findings),
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks)
-
-
-def _title(record: Bench) -> str:
-    build, threads = record.build, record.options.threads
-    library = f"{build.library} {build.library_version}"
-    if build.provider not in (None, "cpu"):
-        library += f" ({build.provider} provider)"
-    parts = [PurePath(record.model.name).name, library]
-    if build.device:
-        parts.append(build.device.name)
-    elif record.model.kind != "callable":
-        parts.append(f"CPU, {counted(threads, 'thread') if threads else 'default threads'}")
-    return "   ".join(parts)
-
-
-def _answer(record: Bench) -> str:
-    latency, rate = record.estimates.latency_ms, record.estimates.throughput_qps
-    loop = record.build.loop
-    regime = "pipelined" if loop.regime == "pipelined" else "one query at a time"
-    if loop.streams > 1:
-        regime += f" on each of {loop.streams} streams"
-    return (
-        f"Latency {supported(latency)[0]} ms{plus_minus(latency)} and "
-        f"{supported(rate)[0]} queries/s{plus_minus(rate)}, {regime}."
-    )
-
-
-def _why_it_stopped(record: Bench) -> str:
-    stop = record.stop
-    why = {
-        "precision": f"Stopped on reaching the precision of ±{(stop.precision or 0) * 100:g}%",
-        "max-time": f"Stopped at the time limit of {stop.max_time_s or 0:g} s",
-        "runs": "Stopped at the number of runs asked for",
-        "query-limit": "Stopped at the most queries that a run can store",
-        "interrupted": "Interrupted",
-        "failed": "Stopped by a failure",
-    }[stop.reason]
-    return f"{why}, after {counted(len(record.runs), 'run')} and {duration(stop.elapsed_s * 1e3)}."
-
-
-def _table(record: Bench) -> list[str]:
-    lines = [f"  {'':<17}{'mean':>10}{'':<6}{'95% interval':<27}clock"]
-    for name, label in _ROWS.items():
-        is_percentile = name.startswith("latency_p")
-        clock = record.build.clocks.get("latency_ms" if is_percentile else name)
-        if estimate := getattr(record.estimates, name):
-            value, interval = supported(estimate)
-            unit = name.rpartition("_")[2]
-            lines.append(
-                f"  {label:<17}{value:>10} {unit:<5}{interval:<27}{_CLOCKS[clock or 'host']}"
-            )
-        elif is_percentile:
-            lines.append(f"  {label:<17}{'withheld':>10}")
-    return lines
-
-
-def _finding(finding: Finding) -> list[str]:
-    label = "note" if finding.severity == "info" else finding.severity
-    return wrap(f"{finding.message} {finding.remedy}", f"  {label}: ", "    ")
+def to_text(record: Bench | Explanation | Diff) -> str:
+    """The text that the record's command prints."""
+    if isinstance(record, Bench):
+        blocks = bench_blocks(record)
+    else:
+        blocks = diff_blocks(record) if isinstance(record, Diff) else explanation_blocks(record)
+    return "\n\n".join("\n".join(block) for block in blocks if block)

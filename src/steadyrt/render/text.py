@@ -2,10 +2,14 @@
 
 import math
 import textwrap
+from collections.abc import Iterable
 
 from steadyrt.records.figures import Estimate
+from steadyrt.records.finding import Finding
 
 WIDTH = 80
+Block = list[str]
+"""Lines that stand together."""
 
 
 def printable(text: str) -> str:
@@ -24,7 +28,33 @@ def wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
     )
 
 
+def title(*parts: str | None) -> Block:
+    """The first part gets a line of its own if they do not fit on one."""
+    first, *rest = filter(None, parts)
+    lines = wrap("   ".join([first, *rest]))
+    return lines if len(lines) == 1 else wrap(first) + wrap("   ".join(rest))
+
+
+def labelled(lines: Iterable[tuple[str, str]]) -> Block:
+    return [line for label, text in lines if text for line in wrap(text, f"  {label:<12}")]
+
+
+def finding_block(finding: Finding, with_source: bool = False) -> Block:
+    label = "note" if finding.severity == "info" else finding.severity
+    source = finding.source if with_source else None
+    named = f"{source}: " if source and source not in finding.message else ""
+    return wrap(f"{named}{finding.message} {finding.remedy}", f"  {label}: ", "    ")
+
+
+def shortened(text: str, width: int) -> str:
+    """Cuts out the middle, since names tend to differ at their ends."""
+    text, head = printable(text), (width - 3) // 2
+    return text if len(text) <= width else f"{text[:head]}...{text[head + 3 - width :]}"
+
+
 def rounded(value: float, digits: int = 3) -> str:
+    if not math.isfinite(value):
+        return str(value)
     # Rounding first lets 9.96 become 10, not 10.0.
     value = float(f"{value:.{digits}g}") if abs(value) < 10**digits else value
     return _fixed(value, digits - 1 - math.floor(math.log10(abs(value)))) if value else "0"

@@ -6,8 +6,8 @@ from datetime import datetime
 
 import numpy as np
 
-from steadyrt.formats.trtexec_flags import TrtexecCommand
-from steadyrt.formats.trtexec_times import trtexec_columns
+from steadyrt.formats.trtexec.flags import TrtexecCommand
+from steadyrt.formats.trtexec.times_writer import trtexec_columns
 from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
 from steadyrt.records.columns import Column

@@ -44,7 +44,7 @@ def percentile_interval(
 def _pool(runs: Sequence[Column], size: int) -> list[Column]:
     """Joins short runs into groups of `size` queries or more. Whole runs keep them independent."""
     groups: list[Column] = []
-    pending = np.empty(0)
+    pending: Column = np.empty(0)
     for run in runs:
         pending = np.concatenate([pending, run])
         if len(pending) >= size:

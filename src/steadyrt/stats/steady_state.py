@@ -9,9 +9,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from steadyrt.records.columns import Column
+from steadyrt.records.columns import Column, Mask
 from steadyrt.records.run import Verdict
 
 MIN_QUERIES = 12
@@ -65,7 +64,7 @@ def find_steady_state(times: Column) -> Settling:
     return Settling("flat", 0)
 
 
-def _leading(flags: NDArray[np.bool_]) -> int:
+def _leading(flags: Mask) -> int:
     return len(flags) if flags.all() else int(flags.argmin())
 
 

@@ -16,8 +16,9 @@ from steadyrt.backends.tensorrt.library import Library
 from steadyrt.backends.tensorrt.profiles import Range, given_ranges
 from steadyrt.backends.tensorrt.runner import EngineRunner
 from steadyrt.backends.tensorrt.tensor_types import numpy_name, parse_formats
+from steadyrt.formats.builds.layer_info import layers_in
+from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.formats.files import sha256
-from steadyrt.formats.layer_info import count_precisions
 from steadyrt.formats.tensor_spec import TensorSpec, check_dims
 from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
@@ -129,7 +130,7 @@ class TensorRt:
                 build.loop = structs.replace(build.loop, cuda_graph=False)
                 build.findings.append(notices.capture_failed(error))
         build.layer_info = engine.layer_info(context)
-        build.precisions = count_precisions(build.layer_info)
+        build.precisions = count_precisions(layers_in(build.layer_info).layers)
         build.findings += notices.precision_not_built(self._task.options, build.precisions)
         build.findings += notices.packed_inputs(
             [name for name in engine.inputs if not engine.is_linear(name)]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from steadyrt.errors import InputError
+from steadyrt.records.finding import Finding
 
 
 @dataclass
@@ -175,6 +176,11 @@ def in_trtexec_words(text: str) -> str:
     for flag, (name, _) in reversed(_OPTION_FLAGS.items()):
         spellings["--" + name.replace("_", "-")] = "--" + flag
     return re.sub(r"--[\w-]+", lambda flag: spellings.get(flag[0], flag[0]), text)
+
+
+def respelled(finding: Finding) -> Finding:
+    message, remedy = map(in_trtexec_words, (finding.message, finding.remedy))
+    return Finding(finding.id, finding.severity, message, remedy, finding.source)
 
 
 def _value(argument: str, reader: Any) -> Any:

@@ -1,0 +1,141 @@
+"""A log of clocks: while the GPU was busy, and during each run that its timestamps reach."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from steadyrt.analysis import gpu_rules
+from steadyrt.analysis.gpu_state import gpu_state
+from steadyrt.records.clock_log import ClockLog
+from steadyrt.records.columns import Mask
+from steadyrt.records.file_run import FileRun
+from steadyrt.records.finding import Finding, about
+
+BUSY_PERCENT = 20
+# Time zones differ by this at least, so a shorter log cannot meet a run in the wrong one.
+_ZONE_STEP_MS = 15 * 60e3
+_SECOND = timedelta(seconds=1)
+_HOW_TO_RECORD = {
+    "tegrastats": "Run tegrastats as root, which adds the clocks: sudo tegrastats --interval 100",
+    "nvidia-smi": "Add timestamp, clocks.sm and utilization.gpu to --query-gpu.",
+    "dmon": "Record with: nvidia-smi dmon -s pucv -o DT",
+}
+
+
+def analyse_clock_logs(logs: list[ClockLog], runs: list[FileRun]) -> list[Finding]:
+    for log in logs:
+        _summarise(log)
+    findings = []
+    for run in runs:
+        if lined_up := _line_up(run, logs):
+            findings += about(run.source, _apply_rules(lined_up, run))
+    for log in logs:
+        own = [_no_clock(log) or _never_busy(log), _not_lined_up(log, runs)]
+        if not log.lined_up_with:
+            own += _apply_rules(log, None)
+        findings += about(log.source, own)
+    return findings
+
+
+def _summarise(log: ClockLog) -> None:
+    readings = log.readings
+    assert readings is not None
+    if readings.gpu_mhz is not None and (state := gpu_state(readings, readings.gpu_mhz >= 0)):
+        log.gpu_mhz = state.gpu_mhz
+        log.samples_with_gpu_mhz = int(np.isfinite(readings.gpu_mhz).sum())
+    if readings.busy_percent is not None:
+        busy = readings.busy_percent >= BUSY_PERCENT
+        log.busy_samples, log.busy = int(busy.sum()), gpu_state(readings, busy)
+
+
+def _apply_rules(log: ClockLog, run: FileRun | None) -> list[Finding]:
+    state = run.gpu if run else log.busy
+    seen = gpu_rules.Observed(states=[state] if state else [], jetson=log.format == "tegrastats")
+    return gpu_rules.apply(seen)
+
+
+def _window(run: FileRun) -> tuple[datetime, datetime] | None:
+    """The time that certainly lies within the timed queries, given whole-second timestamps."""
+    started, ended = run.inference_started, run.inference_ended
+    if not ended or not 1900 < ended.year < 9000:
+        return None
+    if run.total_host_walltime_s:
+        return ended + _SECOND - timedelta(seconds=min(run.total_host_walltime_s, 1e8)), ended
+    return (min(started, ended) + _SECOND, ended) if started else None
+
+
+def _during(log: ClockLog, run: FileRun) -> Mask | None:
+    window = _window(run)
+    if not (window and log.started and log.readings):
+        return None
+    times = log.readings.time_ms
+    if log.time_is_utc and np.nanmax(times) > _ZONE_STEP_MS:
+        return None
+    start_ms, end_ms = ((edge - log.started).total_seconds() * 1e3 for edge in window)
+    during = (times >= start_ms) & (times + log.time_step_ms <= end_ms)
+    return during if during.any() else None
+
+
+def _line_up(run: FileRun, logs: list[ClockLog]) -> ClockLog | None:
+    """Among several GPUs, the run was on the one that was busy."""
+    met = [(log, during) for log in logs if (during := _during(log, run)) is not None]
+    busy = [pair for pair in met if _was_busy(*pair)]
+    if len({log.source for log, _ in busy if log.source.endswith(")")}) > 1:
+        return None
+    candidates = [pair for pair in busy if pair[0].gpu_mhz] or busy
+    if not candidates:
+        return None
+    log, during = max(candidates, key=lambda pair: int(pair[1].sum()))
+    assert log.readings
+    run.gpu = gpu_state(log.readings, during)
+    for other, _ in busy:
+        other.lined_up_with.append(run.source)
+    return log
+
+
+def _was_busy(log: ClockLog, during: Mask) -> bool:
+    """A log that does not say counts as busy."""
+    assert log.readings
+    load = log.readings.busy_percent
+    return load is None or bool((load[during] > 0).any())
+
+
+def _no_clock(log: ClockLog) -> Finding | None:
+    if log.gpu_mhz:
+        return None
+    message = "It holds no clock of the GPU, so it cannot show whether that changed."
+    return Finding("no-telemetry", "warning", message, _HOW_TO_RECORD[log.format])
+
+
+def _never_busy(log: ClockLog) -> Finding | None:
+    if log.busy or log.lined_up_with:
+        return None
+    if log.busy_samples is None:
+        message = "It does not say when the GPU was busy, so idle clocks may be among these."
+        return Finding("gpu-load-unknown", "info", message, _HOW_TO_RECORD[log.format])
+    message = f"The GPU's load never reaches {BUSY_PERCENT}%, so these are its clocks at rest."
+    return Finding("gpu-never-busy", "warning", message, "Record while the queries run.")
+
+
+def _not_lined_up(log: ClockLog, runs: list[FileRun]) -> Finding | None:
+    measured = [run for run in runs if "record" not in run.formats and run.status != "failed"]
+    if log.lined_up_with or not measured:
+        return None
+    windows = list(filter(None, map(_window, measured)))
+    remedy = "Its clocks may be from other work."
+    if not log.started:
+        why = "it has no date and time"
+    elif not windows:
+        why = "only a trtexec log with timestamps says when a run happened"
+    elif any(_during(log, run) is not None for run in measured):
+        why = "this GPU was idle meanwhile, or was not the only busy one"
+    elif log.time_is_utc:
+        why = "it counts in UTC, and trtexec does not state its time zone"
+    else:
+        start, end = min(windows, key=lambda window: abs(window[1] - (log.started or window[1])))
+        why = (
+            f"none of its readings, which start at {log.started:%Y-%m-%d %H:%M:%S}, falls between "
+            f"{start:%Y-%m-%d %H:%M:%S} and {end:%H:%M:%S}"
+        )
+        remedy += " A container's time zone can differ from its host's."
+    return Finding("not-lined-up", "info", f"It cannot be lined up with a run: {why}.", remedy)

@@ -1,0 +1,96 @@
+"""Finding the files that one run of trtexec wrote."""
+
+import math
+import re
+from pathlib import PurePath
+
+from msgspec import structs
+
+from steadyrt.records.explanation import Explanation
+from steadyrt.records.file_run import Figures, FileRun
+from steadyrt.records.layers import Profile
+
+# Both files round to six digits. The mean is looser: trtexec sums it in float32.
+_SAME = 2e-5
+_SAME_MEAN = 5e-3
+
+
+def join(found: Explanation) -> None:
+    logs = [run for run in found.runs if run.formats == ["log"]]
+    for run in found.runs:
+        run.files = [run.source]
+    _drop_printed_copies(found, logs)
+    for log in reversed(logs):
+        for flag, items in (("exportProfile", found.profiles), ("exportLayerInfo", found.builds)):
+            log.files += [
+                item.source
+                for item in items
+                if wrote(log, flag, item.source) and not any(item.source in o.files for o in logs)
+            ]
+    merged = set()
+    for times in (run for run in found.runs if run.formats == ["times"]):
+        # A log that names the file goes before a copy of its summary.
+        free = (log for log in logs if log.formats == ["log"] and _timed_rows(log, times))
+        if own := max(free, key=lambda log: bool(log.setup.command), default=None):
+            _merge(own, times)
+            merged.add(id(times))
+    found.runs = [run for run in found.runs if id(run) not in merged]
+
+
+def wrote(log: FileRun, flag: str, source: str) -> bool:
+    """Whether the log's command names this file, which lies in the log's folder."""
+    named = re.split(r"[\\/]", log.setup.flags.get(flag, ""))[-1]
+    path = PurePath(source.removesuffix(".gz"))
+    return path.name == named and path.parent == PurePath(log.files[0]).parent
+
+
+def _timed_rows(log: FileRun, times: FileRun) -> int:
+    """How many of the last rows give the log's summary; 0 if they are of another run."""
+    stated, samples = log.compute_ms, times.samples
+    if not (stated and log.queries and samples and samples.compute_ms is not None):
+        return 0
+    count = log.queries // (log.setup.implicit_batch or 1)
+    if not 0 < count <= len(samples.compute_ms):
+        return 0
+    timed = samples.compute_ms[-count:]
+    checks = (
+        (stated.min, timed.min, _SAME),
+        (stated.max, timed.max, _SAME),
+        (stated.mean, timed.mean, _SAME_MEAN),
+    )
+    agree = (
+        printed is not None and math.isclose(printed, compute(), rel_tol=tolerance)
+        for printed, compute, tolerance in checks
+    )
+    return count if all(agree) else 0
+
+
+def _merge(log: FileRun, times: FileRun) -> None:
+    assert times.samples
+    log.warmup_rows = len(times.samples.start_ms) - _timed_rows(log, times)
+    figures = structs.asdict(log)
+    log.printed = Figures(**{name: figures[name] for name in Figures.__struct_fields__})
+    log.samples, log.has_start_times = times.samples, times.has_start_times
+    log.formats.append("times")
+    log.files.insert(1, times.source)
+    log.source += f" + {times.source}"
+    if log.setup.transfers is None:
+        log.setup.transfers = times.setup.transfers
+
+
+def _drop_printed_copies(found: Explanation, logs: list[FileRun]) -> None:
+    """A log's table and an exported profile can be one; the file has more digits."""
+    by_source = {log.source: log for log in logs}
+    exported = [profile for profile in found.profiles if profile.source not in by_source]
+    for table in [profile for profile in found.profiles if profile.source in by_source]:
+        if same := next((other for other in exported if _same_profile(table, other)), None):
+            by_source[table.source].files.append(same.source)
+            found.profiles = [profile for profile in found.profiles if profile is not table]
+
+
+def _same_profile(table: Profile, exported: Profile) -> bool:
+    averages = {layer.name: layer.average_ms for layer in exported.layers}
+    return table.iterations == exported.iterations and all(
+        math.isclose(layer.average_ms, averages.get(layer.name, -1), rel_tol=_SAME, abs_tol=1e-4)
+        for layer in table.layers
+    )

@@ -1,0 +1,142 @@
+"""How two builds differ in one part of the model."""
+
+from typing import NamedTuple
+
+from steadyrt.analysis.layer_matching import Match
+from steadyrt.analysis.layer_names import is_generated, is_reformat, is_region, nodes
+from steadyrt.formats.builds.vocabulary import COPIES, narrowest
+from steadyrt.records.diff import Change, Choice, Kind
+from steadyrt.records.layers import Layer, Layers, Tensor
+
+
+class Comparison(NamedTuple):
+    kinds: list[Kind]
+    known: bool = True
+    """False where the files could hide a difference."""
+
+
+def compare(match: Match, a: Layers, b: Layers) -> Comparison:
+    if not (match.a and match.b):
+        return (
+            _one_sided(match.a[0], a, b, "removed")
+            if match.a
+            else _one_sided(match.b[0], b, a, "added")
+        )
+    everything = [*match.a, *match.b]
+    # A log shows as one region what the inspector shows layer by layer.
+    if a.form != b.form and any(map(is_region, everything)) and any(map(is_generated, everything)):
+        return Comparison([], known=False)
+    if len(everything) > 2:
+        ours, theirs = (narrowest(layer.precision for layer in side) for side in match)
+        return Comparison(["fusion", "precision"] if _differ(ours, theirs) else ["fusion"])
+
+    first, second = everything
+    same_form = a.form == b.form
+    tactic = _tactic_differs(first, second, same_form or "replay" not in (a.form, b.form))
+    kinds: list[Kind] = []
+    if first.name != second.name and _nodes_differ(first, second):
+        kinds.append("fusion")
+    if tactic:
+        kinds.append("reformat" if {first.type, second.type} == {"Reformat", "NoOp"} else "tactic")
+    if _tensors_differ(first, second, "dtype") or (
+        same_form and _differ(first.precision, second.precision)
+    ):
+        kinds.append("precision")
+    if same_form and _tensors_differ(first, second, "layout"):
+        kinds.append("format")
+    if same_form and _tensors_differ(first, second, "shape"):
+        kinds.append("shape")
+    return Comparison(kinds, known=tactic is not None)
+
+
+def _one_sided(layer: Layer, own: Layers, other: Layers, kind: Kind) -> Comparison:
+    """A layer's absence counts only if the other file would have listed it."""
+    if not (other.complete and other.layers):
+        return Comparison([], known=False)
+    if own.form != other.form:
+        unlisted = other.form in ("replay", "profile") and (layer.type in COPIES or not layer.type)
+        inside = any(map(is_region if is_generated(layer) else is_generated, other.layers))
+        if unlisted or ((is_generated(layer) or is_region(layer)) and inside):
+            return Comparison([], known=False)
+    return Comparison(["reformat" if is_reformat(layer.name) else kind])
+
+
+def _differ(ours: object, theirs: object) -> bool:
+    return ours is not None and theirs is not None and ours != theirs
+
+
+def _nodes_differ(a: Layer, b: Layer) -> bool:
+    return set(a.nodes) != set(b.nodes) if a.nodes and b.nodes else nodes(a) != nodes(b)
+
+
+def _tactic_differs(a: Layer, b: Layer, types_comparable: bool) -> bool | None:
+    """None if the files cannot tell."""
+    if a.hidden or b.hidden:
+        open_one = b if a.hidden else a
+        if not open_one.hidden and (open_one.tactic or open_one.kernel):
+            return True
+        # The builder's tables show its likely choice: enough to see a change, not to rule one out.
+        timed = a.inner_kernels and b.inner_kernels
+        return True if timed and a.inner_kernels != b.inner_kernels else None
+    if types_comparable and _differ(a.type, b.type):
+        return True
+    if a.tactic and b.tactic:
+        return a.tactic != b.tactic
+    if a.kernel and b.kernel:
+        return a.kernel != b.kernel
+    has_no_kernel = a.type and b.type and not (a.tactic or b.tactic or a.kernel or b.kernel)
+    return False if has_no_kernel else None
+
+
+def _tensors_differ(a: Layer, b: Layer, field: str) -> bool:
+    return any(
+        _differ(getattr(ours, field), getattr(theirs, field))
+        for our_side, their_side in ((a.inputs, b.inputs), (a.outputs, b.outputs))
+        if len(our_side) == len(their_side)
+        for ours, theirs in zip(our_side, their_side, strict=True)
+    )
+
+
+def describe(match: Match, kinds: list[Kind]) -> Change:
+    return Change(
+        layer=(match.a or match.b)[0].name,
+        kinds=kinds,
+        a=_choice(match.a, match.b, kinds),
+        b=_choice(match.b, match.a, kinds),
+    )
+
+
+def _choice(own: list[Layer], other: list[Layer], kinds: list[Kind]) -> Choice | None:
+    if not own:
+        return None
+    times = [layer.average_ms for layer in own if layer.average_ms is not None]
+    choice = Choice(
+        layers=[layer.name for layer in own],
+        precision=narrowest(layer.precision for layer in own),
+        average_ms=sum(times) if times else None,
+    )
+    if all(layer.candidates_ms for layer in own):
+        choice.builder_ms = sum(next(iter(layer.candidates_ms.values())) for layer in own)
+    if len(own) > 1:
+        return choice
+    (layer,) = own
+    choice.type, choice.tactic = layer.type, layer.tactic
+    choice.kernel = layer.kernel or ", ".join(layer.inner_kernels) or None
+    if layer.inputs or layer.outputs:
+        sides = (
+            ", ".join(_tensor(t, kinds) for t in side) for side in (layer.inputs, layer.outputs)
+        )
+        choice.tensors = " -> ".join(sides)
+    if choice.builder_ms:
+        _, *others = layer.candidates_ms.values()
+        choice.runner_up = others[0] / choice.builder_ms - 1 if others else None
+        if len(other) == 1 and kinds == ["tactic"]:
+            key = next(iter(other[0].candidates_ms), f"{other[0].type} {other[0].tactic}")
+            rival_ms = layer.candidates_ms.get(key)
+            choice.rival = None if rival_ms is None else rival_ms / choice.builder_ms - 1
+    return choice
+
+
+def _tensor(tensor: Tensor, kinds: list[Kind]) -> str:
+    shape = tensor.shape if "shape" in kinds else None
+    return " ".join(filter(None, (tensor.dtype, shape, tensor.layout and f"({tensor.layout})")))

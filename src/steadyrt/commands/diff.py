@@ -1,0 +1,114 @@
+"""`steadyrt.diff`."""
+
+import os
+import re
+from pathlib import Path
+
+from steadyrt.analysis.diff import diff_builds
+from steadyrt.analysis.one_build import add_profile, one_build
+from steadyrt.commands.reading import nothing_read, read_files, to_max_mib
+from steadyrt.errors import InputError, RunError
+from steadyrt.formats.builds.layer_info import layers_in
+from steadyrt.formats.files import PathLike, check_destinations, path_text, sha256
+from steadyrt.formats.model_file import is_engine
+from steadyrt.formats.record_file import save
+from steadyrt.formats.sources import list_files
+from steadyrt.formats.tables.latencies import Hints
+from steadyrt.records.diff import Diff
+from steadyrt.records.explanation import Explanation
+from steadyrt.records.finding import Finding
+from steadyrt.records.layers import Layers
+from steadyrt.records.options import Options
+
+
+def diff(
+    a: PathLike,
+    b: PathLike,
+    *,
+    profile_a: PathLike | None = None,
+    profile_b: PathLike | None = None,
+    max_mib: float | None = None,
+    output: PathLike | None = None,
+) -> Diff:
+    """Compares two TensorRT builds, layer by layer.
+
+    Each is a layer file, a verbose log, a tactic replay, an engine, a record of `bench`, or a
+    folder with one build's files. `identical` is None where the files cannot tell.
+    """
+    limit = to_max_mib(max_mib)
+    named = [Path(path) for path in (a, b, profile_a, profile_b) if path is not None]
+    inputs = [file.path for file in list_files([_without_number(path) for path in named])]
+    check_destinations([None if output is None else Path(output)], inputs)
+
+    findings: list[Finding] = []
+    first, second = (
+        _read_build(Path(path), profile, limit, findings)
+        for path, profile in ((a, profile_a), (b, profile_b))
+    )
+    if first.detailed and os.path.realpath(a) == os.path.realpath(b):
+        first.identity = second.identity = first.source
+    record = diff_builds(first, second, list(dict.fromkeys(findings)))
+    if output is not None:
+        save(record, output)
+    return record
+
+
+def _without_number(path: Path) -> Path:
+    """FILE#2 is the second run in FILE."""
+    return path if os.path.lexists(path) else Path(re.sub(r"#\d+$", "", str(path)))
+
+
+def _read(path: Path, limit: float, findings: list[Finding]) -> Explanation:
+    file = _without_number(path)
+    contents = read_files(list_files([file]), Hints(), limit)
+    found = contents.found
+    found.include(contents.explained)
+    if file != path:
+        found.builds = [build for build in found.builds if build.source == path_text(path)]
+        found.profiles = [p for p in found.profiles if p.source == path_text(path)]
+    if found.is_empty:
+        raise nothing_read(found.findings + contents.empty_files, f"{path} holds no files.")
+    findings += [finding for finding in found.findings if finding.id == "truncated"]
+    return found
+
+
+def _read_build(
+    path: Path, profile_path: PathLike | None, limit: float, findings: list[Finding]
+) -> Layers:
+    if is_engine(path):
+        build, profiles = _inspect_engine(path, findings), []
+    else:
+        found = _read(path, limit, findings)
+        build, profiles = one_build(path_text(path), found), found.profiles
+    if profile_path is not None:
+        profiles = _read(Path(profile_path), limit, findings).profiles
+        if not profiles:
+            raise InputError(f"{profile_path} holds no profile. Save one with --exportProfile.")
+    if profiles and not any(add_profile(build, profile) for profile in reversed(profiles)):
+        message = f"Its layers are not those of {build.source}, so its times were not used."
+        remedy = "Profile that very engine, and compare the layer files."
+        findings.append(Finding("profile-mismatch", "warning", message, remedy, profiles[0].source))
+    return build
+
+
+def _inspect_engine(path: Path, findings: list[Finding]) -> Layers:
+    from steadyrt.experiments.trial import Request, start_trial
+
+    source = path_text(path)
+    layers = Layers(source=source, form="engine", layers=[])
+    # A timing cache starts with the same bytes as an engine.
+    if "cache" in path.name.lower() and path.suffix.lower() not in (".engine", ".plan", ".trt"):
+        message = "It is a timing cache, whose layout is private and which names no layers."
+        remedy = "Build an engine from each cache, and compare those."
+        findings.append(Finding("cannot-tell", "warning", message, remedy, source))
+        return layers
+    try:
+        request = Request(str(path), Options(), [], telemetry=False, build_only=True)
+        with start_trial(request, lambda _: None) as trial:
+            layers = layers_in(trial.built.build.layer_info or "", source)
+    except (InputError, RunError) as error:
+        message = f"Only the TensorRT and GPU that built an engine can list its layers. {error}"
+        remedy = "There, run: trtexec --loadEngine=FILE --exportLayerInfo=layers.json"
+        findings.append(Finding("cannot-tell", "warning", message, remedy, source))
+    layers.engine_bytes, layers.identity = path.stat().st_size, sha256(path)
+    return layers

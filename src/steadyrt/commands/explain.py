@@ -1,0 +1,71 @@
+"""`steadyrt.explain`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from steadyrt.analysis.explanation import explain_contents
+from steadyrt.analysis.glossary import define
+from steadyrt.commands.reading import nothing_read, read_files, to_max_mib
+from steadyrt.errors import InputError
+from steadyrt.formats.files import PathLike, check_destinations
+from steadyrt.formats.record_file import save
+from steadyrt.formats.sources import list_files
+from steadyrt.formats.tables.cells import unit_named
+from steadyrt.formats.tables.latencies import Hints
+from steadyrt.records.explanation import Explanation
+
+_DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+
+
+def explain(
+    paths: PathLike | Sequence[PathLike] = (),
+    *,
+    metric: str | None = None,
+    warmup_ms: float | None = None,
+    column: str | int | None = None,
+    unit: str | None = None,
+    decimal: str | None = None,
+    max_mib: float | None = None,
+    output: PathLike | None = None,
+) -> Explanation:
+    """Reads files of trtexec, tegrastats, nvidia-smi or steadyrt, or plain latencies.
+
+    `paths` are files or folders, or "-" for stdin. Each keyword is the flag of `steadyrt explain`
+    with that name. A file that cannot be read becomes a finding; if none can, this raises
+    `InputError`.
+    """
+    definitions = define(metric) if metric is not None else []
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not given and not definitions:
+        raise InputError("Name the files or folders to explain, or a --metric to define.")
+    if not all(map(os.fspath, given)):
+        raise InputError("A path is empty. Name a file or folder.")
+    if warmup_ms is not None and not warmup_ms >= 0:
+        raise InputError(f"--warmup-ms cannot be {warmup_ms!r}. Give 0 or more.")
+    hints, limit = _hints(column, unit, decimal), to_max_mib(max_mib)
+    files = list_files(list(map(Path, given)))
+    check_destinations([None if output is None else Path(output)], [file.path for file in files])
+
+    contents = read_files(files, hints, limit)
+    record = contents.found
+    explain_contents(record, contents.empty_files, warmup_ms)
+    record.include(contents.explained)
+    if given and record.is_empty:
+        raise nothing_read(record.findings, "The folder holds no files.")
+    record.definitions = definitions
+    if output is not None:
+        save(record, output)
+    return record
+
+
+def _hints(column: str | int | None, unit: str | None, decimal: str | None) -> Hints:
+    if unit is not None and not unit_named(unit):
+        raise InputError(f"--unit cannot be {unit!r}. Give s, ms, us or ns.")
+    if decimal is not None and decimal not in _DECIMAL_MARKS:
+        raise InputError(f"--decimal cannot be {decimal!r}. Give point or comma.")
+    return Hints(
+        None if column is None else str(column),
+        unit and unit_named(unit),
+        decimal and _DECIMAL_MARKS[decimal],
+    )

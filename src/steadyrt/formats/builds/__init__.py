@@ -1,0 +1,1 @@
+"""Files that say which layers and tactics an engine has."""

@@ -1,0 +1,114 @@
+"""What TensorRT's engine inspector says: as JSON, or in a line for each layer."""
+
+import re
+
+from msgspec import Struct, field
+
+from steadyrt.errors import InputError
+from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
+from steadyrt.formats.json_text import Members, as_type, check_depth, clean
+from steadyrt.formats.text_file import TextFile
+from steadyrt.records.layers import Layer, Layers, Tensor
+
+_START = re.compile(r'"Layers"\s*:\s*\[')
+_NODE = re.compile(r"\[ONNX Layer: ")
+_PLACEHOLDER = "__myelin_CASK_STUB"
+_ONE_LINE_FIELD = re.compile(r", (LayerType|TacticName|TacticValue): ([^,]*)")
+_ONE_LINE_TENSOR = re.compile(r"Dimensions: \[([-0-9,]{0,200})\], Format/Datatype: ([^}]{0,200})\}")
+
+
+class _Tensor(Struct, rename="pascal"):
+    dimensions: list[int] | None = None
+    datatype: str | None = None
+    format: str | None = None
+    both: str | None = field(default=None, name="Format/Datatype")
+
+
+class _Layer(Struct, rename="pascal"):
+    name: str = ""
+    layer_type: str | None = None
+    tactic_value: str | int | None = None
+    tactic_name: str | None = None
+    inputs: list[_Tensor | str] = []
+    outputs: list[_Tensor | str] = []
+    constants: list[_Tensor | str] = []
+    metadata: str = ""
+
+
+def read_layer_info(file: TextFile) -> Layers:
+    check_depth(file)
+    start = _START.search(file.text) or re.match(r"\s*\[", file.text)
+    if not start:
+        raise InputError(f"{file.name} holds no list of layers.")
+    members = Members(file.text, start.end())
+    layers = [
+        Layer(name=clean(entry))
+        if isinstance(entry, str)
+        else _layer(as_type(entry, _Layer, file.name, "an engine's layers"))
+        for entry in members
+    ]
+    return Layers(source=file.name, form="inspector", layers=layers, complete=members.complete)
+
+
+def layers_in(layer_info: str, source: str = "") -> Layers:
+    """The layers in a build's record, or none if the inspector's answer cannot be read."""
+    try:
+        return read_layer_info(TextFile(source, layer_info.encode()))
+    except InputError:
+        return Layers(source=source, form="inspector", layers=[], complete=False)
+
+
+def layer_in_one_line(text: str) -> Layer:
+    name, _, rest = text.removeprefix("Name: ").partition(", LayerType: ")
+    if not rest:
+        return Layer(name=text)
+    values = dict(_ONE_LINE_FIELD.findall(f", LayerType: {rest}"))
+    inputs, _, outputs = rest.partition(", Constants: ")[0].partition(", Outputs: ")
+
+    def tensors(part: str) -> list[_Tensor | str]:
+        return [
+            _Tensor([int(size) for size in re.findall(r"-?\d+", sizes)], both=words.strip())
+            for sizes, words in _ONE_LINE_TENSOR.findall(part)
+        ]
+
+    tactic = values.get("TacticValue"), values.get("TacticName")
+    metadata = rest.partition(", Metadata: ")[2]
+    return _layer(
+        _Layer(name, values["LayerType"], *tactic, tensors(inputs), tensors(outputs), [], metadata)
+    )
+
+
+def _layer(entry: _Layer) -> Layer:
+    inputs, outputs, constants = (
+        [_tensor(tensor) for tensor in tensors if isinstance(tensor, _Tensor)]
+        for tensors in (entry.inputs, entry.outputs, entry.constants)
+    )
+    hidden = entry.layer_type == "Myelin" or entry.tactic_name == _PLACEHOLDER
+    nodes = _NODE.split(clean(entry.metadata))[1:]
+    return Layer(
+        name=clean(entry.name),
+        type=clean(entry.layer_type or "") or None,
+        tactic=None if hidden else tactic_id(entry.tactic_value),
+        kernel=None if hidden else clean(entry.tactic_name or "") or None,
+        hidden=hidden,
+        # A fused layer can take and give FP32, and show its narrow type in its constants alone.
+        precision=narrowest(tensor.dtype for tensor in (*inputs, *outputs, *constants)),
+        inputs=inputs,
+        outputs=outputs,
+        nodes=[node.rpartition("]")[0] for node in nodes],
+    )
+
+
+def _tensor(entry: _Tensor) -> Tensor:
+    # From TensorRT 10 on, the combined field may hold the type alone.
+    layout = entry.format or (entry.both if " " in (entry.both or "") else None)
+    shape = None if entry.dimensions is None else "x".join(map(str, entry.dimensions))
+    return Tensor(dtype_in(entry.datatype or entry.both or ""), _layout(layout), shape)
+
+
+def _layout(words: str | None) -> str | None:
+    """The words without the type, so that a change of type alone is not one of layout too."""
+    if not words:
+        return None
+    words = re.sub(r"(?i)\b(fp\d+|bf16|u?int\d+|bool|format)\b", "", clean(words))
+    return " ".join(words.split()).lower()

@@ -1,0 +1,1 @@
+"""Logs of a GPU's clocks."""

@@ -1,0 +1,94 @@
+"""The log of a Jetson's tegrastats, or just the GPU's part of its lines."""
+
+import re
+from datetime import datetime, timedelta
+
+from steadyrt.formats import damage
+from steadyrt.formats.clocks.readings import EPOCH, Reading, clock_log, to_time
+from steadyrt.formats.sources import MAX_RUNS, numbered, too_many_runs
+from steadyrt.formats.text_file import TextFile
+from steadyrt.records.clock_log import ClockLog
+from steadyrt.records.explanation import Explanation
+
+_CLOCKS = r"(\[[0-9, ]{1,60}\]|[0-9]{1,5})"
+_WHOLE_LINE = re.compile(r"RAM [0-9]{1,9}/[0-9]{1,9}MB")
+_GPU = re.compile(rf"GR3D2?(?:_FREQ)? (?=[0-9@])(?:([0-9]{{1,3}})%)?(?:@{_CLOCKS})?")
+_BARE = re.compile(rf"[| \t]{{0,9}}([0-9]{{1,3}}) ?%[|@ \t]{{1,20}}(?=[\[0-9]){_CLOCKS}[| \t]*$")
+_DATE = re.compile(r"(\d\d)-(\d\d)-(\d{4}) (\d\d):(\d\d):(\d\d)")
+_EPOCH = re.compile(r"\s*(\d{10})(?:\.(\d{1,9}))?::")
+_OTHERS = {
+    "memory_mhz": (re.compile(r"EMC(?:_FREQ)? (?:\d{1,3}%)?@(\d{1,5})"), 1),
+    # A sensor that is off reads -256C.
+    "temperature_c": (re.compile(r"\b(?:GPU|gpu)@(\d{1,3}(?:\.\d{1,6})?)C"), 1),
+    "power_w": (re.compile(r"GPU\w{0,12} (\d{1,6})(?:mW)?/\d"), 1e-3),
+}
+
+
+def is_tegrastats(file: TextFile) -> bool:
+    lines = file.text[:65536].split("\n")
+    return any(_WHOLE_LINE.search(line) or _gpu_fields(line) for line in lines)
+
+
+def read_tegrastats(file: TextFile) -> Explanation:
+    lines = [line for line in file.lines if _WHOLE_LINE.search(line)]
+    found = Explanation()
+    unfinished = not file.text.endswith("\n") and lines[-1:] == file.lines[-1:]
+    if unfinished and len(lines) > 1 and len(lines[-1].split()) < len(lines[-2].split()):
+        lines[-1] = lines[-1].rpartition(" ")[0] + " "
+        found.findings.append(damage.truncated(file.name, f"{len(lines):,} readings"))
+    elif file.cut_short:
+        found.findings.append(damage.truncated(file.name, "the readings up to there"))
+    tables = [lines] if lines else _pasted_tables(file.lines)
+    if len(tables) > MAX_RUNS:
+        raise too_many_runs(file.name)
+    found.telemetry = list(map(_log, numbered(file.name, len(tables)), tables))
+    return found
+
+
+def _pasted_tables(lines: list[str]) -> list[list[str]]:
+    """Each heading that names the field starts a table."""
+    tables: list[list[str]] = [[]]
+    for line in lines:
+        if _gpu_fields(line):
+            tables[-1].append(line)
+        elif "GR3D" in line:
+            tables.append([])
+    return [table for table in tables if table]
+
+
+def _gpu_fields(line: str) -> list[tuple[str, str]]:
+    bare = _BARE.match(line)
+    return [(bare[1], bare[2])] if bare else [pair for pair in _GPU.findall(line) if any(pair)]
+
+
+def _log(source: str, lines: list[str]) -> ClockLog:
+    readings, every_clock = [], []
+    for line in lines:
+        values = {
+            name: float(found[1]) * scale
+            for name, (pattern, scale) in _OTHERS.items()
+            if (found := pattern.search(line))
+        }
+        fields = _gpu_fields(line)
+        # A clock of 0 is a GPC that is switched off.
+        clocks = [int(mhz) for _, text in fields for mhz in re.findall(r"\d+", text) if int(mhz)]
+        if clocks:
+            values["gpu_mhz"] = float(clocks[0])
+        if fields and fields[0][0]:
+            values["busy_percent"] = float(fields[0][0])
+        readings.append(Reading(_time(line[:80]), values))
+        every_clock += clocks
+    log = clock_log(source, "tegrastats", readings)
+    log.time_is_utc = bool(_EPOCH.match(lines[0])) and not _DATE.search(lines[0][:80])
+    if every_clock:
+        log.all_clocks_mhz = float(min(every_clock)), float(max(every_clock))
+    return log
+
+
+def _time(start: str) -> datetime | None:
+    """The date is in local time, as trtexec's is, so it goes before a count of seconds."""
+    if date := _DATE.search(start):
+        month, day, year, *rest = date.groups()
+        return to_time([year, month, day, *rest])
+    epoch = _EPOCH.match(start)
+    return EPOCH + timedelta(seconds=float(f"{epoch[1]}.{epoch[2] or 0}")) if epoch else None

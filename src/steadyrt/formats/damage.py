@@ -1,0 +1,17 @@
+"""Findings on a file that was only partly read."""
+
+from steadyrt.records.finding import Finding
+
+
+def truncated(source: str, held: str) -> Finding:
+    message = f"It stops short, or is damaged. What it holds was read: {held}."
+    remedy = "Copy it again, or check whether the program that wrote it was killed."
+    return Finding("truncated", "warning", message, remedy, source)
+
+
+def skipped(source: str, count: int, example: str) -> list[Finding]:
+    if not count:
+        return []
+    rows = "1 row was" if count == 1 else f"{count:,} rows were"
+    message = f"{rows} left out for holding no usable time, such as {example[:60]!r}."
+    return [Finding("rows-skipped", "warning", message, "Check that they are not queries.", source)]

@@ -1,0 +1,84 @@
+"""Reading a file by what it holds, whatever it is called."""
+
+import re
+
+from steadyrt.errors import InputError
+from steadyrt.formats import damage
+from steadyrt.formats.builds import replay
+from steadyrt.formats.builds.layer_info import read_layer_info
+from steadyrt.formats.clocks.nvidia_smi import QUERY, is_nvidia_smi, read_nvidia_smi
+from steadyrt.formats.clocks.tegrastats import is_tegrastats, read_tegrastats
+from steadyrt.formats.json_text import check_depth
+from steadyrt.formats.tables.latencies import Hints, read_latencies
+from steadyrt.formats.text_file import NotOurs, TextFile
+from steadyrt.formats.trtexec import log
+from steadyrt.formats.trtexec.profile import read_profiles
+from steadyrt.formats.trtexec.times import read_times
+from steadyrt.formats.trtexec.trex import read_trex_metadata
+from steadyrt.records.explanation import Explanation
+from steadyrt.records.layers import Layers
+
+_HEAD_BYTES = 65536
+_JSON = re.compile(rb'\s*(\[\s*[\[\]{"]|\{\s*["{}])')
+_PROFILE = re.compile(rb'"averageMs"\s*:|^\s*\[\s*\{\s*"count"\s*:')
+_SMI_ROW = re.compile(rb"[0-9] (MHz|MiB), ")
+
+
+class Empty(InputError):
+    """A file with nothing in it."""
+
+
+def read_file(file: TextFile, hints: Hints) -> Explanation:
+    """What the file holds, not yet analysed."""
+    head = bytes(file.data[:_HEAD_BYTES])
+    if head.strip() in (b"", b"[]") and len(file.data) < _HEAD_BYTES:
+        raise Empty(f"{file.name} is {'cut short' if file.cut_short else 'empty'}.")
+    logs = None if _JSON.match(head) else _read_logs(file)
+    found = logs or _read_json(file, head)
+    if found is None and _JSON.match(head):
+        check_depth(file)
+    elif found is None:
+        found = _read_other_text(file, head, hints)
+    if found is None or found.is_empty:
+        raise NotOurs(f"{file.name} holds no timings, layers or clocks that steadyrt knows.")
+    return found
+
+
+def _read_logs(file: TextFile) -> Explanation | None:
+    """tegrastats may have run in the background of the same terminal."""
+    found = Explanation()
+    if any(mark in file.data for mark in log.MARKS):
+        found.include(log.read_log(file))
+    if is_tegrastats(file) or (not found.is_empty and b" GR3D_FREQ " in file.data):
+        found.include(read_tegrastats(file))
+    return None if found.is_empty else found
+
+
+def _read_json(file: TextFile, head: bytes) -> Explanation | None:
+    if re.search(rb'"computeMs"\s*:', head):
+        check_depth(TextFile(file.name, head))
+        return read_times(file)
+    if _PROFILE.search(head):
+        return read_profiles(file)
+    if re.search(rb'"Layers"\s*:\s*\[|"LayerType"\s*:', head):
+        return _with_build(read_layer_info(file))
+    if replay.START.search(head.decode(errors="replace")):
+        return _with_build(replay.read_replay(file))
+    return read_trex_metadata(file) if b'"performance_summary"' in head else None
+
+
+def _with_build(build: Layers) -> Explanation:
+    held = f"{len(build.layers):,} layers"
+    findings = [] if build.complete else [damage.truncated(build.source, held)]
+    return Explanation(builds=[build], findings=findings)
+
+
+def _read_other_text(file: TextFile, head: bytes, hints: Hints) -> Explanation:
+    if is_nvidia_smi(file):
+        return read_nvidia_smi(file)
+    if _SMI_ROW.search(head):
+        raise InputError(
+            f"{file.name} looks like nvidia-smi's CSV without its heading, so its columns are "
+            f"unknown. Record it without noheader: {QUERY}"
+        )
+    return read_latencies(file, hints)

@@ -1,0 +1,69 @@
+"""JSON that may be cut short, or nested without end."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from steadyrt.errors import InputError
+from steadyrt.formats.text_file import TextFile
+
+T = TypeVar("T")
+
+MAX_DEPTH = 64
+_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
+_BETWEEN = re.compile(r"[\s,:]*")
+# TensorRT writes control characters into names unescaped.
+_DECODER = json.JSONDecoder(strict=False)
+
+
+def check_depth(file: TextFile) -> None:
+    # The first pass refuses a large file that is nothing but brackets without reading it all.
+    for text in (file.text[:65536], file.text):
+        codes = np.frombuffer(_STRING.sub("", text).encode(), np.uint8) | 0x20
+        brackets = codes[(codes == ord("{")) | (codes == ord("}"))]
+        if np.cumsum(np.where(brackets == ord("{"), 1, -1)).max(initial=0) > MAX_DEPTH:
+            raise InputError(f"{file.name} is nested over {MAX_DEPTH} levels deep.")
+
+
+class Members:
+    """The values in an array, or the keys and values in an object, as far as they can be read."""
+
+    def __init__(self, text: str, start: int) -> None:
+        """`start` is just after the opening bracket."""
+        self._text, self.position = text, start
+        self.complete = False
+
+    def __iter__(self) -> Iterator[Any]:
+        while gap := _BETWEEN.match(self._text, self.position):
+            if self._text.startswith(("]", "}"), gap.end()):
+                self.complete, self.position = True, gap.end() + 1
+                return
+            try:
+                value, self.position = _DECODER.raw_decode(self._text, gap.end())
+            except (ValueError, RecursionError):
+                return
+            yield value
+
+
+def as_type(value: Any, kind: type[T], name: str, what: str) -> T:
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        raise InputError(f"{name} looks like {what}, but is not one: {error}.") from None
+
+
+def clean(text: str) -> str:
+    """JSON can spell half a character, which no file or terminal takes."""
+    return text.encode(errors="replace").decode()
+
+
+def parse_json(file: TextFile) -> Any:
+    check_depth(file)
+    try:
+        return _DECODER.raw_decode(file.text.lstrip())[0]
+    except ValueError as error:
+        raise InputError(f"{file.name} stops short, or is damaged: {error}.") from None

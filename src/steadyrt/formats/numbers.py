@@ -1,0 +1,7 @@
+"""Numbers as programs print them."""
+
+# Each part is bounded, so that a search stays linear in a line of nothing but digits.
+NUMBER = r"[0-9]{1,18}(?:\.[0-9]{0,20})?(?:[eE][-+]?[0-9]{1,2})?"
+WHOLE = r"[0-9]{1,18}"
+# Thirty years. Anything above is not a time, and its square could overflow.
+MAX_MS = 1e12

@@ -1,0 +1,48 @@
+"""Which files to read, and what to call the runs in them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from steadyrt.errors import InputError
+from steadyrt.formats.files import natural_order
+from steadyrt.formats.text_file import STDIN
+
+MAX_FILES = 10_000
+MAX_RUNS = 1000
+
+
+class Listed(NamedTuple):
+    path: Path
+    named: bool
+    """Whether the user named it, and not just its folder."""
+
+
+def list_files(paths: Sequence[Path]) -> list[Listed]:
+    """Each file once: in the order given, and a folder's in natural order."""
+    listed: dict[str, Listed] = {}
+    for path in paths:
+        named = path == STDIN or not os.path.isdir(path)  # noqa: PTH112  # is_dir can raise.
+        files = [path] if named else sorted(islice(_walk(path), MAX_FILES + 1), key=natural_order)
+        if len(files) > MAX_FILES:
+            raise InputError(f"{path} holds over {MAX_FILES:,} files. Name those that you want.")
+        for file in files:
+            listed.setdefault(os.path.realpath(file), Listed(file, named))
+    return list(listed.values())
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        paths = (Path(parent, name) for name in names if not name.startswith("."))
+        yield from filter(Path.is_file, paths)
+
+
+def numbered(name: str, count: int) -> list[str]:
+    return [name] if count == 1 else [f"{name}#{number + 1}" for number in range(count)]
+
+
+def too_many_runs(name: str) -> InputError:
+    return InputError(f"{name} holds over {MAX_RUNS:,} runs. Split it.")

@@ -1,0 +1,1 @@
+"""Latencies in text, CSV and TSV files, as people save them."""

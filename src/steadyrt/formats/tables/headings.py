@@ -1,0 +1,44 @@
+"""What a column's heading says of it."""
+
+import re
+from typing import Literal, NamedTuple
+
+from steadyrt.formats.tables.cells import unit_named
+
+Role = Literal["latency", "compute", "time", "start", "group", "other"]
+# The roles of a column that may hold the queries' times, the likeliest first.
+TIMES: tuple[Role, ...] = ("latency", "compute", "time")
+
+_WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|%")
+_ROLES: tuple[tuple[Role, str], ...] = (
+    ("other", r"%|fps|qps|throughput|rate|percent|util\w*|mhz|clock|power|temp|temperature|loss"),
+    ("other", r"accuracy|mem|memory|size|count|per"),
+    ("latency", r"end to end"),
+    ("start", r"start\w*|timestamp|begin"),
+    ("other", r"end|date|std|stdev|min|max"),
+    ("time", r"enqueue|h d|d h|pre\w*|post\w*"),
+    ("latency", r"laten\w*|lat"),
+    ("compute", r"compute|gpu"),
+    ("time", r"infer\w*|duration|elapsed|times?|timings?|runtime|took"),
+    ("group", r"run|process|trial|build|model|engine|variant|config|backend|precision|batch"),
+    ("other", r"i|n|no|id|idx|index|iter\w*|step|query|sample|frame|row"),
+)
+
+
+class Heading(NamedTuple):
+    text: str = ""
+    role: Role | None = None
+    unit: str | None = None
+
+
+def read_heading(text: str) -> Heading:
+    words = [word.lower() for word in _WORD.findall(text[:200])]
+    # In queries/s the second is not the column's unit.
+    if re.search(r"\w/s(ec)?\b", text[:200]) and not re.search(r"(?i)(time|latency)/", text[:200]):
+        return Heading(text, "other")
+    unit = next(filter(None, map(unit_named, reversed(words))), None)
+    phrase = f" {' '.join(words)} "
+    # With a unit of time, "time per batch (ms)" is a time whatever else it says.
+    rules = _ROLES[2:-2] if unit else _ROLES
+    roles = (role for role, names in rules if re.search(rf" (?:{names}) ", phrase))
+    return Heading(text, next(roles, "time" if unit else None), unit)

@@ -1,0 +1,1 @@
+"""trtexec's command line, log, times and profile."""

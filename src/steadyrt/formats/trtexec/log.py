@@ -1,0 +1,90 @@
+"""trtexec's log, from TensorRT 5 on. It may hold several runs, or part of one."""
+
+import hashlib
+import re
+from itertools import islice
+
+from msgspec import structs
+
+from steadyrt.formats import damage
+from steadyrt.formats.builds.builder_log import read_built_layers
+from steadyrt.formats.sources import MAX_RUNS, numbered, too_many_runs
+from steadyrt.formats.text_file import TextFile
+from steadyrt.formats.trtexec.errors import first_error, last_step
+from steadyrt.formats.trtexec.lines import BANNER, Line, split_runs
+from steadyrt.formats.trtexec.profile import read_profile_table
+from steadyrt.formats.trtexec.setup import read_setup
+from steadyrt.formats.trtexec.summary import read_averages, read_summary
+from steadyrt.records.explanation import Explanation
+from steadyrt.records.file_run import Figures, FileRun
+
+MARKS = (
+    *(b"&&&& RUNNING", b"&&&& PASSED", b"&&&& FAILED", b"=== Model Options", b"=== Profile ("),
+    *(b"=== Performance summary", b"Latency: min = ", b"Compute Time: min = ", b"Average over "),
+    *(b" runs - GPU latency", b"ms (end to end ", b"Timing trace ", b"Engine Layer Information"),
+    *(b"[E] [TRT] ", b"[TRT] [E] "),
+)
+_END_OF_INFERENCE = re.compile(r"Warmup completed|Timing trace|The e2e network|=== P(erf|rofile)")
+
+
+def read_log(file: TextFile) -> Explanation:
+    segments = list(islice(split_runs(file.lines), 2 * MAX_RUNS + 2))
+    parts = [part for part in map(_read_segment, segments) if not part.is_empty]
+    if len(parts) > MAX_RUNS or len(segments) > 2 * MAX_RUNS + 1:
+        raise too_many_runs(file.name)
+    found, digest = Explanation(), hashlib.sha256(file.text.encode()).hexdigest()
+    for source, part in zip(numbered(file.name, len(parts)), parts, strict=True):
+        for profile in part.profiles:
+            profile.source = source
+        for build in part.builds:
+            # Only one build gives a log these very timings.
+            timed = any(layer.candidates_ms for layer in build.layers)
+            build.source = source
+            build.identity = digest + source.removeprefix(file.name) if timed else None
+        for run in part.runs:
+            run.source = source
+        if _stops_short(part) or (file.cut_short and part is parts[-1]):
+            step = part.runs[0].last_step if part.runs else None
+            part.findings.append(damage.truncated(source, f"up to {step or 'there'!r}"))
+        found.include(part)
+    return found
+
+
+def _stops_short(part: Explanation) -> bool:
+    unfinished = any(run.setup.command and not run.status for run in part.runs)
+    whole = [item.complete for item in part.profiles] + [item.complete for item in part.builds]
+    return unfinished or not all(whole)
+
+
+def _read_segment(lines: list[Line]) -> Explanation:
+    own = [line for line in lines if not line.from_library and line.level != "V"]
+    texts = [line.text for line in own]
+    banners = list(filter(None, map(BANNER.match, texts)))
+    command = next((banner[3] for banner in banners if banner[3]), None)
+    version = next((banner[2] for banner in banners if banner[2]), None)
+    figures = read_summary(texts)
+    run = FileRun(
+        source="",
+        formats=["log"],
+        setup=read_setup(texts, command, version),
+        averages=read_averages(texts),
+        last_step=last_step(lines),
+        inference_started=next((ln.time for ln in own if ln.text == "Starting inference"), None),
+        inference_ended=next((ln.time for ln in own if _END_OF_INFERENCE.match(ln.text)), None),
+        **structs.asdict(figures),
+    )
+    if banners and banners[-1][1] != "RUNNING":
+        run.status = "passed" if banners[-1][1] == "PASSED" else "failed"
+    measured = figures != Figures() or run.averages is not None
+    if run.status == "failed" or not (run.status or measured):
+        run.error = first_error(lines)
+
+    part = Explanation()
+    if banners or measured or run.error or "=== Model Options ===" in texts:
+        part.runs.append(run)
+    if profile := read_profile_table("", texts):
+        part.profiles.append(profile)
+    if build := read_built_layers([line.text for line in lines]):
+        build.version, build.device = run.setup.version, run.setup.device
+        part.builds.append(build)
+    return part

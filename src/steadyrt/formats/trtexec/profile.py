@@ -1,0 +1,104 @@
+"""Times by layer: the file that --exportProfile writes, and the table that --dumpProfile prints."""
+
+import re
+from typing import Any
+
+from steadyrt.errors import InputError
+from steadyrt.formats import damage
+from steadyrt.formats.json_text import Members, check_depth, clean
+from steadyrt.formats.numbers import MAX_MS, NUMBER, WHOLE
+from steadyrt.formats.sources import MAX_RUNS, numbered, too_many_runs
+from steadyrt.formats.text_file import TextFile
+from steadyrt.records.explanation import Explanation
+from steadyrt.records.layers import LayerTime, Profile
+
+_ENTRY = re.compile(r'\{\s*"(?=(?:name|count)"\s*:)')
+_NAME = re.compile(r'name"\s*:\s*"(.*)",\s*"timeMs"', re.DOTALL)
+_VALUE = re.compile(rf'(count|timeMs|averageMs|medianMs|percentage)"\s*:\s*({NUMBER})\s*[,}}]')
+_HEADING = re.compile(rf"=== Profile \(({WHOLE}) iterations")
+_NUMBER = re.compile(NUMBER)
+
+
+def read_profiles(file: TextFile) -> Explanation:
+    """Each count starts a profile, since people append runs to one file."""
+    entries, complete = _as_json(file), True
+    if entries is None:
+        entries = _with_bare_names(file.text)
+        complete = file.text.rstrip("` \n").endswith("]")
+    profiles: list[Profile] = []
+    for entry in entries:
+        count, layer = _number(entry, "count"), _layer(entry)
+        if count is not None or (layer and not profiles):
+            iterations = None if count is None else int(count)
+            profiles.append(Profile(source="", iterations=iterations, layers=[]))
+        if layer:
+            profiles[-1].layers.append(layer)
+    if not profiles:
+        raise InputError(f"{file.name} starts like trtexec's profile, but holds no whole entry.")
+    if len(profiles) > MAX_RUNS:
+        raise too_many_runs(file.name)
+    for source, profile in zip(numbered(file.name, len(profiles)), profiles, strict=True):
+        profile.source = source
+    found, last = Explanation(profiles=profiles), profiles[-1]
+    if file.cut_short or not complete:
+        last.complete = False
+        found.findings.append(damage.truncated(last.source, f"{len(last.layers):,} layers"))
+    return found
+
+
+def _as_json(file: TextFile) -> list[dict[str, Any]] | None:
+    check_depth(file)
+    members = Members(file.text, file.text.find("[") + 1)
+    entries = [entry for entry in members if isinstance(entry, dict)]
+    return entries if members.complete and not file.text[members.position :].strip() else None
+
+
+def _with_bare_names(text: str) -> list[dict[str, Any]]:
+    """trtexec does not escape the names, so a quote or backslash in one breaks the JSON."""
+    entries = []
+    for piece in _ENTRY.split(text)[1:]:
+        name = _NAME.match(piece)
+        values = _VALUE.findall(piece, name.end(1) if name else 0)
+        entry: dict[str, Any] = {key: float(value) for key, value in values}
+        entries.append(entry | {"name": name[1]} if name else entry)
+    return entries
+
+
+def _number(entry: dict[str, Any], key: str) -> float | None:
+    value = entry.get(key)
+    return float(value) if isinstance(value, int | float) and 0 <= value <= MAX_MS else None
+
+
+def _layer(entry: dict[str, Any]) -> LayerTime | None:
+    name, average = entry.get("name"), _number(entry, "averageMs")
+    if not isinstance(name, str) or average is None:
+        return None
+    others = (_number(entry, key) for key in ("timeMs", "medianMs", "percentage"))
+    return LayerTime(clean(name), average, *others)
+
+
+def read_profile_table(source: str, texts: list[str]) -> Profile | None:
+    start = next((index for index, text in enumerate(texts) if _HEADING.match(text)), None)
+    if start is None:
+        return None
+    iterations = int(_HEADING.findall(texts[start])[0])
+    profile = Profile(source=source, iterations=iterations, layers=[], complete=False)
+    count, name_first = 0, False
+    for text in texts[start + 1 :]:
+        if not count:
+            if "Layer" in text and "Time" in text:
+                count, name_first = 4 if "Median" in text else 3, text.startswith("Layer")
+            continue
+        cells = text.rsplit(None, count) if name_first else text.split(None, count)
+        if len(cells) <= count:
+            continue
+        name = cells.pop(0 if name_first else -1)
+        if name == "Total":
+            profile.complete = True
+            break
+        if all(map(_NUMBER.fullmatch, cells)):
+            total, average, *median, percent = map(float, cells)
+            profile.layers.append(
+                LayerTime(name, average, total, next(iter(median), None), percent)
+            )
+    return profile

@@ -1,0 +1,88 @@
+"""Reading the file that --exportTimes writes. It can hold millions of rows."""
+
+import re
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from steadyrt.errors import InputError
+from steadyrt.formats import damage
+from steadyrt.formats.sources import MAX_RUNS, numbered, too_many_runs
+from steadyrt.formats.text_file import TextFile
+from steadyrt.formats.trtexec.trace import FIELDS, trace_run, usable_rows
+from steadyrt.records.columns import Column
+from steadyrt.records.explanation import Explanation
+
+# Small enough that a block's rows stay in the CPU's cache, and never add up in memory.
+_BLOCK_BYTES = 1 << 18
+_ROW = re.compile(rb"\{[^{}]*\}")
+_COMPUTE = re.compile(rb'"computeMs"')
+
+
+def read_times(file: TextFile) -> Explanation:
+    """People append runs to one file, so each array is a run."""
+    spans = list(_arrays(file))
+    found = Explanation()
+    for source, (start, stop) in zip(numbered(file.name, len(spans)), spans, strict=True):
+        last = file.data.rfind(b"}", start, stop) + 1
+        fields, rows = _columns(file.data, start, last)
+        kept = len(fields["computeMs"])
+        if kept:
+            found.runs.append(trace_run(source, fields))
+        if file.data.startswith(b"[", start):
+            closed = file.data.find(b"]", max(last, start), stop) >= 0
+        else:
+            closed = not file.data[last:stop].strip(b"] \r\n")
+        if not closed or (file.cut_short and stop == len(file.data)):
+            found.findings.append(damage.truncated(source, f"{kept:,} rows"))
+        found.findings += damage.skipped(source, rows - kept, "a row with inf, nan or a gap")
+    if not found.runs:
+        raise InputError(f"{file.name} starts like trtexec's times, but holds no whole row.")
+    return found
+
+
+def _arrays(file: TextFile) -> Iterator[tuple[int, int]]:
+    """Rows hold no brackets, so an array reaches from the one before a row to the next."""
+    data, position = file.data, 0
+    for _ in range(MAX_RUNS + 1):
+        if not (row := _COMPUTE.search(data, position)):
+            return
+        start = max(data.rfind(b"[", position, row.start()), position)
+        following = data.find(b"[", row.end())
+        position = len(data) if following < 0 else following
+        yield start, position
+    raise too_many_runs(file.name)
+
+
+def _columns(data: bytes | bytearray, start: int, stop: int) -> tuple[dict[str, Column], int]:
+    """The usable rows by field, and how many rows there were."""
+    heads = b"".join(_ROW.findall(data, start, min(stop, start + 8192))[:3])
+    names = [name for name in FIELDS if name == "computeMs" or f'"{name}"'.encode() in heads]
+    row_type: Any = msgspec.defstruct("Row", [(name, float) for name in names], gc=False)
+    one, many = msgspec.json.Decoder(row_type), msgspec.json.Decoder(list[row_type])
+
+    parts: dict[str, list[Column]] = {name: [np.empty(0)] for name in names}
+    count = 0
+    while 0 <= (start := data.find(b"{", start, stop)) < stop:
+        end = data.find(b"}", min(start + _BLOCK_BYTES, stop - 1), stop) + 1
+        block, start = bytes(data[start:end]), end
+        try:
+            rows = many.decode(b"[%b]" % block)
+            count += len(rows)
+        except (ValueError, RecursionError):
+            texts = _ROW.findall(block)
+            rows = list(filter(None, (_decode(one, text) for text in texts)))
+            count += len(texts)
+        for name, columns in parts.items():
+            columns.append(np.fromiter(map(attrgetter(name), rows), np.float64, len(rows)))
+    return usable_rows({name: np.concatenate(parts.pop(name)) for name in names}), count
+
+
+def _decode(decoder: Any, text: bytes) -> Any:
+    try:
+        return decoder.decode(text)
+    except (ValueError, RecursionError):
+        return None

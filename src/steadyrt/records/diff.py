@@ -1,0 +1,62 @@
+"""How two builds differ."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from steadyrt.records.record import Record
+
+Kind = Literal["tactic", "precision", "format", "shape", "fusion", "reformat", "added", "removed"]
+
+
+class Choice(Struct, kw_only=True):
+    """How one build computes a part of the model: in one layer, or in several."""
+
+    layers: list[str]
+    type: str | None = None
+    tactic: str | None = None
+    kernel: str | None = None
+    precision: str | None = None
+    tensors: str | None = None
+    average_ms: float | None = None
+    """From a profile."""
+    builder_ms: float | None = None
+    """The builder's own timing."""
+    runner_up: float | None = None
+    """How much slower the next best tactic timed in this build, as a share."""
+    rival: float | None = None
+    """How much slower the other build's tactic timed in this build."""
+
+
+class Change(Struct, kw_only=True):
+    layer: str
+    kinds: list[Kind]
+    a: Choice | None
+    b: Choice | None
+    delta_ms: float | None = None
+    """B's time less A's."""
+
+
+class Side(Struct, kw_only=True):
+    source: str
+    layers: int
+    reformats: int
+    precisions: dict[str, int] | None
+    version: str | None
+    device: str | None
+    engine_bytes: int | None
+    profile_ms: float | None
+
+
+class Diff(Record, kw_only=True, tag="diff"):
+    identical: bool | None
+    """None where the files cannot tell."""
+    a: Side
+    b: Side
+    changed: list[Change]
+    unchanged: int
+    unknown: int
+    """Layers that the files do not let one compare."""
+    ranked_by: Literal["profile", "builder"] | None = None
+    near_ties: list[Change] = []
+    """Layers with the same tactic in both builds, whose runner-up was close."""

@@ -1,0 +1,124 @@
+"""A run that was read from files. Whatever they do not say is None."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct, field
+
+from steadyrt.records.columns import Queries
+from steadyrt.records.figures import Estimate
+from steadyrt.records.run import GpuState, SteadyState
+
+
+class Stated(Struct):
+    """A summary with as much as its source gives."""
+
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    median: float | None = None
+    p90: float | None = None
+    p95: float | None = None
+    p99: float | None = None
+    other_percentiles: dict[str, float] = {}
+
+
+class Figures(Struct, kw_only=True):
+    """trtexec's summary. With an implicit batch, its counts and throughput are of samples."""
+
+    queries: int | None = None
+    warmup_queries: int | None = None
+    warmup_ms: float | None = None
+    throughput_qps: float | None = None
+    total_host_walltime_s: float | None = None
+    total_compute_s: float | None = None
+    latency_ms: Stated | None = None
+    compute_ms: Stated | None = None
+    h2d_ms: Stated | None = None
+    d2h_ms: Stated | None = None
+    end_to_end_ms: Stated | None = None
+    enqueue_ms: Stated | None = None
+    round_trip_ms: Stated | None = None
+
+
+class Setup(Struct, kw_only=True):
+    """What trtexec was asked to do, and on what."""
+
+    command: str | None = None
+    library: str | None = None
+    version: str | None = None
+    device: str | None = None
+    model: str | None = None
+    inputs: dict[str, str] = {}
+    defaulted_inputs: dict[str, str] = {}
+    """The shapes that trtexec made up for dynamic inputs."""
+    implicit_batch: int | None = None
+    iterations: int | None = None
+    duration_s: float | None = None
+    idle_ms: float | None = None
+    streams: int | None = None
+    expose_dma: bool | None = None
+    transfers: bool | None = None
+    spin_wait: bool | None = None
+    cuda_graph: bool | None = None
+    flags: dict[str, str] = {}
+
+
+class Averages(Struct):
+    """A log's lines of averages."""
+
+    size: int
+    compute_ms: list[float]
+    latency_ms: list[float] | None
+    complete: bool
+    """False where trtexec left out the middle ones."""
+
+
+class Modes(Struct, frozen=True):
+    fast_ms: float
+    slow_ms: float
+    slow_share: float
+    switches: int
+
+
+class Outliers(Struct, frozen=True):
+    count: int
+    worst_ms: float
+    worst_query: int
+    time_share: float
+    """The time that they cost beyond the usual, as a share of all."""
+
+
+class FileRun(Figures, kw_only=True):
+    source: str
+    formats: list[Literal["log", "times", "table", "record"]]
+    files: list[str] = []
+    status: Literal["passed", "failed"] | None = None
+    error: str | None = None
+    last_step: str | None = None
+    setup: Setup = field(default_factory=Setup)
+    inference_started: datetime | None = None
+    inference_ended: datetime | None = None
+    """Both are the log's own timestamps: whole seconds, in an unknown time zone."""
+    printed: Figures | None = None
+    """The log's summary, where the figures above are recomputed from rows."""
+    averages: Averages | None = None
+
+    rows: int | None = None
+    warmup_rows: int | None = None
+    warmup_assumed: bool = False
+    has_start_times: bool = False
+    column: str | None = None
+    """The column of a table that was read."""
+    samples_per_s: float | None = None
+
+    steady_state: SteadyState = SteadyState(None)
+    steady_mean_ms: Estimate | None = None
+    drift: Estimate | None = None
+    """The change from the first steady query to the last, as a share of the mean."""
+    modes: Modes | None = None
+    stalls: Outliers | None = None
+    pauses: Outliers | None = None
+    """Unusually long gaps between queries."""
+    gpu: GpuState | None = None
+    samples: Queries | None = None

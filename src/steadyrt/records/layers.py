@@ -1,0 +1,65 @@
+"""An engine's layers: how each is computed, and how long it takes."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Form = Literal["inspector", "log", "replay", "profile", "engine"]
+
+
+class Tensor(Struct, frozen=True):
+    dtype: str | None
+    layout: str | None = None
+    """In the words of the file's form, so comparable only within one form."""
+    shape: str | None = None
+
+
+class Layer(Struct, kw_only=True):
+    name: str
+    type: str | None = None
+    tactic: str | None = None
+    """As 0x and 16 digits, however the file writes it."""
+    kernel: str | None = None
+    hidden: bool = False
+    """TensorRT's compiler chose its kernels, and the file does not say which."""
+    inner_kernels: list[str] = []
+    """For a hidden layer, the kernels that the builder timed fastest."""
+    precision: str | None = None
+    inputs: list[Tensor] = []
+    outputs: list[Tensor] = []
+    nodes: list[str] = []
+    """The model's own nodes, where the file names them."""
+    average_ms: float | None = None
+    candidates_ms: dict[str, float] = {}
+    """The builder's time for each tactic that it tried in this layer's format, fastest first."""
+
+
+class Layers(Struct, kw_only=True):
+    source: str
+    form: Form
+    layers: list[Layer]
+    complete: bool = True
+    version: str | None = None
+    device: str | None = None
+    engine_bytes: int | None = None
+    identity: str | None = None
+    """A digest that only files of the very same build share."""
+
+    @property
+    def detailed(self) -> bool:
+        return any(layer.type or layer.tactic or layer.kernel for layer in self.layers)
+
+
+class LayerTime(Struct, frozen=True):
+    name: str
+    average_ms: float
+    total_ms: float | None = None
+    median_ms: float | None = None
+    percent: float | None = None
+
+
+class Profile(Struct, kw_only=True):
+    source: str
+    iterations: int | None
+    layers: list[LayerTime]
+    complete: bool = True

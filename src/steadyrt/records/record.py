@@ -1,0 +1,19 @@
+"""What every saved record has."""
+
+from datetime import datetime, timezone
+
+from msgspec import Struct, field
+
+from steadyrt.records.finding import Finding
+
+FORMAT_VERSION = 1
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+class Record(Struct, kw_only=True, tag_field="kind"):
+    format_version: int = FORMAT_VERSION
+    created: str = field(default_factory=_now)
+    findings: list[Finding] = []

@@ -1,0 +1,97 @@
+"""A measurement as text."""
+
+from pathlib import PurePath
+
+from steadyrt.records.bench import Bench
+from steadyrt.render.conditions import conditions
+from steadyrt.render.text import (
+    Block,
+    counted,
+    duration,
+    finding_block,
+    labelled,
+    plus_minus,
+    supported,
+    title,
+    wrap,
+)
+
+_ROWS = {
+    "latency_ms": "latency",
+    "h2d_ms": "  copy to GPU",
+    "compute_ms": "  compute",
+    "d2h_ms": "  copy from GPU",
+    "latency_p50_ms": "latency p50",
+    "latency_p90_ms": "latency p90",
+    "latency_p95_ms": "latency p95",
+    "latency_p99_ms": "latency p99",
+    "end_to_end_ms": "end to end",
+    "round_trip_ms": "round trip",
+    "enqueue_ms": "enqueue",
+    "throughput_qps": "throughput",
+}
+_CLOCKS = {"host": "host", "cuda-events": "CUDA events"}
+
+
+def bench_blocks(record: Bench) -> list[Block]:
+    return [
+        _title(record),
+        [*wrap(_answer(record), "  "), *wrap(_why_it_stopped(record), "  ")],
+        _table(record),
+        labelled(conditions(record)),
+        *map(finding_block, record.findings),
+    ]
+
+
+def _title(record: Bench) -> Block:
+    build, threads = record.build, record.options.threads
+    library = f"{build.library} {build.library_version}"
+    if build.provider not in (None, "cpu"):
+        library += f" ({build.provider} provider)"
+    parts = [PurePath(record.model.name).name, library]
+    if build.device:
+        parts.append(build.device.name)
+    elif record.model.kind != "callable":
+        parts.append(f"CPU, {counted(threads, 'thread') if threads else 'default threads'}")
+    return title(*parts)
+
+
+def _answer(record: Bench) -> str:
+    latency, rate = record.estimates.latency_ms, record.estimates.throughput_qps
+    loop = record.build.loop
+    regime = "pipelined" if loop.regime == "pipelined" else "one query at a time"
+    if loop.streams > 1:
+        regime += f" on each of {loop.streams} streams"
+    return (
+        f"Latency {supported(latency)[0]} ms{plus_minus(latency)} and "
+        f"{supported(rate)[0]} queries/s{plus_minus(rate)}, {regime}."
+    )
+
+
+def _why_it_stopped(record: Bench) -> str:
+    stop = record.stop
+    why = {
+        "precision": f"Stopped on reaching the precision of ±{(stop.precision or 0) * 100:g}%",
+        "max-time": f"Stopped at the time limit of {stop.max_time_s or 0:g} s",
+        "runs": "Stopped at the number of runs asked for",
+        "query-limit": "Stopped at the most queries that a run can store",
+        "interrupted": "Interrupted",
+        "failed": "Stopped by a failure",
+    }[stop.reason]
+    return f"{why}, after {counted(len(record.runs), 'run')} and {duration(stop.elapsed_s * 1e3)}."
+
+
+def _table(record: Bench) -> list[str]:
+    lines = [f"  {'':<17}{'mean':>10}{'':<6}{'95% interval':<27}clock"]
+    for name, label in _ROWS.items():
+        is_percentile = name.startswith("latency_p")
+        clock = record.build.clocks.get("latency_ms" if is_percentile else name)
+        if estimate := getattr(record.estimates, name):
+            value, interval = supported(estimate)
+            unit = name.rpartition("_")[2]
+            lines.append(
+                f"  {label:<17}{value:>10} {unit:<5}{interval:<27}{_CLOCKS[clock or 'host']}"
+            )
+        elif is_percentile:
+            lines.append(f"  {label:<17}{'withheld':>10}")
+    return lines

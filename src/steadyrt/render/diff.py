@@ -1,0 +1,115 @@
+"""The differences between two builds, as text."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from steadyrt.analysis.diff_rules import NEAR_TIE
+from steadyrt.records.diff import Change, Choice, Diff, Side
+from steadyrt.render.conditions import describe_precisions
+from steadyrt.render.text import Block, counted, finding_block, rounded, shortened, wrap
+
+_SHOWN_CHANGES = 20
+_SHOWN_NAMES = 3
+_SIDE_ROWS: dict[str, Callable[[Side], object]] = {
+    "layers": lambda side: side.layers or None,
+    "reformats": lambda side: side.reformats if side.layers else None,
+    "precisions": lambda side: describe_precisions(side.precisions) or None,
+    "size": lambda side: side.engine_bytes and f"{rounded(side.engine_bytes / 2**20, 4)} MiB",
+    "profile": lambda side: side.profile_ms and f"{rounded(side.profile_ms, 4)} ms",
+    "version": lambda side: side.version,
+    "GPU": lambda side: side.device,
+}
+
+
+def diff_blocks(record: Diff) -> list[Block]:
+    more = len(record.changed) - _SHOWN_CHANGES
+    return [
+        wrap(record.a.source, "A  ") + wrap(record.b.source, "B  "),
+        wrap(_answer(record), "  "),
+        _sides(record),
+        *(_change(change) for change in record.changed[:_SHOWN_CHANGES]),
+        wrap(f"{more:,} more changes are in --json.", "  ") if more > 0 else [],
+        _near_ties(record),
+        *(finding_block(finding, True) for finding in record.findings),
+    ]
+
+
+def _answer(record: Diff) -> str:
+    if record.identical:
+        return "Identical in layers, tactics, precisions and formats. Weights are not compared."
+    rest = f"{record.unchanged:,} unchanged"
+    rest += f", {record.unknown:,} not comparable" if record.unknown else ""
+    if record.identical is None:
+        shown = f" No difference shows ({rest})." if record.unchanged or record.unknown else ""
+        return f"Cannot tell whether the builds are identical.{shown}"
+    kinds = Counter(kind for change in record.changed for kind in change.kinds)
+    listed = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+    text = f"The builds differ in {counted(len(record.changed), 'place')} ({listed}); {rest}."
+    a_ms, b_ms = record.a.profile_ms, record.b.profile_ms
+    if a_ms and b_ms:
+        explained_ms = sum(change.delta_ms or 0 for change in record.changed)
+        text += (
+            f" B's profile is {_signed(b_ms - a_ms)} ({b_ms / a_ms - 1:+.1%}): the changed layers "
+            f"make {_signed(explained_ms)} of that, and the others "
+            f"{_signed(b_ms - a_ms - explained_ms)}."
+        )
+    elif record.ranked_by == "builder":
+        text += " The times are the builder's own, for each layer alone."
+    return text
+
+
+def _signed(milliseconds: float) -> str:
+    return f"{'+' * (milliseconds > 0)}{rounded(round(milliseconds, 7))} ms"
+
+
+def _sides(record: Diff) -> Block:
+    lines = []
+    for label, read in _SIDE_ROWS.items():
+        values = [read(side) for side in (record.a, record.b)]
+        if values != [None, None]:
+            a, b = (shortened("-" if value is None else str(value), 32) for value in values)
+            lines.append(f"  {label:<12}{a:<34}{b}")
+    return [f"  {'':<12}{'A':<34}B", *lines] if lines else []
+
+
+def _change(change: Change) -> Block:
+    kinds = ", ".join(change.kinds)
+    time = f"  {_signed(change.delta_ms)}" if change.delta_ms else ""
+    lines = wrap(f"{shortened(change.layer, 150)}: {kinds}{time}", "  ", "      ")
+    for label, own, other in (("A", change.a, "B"), ("B", change.b, "A")):
+        lines += wrap(_choice(change, own, other) if own else "none", f"    {label}  ")
+    return lines
+
+
+def _choice(change: Change, choice: Choice, other: str) -> str:
+    parts = []
+    if "fusion" in change.kinds:
+        names = [shortened(name, 70) for name in choice.layers[:_SHOWN_NAMES]]
+        more = len(choice.layers) - _SHOWN_NAMES
+        parts.append(" | ".join(names) + (f" and {more} more" if more > 0 else ""))
+    if "tactic" in change.kinds and choice.kernel:
+        parts.append(choice.kernel)
+    elif choice.type:
+        parts.append(f"{choice.type} {choice.tactic or ''}".strip())
+    if change.kinds != ["tactic"] and (types := choice.tensors or choice.precision):
+        parts.append(types)
+    if (time_ms := choice.average_ms or choice.builder_ms) is not None:
+        parts.append(f"{rounded(time_ms)} ms")
+    if choice.runner_up is not None:
+        parts.append(f"runner-up {choice.runner_up:+.1%}")
+    if choice.rival is not None:
+        parts.append(f"{other}'s tactic timed {choice.rival:+.1%} here")
+    return "; ".join(parts) or "present"
+
+
+def _near_ties(record: Diff) -> Block:
+    def margin(change: Change) -> float:
+        choices = filter(None, (change.a, change.b))
+        return min((c.runner_up for c in choices if c.runner_up is not None), default=NEAR_TIE)
+
+    closest = sorted(record.near_ties, key=margin)
+    if not closest:
+        return []
+    text = f"The same in both, but with a runner-up within {NEAR_TIE:.0%}: {len(closest):,}."
+    rows = [f"    {margin(c):>+6.1%}  {shortened(c.layer, 66)}" for c in closest[:_SHOWN_NAMES]]
+    return wrap(f"{text} The closest:", "  ") + rows

@@ -1,0 +1,112 @@
+"""A run from files as text: the answer, trtexec's figures, and what they leave out."""
+
+from steadyrt.records.file_run import FileRun, Stated
+from steadyrt.render.conditions import describe_gpu
+from steadyrt.render.text import Block, counted, labelled, rounded, supported, title, wrap
+
+_ROWS = {
+    "latency_ms": "latency",
+    "h2d_ms": "  copy to GPU",
+    "compute_ms": "  compute",
+    "d2h_ms": "  copy from GPU",
+    "end_to_end_ms": "end to end",
+    "enqueue_ms": "enqueue",
+}
+_COLUMNS = ("mean", "min", "median", "p95", "p99", "max")
+
+
+def run_blocks(run: FileRun) -> list[Block]:
+    setup = run.setup
+    library = setup.version and f"{setup.library} {setup.version}"
+    return [
+        title(run.source, library, setup.device),
+        wrap(_answer(run), "  "),
+        _table(run),
+        labelled(_details(run)),
+    ]
+
+
+def headline(run: FileRun) -> tuple[str, float] | None:
+    """The main time's name and mean."""
+    for name, stated in (("latency", run.latency_ms), ("compute time", run.compute_ms)):
+        if stated and stated.mean is not None:
+            return name, stated.mean
+    return None
+
+
+def _answer(run: FileRun) -> str:
+    if not (main := headline(run)):
+        return "The run failed." if run.error or run.status == "failed" else "No query times."
+    text = f"Mean {main[0]} {rounded(main[1], 4)} ms"
+    if run.throughput_qps:
+        unit = "samples" if (run.setup.implicit_batch or 1) > 1 else "queries"
+        text += f" and {rounded(run.throughput_qps, 4)} {unit}/s"
+    text += "."
+    if run.steady_mean_ms:
+        value, interval = supported(run.steady_mean_ms)
+        start = run.steady_state.start_query or 0
+        where = f"row {start:,}" if run.rows else f"timed query {start:,}"
+        text += f" Steady from {where if start else 'the start'}, at {value} ms"
+        text += f" (95% interval for this run alone: {interval})."
+    return text
+
+
+def _table(run: FileRun) -> Block:
+    def cells(stated: Stated) -> str:
+        values = (getattr(stated, column) for column in _COLUMNS)
+        return "".join(f"{'-' if v is None else rounded(v, 4):>10}" for v in values)
+
+    shown = {label: stated for name, label in _ROWS.items() if (stated := getattr(run, name))}
+    if run.formats == ["table"] and run.compute_ms == run.latency_ms:
+        shown = {"compute": run.compute_ms}
+    if not any(stated.min for stated in shown.values()) and len(shown) == 1:
+        return []
+    lines = [f"  {label:<16}{cells(stated)}" for label, stated in shown.items() if stated.mean != 0]
+    return [f"  {'ms':<16}{''.join(f'{name:>10}' for name in _COLUMNS)}", *lines] if lines else []
+
+
+def _details(run: FileRun) -> list[tuple[str, str]]:
+    setup = run.setup
+    switches = {
+        "transfers": setup.transfers,
+        "CUDA graph": setup.cuda_graph,
+        "spin wait": setup.spin_wait,
+    }
+    loop = [f"{name} {'on' if on else 'off'}" for name, on in switches.items() if on is not None]
+    inputs = [f"{name} {shape}" for name, shape in setup.inputs.items()]
+    return [
+        ("figures", _origin(run)),
+        ("series", _series(run)),
+        ("GPU", describe_gpu([run.gpu]) + " during the run" if run.gpu else ""),
+        ("model", setup.model or ""),
+        ("inputs", ", ".join(inputs)),
+        ("loop", ", ".join(loop)),
+        ("also", ", ".join(file for file in run.files if file not in run.source)),
+    ]
+
+
+def _origin(run: FileRun) -> str:
+    if run.formats == ["log"]:
+        if run.averages and not run.throughput_qps:
+            return f"the mean of {counted(len(run.averages.compute_ms), 'line')} of averages"
+        return "as printed" if headline(run) else ""
+    timed = (run.rows or 0) - (run.warmup_rows or 0) if run.rows else run.queries or 0
+    text = f"from {counted(timed, 'row')}"
+    if run.column:
+        text += f" of the column {run.column!r}"
+    if run.warmup_rows:
+        text += f", after {run.warmup_rows:,} of warm-up"
+    if run.warmup_assumed:
+        text += " (taking trtexec's default of 200 ms; pass the log or --warmup-ms if it was not)"
+    return text + ("; they agree with the log's summary" if run.printed else "")
+
+
+def _series(run: FileRun) -> str:
+    if not run.drift or run.drift.low is None:
+        return "too short to judge" if run.rows else ""
+    drift, margin = run.drift.value, run.drift.value - run.drift.low
+    parts = [str(run.steady_state.verdict), f"drift {drift:+.2%} ±{margin:.2%}"]
+    if run.rows:
+        parts.append("two modes" if run.modes else "one mode")
+        parts.append(counted(run.stalls.count, "stall") if run.stalls else "no stalls")
+    return ", ".join(parts)

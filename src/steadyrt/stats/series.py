@@ -1,0 +1,94 @@
+"""What a mean hides in a series of times: drift, two modes, and rare long values."""
+
+import math
+
+import numpy as np
+
+from steadyrt.records.columns import Column
+from steadyrt.records.figures import Estimate
+from steadyrt.records.file_run import Modes, Outliers
+from steadyrt.stats.intervals import BATCHES
+
+MIN_DRIFT_QUERIES = 2 * BATCHES
+MIN_MODE_QUERIES = 50
+MIN_MODE_SHARE = 0.05
+MIN_MODE_GAP = 0.02
+# Between two modes, the density falls below this share of the lower peak's.
+VALLEY = 0.25
+_MODE_SAMPLE = 50_000
+
+
+def find_drift(times: Column) -> Estimate | None:
+    """The change from first to last, along a line through batch medians, as a share."""
+    from scipy.special import stdtrit
+
+    if len(times) < MIN_DRIFT_QUERIES:
+        return None
+    levels = np.array([np.median(part) for part in np.array_split(times, BATCHES)])
+    if not levels.any():
+        return None
+    levels = levels / levels.mean() - 1
+    position = (np.arange(BATCHES) + 0.5) / BATCHES - 0.5
+    slope = float(position @ levels / (position @ position))
+    rest = levels - slope * position
+    error = math.sqrt(rest @ rest / (BATCHES - 2) / (position @ position))
+    margin = float(stdtrit(BATCHES - 2, 0.975)) * error
+    return Estimate(slope, slope - margin, slope + margin)
+
+
+def find_modes(times: Column, resolution_ms: float = 0.0) -> Modes | None:
+    """Two levels with a valley between. Steps of the timer, `resolution_ms` apart, are not two."""
+    if len(times) < MIN_MODE_QUERIES:
+        return None
+    # Evenly spaced queries would miss a pattern that repeats.
+    some = times
+    if len(times) > _MODE_SAMPLE:
+        some = np.random.default_rng(0).choice(times, _MODE_SAMPLE)
+    ordered = np.sort(some)
+    split = _otsu(np.log(np.maximum(ordered, 1e-9)))
+    fast, slow = float(np.median(ordered[:split])), float(np.median(ordered[split:]))
+    gap = slow - fast
+    if gap <= max(MIN_MODE_GAP * fast, 2.5 * resolution_ms, 1.5 * _last_digit(ordered)):
+        return None
+
+    def near(level: float) -> int:
+        low, high = np.searchsorted(ordered, [level - gap / 6, level + gap / 6])
+        return int(high - low)
+
+    middle = (fast + slow) / 2
+    valley, peak = near(middle), min(near(fast), near(slow))
+    is_slow = times > middle
+    share = float(is_slow.mean())
+    if valley + 2 * math.sqrt(valley + 1) > VALLEY * peak or not (
+        MIN_MODE_SHARE <= share <= 1 - MIN_MODE_SHARE
+    ):
+        return None
+    return Modes(fast, slow, share, int(np.count_nonzero(np.diff(is_slow))))
+
+
+def _otsu(ordered: Column) -> int:
+    """The split that leaves the least variance within its two sides. Spikes do not count."""
+    count = len(ordered)
+    edge = max(int(count * MIN_MODE_SHARE / 2), 1)
+    clipped = np.clip(ordered, ordered[edge], ordered[-edge - 1])
+    below = np.arange(1, count)
+    between = np.cumsum(clipped - clipped.mean())[:-1] ** 2 / (below * (count - below))
+    return int(between.argmax()) + 1
+
+
+def _last_digit(values: Column) -> float:
+    """The step to which the values were rounded."""
+    steps = (10.0**power for power in range(0, -7, -1))
+    return next((s for s in steps if np.allclose(values / s, np.round(values / s), 0, 1e-6)), 0.0)
+
+
+def find_outliers(times: Column, first_query: int, resolution_ms: float = 0.0) -> Outliers | None:
+    """Values over twice the 90th percentile, and far beyond the spread of the rest."""
+    if len(times) < MIN_DRIFT_QUERIES:
+        return None
+    low, usual, high, p90 = np.percentile(times, [25, 50, 75, 90])
+    long = times[times > max(2 * p90, p90 + 10 * (high - low), p90 + 2.5 * resolution_ms)]
+    if not len(long) or p90 <= 0:
+        return None
+    share = float((long - usual).sum() / np.abs(times).sum())
+    return Outliers(len(long), float(long.max()), first_query + int(times.argmax()), share)
