@@ -49,7 +49,7 @@ def _side(build: Layers) -> Side:
     return Side(
         source=build.source,
         layers=len(build.layers),
-        reformats=sum(is_reformat(layer.name) or layer.type == "Reformat" for layer in copies),
+        reformats=sum(is_reformat(layer.name) for layer in copies),
         precisions=count_precisions(build.layers),
         version=build.version,
         device=build.device,

@@ -1,5 +1,7 @@
 """Findings on two builds. Each rule's docstring is its condition."""
 
+from msgspec import structs
+
 from steadyrt.records.diff import Change, Diff
 from steadyrt.records.finding import Finding, Severity
 from steadyrt.records.layers import Layers
@@ -21,15 +23,15 @@ def cannot_tell(record: Diff, a: Layers, b: Layers) -> list[Finding]:
         return []
     findings = []
     for build in (a, b) if a.source != b.source else (a,):
-        hidden = sum(layer.hidden for layer in build.layers)
+        hidden = any(layer.hidden for layer in build.layers)
         if not build.layers and build.form == "engine":
             continue
         if not build.layers:
-            message, remedy = "It lists no layers.", f"{DETAILED}, or save a --verbose log."
+            message, remedy = "No layers are listed.", f"{DETAILED}, or save a --verbose log."
         elif not build.detailed:
-            message, remedy = "It holds only the layers' names.", f"{DETAILED}."
+            message, remedy = "Only the layers' names are listed.", f"{DETAILED}."
         elif hidden and record.unknown:
-            message = f"It hides the kernels of {hidden} layers, which TensorRT's compiler built."
+            message = "The kernels that TensorRT's compiler chose are not listed."
             remedy = f"{DETAILED}: recent versions list those kernels."
             if build.form == "inspector":
                 remedy = "Compare the outputs, or the kernels in an Nsight Systems trace."
@@ -37,6 +39,8 @@ def cannot_tell(record: Diff, a: Layers, b: Layers) -> list[Finding]:
             continue
         severity: Severity = "warning" if record.identical is None else "info"
         findings.append(Finding("cannot-tell", severity, message, remedy, build.source))
+    if len(findings) == 2 and findings[0].message == findings[1].message:
+        findings = [structs.replace(findings[0], source="A and B")]
     if record.unknown and not findings and a.form != b.form and a.layers and b.layers:
         message = (
             f"The files are of different kinds, and {record.unknown} layers cannot be compared."

@@ -87,7 +87,7 @@ def moving(run: FileRun) -> Finding | None:
     if verdict == "unsteady":
         message = "Latency never settles at one level, so there is no steady mean."
         return Finding("unsteady", "warning", message, remedy)
-    if verdict == "slowdown":
+    if verdict == "slowdown" and (run.steady_state.start_query or 0) > (run.warmup_rows or 0):
         message = f"Latency rises to a slower level from query {run.steady_state.start_query:,}."
         return Finding("slowdown", "warning", message, remedy)
     return None

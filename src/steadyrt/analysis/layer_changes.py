@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from steadyrt.analysis.layer_matching import Match
 from steadyrt.analysis.layer_names import is_generated, is_reformat, is_region, nodes
-from steadyrt.formats.builds.vocabulary import COPIES, narrowest
+from steadyrt.formats.builds.vocabulary import narrowest
 from steadyrt.records.diff import Change, Choice, Kind
 from steadyrt.records.layers import Layer, Layers, Tensor
 
@@ -54,7 +54,8 @@ def _one_sided(layer: Layer, own: Layers, other: Layers, kind: Kind) -> Comparis
     if not (other.complete and other.layers):
         return Comparison([], known=False)
     if own.form != other.form:
-        unlisted = other.form in ("replay", "profile") and (layer.type in COPIES or not layer.type)
+        # A replay and an engine each list copies that the other lacks; a profile omits idle ones.
+        unlisted = "replay" in (own.form, other.form) or other.form == "profile"
         inside = any(map(is_region if is_generated(layer) else is_generated, other.layers))
         if unlisted or ((is_generated(layer) or is_region(layer)) and inside):
             return Comparison([], known=False)

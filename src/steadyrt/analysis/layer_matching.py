@@ -38,19 +38,19 @@ def match_layers(a: list[Layer], b: list[Layer]) -> list[Match]:
                 groups.append(([index], [twins[0]]))
                 del left[index], right[twins.popleft()]
 
-    for ours, theirs in _sharing_nodes(left, right):
+    fused = _sharing_nodes(left, right)
+    for ours, theirs in fused:
         for index in ours:
             del left[index]
         for index in theirs:
             del right[index]
-        groups.append((ours, theirs))
-    for ours, theirs in groups:
+    for ours, theirs in fused:
         if any(is_region(b[index]) for index in theirs):
-            _take_between(ours, left)
+            _take_neighbours(ours, left)
         if any(is_region(a[index]) for index in ours):
-            _take_between(theirs, right)
+            _take_neighbours(theirs, right)
 
-    groups += [([index], []) for index in left]
+    groups += fused + [([index], []) for index in left]
     groups.sort(key=lambda group: group[0][0])
     groups += [([], [index]) for index in right]
     return [Match([a[i] for i in ours], [b[i] for i in theirs]) for ours, theirs in groups]
@@ -83,11 +83,15 @@ def _sharing_nodes(
     return groups
 
 
-def _take_between(indices: list[int], unmatched: dict[int, Layer]) -> None:
-    """A ForeignNode names only its first and last node, and holds all that lie between."""
-    between = [i for i in range(indices[0], indices[-1]) if i in unmatched]
-    for index in between:
-        if not is_reformat(unmatched[index].name):
+def _take_neighbours(indices: list[int], unmatched: dict[int, Layer]) -> None:
+    """A ForeignNode names only two of its nodes. The unmatched layers round those are the rest."""
+    first, last = indices[0], indices[-1]
+    while first - 1 in unmatched:
+        first -= 1
+    while last + 1 in unmatched:
+        last += 1
+    for index in range(first, last + 1):
+        if index in unmatched and not is_reformat(unmatched[index].name):
             indices.append(index)
             del unmatched[index]
     indices.sort()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from os.path import commonprefix
 
 from steadyrt.analysis.diff_rules import NEAR_TIE
 from steadyrt.records.diff import Change, Choice, Diff, Side
@@ -10,11 +11,12 @@ from steadyrt.render.text import Block, counted, finding_block, rounded, shorten
 
 _SHOWN_CHANGES = 20
 _SHOWN_NAMES = 3
+_KERNEL_WIDTH = 72
 _SIDE_ROWS: dict[str, Callable[[Side], object]] = {
     "layers": lambda side: side.layers or None,
     "reformats": lambda side: side.reformats if side.layers else None,
     "precisions": lambda side: describe_precisions(side.precisions) or None,
-    "size": lambda side: side.engine_bytes and f"{rounded(side.engine_bytes / 2**20, 4)} MiB",
+    "size": lambda side: side.engine_bytes and f"{side.engine_bytes / 2**20:.5g} MiB",
     "profile": lambda side: side.profile_ms and f"{rounded(side.profile_ms, 4)} ms",
     "version": lambda side: side.version,
     "GPU": lambda side: side.device,
@@ -51,8 +53,9 @@ def _answer(record: Diff) -> str:
         text += (
             f" B's profile is {_signed(b_ms - a_ms)} ({b_ms / a_ms - 1:+.1%}): the changed layers "
             f"make {_signed(explained_ms)} of that, and the others "
-            f"{_signed(b_ms - a_ms - explained_ms)}."
+            f"{_signed(b_ms - a_ms - explained_ms)}"
         )
+        text += "." if record.unknown else ", with the same kernels, so from noise or clocks."
     elif record.ranked_by == "builder":
         text += " The times are the builder's own, for each layer alone."
     return text
@@ -88,7 +91,7 @@ def _choice(change: Change, choice: Choice, other: str) -> str:
         more = len(choice.layers) - _SHOWN_NAMES
         parts.append(" | ".join(names) + (f" and {more} more" if more > 0 else ""))
     if "tactic" in change.kinds and choice.kernel:
-        parts.append(choice.kernel)
+        parts.append(_distinct_part(choice.kernel, change))
     elif choice.type:
         parts.append(f"{choice.type} {choice.tactic or ''}".strip())
     if change.kinds != ["tactic"] and (types := choice.tensors or choice.precision):
@@ -100,6 +103,16 @@ def _choice(change: Change, choice: Choice, other: str) -> str:
     if choice.rival is not None:
         parts.append(f"{other}'s tactic timed {choice.rival:+.1%} here")
     return "; ".join(parts) or "present"
+
+
+def _distinct_part(kernel: str, change: Change) -> str:
+    """A long name, without the start that it shares with the other build's."""
+    if len(kernel) <= _KERNEL_WIDTH:
+        return kernel
+    kernels = [side.kernel or "" if side else "" for side in (change.a, change.b)]
+    shared = commonprefix(kernels).rfind("_")
+    start = min(shared, max(map(len, kernels)) - _KERNEL_WIDTH + 3)
+    return shortened(f"...{kernel[start:]}" if start > 3 else kernel, _KERNEL_WIDTH)
 
 
 def _near_ties(record: Diff) -> Block:
