@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from steadyrt.analysis.estimates import estimate, estimate_with_percentiles
+from steadyrt.analysis.bench.estimates import estimate, estimate_with_percentiles
 from steadyrt.analysis.run import analyse_run
 from steadyrt.experiments.schedule import next_pace, stop_reason
 from steadyrt.records.columns import Queries

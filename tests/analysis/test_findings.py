@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from planted import back_to_back, noise, run_of
 
-from steadyrt.analysis.bench import assemble
+from steadyrt.analysis.bench.assemble import assemble
 from steadyrt.analysis.run import analyse_run, trtexec_warmup_queries
 from steadyrt.records.bench import Stop
 from steadyrt.records.build import Build, Device, Loop, Model

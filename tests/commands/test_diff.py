@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import files
@@ -161,6 +162,12 @@ def test_a_folder_joins_the_files_of_one_build(tmp_path):
 def test_one_of_several_builds_in_a_log(tmp_path):
     (tmp_path / "log").write_text(verbose_build(x={1: 1}) + verbose_build(x={2: 1}))
     assert kinds(api.diff(tmp_path / "log#1", tmp_path / "log#2")) == {"x": ["tactic"]}
+
+
+def test_a_scripts_log_of_two_builds_is_read_aloud_as_its_last(diff):
+    both = verbose_build(x={1: 1}) + verbose_build(x={2: 1})
+    record = diff(re.sub("&&&&.*", "", both), verbose_build(x={2: 1}))
+    assert (record.identical, ids(record)) == (True, {"several-builds"})
 
 
 def test_records_of_one_engine_are_identical_though_its_kernels_are_hidden(tmp_path):

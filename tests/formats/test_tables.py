@@ -75,6 +75,13 @@ def test_rows_without_a_time_are_counted(tmp_path):
     assert record.findings[0].message.startswith("3 rows were left out")
 
 
+@pytest.mark.parametrize("cell", ["nan", "n/a", "", "#DIV/0!", "about 2"])
+def test_a_bad_first_row_is_not_taken_for_the_heading(tmp_path, cell):
+    record = explained(tmp_path, t=lines("{i},{t},8", f"i,latency_us,batch\n0,{cell},8", 1e3))
+    np.testing.assert_allclose(record.runs[0].samples.latency_ms, TIMES)
+    assert ids(record) == {"rows-skipped"}
+
+
 def test_start_times_give_a_throughput_and_a_compute_column_is_kept(tmp_path):
     rows = "".join(f"{i * 0.004},1.5,2\n" for i in range(500))
     (run,) = explained(tmp_path, t=f"start_s,compute_ms,latency_ms\n{rows}").runs
@@ -92,7 +99,7 @@ def test_rows_of_different_models_are_not_pooled(tmp_path):
 
 def test_a_choice_of_columns_is_left_to_the_user(tmp_path):
     text = lines("{t},7.5", "fp16_ms,fp32_ms")
-    with pytest.raises(InputError, match="fp16_ms, fp32_ms. Choose one with --column"):
+    with pytest.raises(InputError, match=r"fp16_ms, fp32_ms\. Choose one with --column"):
         explained(tmp_path, t=text)
     for column in ("fp32_ms", 2):
         assert explained(tmp_path, {"column": column}, t=text).runs[0].latency_ms.mean == 7.5
@@ -106,6 +113,11 @@ def test_a_choice_of_columns_is_left_to_the_user(tmp_path):
         (lines("{i},{t}", "step,loss"), "holds no timings"),
         (lines("{t}", "frames per second"), "holds no timings"),
         (lines("Chapter {i} has {t} pages"), "holds no timings"),
+        (lines("{i},", "query,latency_ms"), "too few numbers"),
+        ("Engine ready for inference\n" + "x 1 2 3\nshape is 4\nok 7 8 9\n" * 3, "no timings"),
+        ("torch took 1.5 ms\nTensorRT took 0.5 ms\n", "no timings"),
+        ("model,latency_ms\nresnet,1.5\nyolo,2.5\n", "a row for each model"),
+        (lines("{i},{t},3.5,4.5", "a,b,c,d"), "named like a time"),
         ("0\n0\n0\n", "no time above zero"),
     ],
 )

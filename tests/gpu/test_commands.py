@@ -44,3 +44,18 @@ def test_trtexec_writes_its_files_and_its_engine_loads_again(tmp_path):
 
     engine.write_bytes(b"ftrt" + bytes(4096))
     assert "another version" in steadyrt("bench", engine, status=2).stderr
+
+
+def test_diff_inspects_engines(tmp_path):
+    graph = "({0}[8, 64] x) => ({0}[8, 64] y) {{ y = MatMul(x, w) }}"
+    engines = []
+    for kind, dtype in (("float", np.float32), ("float16", np.float16)):
+        model = models.write_model(
+            tmp_path / "m.onnx", graph.format(kind), w=np.eye(64, dtype=dtype)
+        )
+        engines.append(tmp_path / f"{kind}.engine")
+        steadyrt("trtexec", f"--onnx={model}", "--skipInference", f"--saveEngine={engines[-1]}")
+    record = as_json("diff", *engines)
+    assert record["identical"] is False
+    assert (set(record["a"]["precisions"]), set(record["b"]["precisions"])) == ({"fp32"}, {"fp16"})
+    assert as_json("diff", engines[0], engines[0])["identical"]

@@ -6,7 +6,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from steadyrt.analysis.estimates import estimate
+from steadyrt.analysis.bench.estimates import estimate
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import (
     Inputs,

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
 
-from steadyrt.analysis.bench import assemble
+from steadyrt.analysis.bench.assemble import assemble
 from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE
 from steadyrt.commands.arguments import source_files
 from steadyrt.errors import InputError, Interrupted, RunError

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from steadyrt.analysis.diff import diff_builds
-from steadyrt.analysis.one_build import add_profile, one_build
+from steadyrt.analysis.diff.assemble import diff_builds
+from steadyrt.analysis.diff.one_build import add_profile, one_build
 from steadyrt.commands.reading import nothing_read, read_files, to_max_mib
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.builds.layer_info import layers_in
@@ -19,6 +19,8 @@ from steadyrt.records.explanation import Explanation
 from steadyrt.records.finding import Finding
 from steadyrt.records.layers import Layers
 from steadyrt.records.options import Options
+
+_PARTLY_READ = ("truncated", "several-builds")
 
 
 def diff(
@@ -68,7 +70,7 @@ def _read(path: Path, limit: float, findings: list[Finding]) -> Explanation:
         found.profiles = [p for p in found.profiles if p.source == path_text(path)]
     if found.is_empty:
         raise nothing_read(found.findings + contents.empty_files, f"{path} holds no files.")
-    findings += [finding for finding in found.findings if finding.id == "truncated"]
+    findings += [finding for finding in found.findings if finding.id in _PARTLY_READ]
     return found
 
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from steadyrt.analysis.explanation import explain_contents
-from steadyrt.analysis.glossary import define
+from steadyrt.analysis.explain.assemble import explain_contents
+from steadyrt.analysis.explain.glossary import define
 from steadyrt.commands.reading import nothing_read, read_files, to_max_mib
 from steadyrt.errors import InputError
 from steadyrt.formats.files import PathLike, check_destinations

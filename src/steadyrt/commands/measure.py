@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from time import perf_counter
 
-from steadyrt.analysis.bench import assemble
+from steadyrt.analysis.bench.assemble import assemble
 from steadyrt.commands.arguments import to_precision, to_seconds
 from steadyrt.errors import InputError
 from steadyrt.experiments import schedule

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from steadyrt.analysis.file_run import from_bench
+from steadyrt.analysis.explain.file_run import from_bench
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.formats.detect import Empty, read_file

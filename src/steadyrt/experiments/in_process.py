@@ -5,7 +5,7 @@ from time import perf_counter
 
 import numpy as np
 
-from steadyrt.analysis.estimates import estimate
+from steadyrt.analysis.bench.estimates import estimate
 from steadyrt.analysis.run import analyse_run
 from steadyrt.backends.host_loop import time_calls
 from steadyrt.backends.pace import Pace

@@ -13,5 +13,7 @@ def skipped(source: str, count: int, example: str) -> list[Finding]:
     if not count:
         return []
     rows = "1 row was" if count == 1 else f"{count:,} rows were"
-    message = f"{rows} left out for holding no usable time, such as {example[:60]!r}."
-    return [Finding("rows-skipped", "warning", message, "Check that they are not queries.", source)]
+    message = f"{rows} left out as unusable, such as {example}."
+    return [
+        Finding("rows-skipped", "warning", message, "Check that they held no measurements.", source)
+    ]

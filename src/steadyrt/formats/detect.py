@@ -20,8 +20,8 @@ from steadyrt.records.layers import Layers
 
 _HEAD_BYTES = 65536
 _JSON = re.compile(rb'\s*(\[\s*[\[\]{"]|\{\s*["{}])')
-_PROFILE = re.compile(rb'"averageMs"\s*:|^\s*\[\s*\{\s*"count"\s*:')
-_SMI_ROW = re.compile(rb"[0-9] (MHz|MiB), ")
+_PROFILE = re.compile(rb'[^{[]*\[\s*\{\s*"(count"\s*:|[^\n]*"averageMs"|[^{]*"averageMs")')
+_SMI_ROW = re.compile(rb"[^\n]*, [0-9.]{1,9} (MHz|MiB|W|%)[,\r\n]")
 
 
 class Empty(InputError):
@@ -58,7 +58,7 @@ def _read_json(file: TextFile, head: bytes) -> Explanation | None:
     if re.search(rb'"computeMs"\s*:', head):
         check_depth(TextFile(file.name, head))
         return read_times(file)
-    if _PROFILE.search(head):
+    if _PROFILE.match(head):
         return read_profiles(file)
     if re.search(rb'"Layers"\s*:\s*\[|"LayerType"\s*:', head):
         return _with_build(read_layer_info(file))
@@ -76,7 +76,7 @@ def _with_build(build: Layers) -> Explanation:
 def _read_other_text(file: TextFile, head: bytes, hints: Hints) -> Explanation:
     if is_nvidia_smi(file):
         return read_nvidia_smi(file)
-    if _SMI_ROW.search(head):
+    if _SMI_ROW.match(head):
         raise InputError(
             f"{file.name} looks like nvidia-smi's CSV without its heading, so its columns are "
             f"unknown. Record it without noheader: {QUERY}"

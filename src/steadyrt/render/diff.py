@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from os.path import commonprefix
+from itertools import takewhile
 
-from steadyrt.analysis.diff_rules import NEAR_TIE
+from steadyrt.analysis.diff.diff_rules import NEAR_TIE
 from steadyrt.records.diff import Change, Choice, Diff, Side
 from steadyrt.render.conditions import describe_precisions
 from steadyrt.render.text import Block, counted, finding_block, rounded, shortened, wrap
@@ -110,7 +110,8 @@ def _distinct_part(kernel: str, change: Change) -> str:
     if len(kernel) <= _KERNEL_WIDTH:
         return kernel
     kernels = [side.kernel or "" if side else "" for side in (change.a, change.b)]
-    shared = commonprefix(kernels).rfind("_")
+    words = zip(*(name.split("_") for name in kernels), strict=False)
+    shared = len("_".join(ours for ours, _ in takewhile(lambda pair: pair[0] == pair[1], words)))
     start = min(shared, max(map(len, kernels)) - _KERNEL_WIDTH + 3)
     return shortened(f"...{kernel[start:]}" if start > 3 else kernel, _KERNEL_WIDTH)
 

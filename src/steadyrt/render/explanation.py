@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from steadyrt.analysis.clock_logs import BUSY_PERCENT
-from steadyrt.analysis.layer_names import is_reformat
+from steadyrt.analysis.diff.layer_names import is_reformat
+from steadyrt.analysis.explain.clock_logs import BUSY_PERCENT
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.explanation import Definition, Explanation

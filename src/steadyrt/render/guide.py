@@ -1,6 +1,6 @@
 """What trtexec's figures mean, in one run's own numbers."""
 
-from steadyrt.analysis.file_run import batch_size
+from steadyrt.analysis.explain.file_run import batch_size
 from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.render.text import Block, labelled, rounded, wrap
 

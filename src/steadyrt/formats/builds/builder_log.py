@@ -8,7 +8,7 @@ from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
 from steadyrt.formats.numbers import NUMBER
 from steadyrt.records.layers import Layer, Layers, Tensor
 
-_HEADING = "Engine Layer Information:"
+HEADING = "Engine Layer Information:"
 _LAYER = re.compile(r"Layer\(([^()]{1,80})\): (.*?), Tactic: (-?\w{1,20}),(.*)")
 # Before 8.5 a tensor reads name[Half(1,3)], and from then on name (Half[1,3:2]).
 _TENSOR = re.compile(r"\[(\w{1,12})\(([-\d,]{0,200})\)\]|\((\w{1,12})\[([-\d,:]{0,200})\]\)")
@@ -16,7 +16,7 @@ _SIZE = re.compile(rf"(Created engine with size|Loaded engine size): ({NUMBER}) 
 
 
 def read_built_layers(texts: list[str]) -> Layers | None:
-    build = _from_verbose(texts) if _HEADING in texts else _from_dump(texts)
+    build = _from_verbose(texts) if HEADING in texts else _from_dump(texts)
     if build:
         sizes = {size[1]: float(size[2]) for size in map(_SIZE.match, texts) if size}
         # The size on loading is rounded down to whole MiB, so it is a last resort.
@@ -26,7 +26,7 @@ def read_built_layers(texts: list[str]) -> Layers | None:
 
 
 def _from_verbose(texts: list[str]) -> Layers:
-    start = len(texts) - texts[::-1].index(_HEADING)
+    start = len(texts) - texts[::-1].index(HEADING)
     timings = read_timings(texts[:start])
     layers = [_layer(found, timings) for found in map(_LAYER.match, texts[start:]) if found]
     # The list has no end mark, so it is whole only if another message follows it.

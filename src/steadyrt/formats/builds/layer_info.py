@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
 from steadyrt.formats.json_text import Members, as_type, check_depth, clean
-from steadyrt.formats.text_file import TextFile
+from steadyrt.formats.text_file import NotOurs, TextFile
 from steadyrt.records.layers import Layer, Layers, Tensor
 
 _START = re.compile(r'"Layers"\s*:\s*\[')
@@ -39,7 +39,7 @@ def read_layer_info(file: TextFile) -> Layers:
     check_depth(file)
     start = _START.search(file.text) or re.match(r"\s*\[", file.text)
     if not start:
-        raise InputError(f"{file.name} holds no list of layers.")
+        raise NotOurs(f"{file.name} holds no list of layers.")
     members = Members(file.text, start.end())
     layers = [
         Layer(name=clean(entry))

@@ -32,11 +32,12 @@ def is_tegrastats(file: TextFile) -> bool:
 def read_tegrastats(file: TextFile) -> Explanation:
     lines = [line for line in file.lines if _WHOLE_LINE.search(line)]
     found = Explanation()
-    unfinished = not file.text.endswith("\n") and lines[-1:] == file.lines[-1:]
-    if unfinished and len(lines) > 1 and len(lines[-1].split()) < len(lines[-2].split()):
-        lines[-1] = lines[-1].rpartition(" ")[0] + " "
-        found.findings.append(damage.truncated(file.name, f"{len(lines):,} readings"))
-    elif file.cut_short:
+    # A last line with no end and fewer fields than the first was cut, perhaps within a number.
+    last = file.text.rpartition("\n")[2]
+    cut = bool(lines) and 0 < len(last.split()) < len(lines[0].split()) and last.strip() != "^C"
+    if cut and lines[-1] == last:
+        lines[-1] = last.rpartition(" ")[0]
+    if cut or file.cut_short:
         found.findings.append(damage.truncated(file.name, "the readings up to there"))
     tables = [lines] if lines else _pasted_tables(file.lines)
     if len(tables) > MAX_RUNS:

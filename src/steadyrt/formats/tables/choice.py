@@ -7,6 +7,9 @@ from steadyrt.formats.tables.cells import parse_cell, to_float
 from steadyrt.formats.tables.headings import TIMES
 from steadyrt.formats.tables.rows import sample
 from steadyrt.formats.tables.table import Table
+from steadyrt.formats.text_file import NotOurs
+
+_BARE_COLUMNS, _BARE_TITLE_ROWS = 3, 8
 
 
 def columns_with(table: Table, role: str | None) -> list[int]:
@@ -20,13 +23,13 @@ def choose_column(name: str, table: Table, wanted: str | None) -> int | None:
     several = len(table.numeric) > 1
     for role in (*TIMES, None):
         columns = columns_with(table, role)
+        named = [heading.text for heading in table.headings if heading.role == role]
+        if role == "latency" and named and not columns:
+            raise InputError(f"The column {named[0]!r} of {name} holds too few numbers.")
         if several and role in ("time", None):
             columns = [column for column in columns if not _counts_up(table, column)]
         if role is None:
-            with_units = [column for column in columns if _has_units(table, column)]
-            # Numbers among words are times only if they say so.
-            wordy = len(table.headings) > len(table.numeric) and table.separator == " "
-            columns = with_units or ([] if wordy else columns)
+            columns = [c for c in columns if _has_units(table, c)] or _bare(name, table, columns)
         if len(columns) > 1:
             raise InputError(
                 f"{name} has several columns that may hold the latency: {_listed(table, columns)}. "
@@ -35,6 +38,21 @@ def choose_column(name: str, table: Table, wanted: str | None) -> int | None:
         if columns:
             return columns[0]
     return None
+
+
+def _bare(name: str, table: Table, columns: list[int]) -> list[int]:
+    """Numbers that nothing calls times pass for them only where there is little else."""
+    width = len(table.headings)
+    if len(table.title) > _BARE_TITLE_ROWS or (
+        table.separator == " " and width > len(table.numeric)
+    ):
+        return []
+    if columns and width > _BARE_COLUMNS:
+        raise NotOurs(
+            f"{name} has no column that is named like a time: {_listed(table, columns)}. "
+            "If one is, choose it with --column."
+        )
+    return columns
 
 
 def _find(name: str, table: Table, wanted: str) -> int:

@@ -10,13 +10,14 @@ Role = Literal["latency", "compute", "time", "start", "group", "other"]
 TIMES: tuple[Role, ...] = ("latency", "compute", "time")
 
 _WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|%")
+_RATE = re.compile(r"(?i)(?<!time)(?<!latency)(/|[ _]per[ _])s(ec|econd)?\b")
 _ROLES: tuple[tuple[Role, str], ...] = (
     ("other", r"%|fps|qps|throughput|rate|percent|util\w*|mhz|clock|power|temp|temperature|loss"),
     ("other", r"accuracy|mem|memory|size|count|per"),
-    ("latency", r"end to end"),
+    ("latency", r"end to end|e e"),
     ("start", r"start\w*|timestamp|begin"),
     ("other", r"end|date|std|stdev|min|max"),
-    ("time", r"enqueue|h d|d h|pre\w*|post\w*"),
+    ("time", r"enqueue|h d|d h|(pre|post)(proc\w*)?"),
     ("latency", r"laten\w*|lat"),
     ("compute", r"compute|gpu"),
     ("time", r"infer\w*|duration|elapsed|times?|timings?|runtime|took"),
@@ -34,7 +35,7 @@ class Heading(NamedTuple):
 def read_heading(text: str) -> Heading:
     words = [word.lower() for word in _WORD.findall(text[:200])]
     # In queries/s the second is not the column's unit.
-    if re.search(r"\w/s(ec)?\b", text[:200]) and not re.search(r"(?i)(time|latency)/", text[:200]):
+    if _RATE.search(text[:200]):
         return Heading(text, "other")
     unit = next(filter(None, map(unit_named, reversed(words))), None)
     phrase = f" {' '.join(words)} "

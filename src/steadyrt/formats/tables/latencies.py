@@ -9,10 +9,17 @@ import numpy as np
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
 from steadyrt.formats.numbers import MAX_MS
-from steadyrt.formats.sources import MAX_RUNS
-from steadyrt.formats.tables.cells import UNITS_MS, Decimal, find_decimal, parse_cell, to_float
+from steadyrt.formats.tables.cells import (
+    UNIT,
+    UNITS_MS,
+    Decimal,
+    find_decimal,
+    parse_cell,
+    to_float,
+    unit_named,
+)
 from steadyrt.formats.tables.choice import choose_column, columns_with
-from steadyrt.formats.tables.headings import read_heading
+from steadyrt.formats.tables.groups import group_rows
 from steadyrt.formats.tables.table import Table, read_table
 from steadyrt.formats.text_file import TextFile
 from steadyrt.formats.trtexec.trace import FIELDS, trace_run, usable_rows
@@ -21,7 +28,7 @@ from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding
 
-_FEWEST_IN_A_GROUP = 3
+_UNIT_IN_TITLE = re.compile(rf"(?i)(?:\bin |\bunits?\W{{1,3}}|[(\[])({UNIT})\b")
 
 
 class Hints(NamedTuple):
@@ -67,13 +74,13 @@ class _Reader:
         if not latency[usable].any():
             raise InputError(f"{self._name} holds no time above zero.")
         example = (table.separator or " ").join(table.rows[int(usable.argmin())])
-        self.findings += damage.skipped(self._name, int((~usable).sum()), example)
+        self.findings += damage.skipped(self._name, int((~usable).sum()), repr(example[:60]))
 
         heading = table.headings[column]
         compute = latency if heading.role == "compute" else self._beside("compute", usable)
         start = self._beside("start", usable)
         runs = []
-        for label, chosen in self._groups():
+        for label, chosen in group_rows(self._name, table):
             if not (chosen := chosen & usable).any():
                 continue
             times = latency[chosen]
@@ -104,23 +111,6 @@ class _Reader:
         limit = math.inf if role == "start" else MAX_MS
         return values if ((values >= 0) & (values < limit))[usable].all() else None
 
-    def _groups(self) -> list[tuple[str, Mask]]:
-        """Rows of different runs or models must not be pooled."""
-        table = self._table
-        columns = [c for c, heading in enumerate(table.headings) if heading.role == "group"]
-        keys = np.zeros(len(table.rows), np.int64)
-        labels: dict[str, int] = {}
-        for column in columns:
-            values = [row[column] if column < len(row) else "" for row in table.rows]
-            if not 1 < len(set(values) - {""}) <= len(values) / _FEWEST_IN_A_GROUP:
-                columns = [other for other in columns if other != column]
-        for index, row in enumerate(table.rows if columns else ()):
-            parts = (f"{table.headings[c].text} {row[c]}" for c in columns if c < len(row))
-            keys[index] = labels.setdefault(f" ({', '.join(parts)})", len(labels))
-        if not 1 < len(labels) <= MAX_RUNS:
-            return [("", keys >= 0)]
-        return [(label, keys == key) for label, key in labels.items()]
-
     def _values_ms(self, column: int) -> Column:
         table = self._table
         cells = [parse_cell(row[column]) if column < len(row) else None for row in table.rows]
@@ -147,10 +137,8 @@ class _Reader:
         )
 
     def _unit(self, column: int, in_cells: str | None) -> str:
-        in_title = re.search(
-            r"(?i)(?:\bin |\bunits?\W{1,3}|[(\[])([^\W\d]{1,12})\b", self._table.title
-        )
-        titled = read_heading(in_title[1]).unit if in_title else None
+        in_title = _UNIT_IN_TITLE.search(" ".join(self._table.title)[:2000])
+        titled = unit_named(in_title[1]) if in_title else None
         if unit := self._table.headings[column].unit or in_cells or self._hints.unit or titled:
             return unit
         message = "It names no unit, so its times were read as milliseconds."

@@ -44,7 +44,7 @@ def find_separator(lines: Sequence[str]) -> str:
         if most(re.escape(separator)):
             return separator
     if sum(bool(parse_cell(line.strip('",'))) for line in data) >= MOST * len(data):
-        return "," if most(r"^[0-9]+,[0-9.]+$") and _two_columns(lines) else ""
+        return "," if most(r"^[0-9]+,[0-9.]*$") and _two_columns(lines) else ""
     heading = next((line for line in lines if not re.search(r"(?<![\w.])[0-9]", line)), "")
     # In "3  1,25" the comma is a decimal one.
     if most(r"^[^.]*[0-9]\s+[0-9]+,[0-9]") and "," not in heading:

@@ -11,7 +11,9 @@ from steadyrt.formats.tables.rows import MOST, find_separator, sample, split_cel
 from steadyrt.formats.text_file import TextFile
 
 _TITLE_ROWS = 50
+_ODD_SHARE = 0.1
 _ONE_ROW = re.compile(r"\[?\s*(?:[-+0-9.eE]{1,30}\s*[,; \t]\s*){4}")
+_MISSING = re.compile(r"(?i)-?(nan|inf|infinity)|n/?a|null|none|#\S+")
 _TOTAL = re.compile(
     r"(?i)(grand |sub)?(total|sum|mean|avg|average|median|min|max|std|stdev|count|p[0-9][0-9.]*)\b"
 )
@@ -19,7 +21,7 @@ _TOTAL = re.compile(
 
 class Table(NamedTuple):
     separator: str
-    title: str
+    title: list[str]
     headings: list[Heading]
     numeric: list[int]
     """The columns that hold numbers."""
@@ -46,8 +48,12 @@ def read_table(file: TextFile) -> Table | None:
     headings, above = _headings(rows[:start], width, numeric)
     names = [heading.text for heading in headings]
     body = [row for row in rows[start:] if row != names and not _is_total(row, rows[start])]
+    if not _is_regular(body, numeric, separator == " "):
+        return None
+    if separator == " " and start and len(rows[start - 1]) != width:
+        headings = [Heading()] * width
     _refuse_a_second_table(file.name, body, headings)
-    return Table(separator, " ".join(lines[:above])[:2000], headings, numeric, body)
+    return Table(separator, lines[:above], headings, numeric, body)
 
 
 def _lines(file: TextFile) -> list[str]:
@@ -61,18 +67,23 @@ def _lines(file: TextFile) -> list[str]:
 
 
 def _first_row(rows: list[list[str]], numeric: list[int]) -> int | None:
-    """A title can hold numbers too, so the heading of a time goes first."""
+    """A title can hold numbers and a first row lack them, so a time's heading goes first."""
+    top = [[row[c] if c < len(row) else "" for c in numeric] for row in rows[:_TITLE_ROWS]]
+    data = [index for index, cells in enumerate(top) if all(map(parse_cell, cells))]
+    named = [index for index, cells in enumerate(top) if _names_a_time(cells)]
+    start = next((index for index in data if named and index > named[0]), None)
+    if start is not None:
+        return max(index for index in named if index < start) + 1
+    start = data[0] if data else None
+    while start and all(parse_cell(c) or _MISSING.fullmatch(c) for c in top[start - 1]):
+        start -= 1
+    return start
 
-    def is_data(row: list[str]) -> bool:
-        return all(len(row) > column and parse_cell(row[column]) for column in numeric)
 
-    top = rows[:_TITLE_ROWS]
-    for index, row in enumerate(top[:-1]):
-        cells = [row[column] for column in numeric if column < len(row)]
-        named = any(read_heading(cell).role in TIMES for cell in cells)
-        if named and not any(map(parse_cell, cells)) and is_data(top[index + 1]):
-            return index + 1
-    return next((index for index, row in enumerate(top) if is_data(row)), None)
+def _names_a_time(cells: list[str]) -> bool:
+    """An index has no heading in pandas's files, and no unit in a row of units."""
+    headings = all(cells[1:]) and not any(map(parse_cell, cells))
+    return headings and any(read_heading(cell).role in TIMES for cell in cells)
 
 
 def _headings(above: list[list[str]], width: int, numeric: list[int]) -> tuple[list[Heading], int]:
@@ -87,6 +98,18 @@ def _headings(above: list[list[str]], width: int, numeric: list[int]) -> tuple[l
         ]
         return [*map(read_heading, names), *[Heading()] * width][:width], len(above) - 2
     return list(map(read_heading, names)), len(above) - 1
+
+
+def _is_regular(body: list[list[str]], numeric: list[int], spaced: bool) -> bool:
+    """Any program's output has some lines with numbers. In a table, nearly all lines are alike."""
+    some = sample(body)
+    forms = Counter(
+        tuple(re.sub(r"[-+.,\d]+", "", cell) for cell in row) if spaced else ()
+        for row in some
+        if any(parse_cell(row[column]) for column in numeric if column < len(row))
+    )
+    odd = len(some) - max(forms.values(), default=0)
+    return odd <= max(_ODD_SHARE * len(some), min(3, len(some) / 3))
 
 
 def _is_total(row: list[str], first: list[str]) -> bool:

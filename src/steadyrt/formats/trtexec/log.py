@@ -7,7 +7,7 @@ from itertools import islice
 from msgspec import structs
 
 from steadyrt.formats import damage
-from steadyrt.formats.builds.builder_log import read_built_layers
+from steadyrt.formats.builds.builder_log import HEADING, read_built_layers
 from steadyrt.formats.sources import MAX_RUNS, numbered, too_many_runs
 from steadyrt.formats.text_file import TextFile
 from steadyrt.formats.trtexec.errors import first_error, last_step
@@ -17,6 +17,7 @@ from steadyrt.formats.trtexec.setup import read_setup
 from steadyrt.formats.trtexec.summary import read_averages, read_summary
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import Figures, FileRun
+from steadyrt.records.finding import Finding, about
 
 MARKS = (
     *(b"&&&& RUNNING", b"&&&& PASSED", b"&&&& FAILED", b"=== Model Options", b"=== Profile ("),
@@ -43,9 +44,12 @@ def read_log(file: TextFile) -> Explanation:
             build.identity = digest + source.removeprefix(file.name) if timed else None
         for run in part.runs:
             run.source = source
+        part.findings = about(source, part.findings)
         if _stops_short(part) or (file.cut_short and part is parts[-1]):
             step = part.runs[0].last_step if part.runs else None
-            part.findings.append(damage.truncated(source, f"up to {step or 'there'!r}"))
+            part.findings.append(
+                damage.truncated(source, f"up to `{step}`" if step else "its lines")
+            )
         found.include(part)
     return found
 
@@ -87,4 +91,9 @@ def _read_segment(lines: list[Line]) -> Explanation:
     if build := read_built_layers([line.text for line in lines]):
         build.version, build.device = run.setup.version, run.setup.device
         part.builds.append(build)
+        # trtexec builds once, after any engine for INT8 calibration. A script may build many.
+        if not banners and (count := sum(line.text == HEADING for line in lines)) > 1:
+            message = f"It describes {count} engines, of which the last was read."
+            remedy = "Save each build's log to a file of its own."
+            part.findings.append(Finding("several-builds", "warning", message, remedy))
     return part

@@ -68,6 +68,9 @@ def read_setup(texts: list[str], command: str | None, banner_version: str | None
         setup.library, setup.version = stated[1], _dotted(stated[2])
     elif banner_version:
         setup.library, setup.version = "TensorRT", _dotted(banner_version)
+    if command:
+        setup.streams, setup.idle_ms = setup.streams or 1, setup.idle_ms or 0.0
+        setup.expose_dma = bool(setup.expose_dma)
     _read_switches(setup, options)
     if any(map(_NO_GRAPH.search, texts)):
         setup.cuda_graph = False

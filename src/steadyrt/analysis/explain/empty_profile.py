@@ -1,6 +1,6 @@
 """Why trtexec's profile has no layers."""
 
-from steadyrt.analysis.joining import wrote
+from steadyrt.analysis.explain.joining import wrote
 from steadyrt.formats.trtexec.setup import major_version
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding

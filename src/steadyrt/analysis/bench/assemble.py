@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from statistics import median
 
-from steadyrt.analysis import gpu_rules, trust_rules
-from steadyrt.analysis.estimates import estimate_with_percentiles, median_cold_start
+from steadyrt.analysis import gpu_rules
+from steadyrt.analysis.bench import trust_rules
+from steadyrt.analysis.bench.estimates import estimate_with_percentiles, median_cold_start
 from steadyrt.records.bench import Bench, Environment, Stop
 from steadyrt.records.build import Build, Model
 from steadyrt.records.finding import Finding, by_severity

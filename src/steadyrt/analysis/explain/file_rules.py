@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from steadyrt.analysis import gpu_rules, run_rules
-from steadyrt.analysis.file_run import averages_as_queries
+from steadyrt.analysis.explain.file_run import averages_as_queries
 from steadyrt.formats.trtexec.flags import respelled
 from steadyrt.formats.trtexec.setup import major_version
 from steadyrt.records.build import Loop
@@ -21,7 +21,8 @@ _FEW_SWITCHES = 10
 def failed(run: FileRun) -> Finding | None:
     """trtexec said FAILED, or its log ends in an error."""
     if run.error:
-        message = f"trtexec failed. Its first error is `{run.error}`."
+        outcome = "trtexec failed" if run.status else "The log ends without a result"
+        message = f"{outcome}. Its first error is `{run.error}`."
         remedy = "Later errors usually follow from this one."
         if "plugin" in run.error.lower():
             remedy = "Load the operator's plugin library, and check its name and version."

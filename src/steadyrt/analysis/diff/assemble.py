@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from steadyrt.analysis import diff_rules
-from steadyrt.analysis.layer_changes import compare, describe
-from steadyrt.analysis.layer_matching import match_layers
-from steadyrt.analysis.layer_names import is_reformat
+from steadyrt.analysis.diff import diff_rules
+from steadyrt.analysis.diff.layer_changes import compare, describe
+from steadyrt.analysis.diff.layer_matching import match_layers
+from steadyrt.analysis.diff.layer_names import is_reformat
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.records.diff import Change, Diff, Side
 from steadyrt.records.finding import Finding, by_severity

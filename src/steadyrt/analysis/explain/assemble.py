@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from steadyrt.analysis import file_rules
-from steadyrt.analysis.clock_logs import analyse_clock_logs
-from steadyrt.analysis.comparability import not_comparable
-from steadyrt.analysis.empty_profile import profile_empty
-from steadyrt.analysis.file_run import analyse_file_run
-from steadyrt.analysis.joining import join, wrote
+from steadyrt.analysis.explain import file_rules
+from steadyrt.analysis.explain.clock_logs import analyse_clock_logs
+from steadyrt.analysis.explain.comparability import not_comparable
+from steadyrt.analysis.explain.empty_profile import profile_empty
+from steadyrt.analysis.explain.file_run import analyse_file_run
+from steadyrt.analysis.explain.joining import join, wrote
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.finding import Finding, by_severity
 

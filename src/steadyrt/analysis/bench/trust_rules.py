@@ -3,7 +3,7 @@
 from statistics import median
 
 from steadyrt.analysis import run_rules
-from steadyrt.analysis.estimates import PERCENTILES
+from steadyrt.analysis.bench.estimates import PERCENTILES
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
 from steadyrt.records.finding import Finding

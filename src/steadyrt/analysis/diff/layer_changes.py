@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from steadyrt.analysis.layer_matching import Match
-from steadyrt.analysis.layer_names import is_generated, is_reformat, is_region, nodes
+from steadyrt.analysis.diff.layer_matching import Match
+from steadyrt.analysis.diff.layer_names import is_generated, is_reformat, is_region, nodes
 from steadyrt.formats.builds.vocabulary import narrowest
 from steadyrt.records.diff import Change, Choice, Kind
 from steadyrt.records.layers import Layer, Layers, Tensor

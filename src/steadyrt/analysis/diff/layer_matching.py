@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
-from steadyrt.analysis.layer_names import is_reformat, is_region, nodes, stable_name
+from steadyrt.analysis.diff.layer_names import is_reformat, is_region, nodes, stable_name
 from steadyrt.records.layers import Layer
 
 

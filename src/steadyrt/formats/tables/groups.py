@@ -1,0 +1,32 @@
+"""Rows of different runs or models, which must not be pooled."""
+
+import re
+
+import numpy as np
+
+from steadyrt.formats.sources import MAX_RUNS, too_many_runs
+from steadyrt.formats.tables.table import Table
+from steadyrt.formats.text_file import NotOurs
+from steadyrt.records.columns import Mask
+
+_FEWEST_ROWS = 3
+
+
+def group_rows(name: str, table: Table) -> list[tuple[str, Mask]]:
+    """Each group's rows, and what to add to the file's name for it."""
+    labels = [""] * len(table.rows)
+    for column, heading in enumerate(table.headings):
+        if heading.role != "group":
+            continue
+        values = [row[column] if column < len(row) else "" for row in table.rows]
+        distinct = set(values) - {""}
+        if 1 < len(distinct) <= len(values) / _FEWEST_ROWS:
+            labels = [f"{a}, {heading.text} {b}" for a, b in zip(labels, values, strict=True)]
+        # A column such as "run" may just count the queries.
+        elif len({re.sub(r"\d+", "", value) for value in distinct}) > 1:
+            raise NotOurs(f"{name} has a row for each {heading.text}, and not for each query.")
+    numbers: dict[str, int] = {}
+    keys = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+    if len(numbers) > MAX_RUNS:
+        raise too_many_runs(name)
+    return [(label and f" ({label[2:]})", keys == key) for label, key in numbers.items()]
