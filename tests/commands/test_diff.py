@@ -98,8 +98,9 @@ def test_reformats(diff):
         (layer_info(), layer_info(), "--exportLayerInfo"),
         (*[layer_info(layer("x"), layer("{ForeignNode[y]}", 0, "Myelin"))] * 2, "Nsight"),
         (*[layer_info(generated("y", "__myelin_CASK_STUB"))] * 2, "Nsight"),
+        (*[layer_info(layer("x", None, "gemm"))] * 2, "no tactics that can be compared"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_hides_tactics_is_never_identical(diff, a, b, flag):
     record = diff(a, b)

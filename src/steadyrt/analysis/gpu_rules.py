@@ -73,7 +73,8 @@ def under_used(seen: Observed) -> Finding | None:
     elif transfer_bound(seen):
         cause, remedy = "It waits for the copies.", "Shorten those first."
     else:
-        cause = "The copies are too short to be the cause, which leaves the host's loop."
+        copies = "The copies are too short to explain it" if seen.h2d_ms else "Nothing is copied"
+        cause = f"{copies}, which leaves the host's loop."
         remedy = _relieve_the_host(loop)
     return Finding(
         id="gpu-under-used",

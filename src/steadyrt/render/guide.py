@@ -53,9 +53,8 @@ def _rows(run: FileRun) -> str:
         text = "A query is one batch, run once."
     else:
         return ""
-    limits = "--duration (3 s by default) and --iterations (10)"
-    if setup.duration_s is not None and setup.iterations:
-        limits = f"--duration ({setup.duration_s:g} s) and --iterations ({setup.iterations})"
+    duration = "3 s by default" if setup.duration_s is None else f"{setup.duration_s:g} s"
+    limits = f"--duration ({duration}) and --iterations ({setup.iterations or '10 by default'})"
     text += f" trtexec goes on until both {limits} are reached"
     if run.total_host_walltime_s:
         text += f", which made {timed:,} timed queries in {rounded(run.total_host_walltime_s)} s"

@@ -41,11 +41,11 @@ def cannot_tell(record: Diff, a: Layers, b: Layers) -> list[Finding]:
         findings.append(Finding("cannot-tell", severity, message, remedy, build.source))
     if len(findings) == 2 and findings[0].message == findings[1].message:
         findings = [structs.replace(findings[0], source="A and B")]
-    if record.unknown and not findings and a.form != b.form and a.layers and b.layers:
-        message = (
-            f"The files are of different kinds, and {record.unknown} layers cannot be compared."
-        )
-        findings.append(Finding("cannot-tell", "warning", message, "Pass two of one kind."))
+    whole = a.layers and b.layers and a.complete and b.complete
+    if record.unknown and not findings and whole:
+        message = f"For {record.unknown} layers, the files give no tactics that can be compared."
+        remedy = "Pass two files of one kind." if a.form != b.form else "Compare --verbose logs."
+        findings.append(Finding("cannot-tell", "warning", message, remedy))
     return findings
 
 

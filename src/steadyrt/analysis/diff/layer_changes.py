@@ -8,6 +8,8 @@ from steadyrt.formats.builds.vocabulary import narrowest
 from steadyrt.records.diff import Change, Choice, Kind
 from steadyrt.records.layers import Layer, Layers, Tensor
 
+_WITHOUT_KERNEL = {"NoOp", "Constant", "TrainStation", "shape_call", "signal", "wait", "memcpy"}
+
 
 class Comparison(NamedTuple):
     kinds: list[Kind]
@@ -85,8 +87,7 @@ def _tactic_differs(a: Layer, b: Layer, types_comparable: bool) -> bool | None:
         return a.tactic != b.tactic
     if a.kernel and b.kernel:
         return a.kernel != b.kernel
-    has_no_kernel = a.type and b.type and not (a.tactic or b.tactic or a.kernel or b.kernel)
-    return False if has_no_kernel else None
+    return False if {a.type, b.type} <= _WITHOUT_KERNEL else None
 
 
 def _tensors_differ(a: Layer, b: Layer, field: str) -> bool:
