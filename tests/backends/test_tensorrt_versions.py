@@ -102,6 +102,7 @@ def test_trtexecs_defaults_follow_the_version(tmp_path, version, tuned):
         "cuda_graph": tuned,
         "spin_wait": tuned,
         "transfers": not tuned,
+        "idle_ms": 0,
     }
 
 

@@ -160,6 +160,11 @@ def test_a_folder_joins_the_files_of_one_build(tmp_path):
     assert "several builds" in steadyrt("diff", tmp_path, tmp_path / "a", status=2).stderr
 
 
+def test_a_model_is_not_a_build():
+    with pytest.raises(api.InputError, match="diff compares builds"):
+        api.diff("a.onnx", "b.onnx")
+
+
 def test_one_of_several_builds_in_a_log(tmp_path):
     (tmp_path / "log").write_text(verbose_build(x={1: 1}) + verbose_build(x={2: 1}))
     assert kinds(api.diff(tmp_path / "log#1", tmp_path / "log#2")) == {"x": ["tactic"]}

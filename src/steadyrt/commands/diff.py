@@ -77,6 +77,11 @@ def _read(path: Path, limit: float, findings: list[Finding]) -> Explanation:
 def _read_build(
     path: Path, profile_path: PathLike | None, limit: float, findings: list[Finding]
 ) -> Layers:
+    if path.suffix.lower() == ".onnx":
+        raise InputError(
+            f"{path} is a model, and diff compares builds. Make one with: steadyrt trtexec "
+            "--onnx=MODEL --skipInference --exportLayerInfo=FILE"
+        )
     if is_engine(path):
         build, profiles = _inspect_engine(path, findings), []
     else:

@@ -56,7 +56,7 @@ def parse_record(file: TextFile) -> AnyRecord:
                 f"{FORMAT_VERSION}. Upgrade steadyrt."
             )
         record: AnyRecord = msgspec.json.Decoder(AnyRecord, dec_hook=_to_column).decode(file.data)
-    except (ValueError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise InputError(f"{file.name} is not a whole steadyrt record: {error}.") from error
     return record
 

@@ -72,7 +72,7 @@ def _columns(data: bytes | bytearray, start: int, stop: int) -> tuple[dict[str, 
         try:
             rows = many.decode(b"[%b]" % block)
             count += len(rows)
-        except (ValueError, RecursionError):
+        except (msgspec.DecodeError, ValueError, RecursionError):
             texts = _ROW.findall(block)
             rows = list(filter(None, (_decode(one, text) for text in texts)))
             count += len(texts)
@@ -84,5 +84,5 @@ def _columns(data: bytes | bytearray, start: int, stop: int) -> tuple[dict[str, 
 def _decode(decoder: Any, text: bytes) -> Any:
     try:
         return decoder.decode(text)
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, ValueError, RecursionError):
         return None
