@@ -28,10 +28,15 @@ def run_blocks(run: FileRun) -> list[Block]:
 
 def headline(run: FileRun) -> tuple[str, float] | None:
     """The main time's name and mean."""
-    for name, stated in (("latency", run.latency_ms), ("compute time", run.compute_ms)):
+    latency = None if _only_compute(run) else run.latency_ms
+    for name, stated in (("latency", latency), ("compute time", run.compute_ms)):
         if stated and stated.mean is not None:
             return name, stated.mean
     return None
+
+
+def _only_compute(run: FileRun) -> bool:
+    return run.formats == ["table"] and run.compute_ms == run.latency_ms
 
 
 def _answer(run: FileRun) -> str:
@@ -45,8 +50,8 @@ def _answer(run: FileRun) -> str:
     if run.steady_mean_ms:
         value, interval = supported(run.steady_mean_ms)
         start = run.steady_state.start_query or 0
-        where = f"row {start:,}" if run.rows else f"timed query {start:,}"
-        text += f" Steady from {where if start else 'the start'}, at {value} ms"
+        before = counted(start, "row") if run.rows else f"{start:,} timed queries"
+        text += f" Steady {f'after {before}' if start else 'from the start'}, at {value} ms"
         text += f" (95% interval for this run alone: {interval})."
     return text
 
@@ -57,8 +62,10 @@ def _table(run: FileRun) -> Block:
         return "".join(f"{'-' if v is None else rounded(v, 4):>10}" for v in values)
 
     shown = {label: stated for name, label in _ROWS.items() if (stated := getattr(run, name))}
-    if run.formats == ["table"] and run.compute_ms == run.latency_ms:
+    if _only_compute(run):
         shown = {"compute": run.compute_ms}
+    if run.setup.transfers is False:
+        shown.pop(_ROWS["end_to_end_ms"], None)
     if not any(stated.min for stated in shown.values()) and len(shown) == 1:
         return []
     lines = [f"  {label:<16}{cells(stated)}" for label, stated in shown.items() if stated.mean != 0]

@@ -89,7 +89,7 @@ def moving(run: FileRun) -> Finding | None:
         message = "Latency never settles at one level, so there is no steady mean."
         return Finding("unsteady", "warning", message, remedy)
     if verdict == "slowdown" and (run.steady_state.start_query or 0) > (run.warmup_rows or 0):
-        message = f"Latency rises to a slower level from query {run.steady_state.start_query:,}."
+        message = f"Latency rises to a slower level after {run.steady_state.start_query:,} queries."
         return Finding("slowdown", "warning", message, remedy)
     return None
 
@@ -115,7 +115,7 @@ def stalls(run: FileRun) -> Finding | None:
     if found := run.stalls:
         message = (
             f"{found.count:,} of the queries stalled, which cost {found.time_share:.2%} of the "
-            f"time. The worst, query {found.worst_query:,}, took {found.worst_ms:.4g} ms."
+            f"time. The worst, in row {found.worst_query + 1:,}, took {found.worst_ms:.4g} ms."
         )
         severity: Severity = "warning" if found.time_share >= NOTABLE_SHARE else "info"
         return Finding("stalls", severity, message, remedy)
@@ -139,7 +139,7 @@ def pauses(run: FileRun) -> Finding | None:
         id="pauses",
         severity="warning",
         message=f"{found.count:,} long gaps between queries took {found.time_share:.1%} of the "
-        f"time; the longest, after query {found.worst_query:,}, about {found.worst_ms:.2g} ms. "
+        f"time; the longest, after row {found.worst_query + 1:,}, about {found.worst_ms:.2g} ms. "
         "They lower the throughput and are in no latency.",
         remedy="Look for other work on the host.",
     )
