@@ -2,6 +2,8 @@ import files
 import pytest
 from files import explained, ids, log, message, summary
 
+from steadyrt import explain, to_text
+
 
 def run_of(folder, text):
     (run,) = explained(folder, log=text).runs
@@ -26,9 +28,10 @@ def test_the_blocks_of_7(tmp_path):
 def test_the_blocks_of_6_have_two_throughputs(tmp_path):
     block = "mean: {0} ms\npercentile: 9 ms (99.5%)\nthroughput: {1} qps\nwalltime: {2} s"
     text = f"Host latency\n{block.format(4, 250, 2)}\nGPU Compute\n{block.format(2, 500, 1)}"
-    run = run_of(tmp_path, log("Timing trace of 500 iterations over 2000 s", text))
+    run = run_of(tmp_path, f"Timing trace of 500 iterations over 2000 s\n{text}")
     assert (run.throughput_qps, run.total_host_walltime_s, run.total_compute_s) == (250, 2, 1)
     assert run.compute_ms.other_percentiles == {"p99.5": 9}
+    assert "throughput are from the CPU's clock" in " ".join(to_text(explain(tmp_path)).split())
 
 
 def test_the_averages_of_5_with_no_banner(tmp_path):

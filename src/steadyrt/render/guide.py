@@ -1,27 +1,30 @@
 """What trtexec's figures mean, in one run's own numbers."""
 
 from steadyrt.analysis.explain.file_run import batch_size
+from steadyrt.formats.trtexec.setup import major_version
 from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.render.text import Block, labelled, rounded, wrap
 
+_CLOCKS = (
+    "CUDA events on the GPU time all of these, even those that trtexec calls Host. Only the "
+    "enqueue time is from the CPU's clock."
+)
+_CLOCKS_IN_6 = (
+    "CUDA events on the GPU give the compute time. In TensorRT 6 nothing is copied, and latency "
+    "and throughput are from the CPU's clock, round each launch and the wait for it."
+)
+
 
 def guide_blocks(run: FileRun) -> list[Block]:
-    only_averages = run.averages is not None and not (run.throughput_qps or run.rows)
-    answers = (
-        [("lines", _averages(run))]
-        if only_averages
-        else [
-            ("rows" if run.rows else "queries", _rows(run)),
-            ("latency", _latency(run)),
-            ("end to end", _end_to_end(run)),
-            ("throughput", _throughput(run)),
-            (
-                "clock",
-                "CUDA events on the GPU time all of these, even those that trtexec calls Host. "
-                "Only the enqueue time is from the CPU's clock.",
-            ),
-        ]
-    )
+    rows = ("rows" if run.rows else "queries", _rows(run))
+    throughput = ("throughput", _throughput(run))
+    if major_version(run.setup) == 6:
+        answers = [rows, throughput, ("clock", _CLOCKS_IN_6)]
+    elif run.averages and not (run.throughput_qps or run.rows):
+        answers = [("lines", _averages(run))]
+    else:
+        times = [("latency", _latency(run)), ("end to end", _end_to_end(run))]
+        answers = [rows, *times, throughput, ("clock", _CLOCKS)]
     return [wrap(f"How to read {run.source}"), labelled(answers)]
 
 

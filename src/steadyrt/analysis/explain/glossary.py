@@ -31,7 +31,8 @@ DEFINITIONS = (
         _EVENTS,
         {
             "5": "Not reported, and nothing is copied.",
-            "6 and 7": "Printed as Host Latency, though the GPU times it.",
+            "6": "The host's time to launch a query and wait for it. Nothing is copied.",
+            "7": "Printed as Host Latency, though the GPU times it.",
             "11": "Transfers are off by default, so it equals the compute time.",
         },
     ),
@@ -91,7 +92,10 @@ DEFINITIONS = (
         "From the start of the first timed query to the end of the last. Despite its name, the GPU "
         "times it.",
         _EVENTS,
-        {"5": "'host walltime' is the mean time of one query, on the host's clock."},
+        {
+            "5": "'host walltime' is the mean time of one query, on the host's clock.",
+            "6": "On the host's clock, as is the throughput.",
+        },
     ),
     Definition(
         "Total GPU Compute Time",

@@ -29,6 +29,7 @@ SWITCHES = {
     "spin_wait": ("Spin-wait", "useSpinWait", "noSpinWait", False),
     "cuda_graph": ("CUDA Graph", "useCudaGraph", "noCudaGraph", False),
 }
+_ONLY_IN_6 = ("Timing trace of ", "GPU compute time average over ")
 _STATES = {"Enabled": True, "Disabled": False}
 
 
@@ -68,6 +69,8 @@ def read_setup(texts: list[str], command: str | None, banner_version: str | None
         setup.library, setup.version = stated[1], _dotted(stated[2])
     elif banner_version:
         setup.library, setup.version = "TensorRT", _dotted(banner_version)
+    elif any(text.startswith(_ONLY_IN_6) for text in texts):
+        setup.library, setup.version = "TensorRT", "6"
     if command:
         setup.streams, setup.idle_ms = setup.streams or 1, setup.idle_ms or 0.0
         setup.expose_dma = bool(setup.expose_dma)
@@ -90,7 +93,7 @@ def _read_switches(setup: Setup, options: dict[str, str]) -> None:
         state = _STATES.get(options.get(label, ""))
         if state is None and (on in setup.flags or off in setup.flags):
             state = off not in setup.flags
-        elif state is None and major and setup.command:
+        elif state is None and major and major >= 7 and setup.command:
             state = old_default if major < 11 else not old_default
         setattr(setup, name, state)
 
