@@ -1,11 +1,14 @@
 """Files in the forms that trtexec and other tools write, with made-up values."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 
 from steadyrt import explain
 
+H200 = Path(__file__).parent / "recordings" / "h200"
+RECORD_FORMAT_1 = H200 / "record-format-1.json.gz"
 STAMP = "[03/01/2025-10:00:{:02}]"
 
 

@@ -127,3 +127,4 @@ def test_help_imports_no_heavy_library():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"numpy", "scipy", "onnx", "onnxruntime", "tensorrt", "cuda", "pynvml"}
+    assert "msgspec" not in imported

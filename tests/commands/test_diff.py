@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import files
 import pytest
@@ -177,7 +176,7 @@ def test_a_scripts_log_of_two_builds_is_read_aloud_as_its_last(diff):
 
 
 def test_records_of_one_engine_are_identical_though_its_kernels_are_hidden(tmp_path):
-    recorded = Path(__file__).parents[1] / "recordings" / "h200" / "record-format-1.json.gz"
+    recorded = files.RECORD_FORMAT_1
     record = api.load(recorded)
     api.save(record, tmp_path / "same.json")
     record.build.engine_sha256 = "another"

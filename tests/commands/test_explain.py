@@ -1,17 +1,16 @@
 import json
 import subprocess
-from pathlib import Path
 
 import files
 import numpy as np
 import pytest
 from command import as_json, command_line, finding_ids, steadyrt
+from files import H200, RECORD_FORMAT_1
 
 import steadyrt as api
 from steadyrt.formats.trtexec.summary import METRICS
 from steadyrt.formats.trtexec.trace import FIELDS
 
-H200 = Path(__file__).parents[1] / "recordings" / "h200"
 ONE_RUN = [H200 / name for name in ("smi.csv", "dmon.log", "times.json.gz", "trtexec.log")]
 
 
@@ -73,7 +72,7 @@ def test_its_own_record_reads_the_same_and_never_replaces_an_input(tmp_path):
 
 
 def test_a_record_of_bench():
-    path = H200 / "record-format-1.json.gz"
+    path = RECORD_FORMAT_1
     bench, found = api.load(path), api.explain(path)
     assert [run.latency_ms.mean for run in found.runs] == [r.latency_ms.mean for r in bench.runs]
     assert files.ids(bench) <= files.ids(found)

@@ -4,7 +4,6 @@ import gzip
 import json
 import re
 from contextlib import suppress
-from pathlib import Path
 
 import files
 import numpy as np
@@ -17,7 +16,6 @@ from steadyrt import InputError, diff, explain, load, save, to_text
 from steadyrt.formats.record_file import to_json_without_samples
 
 TIMES = 1 + np.sin(np.arange(60)) / 50
-RECORD = Path(__file__).parents[1] / "recordings" / "h200" / "record-format-1.json.gz"
 AVERAGES = [f"Average on 10 runs - GPU latency: {t:g} ms - Host latency: 2 ms" for t in TIMES[:25]]
 TABLE = "=== Profile (5 iterations ) ===\nLayer Time Avg. Time %\na 5 1 100\nTotal 5 1 100"
 SAMPLES = {
@@ -101,7 +99,7 @@ def test_limits(tmp_path, content, cause):
 
 
 def small_record():
-    record = json.loads(gzip.decompress(RECORD.read_bytes()))
+    record = json.loads(gzip.decompress(files.RECORD_FORMAT_1.read_bytes()))
     record["build"]["layer_info"] = SAMPLES["layers"]
     record["runs"] = record["runs"][:1]
     samples = record["runs"][0]["samples"]
@@ -111,37 +109,33 @@ def small_record():
 
 ODD = st.sampled_from(
     [
-        *(
-            "",
-            "0",
-            "-1",
-            "nan",
-            "inf",
-            "1e999",
-            "1e99",
-            "1e-99",
-            "9" * 30,
-            "null",
-            "true",
-            "[]",
-            "{}",
-        ),
-        *(
-            '"',
-            '"x"',
-            "\\ud800",
-            '"\\ud800"',
-            "\n",
-            "\x00",
-            "\x1b[31m",
-            ",",
-            ";",
-            "#",
-            "[",
-            "{",
-            "٣",
-            "²",
-        ),
+        "",
+        "0",
+        "-1",
+        "nan",
+        "inf",
+        "1e999",
+        "1e99",
+        "1e-99",
+        "9" * 30,
+        "null",
+        "true",
+        "[]",
+        "{}",
+        '"',
+        '"x"',
+        "\\ud800",
+        '"\\ud800"',
+        "\n",
+        "\x00",
+        "\x1b[31m",
+        ",",
+        ";",
+        "#",
+        "[",
+        "{",
+        "٣",
+        "²",
     ]
 )
 EDITS = st.lists(st.tuples(st.floats(0, 0.999), st.integers(0, 3), ODD), min_size=1, max_size=6)

@@ -2,15 +2,14 @@
 
 import gzip
 import json
-from pathlib import Path
 
 import pytest
+from files import RECORD_FORMAT_1
 
 from steadyrt import InputError, load, save, to_text
 from steadyrt.analysis.run import analyse_run
 
-FORMAT_1 = Path(__file__).parents[1] / "recordings" / "h200" / "record-format-1.json.gz"
-TEXT = gzip.decompress(FORMAT_1.read_bytes()).decode()
+TEXT = gzip.decompress(RECORD_FORMAT_1.read_bytes()).decode()
 
 
 def holds(whole, part):
@@ -23,7 +22,7 @@ def holds(whole, part):
 
 
 def test_format_1_opens_whole(tmp_path):
-    record = load(FORMAT_1)
+    record = load(RECORD_FORMAT_1)
     save(record, tmp_path / "again.json")
     assert holds(json.loads((tmp_path / "again.json").read_text()), json.loads(TEXT))
     assert load(tmp_path / "again.json") == record
@@ -31,7 +30,7 @@ def test_format_1_opens_whole(tmp_path):
 
 
 def test_the_recorded_samples_give_the_recorded_figures():
-    for run in load(FORMAT_1).runs:
+    for run in load(RECORD_FORMAT_1).runs:
         again = analyse_run(run.source, run.samples, run.telemetry)
         assert again.latency_ms.mean == pytest.approx(run.latency_ms.mean, rel=1e-3)
         assert again.gpu.gpu_mhz.min == 1980
@@ -40,7 +39,7 @@ def test_the_recorded_samples_give_the_recorded_figures():
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_record_that_windows_saved_again_is_the_same(tmp_path, encoding):
     (tmp_path / "r.json").write_text(TEXT, encoding=encoding)
-    assert load(tmp_path / "r.json") == load(FORMAT_1)
+    assert load(tmp_path / "r.json") == load(RECORD_FORMAT_1)
 
 
 @pytest.mark.parametrize(

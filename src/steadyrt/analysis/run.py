@@ -55,6 +55,5 @@ def analyse_run(
 
 def trtexec_warmup_queries(queries: Queries, warmup_ms: float) -> int:
     """The leading queries whose kernels start within the warm-up."""
-    starts = queries.start_ms if queries.compute_start_ms is None else queries.compute_start_ms
-    late = starts >= warmup_ms
-    return int(late.argmax()) if late.any() else len(starts)
+    late = queries.kernel_start_ms >= warmup_ms
+    return int(late.argmax()) if late.any() else len(late)

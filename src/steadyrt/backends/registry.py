@@ -41,9 +41,10 @@ def backend_class(name: str) -> type[Backend]:
 def choose_backend(task: Task) -> Choice:
     """The backend that was asked for, or else the best one that can do all that was asked."""
     asked = task.options.backend
-    names = [name for name in _BEST_FIRST if task.model.kind in backend_class(name).MODEL_KINDS]
     if asked and asked != "auto":
         names = [_ALIASES.get(asked, asked)]
+    else:
+        names = [name for name in _BEST_FIRST if task.model.kind in backend_class(name).MODEL_KINDS]
     misfits = {name: _misfit(name, task) for name in names}
     failures: dict[str, Unusable] = {}
     for name in (name for name in names if not misfits[name]):

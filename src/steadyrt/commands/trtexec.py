@@ -14,7 +14,8 @@ from steadyrt.experiments.schedule import Goal
 from steadyrt.experiments.trial import Request, Trial
 from steadyrt.formats.files import PathLike, check_destinations, write_atomically
 from steadyrt.formats.record_file import save
-from steadyrt.formats.trtexec.flags import TrtexecCommand, parse_trtexec, respelled
+from steadyrt.formats.trtexec.findings import respelled
+from steadyrt.formats.trtexec.flags import TrtexecCommand, parse_trtexec
 from steadyrt.formats.trtexec.times_writer import format_times
 from steadyrt.records.bench import Bench, StopReason
 from steadyrt.records.build import Build

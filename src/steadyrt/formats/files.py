@@ -63,9 +63,13 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
+def clean(text: str) -> str:
+    """Valid Unicode, for a record. A file's name, or JSON, can spell half a character."""
+    return text.encode(errors="replace").decode()
+
+
 def path_text(path: Path) -> str:
-    """A path for a record. A file's name need not be valid Unicode, and JSON must be."""
-    return str(path).encode(errors="replace").decode()
+    return clean(str(path))
 
 
 def natural_order(path: Path) -> list[str]:

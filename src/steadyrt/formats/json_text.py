@@ -56,11 +56,6 @@ def as_type(value: Any, kind: type[T], name: str, what: str) -> T:
         raise InputError(f"{name} looks like {what}, but is not one: {error}.") from None
 
 
-def clean(text: str) -> str:
-    """JSON can spell half a character, which no file or terminal takes."""
-    return text.encode(errors="replace").decode()
-
-
 def parse_json(file: TextFile) -> Any:
     check_depth(file)
     try:

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from steadyrt.errors import InputError
 from steadyrt.formats.files import read_bytes
 
-_ENGINE_SUFFIXES = {".engine", ".plan", ".trt"}
+ENGINE_SUFFIXES = {".engine", ".plan", ".trt"}
 _RTX_MAGIC = b"vtrt"
 _ENGINE_MAGICS = (b"ptrt", b"ftrt", _RTX_MAGIC)
 _RTX_HEADER = struct.Struct("<16xQ4B")
@@ -37,7 +37,7 @@ def open_model(path: Path) -> ModelFile:
                 "Copy or build it again."
             )
         return ModelFile(path, "engine", ".".join(map(str, version)))
-    if head.startswith(_ENGINE_MAGICS) or suffix in _ENGINE_SUFFIXES:
+    if head.startswith(_ENGINE_MAGICS) or suffix in ENGINE_SUFFIXES:
         return ModelFile(path, "engine")
     if suffix in _OTHER_FORMATS:
         raise InputError(

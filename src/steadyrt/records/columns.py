@@ -47,6 +47,10 @@ class Queries(Table, kw_only=True):
     round_trip_ms: Column | None = None
 
     @property
+    def kernel_start_ms(self) -> Column:
+        return self.start_ms if self.compute_start_ms is None else self.compute_start_ms
+
+    @property
     def end_ms(self) -> Column:
         span = self.latency_ms if self.end_to_end_ms is None else self.end_to_end_ms
         return self.start_ms + span

@@ -1,5 +1,6 @@
 """A run from files as text: the answer, trtexec's figures, and what they leave out."""
 
+from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.render.conditions import describe_gpu
 from steadyrt.render.text import Block, counted, labelled, rounded, supported, title, wrap
@@ -104,7 +105,10 @@ def _origin(run: FileRun) -> str:
     if run.warmup_rows:
         text += f", after {run.warmup_rows:,} of warm-up"
     if run.warmup_assumed:
-        text += " (taking trtexec's default of 200 ms; pass the log or --warmup-ms if it was not)"
+        text += (
+            f" (taking trtexec's default of {DEFAULT_WARMUP_MS:g} ms; pass the log or --warmup-ms "
+            "if it was not)"
+        )
     return text + ("; they agree with the log's summary" if run.printed else "")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from steadyrt.analysis.diff import diff_rules
-from steadyrt.analysis.diff.layer_changes import compare, describe
+from steadyrt.analysis.diff.layer_changes import compare, describe, profiled_ms
 from steadyrt.analysis.diff.layer_matching import match_layers
 from steadyrt.analysis.diff.layer_names import is_reformat
 from steadyrt.formats.builds.vocabulary import count_precisions
@@ -44,7 +44,6 @@ def diff_builds(a: Layers, b: Layers, findings: Sequence[Finding] = ()) -> Diff:
 
 
 def _side(build: Layers) -> Side:
-    times = [layer.average_ms for layer in build.layers if layer.average_ms is not None]
     copies = (layer for layer in build.layers if layer.type != "NoOp")
     return Side(
         source=build.source,
@@ -54,7 +53,7 @@ def _side(build: Layers) -> Side:
         version=build.version,
         device=build.device,
         engine_bytes=build.engine_bytes,
-        profile_ms=sum(times) if times else None,
+        profile_ms=profiled_ms(build.layers),
     )
 
 

@@ -58,10 +58,16 @@ def _one_sided(layer: Layer, own: Layers, other: Layers, kind: Kind) -> Comparis
     if own.form != other.form:
         # A replay and an engine each list copies that the other lacks; a profile omits idle ones.
         unlisted = "replay" in (own.form, other.form) or other.form == "profile"
-        inside = any(map(is_region if is_generated(layer) else is_generated, other.layers))
-        if unlisted or ((is_generated(layer) or is_region(layer)) and inside):
+        if unlisted or _may_be_listed_otherwise(layer, other):
             return Comparison([], known=False)
     return Comparison(["reformat" if is_reformat(layer.name) else kind])
+
+
+def _may_be_listed_otherwise(layer: Layer, other: Layers) -> bool:
+    """One form of file shows a compiled region whole, and another its generated layers."""
+    if is_generated(layer):
+        return any(map(is_region, other.layers))
+    return is_region(layer) and any(map(is_generated, other.layers))
 
 
 def _differ(ours: object, theirs: object) -> bool:
@@ -99,6 +105,11 @@ def _tensors_differ(a: Layer, b: Layer, field: str) -> bool:
     )
 
 
+def profiled_ms(layers: list[Layer]) -> float | None:
+    times = [layer.average_ms for layer in layers if layer.average_ms is not None]
+    return sum(times) if times else None
+
+
 def describe(match: Match, kinds: list[Kind]) -> Change:
     return Change(
         layer=(match.a or match.b)[0].name,
@@ -111,11 +122,10 @@ def describe(match: Match, kinds: list[Kind]) -> Change:
 def _choice(own: list[Layer], other: list[Layer], kinds: list[Kind]) -> Choice | None:
     if not own:
         return None
-    times = [layer.average_ms for layer in own if layer.average_ms is not None]
     choice = Choice(
         layers=[layer.name for layer in own],
         precision=narrowest(layer.precision for layer in own),
-        average_ms=sum(times) if times else None,
+        average_ms=profiled_ms(own),
     )
     if all(layer.candidates_ms for layer in own):
         choice.builder_ms = sum(next(iter(layer.candidates_ms.values())) for layer in own)

@@ -4,7 +4,7 @@ from msgspec import structs
 
 from steadyrt.analysis import gpu_rules, run_rules
 from steadyrt.analysis.explain.file_run import averages_as_queries
-from steadyrt.formats.trtexec.flags import respelled
+from steadyrt.formats.trtexec.findings import respelled
 from steadyrt.formats.trtexec.setup import major_version
 from steadyrt.records.build import Loop
 from steadyrt.records.file_run import FileRun, Stated

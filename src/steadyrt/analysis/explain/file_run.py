@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from steadyrt.analysis.run import METRICS, analyse_run, trtexec_warmup_queries
+from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.bench import Bench
 from steadyrt.records.columns import Column, Queries
 from steadyrt.records.file_run import Figures, FileRun, Setup, Stated
@@ -14,7 +15,6 @@ from steadyrt.stats.intervals import batches, series_interval
 from steadyrt.stats.series import find_drift, find_modes, find_outliers
 from steadyrt.stats.steady_state import find_steady_state
 
-TRTEXEC_WARMUP_MS = 200.0
 # CUDA events tick in steps of this on many GPUs.
 _EVENT_STEP_MS = 0.001024
 # A difference of two timestamps has quantiles only if it is this many times their last digit.
@@ -82,7 +82,7 @@ def _from_rows(run: FileRun, samples: Queries, warmup_ms: float | None) -> None:
     if not run.has_start_times:
         run.throughput_qps = run.total_host_walltime_s = None
     if "times" in run.formats:
-        run.warmup_ms = TRTEXEC_WARMUP_MS if run.warmup_assumed else warmup_ms
+        run.warmup_ms = DEFAULT_WARMUP_MS if run.warmup_assumed else warmup_ms
         for name in ("enqueue_ms", "end_to_end_ms"):
             stated = getattr(run, name)
             if stated and stated.median < _FINE_ENOUGH * _timestamp_step_ms(samples):
@@ -100,7 +100,7 @@ def _from_rows(run: FileRun, samples: Queries, warmup_ms: float | None) -> None:
 def _warmup_rows(run: FileRun, samples: Queries, warmup_ms: float | None) -> int:
     if not run.has_start_times or (warmup_ms is None and "times" not in run.formats):
         return 0
-    rows = trtexec_warmup_queries(samples, TRTEXEC_WARMUP_MS if warmup_ms is None else warmup_ms)
+    rows = trtexec_warmup_queries(samples, DEFAULT_WARMUP_MS if warmup_ms is None else warmup_ms)
     # A run that ends within the warm-up must have had a shorter one.
     rows = rows if rows < len(samples.start_ms) else 0
     run.warmup_assumed = warmup_ms is None and rows > 0
@@ -135,9 +135,9 @@ def _look_closer(run: FileRun, samples: Queries) -> None:
     run.modes = find_modes(times[first:], step_ms)
     run.stalls = find_outliers(times[first:], first, step_ms)
     if run.has_start_times and (run.setup.streams or 1) == 1:
-        starts = samples.start_ms if samples.compute_start_ms is None else samples.compute_start_ms
+        starts = samples.kernel_start_ms[first:]
         # Each period, were its own query of the usual length.
-        periods = np.diff(starts[first:]) - times[first:-1] + np.median(times[first:])
+        periods = np.diff(starts) - times[first:-1] + np.median(times[first:])
         run.pauses = find_outliers(periods, first, stamp_ms)
 
 

@@ -84,9 +84,8 @@ def _fits(contest: Contest, layer: Layer, tactic: str | None) -> bool:
     if len(tensors) != len(contest.formats):
         return True
     return all(
-        tensor.dtype == dtype and tensor.layout in (None, "scalars")
-        if not vectorised
-        else tensor.dtype == dtype and tensor.layout != "scalars"
+        tensor.dtype == dtype
+        and (tensor.layout is None or vectorised == (tensor.layout != "scalars"))
         for tensor, (dtype, vectorised) in zip(tensors, contest.formats, strict=True)
     )
 

@@ -5,7 +5,8 @@ import re
 from msgspec import Struct
 
 from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
-from steadyrt.formats.json_text import Members, as_type, check_depth, clean
+from steadyrt.formats.files import clean
+from steadyrt.formats.json_text import Members, as_type, check_depth
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.layers import Layer, Layers, Tensor
 

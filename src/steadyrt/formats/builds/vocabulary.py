@@ -19,7 +19,7 @@ _PRECISIONS = {
 }
 _OTHER_TYPES = re.compile(r"u?int\d+|bool")
 _TACTIC = re.compile(r"0[xX][0-9a-fA-F]{1,16}|-?[0-9]{1,20}")
-COPIES = {"Reformat", "NoOp", "Constant"}
+_COPIES = {"Reformat", "NoOp", "Constant"}
 
 
 @lru_cache(256)
@@ -37,7 +37,7 @@ def narrowest(dtypes: Iterable[str | None]) -> str | None:
 
 def count_precisions(layers: Iterable[Layer]) -> dict[str, int] | None:
     """None where the layers carry no types."""
-    counts = Counter(layer.precision for layer in layers if layer.type not in COPIES)
+    counts = Counter(layer.precision for layer in layers if layer.type not in _COPIES)
     return {name: count for name, count in counts.most_common() if name} or None
 
 

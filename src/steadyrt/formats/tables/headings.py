@@ -11,9 +11,12 @@ TIMES: tuple[Role, ...] = ("latency", "compute", "time")
 
 _WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|%")
 _RATE = re.compile(r"(?i)(?<!time)(?<!latency)(/|[ _]per[ _])s(ec|econd)?\b")
-_ROLES: tuple[tuple[Role, str], ...] = (
+_Rules = tuple[tuple[Role, str], ...]
+_QUANTITIES: _Rules = (
     ("other", r"%|fps|qps|throughput|rate|percent|util\w*|mhz|clock|power|temp|temperature|loss"),
     ("other", r"accuracy|mem|memory|size|count|per"),
+)
+_ABOUT_TIME: _Rules = (
     ("latency", r"end to end|e e"),
     ("start", r"start\w*|timestamp|begin"),
     ("other", r"end|date|std|stdev|min|max"),
@@ -21,6 +24,8 @@ _ROLES: tuple[tuple[Role, str], ...] = (
     ("latency", r"laten\w*|lat"),
     ("compute", r"compute|gpu"),
     ("time", r"infer\w*|duration|elapsed|times?|timings?|runtime|took"),
+)
+_LABELS: _Rules = (
     ("group", r"run|process|trial|build|model|engine|variant|config|backend|precision|batch"),
     ("other", r"i|n|no|id|idx|index|iter\w*|step|query|sample|frame|row"),
 )
@@ -40,6 +45,6 @@ def read_heading(text: str) -> Heading:
     unit = next(filter(None, map(unit_named, reversed(words))), None)
     phrase = f" {' '.join(words)} "
     # With a unit of time, "time per batch (ms)" is a time whatever else it says.
-    rules = _ROLES[2:-2] if unit else _ROLES
+    rules = _ABOUT_TIME if unit else (*_QUANTITIES, *_ABOUT_TIME, *_LABELS)
     roles = (role for role, names in rules if re.search(rf" (?:{names}) ", phrase))
     return Heading(text, next(roles, "time" if unit else None), unit)

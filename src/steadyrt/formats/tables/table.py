@@ -32,8 +32,9 @@ def read_table(file: TextFile) -> Table | None:
     lines = _lines(file)
     separator = find_separator(lines)
     rows = [split_cells(line, separator) for line in lines]
-    some = [row for row in sample(rows) if any(map(parse_cell, row[:200]))]
-    if not some or len(some) < min(MOST * len(sample(rows)), len(sample(rows)) - 4):
+    sampled = sample(rows)
+    some = [row for row in sampled if any(map(parse_cell, row[:200]))]
+    if not some or len(some) < min(MOST * len(sampled), len(sampled) - 4):
         return None
     ((width, _),) = Counter(map(len, some)).most_common(1)
     numeric = [

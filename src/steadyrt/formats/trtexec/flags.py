@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from steadyrt.errors import InputError
-from steadyrt.records.finding import Finding
+
+DEFAULT_WARMUP_MS = 200.0
 
 
 @dataclass
@@ -28,7 +29,7 @@ class TrtexecCommand:
     dump_layer_info: bool = False
     skip_inference: bool = False
     verbose: bool = False
-    warmup_ms: float = 200
+    warmup_ms: float = DEFAULT_WARMUP_MS
     duration_s: float = 3
     iterations: int = 10
     idle_ms: float = 0
@@ -176,11 +177,6 @@ def in_trtexec_words(text: str) -> str:
     for flag, (name, _) in reversed(_OPTION_FLAGS.items()):
         spellings["--" + name.replace("_", "-")] = "--" + flag
     return re.sub(r"--[\w-]+", lambda flag: spellings.get(flag[0], flag[0]), text)
-
-
-def respelled(finding: Finding) -> Finding:
-    message, remedy = map(in_trtexec_words, (finding.message, finding.remedy))
-    return Finding(finding.id, finding.severity, message, remedy, finding.source)
 
 
 def _value(argument: str, reader: Any) -> Any:

@@ -33,7 +33,9 @@ def read_log(file: TextFile) -> Explanation:
     parts = [part for part in map(_read_segment, segments) if not part.is_empty]
     if len(parts) > MAX_RUNS or len(segments) > 2 * MAX_RUNS + 1:
         raise too_many_runs(file.name)
-    found, digest = Explanation(), hashlib.sha256(file.text.encode()).hexdigest()
+    found = Explanation()
+    has_builds = any(part.builds for part in parts)
+    digest = hashlib.sha256(file.text.encode()).hexdigest() if has_builds else ""
     for source, part in zip(numbered(file.name, len(parts)), parts, strict=True):
         for profile in part.profiles:
             profile.source = source
@@ -86,7 +88,7 @@ def _read_segment(lines: list[Line]) -> Explanation:
     part = Explanation()
     if banners or measured or run.error or "=== Model Options ===" in texts:
         part.runs.append(run)
-    if profile := read_profile_table("", texts):
+    if profile := read_profile_table(texts):
         part.profiles.append(profile)
     if build := read_built_layers([line.text for line in lines]):
         build.version, build.device = run.setup.version, run.setup.device

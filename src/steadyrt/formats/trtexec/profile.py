@@ -5,7 +5,8 @@ from typing import Any
 
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
-from steadyrt.formats.json_text import Members, check_depth, clean
+from steadyrt.formats.files import clean
+from steadyrt.formats.json_text import Members, check_depth
 from steadyrt.formats.numbers import MAX_MS, NUMBER, WHOLE
 from steadyrt.formats.sources import MAX_RUNS, numbered, too_many_runs
 from steadyrt.formats.text_file import TextFile
@@ -77,12 +78,12 @@ def _layer(entry: dict[str, Any]) -> LayerTime | None:
     return LayerTime(clean(name), average, *others)
 
 
-def read_profile_table(source: str, texts: list[str]) -> Profile | None:
+def read_profile_table(texts: list[str]) -> Profile | None:
     start = next((index for index, text in enumerate(texts) if _HEADING.match(text)), None)
     if start is None:
         return None
     iterations = int(_HEADING.findall(texts[start])[0])
-    profile = Profile(source=source, iterations=iterations, layers=[], complete=False)
+    profile = Profile(source="", iterations=iterations, layers=[], complete=False)
     count, name_first = 0, False
     for text in texts[start + 1 :]:
         if not count:

@@ -24,7 +24,7 @@ _DEFAULTED = re.compile(
 )
 _NO_GRAPH = re.compile(r"[Ii]gnored --useCudaGraph|flag has been ignored|without a CUDA graph")
 # Each switch's line, the flags that turn it on and off, and its default before TensorRT 11.
-SWITCHES = {
+_SWITCHES = {
     "transfers": ("Data transfers", "includeDataTransfers", "noDataTransfers", True),
     "spin_wait": ("Spin-wait", "useSpinWait", "noSpinWait", False),
     "cuda_graph": ("CUDA Graph", "useCudaGraph", "noCudaGraph", False),
@@ -48,7 +48,8 @@ def read_setup(texts: list[str], command: str | None, banner_version: str | None
     def whole(labels: tuple[str, ...], *flag_names: str) -> int | None:
         return int(number(WHOLE, labels, *flag_names) or 0) or None
 
-    duration, idle = number(NUMBER, ("Duration",), "duration"), ("Idle time",)
+    duration = number(NUMBER, ("Duration",), "duration")
+    idle = number(NUMBER, ("Idle time",), "idleTime")
     models = [flags.get(name) for name in ("loadEngine", "onnx", "uff", "deploy")]
     models += [options.get(label) for label in ("Load engine", "Model", "onnx", "deploy")]
     setup = Setup(
@@ -60,7 +61,7 @@ def read_setup(texts: list[str], command: str | None, banner_version: str | None
         implicit_batch=whole(("Batch", "batch"), "batch"),
         iterations=whole(("Iterations", "iterations"), "iterations"),
         duration_s=float(duration) if duration else None,
-        idle_ms=float(pause) if (pause := number(NUMBER, idle, "idleTime")) else None,
+        idle_ms=float(idle) if idle else None,
         streams=whole(("Inference Streams", "Streams"), "infStreams", "streams"),
         expose_dma=_STATES.get(options.get("ExposeDMA", ""), "exposeDMA" in flags or None),
         flags=flags,
@@ -89,7 +90,7 @@ def major_version(setup: Setup) -> int | None:
 
 def _read_switches(setup: Setup, options: dict[str, str]) -> None:
     major = major_version(setup)
-    for name, (label, on, off, old_default) in SWITCHES.items():
+    for name, (label, on, off, old_default) in _SWITCHES.items():
         state = _STATES.get(options.get(label, ""))
         if state is None and (on in setup.flags or off in setup.flags):
             state = off not in setup.flags

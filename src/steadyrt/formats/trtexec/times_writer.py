@@ -13,7 +13,7 @@ def trtexec_columns(queries: Queries) -> dict[str, Column]:
 
     zero = np.zeros_like(queries.start_ms)
     compute = either(queries.compute_ms, queries.latency_ms)
-    compute_start = either(queries.compute_start_ms, queries.start_ms)
+    compute_start = queries.kernel_start_ms
     h2d, d2h = either(queries.h2d_ms, zero), either(queries.d2h_ms, zero)
     d2h_start = either(queries.d2h_start_ms, compute_start + compute)
     enqueue_start = either(queries.enqueue_start_ms, queries.start_ms)

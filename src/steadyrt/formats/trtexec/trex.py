@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from steadyrt.formats.json_text import as_type, clean, parse_json
+from steadyrt.formats.files import clean
+from steadyrt.formats.json_text import as_type, parse_json
 from steadyrt.formats.numbers import MAX_MS
 from steadyrt.formats.text_file import TextFile
 from steadyrt.formats.trtexec.setup import read_setup
