@@ -82,7 +82,7 @@ def main(stack, model, shapes=None):
     runner, spare = (backend.load(samples, build.loop) for _ in range(2))
     runner.query()
     turns = {
-        "bare graph launches": bare_launches(runner.contexts[0]),
+        "bare graph launches": bare_launches(runner.workloads[0]),
         "steadyrt, pipelined": our_loop(runner),
         "Polygraphy": polygraphy_runner(spare.contexts[0].handle, samples[0], stack),
     }

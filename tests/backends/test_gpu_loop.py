@@ -10,6 +10,7 @@ from command import STANDINS
 from steadyrt.analysis.run import analyse_run
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.buffer import Buffer
+from steadyrt.backends.cuda.graphs import capture_graph
 from steadyrt.backends.cuda.lane import Lane
 from steadyrt.backends.cuda.loop import time_lanes
 from steadyrt.backends.pace import Pace
@@ -51,6 +52,9 @@ class Kernels:
     def enqueue(self, stream):
         self._cuda.clock.sleep(self._enqueue_ms / 1e3)
         self._cuda.work(stream, self._compute_ms * (self._sample + 1))
+
+    def capture(self, stream):
+        return capture_graph(self.enqueue, stream)
 
 
 def timed(cuda, loop, count=200, **kernels):

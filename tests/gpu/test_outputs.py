@@ -26,7 +26,7 @@ def check_against_onnxruntime(path, samples, **options):
     runner = backend.load(samples, build.loop)
     runner.query()
     # Whatever the last context's outputs hold afterwards, the timed loop put there.
-    context = runner.contexts[-1]
+    context = runner.workloads[-1]
     for buffer in (buffer for buffers in context.outputs for buffer in buffers):
         buffer.fill(np.full(1, 0xFF, np.uint8))
     timed = runner.measure(Pace(0, 4 * len(samples), 1000))

@@ -9,6 +9,7 @@ from steadyrt.formats.model_file import ModelFile
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Queries, Tensors
+from steadyrt.records.layers import Layer
 from steadyrt.records.options import Options
 
 # What a build may leave in the work folder for the caller.
@@ -49,6 +50,9 @@ class Runner(Protocol):
 
     def outputs(self) -> Tensors:
         """The results of the last `query`."""
+
+    def kernels(self) -> list[Layer] | None:
+        """What this process runs, where that can differ from what the build recorded."""
 
 
 class Backend(Protocol):

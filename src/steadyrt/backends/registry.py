@@ -15,10 +15,22 @@ _BUILT_IN = {
     "tensorrt": _TENSORRT,
     "tensorrt-rtx": _TENSORRT,
     "onnxruntime": "steadyrt.backends.onnxruntime.backend:OnnxRuntime",
+    "torch": "steadyrt.backends.torch.backend:Torch",
 }
-_ALIASES = {"ort": "onnxruntime", "trt": "tensorrt", "tensorrt_rtx": "tensorrt-rtx"}
-_BEST_FIRST = ("tensorrt", "onnxruntime")
+_ALIASES = {
+    "ort": "onnxruntime",
+    "trt": "tensorrt",
+    "tensorrt_rtx": "tensorrt-rtx",
+    "pytorch": "torch",
+}
+_BEST_FIRST = ("tensorrt", "onnxruntime", "torch")
 _COMMON_OPTIONS = {"backend", "shapes", "seed"}
+_KINDS = {
+    "onnx": "an onnx file",
+    "engine": "an engine file",
+    "pt2": "a PyTorch program",
+    "factory": "a PyTorch factory",
+}
 
 
 class Choice(NamedTuple):
@@ -61,7 +73,7 @@ def choose_backend(task: Task) -> Choice:
 def _misfit(name: str, task: Task) -> str | None:
     backend = backend_class(name)
     if task.model.kind not in backend.MODEL_KINDS:
-        return f"The {name} backend cannot run {task.model.path.name}, an {task.model.kind} file."
+        return f"The {name} backend cannot run {task.model.name}, {_KINDS[task.model.kind]}."
     if foreign := task.options.given() - _COMMON_OPTIONS - backend.OPTIONS:
         return f"The {name} backend does not support {flags(foreign)}."
     return None

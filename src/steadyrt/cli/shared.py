@@ -6,14 +6,21 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import steadyrt
 from steadyrt.errors import InputError, SteadyrtError
 
-BAD_INPUT, FAILED, INTERRUPTED = 2, 3, 130
+if TYPE_CHECKING:
+    from steadyrt.formats.record_file import AnyRecord
+
+GATE_FAILED, BAD_INPUT, FAILED, INTERRUPTED = 1, 2, 3, 130
+
+Text = str | None
+Number = float | None
+Count = int | None
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, without raw samples.")]
 Output = Annotated[
@@ -28,6 +35,7 @@ MaxMib = Annotated[
     float | None,
     typer.Option(metavar="MIB", help="The most text to read from one file. Default: 512."),
 ]
+Telemetry = Annotated[bool, typer.Option(help="Sample the GPU's clocks.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
 
 
@@ -43,8 +51,10 @@ def exit_codes(debug: bool, as_json: bool, reword: Callable[[str], str] = str) -
         if debug:
             traceback.print_exc()
         code, finding, message = _describe(error)
+        if finished := getattr(error, "record", None):
+            show(finished, as_json)
         _complain(reword(message))
-        if as_json and not getattr(error, "record", None):
+        if as_json and not finished:
             _print_findings(error, finding, reword(message))
         raise typer.Exit(code) from None
 
@@ -76,7 +86,7 @@ def _print_findings(error: BaseException, finding_id: str, message: str) -> None
     print(json.dumps({"findings": to_builtins(findings)}))
 
 
-def show(record: "steadyrt.Bench | steadyrt.Explanation | steadyrt.Diff", as_json: bool) -> None:
+def show(record: "AnyRecord", as_json: bool) -> None:
     from steadyrt.formats.record_file import to_json_without_samples
 
     print(to_json_without_samples(record) if as_json else steadyrt.to_text(record))

@@ -1,26 +1,28 @@
 """What a worker does: one build, or one run."""
 
 import pickle
-from collections.abc import Callable
+import re
+from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.backends.pace import Pace
-from steadyrt.backends.protocol import Task, Timed
+from steadyrt.backends.protocol import Task
 from steadyrt.backends.registry import backend_class, choose_backend
 from steadyrt.demos.catalogue import write_demo
 from steadyrt.errors import SteadyrtError
+from steadyrt.experiments.fingerprint import take_fingerprint
 from steadyrt.experiments.given_inputs import Source
 from steadyrt.experiments.samples import make_samples
-from steadyrt.formats.files import path_text, sha256
+from steadyrt.experiments.worker import Link
+from steadyrt.formats.files import clean, path_text, sha256
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.shapes import format_shape
 from steadyrt.formats.tensor_spec import is_floating
 from steadyrt.records.build import Build, Model
-from steadyrt.records.run import ColdStart
+from steadyrt.records.run import ColdStart, Fingerprint
 
 _SAMPLES_FILE = "samples.pickle"
 
@@ -32,23 +34,22 @@ class Built(NamedTuple):
     build: Build
     files: list[Path]
     """Every file that the model consists of."""
+    peak_memory_bytes: int | None
+    """The most that the building process held, which a run is unlikely to exceed."""
 
 
-class Measured(NamedTuple):
-    timed: Timed
+class Loaded(NamedTuple):
     cold_start: ColdStart
     non_finite_outputs: list[str]
 
 
-def build_job(
-    task: Task, demo: str | None, sources: list[Source], note: Callable[[Any], None]
-) -> Built:
+def build_job(task: Task, demo: str | None, sources: list[Source], link: Link) -> Built:
     if demo:
         task = task._replace(model=task.model._replace(path=write_demo(demo, task.folder)))
     path, kind = task.model.path, task.model.kind
     onnx = read_onnx(path) if kind == "onnx" else None
     name, backend, findings = choose_backend(task)
-    note(name)
+    link.note(name)
     specs = backend.inputs(onnx.inputs if onnx else None)
     samples, inputs = make_samples(specs, sources, task.options)
     try:
@@ -63,11 +64,15 @@ def build_job(
 
     external = onnx.external_data if onnx else []
     hashes = {file.relative_to(path.parent).as_posix(): sha256(file) for file in external}
-    model = Model(demo or path_text(path), kind, sha256(path), path.stat().st_size, hashes)
-    return Built(task, name, model, build, [path, *external])
+    if task.model.factory:
+        model = Model(clean(task.model.factory), kind)
+    else:
+        model = Model(demo or path_text(path), kind, sha256(path), path.stat().st_size, hashes)
+    return Built(task, name, model, build, [path, *external], _peak_memory_bytes())
 
 
-def run_job(built: Built, pace: Pace, note: Callable[[Any], None]) -> Measured:
+def run_job(built: Built, link: Link) -> Fingerprint:
+    """Says when it is `Loaded`, then measures at each `Pace` that it is sent, until None."""
     samples = pickle.loads((built.task.folder / _SAMPLES_FILE).read_bytes())
     backend = backend_class(built.backend)(built.backend, built.task)
     start = perf_counter()
@@ -80,5 +85,15 @@ def run_job(built: Built, pace: Pace, note: Callable[[Any], None]) -> Measured:
         for name, values in runner.outputs().items()
         if is_floating(values.dtype) and not np.isfinite(values).all()
     ]
-    note(cold_start)
-    return Measured(runner.measure(pace), cold_start, non_finite)
+    pace = link.ask(Loaded(cold_start, non_finite))
+    while pace:
+        pace = link.ask(runner.measure(pace))
+    return take_fingerprint(runner)
+
+
+def _peak_memory_bytes() -> int | None:
+    """Not `ru_maxrss`, which starts at the parent's size."""
+    with suppress(OSError):
+        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
+            return int(found[1]) * 1024
+    return None

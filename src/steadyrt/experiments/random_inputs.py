@@ -33,6 +33,10 @@ def _choose(
     spec: TensorSpec, shape: Shape, dtype: np.dtype[Any], rng: np.random.Generator
 ) -> tuple[Any, str]:
     name, rows = spec.name.lower(), spec.table_rows
+    if spec.example is not None and spec.example.shape == shape:
+        return spec.example, "the model's example"
+    if spec.example is not None and spec.example.size and not is_floating(dtype):
+        return np.resize(spec.example, shape), "the model's example, repeated"
     if spec.default_values:
         return np.reshape(spec.default_values, shape), "the profile's opt values"
     if re.search(r"padding_mask|token_type|segment_id", name):

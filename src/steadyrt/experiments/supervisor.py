@@ -9,15 +9,15 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from time import perf_counter
-from typing import IO, Any, TypeVar, cast
+from typing import IO, Any, NoReturn, TypeVar, cast
 
 from steadyrt.errors import RunError
-from steadyrt.experiments.worker import Done, Failed, Note
+from steadyrt.experiments.worker import Done, Failed, Link, Note, Question
 
 T = TypeVar("T")
-Job = Callable[[Callable[[Any], None]], T]
+Job = Callable[[Link], T]
 
 # The worker gets the parent's import path, not the current folder, which may hold an onnx.py.
 _START = "import sys; sys.path[:] = sys.argv[1:]; import steadyrt.experiments.worker as w; w.main()"
@@ -34,9 +34,6 @@ class Watch:
     tick_s = 1.0
 
     def __init__(self, limit_s: float) -> None:
-        self.allow(limit_s)
-
-    def allow(self, limit_s: float) -> None:
         self.limit_s, self.deadline = limit_s, perf_counter() + limit_s
 
     def note(self, value: Any) -> None:
@@ -46,78 +43,102 @@ class Watch:
         """`tick_s` passed without news."""
 
 
-def run_job(job: Job[T], what: str, watch: Watch) -> T:
-    """`what` names the job in errors, as in "Run 3"."""
-    with tempfile.TemporaryFile() as log:
+class Worker:
+    """A job in a fresh process. `what` names it in errors, as in "Run 3"."""
+
+    def __init__(self, job: Job[Any], what: str) -> None:
+        self._what, self._killed = what, False
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115  # Lives until `close`.
         # In a session of its own the worker misses the terminal's Ctrl-C, which the parent
         # handles, and can be killed together with anything that it started.
-        process = subprocess.Popen(
+        self._process = subprocess.Popen(
             [sys.executable, "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=log,
+            stderr=self._log,
             start_new_session=True,
         )
-        messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._exchange, args=(job,), daemon=True).start()
+
+    def _exchange(self, job: Job[Any]) -> None:
+        assert self._process.stdout
         try:
-            threading.Thread(target=_exchange, args=(process, job, messages), daemon=True).start()
-            outcome = _await_outcome(messages, what, watch)
-            if outcome is None:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(5)
+            with suppress(EOFError, OSError, pickle.UnpicklingError), self._process.stdout as pipe:
+                self.reply(job)
+                while True:
+                    self._messages.put(pickle.load(pipe))
         finally:
-            _kill(process)
-        if isinstance(outcome, Done):
-            return cast(T, outcome.result)
-        if isinstance(outcome, Failed):
-            raise outcome.error from WorkerTraceback(outcome.trace)
-        output = _tail(log)
-        raise RunError(_crash_message(what, process.returncode, output)) from WorkerTraceback(
-            output
-        )
+            self._messages.put(None)
+
+    def reply(self, value: Any) -> None:
+        assert self._process.stdin
+        # If the worker has died, `answer` says how.
+        with suppress(OSError, ValueError):
+            self._process.stdin.write(pickle.dumps(value))
+            self._process.stdin.flush()
+
+    def answer(self, watch: Watch) -> Any:
+        """The value of the job's next question, or its result."""
+        while True:
+            try:
+                message = self._messages.get(timeout=watch.tick_s)
+            except queue.Empty:
+                if perf_counter() > watch.deadline:
+                    raise RunError(
+                        f"{self._what} hung: its process gave no answer for {watch.limit_s:.3g} s "
+                        "and was killed. If it was only slow, raise --timeout."
+                    ) from None
+                watch.tick()
+                continue
+            if isinstance(message, Note):
+                watch.note(message.value)
+            elif isinstance(message, Question | Done):
+                return message[0]
+            elif isinstance(message, Failed):
+                raise message.error from WorkerTraceback(message.trace)
+            else:
+                self._raise_crash()
+
+    def _raise_crash(self) -> NoReturn:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(5)
+        self._kill()
+        output = _tail(self._log)
+        message = _crash_message(self._what, self._process.returncode, output)
+        raise RunError(message) from WorkerTraceback(output)
+
+    def pause(self) -> None:
+        """An idle runtime's threads spin, and would take cores from the worker that is timed."""
+        self._signal("SIGSTOP")
+
+    def resume(self) -> None:
+        self._signal("SIGCONT")
+
+    def _signal(self, name: str) -> None:
+        if sys.platform != "win32":
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, getattr(signal, name))
+
+    def _kill(self) -> None:
+        if not self._killed:
+            self._signal("SIGKILL")
+            self._process.kill()
+            self._process.wait()
+            self._killed = True
+
+    def close(self) -> None:
+        self._kill()
+        self._log.close()
+        assert self._process.stdin
+        with suppress(OSError):
+            self._process.stdin.close()
 
 
-def _exchange(
-    process: "subprocess.Popen[bytes]", job: Job[Any], messages: "queue.SimpleQueue[Any]"
-) -> None:
-    assert process.stdin
-    assert process.stdout
-    try:
-        # The worker ends when its stdin closes, so that stays open until the last message.
-        with suppress(EOFError, OSError, pickle.UnpicklingError), process.stdout, process.stdin:
-            process.stdin.write(pickle.dumps(job))
-            process.stdin.flush()
-            while True:
-                messages.put(pickle.load(process.stdout))
-    finally:
-        messages.put(None)
-
-
-def _await_outcome(
-    messages: "queue.SimpleQueue[Any]", what: str, watch: Watch
-) -> Done | Failed | None:
-    while True:
-        try:
-            message = messages.get(timeout=watch.tick_s)
-        except queue.Empty:
-            if perf_counter() > watch.deadline:
-                raise RunError(
-                    f"{what} hung: its process gave no answer for {watch.limit_s:.3g} s and was "
-                    "killed. If it was only slow, raise --timeout."
-                ) from None
-            watch.tick()
-            continue
-        if not isinstance(message, Note):
-            return cast(Done | Failed | None, message)
-        watch.note(message.value)
-
-
-def _kill(process: "subprocess.Popen[bytes]") -> None:
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    process.wait()
+def run_job(job: Job[T], what: str, watch: Watch) -> T:
+    """For a job that asks nothing."""
+    with closing(Worker(job, what)) as worker:
+        return cast(T, worker.answer(watch))
 
 
 def _tail(log: IO[bytes]) -> str:

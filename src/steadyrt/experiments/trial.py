@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -14,19 +14,15 @@ from steadyrt.backends.protocol import Task
 from steadyrt.demos.catalogue import PREFIX, check_demo
 from steadyrt.experiments import jobs
 from steadyrt.experiments.given_inputs import Source
+from steadyrt.experiments.process import Process
 from steadyrt.experiments.supervisor import Watch, run_job
 from steadyrt.formats.model_file import ModelFile, open_model
 from steadyrt.records.options import Options
-from steadyrt.records.run import ColdStart, Run
+from steadyrt.records.run import Run
 from steadyrt.telemetry.nvml import open_nvml
-from steadyrt.telemetry.protocol import Recorder, Sensor
+from steadyrt.telemetry.protocol import Sensor
 
-SAMPLE_INTERVAL_S = 0.05
 _BUILD_LIMIT_S = 4 * 3600.0
-_FIRST_LOAD_LIMIT_S = 600.0
-# Once something has been timed, its repeat has hung when it takes this many times as long, plus
-# the grace.
-_SLOWER, _GRACE_S = 5, 15.0
 
 
 class Request(NamedTuple):
@@ -41,34 +37,53 @@ class Request(NamedTuple):
 
 
 class Trial:
-    def __init__(self, request: Request, built: jobs.Built, sensor: Sensor | None) -> None:
+    def __init__(
+        self, request: Request, built: jobs.Built, sensor: Sensor | None, cost_s: float
+    ) -> None:
         self.request, self.built, self.sensor = request, built, sensor
+        self.cost_s = cost_s
+        """What the build took, with its process."""
         self.runs: list[Run] = []
-        self._slowest_load_s = 0.0
+        self._processes: list[Process] = []
 
-    def run(self, pace: Pace, *, fixed_warmup: bool = False) -> None:
+    def start(self, name: str) -> Process:
+        """A fresh process that begins to load the build. The caller closes it."""
+        loads_s = [process.load_s for process in self._processes if process.load_s]
+        process = Process(self.built, name, self.sensor, self.request.timeout_s, loads_s)
+        self._processes.append(process)
+        return process
+
+    def run(
+        self, pace: Pace, *, name: str = "", fixed_warmup: bool = False, identify: bool = False
+    ) -> Run:
         """Adds a run. With `fixed_warmup` it leaves out `pace.warmup_s`, as trtexec does."""
-        name, timeout_s = f"run {len(self.runs) + 1}", self.request.timeout_s
-        learned_s = _SLOWER * self._slowest_load_s + _GRACE_S if self.runs else _FIRST_LOAD_LIMIT_S
-        watch = _RunWatch(timeout_s or learned_s, timeout_s, pace, self.sensor)
-        measured = run_job(partial(jobs.run_job, self.built, pace), name.capitalize(), watch)
-        self._slowest_load_s = max(self._slowest_load_s, watch.load_s)
-
-        queries, origin_s = measured.timed
-        telemetry = watch.recorder.series(origin_s) if watch.recorder else None
+        name = name or f"run {len(self.runs) + 1}"
+        with closing(self.start(name)) as process:
+            process.wait_until_loaded()
+            queries, origin_s = process.measure(pace)
+            fingerprint = process.identify() if identify else None
         warmup = trtexec_warmup_queries(queries, pace.warmup_s * 1e3) if fixed_warmup else None
-        run = analyse_run(name, queries, telemetry, warmup)
-        run.cold_start, run.non_finite_outputs = measured.cold_start, measured.non_finite_outputs
+        run = analyse_run(name, queries, process.telemetry(origin_s), warmup)
+        run.cold_start, run.non_finite_outputs = process.loaded
+        run.fingerprint = fingerprint
         self.runs.append(run)
+        return run
+
+
+def find_model(name: str) -> ModelFile:
+    if not name.startswith(PREFIX):
+        return open_model(Path(name))
+    check_demo(name)
+    return ModelFile(Path(name), "onnx")
 
 
 @contextmanager
-def start_trial(request: Request, status: Callable[[str], None]) -> Iterator[Trial]:
+def start_trial(
+    request: Request, status: Callable[[str], None], what: str = "The build"
+) -> Iterator[Trial]:
     """Builds the model. What the build leaves lasts until the block ends."""
+    model, start = find_model(request.model), perf_counter()
     demo = request.model if request.model.startswith(PREFIX) else None
-    if demo:
-        check_demo(demo)
-    model = ModelFile(Path(demo), "onnx") if demo else open_model(Path(request.model))
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="steadyrt-")))
         task = Task(
@@ -80,12 +95,12 @@ def start_trial(request: Request, status: Callable[[str], None]) -> Iterator[Tri
             request.verbose,
         )
         watch = _BuildWatch(request.timeout_s or _BUILD_LIMIT_S, status)
-        built = run_job(partial(jobs.build_job, task, demo, request.sources), "The build", watch)
+        built = run_job(partial(jobs.build_job, task, demo, request.sources), what, watch)
         device = built.build.device
         sensor = open_nvml(device) if device and request.telemetry else None
         if sensor:
             stack.callback(sensor.close)
-        yield Trial(request, built, sensor)
+        yield Trial(request, built, sensor, perf_counter() - start)
 
 
 class _BuildWatch(Watch):
@@ -100,28 +115,3 @@ class _BuildWatch(Watch):
 
     def tick(self) -> None:
         self._status(self._text)
-
-
-class _RunWatch(Watch):
-    """Samples the device from the parent, where it cannot take the worker's interpreter lock."""
-
-    def __init__(
-        self, load_limit_s: float, timeout_s: float | None, pace: Pace, sensor: Sensor | None
-    ) -> None:
-        super().__init__(load_limit_s)
-        self._timeout_s, self._pace, self._sensor = timeout_s, pace, sensor
-        self._started = perf_counter()
-        self.load_s = 0.0
-        self.recorder: Recorder | None = None
-
-    def note(self, value: ColdStart) -> None:
-        pace, query_s = self._pace, value.first_query_ms / 1e3
-        self.load_s = perf_counter() - self._started
-        planned_s = pace.warmup_s + max(pace.duration_s, pace.min_queries * (query_s + pace.idle_s))
-        self.allow(planned_s + (self._timeout_s or _SLOWER * pace.min_queries * query_s + _GRACE_S))
-        if self._sensor:
-            self.recorder, self.tick_s = Recorder(self._sensor), SAMPLE_INTERVAL_S
-
-    def tick(self) -> None:
-        if self.recorder:
-            self.recorder.sample()

@@ -5,6 +5,7 @@ import faulthandler
 import gc
 import os
 import pickle
+import queue
 import signal
 import sys
 import threading
@@ -22,6 +23,12 @@ class Note(NamedTuple):
     value: Any
 
 
+class Question(NamedTuple):
+    """A result so far. The job waits for the parent's reply."""
+
+    value: Any
+
+
 class Done(NamedTuple):
     result: Any
 
@@ -31,25 +38,52 @@ class Failed(NamedTuple):
     trace: str
 
 
+class Link:
+    """A job's line to the parent."""
+
+    def __init__(self) -> None:
+        # Libraries print to stdout, and users' code may read stdin, so both get new descriptors.
+        self._requests, self._channel = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def take_job(self) -> Any:
+        job = pickle.load(self._requests)
+        threading.Thread(target=self._listen, daemon=True).start()
+        return job
+
+    def _listen(self) -> None:
+        try:
+            while True:
+                self._replies.put(pickle.load(self._requests))
+        finally:  # The parent is gone.
+            os._exit(1)
+
+    def send(self, message: Note | Question | Done | Failed) -> None:
+        self._channel.write(pickle.dumps(message))
+        self._channel.flush()
+
+    def note(self, value: Any) -> None:
+        self.send(Note(value))
+
+    def ask(self, value: Any) -> Any:
+        self.send(Question(value))
+        return self._replies.get()
+
+
 def main() -> None:
-    # Libraries print to stdout, so messages get a descriptor of their own.
-    channel = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
+    link = Link()
     faulthandler.enable()
     if sys.platform == "linux":
-        # Unlike the thread below, this works while native code holds the interpreter's lock.
+        # Unlike the link's thread, this works while native code holds the interpreter's lock.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
-    def send(message: Note | Done | Failed) -> None:
-        channel.write(pickle.dumps(message))
-        channel.flush()
-
-    job = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    job, send = link.take_job(), link.send
     # A collection would land inside some query, and the process is short-lived.
     gc.disable()
     try:
-        send(Done(job(lambda value: send(Note(value)))))
+        send(Done(job(link)))
     except SteadyrtError as error:
         send(Failed(error, traceback.format_exc()))
     except MemoryError:
@@ -58,8 +92,3 @@ def main() -> None:
         send(Failed(RunError(f"{type(error).__name__}: {error}"), traceback.format_exc()))
     # Tearing down a GPU runtime is slow and can crash; the system frees everything anyway.
     os._exit(0)
-
-
-def _exit_with_parent() -> None:
-    os.read(0, 1)
-    os._exit(1)

@@ -1,6 +1,7 @@
 """What kind of model a file holds, and the faults that its first bytes show."""
 
 import os
+import re
 import struct
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -12,19 +13,36 @@ ENGINE_SUFFIXES = {".engine", ".plan", ".trt"}
 _RTX_MAGIC = b"vtrt"
 _ENGINE_MAGICS = (b"ptrt", b"ftrt", _RTX_MAGIC)
 _RTX_HEADER = struct.Struct("<16xQ4B")
-_OTHER_FORMATS = {".pt", ".pt2", ".pth", ".safetensors", ".tflite", ".h5", ".keras", ".gguf"}
+_OTHER_FORMATS = {".pt", ".pth", ".safetensors", ".tflite", ".h5", ".keras", ".gguf"}
+_FACTORY = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
 
 
 class ModelFile(NamedTuple):
     path: Path
-    kind: Literal["onnx", "engine"]
+    """For a factory, its file or the name of its module."""
+    kind: Literal["onnx", "engine", "pt2", "factory"]
     rtx_version: str | None = None
     """The TensorRT-RTX that built this engine."""
+    factory: str | None = None
+    """As in `models.py:resnet` or `package.module:make`."""
+
+    @property
+    def name(self) -> str:
+        return self.factory or self.path.name
+
+
+def factory_named(text: str) -> ModelFile | None:
+    found = None if os.path.lexists(text) else _FACTORY.fullmatch(text)
+    return ModelFile(Path(found[1]), "factory", factory=text) if found else None
 
 
 def open_model(path: Path) -> ModelFile:
+    if factory := factory_named(str(path)):
+        if factory.path.suffix == ".py":
+            read_bytes(factory.path, 1)
+        return factory
     if path.is_dir():
-        raise InputError(f"{path} is a folder. Name the .onnx or .engine file in it.")
+        raise InputError(f"{path} is a folder. Name the .onnx, .engine or .pt2 file in it.")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Save the model to a file first.")
     head = check_content(path)
@@ -39,10 +57,14 @@ def open_model(path: Path) -> ModelFile:
         return ModelFile(path, "engine", ".".join(map(str, version)))
     if head.startswith(_ENGINE_MAGICS) or suffix in ENGINE_SUFFIXES:
         return ModelFile(path, "engine")
+    if suffix == ".pt2":
+        return ModelFile(path, "pt2")
+    if suffix == ".py":
+        raise InputError(f"Name the function that makes the model, as in {path}:make_model")
     if suffix in _OTHER_FORMATS:
         raise InputError(
-            f"{path} is a {suffix} file; steadyrt runs ONNX models and TensorRT engines. "
-            "Export it to ONNX, or time it with steadyrt.measure()."
+            f"{path} is a {suffix} file, which steadyrt cannot run. Export it to ONNX or .pt2, "
+            "or name a function that loads it into PyTorch, as in models.py:make_model"
         )
     return ModelFile(path, "onnx")
 

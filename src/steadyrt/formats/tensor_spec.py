@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyrt.errors import InputError
 from steadyrt.formats.shapes import Shape, format_shape
@@ -21,6 +22,8 @@ class TensorSpec(NamedTuple):
     table_rows: int | None = None
     """The rows of the smallest table that this input indexes."""
     default_values: tuple[int, ...] | None = None
+    example: NDArray[Any] | None = None
+    """Values that came with the model."""
 
 
 def check_dims(spec: TensorSpec, shape: Shape, origin: str) -> None:

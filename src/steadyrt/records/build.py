@@ -5,11 +5,12 @@ from typing import Literal
 from msgspec import Struct
 
 from steadyrt.records.finding import Finding
+from steadyrt.records.layers import Layer
 
 
 class Model(Struct, frozen=True):
     name: str
-    kind: Literal["onnx", "engine", "callable"]
+    kind: Literal["onnx", "engine", "pt2", "factory", "callable"]
     sha256: str | None = None
     size_bytes: int | None = None
     external_data_sha256: dict[str, str] = {}
@@ -50,6 +51,12 @@ class Build(Struct, kw_only=True):
     library: str
     library_version: str
     provider: str | None = None
+    mode: str | None = None
+    """How PyTorch runs the model, such as "eager"."""
+    tunes_at_build: bool = False
+    """The builder times kernels, so another build can be another program."""
+    tunes_at_load: bool = False
+    """Each process times kernels again, so every run is a build of its own."""
     device: Device | None = None
     """None for the CPU."""
     loop: Loop = Loop()
@@ -61,12 +68,17 @@ class Build(Struct, kw_only=True):
     """Kernel compilation on first load. Runs reuse the result, so their load time omits it."""
     engine_bytes: int | None = None
     engine_sha256: str | None = None
+    weights_sha256: str | None = None
+    memory_bytes: int | None = None
+    """The GPU memory that a query works in, beyond the weights and inputs."""
     precisions: dict[str, int] | None = None
     """How many layers compute in each floating or quantised type."""
     tf32: bool | None = None
     """Whether FP32 layers were allowed to multiply in TF32."""
     layer_info: str | None = None
     """The engine inspector's JSON, verbatim."""
+    layers: list[Layer] | None = None
+    """The kernels that a query ran, where there is no inspector."""
     log: list[tuple[str, str]] = []
     """The library's messages, each with trtexec's letter for its severity."""
     findings: list[Finding] = []

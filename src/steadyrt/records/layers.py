@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Form = Literal["inspector", "log", "replay", "profile", "engine"]
+Form = Literal["inspector", "log", "replay", "profile", "engine", "kernels"]
 
 
 class Tensor(Struct, frozen=True):

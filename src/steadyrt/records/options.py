@@ -22,6 +22,9 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     provider: Literal["cpu", "cuda", "tensorrt"] | None = None
     provider_options: dict[str, str] = {}
 
+    compile: Literal["default", "max-autotune"] | None = None
+    cudnn_benchmark: bool = False
+
     min_shapes: str | None = None
     opt_shapes: str | None = None
     max_shapes: str | None = None

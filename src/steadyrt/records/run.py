@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from steadyrt.records.columns import Queries, Telemetry
 from steadyrt.records.figures import Summary
+from steadyrt.records.layers import Layer
 
 Verdict = Literal["flat", "warmup", "slowdown", "unsteady"]
 
@@ -38,6 +39,16 @@ class GpuState(Struct, frozen=True):
     """The range of the middle 90% of the clock's readings, as a share of their median."""
 
 
+class Fingerprint(Struct, kw_only=True):
+    """What tells one program from another, taken after the timing."""
+
+    outputs_sha256: str | None = None
+    """Of the first sample's outputs. None where repeated queries gave different bits."""
+    repeatable: bool | None = None
+    layers: list[Layer] | None = None
+    """The kernels that this process ran, where the backend can record them."""
+
+
 class Run(Struct, kw_only=True):
     """The summaries describe the timed queries: all those after the warm-up."""
 
@@ -59,5 +70,8 @@ class Run(Struct, kw_only=True):
     round_trip_ms: Summary | None = None
     gpu: GpuState | None = None
     non_finite_outputs: list[str] = []
+    fingerprint: Fingerprint | None = None
     samples: Queries | None = None
+    lead_in: Queries | None = None
+    """In a run that took turns with others, the untimed queries at the start of each turn."""
     telemetry: Telemetry | None = None

@@ -48,6 +48,8 @@ def _title(record: Bench) -> Block:
     library = f"{build.library} {build.library_version}"
     if build.provider not in (None, "cpu"):
         library += f" ({build.provider} provider)"
+    if build.mode:
+        library += f" ({build.mode})"
     parts = [PurePath(record.model.name).name, library]
     if build.device:
         parts.append(build.device.name)

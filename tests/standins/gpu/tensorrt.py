@@ -181,6 +181,7 @@ class _Engine:
 
     def __init__(self, plan):
         self.plan = plan
+        setattr(self, "device_memory_size" + "_v2" * (_VERSION >= (10, 1)), 2**20)
         self._tensors = plan["inputs"] | {"output": {"shape": [4], "dtype": 0}}
         self.num_io_tensors = len(self._tensors)
 

@@ -12,14 +12,17 @@ from steadyrt.backends.cuda import driver
 class Buffer:
     """Pinned host memory, and device memory of the same size."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, device: int | None = None) -> None:
+        """`device` is the address of memory that the runtime has allocated already."""
         cu = driver.api()
         self.capacity = capacity
         self.used_bytes = capacity
         """How much a transfer copies."""
         # An empty tensor still needs an address.
         self.host: int = int(driver.check(cu.cuMemHostAlloc(max(capacity, 1), 0)))
-        self.device: Any = driver.check(cu.cuMemAlloc(max(capacity, 1)))
+        self.device: Any = device
+        if device is None:
+            self.device = driver.check(cu.cuMemAlloc(max(capacity, 1)))
 
     def host_bytes(self) -> NDArray[np.uint8]:
         memory: Any = (ctypes.c_uint8 * self.used_bytes).from_address(self.host)

@@ -9,9 +9,8 @@ import numpy as np
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.buffer import Buffer
-from steadyrt.errors import RunError
 from steadyrt.records.build import Loop
-from steadyrt.records.columns import Column
+from steadyrt.records.columns import Column, Tensors
 
 # A row holds host clock readings in seconds, then event times in milliseconds.
 SUBMITTED, ENQUEUE_START, ENQUEUE_END, FINISHED = range(4)
@@ -34,9 +33,11 @@ class Workload(Protocol):
     def enqueue(self, stream: int) -> None:
         """Queues one query's kernels."""
 
+    def capture(self, stream: int) -> Callable[[], Any]:
+        """Returns what launches an `enqueue` as a CUDA graph, or raises `CaptureFailed`."""
 
-class CaptureFailed(RunError):
-    """The workload does something that a CUDA graph cannot hold."""
+    def read_outputs(self, sample: int) -> Tensors:
+        """The results of that sample's last query."""
 
 
 class _Events(NamedTuple):
@@ -81,18 +82,7 @@ class Lane:
             self._workload.select(sample)
             self._workload.enqueue(int(stream))
             driver.check(cu.cuStreamSynchronize(stream))
-            mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-            driver.check(cu.cuStreamBeginCapture(stream, mode))
-            try:
-                try:
-                    self._workload.enqueue(int(stream))
-                finally:
-                    captured = cu.cuStreamEndCapture(stream)
-                graph = driver.check(cu.cuGraphInstantiate(driver.check(captured), 0))
-            except RunError as error:
-                raise CaptureFailed(str(error)) from error
-            driver.check(cu.cuGraphUpload(graph, stream))
-            self._launches[sample] = partial(cu.cuGraphLaunch, graph, stream)
+            self._launches[sample] = self._workload.capture(int(stream))
         driver.check(cu.cuStreamSynchronize(stream))
         self._selects = False
 

@@ -5,6 +5,7 @@ from time import perf_counter
 from typing import Literal
 
 import numpy as np
+from msgspec import structs
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda import lane as row
@@ -13,6 +14,18 @@ from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Timed
 from steadyrt.records.build import Loop
 from steadyrt.records.columns import Column, Queries
+from steadyrt.records.options import Options
+
+APPLICATION = Loop(cuda_graph=False, spin_wait=True, transfers=True)
+
+
+def fill_loop(options: Options, defaults: Loop = APPLICATION) -> Loop:
+    """Fills in what the options leave open."""
+    asked = {name: getattr(options, name) for name in ("cuda_graph", "spin_wait", "transfers")}
+    asked["streams"] = options.streams
+    if options.pipelined is not None:
+        asked["regime"] = "pipelined" if options.pipelined else "one-at-a-time"
+    return structs.replace(defaults, **{k: v for k, v in asked.items() if v is not None})
 
 
 def clocks(loop: Loop) -> dict[str, Literal["host", "cuda-events"]]:

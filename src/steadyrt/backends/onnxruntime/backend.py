@@ -7,7 +7,7 @@ from typing import Any
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.host_loop import time_calls
-from steadyrt.backends.onnxruntime.placement import check_placement
+from steadyrt.backends.onnxruntime.placement import check_placement, convolves_on_cuda
 from steadyrt.backends.onnxruntime.session import (
     PROVIDERS,
     check_installed,
@@ -61,6 +61,9 @@ class OnnxRuntime:
             events = json.loads(Path(session.end_profiling()).read_bytes())
             build.findings += check_placement(events, self._provider)
             build.device = self._gpu()
+            search = self._task.options.provider_options.get("cudnn_conv_algo_search", "EXHAUSTIVE")
+            build.tunes_at_build = self._provider == "tensorrt"
+            build.tunes_at_load = search == "EXHAUSTIVE" and convolves_on_cuda(events)
         return build
 
     def load(self, samples: list[Tensors], loop: Loop) -> "_Runner":
@@ -103,3 +106,6 @@ class _Runner:
     def outputs(self) -> Tensors:
         named = zip(self._names, self._results, strict=True)
         return {name: value for name, value in named if not isinstance(value, list | dict | None)}
+
+    def kernels(self) -> None:
+        """ONNX Runtime does not say which kernels it chose."""

@@ -7,13 +7,21 @@ from steadyrt.errors import RunError
 from steadyrt.records.finding import Finding
 
 
-def check_placement(events: list[dict[str, Any]], provider: str) -> list[Finding]:
-    wanted = PROVIDERS[provider]
-    nodes = {
+def _nodes(events: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {
         event["name"]: event["args"]
         for event in events
         if event.get("cat") == "Node" and "provider" in event.get("args", {})
     }
+
+
+def convolves_on_cuda(events: list[dict[str, Any]]) -> bool:
+    nodes = _nodes(events).values()
+    return any(n["provider"] == PROVIDERS["cuda"] and "Conv" in n["op_name"] for n in nodes)
+
+
+def check_placement(events: list[dict[str, Any]], provider: str) -> list[Finding]:
+    wanted, nodes = PROVIDERS[provider], _nodes(events)
     others = [node for node in nodes.values() if node["provider"] != wanted]
     if not others:
         return []

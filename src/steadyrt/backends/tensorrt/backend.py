@@ -6,15 +6,15 @@ from time import perf_counter
 from msgspec import structs
 
 from steadyrt.backends.cuda import driver
-from steadyrt.backends.cuda.lane import CaptureFailed
 from steadyrt.backends.cuda.loop import clocks
+from steadyrt.backends.cuda.runner import GpuRunner
 from steadyrt.backends.protocol import ENGINE_FILE, Task, Unusable
 from steadyrt.backends.tensorrt import notices
 from steadyrt.backends.tensorrt.builder import build_engine
+from steadyrt.backends.tensorrt.context import Context
 from steadyrt.backends.tensorrt.engine import Engine
 from steadyrt.backends.tensorrt.library import Library
 from steadyrt.backends.tensorrt.profiles import Range, given_ranges
-from steadyrt.backends.tensorrt.runner import EngineRunner
 from steadyrt.backends.tensorrt.tensor_types import numpy_name, parse_formats
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.formats.builds.vocabulary import count_precisions
@@ -102,6 +102,7 @@ class TensorRt:
             start = perf_counter()
             build.findings += build_engine(self._library, task, self._device, self._ranges, samples)
             build.build_s, build.tf32 = perf_counter() - start, not task.options.no_tf32
+            build.tunes_at_build = dialect.times_tactics
         else:
             unused = task.options.given() & _BUILD_OPTIONS
             build.findings += notices.no_effect(unused, "the engine is already built")
@@ -116,25 +117,21 @@ class TensorRt:
         engine, context = self._engine, None
         if not self._task.build_only:
             start = perf_counter()
-            runner = EngineRunner(engine, samples, structs.replace(build.loop, streams=1))
+            context = Context(engine, samples)
+            runner = GpuRunner([context], structs.replace(build.loop, streams=1))
             for sample in reversed(range(len(samples))):
                 runner.query(sample)
             if self._library.dialect.compiles_on_load:
                 build.compile_s = perf_counter() - start
             engine.save_kernels()
-            context = runner.contexts[0].handle
-            try:
-                if build.loop.cuda_graph:
-                    runner.capture()
-            except CaptureFailed as error:
-                build.loop = structs.replace(build.loop, cuda_graph=False)
-                build.findings.append(notices.capture_failed(error))
-        build.layer_info = engine.layer_info(context)
+            runner.try_capture(build)
+        build.layer_info = engine.layer_info(context and context.handle)
+        build.memory_bytes = int(getattr(engine.handle, self._library.dialect.memory_attribute))
         build.precisions = count_precisions(layers_in(build.layer_info).layers)
         build.findings += notices.precision_not_built(self._task.options, build.precisions)
         build.findings += notices.packed_inputs(
             [name for name in engine.inputs if not engine.is_linear(name)]
         )
 
-    def load(self, samples: list[Tensors], loop: Loop) -> EngineRunner:
-        return EngineRunner(self._engine, samples, loop)
+    def load(self, samples: list[Tensors], loop: Loop) -> GpuRunner:
+        return GpuRunner([Context(self._engine, samples) for _ in range(loop.streams)], loop)

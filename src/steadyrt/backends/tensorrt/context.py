@@ -1,9 +1,11 @@
 """An execution context bound to its buffers: the workload that the GPU loop times."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from steadyrt.backends.cuda.buffer import Buffer
+from steadyrt.backends.cuda.graphs import CaptureFailed, capture_graph
 from steadyrt.backends.tensorrt.engine import Engine
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.shapes import Shape, format_shape
@@ -87,6 +89,13 @@ class Context:
     def enqueue(self, stream: int) -> None:
         if not self.handle.execute_async_v3(stream):
             raise RunError(f"TensorRT cannot run a query. {self._engine.library.errors()}")
+
+    def capture(self, stream: int) -> Callable[[], Any]:
+        if self.has_data_dependent_shapes:
+            raise CaptureFailed("An output's shape depends on the data.")
+        if self.shapes_vary:
+            raise CaptureFailed("The samples differ in shape, and a context's graph holds one.")
+        return capture_graph(self.enqueue, stream)
 
     def output_address(self, name: str, size: int) -> int:
         buffer = self._buffers[self._selected][name]

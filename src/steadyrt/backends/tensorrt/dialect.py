@@ -6,6 +6,7 @@ Decisions go by version, never by `hasattr`: TensorRT-RTX has calls that exist a
 import re
 from typing import NamedTuple
 
+from steadyrt.backends.cuda.loop import fill_loop
 from steadyrt.backends.protocol import Unusable
 from steadyrt.errors import InputError
 from steadyrt.records.build import Loop
@@ -70,6 +71,10 @@ class Dialect(NamedTuple):
         return self._at_least(10, 0)
 
     @property
+    def memory_attribute(self) -> str:
+        return "device_memory_size_v2" if self._at_least(10, 1) else "device_memory_size"
+
+    @property
     def preview_features(self) -> tuple[str, ...]:
         """Before 10, contexts can share an optimisation profile only through a preview feature."""
         return () if self._at_least(10, 0) else ("PROFILE_SHARING_0806",)
@@ -85,18 +90,11 @@ class Dialect(NamedTuple):
 
     def loop(self, options: Options, trtexec_defaults: bool) -> Loop:
         """Fills in what the options leave open, as an application or as this version's trtexec."""
-        tuned = trtexec_defaults and not self.rtx and self._at_least(11, 0)
-
-        def choose(given: bool | None, default: bool) -> bool:
-            return default if given is None else given
-
-        return Loop(
-            regime="pipelined" if choose(options.pipelined, trtexec_defaults) else "one-at-a-time",
-            streams=options.streams or 1,
-            cuda_graph=choose(options.cuda_graph, tuned),
-            spin_wait=choose(options.spin_wait, tuned or not trtexec_defaults),
-            transfers=choose(options.transfers, not tuned),
-        )
+        if not trtexec_defaults:
+            return fill_loop(options)
+        tuned = not self.rtx and self._at_least(11, 0)
+        usual = Loop("pipelined", cuda_graph=tuned, spin_wait=tuned, transfers=not tuned)
+        return fill_loop(options, usual)
 
     def without_effect(self, options: Options) -> set[str]:
         return set() if self.times_tactics else options.given() & _TACTIC_TIMING

@@ -37,15 +37,6 @@ def precision_not_built(options: Options, built: dict[str, int] | None) -> list[
     ]
 
 
-def capture_failed(error: Exception) -> Finding:
-    return Finding(
-        id="cuda-graph-failed",
-        severity="warning",
-        message=f"This was measured without a CUDA graph, because none can be captured. {error}",
-        remedy="Graphs need fixed shapes, and no loops, branches or plugins that wait for the GPU.",
-    )
-
-
 def packed_inputs(names: list[str]) -> list[Finding]:
     if not names:
         return []

@@ -22,6 +22,7 @@ CUresult = IntEnum(
         "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED": 901,
     },
 )
+CUstream = int
 CUstream_flags = SimpleNamespace(CU_STREAM_NON_BLOCKING=1)
 CUevent_flags = SimpleNamespace(CU_EVENT_BLOCKING_SYNC=1)
 CUstreamCaptureMode = SimpleNamespace(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL=1)

@@ -1,0 +1,89 @@
+"""The PyTorch backend. The package's other modules import torch, so they are imported late."""
+
+import gc
+from functools import cached_property
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from steadyrt.backends.cuda import driver
+from steadyrt.backends.cuda.loop import clocks, fill_loop
+from steadyrt.backends.protocol import Task
+from steadyrt.backends.torch.library import choose_device, configure, import_torch, inductor_folder
+from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.records.build import Build, Loop
+from steadyrt.records.columns import Tensors
+
+if TYPE_CHECKING:
+    from steadyrt.backends.torch.program import Program
+    from steadyrt.backends.torch.runner import ProgramRunner
+
+# Graphs are left to --cuda-graph, which captures eager and compiled models alike.
+_MODES = {"default": "default", "max-autotune": "max-autotune-no-cudagraphs"}
+
+
+class Torch:
+    OPTIONS = frozenset(
+        {"provider", "threads", "device", "compile", "cudnn_benchmark", "no_tf32"}
+        | {"pipelined", "cuda_graph", "spin_wait", "transfers", "streams"}
+    )
+    MODEL_KINDS = frozenset({"pt2", "factory"})
+
+    def __init__(self, name: str, task: Task) -> None:
+        self._name, self._task = name, task
+        self._torch = import_torch(task)
+        self._device = choose_device(self._torch, task)
+        self._on_gpu = self._device.type == "cuda"
+        if self._on_gpu:
+            driver.use_device(self._device.index)
+            self._torch.cuda.set_device(self._device)
+
+    @cached_property
+    def _program(self) -> "Program":
+        from steadyrt.backends.torch.loading import load_program
+
+        configure(self._torch, self._task)
+        program = load_program(self._task.model, self._device)
+        self._torch.set_grad_enabled(False)
+        if mode := self._task.options.compile:
+            program.call = self._torch.compile(program.model, mode=_MODES[mode], dynamic=False)
+        return program
+
+    def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
+        return self._program.specs()
+
+    def build(self, samples: list[Tensors]) -> Build:
+        options, torch = self._task.options, self._torch
+        build = Build(backend=self._name, library="PyTorch", library_version=str(torch.__version__))
+        build.clocks = dict.fromkeys(("latency_ms", "throughput_qps", "compute_ms"), "host")
+        if self._on_gpu:
+            build.device = driver.describe_device(self._device.index)
+            build.loop = fill_loop(options)
+            build.clocks = clocks(build.loop)
+        # The compiler's garbage holds GPU memory.
+        gc.enable()
+        start = perf_counter()
+        runner = self.load(samples, structs.replace(build.loop, streams=1))
+        runner.query()
+        if runner.is_compiled:
+            build.build_s = perf_counter() - start
+            build.tunes_at_build = self._on_gpu or options.compile != "default"
+        build.weights_sha256 = self._program.weights_sha256()
+        build.memory_bytes, build.layers = runner.working_memory(), runner.kernels()
+        build.tunes_at_load = self._on_gpu and bool(torch.backends.cudnn.benchmark)
+        build.mode = f"Inductor {options.compile or ''}".strip() if runner.is_compiled else "eager"
+        if build.tunes_at_load:
+            build.mode += ", cuDNN autotuning"
+        if runner.gpu:
+            runner.gpu.try_capture(build)
+        return build
+
+    def load(self, samples: list[Tensors], loop: Loop) -> "ProgramRunner":
+        from steadyrt.backends.torch.runner import ProgramRunner
+
+        runner = ProgramRunner(self._program, samples, loop, inductor_folder(self._task))
+        # Each further shape is compiled or tuned on first sight, which must not be timed.
+        for sample in range(1, len(samples)):
+            runner.query(sample)
+        return runner

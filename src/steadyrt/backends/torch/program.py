@@ -1,0 +1,94 @@
+"""A PyTorch model with the arguments that it is called with."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+
+from steadyrt.backends.torch.tensors import (
+    dtype_name,
+    named_tensors,
+    raw_bytes,
+    to_numpy,
+    to_torch,
+    with_tensors,
+)
+from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.records.columns import Tensors
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class Program:
+    def __init__(
+        self, model: Any, args: tuple[Any, ...] | None, kwargs: Mapping[str, Any], device: Any
+    ) -> None:
+        """With `args` None there are no examples, and each required parameter takes a tensor."""
+        self.model, self.call, self.device = model, model, device
+        parameters = _positional_parameters(model)
+        self._has_examples = args is not None
+        if args is None:
+            required = sum(p.default is inspect.Parameter.empty for p in parameters)
+            args = (torch.empty(0, dtype=self._floating_type()),) * max(required, 1)
+        names = [parameter.name for parameter in parameters]
+        names += [f"input{index}" for index in range(len(names), len(args))]
+        self._positional = names[: len(args)]
+        self._arguments = {**dict(zip(names, args, strict=False)), **kwargs}
+        self.examples = dict(
+            pair for name, value in self._arguments.items() for pair in named_tensors(value, name)
+        )
+        self.dims: dict[str, tuple[int | str | None, ...]] = {}
+        """The shapes that an exported program insists on."""
+
+    def _weights(self) -> dict[str, Any]:
+        state = self.model.state_dict() if isinstance(self.model, torch.nn.Module) else {}
+        return dict(named_tensors(state, ""))
+
+    def _floating_type(self) -> Any:
+        types = (weight.dtype for weight in self._weights().values() if weight.is_floating_point())
+        return next(types, torch.float32)
+
+    def weights_sha256(self) -> str:
+        digest = hashlib.sha256()
+        for name, weight in self._weights().items():
+            digest.update(f"{name} {weight.dtype} {tuple(weight.shape)}".encode())
+            digest.update(raw_bytes(weight).data)
+        return digest.hexdigest()
+
+    def specs(self) -> list[TensorSpec]:
+        return [
+            TensorSpec(
+                name,
+                dtype_name(example.dtype),
+                self.dims.get(name),
+                tuple(example.shape) if self._has_examples else None,
+                example=to_numpy(example) if self._has_examples else None,
+            )
+            for name, example in self.examples.items()
+        ]
+
+    def bind(self, sample: Tensors) -> tuple[Callable[[], Any], list[Any]]:
+        """One query on this sample, and its input tensors on the device."""
+        tensors = {
+            name: to_torch(sample[name], example, self.device)
+            for name, example in self.examples.items()
+        }
+        filled = {
+            name: with_tensors(value, name, tensors.__getitem__)
+            for name, value in self._arguments.items()
+        }
+        args = [filled.pop(name) for name in self._positional]
+        return partial(self.call, *args, **filled), list(tensors.values())
+
+
+def _positional_parameters(model: Any) -> list[inspect.Parameter]:
+    # torch.compile's wrapper takes *args, and keeps the module that it wraps as its only child.
+    inner = getattr(model, "_orig_mod", model)
+    try:
+        signature = inspect.signature(getattr(inner, "forward", inner))
+    except (TypeError, ValueError):
+        return []
+    return [p for p in signature.parameters.values() if p.kind in _POSITIONAL]

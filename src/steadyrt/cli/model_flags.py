@@ -1,0 +1,123 @@
+"""The flags that say how a model is built and run, for every command that runs one."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from steadyrt.cli.shared import Count, Number, Text
+from steadyrt.errors import InputError
+
+MODEL_HELP = (
+    "An .onnx, .engine or .pt2 file, a PyTorch MODULE:FACTORY, or demo:tiny, cnn, resnet50 or "
+    "encoder."
+)
+Switch = bool | None
+
+data = partial(Option, rich_help_panel="Inputs")
+host = partial(Option, rich_help_panel="ONNX Runtime and PyTorch")
+trt = partial(Option, rich_help_panel="TensorRT build")
+loop = partial(Option, rich_help_panel="The GPU loop")
+
+
+def declare(
+    backend: Annotated[
+        Text,
+        Option(
+            metavar="NAME",
+            help="tensorrt, tensorrt-rtx, onnxruntime or torch. Default: the best that works.",
+        ),
+    ] = None,
+    device: Annotated[Count, Option(metavar="N", help="Which GPU, as CUDA numbers them.")] = None,
+    optimization_level: Annotated[
+        Count, Option(metavar="N", help="0 to 5 for TensorRT, 0 to 3 for ONNX Runtime.")
+    ] = None,
+    shapes: Annotated[
+        Text, data(metavar="SPEC", help="As in trtexec: a:1x3x224x224,b:1x8.")
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        data(
+            metavar="PATH", help="An .npy, .npz or raw file, or a folder; or NAME:PATH. Repeatable."
+        ),
+    ] = None,
+    seed: Annotated[Count, data(metavar="N", help="For random inputs. Default: 0.")] = None,
+    threads: Annotated[Count, host(metavar="N", help="Threads within an operator.")] = None,
+    provider: Annotated[
+        Text,
+        host(
+            metavar="NAME",
+            help="cpu, cuda or tensorrt. Default: cpu, but cuda where PyTorch has it.",
+        ),
+    ] = None,
+    provider_options: Annotated[
+        list[str] | None,
+        host(metavar="KEY=VALUE", help="An ONNX Runtime GPU provider's own option. Repeatable."),
+    ] = None,
+    compile: Annotated[
+        Text, host(metavar="MODE", help="Compile with Inductor: default or max-autotune.")
+    ] = None,
+    cudnn_benchmark: Annotated[
+        bool, host("--cudnn-benchmark", help="Have cuDNN time its convolutions in PyTorch.")
+    ] = False,
+    min_shapes: Annotated[Text, trt(metavar="SPEC", help="The profile's smallest.")] = None,
+    opt_shapes: Annotated[Text, trt(metavar="SPEC", help="The shapes to tune for.")] = None,
+    max_shapes: Annotated[Text, trt(metavar="SPEC", help="The profile's largest.")] = None,
+    fp16: Annotated[bool, trt("--fp16", help="Allow FP16 (before TensorRT 11).")] = False,
+    bf16: Annotated[bool, trt("--bf16", help="Allow BF16 (TensorRT 10).")] = False,
+    int8: Annotated[bool, trt("--int8", help="Allow INT8 (before TensorRT 11).")] = False,
+    no_tf32: Annotated[bool, trt("--no-tf32", help="Forbid TF32, in PyTorch too.")] = False,
+    strongly_typed: Annotated[
+        bool, trt("--strongly-typed", help="Keep the model's types.")
+    ] = False,
+    workspace_mib: Annotated[Number, trt(metavar="MIB", help="The workspace limit.")] = None,
+    timing_iterations: Annotated[
+        Count, trt(metavar="N", help="Timings a tactic. Default: 8.")
+    ] = None,
+    timing_cache: Annotated[Path | None, trt(metavar="FILE", help="Read this cache.")] = None,
+    plugins: Annotated[
+        list[str] | None, trt(metavar="FILE", help="A plugin library. Repeatable.")
+    ] = None,
+    version_compatible: Annotated[
+        bool, trt("--version-compatible", help="Build or load an engine that carries its runtime.")
+    ] = False,
+    pipelined: Annotated[
+        bool, loop("--pipelined", help="Two queries in flight, as in trtexec. Default: one.")
+    ] = False,
+    cuda_graph: Annotated[bool, loop("--cuda-graph", help="Launch a captured graph.")] = False,
+    transfers: Annotated[Switch, loop(help="Copy inputs and outputs. Default: on.")] = None,
+    spin_wait: Annotated[Switch, loop(help="Busy-wait for the GPU. Default: on.")] = None,
+    streams: Annotated[Count, loop(metavar="N", help="Contexts that run at once.")] = None,
+    optimization_profile: Annotated[Count, loop(metavar="N", help="Which profile to run.")] = None,
+) -> None:
+    """Only its signature is used."""
+
+
+_FLAGS = inspect.signature(declare).parameters
+
+
+def with_model_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the flags in place of the command's `**flags`."""
+    signature = inspect.signature(command)
+    own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
+    parameters = [*own, *_FLAGS.values()]
+    command.__dict__["__signature__"] = signature.replace(parameters=parameters)
+    command.__annotations__ = {p.name: p.annotation for p in parameters}
+    return command
+
+
+def given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that were passed, as keywords of the Python API."""
+    keywords = {
+        name: value
+        for name, value in flags.items()
+        if value is not _FLAGS[name].default and value not in ([], ())
+    }
+    if entries := keywords.get("provider_options"):
+        if odd := [entry for entry in entries if "=" not in entry]:
+            raise InputError(f"--provider-options takes KEY=VALUE, not {odd[0]!r}.")
+        keywords["provider_options"] = dict(entry.split("=", 1) for entry in entries)
+    return keywords

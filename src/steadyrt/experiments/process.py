@@ -1,0 +1,81 @@
+"""One run's process as the parent sees it: it loads, then measures as often as it is told to."""
+
+from collections.abc import Sequence
+from functools import partial
+from time import perf_counter
+
+from steadyrt.backends.pace import Pace
+from steadyrt.backends.protocol import Timed
+from steadyrt.experiments import jobs
+from steadyrt.experiments.supervisor import Watch, Worker
+from steadyrt.records.columns import Telemetry
+from steadyrt.records.run import Fingerprint
+from steadyrt.telemetry.protocol import Recorder, Sensor
+
+SAMPLE_INTERVAL_S = 0.05
+_FIRST_LOAD_LIMIT_S = 600.0
+# Once something has been timed, its repeat has hung when it takes this many times as long, plus
+# the grace.
+_SLOWER, _GRACE_S = 5, 15.0
+
+
+class Process:
+    loaded: jobs.Loaded
+
+    def __init__(
+        self,
+        built: jobs.Built,
+        name: str,
+        sensor: Sensor | None,
+        timeout_s: float | None,
+        earlier_loads_s: Sequence[float],
+    ) -> None:
+        self._timeout_s, self._earlier_loads_s = timeout_s, earlier_loads_s
+        self._recorder = Recorder(sensor) if sensor else None
+        self._started = perf_counter()
+        self.load_s: float | None = None
+        self.worker = Worker(partial(jobs.run_job, built), name[0].upper() + name[1:])
+
+    def wait_until_loaded(self) -> None:
+        slowest_s = max(self._earlier_loads_s, default=None)
+        learned_s = _FIRST_LOAD_LIMIT_S if slowest_s is None else _SLOWER * slowest_s + _GRACE_S
+        self.loaded = self.worker.answer(Watch(self._timeout_s or learned_s))
+        self.load_s = perf_counter() - self._started
+
+    def measure(self, pace: Pace) -> Timed:
+        query_s = self.loaded.cold_start.first_query_ms / 1e3
+        planned_s = pace.warmup_s + max(pace.duration_s, pace.min_queries * (query_s + pace.idle_s))
+        spare_s = self._timeout_s or _SLOWER * pace.min_queries * query_s + _GRACE_S
+        # A short turn still gets a reading.
+        interval_s = min(SAMPLE_INTERVAL_S, max(pace.duration_s / 2, SAMPLE_INTERVAL_S / 5))
+        self.worker.reply(pace)
+        timed: Timed = self.worker.answer(
+            _Sampling(planned_s + spare_s, self._recorder, interval_s)
+        )
+        return timed
+
+    def identify(self) -> Fingerprint:
+        """Ends the job."""
+        self.worker.reply(None)
+        fingerprint: Fingerprint = self.worker.answer(Watch(self._timeout_s or _FIRST_LOAD_LIMIT_S))
+        return fingerprint
+
+    def telemetry(self, origin_s: float) -> Telemetry | None:
+        return self._recorder.series(origin_s) if self._recorder else None
+
+    def close(self) -> None:
+        self.worker.close()
+
+
+class _Sampling(Watch):
+    """Samples the device from the parent, where it cannot take the worker's interpreter lock."""
+
+    def __init__(self, limit_s: float, recorder: Recorder | None, interval_s: float) -> None:
+        super().__init__(limit_s)
+        self._recorder = recorder
+        if recorder:
+            self.tick_s = interval_s
+
+    def tick(self) -> None:
+        if self._recorder:
+            self._recorder.sample()
