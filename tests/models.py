@@ -35,3 +35,10 @@ def with_external_data(folder):
     model = onnx.load(dense(folder))
     onnx.save(model, path, save_as_external_data=True, location="weights.bin", size_threshold=0)
     return path
+
+
+def chain(folder, layers):
+    """Its time is proportional to `layers`."""
+    steps = " ".join(f"x{n + 1} = MatMul(x{n}, w)" for n in range(layers))
+    graph = f"(float[128, 128] x0) => (float[128, 128] x{layers}) {{ {steps} }}"
+    return write_model(folder / f"chain{layers}.onnx", graph, w=np.eye(128, dtype=np.float32))

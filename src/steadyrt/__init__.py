@@ -12,26 +12,33 @@ from steadyrt.errors import InputError, Interrupted, RunError, SteadyrtError
 
 if TYPE_CHECKING:
     from steadyrt.commands.bench import bench
+    from steadyrt.commands.compare import compare
     from steadyrt.commands.diff import diff
     from steadyrt.commands.explain import explain
     from steadyrt.commands.measure import measure
     from steadyrt.commands.trtexec import trtexec
+    from steadyrt.commands.variance import variance
     from steadyrt.formats.record_file import load, save
     from steadyrt.records.bench import Bench
+    from steadyrt.records.comparison import Comparison
     from steadyrt.records.diff import Diff
     from steadyrt.records.explanation import Explanation
+    from steadyrt.records.variance import Variance
     from steadyrt.render.terminal import to_text
 
 __all__ = [
     "Bench",
+    "Comparison",
     "Diff",
     "Explanation",
     "InputError",
     "Interrupted",
     "RunError",
     "SteadyrtError",
+    "Variance",
     "__version__",
     "bench",
+    "compare",
     "diff",
     "explain",
     "load",
@@ -39,14 +46,18 @@ __all__ = [
     "save",
     "to_text",
     "trtexec",
+    "variance",
 ]
 
 # Imported on first use, which keeps --help and each worker's start quick.
 _HOMES = {
     "Bench": "records.bench",
+    "Comparison": "records.comparison",
     "Diff": "records.diff",
     "Explanation": "records.explanation",
+    "Variance": "records.variance",
     "bench": "commands.bench",
+    "compare": "commands.compare",
     "diff": "commands.diff",
     "explain": "commands.explain",
     "load": "formats.record_file",
@@ -54,6 +65,7 @@ _HOMES = {
     "save": "formats.record_file",
     "to_text": "render.terminal",
     "trtexec": "commands.trtexec",
+    "variance": "commands.variance",
 }
 
 

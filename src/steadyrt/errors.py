@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from steadyrt.records.bench import Bench
+    from steadyrt.records.comparison import Comparison
     from steadyrt.records.finding import Finding
+    from steadyrt.records.variance import Variance
 
 
 class SteadyrtError(Exception):
@@ -25,10 +27,10 @@ class InputError(SteadyrtError):
 class RunError(SteadyrtError):
     """A build or run failed. `record` holds the runs that had finished, if any had."""
 
-    record: Bench | None = None
+    record: Bench | Variance | Comparison | None = None
 
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C ended a measurement. `record` holds the runs that had finished, if any had."""
 
-    record: Bench | None = None
+    record: Bench | Variance | Comparison | None = None

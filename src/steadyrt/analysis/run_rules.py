@@ -1,10 +1,15 @@
-"""Findings on one run, live or read from files. Each rule's docstring is its condition."""
+"""Findings on runs, live or read from files. Each rule's docstring is its condition."""
 
+from collections.abc import Sequence
+
+from steadyrt.formats.shapes import format_shape
+from steadyrt.records.build import Input
 from steadyrt.records.columns import Queries
 from steadyrt.records.finding import Finding
-from steadyrt.records.run import SteadyState
+from steadyrt.records.run import Run, SteadyState
 
 WARMUP_BIAS = 0.005
+COMMON_SHARE = 1 / 3
 
 
 def dimension_filled(shapes: dict[str, str]) -> Finding | None:
@@ -17,6 +22,39 @@ def dimension_filled(shapes: dict[str, str]) -> Finding | None:
         severity="warning",
         message=f"Dynamic dimensions were left open and set to 1: {listed}.",
         remedy="Pass --shapes with the sizes that your application uses.",
+    )
+
+
+def inputs_filled(inputs: Sequence[Input]) -> Finding | None:
+    return dimension_filled({i.name: format_shape(i.shapes[0]) for i in inputs if i.filled_axes})
+
+
+def unsteady(states: Sequence[SteadyState]) -> Finding | None:
+    """A third of the runs or more never settled."""
+    count = sum(state.verdict == "unsteady" for state in states)
+    if count < COMMON_SHARE * len(states):
+        return None
+    return Finding(
+        id="unsteady",
+        severity="warning",
+        message=f"Latency was still moving in {count} of {len(states)} runs. The figures "
+        "average over that movement.",
+        remedy="Stop other work on the machine. To rule out a long warm-up, measure for longer "
+        "with --run-time.",
+    )
+
+
+def non_finite_outputs(runs: Sequence[Run]) -> Finding | None:
+    """The first query returned NaN or infinity."""
+    names = sorted({name for run in runs for name in run.non_finite_outputs})
+    if not names:
+        return None
+    return Finding(
+        id="non-finite-outputs",
+        severity="warning",
+        message=f"These outputs hold NaN or infinity, which can change the time: "
+        f"{', '.join(names)}.",
+        remedy="Pass real values with --inputs. If it stays, check the model's precision.",
     )
 
 

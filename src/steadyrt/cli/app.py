@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from steadyrt._version import __version__
-from steadyrt.cli import bench, diff, explain, trtexec
+from steadyrt.cli import bench, compare, diff, explain, trtexec, variance
 
 app = typer.Typer(
     add_completion=False,
@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 app.command()(bench.bench)
 app.command(context_settings=trtexec.SETTINGS, epilog=trtexec.EPILOG)(trtexec.trtexec)
+app.command()(variance.variance)
+app.command()(compare.compare)
 app.command()(explain.explain)
 app.command()(diff.diff)
 

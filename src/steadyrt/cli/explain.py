@@ -6,9 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import steadyrt
-from steadyrt.cli.shared import Debug, Json, MaxMib, Output, exit_codes, show
-
-_TABLES = "Tables of latencies"
+from steadyrt.cli.shared import Column, Debug, Decimal, Json, MaxMib, Output, Unit, exit_codes, show
 
 
 def explain(
@@ -22,17 +20,9 @@ def explain(
         float | None,
         Option(metavar="MS", help="trtexec's --warmUp, for times without their log. Default: 200."),
     ] = None,
-    column: Annotated[
-        str | None,
-        Option(metavar="NAME", help="Its heading, or its number.", rich_help_panel=_TABLES),
-    ] = None,
-    unit: Annotated[
-        str | None,
-        Option(metavar="NAME", help="s, ms, us or ns, if unstated.", rich_help_panel=_TABLES),
-    ] = None,
-    decimal: Annotated[
-        str | None, Option(metavar="MARK", help="point or comma.", rich_help_panel=_TABLES)
-    ] = None,
+    column: Column = None,
+    unit: Unit = None,
+    decimal: Decimal = None,
     max_mib: MaxMib = None,
     as_json: Json = False,
     output: Output = None,

@@ -1,12 +1,14 @@
 """The flags that say how a model is built and run, for every command that runs one."""
 
 import inspect
+import shlex
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Option, Typer
+from typer.main import get_command
 
 from steadyrt.cli.shared import Count, Number, Text
 from steadyrt.errors import InputError
@@ -107,6 +109,18 @@ def with_model_flags(command: Callable[..., None]) -> Callable[..., None]:
     command.__dict__["__signature__"] = signature.replace(parameters=parameters)
     command.__annotations__ = {p.name: p.annotation for p in parameters}
     return command
+
+
+def parse_flags(text: str) -> dict[str, Any]:
+    """The flags within one argument, as keywords of the Python API."""
+    app = Typer(add_completion=False)
+    app.command(add_help_option=False)(declare)
+    try:
+        context = get_command(app).make_context("", shlex.split(text))
+    except Exception as error:  # Typer's own errors move between its releases.
+        cause = getattr(error, "format_message", error.__str__)()
+        raise InputError(f"Cannot read the flags {text!r}: {cause}") from error
+    return given(context.params)
 
 
 def given(flags: Mapping[str, Any]) -> dict[str, Any]:

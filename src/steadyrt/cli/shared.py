@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -36,6 +37,14 @@ MaxMib = Annotated[
     typer.Option(metavar="MIB", help="The most text to read from one file. Default: 512."),
 ]
 Telemetry = Annotated[bool, typer.Option(help="Sample the GPU's clocks.")]
+RunTime = Annotated[Number, typer.Option(metavar="SECONDS", help="Fix each run's length.")]
+Metric = Annotated[
+    Text, typer.Option(metavar="NAME", help="latency (default), median, compute or throughput.")
+]
+_table = partial(typer.Option, rich_help_panel="Tables of latencies")
+Column = Annotated[Text, _table(metavar="NAME", help="Its heading, or its number.")]
+Unit = Annotated[Text, _table(metavar="NAME", help="s, ms, us or ns, if unstated.")]
+Decimal = Annotated[Text, _table(metavar="MARK", help="point or comma.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
 
 

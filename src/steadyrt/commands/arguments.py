@@ -5,8 +5,9 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, cast, get_args
 
 import msgspec
 import numpy as np
@@ -17,11 +18,13 @@ from steadyrt.formats.files import PathLike
 from steadyrt.formats.shapes import format_shape, parse_shapes
 from steadyrt.formats.tensor_files import list_tensor_files
 from steadyrt.records.options import Options, flags
+from steadyrt.records.sampling import Metric
 
 Inputs = PathLike | Mapping[str, Any] | Sequence[PathLike]
 
 _SHAPE_OPTIONS = ("shapes", "min_shapes", "opt_shapes", "max_shapes")
 _MAX_SECONDS = 30 * 24 * 3600
+_MAX_COUNT = 100_000
 
 
 def to_options(values: Mapping[str, Any]) -> Options:
@@ -63,14 +66,42 @@ def to_precision(value: float | str) -> float:
             "--precision is the width of the interval to reach, such as 1%. For the number "
             "format, see --fp16, --bf16, --int8 and --no-tf32."
         )
+    return to_share("precision", value)
+
+
+def to_share(name: str, value: float | str, *, zero: bool = False) -> float:
+    text = str(value).strip()
     try:
         share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         share = math.nan
-    # A bare 0.5 could be 0.5% or 50%, but nobody wants an interval of ±10% or more.
-    if not (0 < share <= 1 if text.endswith("%") else 0 < share < 0.1):
-        raise InputError(f"--precision cannot be {value!r}. Write a percentage, such as 0.5%.")
+    # A bare 0.5 could be 0.5% or 50%, so a bare number has to be too small for a percentage.
+    if not (0 < share <= 1 if text.endswith("%") else 0 < share < 0.1) and not (
+        zero and share == 0
+    ):
+        raise InputError(f"{flags([name])} cannot be {value!r}. Write a percentage, such as 0.5%.")
     return share
+
+
+def to_count(name: str, value: int | None) -> int | None:
+    if value is not None and not (isinstance(value, Integral) and 1 <= value <= _MAX_COUNT):
+        raise InputError(
+            f"{flags([name])} cannot be {value!r}. Give a whole number, from 1 to {_MAX_COUNT:,}."
+        )
+    return None if value is None else int(value)
+
+
+def to_metric(value: str | None) -> Metric | None:
+    if value is not None and value not in get_args(Metric):
+        raise InputError(
+            f"--metric cannot be {value!r}. Give latency, median, compute or throughput."
+        )
+    return cast(Metric | None, value)
+
+
+def refuse_unused(keywords: Mapping[str, Any], why: str) -> None:
+    if given := [name for name, value in keywords.items() if value is not None]:
+        raise InputError(f"{flags(given)} would have no effect: {why}.")
 
 
 def to_seconds(name: str, value: float | None) -> float | None:

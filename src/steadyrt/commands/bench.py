@@ -10,17 +10,17 @@ from steadyrt.analysis.bench.estimates import estimate
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import (
     Inputs,
+    to_count,
     to_options,
     to_precision,
     to_seconds,
     to_sources,
 )
-from steadyrt.errors import InputError, Interrupted, RunError
+from steadyrt.errors import InputError
 from steadyrt.experiments import schedule
 from steadyrt.experiments.schedule import Goal
 from steadyrt.experiments.trial import Request, Trial
 from steadyrt.formats.files import PathLike
-from steadyrt.formats.record_file import save
 from steadyrt.records.bench import Bench, StopReason
 from steadyrt.render.progress import progress_display
 
@@ -69,15 +69,9 @@ def bench(
             conduct.save_engine_file(trial, engine_path)
         if cache_path:
             conduct.save_timing_cache_file(trial, cache_path)
-        try:
-            record = conduct.conclude(trial, goal, lambda: _run_until_done(trial, goal, status))
-        except (Interrupted, RunError) as error:
-            if record_path and error.record:
-                save(error.record, record_path)
-            raise
-    if record_path:
-        save(record, record_path)
-    return record
+        return conduct.conclude(
+            trial, goal, lambda: _run_until_done(trial, goal, status), record_path
+        )
 
 
 def _goal(
@@ -91,9 +85,7 @@ def _goal(
         return Goal(share, max_time_s or default_s, None, run_time_s)
     if precision is not None:
         raise InputError("--runs fixes the number of runs, so --precision cannot. Give only one.")
-    if not isinstance(runs, int) or runs < 1:
-        raise InputError(f"--runs cannot be {runs!r}. Give a whole number, 1 or more.")
-    return Goal(None, max_time_s, runs, run_time_s)
+    return Goal(None, max_time_s, to_count("runs", runs), run_time_s)
 
 
 def _run_until_done(trial: Trial, goal: Goal, status: Callable[[str], None]) -> StopReason:

@@ -4,31 +4,53 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
+from typing import TypeVar
 
 from steadyrt.analysis.bench.assemble import assemble
 from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE
 from steadyrt.commands.arguments import source_files
 from steadyrt.errors import InputError, Interrupted, RunError
 from steadyrt.experiments.schedule import Goal
-from steadyrt.experiments.trial import Request, Trial, start_trial
+from steadyrt.experiments.trial import Request, Trial, find_model, start_trial
 from steadyrt.formats.files import check_destinations, write_atomically
-from steadyrt.records.bench import Bench, Stop, StopReason
+from steadyrt.formats.record_file import save
+from steadyrt.records.bench import Bench, Environment, Stop, StopReason
+from steadyrt.records.comparison import Comparison
 from steadyrt.records.finding import Finding
+from steadyrt.records.variance import Variance
 from steadyrt.telemetry.environment import describe_environment
+
+Result = TypeVar("Result", Bench, Variance, Comparison)
+
+
+def input_files(request: Request) -> list[Path]:
+    options = request.options
+    named = (options.timing_cache, *options.plugins, *options.dynamic_plugins)
+    given = [Path(name) for name in named if name] + source_files(request.sources)
+    return [find_model(request.model).path, *given]
 
 
 @contextmanager
 def build(
-    request: Request, destinations: Sequence[Path | None], status: Callable[[str], None]
+    request: Request,
+    destinations: Sequence[Path | None],
+    status: Callable[[str], None],
+    what: str = "",
+    count: int | None = None,
 ) -> Iterator[Trial]:
-    """Builds, having made sure that the files to be written can be, and are not inputs."""
-    options = request.options
-    named = (request.model, options.timing_cache, *options.plugins, *options.dynamic_plugins)
-    inputs = [Path(name) for name in named if name] + source_files(request.sources)
-    check_destinations(destinations, inputs)
-    with start_trial(request, status) as trial:
+    """Builds, having made sure that the files to be written can be, and are not inputs.
+
+    `what` names one of `count` builds, as in "Build 2".
+    """
+    check_destinations(destinations, input_files(request))
+    label = what and f"{what[0].lower()}{what[1:]}{f' of {count}' if count else ''}: "
+    with start_trial(request, lambda text: status(label + text), what or "The build") as trial:
         check_destinations(destinations, trial.built.files)
         yield trial
+
+
+def environment(trial: Trial) -> Environment:
+    return describe_environment(trial.sensor.driver_version if trial.sensor else None)
 
 
 def save_engine_file(trial: Trial, path: Path) -> None:
@@ -49,26 +71,50 @@ def save_timing_cache_file(trial: Trial, path: Path) -> None:
         trial.built.build.findings.append(Finding("no-timing-cache", "warning", message, remedy))
 
 
-def conclude(trial: Trial, goal: Goal, make_runs: Callable[[], StopReason]) -> Bench:
-    """Calls `make_runs`. If that ends in an error, the error carries the runs that finished."""
+def conclude(
+    trial: Trial, goal: Goal, make_runs: Callable[[], StopReason], path: Path | None = None
+) -> Bench:
+    """`finish`, for the runs of one build."""
     start = perf_counter()
 
-    def record(reason: StopReason, *findings: Finding) -> Bench:
+    def record(reason: StopReason, findings: list[Finding]) -> Bench:
         stop = Stop(reason, perf_counter() - start, goal.precision, goal.max_time_s)
-        environment = describe_environment(trial.sensor.driver_version if trial.sensor else None)
-        model, options = trial.built.model, trial.request.options
-        return assemble(model, trial.built.build, options, environment, trial.runs, stop, findings)
+        built, options = trial.built, trial.request.options
+        return assemble(
+            built.model, built.build, options, environment(trial), trial.runs, stop, findings
+        )
+
+    return finish(make_runs, record, lambda: len(trial.runs), path)
+
+
+def finish(
+    make_runs: Callable[[], StopReason],
+    record: Callable[[StopReason, list[Finding]], Result],
+    count_runs: Callable[[], int],
+    path: Path | None,
+) -> Result:
+    """Makes the runs and saves their record. After an error, it carries those that finished."""
+
+    def saved(reason: StopReason, *findings: Finding) -> Result:
+        result = record(reason, list(findings))
+        if path:
+            save(result, path)
+        return result
 
     try:
-        return record(make_runs())
+        reason = make_runs()
     except KeyboardInterrupt:
         interrupted = Interrupted()
-        interrupted.record = record("interrupted") if trial.runs else None
+        if count := count_runs():
+            message = f"Interrupted. The figures come from the runs that had finished: {count}."
+            finding = Finding("interrupted", "warning", message, "Run it again for a full result.")
+            interrupted.record = saved("interrupted", finding)
         raise interrupted from None
     except (InputError, RunError) as error:
-        if not trial.runs:
+        if not (count := count_runs()):
             raise
-        remedy = f"The figures come from the runs that had finished: {len(trial.runs)}."
+        remedy = f"The figures come from the runs that had finished: {count}."
         failure = RunError(str(error))
-        failure.record = record("failed", Finding("run-failed", "error", str(error), remedy))
+        failure.record = saved("failed", Finding("run-failed", "error", str(error), remedy))
         raise failure from error
+    return saved(reason)

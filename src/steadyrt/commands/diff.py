@@ -10,7 +10,7 @@ from steadyrt.commands.reading import nothing_read, read_files, to_max_mib
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.formats.files import PathLike, check_destinations, path_text, sha256
-from steadyrt.formats.model_file import ENGINE_SUFFIXES, is_engine
+from steadyrt.formats.model_file import is_engine, is_timing_cache
 from steadyrt.formats.record_file import save
 from steadyrt.formats.sources import list_files
 from steadyrt.formats.tables.latencies import Hints
@@ -103,8 +103,7 @@ def _inspect_engine(path: Path, findings: list[Finding]) -> Layers:
 
     source = path_text(path)
     layers = Layers(source=source, form="engine", layers=[])
-    # A timing cache starts with the same bytes as an engine.
-    if "cache" in path.name.lower() and path.suffix.lower() not in ENGINE_SUFFIXES:
+    if is_timing_cache(path):
         message = "It is a timing cache, whose layout is private and which names no layers."
         remedy = "Build an engine from each cache, and compare those."
         findings.append(Finding("cannot-tell", "warning", message, remedy, source))

@@ -6,16 +6,12 @@ from pathlib import Path
 
 from steadyrt.analysis.explain.assemble import explain_contents
 from steadyrt.analysis.explain.glossary import define
-from steadyrt.commands.reading import nothing_read, read_files, to_max_mib
+from steadyrt.commands.reading import nothing_read, read_files, to_hints, to_max_mib
 from steadyrt.errors import InputError
 from steadyrt.formats.files import PathLike, check_destinations
 from steadyrt.formats.record_file import save
 from steadyrt.formats.sources import list_files
-from steadyrt.formats.tables.cells import unit_named
-from steadyrt.formats.tables.latencies import Hints
 from steadyrt.records.explanation import Explanation
-
-_DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 
 def explain(
@@ -43,7 +39,7 @@ def explain(
         raise InputError("A path is empty. Name a file or folder.")
     if warmup_ms is not None and not warmup_ms >= 0:
         raise InputError(f"--warmup-ms cannot be {warmup_ms!r}. Give 0 or more.")
-    hints, limit = _hints(column, unit, decimal), to_max_mib(max_mib)
+    hints, limit = to_hints(column, unit, decimal), to_max_mib(max_mib)
     files = list_files(list(map(Path, given)))
     check_destinations([None if output is None else Path(output)], [file.path for file in files])
 
@@ -57,15 +53,3 @@ def explain(
     if output is not None:
         save(record, output)
     return record
-
-
-def _hints(column: str | int | None, unit: str | None, decimal: str | None) -> Hints:
-    if unit is not None and not unit_named(unit):
-        raise InputError(f"--unit cannot be {unit!r}. Give s, ms, us or ns.")
-    if decimal is not None and decimal not in _DECIMAL_MARKS:
-        raise InputError(f"--decimal cannot be {decimal!r}. Give point or comma.")
-    return Hints(
-        None if column is None else str(column),
-        unit and unit_named(unit),
-        decimal and _DECIMAL_MARKS[decimal],
-    )

@@ -5,18 +5,22 @@ from dataclasses import dataclass, field
 
 from steadyrt.analysis.explain.file_run import from_bench
 from steadyrt.errors import InputError
-from steadyrt.formats.builds.layer_info import layers_in
+from steadyrt.formats.builds.identities import kernel_list, outputs_digest
+from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.detect import Empty, read_file
 from steadyrt.formats.files import path_text
 from steadyrt.formats.record_file import is_record, parse_record
 from steadyrt.formats.sources import Listed
+from steadyrt.formats.tables.cells import unit_named
 from steadyrt.formats.tables.latencies import Hints
 from steadyrt.formats.text_file import DEFAULT_MAX_MIB, NotOurs, TextFile, read_text
 from steadyrt.records.bench import Bench
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.finding import Finding, about
+from steadyrt.records.variance import Variance
 
 _NAMED = 5
+_DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 
 @dataclass
@@ -26,6 +30,21 @@ class Contents:
     explained: Explanation = field(default_factory=Explanation)
     """From records of `explain`."""
     empty_files: list[Finding] = field(default_factory=list)
+    records: list[tuple[str, Bench | Variance]] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    """Digests of trtexec's outputs. These and `records` are kept only for statistics."""
+
+
+def to_hints(column: str | int | None, unit: str | None, decimal: str | None) -> Hints:
+    if unit is not None and not unit_named(unit):
+        raise InputError(f"--unit cannot be {unit!r}. Give s, ms, us or ns.")
+    if decimal is not None and decimal not in _DECIMAL_MARKS:
+        raise InputError(f"--decimal cannot be {decimal!r}. Give point or comma.")
+    return Hints(
+        None if column is None else str(column),
+        unit and unit_named(unit),
+        decimal and _DECIMAL_MARKS[decimal],
+    )
 
 
 def to_max_mib(value: float | None) -> float:
@@ -34,12 +53,14 @@ def to_max_mib(value: float | None) -> float:
     return value or DEFAULT_MAX_MIB
 
 
-def read_files(files: Sequence[Listed], hints: Hints, max_mib: float) -> Contents:
+def read_files(
+    files: Sequence[Listed], hints: Hints, max_mib: float, *, for_statistics: bool = False
+) -> Contents:
     contents, foreign = Contents(), []
     for path, named in files:
         name = path_text(path)
         try:
-            _read(read_text(path, max_mib), hints, contents)
+            _read(read_text(path, max_mib), hints, contents, for_statistics)
         except Empty as error:
             contents.empty_files.append(_unreadable(name, error))
         except InputError as error:
@@ -54,15 +75,23 @@ def read_files(files: Sequence[Listed], hints: Hints, max_mib: float) -> Content
     return contents
 
 
-def _read(file: TextFile, hints: Hints, contents: Contents) -> None:
-    if not is_record(file):
-        contents.found.include(read_file(file, hints))
-    elif isinstance(record := parse_record(file), Bench):
+def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool) -> None:
+    record = parse_record(file) if is_record(file) else None
+    if for_statistics and isinstance(record, Bench | Variance):
+        contents.records.append((file.name, record))
+    elif isinstance(record, Bench):
         contents.found.include(_from_bench(file.name, record))
     elif isinstance(record, Explanation):
         contents.explained.include(record)
+    elif record:
+        kind = record.__struct_config__.tag
+        raise NotOurs(f"{file.name} is a record of steadyrt {kind}, which this cannot use.")
+    elif for_statistics and (digest := outputs_digest(file)):
+        contents.outputs.append(digest)
+    elif kernels := kernel_list(file):
+        contents.found.builds.append(kernels)
     else:
-        raise NotOurs(f"{file.name} is a record of steadyrt diff, which holds no runs.")
+        contents.found.include(read_file(file, hints))
 
 
 def _unreadable(name: str, error: InputError) -> Finding:
@@ -71,13 +100,7 @@ def _unreadable(name: str, error: InputError) -> Finding:
 
 def _from_bench(source: str, record: Bench) -> Explanation:
     found = Explanation(runs=from_bench(source, record), findings=about(source, record.findings))
-    if (build := record.build).layer_info:
-        layers = layers_in(build.layer_info, source)
-        layers.version, layers.device = (
-            build.library_version,
-            build.device.name if build.device else None,
-        )
-        layers.engine_bytes, layers.identity = build.engine_bytes, build.engine_sha256
+    if layers := recorded_layers(record.build, source):
         found.builds.append(layers)
     return found
 

@@ -1,8 +1,6 @@
 """What a worker does: one build, or one run."""
 
 import pickle
-import re
-from contextlib import suppress
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
@@ -23,6 +21,7 @@ from steadyrt.formats.shapes import format_shape
 from steadyrt.formats.tensor_spec import is_floating
 from steadyrt.records.build import Build, Model
 from steadyrt.records.run import ColdStart, Fingerprint
+from steadyrt.telemetry.memory import peak_bytes
 
 _SAMPLES_FILE = "samples.pickle"
 
@@ -68,7 +67,7 @@ def build_job(task: Task, demo: str | None, sources: list[Source], link: Link) -
         model = Model(clean(task.model.factory), kind)
     else:
         model = Model(demo or path_text(path), kind, sha256(path), path.stat().st_size, hashes)
-    return Built(task, name, model, build, [path, *external], _peak_memory_bytes())
+    return Built(task, name, model, build, [path, *external], peak_bytes())
 
 
 def run_job(built: Built, link: Link) -> Fingerprint:
@@ -89,11 +88,3 @@ def run_job(built: Built, link: Link) -> Fingerprint:
     while pace:
         pace = link.ask(runner.measure(pace))
     return take_fingerprint(runner)
-
-
-def _peak_memory_bytes() -> int | None:
-    """Not `ru_maxrss`, which starts at the parent's size."""
-    with suppress(OSError):
-        if found := re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text()):
-            return int(found[1]) * 1024
-    return None

@@ -34,12 +34,12 @@ class Process:
         self._recorder = Recorder(sensor) if sensor else None
         self._started = perf_counter()
         self.load_s: float | None = None
-        self.worker = Worker(partial(jobs.run_job, built), name[0].upper() + name[1:])
+        self._worker = Worker(partial(jobs.run_job, built), name[0].upper() + name[1:])
 
     def wait_until_loaded(self) -> None:
         slowest_s = max(self._earlier_loads_s, default=None)
         learned_s = _FIRST_LOAD_LIMIT_S if slowest_s is None else _SLOWER * slowest_s + _GRACE_S
-        self.loaded = self.worker.answer(Watch(self._timeout_s or learned_s))
+        self.loaded = self._worker.answer(Watch(self._timeout_s or learned_s))
         self.load_s = perf_counter() - self._started
 
     def measure(self, pace: Pace) -> Timed:
@@ -48,23 +48,35 @@ class Process:
         spare_s = self._timeout_s or _SLOWER * pace.min_queries * query_s + _GRACE_S
         # A short turn still gets a reading.
         interval_s = min(SAMPLE_INTERVAL_S, max(pace.duration_s / 2, SAMPLE_INTERVAL_S / 5))
-        self.worker.reply(pace)
-        timed: Timed = self.worker.answer(
+        self._worker.reply(pace)
+        timed: Timed = self._worker.answer(
             _Sampling(planned_s + spare_s, self._recorder, interval_s)
         )
         return timed
 
+    def pause(self) -> None:
+        self._worker.pause()
+
+    def take_turn(self, pace: Pace) -> Timed:
+        """For a process that is paused."""
+        self._worker.resume()
+        timed = self.measure(pace)
+        self._worker.pause()
+        return timed
+
     def identify(self) -> Fingerprint:
         """Ends the job."""
-        self.worker.reply(None)
-        fingerprint: Fingerprint = self.worker.answer(Watch(self._timeout_s or _FIRST_LOAD_LIMIT_S))
+        self._worker.reply(None)
+        fingerprint: Fingerprint = self._worker.answer(
+            Watch(self._timeout_s or _FIRST_LOAD_LIMIT_S)
+        )
         return fingerprint
 
     def telemetry(self, origin_s: float) -> Telemetry | None:
         return self._recorder.series(origin_s) if self._recorder else None
 
     def close(self) -> None:
-        self.worker.close()
+        self._worker.close()
 
 
 class _Sampling(Watch):

@@ -13,7 +13,7 @@ DEFAULT_MAX_TIME_S = 30.0
 # Fewer runs say too little about the spread between processes to stop on.
 MIN_RUNS = 5
 MAX_QUERIES = 500_000
-_FEWEST_QUERIES, _WANTED_QUERIES = 3, 24
+FEWEST_QUERIES, _WANTED_QUERIES = 3, 24
 _RUN_S = 1.0
 
 
@@ -30,7 +30,7 @@ def next_pace(goal: Goal, runs: Sequence[Run], elapsed_s: float) -> Pace:
     usual_s, longest_s = min(_RUN_S, budget_s / 15), budget_s / (MIN_RUNS + 2)
     if not runs:
         # The first run is a scout: a warm-up that outlasts the others shows in it.
-        return Pace(goal.run_time_s or 2 * usual_s, _FEWEST_QUERIES, MAX_QUERIES)
+        return Pace(goal.run_time_s or 2 * usual_s, FEWEST_QUERIES, MAX_QUERIES)
 
     if goal.max_time_s and (missing := (goal.runs or MIN_RUNS) - len(runs)) > 0:
         # Where processes are slow to start, shorter runs leave time for enough of them.
@@ -40,7 +40,7 @@ def next_pace(goal: Goal, runs: Sequence[Run], elapsed_s: float) -> Pace:
     if len(runs) <= 2 and all(run.steady_state.verdict == "unsteady" for run in runs):
         duration_s = max(duration_s, 2 * _length_s(runs[-1]))
     affordable = int(longest_s * runs[-1].throughput_qps)
-    queries = max(_FEWEST_QUERIES, min(_WANTED_QUERIES, affordable))
+    queries = max(FEWEST_QUERIES, min(_WANTED_QUERIES, affordable))
     return Pace(goal.run_time_s or min(duration_s, longest_s), queries, MAX_QUERIES)
 
 

@@ -69,6 +69,19 @@ def open_model(path: Path) -> ModelFile:
     return ModelFile(path, "onnx")
 
 
+def names_a_model(path: Path) -> bool:
+    """Whether it is meant as a model, as opposed to a file or folder of results."""
+    if os.path.isdir(path):  # noqa: PTH112  # is_dir can raise.
+        return False
+    by_suffix = path.suffix.lower() in {".onnx", ".pt2", ".py", *ENGINE_SUFFIXES, *_OTHER_FORMATS}
+    return by_suffix or bool(factory_named(str(path))) or is_engine(path)
+
+
+def is_timing_cache(path: Path) -> bool:
+    """A timing cache starts with the same bytes as an engine, so only its name tells."""
+    return "cache" in path.name.lower() and path.suffix.lower() not in ENGINE_SUFFIXES
+
+
 def is_engine(path: Path) -> bool:
     return os.path.isfile(path) and read_bytes(path, 4) in _ENGINE_MAGICS  # noqa: PTH113
 

@@ -15,13 +15,16 @@ from steadyrt.formats.files import PathLike, write_atomically
 from steadyrt.formats.text_file import TextFile, read_text
 from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
+from steadyrt.records.comparison import Comparison
 from steadyrt.records.diff import Diff
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.record import FORMAT_VERSION
+from steadyrt.records.variance import Variance
 
-AnyRecord = Bench | Explanation | Diff
+AnyRecord = Bench | Explanation | Diff | Variance | Comparison
 _RAW_FIELDS = {
-    *("Run.samples", "Run.telemetry", "Build.layer_info"),
+    *("Run.samples", "Run.telemetry", "Run.lead_in", "Fingerprint.layers"),
+    *("Build.layer_info", "Build.layers", "SampledBuild.layers"),
     *("FileRun.samples", "ClockLog.readings"),
 }
 

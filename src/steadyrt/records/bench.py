@@ -10,7 +10,9 @@ from steadyrt.records.options import Options
 from steadyrt.records.record import Record
 from steadyrt.records.run import ColdStart, Run
 
-StopReason = Literal["precision", "max-time", "runs", "query-limit", "interrupted", "failed"]
+StopReason = Literal[
+    "precision", "decisive", "max-time", "runs", "query-limit", "interrupted", "failed"
+]
 
 
 class Environment(Struct, frozen=True):

@@ -96,6 +96,10 @@ class FileRun(Figures, kw_only=True):
     status: Literal["passed", "failed"] | None = None
     error: str | None = None
     last_step: str | None = None
+    build_s: float | None = None
+    engine_bytes: int | None = None
+    memory_bytes: int | None = None
+    """What an execution context takes on the GPU."""
     setup: Setup = field(default_factory=Setup)
     inference_started: datetime | None = None
     inference_ended: datetime | None = None

@@ -1,9 +1,7 @@
 """A measurement as text."""
 
-from pathlib import PurePath
-
 from steadyrt.records.bench import Bench
-from steadyrt.render.conditions import conditions
+from steadyrt.render.conditions import conditions, describe_library, short_name
 from steadyrt.render.text import (
     Block,
     counted,
@@ -44,18 +42,8 @@ def bench_blocks(record: Bench) -> list[Block]:
 
 
 def _title(record: Bench) -> Block:
-    build, threads = record.build, record.options.threads
-    library = f"{build.library} {build.library_version}"
-    if build.provider not in (None, "cpu"):
-        library += f" ({build.provider} provider)"
-    if build.mode:
-        library += f" ({build.mode})"
-    parts = [PurePath(record.model.name).name, library]
-    if build.device:
-        parts.append(build.device.name)
-    elif record.model.kind != "callable":
-        parts.append(f"CPU, {counted(threads, 'thread') if threads else 'default threads'}")
-    return title(*parts)
+    library, device = describe_library(record.build, record.options)
+    return title(short_name(record.model.name), library, device * (record.model.kind != "callable"))
 
 
 def _answer(record: Bench) -> str:

@@ -1,12 +1,17 @@
 """The conditions of a measurement, in a line each."""
 
 from collections import Counter
+from collections.abc import Sequence
+from pathlib import PurePath
 from statistics import mean, median
 
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
+from steadyrt.records.file_run import Setup
+from steadyrt.records.options import Options
 from steadyrt.records.run import GpuState
+from steadyrt.records.sampling import SampledBuild
 from steadyrt.render.text import counted, duration, rounded
 
 
@@ -20,6 +25,31 @@ def conditions(record: Bench) -> list[tuple[str, str]]:
         ("build", describe_build(record.build)),
         *(("input", line) for line in describe_inputs(record.build)),
     ]
+
+
+def short_name(model: str) -> str:
+    return PurePath(model).name
+
+
+def describe_library(build: Build, options: Options | None) -> tuple[str, str]:
+    """And its device."""
+    library = f"{build.library} {build.library_version}"
+    if build.provider not in (None, "cpu"):
+        library += f" ({build.provider} provider)"
+    if build.mode:
+        library += f" ({build.mode})"
+    if build.device or options is None:
+        return library, build.device.name if build.device else "CPU"
+    threads = counted(options.threads, "thread") if options.threads else "default threads"
+    return library, f"CPU, {threads}"
+
+
+def describe_runtime(sampled: SampledBuild, options: Options | None) -> Sequence[str]:
+    if sampled.build:
+        return describe_library(sampled.build, options)
+    setup = next((run.read.setup for run in sampled.runs if run.read), Setup())
+    library = setup.library and f"{setup.library} {setup.version}"
+    return list(filter(None, (library, setup.device)))
 
 
 def describe_loop(build: Build) -> str:

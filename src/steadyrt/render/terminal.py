@@ -1,17 +1,30 @@
 """A record in 80 columns, the answer first."""
 
+from collections.abc import Callable
+from typing import Any
+
+from steadyrt.formats.record_file import AnyRecord
 from steadyrt.records.bench import Bench
+from steadyrt.records.comparison import Comparison
 from steadyrt.records.diff import Diff
 from steadyrt.records.explanation import Explanation
+from steadyrt.records.variance import Variance
 from steadyrt.render.bench import bench_blocks
+from steadyrt.render.comparison import comparison_blocks
 from steadyrt.render.diff import diff_blocks
 from steadyrt.render.explanation import explanation_blocks
+from steadyrt.render.text import Block
+from steadyrt.render.variance import variance_blocks
+
+_BLOCKS: dict[type, Callable[[Any], list[Block]]] = {
+    Bench: bench_blocks,
+    Comparison: comparison_blocks,
+    Diff: diff_blocks,
+    Explanation: explanation_blocks,
+    Variance: variance_blocks,
+}
 
 
-def to_text(record: Bench | Explanation | Diff) -> str:
+def to_text(record: AnyRecord) -> str:
     """The text that the record's command prints."""
-    if isinstance(record, Bench):
-        blocks = bench_blocks(record)
-    else:
-        blocks = diff_blocks(record) if isinstance(record, Diff) else explanation_blocks(record)
-    return "\n\n".join("\n".join(block) for block in blocks if block)
+    return "\n\n".join("\n".join(block) for block in _BLOCKS[type(record)](record) if block)

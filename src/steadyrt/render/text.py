@@ -8,6 +8,12 @@ from steadyrt.records.figures import Estimate
 from steadyrt.records.finding import Finding
 
 WIDTH = 80
+TIME_NAMES = {
+    "latency": "latency",
+    "median": "median latency",
+    "compute": "compute time",
+    "throughput": "time a query",
+}
 Block = list[str]
 """Lines that stand together."""
 
@@ -75,7 +81,14 @@ def plus_minus(estimate: Estimate) -> str:
     return "" if estimate.margin is None else f" ±{rounded(estimate.margin * 100, 2)}%"
 
 
+def percent(share: float) -> str:
+    """Two digits, and none finer than a hundredth of a percent."""
+    return f"{rounded(round(share * 100, 2), 2 if share >= 0.001 else 1)}%"
+
+
 def duration(milliseconds: float) -> str:
+    if milliseconds >= 600_000:
+        return f"{rounded(milliseconds / 60_000, 2)} min"
     if milliseconds >= 1000:
         return f"{rounded(milliseconds / 1000, 2)} s"
     return f"{rounded(milliseconds, 2)} ms"

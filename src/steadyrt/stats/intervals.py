@@ -1,7 +1,8 @@
 """95% intervals for a mean, from independent units or from one correlated series."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,19 +17,42 @@ MIN_BATCHES = 5
 SEQUENTIAL_WIDENING = 0.6
 
 
+def t_factor(freedom: float, confidence: float = 0.95) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, (1 + confidence) / 2))
+
+
+def sequential_widening(count: int) -> float:
+    return 1 + SEQUENTIAL_WIDENING / math.sqrt(count)
+
+
+def serial_widening(values: Sequence[float] | Column) -> float:
+    """Neighbours that resemble each other carry less information."""
+    centred = np.asarray(values) - np.mean(values)
+    if not (spread := float(centred @ centred)):
+        return 1.0
+    lag_one = min(max(float(centred[1:] @ centred[:-1]) / spread + 1 / len(centred), 0), 0.8)
+    return math.sqrt((1 + lag_one) / (1 - lag_one))
+
+
+def standard_error(series: Column, centre: Callable[[Column], Any] = np.mean) -> float | None:
+    """Of the mean or median of a correlated series, from its batches."""
+    means = [float(centre(series[part])) for part in batches(len(series))]
+    if len(means) < 2:
+        return None
+    return float(np.std(means, ddof=1)) / math.sqrt(len(means)) * serial_widening(means)
+
+
 def mean_interval(values: Sequence[float] | Column, *, sequential: bool = False) -> Estimate:
     """The mean of independent, positive values.
 
     `sequential` says that their number was chosen by looking at this interval.
     """
-    from scipy.special import stdtrit
-
     count, mean = len(values), float(np.mean(values))
     if count < 2 or mean <= 0:
         return Estimate(mean)
-    factor = float(stdtrit(count - 1, 0.975))
-    if sequential:
-        factor *= 1 + SEQUENTIAL_WIDENING / math.sqrt(count)
+    factor = t_factor(count - 1) * (sequential_widening(count) if sequential else 1)
     margin = factor * float(np.std(values, ddof=1)) / math.sqrt(count) / mean
     # Timing noise is skewed upwards, and a time cannot be negative.
     return Estimate(mean, mean / (1 + margin), mean * (1 + margin))
@@ -46,9 +70,5 @@ def series_interval(value: float, per_part: Sequence[float], *, sequential: bool
     margin = mean_interval(per_part, sequential=sequential).margin
     if margin is None:
         return Estimate(value)
-    centred = np.asarray(per_part) - np.mean(per_part)
-    if spread := float(centred @ centred):
-        # Neighbours that still resemble each other carry less information.
-        lag_one = min(max(float(centred[1:] @ centred[:-1]) / spread + 1 / len(centred), 0), 0.8)
-        margin *= math.sqrt((1 + lag_one) / (1 - lag_one))
+    margin *= serial_widening(per_part)
     return Estimate(value, value / (1 + margin), value * (1 + margin))

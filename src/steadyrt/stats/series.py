@@ -7,7 +7,7 @@ import numpy as np
 from steadyrt.records.columns import Column
 from steadyrt.records.figures import Estimate
 from steadyrt.records.file_run import Modes, Outliers
-from steadyrt.stats.intervals import BATCHES
+from steadyrt.stats.intervals import BATCHES, t_factor
 
 MIN_DRIFT_QUERIES = 2 * BATCHES
 MIN_MODE_QUERIES = 50
@@ -20,8 +20,6 @@ _MODE_SAMPLE = 50_000
 
 def find_drift(times: Column) -> Estimate | None:
     """The change from first to last, along a line through batch medians, as a share."""
-    from scipy.special import stdtrit
-
     if len(times) < MIN_DRIFT_QUERIES:
         return None
     levels = np.array([np.median(part) for part in np.array_split(times, BATCHES)])
@@ -32,7 +30,7 @@ def find_drift(times: Column) -> Estimate | None:
     slope = float(position @ levels / (position @ position))
     rest = levels - slope * position
     error = math.sqrt(rest @ rest / (BATCHES - 2) / (position @ position))
-    margin = float(stdtrit(BATCHES - 2, 0.975)) * error
+    margin = t_factor(BATCHES - 2) * error
     return Estimate(slope, slope - margin, slope + margin)
 
 

@@ -7,7 +7,7 @@ from steadyrt.analysis import gpu_rules
 from steadyrt.analysis.bench import trust_rules
 from steadyrt.analysis.bench.estimates import estimate_with_percentiles, median_cold_start
 from steadyrt.records.bench import Bench, Environment, Stop
-from steadyrt.records.build import Build, Model
+from steadyrt.records.build import Build, Loop, Model
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.options import Options
 from steadyrt.records.run import Run
@@ -32,15 +32,13 @@ def assemble(
         environment=environment,
         runs=list(runs),
     )
-    on_gpu = gpu_rules.apply(_observed(record))
+    on_gpu = gpu_rules.apply(observed(runs, build.loop))
     trust = (rule(record) for rule in trust_rules.RULES)
     record.findings = by_severity([*findings, *build.findings, *on_gpu, *trust])
     return record
 
 
-def _observed(record: Bench) -> gpu_rules.Observed:
-    runs = record.runs
-
+def observed(runs: Sequence[Run], loop: Loop) -> gpu_rules.Observed:
     def typical(metric: str) -> float:
         summaries = [getattr(run, metric) for run in runs]
         return float(median(summary.median for summary in summaries)) if all(summaries) else 0.0
@@ -52,6 +50,6 @@ def _observed(record: Bench) -> gpu_rules.Observed:
         h2d_ms=typical("h2d_ms"),
         d2h_ms=typical("d2h_ms"),
         computing_share=compute_s / sum(run.total_host_walltime_s for run in runs) or None,
-        loop=record.build.loop,
+        loop=loop,
         states=[run.gpu for run in runs if run.gpu],
     )

@@ -4,22 +4,17 @@ from statistics import median
 
 from steadyrt.analysis import run_rules
 from steadyrt.analysis.bench.estimates import PERCENTILES
-from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
 from steadyrt.records.finding import Finding
 from steadyrt.stats.percentiles import MIN_GROUPS, group_size
 
-COMMON_SHARE = 1 / 3
 ODD_RUN_DISTANCE, ODD_RUN_FACTOR = 0.03, 5
 CLOCK_BOUND_MS = 0.002
 
 
 def ended_early(record: Bench) -> Finding | None:
-    """The measurement was interrupted, or stopped short of the precision asked for."""
+    """The measurement stopped short of the precision asked for."""
     stop, margin, count = record.stop, record.estimates.margin, len(record.runs)
-    if stop.reason == "interrupted":
-        message = f"Interrupted. The figures come from the runs that had finished: {count}."
-        return Finding("interrupted", "warning", message, "Run it again for a full result.")
     if stop.reason not in ("max-time", "query-limit") or stop.precision is None:
         return None
     if margin is not None and margin <= stop.precision:
@@ -39,23 +34,12 @@ def ended_early(record: Bench) -> Finding | None:
 
 def dimension_filled(record: Bench) -> Finding | None:
     """Nothing gave a size for a dynamic dimension."""
-    inputs = (given for given in record.build.inputs if given.filled_axes)
-    return run_rules.dimension_filled({i.name: format_shape(i.shapes[0]) for i in inputs})
+    return run_rules.inputs_filled(record.build.inputs)
 
 
 def unsteady(record: Bench) -> Finding | None:
     """A third of the runs or more never settled."""
-    count = sum(run.steady_state.verdict == "unsteady" for run in record.runs)
-    if count < COMMON_SHARE * len(record.runs):
-        return None
-    return Finding(
-        id="unsteady",
-        severity="warning",
-        message=f"Latency was still moving in {count} of {len(record.runs)} runs. The figures "
-        "average over that movement.",
-        remedy="Stop other work on the machine. To rule out a long warm-up, measure for longer "
-        "with --run-time.",
-    )
+    return run_rules.unsteady([run.steady_state for run in record.runs])
 
 
 def odd_run(record: Bench) -> Finding | None:
@@ -105,16 +89,7 @@ def warmup_too_short(record: Bench) -> Finding | None:
 
 def non_finite_outputs(record: Bench) -> Finding | None:
     """The first query returned NaN or infinity."""
-    names = sorted({name for run in record.runs for name in run.non_finite_outputs})
-    if not names:
-        return None
-    return Finding(
-        id="non-finite-outputs",
-        severity="warning",
-        message=f"These outputs hold NaN or infinity, which can change the time: "
-        f"{', '.join(names)}.",
-        remedy="Pass real values with --inputs. If it stays, check the model's precision.",
-    )
+    return run_rules.non_finite_outputs(record.runs)
 
 
 def near_clock_cost(record: Bench) -> Finding | None:
@@ -158,15 +133,23 @@ def percentiles_withheld(record: Bench) -> Finding | None:
 
 def scope(record: Bench) -> Finding:
     """Always: what the intervals do not cover."""
+    if record.estimates.covers == "build" and record.build.tunes_at_load:
+        return Finding(
+            id="process-is-build",
+            severity="info",
+            message="cuDNN times its kernels again in each process, so every run is a new build, "
+            "and the intervals include the difference between builds.",
+            remedy="See its variants with steadyrt variance.",
+        )
     if record.estimates.covers == "build":
-        rebuilds = record.build.device is not None
+        rebuilds = record.build.tunes_at_build or record.model.kind == "engine"
         return Finding(
             id="one-build",
             severity="info",
             message="The intervals cover this build only, on this machine as it is now, and "
             f"{len(record.runs)} runs can miss a rare slow process.",
-            remedy="A builder that times its kernels gives each build its own speed: measure "
-            "several before you rely on a small difference."
+            remedy="A builder that times its kernels gives each build its own speed: see by how "
+            "much with steadyrt variance."
             if rebuilds
             else "Measure again before you rely on a small difference from another day.",
         )

@@ -6,7 +6,7 @@ from steadyrt.errors import InputError
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.layers import Layer, Layers, Profile
 
-_BEST_FIRST = ("inspector", "log", "replay")
+_BEST_FIRST = ("inspector", "log", "replay", "kernels")
 
 
 def one_build(source: str, found: Explanation) -> Layers:

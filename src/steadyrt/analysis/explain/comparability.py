@@ -13,7 +13,7 @@ def _switch(state: bool | None) -> str | None:
     return None if state is None else "on" if state else "off"
 
 
-_CONDITIONS: dict[str, Callable[[Setup], object]] = {
+CONDITIONS: dict[str, Callable[[Setup], object]] = {
     "data transfers": lambda setup: _switch(setup.transfers),
     "CUDA graph": lambda setup: _switch(setup.cuda_graph),
     "spin wait": lambda setup: _switch(setup.spin_wait),
@@ -30,7 +30,7 @@ def not_comparable(runs: list[FileRun]) -> Finding | None:
     """Timed runs differ in how they were measured. Model and precision are what one compares."""
     timed = [run for run in runs if run.latency_ms or run.compute_ms]
     differences = {}
-    for label, read in _CONDITIONS.items():
+    for label, read in CONDITIONS.items():
         sources: dict[object, list[str]] = {}
         for run in timed:
             if (value := read(run.setup)) is not None:

@@ -8,6 +8,7 @@ from msgspec import structs
 from steadyrt.analysis.run import METRICS, analyse_run, trtexec_warmup_queries
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.bench import Bench
+from steadyrt.records.build import Build, Model
 from steadyrt.records.columns import Column, Queries
 from steadyrt.records.file_run import Figures, FileRun, Setup, Stated
 from steadyrt.records.run import Run, SteadyState
@@ -32,21 +33,25 @@ def analyse_file_run(run: FileRun, warmup_ms: float | None) -> None:
         run.samples_per_s = run.throughput_qps * (1 if run.setup.implicit_batch else batch)
 
 
+def setup_of(model: Model, build: Build) -> Setup:
+    return Setup(
+        library=build.library,
+        version=build.library_version,
+        device=build.device.name if build.device else "CPU",
+        model=model.name,
+        inputs={i.name: "x".join(map(str, i.shapes[0])) for i in build.inputs if i.shapes},
+        streams=build.loop.streams,
+        expose_dma=build.loop.regime != "pipelined",
+        transfers=build.loop.transfers,
+        spin_wait=build.loop.spin_wait,
+        cuda_graph=build.loop.cuda_graph,
+    )
+
+
 def from_bench(source: str, record: Bench) -> list[FileRun]:
-    build, runs = record.build, []
+    runs = []
     for live in record.runs:
-        setup = Setup(
-            library=build.library,
-            version=build.library_version,
-            device=build.device.name if build.device else "CPU",
-            model=record.model.name,
-            inputs={i.name: "x".join(map(str, i.shapes[0])) for i in build.inputs if i.shapes},
-            streams=build.loop.streams,
-            expose_dma=build.loop.regime != "pipelined",
-            transfers=build.loop.transfers,
-            spin_wait=build.loop.spin_wait,
-            cuda_graph=build.loop.cuda_graph,
-        )
+        setup = setup_of(record.model, record.build)
         run = FileRun(source=f"{source} ({live.source})", formats=["record"], setup=setup)
         _take_figures(run, live)
         run.gpu, run.has_start_times, run.samples = live.gpu, True, live.samples

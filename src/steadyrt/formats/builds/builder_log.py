@@ -5,24 +5,16 @@ import re
 from steadyrt.formats.builds.layer_info import layer_in_one_line, layers_in
 from steadyrt.formats.builds.tactic_timings import Contest, Timings, read_timings
 from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
-from steadyrt.formats.numbers import NUMBER
 from steadyrt.records.layers import Layer, Layers, Tensor
 
 HEADING = "Engine Layer Information:"
 _LAYER = re.compile(r"Layer\(([^()]{1,80})\): (.*?), Tactic: (-?\w{1,20}),(.*)")
 # Before 8.5 a tensor reads name[Half(1,3)], and from then on name (Half[1,3:2]).
 _TENSOR = re.compile(r"\[(\w{1,12})\(([-\d,]{0,200})\)\]|\((\w{1,12})\[([-\d,:]{0,200})\]\)")
-_SIZE = re.compile(rf"(Created engine with size|Loaded engine size): ({NUMBER}) Mi?B")
 
 
 def read_built_layers(texts: list[str]) -> Layers | None:
-    build = _from_verbose(texts) if HEADING in texts else _from_dump(texts)
-    if build:
-        sizes = {size[1]: float(size[2]) for size in map(_SIZE.match, texts) if size}
-        # The size on loading is rounded down to whole MiB, so it is a last resort.
-        mib = sizes.get("Created engine with size") or sizes.get("Loaded engine size")
-        build.engine_bytes = round(mib * 2**20) if mib and mib < 2**30 else None
-    return build
+    return _from_verbose(texts) if HEADING in texts else _from_dump(texts)
 
 
 def _from_verbose(texts: list[str]) -> Layers:

@@ -9,6 +9,7 @@ from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
 from steadyrt.formats.files import clean
 from steadyrt.formats.json_text import Members, as_type, check_depth
 from steadyrt.formats.text_file import NotOurs, TextFile
+from steadyrt.records.build import Build
 from steadyrt.records.layers import Layer, Layers, Tensor
 
 _START = re.compile(r'"Layers"\s*:\s*\[')
@@ -57,6 +58,19 @@ def layers_in(layer_info: str, source: str = "") -> Layers:
         return read_layer_info(TextFile(source, layer_info.encode()))
     except InputError:
         return Layers(source=source, form="inspector", layers=[], complete=False)
+
+
+def recorded_layers(build: Build, source: str) -> Layers | None:
+    if build.layer_info:
+        layers = layers_in(build.layer_info, source)
+    elif build.layers:
+        layers = Layers(source=source, form="kernels", layers=build.layers)
+    else:
+        return None
+    layers.version = build.library_version
+    layers.device = build.device.name if build.device else None
+    layers.engine_bytes, layers.identity = build.engine_bytes, build.engine_sha256
+    return layers
 
 
 def layer_in_one_line(text: str) -> Layer:

@@ -10,6 +10,7 @@ from steadyrt.formats import damage
 from steadyrt.formats.builds.builder_log import HEADING, read_built_layers
 from steadyrt.formats.sources import MAX_RUNS, numbered, too_many_runs
 from steadyrt.formats.text_file import TextFile
+from steadyrt.formats.trtexec.costs import read_costs
 from steadyrt.formats.trtexec.errors import first_error, last_step
 from steadyrt.formats.trtexec.lines import BANNER, Line, split_runs
 from steadyrt.formats.trtexec.profile import read_profile_table
@@ -85,13 +86,17 @@ def _read_segment(lines: list[Line]) -> Explanation:
     if run.status == "failed" or not (run.status or measured):
         run.error = first_error(lines)
 
+    all_texts = [line.text for line in lines]
+    read_costs(all_texts, run)
+
     part = Explanation()
     if banners or measured or run.error or "=== Model Options ===" in texts:
         part.runs.append(run)
     if profile := read_profile_table(texts):
         part.profiles.append(profile)
-    if build := read_built_layers([line.text for line in lines]):
+    if build := read_built_layers(all_texts):
         build.version, build.device = run.setup.version, run.setup.device
+        build.engine_bytes = run.engine_bytes
         part.builds.append(build)
         # trtexec builds once, after any engine for INT8 calibration. A script may build many.
         if not banners and (count := sum(line.text == HEADING for line in lines)) > 1:

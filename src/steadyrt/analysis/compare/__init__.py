@@ -1,0 +1,1 @@
+"""Several sides, as ratios and verdicts."""

@@ -1,0 +1,176 @@
+"""Findings on how far a comparison can be trusted. Each rule's docstring is its condition."""
+
+import math
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from steadyrt.analysis.compare.contrasts import runs_of
+from steadyrt.analysis.sampling import shared_rules
+from steadyrt.analysis.sampling.conditions import differences
+from steadyrt.records.comparison import Comparison, Contrast, Side
+from steadyrt.records.finding import Finding
+from steadyrt.stats.intervals import t_factor
+from steadyrt.stats.rebuilds import MAX_PLANNED, units_needed
+
+
+def fails(contrast: Contrast, limit: float) -> bool:
+    """It is slower beyond doubt, and by the best estimate over the limit."""
+    return (contrast.ratio.low or 0) > 1 and contrast.ratio.value > 1 + limit
+
+
+def clears(contrast: Contrast, limit: float) -> bool:
+    return (contrast.ratio.high or math.inf) <= 1 + limit
+
+
+def gate(record: Comparison) -> Finding | None:
+    """A gate was asked for, and it failed or could not be decided."""
+    if not record.gate or record.gate.passed:
+        return None
+    limit = record.gate.limit
+    if failed := [c for c in record.contrasts if fails(c, limit)]:
+        listed = " and ".join(f"{c.label} is {c.ratio.value - 1:.1%} slower" for c in failed)
+        return Finding("gate-failed", "error", f"{listed}, over the limit of {limit * 100:g}%.", "")
+    return Finding(
+        id="gate-undecided",
+        severity="warning",
+        message=f"A slowdown of over {limit * 100:g}% was neither shown nor ruled out, so the "
+        "gate did not fail.",
+        remedy="Measure more before you rely on it.",
+    )
+
+
+def inconclusive(record: Comparison) -> Iterator[Finding]:
+    """A side has too few runs for an interval, or the interval allows no verdict."""
+    first, *others = record.sides
+    for side, contrast in zip(others, record.contrasts, strict=True):
+        ratio, units = contrast.ratio, f"{contrast.unit}s"
+        if contrast.verdict != "inconclusive":
+            continue
+        if ratio.high is None:
+            lone = [s.label for s, n in zip((first, side), contrast.units, strict=True) if n < 2]
+            yield Finding(
+                id="too-few-runs",
+                severity="warning",
+                message=f"{' and '.join(lone)} {'has' if len(lone) == 1 else 'have'} one run, "
+                "and however many queries it holds, one run cannot show how much processes differ.",
+                remedy="Raise --max-time or --runs."
+                if contrast.paired
+                else "Collect five runs a side or more, each in a fresh process, taking the "
+                "sides in turn. Put each side's files in a folder.",
+            )
+            continue
+        count = min(contrast.units)
+        sd = math.log(ratio.high / ratio.value) * math.sqrt(count)
+        sd /= t_factor(count - 1, record.confidence)
+        # Whatever the truth, an interval this narrow either leaves 1 or fits in the margin.
+        needed = units_needed(sd, record.margin / 2, record.confidence)
+        amount = f"about {_roughly(needed):,}" if needed else f"over {MAX_PLANNED:,}"
+        flag = "--builds" if contrast.unit == "build" else "--max-time"
+        yield Finding(
+            id="inconclusive",
+            severity="warning",
+            message=f"{count} {units} a side show neither that {side.label} differs from A nor "
+            f"that it is within {record.margin * 100:g}%. At this spread, {amount} would.",
+            remedy=f"{f'Raise {flag}' if contrast.paired else f'Collect more {units}'}, or accept "
+            "a wider --margin.",
+        )
+
+
+def _roughly(count: int) -> int:
+    return int(float(f"{count:.2g}"))
+
+
+def unlike(record: Comparison) -> Finding | None:
+    """The sides differ in their machine, or in how they were measured."""
+    named = [(side.label, build.conditions) for side in record.sides for build in side.builds]
+    if not (listed := differences(named)):
+        return None
+    return Finding(
+        id="not-comparable",
+        severity="warning",
+        message=f"The sides were not measured alike. They differ in {listed}.",
+        remedy="Rely on the ratio only if that is the difference that you mean to measure.",
+    )
+
+
+def separate(record: Comparison) -> Finding | None:
+    """A side comes from files."""
+    if all(side.live for side in record.sides):
+        return None
+    return Finding(
+        id="not-interleaved",
+        severity="info",
+        message="The sides were measured separately, so any change in the machine between them "
+        "counts as their difference.",
+        remedy="Give compare the models themselves, and it interleaves them.",
+    )
+
+
+def lucky_build(record: Comparison) -> Finding | None:
+    """A side has one build, from a builder that times its kernels or may have."""
+    lone = [side for side in record.sides if len(side.builds) == 1 and _may_be_lucky(side)]
+    if not lone or all(contrast.ratio.low is None for contrast in record.contrasts):
+        return None
+    known = any(side.builds[0].build for side in lone)
+    return Finding(
+        id="one-build",
+        severity="warning" if known else "info",
+        message=f"The verdict holds for the one build of {' and '.join(s.label for s in lone)} "
+        "that was measured. A builder that times its kernels gives each build its own speed.",
+        remedy="To compare the models and not these builds, compare five builds of each.",
+    )
+
+
+def _may_be_lucky(side: Side) -> bool:
+    sampled = side.builds[0]
+    if sampled.build and sampled.model:
+        tuned_engine = sampled.model.kind == "engine" and sampled.build.backend == "tensorrt"
+        return sampled.build.tunes_at_build or tuned_engine
+    return True
+
+
+def pipelined_latency(record: Comparison) -> Finding | None:
+    """Latency is compared though queries overlap on several streams."""
+    streams = {build.conditions.get("streams", "1") for s in record.sides for build in s.builds}
+    if record.metric == "throughput" or streams == {"1"}:
+        return None
+    message = "With several streams, each query's time includes the others' work."
+    return Finding("concurrent-streams", "warning", message, "Pass --metric throughput.")
+
+
+def shared_limit(record: Comparison) -> Finding | None:
+    """Interleaved sides ran on a GPU that was throttled."""
+    runs = [run.measured for side in record.sides for run in runs_of(side) if run.measured]
+    throttled = sum(bool(run.gpu and any(run.gpu.throttled.values())) for run in runs)
+    if record.design != "interleaved" or throttled <= len(runs) / 3:
+        return None
+    return Finding(
+        id="shared-throttling",
+        severity="warning",
+        message="Turns are shorter than the GPU's reaction to its power and heat, so the sides "
+        "share one clock. The hungrier one looks better than it would alone.",
+        remedy="Check with --no-interleave --run-time 10.",
+    )
+
+
+def _of_sides(record: Comparison) -> list[Finding]:
+    """What is said of several sides in the same words is said once."""
+    labels: dict[Finding, list[str]] = {}
+    for side in record.sides:
+        own = [
+            shared_rules.odd_builds(side.builds),
+            *shared_rules.measurement_findings(side.builds),
+        ]
+        # Taking turns cancels the machine's movement, which is what makes a run unsteady.
+        if record.design != "interleaved" or not side.live:
+            own.append(shared_rules.unsteady(side.builds))
+        for finding in own:
+            if finding and finding.id != "concurrent-streams":
+                labels.setdefault(finding, []).append(side.label)
+    return [structs.replace(finding, source=" and ".join(of)) for finding, of in labels.items()]
+
+
+def apply(record: Comparison) -> list[Finding | None]:
+    rules = (gate, unlike, lucky_build, pipelined_latency, shared_limit, separate)
+    return [*inconclusive(record), *(rule(record) for rule in rules), *_of_sides(record)]

@@ -1,0 +1,1 @@
+"""Builds and runs, live or from files, in the one form that variance and compare analyse."""

@@ -1,0 +1,58 @@
+"""A run as one number, with what its queries say of that number's noise."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from steadyrt.errors import InputError
+from steadyrt.records.columns import Column, Queries
+from steadyrt.records.file_run import FileRun
+from steadyrt.records.run import Run
+from steadyrt.records.sampling import Metric, RunMean
+from steadyrt.stats.intervals import standard_error
+from steadyrt.stats.steady_state import find_steady_state
+
+
+def is_timed(run: FileRun) -> bool:
+    return any(stated and stated.mean for stated in (run.latency_ms, run.compute_ms))
+
+
+def run_mean(run: Run | FileRun, metric: Metric, place: int | None = None) -> RunMean:
+    found = RunMean(source=run.source, mean_ms=0.0, round=place)
+    if isinstance(run, Run):
+        found.measured, first = run, run.warmup_queries
+    else:
+        found.read, first = run, _first_steady(run)
+    samples = run.samples
+    column = "compute_ms" if metric == "compute" else "latency_ms"
+    times = getattr(samples, column, None)
+    centre: Callable[[Column], Any] = np.median if metric == "median" else np.mean
+    if metric == "throughput":
+        found.mean_ms = _period_ms(run, samples, first)
+    elif times is not None and len(timed := times[first:]):
+        found.mean_ms = float(centre(timed))
+        if len(timed) > 1:
+            found.error_ms = standard_error(timed, centre)
+            # Queries that resemble their neighbours carry their own mean along with them.
+            found.query_sd_ms = float(np.hypot(timed.std(), found.error_ms or 0))
+    elif stated := getattr(run, column):
+        found.mean_ms = (stated.median if metric == "median" else stated.mean) or 0.0
+    if not found.mean_ms > 0:
+        raise InputError(f"{run.source} gives no {metric} figure. Choose another --metric.")
+    return found
+
+
+def _first_steady(run: FileRun) -> int:
+    """trtexec's fixed warm-up may end before the real one."""
+    if run.samples is None:
+        return 0
+    return max(run.warmup_rows or 0, find_steady_state(run.samples.latency_ms).start_query)
+
+
+def _period_ms(run: Run | FileRun, samples: Queries | None, first: int) -> float:
+    if isinstance(run, Run):
+        return 1e3 / run.throughput_qps
+    if samples and run.has_start_times and first < len(samples.start_ms):
+        return float(samples.end_ms[-1] - samples.start_ms[first]) / len(samples.start_ms[first:])
+    return 1e3 * (run.setup.implicit_batch or 1) / run.throughput_qps if run.throughput_qps else 0

@@ -1,0 +1,1 @@
+"""Independent builds of one model, as components of variation and variants."""

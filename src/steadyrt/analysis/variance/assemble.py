@@ -1,0 +1,100 @@
+"""Builds and their runs as one record."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, median
+
+import numpy as np
+
+from steadyrt.analysis.sampling.shared_rules import mark_odd
+from steadyrt.analysis.variance import variance_rules
+from steadyrt.analysis.variance.variants import number_variants, varying_layers
+from steadyrt.records.finding import Finding, by_severity
+from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.variance import Components, Plan, Variance
+from steadyrt.stats.components import Split, as_percent_sd, query_variance, split_variance
+from steadyrt.stats.intervals import mean_interval, t_factor
+from steadyrt.stats.rebuilds import (
+    cheapest_design,
+    predict_next,
+    rate_interval,
+    units_needed,
+)
+
+MIN_BUILDS_TO_PREDICT = 3
+# Where files do not say what a build or a run costs.
+_USUAL_RUN_S, _USUAL_BUILD_S = 5.0, 60.0
+
+
+def analyse_variance(
+    source: str,
+    builds: list[SampledBuild],
+    metric: Metric,
+    precision: float,
+    run_cost_s: float | None = None,
+    findings: Sequence[Finding] = (),
+) -> Variance:
+    mark_odd(builds)
+    usual = [build for build in builds if not build.odd]
+    tops = builds if len(builds) > 1 else builds[0].runs
+    record = Variance(
+        source=source,
+        metric=metric,
+        mean_ms=mean_interval([top.mean_ms for top in tops]),
+        components=components(builds),
+        usual_components=components(usual) if len(usual) < len(builds) else None,
+        variants_told_by=number_variants(builds),
+        builds=builds,
+    )
+    record.variants = max(build.variant or 0 for build in builds) or None
+    if "tactics" in record.variants_told_by:
+        record.layers = max(len(build.layers.layers) for build in builds if build.layers)
+        record.varying_layers = varying_layers(builds)
+    if len(builds) > 1:
+        record.odd_share = rate_interval(len(builds) - len(usual), len(builds))
+    if len(usual) >= MIN_BUILDS_TO_PREDICT:
+        record.next_build_ms = predict_next([build.mean_ms for build in usual])
+    split = _split(usual)
+    if overall := split.overall:
+        record.resolution_percent = 100 * t_factor(overall.freedom) * math.sqrt(2 * overall.value)
+    record.plan = _plan(record, split, precision, run_cost_s)
+    record.findings = by_severity([*findings, *variance_rules.apply(record)])
+    return record
+
+
+def components(builds: Sequence[SampledBuild]) -> Components:
+    split, runs = _split(builds), [run for build in builds for run in build.runs]
+    spreads = [(run.query_sd_ms / run.mean_ms) ** 2 for run in runs if run.query_sd_ms is not None]
+    return Components(
+        build=as_percent_sd(split.build),
+        process=as_percent_sd(split.process),
+        query=as_percent_sd(query_variance(spreads)) if spreads else None,
+        build_and_process=as_percent_sd(split.overall and split.overall.estimate()),
+    )
+
+
+def _split(builds: Sequence[SampledBuild]) -> Split:
+    runs = [run for build in builds for run in build.runs]
+    noise = fmean(((run.error_ms or 0) / run.mean_ms) ** 2 for run in runs)
+    return split_variance([np.array([r.mean_ms for r in build.runs]) for build in builds], noise)
+
+
+def _plan(record: Variance, split: Split, precision: float, run_s: float | None) -> Plan | None:
+    costs_s = [build.cost_s for build in record.builds if build.cost_s is not None]
+    build_s = median(costs_s) if costs_s else None
+    design = None
+    if split.between_runs and (not split.build or variance_rules.is_one_program(record)):
+        runs = units_needed(math.sqrt(split.between_runs.value), precision)
+        design = (1, runs) if runs else None
+    elif split.build and split.between_runs:
+        variances = split.build.value, split.between_runs.value
+        costs = build_s or _USUAL_BUILD_S, run_s or _USUAL_RUN_S
+        design = cheapest_design(*variances, precision, *costs)
+    elif split.overall:
+        builds = units_needed(math.sqrt(split.overall.value), precision)
+        design = (builds, 1) if builds else None
+    if design is None:
+        return None
+    builds, runs = design
+    time_s = None if build_s is None or run_s is None else builds * (build_s + runs * run_s)
+    return Plan(precision=precision, builds=builds, runs=runs, time_s=time_s)

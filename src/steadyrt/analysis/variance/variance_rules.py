@@ -1,0 +1,155 @@
+"""Findings on what a set of rebuilds shows. Each rule's docstring is its condition."""
+
+from steadyrt.analysis.sampling import shared_rules
+from steadyrt.analysis.sampling.conditions import differences
+from steadyrt.records.finding import Finding
+from steadyrt.records.variance import Variance
+
+_NAMED = 3
+
+
+def is_one_program(record: Variance) -> bool:
+    """Whether the builds are alike, and the builder is known not to time its kernels."""
+    builds = [sampled.build for sampled in record.builds]
+    steady = all(b and not (b.tunes_at_build or b.tunes_at_load) for b in builds)
+    return steady and record.variants == 1
+
+
+def not_split(record: Variance) -> Finding | None:
+    """No build has a second run."""
+    first = record.builds[0].build
+    if record.components.process or len(record.builds) < 2:
+        return None
+    if first and first.tunes_at_load:
+        return Finding(
+            id="process-is-build",
+            severity="info",
+            message="cuDNN times its kernels again in each process and keeps nothing, so every "
+            "process is a new build, and the two cannot be told apart.",
+            remedy="Without cuDNN's autotuning, every process picks the same kernels.",
+        )
+    return Finding(
+        id="one-run-a-build",
+        severity="warning",
+        message="Each build has one run, so what the build adds cannot be told from what the "
+        "process adds.",
+        remedy="Run each build in three fresh processes.",
+    )
+
+
+def one_build(record: Variance) -> Finding | None:
+    """There is one build, so nothing shows how builds differ."""
+    if len(record.builds) > 1:
+        return None
+    model = record.builds[0].model
+    remedy = "Give each build a folder of its own, with one timing file a run."
+    if model:
+        remedy = "Pass the ONNX model." if model.kind == "engine" else "Make five builds or more."
+    return Finding("one-build", "warning", "One build cannot show how builds differ.", remedy)
+
+
+def not_rebuilds(record: Variance) -> Finding | None:
+    """The builds differ in their model, their weights, or how they were measured."""
+    named = []
+    for build in record.builds:
+        digests = {
+            "model file": build.model and build.model.sha256,
+            "weights": build.build and build.build.weights_sha256,
+        }
+        known = {label: digest[:8] for label, digest in digests.items() if digest}
+        named.append((build.name, build.conditions | known))
+    if not (listed := differences(named)):
+        return None
+    return Finding(
+        id="not-comparable",
+        severity="warning",
+        message=f"These are not rebuilds of one thing, so the builder is not the only cause of "
+        f"their spread. They differ in {listed}.",
+        remedy="Build one model with one set of options, and run all on one machine. A factory "
+        "has to return the same weights each time.",
+    )
+
+
+def not_held(record: Variance) -> Finding | None:
+    """The runs of one build used different kernels."""
+    if not (names := [build.name for build in record.builds if build.held is False]):
+        return None
+    return Finding(
+        id="build-not-held",
+        severity="warning",
+        message=f"The runs of {', '.join(names[:_NAMED])} used different kernels: some are tuned "
+        "again on loading. Part of what is given as the process's variation is that tuning.",
+        remedy="Count each process as a build, with --runs 1.",
+    )
+
+
+def outputs_vary(record: Variance) -> Finding | None:
+    """One build, with the same kernels, gave different output bits."""
+    count = sum(build.repeatable is False and build.held is not False for build in record.builds)
+    if not count:
+        return None
+    return Finding(
+        id="outputs-not-repeatable",
+        severity="warning",
+        message=f"In {count} of {len(record.builds)} builds the same input gave different output "
+        "bits from one query or run to the next, so bits cannot tell the builds apart.",
+        remedy="Look for random, stateful or atomically adding operators in the model.",
+    )
+
+
+def variants_unsure(record: Variance) -> Finding | None:
+    """Nothing tells the builds apart, or only tactics that are partly hidden."""
+    told_by, layers = record.variants_told_by, record.builds[0].layers
+    hidden = sum(layer.hidden for layer in layers.layers) if layers else 0
+    if len(record.builds) < 2 or "outputs" in told_by or (told_by and not hidden):
+        return None
+    message = "Not every build came with its tactics or its outputs, so variants were not counted."
+    if told_by:
+        message = f"TensorRT hides the kernels of {hidden} layers, so there may be more variants."
+    remedy = "Save each with --profilingVerbosity=detailed --exportLayerInfo=FILE, and its outputs "
+    remedy += "with --exportOutput=FILE."
+    return Finding("variants-unknown", "info", message, "" if record.builds[0].build else remedy)
+
+
+def same_program_differs(record: Variance) -> Finding | None:
+    """The builds differ in time, and in nothing else that was seen."""
+    build = record.components.build
+    if record.variants != 1 or not (build and build.low):
+        return None
+    return Finding(
+        id="unexplained-build-variation",
+        severity="warning",
+        message="The builds differ in time though they agree in "
+        f"{' and '.join(record.variants_told_by)}. The cause is kernels that leave no trace "
+        "there, a machine that changed between them, or chance.",
+        remedy="Measure again, with more runs of each build in a random order.",
+    )
+
+
+def order_unknown(record: Variance) -> Finding | None:
+    """The runs come from files, and the builds seem to differ."""
+    build = record.components.build
+    placed = all(run.round is not None for sampled in record.builds for run in sampled.runs)
+    if placed or not (build and build.low):
+        return None
+    return Finding(
+        id="order-unknown",
+        severity="info",
+        message="If each build's runs were made one after another, a machine that drifted counts "
+        "here as a difference between builds.",
+        remedy="Make all builds first, and then their runs in a random order.",
+    )
+
+
+def apply(record: Variance) -> list[Finding | None]:
+    rules = (
+        *(not_rebuilds, not_held, outputs_vary, not_split, one_build),
+        *(variants_unsure, same_program_differs, order_unknown),
+    )
+    builds = record.builds
+    return [
+        shared_rules.odd_builds(builds),
+        *(rule(record) for rule in rules),
+        *shared_rules.measurement_findings(builds),
+        shared_rules.unsteady(builds),
+    ]

@@ -1,0 +1,108 @@
+"""`steadyrt compare`."""
+
+import os
+import re
+from functools import partial
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import steadyrt
+from steadyrt.cli.model_flags import given, parse_flags, with_model_flags
+from steadyrt.cli.shared import (
+    GATE_FAILED,
+    Column,
+    Count,
+    Debug,
+    Decimal,
+    Json,
+    MaxMib,
+    Metric,
+    Number,
+    Output,
+    RunTime,
+    Telemetry,
+    Text,
+    Timeout,
+    Unit,
+    exit_codes,
+    show,
+)
+
+stop = partial(Option, rich_help_panel="When to stop")
+
+
+@with_model_flags
+def compare(
+    sides: Annotated[
+        list[str],
+        Argument(
+            metavar="A B...",
+            help="Each a model, a record, or a folder with a timing file a run. Give a model flags "
+            'of its own within quotes: "model.onnx --fp16".',
+        ),
+    ],
+    margin: Annotated[
+        Text, Option(metavar="PERCENT", help="Differences within this are equivalent. Default: 1%.")
+    ] = None,
+    fail_if_slower: Annotated[
+        Text, Option(metavar="PERCENT", help="Exit 1 if a side is slower than A by more than this.")
+    ] = None,
+    metric: Metric = None,
+    interleave: Annotated[bool, Option(help="Keep the sides loaded, taking short turns.")] = True,
+    telemetry: Telemetry = True,
+    as_json: Json = False,
+    output: Output = None,
+    timeout: Timeout = None,
+    debug: Debug = False,
+    precision: Annotated[
+        Text, stop(metavar="PERCENT", help="The interval to reach. Default: half the margin.")
+    ] = None,
+    max_time: Annotated[
+        Number,
+        stop(metavar="SECONDS", help="The time for all runs, after the builds. Default: 30."),
+    ] = None,
+    builds: Annotated[
+        Count, stop(metavar="N", help="Builds a side. Default: 5 if the builder autotunes, else 1.")
+    ] = None,
+    runs: Annotated[Count, stop(metavar="N", help="Make exactly this many runs a build.")] = None,
+    run_time: RunTime = None,
+    column: Column = None,
+    unit: Unit = None,
+    decimal: Decimal = None,
+    max_mib: MaxMib = None,
+    **flags: Any,
+) -> None:
+    """Say whether B is faster than A, slower or equivalent, from interleaved fresh processes."""
+    with exit_codes(debug, as_json):
+        record = steadyrt.compare(
+            *map(_side, sides),
+            margin=margin,
+            fail_if_slower=fail_if_slower,
+            metric=metric,
+            precision=precision,
+            max_time=max_time,
+            builds=builds,
+            runs=runs,
+            run_time=run_time,
+            interleave=interleave,
+            timeout=timeout,
+            telemetry=telemetry,
+            column=column,
+            unit=unit,
+            decimal=decimal,
+            max_mib=max_mib,
+            output=output,
+            progress=True,
+            **given(flags),
+        )
+        show(record, as_json)
+    if record.gate and record.gate.passed is False:
+        raise Exit(GATE_FAILED)
+
+
+def _side(text: str) -> str | dict[str, Any]:
+    model, *flags = re.split(r"\s+(?=--)", text, maxsplit=1)
+    if not flags or os.path.lexists(text):
+        return text
+    return {"model": model, "name": text, **parse_flags(flags[0])}

@@ -1,0 +1,198 @@
+"""`steadyrt.compare`."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+from msgspec import structs
+
+from steadyrt.analysis.compare.assemble import Question, analyse_comparison
+from steadyrt.analysis.sampling.builds import measured_build
+from steadyrt.commands import conduct
+from steadyrt.commands.arguments import (
+    Inputs,
+    refuse_unused,
+    to_count,
+    to_metric,
+    to_precision,
+    to_seconds,
+    to_share,
+)
+from steadyrt.commands.reading import to_hints, to_max_mib
+from steadyrt.commands.saved_builds import Saved, usual_metric
+from steadyrt.commands.sides import Entry, GivenSide, to_entry
+from steadyrt.errors import InputError
+from steadyrt.experiments.contest import Contest
+from steadyrt.experiments.round_schedule import DEFAULT_BUILDS, RoundGoal
+from steadyrt.experiments.trial import Request, Trial
+from steadyrt.formats.files import PathLike, check_destinations
+from steadyrt.formats.record_file import save
+from steadyrt.formats.sources import list_files
+from steadyrt.records.bench import Stop, StopReason
+from steadyrt.records.comparison import Comparison, Side
+from steadyrt.records.finding import Finding
+from steadyrt.records.sampling import Metric
+from steadyrt.render.progress import progress_display
+from steadyrt.telemetry.memory import available_bytes
+
+DEFAULT_MARGIN = 0.01
+
+
+def compare(
+    *sides: GivenSide,
+    margin: float | str | None = None,
+    fail_if_slower: float | str | None = None,
+    metric: str | None = None,
+    precision: float | str | None = None,
+    max_time: float | None = None,
+    builds: int | None = None,
+    runs: int | None = None,
+    run_time: float | None = None,
+    interleave: bool = True,
+    inputs: Inputs | None = None,
+    timeout: float | None = None,
+    telemetry: bool = True,
+    column: str | int | None = None,
+    unit: str | None = None,
+    decimal: str | None = None,
+    max_mib: float | None = None,
+    output: PathLike | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Comparison:
+    """Says whether each further side is faster than the first, slower, or equivalent.
+
+    A side is a model, a saved record, a timing file, a folder of those, or a dict of a `model`
+    and its own options. Every keyword, and each of `options`, is the flag of `steadyrt compare`
+    with that name. A failed gate raises nothing: see `gate.passed`. Errors are as in `bench`.
+    """
+    if not 2 <= len(sides) <= len(ascii_uppercase):
+        raise InputError("compare takes from 2 to 26 sides. The first is the baseline.")
+    common, timeout_s = options | {"inputs": inputs}, to_seconds("timeout", timeout)
+    entries = {
+        label: to_entry(side, common, timeout_s, telemetry)
+        for label, side in zip(ascii_uppercase, sides, strict=False)
+    }
+    requests = {label: entry.request for label, entry in entries.items() if entry.request}
+    if not requests:
+        live = {"builds": builds, "runs": runs, "run_time": run_time, "precision": precision}
+        refuse_unused(live | common, "no side is a model to run")
+    question = _question(margin, fail_if_slower)
+    goal = RoundGoal(
+        question.margin / 2 if precision is None else to_precision(precision),
+        to_seconds("max_time", max_time),
+        runs=to_count("runs", runs),
+        run_time_s=to_seconds("run_time", run_time),
+        stop_if_decisive=precision is None,
+    )
+    builds, wanted = to_count("builds", builds), to_metric(metric)
+    path = None if output is None else Path(output)
+    check_destinations([path], [file for entry in entries.values() for file in _files(entry)])
+
+    hints, limit = to_hints(column, unit, decimal), to_max_mib(max_mib)
+    saved = {k: Saved(e.path, hints, limit) for k, e in entries.items() if k not in requests}
+    question = question._replace(metric=wanted or usual_metric(saved.values()))
+    found = [_side(label, e, saved.get(label), question.metric) for label, e in entries.items()]
+    findings = list(dict.fromkeys(f for files in saved.values() for f in files.findings))
+    if not requests:
+        record = analyse_comparison(found, question, "separate", None, findings)
+        if path:
+            save(record, path)
+        return record
+
+    with progress_display(progress) as status, ExitStack() as stack:
+        trials = _build(requests, builds, question.metric, path, stack, status)
+        goal = goal._replace(builds=max(map(len, trials.values())))
+        contest = Contest(found, trials, question, interleaved=interleave)
+        contest.findings += findings
+        _check_memory(contest)
+        return conduct.finish(
+            lambda: contest.run(goal, status),
+            lambda reason, ended: _record(contest, question, goal, reason, ended),
+            lambda: len(contest.rounds),
+            path,
+        )
+
+
+def _question(margin: float | str | None, fail_if_slower: float | str | None) -> Question:
+    limit = (
+        None if fail_if_slower is None else to_share("fail_if_slower", fail_if_slower, zero=True)
+    )
+    share = min(DEFAULT_MARGIN, limit or 1) if margin is None else to_share("margin", margin)
+    return Question("latency", share, limit)
+
+
+def _files(entry: Entry) -> list[Path]:
+    if entry.request:
+        return conduct.input_files(entry.request)
+    return [file.path for file in list_files([entry.path])]
+
+
+def _side(label: str, entry: Entry, saved: Saved | None, metric: Metric) -> Side:
+    if saved:
+        return Side(label=label, name=entry.name, live=False, builds=saved.builds(metric))
+    assert entry.request
+    return Side(label=label, name=entry.name, live=True, builds=[], options=entry.request.options)
+
+
+def _build(
+    requests: dict[str, Request],
+    asked: int | None,
+    metric: Metric,
+    output: Path | None,
+    stack: ExitStack,
+    status: Callable[[str], None],
+) -> dict[str, list[Trial]]:
+    """The sides build in turn: a fault shows early, and all builders meet the same machine."""
+
+    def build(label: str, number: int) -> Trial:
+        what = f"Build {number} of {label}"
+        return stack.enter_context(conduct.build(requests[label], [output], status, what))
+
+    trials = {label: [build(label, 1)] for label in requests}
+    for label, (first,) in trials.items():
+        if metric == "compute" and "compute_ms" not in first.built.build.clocks:
+            raise InputError(f"{label} does not measure compute time. Choose another --metric.")
+    for number in range(2, (asked or DEFAULT_BUILDS) + 1):
+        for label, (first, *_) in trials.items():
+            if first.built.build.tunes_at_build or (asked and first.built.model.kind != "engine"):
+                trials[label].append(build(label, number))
+    return trials
+
+
+def _check_memory(contest: Contest) -> None:
+    """A host that runs out of memory swaps, or kills some other program, before a load fails."""
+    needed = sum(first.built.peak_memory_bytes or 0 for first, *_ in contest.trials.values())
+    if (available := available_bytes()) and needed > available:
+        contest.give_up_interleaving(
+            f"Together they may take {needed / 2**30:.1f} GiB of memory, and "
+            f"{available / 2**30:.1f} GiB is free."
+        )
+
+
+def _record(
+    contest: Contest,
+    question: Question,
+    goal: RoundGoal,
+    reason: StopReason,
+    findings: Sequence[Finding],
+) -> Comparison:
+    sides, environment = [], None
+    for side in contest.sides:
+        builds = list(side.builds)
+        for index, trial in enumerate(contest.trials.get(side.label, [])[: len(builds)]):
+            environment, built, bare = conduct.environment(trial), trial.built, builds[index]
+            builds[index] = measured_build(
+                bare.name, built.model, built.build, environment, bare.runs
+            )
+            builds[index].cost_s = trial.cost_s
+        sides.append(structs.replace(side, builds=builds))
+    elapsed_s = sum(done.took_s for done in contest.rounds)
+    stop = Stop(reason, elapsed_s, goal.precision if goal.is_sequential else None, goal.budget_s)
+    record = analyse_comparison(
+        sides, question, contest.design, stop, [*findings, *contest.findings]
+    )
+    record.environment = environment
+    return record

@@ -1,0 +1,187 @@
+"""Builds and their runs from what was saved: records, timing files and folders of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+
+from msgspec import structs
+
+from steadyrt.analysis.diff.one_build import add_profile, one_build
+from steadyrt.analysis.explain.assemble import explain_contents
+from steadyrt.analysis.sampling.builds import measured_build, read_build
+from steadyrt.analysis.sampling.run_means import is_timed, run_mean
+from steadyrt.commands.reading import Contents, nothing_read, read_files
+from steadyrt.errors import InputError
+from steadyrt.formats.files import path_text
+from steadyrt.formats.model_file import is_engine, is_timing_cache
+from steadyrt.formats.sources import Listed, list_files
+from steadyrt.formats.tables.latencies import Hints
+from steadyrt.records.bench import Bench
+from steadyrt.records.file_run import FileRun
+from steadyrt.records.finding import Finding
+from steadyrt.records.run import Run
+from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.variance import Variance
+
+# What each run says of itself is for `explain`; these change what was counted.
+_PASSED_ON = {
+    "unreadable-file",
+    "truncated",
+    "rows-skipped",
+    "unit-assumed",
+    "decimal-assumed",
+    "not-comparable",
+}
+_NAMED = 3
+
+
+@dataclass
+class _Folder:
+    name: str
+    contents: Contents
+    engine_bytes: int | None
+    timed: list[FileRun] = field(default_factory=list)
+
+
+class Saved:
+    """A path's builds. Each folder within it is one, and so is each record of `bench`."""
+
+    def __init__(self, path: Path, hints: Hints, max_mib: float) -> None:
+        self.findings: list[Finding] = []
+        self._records: list[tuple[str, Bench | Variance]] = []
+        self._folders: list[_Folder] = []
+        self._seen: dict[bytes | tuple[object, ...], str] = {}
+        groups: dict[str, list[Listed]] = defaultdict(list)
+        for file in list_files([path]):
+            parts = () if file.named else file.path.relative_to(path).parts
+            groups[parts[0] if len(parts) > 1 else ""].append(file)
+        loose = groups.pop("", [])
+        for name, files in groups.items():
+            self._read(path_text(Path(name)), files, hints, max_mib, is_own_folder=True)
+        self._read(path_text(path), loose, hints, max_mib, is_own_folder=False)
+        if not (self._folders or self._records):
+            raise nothing_read(self.findings, f"{path} holds no timing files.")
+
+    def _read(
+        self, name: str, files: list[Listed], hints: Hints, max_mib: float, *, is_own_folder: bool
+    ) -> None:
+        engines = [f.path for f in files if is_engine(f.path) and not is_timing_cache(f.path)]
+        contents = read_files(files, hints, max_mib, for_statistics=True)
+        found = contents.found
+        explain_contents(found, [], None)
+        found.include(contents.explained)
+        self.findings += [f for f in found.findings if f.id in _PASSED_ON] + contents.empty_files
+        folder = _Folder(name, contents, engines[0].stat().st_size if len(engines) == 1 else None)
+        folder.timed = [run for run in found.runs if self._counts(run)]
+        if is_own_folder and all(isinstance(record, Bench) for _, record in contents.records):
+            self._records += _joined([(name, record) for _, record in contents.records], True)
+        else:
+            self._records += _joined(contents.records, False)
+
+        if folder.timed and not is_own_folder and (self._folders or self._records):
+            self._leave_out(folder.timed, "lie outside the builds' folders")
+        elif folder.timed:
+            self._folders.append(folder)
+        elif is_own_folder and not contents.records:
+            message = "It holds no timed run, so it is not counted as a build."
+            self.findings.append(Finding("runs-left-out", "warning", message, "", name))
+
+    def _counts(self, run: FileRun) -> bool:
+        if run.status == "failed" or run.error:
+            self._leave_out([run], "failed")
+            return False
+        if not is_timed(run):
+            return False
+        # A copy would pass for a second process that agrees perfectly with the first.
+        times = run.samples.latency_ms if run.samples else None
+        stated = run.latency_ms or run.compute_ms
+        if stated and stated.min != stated.max and stated.min is not None:
+            key = (run.queries, stated.min, stated.max, stated.mean)
+            first = self._seen.setdefault(key if times is None else times.tobytes(), run.source)
+            if first != run.source:
+                self._leave_out([run], f"are copies of {first}")
+                return False
+        return True
+
+    def _leave_out(self, runs: Sequence[FileRun], why: str) -> None:
+        more = f" and {len(runs) - _NAMED} more" if len(runs) > _NAMED else ""
+        listed = ", ".join(run.source for run in runs[:_NAMED]) + more
+        message = f"Runs that {why} are not counted: {listed}."
+        self.findings.append(Finding("runs-left-out", "warning", message, ""))
+
+    @property
+    def runs(self) -> list[Run | FileRun]:
+        runs: list[Run | FileRun] = [run for folder in self._folders for run in folder.timed]
+        for _, record in self._records:
+            if isinstance(record, Bench):
+                runs += record.runs
+            else:
+                means = (mean for build in record.builds for mean in build.runs)
+                runs += filter(None, (mean.measured or mean.read for mean in means))
+        return runs
+
+    def builds(self, metric: Metric) -> list[SampledBuild]:
+        builds = [self._from_folder(folder, metric) for folder in self._folders]
+        for name, record in self._records:
+            if isinstance(record, Bench):
+                means = [run_mean(run, metric) for run in record.runs]
+                builds.append(
+                    measured_build(name, record.model, record.build, record.environment, means)
+                )
+            else:
+                builds += [_again(build, metric) for build in record.builds]
+        return builds
+
+    def _from_folder(self, folder: _Folder, metric: Metric) -> SampledBuild:
+        found, layers = folder.contents.found, None
+        if found.builds:
+            try:
+                layers = one_build(folder.name, found)
+            except InputError as error:
+                self.findings.append(Finding("several-builds", "warning", str(error), ""))
+        if layers:
+            any(add_profile(layers, profile) for profile in reversed(found.profiles))
+        means = [run_mean(run, metric) for run in folder.timed]
+        build = read_build(folder.name, means, found.runs, layers, folder.contents.outputs)
+        build.engine_bytes = folder.engine_bytes or build.engine_bytes
+        return build
+
+
+def usual_metric(saved: Iterable[Saved]) -> Metric:
+    """Latency, unless a file gives only the compute time."""
+    runs = [run for files in saved for run in files.runs]
+    if not all(run.latency_ms and run.latency_ms.mean for run in runs):
+        return "compute"
+    # A table's only column stands in for the latency, whatever it holds.
+    tables = (run for run in runs if isinstance(run, FileRun) and run.formats == ["table"])
+    stands_in = any(run.latency_ms == run.compute_ms for run in tables)
+    return "compute" if stands_in and all(run.compute_ms for run in runs) else "latency"
+
+
+def _joined(
+    records: list[tuple[str, Bench | Variance]], is_one_build: bool
+) -> list[tuple[str, Bench | Variance]]:
+    """Records of one engine file are runs of one build."""
+    joined: dict[object, tuple[str, Bench | Variance]] = {}
+    for index, (name, record) in enumerate(records):
+        key: object = index
+        if isinstance(record, Bench) and record.model.kind == "engine":
+            key = record.model.sha256
+        elif isinstance(record, Bench) and is_one_build and not record.build.tunes_at_build:
+            key = None
+        if key in joined and isinstance(first := joined[key][1], Bench):
+            assert isinstance(record, Bench)
+            name, record = joined[key][0], structs.replace(first, runs=first.runs + record.runs)
+        joined[key] = name, record
+    return list(joined.values())
+
+
+def _again(build: SampledBuild, metric: Metric) -> SampledBuild:
+    runs = [
+        run_mean(whole, metric, run.round) if (whole := run.measured or run.read) else run
+        for run in build.runs
+    ]
+    mean_ms = fmean(run.mean_ms for run in runs)
+    return structs.replace(build, runs=runs, mean_ms=mean_ms, variant=None)

@@ -1,0 +1,93 @@
+"""A comparison's rounds, from the first to the one after which it may stop."""
+
+import random
+from collections.abc import Callable, Sequence
+from time import perf_counter
+
+from msgspec import structs
+
+from steadyrt.analysis.compare.assemble import Question
+from steadyrt.analysis.compare.contrasts import contrasts
+from steadyrt.analysis.sampling.run_means import run_mean
+from steadyrt.experiments.round_schedule import Round, RoundGoal, next_side_s, stop_reason
+from steadyrt.experiments.rounds import NoRoom, alternate, interleave
+from steadyrt.experiments.trial import Trial
+from steadyrt.records.bench import StopReason
+from steadyrt.records.comparison import Design, Side
+from steadyrt.records.finding import Finding
+from steadyrt.records.run import Run
+from steadyrt.records.sampling import SampledBuild
+
+
+class Contest:
+    def __init__(
+        self,
+        sides: Sequence[Side],
+        trials: dict[str, list[Trial]],
+        question: Question,
+        *,
+        interleaved: bool = True,
+        rng: random.Random | None = None,
+        clock: Callable[[], float] = perf_counter,
+    ) -> None:
+        """`trials` holds each live side's builds, by its label. Their runs are added to `sides`."""
+        self.sides, self.trials, self._question = list(sides), trials, question
+        self._rng, self._clock = rng or random.Random(), clock
+        self.design: Design = "interleaved" if interleaved else "alternating"
+        if len(trials) == 1:
+            self.design = "separate"
+        self.rounds: list[Round] = []
+        self.findings: list[Finding] = []
+
+    def give_up_interleaving(self, why: str) -> None:
+        if self.design == "interleaved":
+            self.design = "alternating"
+            message = f"The sides ran one process at a time, which cancels less noise. {why}"
+            remedy = "Free memory for a narrower interval, or pass --no-interleave to expect this."
+            self.findings.append(Finding("alternated", "warning", message, remedy))
+
+    def run(self, goal: RoundGoal, status: Callable[[str], None]) -> StopReason:
+        so_far, count = "", len(self.trials)
+        while True:
+            status(f"round {len(self.rounds) + 1}{so_far}")
+            start, side_s = self._clock(), next_side_s(goal, count, self.rounds)
+            runs = self._play(side_s)
+            self._add(runs)
+            found = contrasts(self.sides, self._question.margin, sequential=goal.is_sequential)
+            warmup_s = max(run.warmup_ms for run in runs) / 1e3
+            self.rounds.append(Round(self._clock() - start, side_s, warmup_s))
+            if reason := stop_reason(goal, count, self.rounds, [c.ratio for c in found]):
+                return reason
+            ratio = found[0].ratio
+            so_far = f", so far B takes {ratio.value:.3f} of A's time"
+            if ratio.margin is not None and min(found[0].units) > 2:
+                so_far += f" ±{ratio.margin:.1%}"
+
+    def _play(self, side_s: float) -> list[Run]:
+        number = len(self.rounds)
+        trials = [builds[number % len(builds)] for builds in self.trials.values()]
+        names = [f"run {number + 1} of {label}" for label in self.trials]
+        if self.design == "interleaved":
+            try:
+                return interleave(trials, names, side_s, self._rng, self._clock)
+            except NoRoom as error:
+                # If memory was not the cause, the failure comes again and is raised.
+                runs = alternate(trials, names, side_s, self._rng)
+                self.give_up_interleaving(f"Side by side, round {number + 1} failed: {error}")
+                return runs
+        return alternate(trials, names, side_s, self._rng)
+
+    def _add(self, runs: list[Run]) -> None:
+        number, sides = len(self.rounds), []
+        means = dict(zip(self.trials, runs, strict=True))
+        for side in self.sides:
+            builds = list(side.builds)
+            if side.live:
+                index = number % len(self.trials[side.label])
+                earlier = builds[index].runs if index < len(builds) else []
+                mean = run_mean(means[side.label], self._question.metric, number)
+                grown = SampledBuild(name=f"build {index + 1}", runs=[*earlier, mean])
+                builds[index : index + 1] = [grown]
+            sides.append(structs.replace(side, builds=builds))
+        # In one step, so that Ctrl-C cannot leave one side a run ahead.
+        self.sides = sides

@@ -1,0 +1,89 @@
+"""One round of a comparison: a fresh process for each side, measured close together."""
+
+import random
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+
+from msgspec import structs
+
+from steadyrt.analysis.compare.turns import Turns, analyse_round
+from steadyrt.backends.pace import Pace
+from steadyrt.backends.protocol import Timed
+from steadyrt.errors import SteadyrtError
+from steadyrt.experiments.process import Process
+from steadyrt.experiments.schedule import FEWEST_QUERIES, MAX_QUERIES
+from steadyrt.experiments.trial import Trial
+from steadyrt.records.columns import Queries
+from steadyrt.records.run import Run
+
+TURN = Pace(duration_s=0.02, min_queries=1, max_queries=50_000, warmup_s=0.005)
+_FEWEST_TURNS = 4
+
+
+class NoRoom(Exception):
+    """A side failed to load beside the others."""
+
+
+def interleave(
+    trials: Sequence[Trial],
+    names: Sequence[str],
+    side_s: float,
+    rng: random.Random,
+    clock: Callable[[], float],
+) -> list[Run]:
+    """The processes take short turns, in a random order and then its reverse, as in ABBA."""
+    order = rng.sample(range(len(trials)), len(trials))
+    turns: list[list[Timed]] = [[] for _ in trials]
+    with ExitStack() as stack:
+        processes = _load(trials, names, order, stack)
+        end = clock() + side_s * len(trials)
+        while len(turns[0]) < _FEWEST_TURNS or clock() < end:
+            rng.shuffle(order)
+            for side in (*order, *reversed(order)):
+                turns[side].append(processes[side].take_turn(TURN))
+
+    origin_s = min(own[0].origin_s for own in turns)
+    sides = [
+        Turns(name, [_from(origin_s, turn) for turn in own], processes[side].telemetry(origin_s))
+        for side, (name, own) in enumerate(zip(names, turns, strict=True))
+    ]
+    runs = analyse_round(sides, TURN.warmup_s * 1e3)
+    for side, run in enumerate(runs):
+        # Its cold start was shared with the others' and says nothing.
+        run.non_finite_outputs = processes[side].loaded.non_finite_outputs
+    return runs
+
+
+def alternate(
+    trials: Sequence[Trial], names: Sequence[str], side_s: float, rng: random.Random
+) -> list[Run]:
+    """One process at a time, in a random order."""
+    pace = Pace(side_s, FEWEST_QUERIES, MAX_QUERIES)
+    order = rng.sample(range(len(trials)), len(trials))
+    runs = {side: trials[side].run(pace, name=names[side]) for side in order}
+    return [runs[side] for side in sorted(runs)]
+
+
+def _load(
+    trials: Sequence[Trial], names: Sequence[str], order: list[int], stack: ExitStack
+) -> dict[int, Process]:
+    # A process that times kernels as it loads needs the machine to itself.
+    alone = any(trial.built.build.tunes_at_load for trial in trials)
+    processes = {}
+    try:
+        for batch in [[side] for side in order] if alone else [order]:
+            for side in batch:
+                processes[side] = stack.enter_context(closing(trials[side].start(names[side])))
+            for side in batch:
+                processes[side].wait_until_loaded()
+                processes[side].pause()
+    except SteadyrtError as error:
+        raise NoRoom(str(error)) from error
+    return processes
+
+
+def _from(origin_s: float, turn: Timed) -> Queries:
+    shift_ms = (turn.origin_s - origin_s) * 1e3
+    columns = turn.queries.columns().items()
+    starts = {name: (ms + shift_ms).round(6) for name, ms in columns if name.endswith("start_ms")}
+    return structs.replace(turn.queries, **starts)

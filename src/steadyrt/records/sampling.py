@@ -1,0 +1,55 @@
+"""Builds and their runs as the statistics see them, whether measured here or read from files."""
+
+from statistics import fmean
+from typing import Literal
+
+from msgspec import Struct
+
+from steadyrt.records.build import Build, Model
+from steadyrt.records.file_run import FileRun
+from steadyrt.records.layers import Layers
+from steadyrt.records.run import Run
+
+Metric = Literal["latency", "median", "compute", "throughput"]
+"""Which time stands for a run: its mean or median latency, its mean compute time, or the inverse
+of its throughput."""
+
+
+class RunMean(Struct, kw_only=True):
+    source: str
+    mean_ms: float
+    query_sd_ms: float | None = None
+    error_ms: float | None = None
+    """How far the noise of its queries may have moved the mean: one standard error."""
+    round: int | None = None
+    """Its place in time, from 0. The runs of one round of a comparison were made together."""
+    measured: Run | None = None
+    read: FileRun | None = None
+
+
+class SampledBuild(Struct, kw_only=True):
+    name: str
+    runs: list[RunMean]
+    mean_ms: float = 0.0
+    """Of its runs' means."""
+    variant: int | None = None
+    odd: bool = False
+    engine_bytes: int | None = None
+    memory_bytes: int | None = None
+    precisions: dict[str, int] | None = None
+    outputs_sha256: str | None = None
+    """None where unknown, or not the same in every query and run."""
+    repeatable: bool | None = None
+    """Whether all its queries and runs gave the same output bits."""
+    held: bool | None = None
+    """Whether all its runs used the same kernels, where each recorded them."""
+    cost_s: float | None = None
+    conditions: dict[str, str] = {}
+    model: Model | None = None
+    build: Build | None = None
+    layers: Layers | None = None
+
+    def __post_init__(self) -> None:
+        if not self.runs:
+            raise ValueError("a build has no runs")
+        self.mean_ms = fmean(run.mean_ms for run in self.runs)

@@ -1,0 +1,66 @@
+"""How much of a model's variation is the build's, the process's and the query's."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from steadyrt.records.bench import Environment, Stop
+from steadyrt.records.diff import Kind
+from steadyrt.records.figures import Estimate
+from steadyrt.records.options import Options
+from steadyrt.records.record import Record
+from steadyrt.records.sampling import Metric, SampledBuild
+
+
+class Components(Struct, kw_only=True):
+    """Standard deviations in percent of the mean. None is what the design cannot show."""
+
+    build: Estimate | None
+    """With one run a build it holds the process's part too, so its interval starts at 0."""
+    process: Estimate | None
+    query: Estimate | None
+    build_and_process: Estimate | None
+    """Of one run of a new build."""
+
+
+class VaryingLayer(Struct, kw_only=True):
+    layer: str
+    kinds: list[Kind]
+    variants: list[int]
+    """Those in which it is not as in variant 1."""
+    delta_ms: float | None = None
+    """Its time in the slowest variant less that in the fastest."""
+
+
+class Plan(Struct, kw_only=True):
+    """The cheapest experiment that gives the mean over builds to a precision."""
+
+    precision: float
+    builds: int
+    runs: int
+    """Of each build."""
+    time_s: float | None
+
+
+class Variance(Record, kw_only=True, tag="variance"):
+    source: str
+    metric: Metric
+    mean_ms: Estimate
+    components: Components
+    usual_components: Components | None = None
+    """Without the odd builds, if there are any."""
+    variants: int | None = None
+    """They are numbered from 1, the fastest."""
+    variants_told_by: list[Literal["tactics", "outputs"]] = []
+    layers: int | None = None
+    varying_layers: list[VaryingLayer] = []
+    next_build_ms: Estimate | None = None
+    """Where a further build that is not odd will measure."""
+    odd_share: Estimate | None = None
+    resolution_percent: float | None = None
+    """What two builds of this one model, run once each, differ by up to 95% of the time."""
+    plan: Plan | None = None
+    builds: list[SampledBuild]
+    stop: Stop | None = None
+    options: Options | None = None
+    environment: Environment | None = None

@@ -1,0 +1,82 @@
+"""A comparison as text."""
+
+from steadyrt.records.comparison import Comparison, Contrast, Side
+from steadyrt.render.conditions import describe_runtime
+from steadyrt.render.text import (
+    TIME_NAMES,
+    Block,
+    counted,
+    duration,
+    finding_block,
+    percent,
+    supported,
+    wrap,
+)
+
+_DESIGNS = {"interleaved": "interleaved", "alternating": "one process at a time", "separate": ""}
+
+
+def comparison_blocks(record: Comparison) -> list[Block]:
+    answers = [_answer(contrast, record) for contrast in record.contrasts]
+    return [
+        [line for side in record.sides for line in _heading(side)],
+        [line for text in (*answers, _gate(record), _method(record)) for line in wrap(text, "  ")],
+        _table(record),
+        *(finding_block(finding, True) for finding in record.findings),
+    ]
+
+
+def _heading(side: Side) -> Block:
+    runtime = ", ".join(describe_runtime(side.builds[0], side.options))
+    lines = wrap(f"{side.name}   {runtime}", f"{side.label}  ")
+    return lines if len(lines) == 1 else wrap(side.name, f"{side.label}  ") + wrap(runtime, "   ")
+
+
+def _answer(contrast: Contrast, record: Comparison) -> str:
+    value, interval = supported(contrast.ratio)
+    label, change = contrast.label, percent(abs(contrast.ratio.value - 1))
+    verdict = {
+        "faster": f"{label} is faster than A, by {change}",
+        "slower": f"{label} is slower than A, by {change}",
+        "equivalent": f"{label} is equivalent to A, within ±{record.margin * 100:g}%",
+        "inconclusive": f"{label} against A is inconclusive",
+    }[contrast.verdict]
+    if contrast.ratio.low is None:
+        return f"{verdict}: it took {value} times as long, with no interval."
+    return f"{verdict}: it takes {value} times as long ({interval})."
+
+
+def _gate(record: Comparison) -> str:
+    if not (record.gate and record.gate.passed):
+        return ""
+    return f"The gate passed: a slowdown of over {record.gate.limit * 100:g}% is ruled out."
+
+
+def _method(record: Comparison) -> str:
+    parts = []
+    if stop := record.stop:
+        rounds = max(sum(len(b.runs) for b in side.builds) for side in record.sides if side.live)
+        why = {
+            "precision": f"on reaching ±{(stop.precision or 0) * 100:g}%",
+            "decisive": "once the answer was beyond doubt",
+            "max-time": f"at the time limit of {stop.max_time_s or 0:g} s",
+            "interrupted": "by an interrupt",
+            "failed": "by a failure",
+        }.get(stop.reason)
+        made = f"{counted(rounds, 'round')} in {duration(stop.elapsed_s * 1e3)}"
+        made = ", ".join(filter(None, [made, _DESIGNS[record.design]]))
+        parts.append(f"{made}; stopped {why}." if why else f"{made}.")
+    if len(record.contrasts) > 1:
+        parts.append(f"The ratios' intervals are at {record.confidence:.1%}, and at 95% together.")
+    return " ".join(parts)
+
+
+def _table(record: Comparison) -> Block:
+    lines = [f"  {TIME_NAMES[record.metric]:>19}   {'95% interval':<26}{'builds':>7}{'runs':>7}"]
+    for side in record.sides:
+        value, interval = supported(side.time_ms) if side.time_ms else ("", "")
+        runs = sum(len(build.runs) for build in side.builds)
+        first = side.builds[0].build
+        builds = runs if first and first.tunes_at_load else len(side.builds)
+        lines.append(f"  {side.label}{value:>15} ms   {interval:<26}{builds:>7}{runs:>7}")
+    return lines

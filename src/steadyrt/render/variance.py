@@ -1,0 +1,198 @@
+"""The variation of rebuilds as text."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from steadyrt.records.figures import Estimate
+from steadyrt.records.sampling import SampledBuild
+from steadyrt.records.variance import Components, Variance
+from steadyrt.render.conditions import describe_runtime, short_name
+from steadyrt.render.text import (
+    TIME_NAMES,
+    Block,
+    counted,
+    duration,
+    finding_block,
+    labelled,
+    percent,
+    rounded,
+    shortened,
+    supported,
+    title,
+    wrap,
+)
+
+_SHOWN_BUILDS, _SHOWN_LAYERS = 16, 5
+_EVIDENCE = {"tactics": "tactics", "outputs": "output bits"}
+
+
+def variance_blocks(record: Variance) -> list[Block]:
+    first = record.builds[0]
+    name = short_name(record.source) if record.stop else record.source
+    return [
+        title(name, *describe_runtime(first, record.options)),
+        wrap(_answer(record), "  "),
+        _components(record),
+        _builds(record) if len(record.builds) > 1 else [],
+        _layers(record),
+        labelled(_outlook(record)),
+        *(finding_block(finding, True) for finding in record.findings),
+    ]
+
+
+def _spread(times_ms: Sequence[float]) -> str:
+    return percent(max(times_ms) / min(times_ms) - 1)
+
+
+def _answer(record: Variance) -> str:
+    builds, parts = record.builds, record.usual_components or record.components
+    usual = [build.mean_ms for build in builds if not build.odd]
+    sentences, subject = [], "Builds"
+    if odd := len(builds) - len(usual):
+        sentences.append(f"{odd} of {len(builds)} builds {'is' if odd == 1 else 'are'} odd.")
+        subject = "The other builds"
+    if parts.build and not parts.process:
+        sentences.append(f"{subject}, each in its one process, differ by up to {_spread(usual)}.")
+    elif parts.build and parts.build.low:
+        sentences.append(f"{subject} differ by up to {_spread(usual)}.")
+    elif parts.build:
+        sentences.append(f"{subject} differ by no more than their processes can explain.")
+    repeated = [[run.mean_ms for run in build.runs] for build in builds if len(build.runs) > 1]
+    if repeated:
+        widest = max(repeated, key=lambda times: max(times) / min(times))
+        sentences.append(f"Runs of one build differ by up to {_spread(widest)}.")
+    if record.variants and len(builds) > 1:
+        evidence = " and ".join(_EVIDENCE[kind] for kind in record.variants_told_by)
+        if not record.stop and not builds[0].build:
+            evidence = evidence.replace("output bits", "printed outputs")
+        sentences.append(
+            f"By their {evidence}, the {len(builds)} builds are "
+            f"{'one variant' if record.variants == 1 else f'{record.variants} variants'}."
+        )
+    return " ".join(sentences) or "One run cannot show how builds or processes differ."
+
+
+def _components(record: Variance) -> Block:
+    counts = sorted({len(build.runs) for build in record.builds})
+    each = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+    builds = counted(len(record.builds), "build")
+
+    def build_row(parts: Components, label: str, note: str) -> list[str]:
+        if parts.process:
+            return _row(label, parts.build, note)
+        return _row(f"{label} and process", parts.build_and_process, note)
+
+    lines = [f"  {'source of variation':<26}{'sd':>7}   95% interval"]
+    lines += build_row(record.components, "build", builds)
+    if usual := record.usual_components:
+        lines += build_row(usual, "usual build", "without the odd")
+    lines += _row("process", record.components.process, f"{each} a build")
+    return lines + _row("query", record.components.query, "")
+
+
+def _row(label: str, sd: Estimate | None, note: str) -> list[str]:
+    if sd is None:
+        return []
+    interval = "unknown"
+    if sd.low is not None and sd.high is not None:
+        interval = f"{percent(sd.low / 100)[:-1]} to {percent(sd.high / 100)}"
+    return [f"  {label:<26}{percent(sd.value / 100):>7}   {interval:<20}{note}".rstrip()]
+
+
+def _builds(record: Variance) -> Block:
+    ranked = sorted(record.builds, key=lambda build: build.mean_ms)
+    sized = len({build.engine_bytes for build in ranked}) > 1
+    heading = f"  {'':<22}{TIME_NAMES[record.metric]:>15}{'':9}"
+    lines = [heading + "  variant" * bool(record.variants) + f"{'engine':>13}" * sized]
+    for build in ranked:
+        line = f"  {shortened(build.name, 22):<22}{rounded(build.mean_ms, 4):>12} ms"
+        slower = build.mean_ms / ranked[0].mean_ms - 1
+        line += f"{f'+{percent(slower)}' if build is not ranked[0] else '':>9}"
+        line += f"{build.variant:>9}" if record.variants else ""
+        line += f"{_mib(build.engine_bytes):>13}" if sized else ""
+        lines.append(line + "  odd" * build.odd)
+    if (hidden := len(ranked) - _SHOWN_BUILDS) > 1:
+        half = _SHOWN_BUILDS // 2
+        lines[1 + half : -half] = [f"  {hidden} more are in --json"]
+    return [line.rstrip() for line in lines]
+
+
+def _layers(record: Variance) -> Block:
+    varying = record.varying_layers
+    if not varying:
+        hidden = (record.variants or 0) > 1 and "tactics" in record.variants_told_by
+        return wrap("The variants differ in their outputs, but in no known tactic.", "  ") * hidden
+    gap_ms = _variant_ms(record.builds, record.variants) - _variant_ms(record.builds, 1)
+    text = f"Variants differ in {counted(len(varying), 'place')}, among {record.layers:,} layers."
+    if timed := any(layer.delta_ms is not None for layer in varying):
+        text += f" The slowest takes {rounded(gap_ms, 2)} ms more than the fastest; by layer:"
+    lines, width = wrap(text, "  "), 44 if timed else 57
+    for layer in varying[:_SHOWN_LAYERS]:
+        delta = f"{layer.delta_ms:+.2g} ms" if layer.delta_ms else ""
+        name, kinds = shortened(layer.layer, width), shortened(", ".join(layer.kinds), 17)
+        lines.append(f"    {name:<{width}}  {kinds:<17}{delta:>13}".rstrip())
+    more = len(varying) - _SHOWN_LAYERS
+    return lines + [f"    {more:,} more are in --json"] * (more > 0)
+
+
+def _variant_ms(builds: Sequence[SampledBuild], variant: int | None) -> float:
+    return fmean(build.mean_ms for build in builds if build.variant == variant)
+
+
+def _outlook(record: Variance) -> list[tuple[str, str]]:
+    value, interval = supported(record.mean_ms)
+    return [
+        ("mean", f"{value} ms" + f" ({interval})" * (record.mean_ms.low is not None)),
+        ("engine", _sizes([build.engine_bytes for build in record.builds])),
+        ("memory", _sizes([build.memory_bytes for build in record.builds])),
+        ("next build", _next_build(record)),
+        ("resolution", _resolution(record)),
+        ("plan", _plan(record)),
+    ]
+
+
+def _mib(size: int | None) -> str:
+    return "" if size is None else f"{rounded(size / 2**20, 4)} MiB"
+
+
+def _sizes(sizes: Sequence[int | None]) -> str:
+    known = [size for size in sizes if size]
+    if not known:
+        return ""
+    if min(known) == max(known):
+        return _mib(known[0]) + f" in {'all' if known == sizes else len(known)} builds" * (
+            len(known) > 1
+        )
+    return f"{_mib(min(known))[:-4]} to {_mib(max(known))}, {_spread(known)} apart"
+
+
+def _next_build(record: Variance) -> str:
+    expected, odd = record.next_build_ms, record.odd_share
+    if not (expected and odd and odd.high):
+        return ""
+    interval = supported(expected)[1]
+    text = f"should measure {interval} ms"
+    if interval == "no spread":
+        text = "should measure the same"
+    if odd.value:
+        return f"{text}, unless it is odd"
+    build = record.builds[0].build
+    if build and not (build.tunes_at_build or build.tunes_at_load):
+        return f"{text}; this builder does not time its kernels"
+    count = len(record.builds)
+    return f"{text}; after {count} builds, up to {odd.high:.0%} of rebuilds may still be odd"
+
+
+def _resolution(record: Variance) -> str:
+    if record.resolution_percent is None:
+        return ""
+    limit = percent(record.resolution_percent / 100)
+    return f"one build and one run a side cannot show a difference under {limit}"
+
+
+def _plan(record: Variance) -> str:
+    if not (plan := record.plan):
+        return ""
+    text = f"the mean to ±{plan.precision * 100:g}% takes {counted(plan.builds, 'build')} with "
+    text += counted(plan.runs, "run") + " each" * (plan.builds > 1)
+    return text + (f", about {duration(plan.time_s * 1e3)}" if plan.time_s else "")

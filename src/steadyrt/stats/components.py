@@ -1,0 +1,123 @@
+"""Splitting the variation of a nested experiment: builds, their processes, and their queries.
+
+Everything here is a variance of times divided by their mean. Builds may have any number of runs.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyrt.records.columns import Column
+from steadyrt.records.figures import Estimate
+from steadyrt.stats.intervals import t_factor
+
+# Batch means misjudge how much of a run's mean is noise, by up to this factor either way.
+_NOISE_DOUBT = 2.0
+# The last of a warm-up stays in every run alike, so the runs' agreement does not show it.
+_QUERY_DOUBT = 1.1
+
+
+class Variance(NamedTuple):
+    value: float
+    freedom: float
+    """Degrees of freedom: fewer than the count gives where a few values carry the variance."""
+
+    def estimate(self) -> Estimate:
+        from scipy.special import chdtri
+
+        low, high = (self.value * self.freedom / chdtri(self.freedom, p) for p in (0.025, 0.975))
+        return Estimate(self.value, float(low), float(high))
+
+
+class Split(NamedTuple):
+    """None where the design cannot show it."""
+
+    build: Estimate | None
+    process: Estimate | None
+    between_runs: Variance | None
+    """Of the means of one build's runs: the process and what is left of the queries' noise."""
+    overall: Variance | None
+    """Of the mean of one run of a new build."""
+
+
+def split_variance(builds: Sequence[Column], noise: float = 0.0) -> Split:
+    """`builds` holds each build's run means. `noise` is their variance from queries alone."""
+    within, between = _within(builds), _between(builds)
+    process = within and _difference(
+        within.estimate(), Estimate(noise, noise / _NOISE_DOUBT, noise * _NOISE_DOUBT)
+    )
+    if between is None:
+        return Split(None, process, within, None)
+    if within is None:
+        # The process may explain all of it, or none.
+        return Split(Estimate(between.value, 0.0, between.estimate().high), None, None, between)
+    share = float(np.mean([1 / len(runs) for runs in builds]))
+    leak = within._replace(value=within.value * share)
+    # Means that agree better than their own noise allows do so by luck.
+    floored = between._replace(value=max(between.value, leak.value))
+    build = _difference(floored.estimate(), leak.estimate())
+    return Split(
+        build, process, within, _sum(floored, within._replace(value=within.value - leak.value))
+    )
+
+
+def _within(builds: Sequence[Column]) -> Variance | None:
+    repeated = [runs / runs.mean() for runs in builds if len(runs) > 1]
+    if not repeated:
+        return None
+    freedoms = np.array([len(runs) - 1 for runs in repeated])
+    squares = np.array([runs.var(ddof=1) for runs in repeated]) * freedoms
+    by_run = np.concatenate([(runs - 1) ** 2 for runs in repeated])
+    # The runs of one build share their mean, so its parts are independent and theirs are not.
+    freedom = min(freedoms.sum(), _freedom(squares / freedoms), _freedom(by_run))
+    return Variance(float(squares.sum() / freedoms.sum()), float(freedom))
+
+
+def _between(builds: Sequence[Column]) -> Variance | None:
+    if len(builds) < 2:
+        return None
+    means = np.array([runs.mean() for runs in builds])
+    means /= means.mean()
+    freedom = min(len(means) - 1, _freedom((means - np.median(means)) ** 2))
+    return Variance(float(means.var(ddof=1)), freedom)
+
+
+def _freedom(squares: Column) -> float:
+    """Of the chi-square whose spread the mean of these has. Heavy tails lower it."""
+    spread = float(squares.var(ddof=1)) / len(squares) if len(squares) > 1 else 0.0
+    return max(2 * float(squares.mean()) ** 2 / spread, 1.0) if spread else math.inf
+
+
+def _sum(a: Variance, b: Variance) -> Variance:
+    """Satterthwaite's approximation."""
+    total, spread = a.value + b.value, a.value**2 / a.freedom + b.value**2 / b.freedom
+    return Variance(total, total**2 / spread if spread else a.freedom)
+
+
+def _difference(a: Estimate, b: Estimate) -> Estimate:
+    """Zou and Donner's interval, which keeps the skew of both."""
+    assert a.low is not None and a.high is not None  # noqa: PT018
+    assert b.low is not None and b.high is not None  # noqa: PT018
+    value = a.value - b.value
+    low = value - math.hypot(a.value - a.low, b.high - b.value)
+    high = max(value, 0) + math.hypot(a.high - a.value, b.value - b.low)
+    return Estimate(max(value, 0), max(low, 0), high)
+
+
+def query_variance(per_run: Sequence[float]) -> Estimate:
+    """The mean of the runs' own variances, whose sampling error is skewed upwards."""
+    value = float(np.mean(per_run))
+    if len(per_run) < 2 or not value:
+        return Estimate(value)
+    error = float(np.std(per_run, ddof=1)) / math.sqrt(len(per_run)) / value
+    factor = max(math.exp(t_factor(len(per_run) - 1) * error), _QUERY_DOUBT)
+    return Estimate(value, value / factor, value * factor)
+
+
+def as_percent_sd(variance: Estimate | None) -> Estimate | None:
+    if variance is None:
+        return None
+    low, high = (v if v is None else 100 * math.sqrt(v) for v in (variance.low, variance.high))
+    return Estimate(100 * math.sqrt(variance.value), low, high)
