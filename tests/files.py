@@ -19,6 +19,15 @@ def explained(folder, keywords=(), **files):
     return explain([folder / name for name in files], **dict(keywords))
 
 
+def write_runs(folder, rng, means_ms, queries=300):
+    """A table of latencies for each run."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, mean_ms in enumerate(means_ms):
+        times = mean_ms * rng.normal(1, 0.01, queries)
+        (folder / f"run{number}.csv").write_text("latency_ms\n" + "\n".join(map(str, times)) + "\n")
+    return folder
+
+
 def ids(record):
     return {finding.id for finding in record.findings}
 

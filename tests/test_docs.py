@@ -27,7 +27,9 @@ def commands_that_need_no_file_of_the_users():
 def test_a_command_runs(line, tmp_path):
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     _, name, *arguments = shlex.split(line, comments=True)
-    quick = ["--max-time", 1] if name == "bench" else []
+    quick = {"bench": ["--max-time", 1], "compare": ["--max-time", 1]}.get(name, [])
+    if name == "variance" and "--from" not in arguments:
+        quick = ["--builds", 2, "--runs", 1, "--run-time", 0.05]
     assert steadyrt(name, *arguments, *quick, cwd=tmp_path).stdout
 
 

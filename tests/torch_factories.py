@@ -53,3 +53,7 @@ def not_a_model():
 
 def fails():
     raise ValueError("no checkpoint")
+
+
+def normalise():
+    return nn.Sequential(nn.LayerNorm(768), nn.Softmax(-1)), torch.randn(1024, 768)

@@ -14,7 +14,7 @@ from steadyrt import load
 
 @pytest.fixture
 def start(tmp_path):
-    def begin(fault, in_run, *flags):
+    def begin(fault, in_run, *flags, command=("bench", "demo:tiny")):
         (tmp_path / "tmp").mkdir()
         env = environment(
             "faulty",
@@ -23,7 +23,7 @@ def start(tmp_path):
             PIDS=str(tmp_path / "pids"),
             TMPDIR=str(tmp_path / "tmp"),
         )
-        arguments = ("bench", "demo:tiny", "--backend", "faulty", "--runs", 4, "--run-time", 0.05)
+        arguments = (*command, "--backend", "faulty", "--runs", 4, "--run-time", 0.05)
         return subprocess.Popen(
             command_line(*arguments, "--json", "-o", tmp_path / "record.json", *flags),
             env=env,
@@ -111,3 +111,42 @@ def test_a_failure_in_the_first_run_writes_no_record_and_debug_shows_where(start
     assert "faulty_backend.py" in stderr
     assert finding_ids(json.loads(stdout)) == {"run-failed"}
     assert not (tmp_path / "record.json").exists()
+
+
+COMPARE = ("compare", "demo:tiny", "demo:tiny")
+
+
+def test_a_side_and_its_children_are_stopped_while_the_other_is_timed(start, tmp_path):
+    process = start("note the others", 2, command=COMPARE)
+    stdout, _ = process.communicate(timeout=60)
+    assert json.loads(stdout)["design"] == "interleaved"
+    assert (tmp_path / "others").read_text().split() == [psutil.STATUS_STOPPED] * 2
+
+
+def test_sides_that_do_not_fit_together_alternate(start):
+    stdout, _ = start("room for one", 0, command=COMPARE).communicate(timeout=60)
+    record = json.loads(stdout)
+    assert (record["design"], record["contrasts"][0]["units"]) == ("alternating", [4, 4])
+    (finding,) = (finding for finding in record["findings"] if finding["id"] == "alternated")
+    assert "Out of memory" in finding["message"]
+
+
+def test_a_crash_in_a_round_keeps_the_whole_rounds_and_leaves_no_stopped_process(start, tmp_path):
+    process = start("segfault", 6, command=COMPARE)
+    _, stderr = process.communicate(timeout=60)
+    assert process.returncode == 3
+    assert "Run 3 of " in stderr
+    assert load(tmp_path / "record.json").contrasts[0].units == (2, 2)
+    assert eventually(lambda: all(map(gone, pids(tmp_path))))
+
+
+def test_an_interrupted_variance_analyses_the_runs_that_it_has(start, tmp_path):
+    process = start("hang", 6, command=("variance", "demo:tiny", "--builds", 2))
+    assert eventually(lambda: len(pids(tmp_path)) == 12)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    record = load(tmp_path / "record.json")
+    assert (process.returncode, record.stop.reason) == (130, "interrupted")
+    assert sum(len(build.runs) for build in record.builds) == 5
+    assert record.components.build.high
+    assert not list((tmp_path / "tmp").glob("steadyrt*"))

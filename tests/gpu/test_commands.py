@@ -59,3 +59,18 @@ def test_diff_inspects_engines(tmp_path):
     assert record["identical"] is False
     assert (set(record["a"]["precisions"]), set(record["b"]["precisions"])) == ({"fp32"}, {"fp16"})
     assert as_json("diff", engines[0], engines[0])["identical"]
+
+
+def test_compare_interleaves_two_engines_on_one_gpu():
+    sides = "demo:cnn", "demo:cnn --cuda-graph"
+    record = as_json("compare", *sides, "--builds", 1, "--runs", 2, "--run-time", 0.2)
+    assert (record["design"], record["contrasts"][0]["units"]) == ("interleaved", [2, 2])
+    run = record["sides"][1]["builds"][0]["runs"][0]["measured"]
+    assert run["gpu"]["gpu_mhz"]["min"] > 100
+    assert run["throughput_qps"] * run["latency_ms"]["mean"] <= 1000
+
+
+def test_variance_identifies_each_build():
+    record = as_json("variance", "demo:cnn", "--builds", 2, "--runs", 2, "--run-time", 0.1)
+    assert record["variants_told_by"] == ["tactics", "outputs"]
+    assert all(build["engine_bytes"] and build["memory_bytes"] for build in record["builds"])

@@ -1,11 +1,14 @@
 """TensorRT's Python API, with only the names that the version in STANDIN_TENSORRT has.
 
 An engine is the JSON of what the builder was told. A query takes 1 ms, or 0.5 ms in FP16.
+STANDIN_BUILDS may name a file that lists the builder's luck. Each build takes the next entry:
+its "ms", its "tactic", and whether it "fails" or "drops_fp16".
 """
 
 import json
 import os
 from enum import IntEnum
+from pathlib import Path
 from types import SimpleNamespace
 
 from cuda.bindings import driver
@@ -138,6 +141,15 @@ class _Config:
         return SimpleNamespace(serialize=lambda: f"{self.cache} +tactics".encode())
 
 
+def _next_luck():
+    if "STANDIN_BUILDS" not in os.environ:
+        return {}
+    path = Path(os.environ["STANDIN_BUILDS"])
+    first, *rest = json.loads(path.read_text())
+    path.write_text(json.dumps(rest))
+    return first
+
+
 class Builder:
     num_DLA_cores = 2
     create_network, create_builder_config = _Network, _Config
@@ -154,7 +166,13 @@ class Builder:
         if getattr(config, "workspace", 1) == 0:
             self._logger.log(ILogger.Severity.ERROR, "Could not find any implementation.")
             return None
-        plan = {name: getattr(config, name, None) for name in config.__slots__}
+        luck = _next_luck()
+        if luck.get("fails"):
+            self._logger.log(ILogger.Severity.ERROR, "Out of luck.")
+            return None
+        if luck.get("drops_fp16"):
+            config.flags.remove("FP16")
+        plan = luck | {name: getattr(config, name, None) for name in config.__slots__}
         inputs = {tensor.name: vars(tensor) for tensor in network.inputs}
         plan |= {"version": __version__, "network": network.flags, "inputs": inputs}
         return b"ftrt" + json.dumps(plan).encode()
@@ -215,6 +233,8 @@ class _Engine:
     def create_engine_inspector(self):
         half = "FP16" in self.plan["flags"] and "STANDIN_NO_FP16_KERNELS" not in os.environ
         layer = {"Name": "conv", "Outputs": [{"Format/Datatype": "Half" if half else "Float"}]}
+        if tactic := self.plan.get("tactic"):
+            layer |= {"LayerType": "CaskConvolution", "TacticValue": hex(tactic)}
         detailed = self.plan["profiling_verbosity"] == ProfilingVerbosity.DETAILED
         text = json.dumps({"Layers": [layer if detailed else "conv"]})
         return SimpleNamespace(get_engine_information=lambda format: text)
@@ -223,7 +243,7 @@ class _Engine:
 class _Context:
     def __init__(self, engine):
         self.get_tensor_shape = self.get_tensor_strides = engine.get_tensor_shape
-        self._milliseconds = 0.5 if "FP16" in engine.plan["flags"] else 1.0
+        self._milliseconds = engine.plan.get("ms", 0.5 if "FP16" in engine.plan["flags"] else 1.0)
 
     def set_input_shape(self, name, shape):
         return True

@@ -1,0 +1,79 @@
+"""A quick part of benchmarks/calibration.py. The bounds allow for the few trials."""
+
+import numpy as np
+import pytest
+from files import ids
+from planted import covers
+from simulated import Truth, simulate_compare, simulate_variance
+
+TRIALS = 60
+CASES = {
+    "correlated queries": Truth(correlation=0.98),
+    "a wandering machine": Truth(wander_sd=0.03, ramp=0.1),
+    "warm-up": Truth(warmup_queries=300),
+    "builds": Truth(build_sd=0.003),
+}
+
+
+@pytest.mark.parametrize("truth", CASES.values(), ids=CASES)
+def test_compare_keeps_its_error_rates(rng, truth):
+    same = [simulate_compare([truth, truth], rng) for _ in range(TRIALS)]
+    slower = [simulate_compare([truth, truth._replace(time_ms=1.02)], rng) for _ in range(TRIALS)]
+    hits = [covers(r.ratio, 1) for r in same] + [covers(r.ratio, 1.02) for r in slower]
+    assert np.mean(hits) >= 0.9
+    assert np.mean([record.verdict in ("faster", "slower") for record in same]) <= 0.1
+    assert np.mean([record.verdict == "slower" for record in slower]) >= 0.9
+
+
+def test_a_lucky_build_is_not_taken_for_a_better_model(rng):
+    records = [simulate_compare([Truth(build_sd=0.03)] * 2, rng) for _ in range(TRIALS)]
+    assert np.mean([record.verdict in ("faster", "slower") for record in records]) <= 0.1
+    assert records[0].contrasts[0].units == (5, 5)
+
+
+def test_one_sides_warm_up_is_not_its_speed(rng):
+    ratios = [simulate_compare([Truth(), Truth(warmup_queries=300)], rng) for _ in range(20)]
+    assert np.mean([record.ratio.value for record in ratios]) == pytest.approx(1, abs=0.002)
+
+
+def test_more_sides_widen_each_interval(rng):
+    record = simulate_compare([Truth(), Truth(), Truth(time_ms=1.5)], rng, runs=6)
+    alone = simulate_compare([Truth(), Truth()], rng, runs=6)
+    assert (record.confidence, alone.confidence) == pytest.approx((0.975, 0.95))
+    assert [contrast.verdict for contrast in record.contrasts][1] == "slower"
+
+
+def test_a_plain_difference_stops_early_and_a_hopeless_one_at_the_limit(rng):
+    noisy = Truth(process_sd=0.03)
+    plain = simulate_compare([noisy, noisy._replace(time_ms=2)], rng)
+    hopeless = simulate_compare([noisy, noisy], rng, max_time_s=12)
+    assert (plain.stop.reason, plain.contrasts[0].units) == ("decisive", (5, 5))
+    assert (hopeless.stop.reason, hopeless.verdict) == ("max-time", "inconclusive")
+    assert 9 < hopeless.stop.elapsed_s <= 12.5
+    assert "inconclusive" in ids(hopeless)
+
+
+def test_a_slow_model_gets_five_rounds_unless_the_time_was_given(rng):
+    slow = [Truth(time_ms=2000, process_sd=0.03)] * 2
+    assert simulate_compare(slow, rng).contrasts[0].units == (5, 5)
+    assert "too-few-runs" in ids(simulate_compare(slow, rng, max_time_s=10))
+
+
+def test_the_time_between_turns_is_not_counted_against_throughput(rng):
+    record = simulate_compare([Truth(), Truth(time_ms=3)], rng, metric="throughput")
+    assert [side.time_ms.value for side in record.sides] == pytest.approx([1, 3], rel=0.01)
+    run = record.sides[0].builds[0].runs[0].measured
+    assert len(run.lead_in.start_ms) == pytest.approx(len(run.samples.start_ms) / 4, rel=0.25)
+
+
+def test_variance_keeps_its_coverage(rng):
+    truth = Truth(build_sd=0.015, correlation=0.9)
+    results = [simulate_variance(truth, rng, (1, 2, 2, 3, 4, 4)) for _ in range(TRIALS)]
+    for level, sd in truth.sd_percent().items():
+        assert np.mean([covers(getattr(r.components, level), sd) for r, _ in results]) >= 0.88
+    assert np.mean([covers(r.next_build_ms, further) for r, further in results]) >= 0.88
+
+
+def test_a_drifting_machine_is_not_blamed_on_the_builds(rng):
+    records = [simulate_variance(Truth(ramp=0.1), rng, (3,) * 5)[0] for _ in range(TRIALS)]
+    assert np.mean([record.components.build.low > 0 for record in records]) <= 0.08

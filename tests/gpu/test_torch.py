@@ -1,0 +1,66 @@
+"""The PyTorch backend, `variance` and `compare` on a real GPU."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from command import QUICK, as_json, finding_ids
+
+from steadyrt.backends.pace import Pace
+from steadyrt.backends.protocol import Task
+from steadyrt.backends.registry import choose_backend
+from steadyrt.experiments.samples import make_samples
+from steadyrt.formats.model_file import open_model
+from steadyrt.records.options import Options
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs PyTorch on a GPU")
+FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
+
+
+@pytest.mark.parametrize("loop", [{}, {"cuda_graph": True, "pipelined": True, "streams": 2}])
+def test_the_loop_copies_the_right_bytes_both_ways(tmp_path, loop):
+    import torch_factories
+
+    task = Task(open_model(Path(f"{FACTORIES}:convolutions")), Options(**loop), tmp_path)
+    backend = choose_backend(task).backend
+    (first,), _ = make_samples(backend.inputs(None), [], task.options)
+    samples = [first, {"input": -first["input"][:1]}]
+    runner = backend.load(samples, backend.build(samples).loop)
+    runner.measure(Pace(0, 8, 8))
+
+    torch.manual_seed(0)
+    model, workload = torch_factories.convolutions()[0], runner.gpu.workloads[-1]
+    for index, sample in enumerate(samples):
+        expected = model(torch.from_numpy(sample["input"])).detach().numpy()
+        np.testing.assert_allclose(workload.read_outputs(index)["output"], expected, atol=1e-3)
+        copied = workload.outputs[index][0].host_bytes().view(np.float32)
+        np.testing.assert_allclose(np.sort(copied), np.sort(expected, axis=None), atol=1e-3)
+
+
+def test_a_program_exported_on_the_cpu_runs_on_the_gpu(tmp_path):
+    import torch_factories
+
+    model, arguments = torch_factories.lookup()
+    torch.export.save(torch.export.export(model.eval(), (), arguments), tmp_path / "m.pt2")
+    record = as_json("bench", tmp_path / "m.pt2", "--cuda-graph", *QUICK)
+    assert record["build"]["device"]["name"]
+    assert record["build"]["loop"]["cuda_graph"]
+
+
+def test_a_model_that_waits_for_the_gpu_runs_without_a_graph():
+    record = as_json("bench", f"{FACTORIES}:waits_for_the_gpu", "--cuda-graph", *QUICK)
+    assert "cuda-graph-failed" in finding_ids(record)
+
+
+def test_each_process_of_cudnn_is_a_build():
+    record = as_json("variance", f"{FACTORIES}:convolutions", "--cudnn-benchmark", "--builds", 3)
+    assert (record["components"]["process"], len(record["builds"])) == (None, 3)
+    assert "process-is-build" in finding_ids(record)
+    assert record["variants_told_by"] == ["tactics", "outputs"]
+
+
+def test_the_runs_of_an_inductor_build_keep_its_kernels():
+    flags = ("--compile", "max-autotune", "--builds", 1, "--runs", 3, "--run-time", 0.05)
+    (build,) = as_json("variance", f"{FACTORIES}:normalise", *flags)["builds"]
+    assert (build["held"], build["repeatable"], build["build"]["tunes_at_build"]) == (True,) * 3
