@@ -77,10 +77,10 @@ def _read(path: Path, limit: float, findings: list[Finding]) -> Explanation:
 def _read_build(
     path: Path, profile_path: PathLike | None, limit: float, findings: list[Finding]
 ) -> Layers:
-    if path.suffix.lower() == ".onnx":
+    if path.suffix.lower() in (".onnx", ".pt2"):
         raise InputError(
             f"{path} is a model, and diff compares builds. Make one with: steadyrt trtexec "
-            "--onnx=MODEL --skipInference --exportLayerInfo=FILE"
+            "--onnx=MODEL --skipInference --exportLayerInfo=FILE, or steadyrt bench MODEL -o FILE"
         )
     if is_engine(path):
         build, profiles = _inspect_engine(path, findings), []

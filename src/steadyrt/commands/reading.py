@@ -78,6 +78,8 @@ def read_files(
 def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool) -> None:
     record = parse_record(file) if is_record(file) else None
     if for_statistics and isinstance(record, Bench | Variance):
+        if not (record.runs if isinstance(record, Bench) else record.builds):
+            raise InputError(f"{file.name} holds no runs.")
         contents.records.append((file.name, record))
     elif isinstance(record, Bench):
         contents.found.include(_from_bench(file.name, record))

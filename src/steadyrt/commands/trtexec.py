@@ -11,7 +11,7 @@ from steadyrt.commands import conduct
 from steadyrt.commands.arguments import to_options, to_seconds, to_sources
 from steadyrt.errors import InputError
 from steadyrt.experiments.schedule import Goal
-from steadyrt.experiments.trial import Request, Trial
+from steadyrt.experiments.trial import Request, Trial, find_model
 from steadyrt.formats.files import PathLike, check_destinations, write_atomically
 from steadyrt.formats.record_file import save
 from steadyrt.formats.trtexec.findings import respelled
@@ -40,6 +40,8 @@ def trtexec(
     """
     command = parse_trtexec(shlex.split(arguments) if isinstance(arguments, str) else arguments)
     request = _request(command, to_seconds("timeout", timeout))
+    if find_model(request.model).kind not in ("onnx", "engine"):
+        raise InputError(f"{request.model} is a PyTorch model. Measure it with steadyrt bench.")
     record_path = Path(output) if output is not None else None
     if record_path and command.skip_inference:
         raise InputError("--skipInference measures nothing, so there is no record to save.")

@@ -50,6 +50,7 @@ class Contest:
         so_far, count = "", len(self.trials)
         while True:
             status(f"round {len(self.rounds) + 1}{so_far}")
+            goal = goal._replace(interleaved=self.design == "interleaved")
             start, side_s = self._clock(), next_side_s(goal, count, self.rounds)
             runs = self._play(side_s)
             self._add(runs)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from steadyrt.experiments.schedule import DEFAULT_MAX_TIME_S, MIN_RUNS
+from steadyrt.experiments.schedule import DEFAULT_MAX_TIME_S, MIN_RUNS, RUN_S
 from steadyrt.records.bench import StopReason
 from steadyrt.records.figures import Estimate
 
@@ -27,6 +27,8 @@ class RoundGoal(NamedTuple):
     """Of each build."""
     run_time_s: float | None = None
     stop_if_decisive: bool = True
+    interleaved: bool = True
+    """Otherwise runs are as long as those of `bench`, whose record may be the other side."""
 
     @property
     def is_sequential(self) -> bool:
@@ -46,15 +48,16 @@ class Round(NamedTuple):
 
 def next_side_s(goal: RoundGoal, sides: int, rounds: Sequence[Round]) -> float:
     """How long each side is measured: briefly, since processes differ more than seconds do."""
+    shortest_s = _SIDE_S if goal.interleaved else RUN_S
     if goal.run_time_s:
         return goal.run_time_s
     fewest = max(goal.builds, MIN_RUNS)
     longest_s = goal.budget_s / (fewest + 1) / sides
     if not rounds:
         # The first round is a scout: a warm-up that outlasts the others shows in it.
-        return min(2 * _SIDE_S, longest_s)
+        return min(2 * shortest_s, longest_s)
     start_up_s = median(max(done.took_s - done.side_s * sides, 0) for done in rounds)
-    usual_s = min(max(start_up_s / sides, _SIDE_S), _LONGEST_SIDE_S)
+    usual_s = min(max(start_up_s / sides, shortest_s), _LONGEST_SIDE_S)
     if goal.max_time_s and (missing := fewest - len(rounds)) > 0:
         left_s = goal.max_time_s - sum(done.took_s for done in rounds)
         usual_s = min(usual_s, max((0.9 * left_s / missing - start_up_s) / sides, _SIDE_S / 4))
@@ -72,9 +75,10 @@ def stop_reason(
     if count >= most * goal.builds:
         return "runs"
     if goal.is_sequential and count >= MIN_RUNS:
-        margins = [math.inf if ratio.margin is None else ratio.margin for ratio in ratios]
+        # A saved side with one run gives no interval, however many rounds follow.
+        margins = [ratio.margin or 0.0 for ratio in ratios]
         if max(margins) <= goal.precision:
-            return "precision"
+            return "runs" if any(ratio.margin is None for ratio in ratios) else "precision"
         enough = (max(abs(math.log(r.value)) / DECISIVE, goal.precision) for r in ratios)
         if goal.stop_if_decisive and all(map(float.__le__, margins, enough)):
             return "decisive"

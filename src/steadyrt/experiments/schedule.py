@@ -14,7 +14,7 @@ DEFAULT_MAX_TIME_S = 30.0
 MIN_RUNS = 5
 MAX_QUERIES = 500_000
 FEWEST_QUERIES, _WANTED_QUERIES = 3, 24
-_RUN_S = 1.0
+RUN_S = 1.0
 
 
 class Goal(NamedTuple):
@@ -27,7 +27,7 @@ class Goal(NamedTuple):
 def next_pace(goal: Goal, runs: Sequence[Run], elapsed_s: float) -> Pace:
     """Short runs, since processes differ more than seconds do, but long enough to warm up."""
     budget_s = goal.max_time_s or DEFAULT_MAX_TIME_S
-    usual_s, longest_s = min(_RUN_S, budget_s / 15), budget_s / (MIN_RUNS + 2)
+    usual_s, longest_s = min(RUN_S, budget_s / 15), budget_s / (MIN_RUNS + 2)
     if not runs:
         # The first run is a scout: a warm-up that outlasts the others shows in it.
         return Pace(goal.run_time_s or 2 * usual_s, FEWEST_QUERIES, MAX_QUERIES)

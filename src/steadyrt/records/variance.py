@@ -33,7 +33,7 @@ class VaryingLayer(Struct, kw_only=True):
 
 
 class Plan(Struct, kw_only=True):
-    """The cheapest experiment that gives the mean over builds to a precision."""
+    """The cheapest experiment that gives the mean of the usual builds to a precision."""
 
     precision: float
     builds: int
@@ -58,7 +58,7 @@ class Variance(Record, kw_only=True, tag="variance"):
     """Where a further build that is not odd will measure."""
     odd_share: Estimate | None = None
     resolution_percent: float | None = None
-    """What two builds of this one model, run once each, differ by up to 95% of the time."""
+    """What two builds that are not odd, run once each, differ by up to 95% of the time."""
     plan: Plan | None = None
     builds: list[SampledBuild]
     stop: Stop | None = None

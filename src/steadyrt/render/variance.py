@@ -1,7 +1,7 @@
 """The variation of rebuilds as text."""
 
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, median
 
 from steadyrt.records.figures import Estimate
 from steadyrt.records.sampling import SampledBuild
@@ -49,7 +49,11 @@ def _answer(record: Variance) -> str:
     usual = [build.mean_ms for build in builds if not build.odd]
     sentences, subject = [], "Builds"
     if odd := len(builds) - len(usual):
-        sentences.append(f"{odd} of {len(builds)} builds {'is' if odd == 1 else 'are'} odd.")
+        worst = max(build.mean_ms for build in builds if build.odd) / median(usual)
+        sentences.append(
+            f"{odd} of {len(builds)} builds {'is odd, at' if odd == 1 else 'are odd, at up to'} "
+            f"{worst:.2f} times the usual time."
+        )
         subject = "The other builds"
     if parts.build and not parts.process:
         sentences.append(f"{subject}, each in its one process, differ by up to {_spread(usual)}.")
@@ -187,12 +191,14 @@ def _resolution(record: Variance) -> str:
     if record.resolution_percent is None:
         return ""
     limit = percent(record.resolution_percent / 100)
-    return f"one build and one run a side cannot show a difference under {limit}"
+    text = f"one build and one run a side cannot show a difference under {limit}"
+    return text + ", and an odd build can feign a larger one" * bool(record.usual_components)
 
 
 def _plan(record: Variance) -> str:
     if not (plan := record.plan):
         return ""
-    text = f"the mean to ±{plan.precision * 100:g}% takes {counted(plan.builds, 'build')} with "
+    whose = "the usual builds'" if record.usual_components else "the"
+    text = f"{whose} mean to ±{plan.precision * 100:g}% takes {counted(plan.builds, 'build')} with "
     text += counted(plan.runs, "run") + " each" * (plan.builds > 1)
     return text + (f", about {duration(plan.time_s * 1e3)}" if plan.time_s else "")

@@ -9,6 +9,9 @@ from steadyrt.records.comparison import Verdict
 from steadyrt.records.figures import Estimate
 from steadyrt.stats.intervals import sequential_widening, serial_widening, t_factor
 
+# Student's interval errs 5% of the time on normal values, and builds are seldom quite normal.
+FIXED_WIDENING = 1.1
+
 
 def paired_ratio(a: Column, b: Column, confidence: float, *, sequential: bool) -> Estimate:
     """From pairs that were measured together, so that what they shared cancels."""
@@ -16,7 +19,7 @@ def paired_ratio(a: Column, b: Column, confidence: float, *, sequential: bool) -
     if count < 2:
         return Estimate(ratio)
     error = float((b / b.mean() - a / a.mean()).std(ddof=1)) / math.sqrt(count)
-    widening = sequential_widening(count) if sequential else 1
+    widening = sequential_widening(count) if sequential else FIXED_WIDENING
     return _around(ratio, t_factor(count - 1, confidence) * widening * error)
 
 

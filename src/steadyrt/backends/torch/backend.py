@@ -71,7 +71,9 @@ class Torch:
             build.tunes_at_build = self._on_gpu or options.compile != "default"
         build.weights_sha256 = self._program.weights_sha256()
         build.memory_bytes, build.layers = runner.working_memory(), runner.kernels()
-        build.tunes_at_load = self._on_gpu and bool(torch.backends.cudnn.benchmark)
+        operators = [layer.name.rpartition("/")[2] for layer in build.layers or []]
+        may_convolve = not operators or any("conv" in name for name in operators)
+        build.tunes_at_load = self._on_gpu and may_convolve and bool(torch.backends.cudnn.benchmark)
         build.mode = f"Inductor {options.compile or ''}".strip() if runner.is_compiled else "eager"
         if build.tunes_at_load:
             build.mode += ", cuDNN autotuning"
