@@ -8,6 +8,7 @@ import numpy as np
 from steadyrt import explain
 
 H200 = Path(__file__).parent / "recordings" / "h200"
+H100 = H200.with_name("h100")
 RECORD_FORMAT_1 = H200 / "record-format-1.json.gz"
 STAMP = "[03/01/2025-10:00:{:02}]"
 

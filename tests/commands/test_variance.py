@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from command import QUICK, as_json, finding_ids, lucky_tensorrt, steadyrt
 from files import ids, message, write_runs
+from msgspec import structs
 from planted import covers
 
-from steadyrt import InputError, load, to_text, variance
+from steadyrt import InputError, load, save, to_text, variance
 
 OUTPUTS = '[\n  {{ "name" : "y"\n  , "dimensions" : "1x2"\n  , "values" : [ 0.5, {} ]\n  }}\n]\n'
 
@@ -142,6 +143,24 @@ def test_five_recorded_cudnn_builds(public_data):
     record = variance(from_=public_data / "h200" / "cudnn-resnet50")
     assert (record.variants, record.components.process) == (5, None)
     assert "differ by up to 3.2%" in words(record)
+
+
+def test_recorded_cudnn_builds_differ_in_their_convolutions_alone():
+    record = variance(from_=files.H100 / "variance-format-1.json.gz")
+    assert (record.variants, record.layers, record.components.process) == (4, 174, None)
+    assert {layer.layer.rpartition("/")[2] for layer in record.varying_layers} == {"conv2d"}
+    assert "process-is-build" in ids(record)
+
+
+def test_records_of_bench_stand_in_for_builds(tmp_path):
+    record = load(files.RECORD_FORMAT_1)
+    for name in "ab":
+        save(record, tmp_path / f"{name}.json")
+    assert len(variance(from_=tmp_path).builds) == 2
+    record.model = structs.replace(record.model, kind="engine")
+    for name in "ab":
+        save(record, tmp_path / f"{name}.json")
+    assert [len(build.runs) for build in variance(from_=tmp_path).builds] == [2 * len(record.runs)]
 
 
 def test_a_noisy_builder_is_rebuilt_without_a_shared_cache(tmp_path):

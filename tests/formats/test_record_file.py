@@ -1,10 +1,10 @@
-"""A record that a real GPU run saved in format 1 opens whole, and bad ones are refused."""
+"""Records that real GPU runs saved in format 1 open whole, and bad ones are refused."""
 
 import gzip
 import json
 
 import pytest
-from files import RECORD_FORMAT_1
+from files import H200, RECORD_FORMAT_1
 
 from steadyrt import InputError, load, save, to_text
 from steadyrt.analysis.run import analyse_run
@@ -21,12 +21,14 @@ def holds(whole, part):
     return whole == part
 
 
-def test_format_1_opens_whole(tmp_path):
-    record = load(RECORD_FORMAT_1)
+@pytest.mark.parametrize("path", sorted(H200.parent.glob("*/*-format-1.*")), ids=lambda p: p.name)
+def test_format_1_opens_whole(tmp_path, path):
+    record = load(path)
     save(record, tmp_path / "again.json")
-    assert holds(json.loads((tmp_path / "again.json").read_text()), json.loads(TEXT))
+    saved = json.loads(gzip.decompress(path.read_bytes()))
+    assert holds(json.loads((tmp_path / "again.json").read_text()), saved)
     assert load(tmp_path / "again.json") == record
-    assert "NVIDIA H200" in to_text(record)
+    assert max(map(len, to_text(record).splitlines())) <= 80
 
 
 def test_the_recorded_samples_give_the_recorded_figures():
