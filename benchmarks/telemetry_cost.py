@@ -28,6 +28,9 @@ class Intermittent:
         self._sensor, self._read_in = sensor, read_in
         self._start = None
 
+    def processes(self):
+        return None
+
     def read(self):
         self._start = self._start or perf_counter()
         block = int((perf_counter() - self._start) / BLOCK_S)

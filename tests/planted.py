@@ -40,3 +40,49 @@ def simulate_bench(goal, process, start_up_s=0.3):
 
 def covers(estimate, truth):
     return estimate.low <= truth <= estimate.high
+
+
+def _start(rng, at):
+    """How far into a slow start each query is, and how much slower it begins."""
+    return at / rng.uniform(0.01, 0.5), rng.uniform(0.03, 0.5)
+
+
+def _step(rng, at):
+    progress, size = _start(rng, at)
+    return 1 + size * (progress < 1)
+
+
+def _ramp(rng, at):
+    progress, size = _start(rng, at)
+    return 1 + size * np.maximum(1 - progress, 0)
+
+
+def _decay(rng, at):
+    return 1 + rng.uniform(0.03, 0.5) * np.exp(-at / rng.uniform(0.01, 0.12))
+
+
+def _never(rng, at):
+    size = rng.uniform(0.05, 0.2) * rng.choice([-1, 1])
+    return 1 + size * (at if rng.random() < 0.5 else np.sin(rng.uniform(6, 14) * at) / 2)
+
+
+def _spikes(rng, at):
+    return 1 + rng.uniform(2, 10) * (rng.random(len(at)) < 0.005)
+
+
+SHAPES = {
+    "Flat": lambda rng, at: np.ones(len(at)),
+    "Step": _step,
+    "Ramp": _ramp,
+    "Slow decay": _decay,
+    "Slowdown": lambda rng, at: 1 - rng.uniform(0.03, 0.2) * (at < rng.uniform(0.05, 0.5)),
+    "Spikes": _spikes,
+    "Never steady": _never,
+}
+
+
+def planted_series(shape, rng, count=3000):
+    """Queries of about 1 ms, and their steady mean, or None. Spikes belong to that mean."""
+    level = SHAPES[shape](rng, np.arange(count) / count)
+    times = level * noise(rng, count, rng.uniform(0.005, 0.02), rng.uniform(0, 0.9))
+    return times, {"Never steady": None, "Spikes": level.mean()}.get(shape, 1.0)

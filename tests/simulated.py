@@ -146,6 +146,9 @@ class SimulatedTrial(Trial):
         self.level *= rare(rng, truth.bad_build_share, 1)
         self._truth, self._machine = truth, machine
 
+    def _meter(self, process):
+        return lambda: None
+
     def start(self, name):
         return SimulatedProcess(self._truth, self.level, self._machine)
 

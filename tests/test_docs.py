@@ -11,6 +11,13 @@ from steadyrt.formats.trtexec.flags import FLAGS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUICKER = {
+    "bench": "--max-time 1",
+    "compare": "--max-time 1",
+    "variance": "--builds 2 --runs 1 --run-time 0.05",
+    "warmup": "--rest 0 --runs 1 --run-time 0.05 --no-idle",
+    "profile": "--runs 1 --run-time 0.05",
+}
 
 
 def blocks(language):
@@ -27,9 +34,7 @@ def commands_that_need_no_file_of_the_users():
 def test_a_command_runs(line, tmp_path):
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     _, name, *arguments = shlex.split(line, comments=True)
-    quick = {"bench": ["--max-time", 1], "compare": ["--max-time", 1]}.get(name, [])
-    if name == "variance" and "--from" not in arguments:
-        quick = ["--builds", 2, "--runs", 1, "--run-time", 0.05]
+    quick = [] if "--from" in arguments else QUICKER.get(name, "").split()
     assert steadyrt(name, *arguments, *quick, cwd=tmp_path).stdout
 
 

@@ -14,58 +14,76 @@ if TYPE_CHECKING:
     from steadyrt.commands.bench import bench
     from steadyrt.commands.compare import compare
     from steadyrt.commands.diff import diff
+    from steadyrt.commands.doctor import doctor
     from steadyrt.commands.explain import explain
     from steadyrt.commands.measure import measure
+    from steadyrt.commands.profile import profile
     from steadyrt.commands.trtexec import trtexec
     from steadyrt.commands.variance import variance
+    from steadyrt.commands.warmup import warmup
     from steadyrt.formats.record_file import load, save
     from steadyrt.records.bench import Bench
+    from steadyrt.records.checkup import Checkup
     from steadyrt.records.comparison import Comparison
     from steadyrt.records.diff import Diff
     from steadyrt.records.explanation import Explanation
+    from steadyrt.records.profiling import Profiling
     from steadyrt.records.variance import Variance
+    from steadyrt.records.warmup import Warmup
     from steadyrt.render.terminal import to_text
 
 __all__ = [
     "Bench",
+    "Checkup",
     "Comparison",
     "Diff",
     "Explanation",
     "InputError",
     "Interrupted",
+    "Profiling",
     "RunError",
     "SteadyrtError",
     "Variance",
+    "Warmup",
     "__version__",
     "bench",
     "compare",
     "diff",
+    "doctor",
     "explain",
     "load",
     "measure",
+    "profile",
     "save",
     "to_text",
     "trtexec",
     "variance",
+    "warmup",
 ]
 
 # Imported on first use, which keeps --help and each worker's start quick.
 _HOMES = {
     "Bench": "records.bench",
+    "Checkup": "records.checkup",
     "Comparison": "records.comparison",
     "Diff": "records.diff",
     "Explanation": "records.explanation",
+    "Profiling": "records.profiling",
     "Variance": "records.variance",
+    "Warmup": "records.warmup",
     "bench": "commands.bench",
     "compare": "commands.compare",
     "diff": "commands.diff",
+    "doctor": "commands.doctor",
     "explain": "commands.explain",
     "load": "formats.record_file",
     "measure": "commands.measure",
+    "profile": "commands.profile",
     "save": "formats.record_file",
     "to_text": "render.terminal",
     "trtexec": "commands.trtexec",
     "variance": "commands.variance",
+    "warmup": "commands.warmup",
 }
 
 

@@ -10,7 +10,11 @@ if TYPE_CHECKING:
     from steadyrt.records.bench import Bench
     from steadyrt.records.comparison import Comparison
     from steadyrt.records.finding import Finding
+    from steadyrt.records.profiling import Profiling
     from steadyrt.records.variance import Variance
+    from steadyrt.records.warmup import Warmup
+
+    Measurement = Bench | Variance | Comparison | Warmup | Profiling
 
 
 class SteadyrtError(Exception):
@@ -27,10 +31,10 @@ class InputError(SteadyrtError):
 class RunError(SteadyrtError):
     """A build or run failed. `record` holds the runs that had finished, if any had."""
 
-    record: Bench | Variance | Comparison | None = None
+    record: Measurement | None = None
 
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C ended a measurement. `record` holds the runs that had finished, if any had."""
 
-    record: Bench | Variance | Comparison | None = None
+    record: Measurement | None = None

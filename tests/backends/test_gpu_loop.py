@@ -35,6 +35,7 @@ def cuda(monkeypatch):
     monkeypatch.setattr(driver, "api", lambda: standin)
     for module in ("cuda.lane", "cuda.loop", "pace"):
         monkeypatch.setattr(f"steadyrt.backends.{module}.perf_counter", clock.perf_counter)
+    monkeypatch.setattr("steadyrt.backends.pace.sleep", clock.sleep)
     return standin
 
 
@@ -122,3 +123,27 @@ def test_nothing_is_created_for_a_query(cuda):
     for_five = len(cuda.created)
     timed(cuda, Loop(transfers=True), 500)
     assert len(cuda.created) - for_five == for_five
+
+
+def at_rate(cuda, rate_qps, count=200, seed=None):
+    loop = Loop(transfers=False)
+    pace = Pace(0, count, count, rate_qps=rate_qps, poisson_seed=seed)
+    return time_lanes([Lane(Kernels(cuda), loop)], loop, pace).queries
+
+
+def test_at_an_easy_rate_no_query_waits(cuda):
+    queries = at_rate(cuda, 100)
+    np.testing.assert_allclose(np.diff(queries.start_ms), 10, atol=1e-3)
+    np.testing.assert_allclose(queries.latency_ms, 1, atol=1e-3)
+    assert analyse_run("test", queries).throughput_qps == pytest.approx(100, rel=0.001)
+
+
+def test_beyond_its_capacity_a_query_counts_its_time_in_the_queue(cuda):
+    queries = at_rate(cuda, 2000)
+    np.testing.assert_allclose(queries.latency_ms, 1 + 0.5 * np.arange(200), atol=1e-3)
+    np.testing.assert_allclose(queries.compute_ms, 1, atol=1e-3)
+
+
+def test_random_arrivals_wait_as_queueing_theory_says(cuda):
+    """At half load, Pollaczek and Khinchine give half a service time."""
+    assert at_rate(cuda, 500, 20_000, seed=1).wait_ms.mean() == pytest.approx(0.5, rel=0.08)

@@ -9,6 +9,7 @@ import pytest
 from command import as_json, finding_ids, steadyrt
 
 from steadyrt import InputError, RunError
+from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Task
 from steadyrt.backends.registry import choose_backend
 from steadyrt.experiments.fingerprint import take_fingerprint
@@ -145,3 +146,28 @@ def test_inductor_compiles_into_the_builds_own_cache_and_its_kernels_can_be_comp
     steadyrt("bench", *flags, "-o", tmp_path / "a.json")
     changed = as_json("diff", tmp_path / "a.json", tmp_path / "b.json")["changed"]
     assert any(change["layer"].startswith("cpp_fused") for change in changed)
+
+
+def profiled(prepare, model, **options):
+    runner = prepare(model, **options)[1]
+    runner.query()
+    return runner.profile(Pace(0, 4, 4))
+
+
+def test_a_profile_names_modules_in_eager_and_exported_models(prepare, tmp_path):
+    import torch_factories
+
+    eager = profiled(prepare, "convolutions")
+    assert len(eager.queries) == 4
+    assert [eager.nodes[name] for name in eager.queries[0]] == [["0"], ["1"], ["2"], ["3"]]
+    model, example = torch_factories.convolutions()
+    torch.export.save(torch.export.export(model, (example,)), tmp_path / "m.pt2")
+    assert profiled(prepare, tmp_path / "m.pt2").nodes["conv2d #2"] == ["2", "conv2d_1"]
+
+
+def test_a_profile_sees_inductors_own_kernels():
+    flags = ("--compile", "default", "--provider", "cpu", "--runs", 1, "--run-time", 0.05)
+    (profile,) = as_json("profile", f"{FACTORIES}:convolutions", *flags)["profiles"]
+    layers = {layer["name"]: layer for layer in profile["layers"]}
+    assert any(name.startswith("cpp_fused") and "softmax" in name for name in layers)
+    assert layers["convolution #2"]["nodes"]

@@ -7,7 +7,6 @@ from msgspec import structs
 from planted import covers
 
 from steadyrt import InputError, compare, load, save, to_text
-from steadyrt.telemetry.memory import available_bytes
 
 
 @pytest.fixture
@@ -156,18 +155,6 @@ def test_sides_too_large_for_the_host_are_never_loaded_together(monkeypatch):
     monkeypatch.setattr("steadyrt.commands.compare.available_bytes", lambda: 2**20)
     record = compare("demo:tiny", "demo:tiny", runs=1, run_time=0.05, backend="ort")
     assert (record.design, "alternated" in ids(record)) == ("alternating", True)
-
-
-def test_a_containers_limit_counts_as_the_memory(tmp_path):
-    for path, text in (
-        ("proc/meminfo", "MemAvailable:  8 kB"),
-        ("sys/fs/cgroup/memory.max", "max"),
-    ):
-        (tmp_path / path).parent.mkdir(parents=True)
-        (tmp_path / path).write_text(text)
-    assert available_bytes(tmp_path) == 8192
-    (tmp_path / "sys/fs/cgroup/memory.max").write_text("4096\n")
-    assert available_bytes(tmp_path) == 4096
 
 
 @pytest.mark.parametrize(

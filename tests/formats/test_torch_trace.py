@@ -6,12 +6,16 @@ import json
 import pytest
 from files import H100
 
-from steadyrt.formats.builds.torch_trace import layers_in_trace
+from steadyrt.formats.builds.torch_trace import queries_in_trace, usual_layers
 
 
 @pytest.fixture
 def events():
     return json.loads(gzip.decompress((H100 / "torch-trace.json.gz").read_bytes()))
+
+
+def layers_in_trace(events, on_gpu):
+    return usual_layers(queries_in_trace(events, on_gpu))
 
 
 def kernels(events):

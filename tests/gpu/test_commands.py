@@ -74,3 +74,27 @@ def test_variance_identifies_each_build():
     record = as_json("variance", "demo:cnn", "--builds", 2, "--runs", 2, "--run-time", 0.1)
     assert record["variants_told_by"] == ["tactics", "outputs"]
     assert all(build["engine_bytes"] and build["memory_bytes"] for build in record["builds"])
+
+
+def test_a_profile_at_three_shapes_names_the_models_nodes(tmp_path):
+    shapes = ("--min-shapes", "*:1x16", "--opt-shapes", "*:4x64", "--max-shapes", "*:64x256")
+    record = as_json("profile", "demo:encoder", *shapes, "--runs", 2, "--run-time", 0.05)
+    small, _, large = (profile["layers_ms"]["value"] for profile in record["profiles"])
+    assert 0 < small < large
+    assert any(layer["nodes"] for layer in record["profiles"][0]["layers"])
+
+
+def test_trtexec_exports_a_profile_with_dynamic_shapes_and_a_graph(tmp_path):
+    path = tmp_path / "profile.json"
+    flags = ("--shapes=*:2x32", "--duration=0.1", "--useCudaGraph", f"--exportProfile={path}")
+    steadyrt("trtexec", "--onnx=demo:encoder", *flags)
+    count, *layers = json.loads(path.read_text())
+    assert count["count"] > 1
+    assert sum(layer["percentage"] for layer in layers) == pytest.approx(100, abs=0.1)
+
+
+def test_bench_at_a_rate():
+    record = as_json("bench", "demo:cnn", "--rate", 100, "--runs", 1, "--run-time", 0.5)
+    found = record["estimates"]
+    assert found["latency_ms"]["value"] > found["round_trip_ms"]["value"]
+    assert found["throughput_qps"]["value"] == pytest.approx(100, rel=0.2)

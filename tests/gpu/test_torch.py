@@ -64,3 +64,22 @@ def test_the_runs_of_an_inductor_build_keep_its_kernels():
     flags = ("--compile", "max-autotune", "--builds", 1, "--runs", 3, "--run-time", 0.05)
     (build,) = as_json("variance", f"{FACTORIES}:normalise", *flags)["builds"]
     assert (build["held"], build["repeatable"], build["build"]["tunes_at_build"]) == (True,) * 3
+
+
+@pytest.mark.parametrize(
+    ("model", "steps"),
+    [
+        ("convolutions", ["trtexec", "pipelining", "transfers", "enqueue", "idle"]),
+        ("waits_for_the_gpu", ["trtexec", "pipelining", "transfers", "idle"]),
+    ],
+)
+def test_warmup_drives_one_model_in_every_loop_that_it_can(model, steps):
+    flags = ("--rest", 0, "--runs", 1, "--run-time", 0.1, "--pauses", 5)
+    assert [s["name"] for s in as_json("warmup", f"{FACTORIES}:{model}", *flags)["gap"]] == steps
+
+
+@pytest.mark.parametrize("flags", [(), ("--compile", "default")], ids=["eager", "inductor"])
+def test_a_profile_ties_kernels_to_the_model(flags):
+    quick = ("--runs", 1, "--run-time", 0.05)
+    (profile,) = as_json("profile", f"{FACTORIES}:normalise", *flags, *quick)["profiles"]
+    assert all(layer["nodes"] and layer["average_ms"] > 0 for layer in profile["layers"])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from planted import noise
+from planted import SHAPES, noise, planted_series
 
 from steadyrt.stats.steady_state import find_steady_state
 
@@ -26,6 +26,16 @@ def test_a_slow_decay_leaves_the_mean_within_half_a_percent(rng):
     verdict, start = find_steady_state(times)
     assert verdict == "warmup"
     assert times[start:].mean() == pytest.approx(1, abs=0.005)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_steady_mean_of_planted_series(rng, shape):
+    right = 0
+    for times, truth in (planted_series(shape, rng) for _ in range(200)):
+        verdict, start = find_steady_state(times)
+        mean = None if verdict == "unsteady" else times[start:].mean()
+        right += mean == (truth and pytest.approx(truth, rel=0.005))
+    assert right >= 190
 
 
 def test_a_slowdown_is_timed_at_its_slower_level(rng):

@@ -4,24 +4,13 @@ import numpy as np
 
 from steadyrt.records.columns import Column, Mask, Telemetry
 from steadyrt.records.figures import Summary
+from steadyrt.records.machine import THROTTLE_BITS
 from steadyrt.records.run import GpuState
 from steadyrt.stats.summary import summarise
 
-# NVML's reasons for holding the clock down. Idle, application clocks and display are settings.
-_THROTTLE_BITS = {
-    0x4: "power cap",
-    0x8: "hardware slowdown",
-    0x10: "sync boost",
-    0x20: "temperature",
-    0x40: "hardware thermal slowdown",
-    0x80: "power brake",
-    0x200: "board limit",
-    0x400: "reliability",
-}
-
 
 def gpu_state(telemetry: Telemetry, chosen: Mask) -> GpuState | None:
-    if not chosen.any():
+    if not chosen.any() or telemetry.columns().keys() <= {"time_ms", "cpu_mhz"}:
         return None
 
     def read(column: Column | None) -> Column:
@@ -38,7 +27,7 @@ def gpu_state(telemetry: Telemetry, chosen: Mask) -> GpuState | None:
         temperature_c=summary(telemetry.temperature_c),
         throttled={
             reason: float(np.mean(bits & bit > 0))
-            for bit, reason in _THROTTLE_BITS.items()
+            for bit, reason in THROTTLE_BITS.items()
             if (bits & bit).any()
         },
         clock_spread=_spread(read(telemetry.gpu_mhz)),

@@ -8,7 +8,7 @@ from steadyrt.stats.summary import summarise
 
 METRICS = (
     *("latency_ms", "compute_ms", "h2d_ms", "d2h_ms"),
-    *("end_to_end_ms", "enqueue_ms", "round_trip_ms"),
+    *("end_to_end_ms", "enqueue_ms", "round_trip_ms", "wait_ms"),
 )
 
 
@@ -43,6 +43,11 @@ def analyse_run(
         samples=queries,
         telemetry=telemetry,
     )
+    if queries.wait_ms is not None:
+        # At a set rate, each query also has the pause before it.
+        since_ms = float(queries.end_ms[first - 1]) if first else 0.0
+        run.total_host_walltime_s = (end_ms - min(since_ms, start_ms)) / 1e3
+        run.throughput_qps = count / run.total_host_walltime_s
     if telemetry:
         during = (telemetry.time_ms >= start_ms) & (telemetry.time_ms <= end_ms)
         run.gpu = gpu_state(telemetry, during)

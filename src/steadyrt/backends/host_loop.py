@@ -6,6 +6,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Timed
@@ -20,7 +21,7 @@ def time_calls(calls: Sequence[Callable[[], object]], pace: Pace, *, is_compute:
     end_at: Any = ends.data
     clock, number = perf_counter, -1
     origin = clock()
-    for number, call in zip(pace.ticks(), cycle(calls)):
+    for number, call in zip(pace.ticks(origin), cycle(calls)):
         start = clock()
         call()
         end = clock()
@@ -33,4 +34,6 @@ def time_calls(calls: Sequence[Callable[[], object]], pace: Pace, *, is_compute:
         latency_ms=latency_ms,
         compute_ms=latency_ms if is_compute else None,
     )
+    if paced := pace.counted_from_due(queries.start_ms, latency_ms):
+        queries = structs.replace(queries, end_to_end_ms=latency_ms, **paced)
     return Timed(queries, origin)

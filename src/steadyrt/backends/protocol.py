@@ -33,12 +33,20 @@ class Task(NamedTuple):
     trtexec_defaults: bool = False
     build_only: bool = False
     verbose: bool = False
+    profiling: bool = False
 
 
 class Timed(NamedTuple):
     queries: Queries
     origin_s: float
     """The reading of `time.perf_counter`, which all processes share, at `start_ms` 0."""
+
+
+class LayerTimes(NamedTuple):
+    queries: list[dict[str, float]]
+    """For each query, the milliseconds of each layer, in running order."""
+    nodes: dict[str, list[str]]
+    """For each layer, the model's own nodes."""
 
 
 class Runner(Protocol):
@@ -53,6 +61,13 @@ class Runner(Protocol):
 
     def kernels(self) -> list[Layer] | None:
         """What this process runs, where that can differ from what the build recorded."""
+
+
+class GpuLoopRunner(Runner, Protocol):
+    """What a build whose loop has a `cuda_graph` setting loads."""
+
+    def in_loop(self, loop: Loop) -> Runner:
+        """The same loaded model, driven another way."""
 
 
 class Backend(Protocol):
@@ -71,3 +86,6 @@ class Backend(Protocol):
 
     def load(self, samples: list[Tensors], loop: Loop) -> Runner:
         """Loads, in another process, what `build` left."""
+
+    def profile(self, sample: Tensors, pace: Pace) -> LayerTimes:
+        """Likewise, and runs queries under the runtime's profiler."""

@@ -67,7 +67,10 @@ def choose_backend(task: Task) -> Choice:
             continue
         broken = {n: e for n, e in failures.items() if not isinstance(e, NotInstalled)}
         return Choice(name, backend, [_passed_over(n, e, name) for n, e in broken.items()])
-    raise InputError(" ".join([*filter(None, misfits.values()), *map(str, failures.values())]))
+    missing = failures and all(isinstance(error, NotInstalled) for error in failures.values())
+    raise (NotInstalled if missing else InputError)(
+        " ".join([*filter(None, misfits.values()), *map(str, failures.values())])
+    )
 
 
 def _misfit(name: str, task: Task) -> str | None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from steadyrt._version import __version__
-from steadyrt.cli import bench, compare, diff, explain, trtexec, variance
+from steadyrt.cli import bench, compare, diff, doctor, explain, profile, trtexec, variance, warmup
 
 app = typer.Typer(
     add_completion=False,
@@ -19,8 +19,11 @@ app.command()(bench.bench)
 app.command(context_settings=trtexec.SETTINGS, epilog=trtexec.EPILOG)(trtexec.trtexec)
 app.command()(variance.variance)
 app.command()(compare.compare)
+app.command()(warmup.warmup)
+app.command()(profile.profile)
 app.command()(explain.explain)
 app.command()(diff.diff)
+app.command()(doctor.doctor)
 
 
 def _print_version(asked: bool) -> None:

@@ -11,6 +11,7 @@ from steadyrt.cli.model_flags import MODEL_HELP, given, trt, with_model_flags
 from steadyrt.cli.shared import (
     Count,
     Debug,
+    ExportTrace,
     Json,
     Number,
     Output,
@@ -22,6 +23,7 @@ from steadyrt.cli.shared import (
 )
 
 stop = partial(Option, rich_help_panel="When to stop")
+paced = partial(Option, rich_help_panel="The application's pace")
 
 
 @with_model_flags
@@ -40,6 +42,12 @@ def bench(
     ] = None,
     runs: Annotated[Count, stop(metavar="N", help="Make exactly this many runs instead.")] = None,
     run_time: Annotated[Number, stop(metavar="SECONDS", help="Fix each run's length.")] = None,
+    rate: Annotated[
+        Number,
+        paced(metavar="QPS", help="Queries fall due at this rate; latency counts from then."),
+    ] = None,
+    arrivals: Annotated[Text, paced(metavar="KIND", help="fixed (default) or poisson.")] = None,
+    export_trace: ExportTrace = None,
     save_timing_cache: Annotated[Path | None, trt(metavar="FILE", help="Write the cache.")] = None,
     save_engine: Annotated[Path | None, trt(metavar="FILE", help="Write the engine.")] = None,
     **flags: Any,
@@ -52,6 +60,9 @@ def bench(
             max_time=max_time,
             runs=runs,
             run_time=run_time,
+            rate=rate,
+            arrivals=arrivals,
+            export_trace=export_trace,
             timeout=timeout,
             telemetry=telemetry,
             output=output,

@@ -45,6 +45,9 @@ _table = partial(typer.Option, rich_help_panel="Tables of latencies")
 Column = Annotated[Text, _table(metavar="NAME", help="Its heading, or its number.")]
 Unit = Annotated[Text, _table(metavar="NAME", help="s, ms, us or ns, if unstated.")]
 Decimal = Annotated[Text, _table(metavar="MARK", help="point or comma.")]
+ExportTrace = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write queries and clocks for Perfetto.")
+]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
 
 

@@ -17,6 +17,7 @@ from steadyrt.experiments.given_inputs import Source
 from steadyrt.formats.files import PathLike
 from steadyrt.formats.shapes import format_shape, parse_shapes
 from steadyrt.formats.tensor_files import list_tensor_files
+from steadyrt.records.build import Loop
 from steadyrt.records.options import Options, flags
 from steadyrt.records.sampling import Metric
 
@@ -25,6 +26,7 @@ Inputs = PathLike | Mapping[str, Any] | Sequence[PathLike]
 _SHAPE_OPTIONS = ("shapes", "min_shapes", "opt_shapes", "max_shapes")
 _MAX_SECONDS = 30 * 24 * 3600
 _MAX_COUNT = 100_000
+_MIN_RATE, _MAX_RATE = 0.01, 1_000_000
 
 
 def to_options(values: Mapping[str, Any]) -> Options:
@@ -97,6 +99,30 @@ def to_metric(value: str | None) -> Metric | None:
             f"--metric cannot be {value!r}. Give latency, median, compute or throughput."
         )
     return cast(Metric | None, value)
+
+
+def to_rate(rate: float | None, arrivals: str | None, options: Options) -> Loop:
+    """A loop with only its rate and arrivals set."""
+    if rate is None:
+        refuse_unused({"arrivals": arrivals}, "no --rate is given")
+        return Loop()
+    if not isinstance(rate, int | float) or not _MIN_RATE <= rate <= _MAX_RATE:
+        raise InputError(
+            f"--rate cannot be {rate!r}. Give queries a second, from {_MIN_RATE} to {_MAX_RATE:,}."
+        )
+    if arrivals not in (None, "fixed", "poisson"):
+        raise InputError(f"--arrivals cannot be {arrivals!r}. Give fixed or poisson.")
+    refuse_overlap(options, "--rate")
+    return Loop(rate_qps=float(rate), arrivals="poisson" if arrivals == "poisson" else "fixed")
+
+
+def refuse_overlap(options: Options, who: str) -> None:
+    if options.pipelined or (options.streams or 1) > 1:
+        raise InputError(f"{who} runs one query at a time. Drop --pipelined and --streams.")
+
+
+def to_paths(*paths: PathLike | None) -> list[Path | None]:
+    return [None if path is None else Path(path) for path in paths]
 
 
 def refuse_unused(keywords: Mapping[str, Any], why: str) -> None:

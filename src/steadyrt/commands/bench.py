@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from msgspec import structs
+
 from steadyrt.analysis.bench.estimates import estimate
+from steadyrt.backends.pace import Pace
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import (
     Inputs,
     to_count,
     to_options,
+    to_paths,
     to_precision,
+    to_rate,
     to_seconds,
     to_sources,
 )
@@ -20,8 +24,10 @@ from steadyrt.errors import InputError
 from steadyrt.experiments import schedule
 from steadyrt.experiments.schedule import Goal
 from steadyrt.experiments.trial import Request, Trial
-from steadyrt.formats.files import PathLike
+from steadyrt.formats.files import PathLike, write_atomically
+from steadyrt.formats.perfetto import format_trace
 from steadyrt.records.bench import Bench, StopReason
+from steadyrt.records.build import Build, Loop
 from steadyrt.render.progress import progress_display
 
 
@@ -33,11 +39,14 @@ def bench(
     max_time: float | None = None,
     runs: int | None = None,
     run_time: float | None = None,
+    rate: float | None = None,
+    arrivals: str | None = None,
     timeout: float | None = None,
     telemetry: bool = True,
     output: PathLike | None = None,
     save_engine: PathLike | None = None,
     save_timing_cache: PathLike | None = None,
+    export_trace: PathLike | None = None,
     progress: bool = False,
     **options: Any,
 ) -> Bench:
@@ -61,17 +70,39 @@ def bench(
         to_seconds("timeout", timeout),
         telemetry,
     )
-    paths = [Path(p) if p is not None else None for p in (output, save_engine, save_timing_cache)]
-    record_path, engine_path, cache_path = paths
+    paced = to_rate(rate, arrivals, request.options)
+    paths = to_paths(output, save_engine, save_timing_cache, export_trace)
+    record_path, engine_path, cache_path, trace_path = paths
 
     with progress_display(progress) as status, conduct.build(request, paths, status) as trial:
         if engine_path:
             conduct.save_engine_file(trial, engine_path)
         if cache_path:
             conduct.save_timing_cache_file(trial, cache_path)
-        return conduct.conclude(
+        if paced.rate_qps:
+            _set_rate(trial.built.build, paced)
+        record = conduct.conclude(
             trial, goal, lambda: _run_until_done(trial, goal, status), record_path
         )
+    if trace_path:
+        write_atomically(trace_path, format_trace(record.runs))
+    return record
+
+
+def _set_rate(build: Build, paced: Loop) -> None:
+    build.loop = structs.replace(build.loop, rate_qps=paced.rate_qps, arrivals=paced.arrivals)
+    build.clocks = {
+        "end_to_end_ms": "host",
+        **build.clocks,
+        "latency_ms": "host",
+        "wait_ms": "host",
+    }
+
+
+def _at_rate(pace: Pace, trial: Trial) -> Pace:
+    loop = trial.built.build.loop
+    seed = trial.request.options.seed + len(trial.runs) if loop.arrivals == "poisson" else None
+    return pace._replace(rate_qps=loop.rate_qps, poisson_seed=seed)
 
 
 def _goal(
@@ -92,7 +123,7 @@ def _run_until_done(trial: Trial, goal: Goal, status: Callable[[str], None]) -> 
     start, so_far = perf_counter(), ""
     while True:
         status(f"run {len(trial.runs) + 1}{so_far}")
-        trial.run(schedule.next_pace(goal, trial.runs, perf_counter() - start))
+        trial.run(_at_rate(schedule.next_pace(goal, trial.runs, perf_counter() - start), trial))
         estimates = estimate(trial.runs, sequential=goal.precision is not None)
         margin = estimates.margin
         if reason := schedule.stop_reason(goal, trial.runs, margin, perf_counter() - start):

@@ -165,7 +165,7 @@ def _build(
 def _check_memory(contest: Contest) -> None:
     """A host that runs out of memory swaps, or kills some other program, before a load fails."""
     needed = sum(first.built.peak_memory_bytes or 0 for first, *_ in contest.trials.values())
-    if (available := available_bytes()) and needed > available:
+    if needed > (available := available_bytes()):
         contest.give_up_interleaving(
             f"Together they may take {needed / 2**30:.1f} GiB of memory, and "
             f"{available / 2**30:.1f} GiB is free."

@@ -17,10 +17,12 @@ from steadyrt.formats.record_file import save
 from steadyrt.records.bench import Bench, Environment, Stop, StopReason
 from steadyrt.records.comparison import Comparison
 from steadyrt.records.finding import Finding
+from steadyrt.records.profiling import Profiling
 from steadyrt.records.variance import Variance
+from steadyrt.records.warmup import Warmup
 from steadyrt.telemetry.environment import describe_environment
 
-Result = TypeVar("Result", Bench, Variance, Comparison)
+Result = TypeVar("Result", Bench, Variance, Comparison, Warmup, Profiling)
 
 
 def input_files(request: Request) -> list[Path]:
@@ -50,7 +52,7 @@ def build(
 
 
 def environment(trial: Trial) -> Environment:
-    return describe_environment(trial.sensor.driver_version if trial.sensor else None)
+    return describe_environment(trial.sensor)
 
 
 def save_engine_file(trial: Trial, path: Path) -> None:

@@ -17,8 +17,19 @@ from steadyrt.formats.text_file import DEFAULT_MAX_MIB, NotOurs, TextFile, read_
 from steadyrt.records.bench import Bench
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.finding import Finding, about
+from steadyrt.records.profiling import Profiling
 from steadyrt.records.variance import Variance
+from steadyrt.records.warmup import Warmup
 
+# What each run says of itself is for `explain`; these change what was counted.
+PASSED_ON = {
+    "unreadable-file",
+    "truncated",
+    "rows-skipped",
+    "unit-assumed",
+    "decimal-assumed",
+    "not-comparable",
+}
 _NAMED = 5
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
@@ -85,6 +96,10 @@ def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool
         contents.found.include(_from_bench(file.name, record))
     elif isinstance(record, Explanation):
         contents.explained.include(record)
+    elif isinstance(record, Warmup) and not for_statistics:
+        contents.explained.include(Explanation(runs=record.runs, telemetry=record.telemetry))
+    elif isinstance(record, Profiling) and not for_statistics:
+        contents.explained.include(Explanation(profiles=record.profiles))
     elif record:
         kind = record.__struct_config__.tag
         raise NotOurs(f"{file.name} is a record of steadyrt {kind}, which this cannot use.")
@@ -102,6 +117,7 @@ def _unreadable(name: str, error: InputError) -> Finding:
 
 def _from_bench(source: str, record: Bench) -> Explanation:
     found = Explanation(runs=from_bench(source, record), findings=about(source, record.findings))
+    found.profiles += record.profiles
     if layers := recorded_layers(record.build, source):
         found.builds.append(layers)
     return found

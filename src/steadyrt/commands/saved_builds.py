@@ -12,7 +12,7 @@ from steadyrt.analysis.diff.one_build import add_profile, one_build
 from steadyrt.analysis.explain.assemble import explain_contents
 from steadyrt.analysis.sampling.builds import measured_build, read_build
 from steadyrt.analysis.sampling.run_means import is_timed, run_mean
-from steadyrt.commands.reading import Contents, nothing_read, read_files
+from steadyrt.commands.reading import PASSED_ON, Contents, nothing_read, read_files
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_text
 from steadyrt.formats.model_file import is_engine, is_timing_cache
@@ -25,15 +25,6 @@ from steadyrt.records.run import Run
 from steadyrt.records.sampling import Metric, SampledBuild
 from steadyrt.records.variance import Variance
 
-# What each run says of itself is for `explain`; these change what was counted.
-_PASSED_ON = {
-    "unreadable-file",
-    "truncated",
-    "rows-skipped",
-    "unit-assumed",
-    "decimal-assumed",
-    "not-comparable",
-}
 _NAMED = 3
 
 
@@ -72,7 +63,7 @@ class Saved:
         found = contents.found
         explain_contents(found, [], None)
         found.include(contents.explained)
-        self.findings += [f for f in found.findings if f.id in _PASSED_ON] + contents.empty_files
+        self.findings += [f for f in found.findings if f.id in PASSED_ON] + contents.empty_files
         folder = _Folder(name, contents, engines[0].stat().st_size if len(engines) == 1 else None)
         folder.timed = [run for run in found.runs if self._counts(run)]
         if is_own_folder and all(isinstance(record, Bench) for _, record in contents.records):

@@ -9,13 +9,15 @@ from msgspec import structs
 from steadyrt.backends.pace import Pace
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import to_options, to_seconds, to_sources
-from steadyrt.errors import InputError
+from steadyrt.errors import InputError, RunError
+from steadyrt.experiments.profiler import Profiler
 from steadyrt.experiments.schedule import Goal
 from steadyrt.experiments.trial import Request, Trial, find_model
 from steadyrt.formats.files import PathLike, check_destinations, write_atomically
 from steadyrt.formats.record_file import save
 from steadyrt.formats.trtexec.findings import respelled
 from steadyrt.formats.trtexec.flags import TrtexecCommand, parse_trtexec
+from steadyrt.formats.trtexec.profile_writer import format_profile
 from steadyrt.formats.trtexec.times_writer import format_times
 from steadyrt.records.bench import Bench, StopReason
 from steadyrt.records.build import Build
@@ -46,6 +48,7 @@ def trtexec(
     if record_path and command.skip_inference:
         raise InputError("--skipInference measures nothing, so there is no record to save.")
     paths = [record_path, command.save_engine, command.export_times, command.export_layer_info]
+    paths.append(command.export_profile)
     # The cache is the one file that trtexec both reads and writes.
     check_destinations([*paths, command.timing_cache], [Path(request.model)])
 
@@ -56,13 +59,30 @@ def trtexec(
             return structs.replace(build, findings=list(map(respelled, build.findings)))
         status("running")
         record = conduct.conclude(trial, Goal(None, None, 1), lambda: _run(trial, command))
-    record.findings = list(map(respelled, record.findings))
-    (run,) = record.runs
-    if command.export_times and run.samples:
-        write_atomically(command.export_times, format_times(run.samples, run.warmup_queries))
-    if record_path:
-        save(record, record_path)
+        record.findings = list(map(respelled, record.findings))
+        (run,) = record.runs
+        if command.export_times and run.samples:
+            write_atomically(command.export_times, format_times(run.samples, run.warmup_queries))
+        try:
+            if command.export_profile or command.dump_profile:
+                status("profiling")
+                _profile(trial, command, record)
+        except RunError as error:
+            error.record = record
+            raise
+        finally:
+            if record_path:
+                save(record, record_path)
     return record
+
+
+def _profile(trial: Trial, command: TrtexecCommand, record: Bench) -> None:
+    """In a process of its own, as with --separateProfileRun."""
+    profiler = Profiler(trial)
+    profiler.run(command.duration_s, with_plain=False)
+    record.profiles = profiler.profiles[:1]
+    if command.export_profile:
+        write_atomically(command.export_profile, format_profile(record.profiles[0]))
 
 
 def _request(command: TrtexecCommand, timeout_s: float | None) -> Request:

@@ -3,23 +3,25 @@
 import pickle
 from pathlib import Path
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from steadyrt.backends.protocol import Task
+from steadyrt.backends.pace import Pace
+from steadyrt.backends.protocol import Backend, GpuLoopRunner, Task
 from steadyrt.backends.registry import backend_class, choose_backend
 from steadyrt.demos.catalogue import write_demo
 from steadyrt.errors import SteadyrtError
 from steadyrt.experiments.fingerprint import take_fingerprint
 from steadyrt.experiments.given_inputs import Source
-from steadyrt.experiments.samples import make_samples
+from steadyrt.experiments.samples import make_samples, samples_at
 from steadyrt.experiments.worker import Link
 from steadyrt.formats.files import clean, path_text, sha256
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.shapes import format_shape
 from steadyrt.formats.tensor_spec import is_floating
-from steadyrt.records.build import Build, Model
+from steadyrt.records.build import Build, Loop, Model
+from steadyrt.records.columns import Tensors
 from steadyrt.records.run import ColdStart, Fingerprint
 from steadyrt.telemetry.memory import peak_bytes
 
@@ -33,8 +35,16 @@ class Built(NamedTuple):
     build: Build
     files: list[Path]
     """Every file that the model consists of."""
-    peak_memory_bytes: int | None
+    peak_memory_bytes: float | None
     """The most that the building process held, which a run is unlikely to exceed."""
+    shapes: list[dict[str, str]]
+    """Of each sample."""
+
+
+class Order(NamedTuple):
+    pace: Pace
+    loop: Loop | None = None
+    """In place of the build's own."""
 
 
 class Loaded(NamedTuple):
@@ -42,7 +52,9 @@ class Loaded(NamedTuple):
     non_finite_outputs: list[str]
 
 
-def build_job(task: Task, demo: str | None, sources: list[Source], link: Link) -> Built:
+def build_job(
+    task: Task, demo: str | None, sources: list[Source], shape_sets: list[str], link: Link
+) -> Built:
     if demo:
         task = task._replace(model=task.model._replace(path=write_demo(demo, task.folder)))
     path, kind = task.model.path, task.model.kind
@@ -50,7 +62,10 @@ def build_job(task: Task, demo: str | None, sources: list[Source], link: Link) -
     name, backend, findings = choose_backend(task)
     link.note(name)
     specs = backend.inputs(onnx.inputs if onnx else None)
-    samples, inputs = make_samples(specs, sources, task.options)
+    if task.profiling:
+        samples, inputs = samples_at(shape_sets, specs, sources, task.options)
+    else:
+        samples, inputs = make_samples(specs, sources, task.options)
     try:
         build = backend.build(samples)
     except SteadyrtError as error:
@@ -63,17 +78,22 @@ def build_job(task: Task, demo: str | None, sources: list[Source], link: Link) -
 
     external = onnx.external_data if onnx else []
     hashes = {file.relative_to(path.parent).as_posix(): sha256(file) for file in external}
+    shapes = [{name: format_shape(array.shape) for name, array in s.items()} for s in samples]
     if task.model.factory:
         model = Model(clean(task.model.factory), kind)
     else:
         model = Model(demo or path_text(path), kind, sha256(path), path.stat().st_size, hashes)
-    return Built(task, name, model, build, [path, *external], peak_bytes())
+    return Built(task, name, model, build, [path, *external], peak_bytes(), shapes)
+
+
+def open_built(built: Built) -> tuple[Backend, list[Tensors]]:
+    samples = pickle.loads((built.task.folder / _SAMPLES_FILE).read_bytes())
+    return backend_class(built.backend)(built.backend, built.task), samples
 
 
 def run_job(built: Built, link: Link) -> Fingerprint:
-    """Says when it is `Loaded`, then measures at each `Pace` that it is sent, until None."""
-    samples = pickle.loads((built.task.folder / _SAMPLES_FILE).read_bytes())
-    backend = backend_class(built.backend)(built.backend, built.task)
+    """Says when it is `Loaded`, then measures for each `Order` that it is sent, until None."""
+    backend, samples = open_built(built)
     start = perf_counter()
     runner = backend.load(samples, built.build.loop)
     loaded = perf_counter()
@@ -84,7 +104,8 @@ def run_job(built: Built, link: Link) -> Fingerprint:
         for name, values in runner.outputs().items()
         if is_floating(values.dtype) and not np.isfinite(values).all()
     ]
-    pace = link.ask(Loaded(cold_start, non_finite))
-    while pace:
-        pace = link.ask(runner.measure(pace))
+    order: Order | None = link.ask(Loaded(cold_start, non_finite))
+    while order:
+        driven = cast(GpuLoopRunner, runner).in_loop(order.loop) if order.loop else runner
+        order = link.ask(driven.measure(order.pace))
     return take_fingerprint(runner)

@@ -1,10 +1,12 @@
 """The samples that queries cycle through: given values, and random ones for the rest."""
 
+from msgspec import structs
+
 from steadyrt.errors import InputError
 from steadyrt.experiments.given_inputs import Source, read_sources
 from steadyrt.experiments.input_shapes import check_shape, complete_shape, symbol_sizes
 from steadyrt.experiments.random_inputs import random_input
-from steadyrt.formats.shapes import match_names, parse_shapes
+from steadyrt.formats.shapes import format_shape, match_names, parse_shapes
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Input
 from steadyrt.records.columns import Tensors
@@ -48,4 +50,40 @@ def make_samples(
             filled_axes=filled.get(spec.name, []),
         )
         for spec in specs
+    ]
+
+
+def samples_at(
+    shape_sets: list[str], specs: list[TensorSpec], sources: list[Source], options: Options
+) -> tuple[list[Tensors], list[Input]]:
+    """A sample for each set of shapes: those given, or else an optimisation profile's three."""
+    if not (shape_sets or options.shapes or sources):
+        shape_sets = _profile_shapes(specs)
+    made = [
+        make_samples(specs, sources, structs.replace(options, shapes=shapes))
+        for shapes in shape_sets or [options.shapes or ""]
+    ]
+    distinct: dict[object, Tensors] = {}
+    for sample in (sample for samples, _ in made for sample in samples):
+        distinct.setdefault(tuple(array.shape for array in sample.values()), sample)
+    samples = list(distinct.values())
+    return samples, [
+        structs.replace(
+            given,
+            shapes=[list(shape) for shape in sorted({s[given.name].shape for s in samples})],
+            samples=len(samples),
+        )
+        for given in made[0][1]
+    ]
+
+
+def _profile_shapes(specs: list[TensorSpec]) -> list[str]:
+    ranges = {
+        spec.name: (spec.bounds[0], spec.default_shape, spec.bounds[1])
+        for spec in specs
+        if spec.bounds and spec.default_shape
+    }
+    return [
+        ",".join(f"'{name}':{format_shape(shapes[at])}" for name, shapes in ranges.items())
+        for at in range(3 if ranges else 0)
     ]

@@ -34,7 +34,11 @@ class Watch:
     tick_s = 1.0
 
     def __init__(self, limit_s: float) -> None:
-        self.limit_s, self.deadline = limit_s, perf_counter() + limit_s
+        self.limit_s = limit_s
+        self.renew()
+
+    def renew(self) -> None:
+        self.deadline = perf_counter() + self.limit_s
 
     def note(self, value: Any) -> None:
         """The job sent news."""
@@ -58,6 +62,7 @@ class Worker:
             stderr=self._log,
             start_new_session=True,
         )
+        self.pid = self._process.pid
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._exchange, args=(job,), daemon=True).start()
 

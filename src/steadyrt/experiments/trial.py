@@ -17,10 +17,12 @@ from steadyrt.experiments.given_inputs import Source
 from steadyrt.experiments.process import Process
 from steadyrt.experiments.supervisor import Watch, run_job
 from steadyrt.formats.model_file import ModelFile, open_model
+from steadyrt.records.machine import HostState
 from steadyrt.records.options import Options
 from steadyrt.records.run import Run
-from steadyrt.telemetry.nvml import open_nvml
+from steadyrt.telemetry.cpu import HostMeter
 from steadyrt.telemetry.protocol import Sensor
+from steadyrt.telemetry.sensors import open_sensor
 
 _BUILD_LIMIT_S = 4 * 3600.0
 
@@ -34,6 +36,10 @@ class Request(NamedTuple):
     trtexec_defaults: bool = False
     build_only: bool = False
     verbose: bool = False
+    profile_at: tuple[str, ...] | None = None
+    """The sets of shapes to profile at, which may be none. None is for timing alone."""
+    watch_closely: bool = False
+    """Read clocks more often, the CPU's too, at some cost to the timing."""
 
 
 class Trial:
@@ -49,7 +55,14 @@ class Trial:
     def start(self, name: str) -> Process:
         """A fresh process that begins to load the build. The caller closes it."""
         loads_s = [process.load_s for process in self._processes if process.load_s]
-        process = Process(self.built, name, self.sensor, self.request.timeout_s, loads_s)
+        process = Process(
+            self.built,
+            name,
+            self.sensor,
+            self.request.timeout_s,
+            loads_s,
+            self.request.watch_closely,
+        )
         self._processes.append(process)
         return process
 
@@ -60,14 +73,21 @@ class Trial:
         name = name or f"run {len(self.runs) + 1}"
         with closing(self.start(name)) as process:
             process.wait_until_loaded()
+            host_state = self._meter(process)
             queries, origin_s = process.measure(pace)
+            host = host_state()
             fingerprint = process.identify() if identify else None
         warmup = trtexec_warmup_queries(queries, pace.warmup_s * 1e3) if fixed_warmup else None
         run = analyse_run(name, queries, process.telemetry(origin_s), warmup)
         run.cold_start, run.non_finite_outputs = process.loaded
-        run.fingerprint = fingerprint
+        run.fingerprint, run.host = fingerprint, host
         self.runs.append(run)
         return run
+
+    def _meter(self, process: Process) -> Callable[[], HostState]:
+        count = self.sensor.processes() if self.sensor else None
+        # In some containers NVML does not list even our own.
+        return partial(HostMeter(process.pid).state, count - 1 if count else None)
 
 
 def find_model(name: str) -> ModelFile:
@@ -93,11 +113,13 @@ def start_trial(
             request.trtexec_defaults,
             request.build_only,
             request.verbose,
+            request.profile_at is not None,
         )
         watch = _BuildWatch(request.timeout_s or _BUILD_LIMIT_S, status)
-        built = run_job(partial(jobs.build_job, task, demo, request.sources), what, watch)
+        job = partial(jobs.build_job, task, demo, request.sources, list(request.profile_at or ()))
+        built = run_job(job, what, watch)
         device = built.build.device
-        sensor = open_nvml(device) if device and request.telemetry else None
+        sensor = open_sensor(device) if device and request.telemetry else None
         if sensor:
             stack.callback(sensor.close)
         yield Trial(request, built, sensor, perf_counter() - start)

@@ -15,17 +15,20 @@ from steadyrt.formats.files import PathLike, write_atomically
 from steadyrt.formats.text_file import TextFile, read_text
 from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
+from steadyrt.records.checkup import Checkup
 from steadyrt.records.comparison import Comparison
 from steadyrt.records.diff import Diff
 from steadyrt.records.explanation import Explanation
+from steadyrt.records.profiling import Profiling
 from steadyrt.records.record import FORMAT_VERSION
 from steadyrt.records.variance import Variance
+from steadyrt.records.warmup import Warmup
 
-AnyRecord = Bench | Explanation | Diff | Variance | Comparison
+AnyRecord = Bench | Explanation | Diff | Variance | Comparison | Warmup | Profiling | Checkup
 _RAW_FIELDS = {
     *("Run.samples", "Run.telemetry", "Run.lead_in", "Fingerprint.layers"),
     *("Build.layer_info", "Build.layers", "SampledBuild.layers"),
-    *("FileRun.samples", "ClockLog.readings"),
+    *("FileRun.samples", "FileRun.telemetry", "ClockLog.readings", "Pause.samples"),
 }
 
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from steadyrt.records.build import Build, Model
 from steadyrt.records.figures import Estimate
+from steadyrt.records.layers import Profile
 from steadyrt.records.options import Options
 from steadyrt.records.record import Record
 from steadyrt.records.run import ColdStart, Run
@@ -22,6 +23,7 @@ class Environment(Struct, frozen=True):
     cpu: str | None
     cpu_count: int | None
     gpu_driver: str | None = None
+    power_mode: str | None = None
     variables: dict[str, str] = {}
 
 
@@ -46,6 +48,7 @@ class Estimates(Struct, kw_only=True):
     end_to_end_ms: Estimate | None = None
     enqueue_ms: Estimate | None = None
     round_trip_ms: Estimate | None = None
+    wait_ms: Estimate | None = None
     latency_p50_ms: Estimate | None = None
     latency_p90_ms: Estimate | None = None
     latency_p95_ms: Estimate | None = None
@@ -53,8 +56,8 @@ class Estimates(Struct, kw_only=True):
 
     @property
     def margin(self) -> float | None:
-        """The widest margin among latency, compute time and throughput."""
-        main = (self.latency_ms, self.compute_ms, self.throughput_qps)
+        """The widest margin among latency, compute time and a throughput that no rate sets."""
+        main = (self.latency_ms, self.compute_ms, None if self.wait_ms else self.throughput_qps)
         margins = [estimate.margin for estimate in main if estimate is not None]
         return None if None in margins else max(m for m in margins if m is not None)
 
@@ -69,3 +72,5 @@ class Bench(Record, kw_only=True, tag="bench"):
     options: Options
     environment: Environment
     runs: list[Run]
+    profiles: list[Profile] = []
+    """From `trtexec`, where it was asked for one."""

@@ -44,6 +44,8 @@ class Loop(Struct, frozen=True):
     transfers: bool | None = None
     idle_ms: float = 0.0
     """A pause after each query."""
+    rate_qps: float | None = None
+    arrivals: Literal["fixed", "poisson"] | None = None
 
 
 class Build(Struct, kw_only=True):

@@ -14,6 +14,8 @@ class ClockLog(Struct, kw_only=True):
     source: str
     format: Literal["tegrastats", "nvidia-smi", "dmon"]
     device: str | None = None
+    gpu: str | None = None
+    """Its index or id, in a file of several."""
     samples: int
     samples_with_gpu_mhz: int = 0
     gpu_mhz: Summary | None = None

@@ -45,6 +45,7 @@ class Queries(Table, kw_only=True):
     enqueue_ms: Column | None = None
     enqueue_start_ms: Column | None = None
     round_trip_ms: Column | None = None
+    wait_ms: Column | None = None
 
     @property
     def kernel_start_ms(self) -> Column:
@@ -66,3 +67,4 @@ class Telemetry(Table, kw_only=True):
     temperature_c: Column | None = None
     throttle_bits: Column | None = None
     busy_percent: Column | None = None
+    cpu_mhz: Column | None = None

@@ -5,9 +5,10 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from steadyrt.records.columns import Queries
+from steadyrt.records.columns import Queries, Telemetry
 from steadyrt.records.figures import Estimate
-from steadyrt.records.run import GpuState, SteadyState
+from steadyrt.records.machine import HostState
+from steadyrt.records.run import ColdStart, GpuState, SteadyState
 
 
 class Stated(Struct):
@@ -39,6 +40,7 @@ class Figures(Struct, kw_only=True):
     end_to_end_ms: Stated | None = None
     enqueue_ms: Stated | None = None
     round_trip_ms: Stated | None = None
+    wait_ms: Stated | None = None
 
 
 class Setup(Struct, kw_only=True):
@@ -56,6 +58,7 @@ class Setup(Struct, kw_only=True):
     iterations: int | None = None
     duration_s: float | None = None
     idle_ms: float | None = None
+    rate: str | None = None
     streams: int | None = None
     expose_dma: bool | None = None
     transfers: bool | None = None
@@ -125,4 +128,8 @@ class FileRun(Figures, kw_only=True):
     pauses: Outliers | None = None
     """Unusually long gaps between queries."""
     gpu: GpuState | None = None
+    host: HostState | None = None
+    cold_start: ColdStart | None = None
     samples: Queries | None = None
+    telemetry: Telemetry | None = None
+    """This, `host` and `cold_start` come only from steadyrt's own runs."""

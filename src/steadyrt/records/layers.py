@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from steadyrt.records.figures import Estimate
+
 Form = Literal["inspector", "log", "replay", "profile", "engine", "kernels"]
 
 
@@ -56,6 +58,11 @@ class LayerTime(Struct, frozen=True):
     total_ms: float | None = None
     median_ms: float | None = None
     percent: float | None = None
+    low_ms: float | None = None
+    high_ms: float | None = None
+    """The 95% interval of the average, over processes."""
+    nodes: tuple[str, ...] = ()
+    """The model's own nodes that it computes."""
 
 
 class Profile(Struct, kw_only=True):
@@ -63,3 +70,10 @@ class Profile(Struct, kw_only=True):
     iterations: int | None
     layers: list[LayerTime]
     complete: bool = True
+    shapes: dict[str, str] = {}
+    layers_ms: Estimate | None = None
+    """The sum of the layers."""
+    plain_ms: Estimate | None = None
+    """A query's compute time with no profiler attached."""
+    overhead: Estimate | None = None
+    """The first of those two over the second."""

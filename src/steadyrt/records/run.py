@@ -7,6 +7,7 @@ from msgspec import Struct
 from steadyrt.records.columns import Queries, Telemetry
 from steadyrt.records.figures import Summary
 from steadyrt.records.layers import Layer
+from steadyrt.records.machine import HostState
 
 Verdict = Literal["flat", "warmup", "slowdown", "unsteady"]
 
@@ -68,7 +69,9 @@ class Run(Struct, kw_only=True):
     end_to_end_ms: Summary | None = None
     enqueue_ms: Summary | None = None
     round_trip_ms: Summary | None = None
+    wait_ms: Summary | None = None
     gpu: GpuState | None = None
+    host: HostState | None = None
     non_finite_outputs: list[str] = []
     fingerprint: Fingerprint | None = None
     samples: Queries | None = None

@@ -16,6 +16,7 @@ from steadyrt.render.text import (
 
 _ROWS = {
     "latency_ms": "latency",
+    "wait_ms": "  wait",
     "h2d_ms": "  copy to GPU",
     "compute_ms": "  compute",
     "d2h_ms": "  copy from GPU",
@@ -52,6 +53,12 @@ def _answer(record: Bench) -> str:
     regime = "pipelined" if loop.regime == "pipelined" else "one query at a time"
     if loop.streams > 1:
         regime += f" on each of {loop.streams} streams"
+    if loop.rate_qps:
+        return (
+            f"Latency {supported(latency)[0]} ms{plus_minus(latency)} from when a query is due, "
+            f"with {loop.rate_qps:g} queries/s arriving "
+            f"{'at random' if loop.arrivals == 'poisson' else 'evenly'}."
+        )
     return (
         f"Latency {supported(latency)[0]} ms{plus_minus(latency)} and "
         f"{supported(rate)[0]} queries/s{plus_minus(rate)}, {regime}."

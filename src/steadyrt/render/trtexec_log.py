@@ -11,6 +11,7 @@ from steadyrt.formats.trtexec.times_writer import trtexec_columns
 from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
 from steadyrt.records.columns import Column
+from steadyrt.records.layers import Profile
 from steadyrt.render.conditions import describe_build, describe_inputs, describe_loop
 from steadyrt.render.text import printable, supported
 from steadyrt.stats.summary import summarise, trtexec_percentile
@@ -34,6 +35,8 @@ def trtexec_log(result: Bench | Build, command: TrtexecCommand) -> Iterator[str]
     yield from (stamped("I", line) for line in _build_lines(build, command))
     if isinstance(result, Bench):
         yield from (stamped("I", line) for line in _run_lines(result, command))
+        for profile in result.profiles if command.dump_profile else ():
+            yield from (stamped("I", line) for line in _profile_lines(profile))
     for finding in result.findings:
         text = f"* {finding.message} {finding.remedy}"
         yield stamped("I" if finding.severity == "info" else "W", text)
@@ -85,6 +88,18 @@ def _run_lines(record: Bench, command: TrtexecCommand) -> Iterator[str]:
     steady = run.steady_state
     since = f" from query {steady.start_query}, at {steady.mean_ms:g} ms" if steady.mean_ms else ""
     yield f"Series: {steady.verdict or 'too short to judge'}{'; steady' + since if since else ''}"
+
+
+def _profile_lines(profile: Profile) -> Iterator[str]:
+    yield from ("", f"=== Profile ({profile.iterations} iterations ) ===")
+    yield "   Time(ms)     Avg.(ms)   Median(ms)   Time(%)   Layer"
+    rows = [
+        (layer.total_ms or 0, layer.average_ms, layer.median_ms or 0, layer.percent or 0)
+        for layer in profile.layers
+    ]
+    names = [*(layer.name for layer in profile.layers), "Total"]
+    for (total, average, median, share), name in zip([*rows, np.sum(rows, 0)], names, strict=True):
+        yield f"{total:11.2f}{average:13.4f}{median:13.4f}{share:10.1f}   {name}"
 
 
 def _averages(columns: list[Column], size: int) -> Iterator[str]:

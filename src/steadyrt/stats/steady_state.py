@@ -20,6 +20,7 @@ STILL_MOVING = 0.7
 # Relative changes below these are not worth a verdict.
 HEAD_TOLERANCE = 0.005
 DRIFT_TOLERANCE = 0.01
+TAIL_TOLERANCE, TAIL_LIMIT = 0.0005, 0.6
 SIGMAS = 4.0
 MIN_FENCE = 0.03
 # The earliest cut that scores within this of the best one is taken.
@@ -51,6 +52,7 @@ def find_steady_state(times: Column) -> Settling:
     cut = _significant_cut(clipped)
     slower_start = cut == 0 or clipped[:cut].mean() > clipped[cut:].mean()
     if slower_start:
+        cut = _past_the_tail(clipped, cut)
         ceiling = max(centre + fence, float(np.quantile(levels[max(cut, count // 2) :], 0.98)))
         cut += _leading(levels[cut : int(count * LATEST_CUT)] > ceiling)
 
@@ -66,6 +68,18 @@ def find_steady_state(times: Column) -> Settling:
 
 def _leading(flags: Mask) -> int:
     return len(flags) if flags.all() else int(flags.argmin())
+
+
+def _past_the_tail(levels: Column, cut: int) -> int:
+    """MSER cuts a decay where it sinks into the noise of single queries. Means still see it."""
+    limit = int(len(levels) * TAIL_LIMIT)
+    while cut and (end := min(cut + max(cut // 3, 1), limit)) > cut:
+        head, rest = levels[cut:end], levels[end:]
+        # A tail too short or too low to move the mean can stay.
+        if float(head.mean() - rest.mean()) * len(head) / len(rest) <= TAIL_TOLERANCE:
+            break
+        cut = end
+    return cut
 
 
 def _significant_cut(levels: Column) -> int:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from steadyrt._version import __version__
 from steadyrt.records.bench import Environment
+from steadyrt.telemetry.protocol import Sensor
 
 # A list, not a pattern: records get shared, and environments hold secrets.
 _VARIABLES = (
@@ -16,7 +17,7 @@ _VARIABLES = (
 )
 
 
-def describe_environment(gpu_driver: str | None = None) -> Environment:
+def describe_environment(sensor: Sensor | None = None) -> Environment:
     usable = len(os.sched_getaffinity(0)) if platform.system() == "Linux" else os.cpu_count()
     return Environment(
         steadyrt=__version__,
@@ -24,7 +25,8 @@ def describe_environment(gpu_driver: str | None = None) -> Environment:
         platform=platform.platform(),
         cpu=_cpu_name(),
         cpu_count=usable,
-        gpu_driver=gpu_driver,
+        gpu_driver=sensor.driver_version if sensor else None,
+        power_mode=sensor.facts().power_mode if sensor else None,
         variables={name: os.environ[name] for name in _VARIABLES if name in os.environ},
     )
 

@@ -1,27 +1,16 @@
-"""The host's memory, where Linux tells it."""
+"""The host's memory."""
 
-import re
-from contextlib import suppress
-from pathlib import Path
+import psutil
+
+from steadyrt.telemetry import sysfs
 
 
-def peak_bytes() -> int | None:
+def peak_bytes() -> float | None:
     """The most that this process has held. `ru_maxrss` would start at the parent's size."""
-    return _figure(Path("/proc/self/status"), r"VmHWM:\s*(\d+) kB", 1024)
+    return sysfs.number("proc/self/status", 1024, r"VmHWM:\s*(\d+) kB")
 
 
-def available_bytes(root: Path = Path("/")) -> int | None:
+def available_bytes() -> float:
     """What the system has to spare, or the container's limit if that is less."""
-    limits = (
-        _figure(root / "proc/meminfo", r"MemAvailable:\s*(\d+) kB", 1024),
-        _figure(root / "sys/fs/cgroup/memory.max", r"^(\d+)"),
-        _figure(root / "sys/fs/cgroup/memory/memory.limit_in_bytes", r"^(\d+)"),
-    )
-    return min(filter(None, limits), default=None)
-
-
-def _figure(path: Path, pattern: str, unit: int = 1) -> int | None:
-    with suppress(OSError):
-        if found := re.search(pattern, path.read_text()):
-            return int(found[1]) * unit
-    return None
+    limits = ("sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory/memory.limit_in_bytes")
+    return min([psutil.virtual_memory().available, *filter(None, map(sysfs.number, limits))])

@@ -1,11 +1,13 @@
 """What experiments ask of a source of telemetry, and the series made from its readings."""
 
+from collections.abc import Callable
 from time import perf_counter
 from typing import Protocol
 
 import numpy as np
 
 from steadyrt.records.columns import Telemetry
+from steadyrt.records.machine import GpuFacts
 
 
 class Sensor(Protocol):
@@ -14,24 +16,30 @@ class Sensor(Protocol):
     def read(self) -> dict[str, float]:
         """Values by the name of their column in `Telemetry`. What cannot be read is left out."""
 
+    def processes(self) -> int | None:
+        """How many compute on the GPU. Too slow to ask while queries are timed."""
+
+    def facts(self) -> GpuFacts: ...
+
     def close(self) -> None: ...
 
 
 class Recorder:
-    def __init__(self, sensor: Sensor) -> None:
-        self._sensor = sensor
+    def __init__(self, read: Callable[[], dict[str, float]]) -> None:
+        self._read = read
         self._times_s: list[float] = []
         self._readings: list[dict[str, float]] = []
 
     def sample(self) -> None:
         self._times_s.append(perf_counter())
-        self._readings.append(self._sensor.read())
+        self._readings.append(self._read())
 
-    def series(self, origin_s: float) -> Telemetry | None:
-        names = {name for reading in self._readings for name in reading}
-        if not names:
+    def series(self, origin_s: float, until_ms: float | None = None) -> Telemetry | None:
+        """With `until_ms`, only the readings from the origin up to then."""
+        times_ms = ((np.array(self._times_s) - origin_s) * 1e3).round(3)
+        kept = [i for i, ms in enumerate(times_ms) if until_ms is None or 0 <= ms <= until_ms]
+        readings = [self._readings[index] for index in kept]
+        if not (names := {name for reading in readings for name in reading}):
             return None
-        return Telemetry(
-            time_ms=((np.array(self._times_s) - origin_s) * 1e3).round(3),
-            **{name: np.array([r.get(name, np.nan) for r in self._readings]) for name in names},
-        )
+        columns = {name: np.array([r.get(name, np.nan) for r in readings]) for name in names}
+        return Telemetry(time_ms=times_ms[kept], **columns)

@@ -1,5 +1,8 @@
 """An NVML whose one GPU is held at 1,200 MHz by its power cap, and has no power sensor."""
 
+import os
+
+_USERS = int(os.environ.get("STANDIN_USERS", "0"))
 NVML_CLOCK_SM, NVML_CLOCK_MEM, NVML_TEMPERATURE_GPU = 1, 2, 0
 
 
@@ -21,6 +24,12 @@ nvmlSystemGetDriverVersion = _returns("550.1")
 nvmlDeviceGetTemperature = _returns(71)
 nvmlDeviceGetCurrentClocksThrottleReasons = _returns(0x4)
 nvmlDeviceGetPowerUsage = nvmlDeviceGetCurrentClocksEventReasons = _unsupported
+nvmlDeviceGetName = _returns("Stand-in GPU")
+nvmlDeviceGetMaxClockInfo = _returns(2000)
+nvmlDeviceGetEnforcedPowerLimit = _returns(200_000)
+nvmlDeviceGetPowerManagementDefaultLimit = _returns(300_000)
+nvmlDeviceGetUtilizationRates = _unsupported
+nvmlDeviceGetComputeRunningProcesses = _returns([None] * _USERS)
 
 
 def nvmlDeviceGetClockInfo(handle, which):

@@ -45,6 +45,10 @@ class ILogger:
     Severity = _enum("INTERNAL_ERROR ERROR WARNING INFO VERBOSE")
 
 
+class IProfiler:
+    pass
+
+
 def init_libnvinfer_plugins(logger, namespace):
     return True
 
@@ -232,7 +236,11 @@ class _Engine:
 
     def create_engine_inspector(self):
         half = "FP16" in self.plan["flags"] and "STANDIN_NO_FP16_KERNELS" not in os.environ
-        layer = {"Name": "conv", "Outputs": [{"Format/Datatype": "Half" if half else "Float"}]}
+        layer = {
+            "Name": "conv",
+            "Metadata": "[ONNX Layer: a]\x1f[ONNX Layer: b]",
+            "Outputs": [{"Format/Datatype": "Half" if half else "Float"}],
+        }
         if tactic := self.plan.get("tactic"):
             layer |= {"LayerType": "CaskConvolution", "TacticValue": hex(tactic)}
         detailed = self.plan["profiling_verbosity"] == ProfilingVerbosity.DETAILED
@@ -241,11 +249,14 @@ class _Engine:
 
 
 class _Context:
+    profiler, _rows = None, 1
+
     def __init__(self, engine):
         self.get_tensor_shape = self.get_tensor_strides = engine.get_tensor_shape
         self._milliseconds = engine.plan.get("ms", 0.5 if "FP16" in engine.plan["flags"] else 1.0)
 
     def set_input_shape(self, name, shape):
+        self._rows = shape[0] if shape else 1
         return True
 
     def set_tensor_address(self, name, address):
@@ -257,4 +268,8 @@ class _Context:
     def execute_async_v3(self, stream):
         spoils = driver.is_capturing(stream) and "STANDIN_NOT_CAPTURABLE" in os.environ
         driver.work(stream, None if spoils else self._milliseconds)
+        if self.profiler and "STANDIN_SILENT_PROFILER" not in os.environ:
+            for name, ms in (("conv", 0.5 * self._rows), ('{ForeignNode["x]}', 0.125)):
+                self.profiler.report_layer_time(name, ms)
+                self.profiler.report_layer_time(name, ms)
         return True

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from statistics import median
 
-from steadyrt.analysis import gpu_rules
+from steadyrt.analysis import gpu_rules, host_rules
 from steadyrt.analysis.bench import trust_rules
 from steadyrt.analysis.bench.estimates import estimate_with_percentiles, median_cold_start
 from steadyrt.records.bench import Bench, Environment, Stop
-from steadyrt.records.build import Build, Loop, Model
+from steadyrt.records.build import Build, Model
 from steadyrt.records.finding import Finding, by_severity
+from steadyrt.records.machine import is_jetson
 from steadyrt.records.options import Options
 from steadyrt.records.run import Run
 
@@ -32,13 +33,15 @@ def assemble(
         environment=environment,
         runs=list(runs),
     )
-    on_gpu = gpu_rules.apply(observed(runs, build.loop))
+    on_gpu = gpu_rules.apply(observed(runs, build))
     trust = (rule(record) for rule in trust_rules.RULES)
-    record.findings = by_severity([*findings, *build.findings, *on_gpu, *trust])
+    record.findings = by_severity(
+        [*findings, *build.findings, *on_gpu, *trust, *host_rules.apply(runs)]
+    )
     return record
 
 
-def observed(runs: Sequence[Run], loop: Loop) -> gpu_rules.Observed:
+def observed(runs: Sequence[Run], build: Build) -> gpu_rules.Observed:
     def typical(metric: str) -> float:
         summaries = [getattr(run, metric) for run in runs]
         return float(median(summary.median for summary in summaries)) if all(summaries) else 0.0
@@ -50,6 +53,7 @@ def observed(runs: Sequence[Run], loop: Loop) -> gpu_rules.Observed:
         h2d_ms=typical("h2d_ms"),
         d2h_ms=typical("d2h_ms"),
         computing_share=compute_s / sum(run.total_host_walltime_s for run in runs) or None,
-        loop=loop,
+        loop=build.loop,
+        jetson=is_jetson(build.device.name if build.device else None),
         states=[run.gpu for run in runs if run.gpu],
     )

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from statistics import fmean, median
 
+import numpy as np
+
 from steadyrt.analysis.run import METRICS
 from steadyrt.records.bench import Estimates
 from steadyrt.records.figures import Estimate
+from steadyrt.records.file_run import FileRun
 from steadyrt.records.run import ColdStart, Run
 from steadyrt.stats.intervals import batches, series_interval
 from steadyrt.stats.percentiles import percentile_interval
@@ -37,7 +40,7 @@ def estimate_with_percentiles(runs: Sequence[Run], *, sequential: bool) -> Estim
     return estimates
 
 
-def median_cold_start(runs: Sequence[Run]) -> ColdStart | None:
+def median_cold_start(runs: Sequence[Run | FileRun]) -> ColdStart | None:
     starts = [run.cold_start for run in runs if run.cold_start]
     if not starts:
         return None
@@ -49,6 +52,8 @@ def _within(run: Run, sequential: bool) -> dict[str, Estimate]:
     assert run.samples is not None
     first, parts = run.warmup_queries, batches(run.queries)
     starts, ends = run.samples.start_ms[first:], run.samples.end_ms[first:]
+    if run.wait_ms:
+        starts = np.r_[ends[-1] - run.total_host_walltime_s * 1e3, ends[:-1]]
     rates = [len(starts[part]) / (ends[part][-1] - starts[part][0]) * 1e3 for part in parts]
     found = {"throughput_qps": series_interval(run.throughput_qps, rates, sequential=sequential)}
     for name, column in run.samples.columns().items():

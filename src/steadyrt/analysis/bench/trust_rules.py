@@ -10,6 +10,7 @@ from steadyrt.stats.percentiles import MIN_GROUPS, group_size
 
 ODD_RUN_DISTANCE, ODD_RUN_FACTOR = 0.03, 5
 CLOCK_BOUND_MS = 0.002
+OVERLOAD = 0.95
 
 
 def ended_early(record: Bench) -> Finding | None:
@@ -30,6 +31,23 @@ def ended_early(record: Bench) -> Finding | None:
         remedy += "work on the machine, or ask for less with --precision."
     message = f"The measurement ended at {reached}, short of ±{stop.precision * 100:g}%."
     return Finding("precision-not-reached", "warning", message, remedy)
+
+
+def overloaded(record: Bench) -> Finding | None:
+    """Queries arrive about as fast as they can be served, or faster."""
+    rate, found = record.build.loop.rate_qps, record.estimates
+    if not (rate and found.wait_ms):
+        return None
+    serving_ms = found.latency_ms.value - found.wait_ms.value
+    if (load := rate * serving_ms / 1e3) < OVERLOAD:
+        return None
+    return Finding(
+        id="overloaded",
+        severity="warning",
+        message=f"A query takes {serving_ms:.3g} ms, so {rate:g} a second need {load:.0%} of the "
+        "time. The queue does not settle, and a longer run gives a higher latency.",
+        remedy=f"Keep the rate well under {1e3 / serving_ms:.3g} a second.",
+    )
 
 
 def dimension_filled(record: Bench) -> Finding | None:
@@ -165,6 +183,7 @@ def scope(record: Bench) -> Finding:
 
 
 RULES = (
+    overloaded,
     ended_early,
     dimension_filled,
     unsteady,

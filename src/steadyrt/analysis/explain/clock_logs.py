@@ -80,7 +80,7 @@ def _line_up(run: FileRun, logs: list[ClockLog]) -> ClockLog | None:
     """Among several GPUs, the run was on the one that was busy."""
     met = [(log, during) for log in logs if (during := _during(log, run)) is not None]
     busy = [pair for pair in met if _was_busy(*pair)]
-    if len({log.source for log, _ in busy if log.source.endswith(")")}) > 1:
+    if len({log.gpu for log, _ in busy} - {None}) > 1:
         return None
     candidates = [pair for pair in busy if pair[0].gpu_mhz] or busy
     if not candidates:

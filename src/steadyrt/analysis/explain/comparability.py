@@ -20,6 +20,7 @@ CONDITIONS: dict[str, Callable[[Setup], object]] = {
     "pipelining": lambda setup: None if setup.expose_dma is None else _switch(not setup.expose_dma),
     "streams": lambda setup: setup.streams,
     "idle time": lambda setup: None if setup.idle_ms is None else f"{setup.idle_ms:g} ms",
+    "rate": lambda setup: setup.rate,
     "device": lambda setup: setup.device,
     "input shapes": lambda setup: ",".join(sorted(setup.inputs.values())) or None,
     "implicit batch": lambda setup: setup.implicit_batch,

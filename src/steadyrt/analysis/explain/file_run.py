@@ -45,21 +45,24 @@ def setup_of(model: Model, build: Build) -> Setup:
         transfers=build.loop.transfers,
         spin_wait=build.loop.spin_wait,
         cuda_graph=build.loop.cuda_graph,
+        rate=f"{build.loop.rate_qps:g}/s {build.loop.arrivals}" if build.loop.rate_qps else "none",
     )
 
 
 def from_bench(source: str, record: Bench) -> list[FileRun]:
-    runs = []
-    for live in record.runs:
-        setup = setup_of(record.model, record.build)
-        run = FileRun(source=f"{source} ({live.source})", formats=["record"], setup=setup)
-        _take_figures(run, live)
-        run.gpu, run.has_start_times, run.samples = live.gpu, True, live.samples
-        if live.samples is not None and 0 <= live.warmup_queries < len(live.samples.start_ms):
-            run.rows, run.warmup_rows = len(live.samples.start_ms), live.warmup_queries
-            _look_closer(run, live.samples)
-        runs.append(run)
-    return runs
+    setup = setup_of(record.model, record.build)
+    return [from_live(f"{source} ({live.source})", live, setup) for live in record.runs]
+
+
+def from_live(source: str, live: Run, setup: Setup) -> FileRun:
+    run = FileRun(source=source, formats=["record"], setup=setup, has_start_times=True)
+    _take_figures(run, live)
+    for name in ("gpu", "host", "cold_start", "samples", "telemetry"):
+        setattr(run, name, getattr(live, name))
+    if live.samples is not None and 0 <= live.warmup_queries < len(live.samples.start_ms):
+        run.rows, run.warmup_rows = len(live.samples.start_ms), live.warmup_queries
+        _look_closer(run, live.samples)
+    return run
 
 
 def batch_size(setup: Setup) -> int | None:
@@ -139,7 +142,7 @@ def _look_closer(run: FileRun, samples: Queries) -> None:
     run.drift = find_drift(times[first:])
     run.modes = find_modes(times[first:], step_ms)
     run.stalls = find_outliers(times[first:], first, step_ms)
-    if run.has_start_times and (run.setup.streams or 1) == 1:
+    if run.has_start_times and (run.setup.streams or 1) == 1 and samples.wait_ms is None:
         starts = samples.kernel_start_ms[first:]
         # Each period, were its own query of the usual length.
         periods = np.diff(starts) - times[first:-1] + np.median(times[first:])

@@ -28,6 +28,7 @@ def machine_conditions(environment: Environment) -> dict[str, str]:
         "cores": environment.cpu_count,
         "system": environment.platform,
         "driver": environment.gpu_driver,
+        "power mode": environment.power_mode,
         "variables": variables or "none",
     }
     return {label: str(value) for label, value in values.items() if value is not None}

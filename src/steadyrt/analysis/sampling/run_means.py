@@ -23,7 +23,7 @@ def run_mean(run: Run | FileRun, metric: Metric, place: int | None = None) -> Ru
     if isinstance(run, Run):
         found.measured, first = run, run.warmup_queries
     else:
-        found.read, first = run, _first_steady(run)
+        found.read, first = run, first_steady(run)
     samples = run.samples
     column = "compute_ms" if metric == "compute" else "latency_ms"
     times = getattr(samples, column, None)
@@ -43,7 +43,7 @@ def run_mean(run: Run | FileRun, metric: Metric, place: int | None = None) -> Ru
     return found
 
 
-def _first_steady(run: FileRun) -> int:
+def first_steady(run: FileRun) -> int:
     """trtexec's fixed warm-up may end before the real one."""
     if run.samples is None:
         return 0

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
-from steadyrt.analysis import gpu_rules, run_rules
+from steadyrt.analysis import gpu_rules, host_rules, run_rules
 from steadyrt.analysis.bench.assemble import observed
 from steadyrt.records.finding import Finding
 from steadyrt.records.sampling import SampledBuild
@@ -83,4 +83,9 @@ def measurement_findings(builds: Sequence[SampledBuild]) -> list[Finding]:
         return []
     own = {f.id: f for build in builds if build.build for f in build.build.findings}
     rules = (run_rules.inputs_filled(first.inputs), run_rules.non_finite_outputs(runs))
-    return [*own.values(), *gpu_rules.apply(observed(runs, first.loop)), *filter(None, rules)]
+    return [
+        *own.values(),
+        *gpu_rules.apply(observed(runs, first)),
+        *host_rules.apply(runs),
+        *filter(None, rules),
+    ]

@@ -49,7 +49,7 @@ def time_lanes(lanes: Sequence[Lane], loop: Loop, pace: Pace) -> Timed:
 
     lag = 1 if loop.regime == "pipelined" else 0
     number = -1
-    for number in pace.ticks():
+    for number in pace.ticks(origin_s):
         for lane in lanes:
             lane.submit(number)
         for lane in lanes:
@@ -64,10 +64,11 @@ def time_lanes(lanes: Sequence[Lane], loop: Loop, pace: Pace) -> Timed:
         for unread in range(max(number - lag, 0), number + 1):
             lane.read(unread)
 
-    return Timed(_queries([table[: number + 1] for table in tables], loop, origin_s), origin_s)
+    made = [table[: number + 1] for table in tables]
+    return Timed(_queries(made, loop, pace, origin_s), origin_s)
 
 
-def _queries(tables: list[Column], loop: Loop, origin_s: float) -> Queries:
+def _queries(tables: list[Column], loop: Loop, pace: Pace, origin_s: float) -> Queries:
     for table in tables:
         table[:, row.START] = np.cumsum(table[:, row.START])
     rows = np.concatenate(tables)
@@ -91,4 +92,6 @@ def _queries(tables: list[Column], loop: Loop, origin_s: float) -> Queries:
             "d2h_ms": field[row.D2H],
             "end_to_end_ms": field[row.D2H_OFFSET] + field[row.D2H],
         }
+    submitted_ms = (field[row.SUBMITTED] - origin_s) * 1e3
+    columns |= pace.counted_from_due(submitted_ms, columns["round_trip_ms"])
     return Queries(**{name: column.round(6) for name, column in columns.items()})

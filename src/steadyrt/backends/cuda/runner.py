@@ -21,6 +21,7 @@ class GpuRunner:
         self._loop = loop
         self._captured = False
         self._last_sample = 0
+        self._others: dict[Loop, GpuRunner] = {}
 
     def query(self, sample: int = 0) -> None:
         for lane in self._lanes:
@@ -53,6 +54,11 @@ class GpuRunner:
     def measure(self, pace: Pace) -> Timed:
         self._capture()
         return time_lanes(self._lanes, self._loop, pace)
+
+    def in_loop(self, loop: Loop) -> "GpuRunner":
+        if loop not in self._others:
+            self._others[loop] = GpuRunner(self.workloads[:1], loop)
+        return self._others[loop]
 
     def outputs(self) -> Tensors:
         return self.workloads[0].read_outputs(self._last_sample)

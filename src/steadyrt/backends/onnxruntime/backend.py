@@ -8,6 +8,7 @@ from typing import Any
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.host_loop import time_calls
 from steadyrt.backends.onnxruntime.placement import check_placement, convolves_on_cuda
+from steadyrt.backends.onnxruntime.profiling import profile_layers
 from steadyrt.backends.onnxruntime.session import (
     PROVIDERS,
     check_installed,
@@ -15,7 +16,7 @@ from steadyrt.backends.onnxruntime.session import (
     open_session,
 )
 from steadyrt.backends.pace import Pace
-from steadyrt.backends.protocol import Task, Timed, Unusable
+from steadyrt.backends.protocol import LayerTimes, Task, Timed, Unusable
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Device, Loop
@@ -69,6 +70,9 @@ class OnnxRuntime:
     def load(self, samples: list[Tensors], loop: Loop) -> "_Runner":
         session = open_session(self._ort, self._task, self._provider)
         return _Runner(session, samples, self._provider == "cpu")
+
+    def profile(self, sample: Tensors, pace: Pace) -> LayerTimes:
+        return profile_layers(self._ort, self._task, self._provider, sample, pace)
 
     def _gpu(self) -> Device:
         index = self._task.options.device or 0

@@ -21,8 +21,8 @@ def import_onnxruntime() -> Any:
         import onnxruntime
     except ImportError as error:
         raise NotInstalled(
-            f"ONNX Runtime cannot be imported ({error}). Install onnxruntime, or on a Jetson the "
-            "onnxruntime-gpu wheel for your JetPack."
+            f"ONNX Runtime cannot be imported ({error}). Run pip install onnxruntime, or on a "
+            "Jetson install the onnxruntime-gpu wheel for your JetPack."
         ) from error
     return onnxruntime
 
@@ -41,7 +41,9 @@ def check_installed(ort: Any, provider: str) -> None:
     raise NotInstalled(f"This ONNX Runtime has no {PROVIDERS[provider]}. {remedy}")
 
 
-def open_session(ort: Any, task: Task, provider: str, profile_to: Path | None = None) -> Any:
+def open_session(
+    ort: Any, task: Task, provider: str, profile_to: Path | None = None, save_to: Path | None = None
+) -> Any:
     options = task.options
     settings = ort.SessionOptions()
     settings.log_severity_level = _ERRORS_ONLY
@@ -53,6 +55,11 @@ def open_session(ort: Any, task: Task, provider: str, profile_to: Path | None = 
         settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
     if profile_to:
         settings.enable_profiling, settings.profile_file_prefix = True, str(profile_to)
+    if save_to:
+        settings.optimized_model_filepath = str(save_to)
+        # Without a file of their own, weights of over 2 GiB cannot be saved.
+        weights = "session.optimized_model_external_initializers_file_name"
+        settings.add_session_config_entry(weights, f"{save_to.name}.weights")
 
     try:
         session = ort.InferenceSession(

@@ -8,13 +8,15 @@ from msgspec import structs
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.loop import clocks
 from steadyrt.backends.cuda.runner import GpuRunner
-from steadyrt.backends.protocol import ENGINE_FILE, Task, Unusable
+from steadyrt.backends.pace import Pace
+from steadyrt.backends.protocol import ENGINE_FILE, LayerTimes, Task, Unusable
 from steadyrt.backends.tensorrt import notices
 from steadyrt.backends.tensorrt.builder import build_engine
 from steadyrt.backends.tensorrt.context import Context
 from steadyrt.backends.tensorrt.engine import Engine
 from steadyrt.backends.tensorrt.library import Library
 from steadyrt.backends.tensorrt.profiles import Range, given_ranges
+from steadyrt.backends.tensorrt.profiling import profile_layers
 from steadyrt.backends.tensorrt.tensor_types import numpy_name, parse_formats
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.formats.builds.vocabulary import count_precisions
@@ -135,3 +137,6 @@ class TensorRt:
 
     def load(self, samples: list[Tensors], loop: Loop) -> GpuRunner:
         return GpuRunner([Context(self._engine, samples) for _ in range(loop.streams)], loop)
+
+    def profile(self, sample: Tensors, pace: Pace) -> LayerTimes:
+        return profile_layers(self._engine, sample, pace)

@@ -27,7 +27,10 @@ class Library:
             self.trt: Any = import_module(name)
             self.dialect = Dialect(name == "tensorrt_rtx", self.trt.__version__)
         except (ImportError, OSError, AttributeError) as error:
-            raise Unusable(f"{name} is installed but cannot be imported: {error}") from error
+            raise Unusable(
+                f"{name} is installed but cannot be imported: {error}. Install it again with: "
+                f"pip install --force-reinstall {name.replace('_', '-')}"
+            ) from error
         self.log: list[tuple[str, str]] = []
         """Each message, with trtexec's letter for its severity."""
         self.logger = _logger(self.trt, self.log)

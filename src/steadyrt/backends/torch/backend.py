@@ -9,7 +9,8 @@ from msgspec import structs
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.loop import clocks, fill_loop
-from steadyrt.backends.protocol import Task
+from steadyrt.backends.pace import Pace
+from steadyrt.backends.protocol import LayerTimes, Task
 from steadyrt.backends.torch.library import choose_device, configure, import_torch, inductor_folder
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
@@ -89,3 +90,8 @@ class Torch:
         for sample in range(1, len(samples)):
             runner.query(sample)
         return runner
+
+    def profile(self, sample: Tensors, pace: Pace) -> LayerTimes:
+        runner = self.load([sample], fill_loop(self._task.options))
+        runner.query()
+        return runner.profile(pace)

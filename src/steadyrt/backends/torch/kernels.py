@@ -6,22 +6,23 @@ import re
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from time import perf_counter
 from typing import Any
 
 import torch
 from torch.profiler import ProfilerActivity, profile, record_function
 
-from steadyrt.formats.builds.torch_trace import MODULE_PREFIX, QUERY, layers_in_trace
+from steadyrt.backends.pace import Pace
+from steadyrt.formats.builds.torch_trace import MODULE_PREFIX, QUERY, queries_in_trace
 from steadyrt.records.layers import Layer
 
-_QUERIES, _BUDGET_S = 7, 1.0
 _CPP_KERNEL = re.compile(
     r"^(\w+?)(?:_\d+)? = async_compile\.cpp_pybinding\((.*?)'''\)", re.M | re.S
 )
 
 
-def record_kernels(query: Callable[[], Any], module: Any, on_gpu: bool, trace: Path) -> list[Layer]:
+def trace_queries(
+    query: Callable[[], Any], pace: Pace, module: Any, on_gpu: bool, trace: Path
+) -> list[list[Layer]]:
     """The profiler slows every later launch in its process, so this comes after any timing.
 
     `module`, if there is one, lends its submodules' names to the layers.
@@ -31,18 +32,15 @@ def record_kernels(query: Callable[[], Any], module: Any, on_gpu: bool, trace: P
         for name, part in module.named_modules() if module is not None else ():
             if name and not isinstance(part, torch.jit.ScriptModule):
                 _label(part, name, hooks)
-        end = perf_counter() + _BUDGET_S
-        for number in range(_QUERIES):
+        for _ in pace.ticks(0):
             with record_function(QUERY):
                 query()
                 if on_gpu:
                     torch.cuda.synchronize()
-            if number >= 2 and perf_counter() > end:
-                break
     profiler.export_chrome_trace(str(trace))
     events = json.loads(trace.read_bytes().decode(errors="replace"), strict=False)["traceEvents"]
     trace.unlink()
-    return layers_in_trace(events, on_gpu)
+    return queries_in_trace(events, on_gpu)
 
 
 def _label(module: Any, name: str, hooks: ExitStack) -> None:

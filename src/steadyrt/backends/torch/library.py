@@ -37,6 +37,8 @@ def import_torch(task: Task) -> Any:
         # and is tuned again, which would make every run another build.
         "TORCHINDUCTOR_BUNDLE_TRITON_INTO_FX_GRAPH_CACHE": "0",
     }
+    if task.profiling:
+        os.environ["TORCHINDUCTOR_CPP_ENABLE_KERNEL_PROFILE"] = "1"
     if any(cache.glob("fxgraph/*")):
         # A run only loads, and a pool of compilers would start up beside its first queries.
         os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
@@ -44,7 +46,7 @@ def import_torch(task: Task) -> Any:
         import torch
     except ImportError as error:
         raise NotInstalled(
-            f"PyTorch cannot be imported ({error}). Install it, or steadyrt's torch extra."
+            f"PyTorch cannot be imported ({error}). Install it with: pip install torch"
         ) from error
     if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST:
         raise Unusable(f"PyTorch {torch.__version__} is too old: steadyrt drives 2.6 and later.")

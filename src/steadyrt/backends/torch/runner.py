@@ -10,15 +10,19 @@ import torch
 from steadyrt.backends.cuda.runner import GpuRunner
 from steadyrt.backends.host_loop import time_calls
 from steadyrt.backends.pace import Pace
-from steadyrt.backends.protocol import Timed
-from steadyrt.backends.torch.kernels import generated_cpu_kernels, record_kernels
+from steadyrt.backends.protocol import LayerTimes, Timed
+from steadyrt.backends.torch.kernels import generated_cpu_kernels, trace_queries
+from steadyrt.backends.torch.node_map import own_nodes
 from steadyrt.backends.torch.program import Program
 from steadyrt.backends.torch.tensors import named_tensors, to_numpy
 from steadyrt.backends.torch.workload import CudaWorkload
 from steadyrt.errors import RunError, SteadyrtError
+from steadyrt.formats.builds.torch_trace import usual_layers
 from steadyrt.records.build import Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.layers import Layer
+
+_IDENTIFYING = Pace(1.0, 3, 7)
 
 
 class ProgramRunner:
@@ -65,13 +69,27 @@ class ProgramRunner:
         self._calls[0]()
         return int(torch.cuda.max_memory_allocated() - before)
 
+    def in_loop(self, loop: Loop) -> GpuRunner:
+        assert self.gpu
+        return self.gpu.in_loop(loop)
+
     def kernels(self) -> list[Layer] | None:
-        model, compiled = self._program.model, self.is_compiled
-        # Hooks on a compiled module would have it compiled again.
-        named = model if isinstance(model, torch.nn.Module) and not compiled else None
-        trace = self._cache.with_name("trace.json")
-        layers = record_kernels(self._calls[0], named, self.gpu is not None, trace)
+        layers = usual_layers(self._trace(_IDENTIFYING))
         return layers + generated_cpu_kernels(self._cache) or None
+
+    def profile(self, pace: Pace) -> LayerTimes:
+        queries = [
+            {one.name: one.average_ms or 0.0 for one in query} for query in self._trace(pace)
+        ]
+        names = {name for query in queries for name in query}
+        return LayerTimes(queries, own_nodes(self._program.model, self._cache, names))
+
+    def _trace(self, pace: Pace) -> list[list[Layer]]:
+        model = self._program.model
+        # Hooks on a compiled module would have it compiled again.
+        named = model if isinstance(model, torch.nn.Module) and not self.is_compiled else None
+        path = self._cache.with_name("trace.json")
+        return trace_queries(self._calls[0], pace, named, self.gpu is not None, path)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ A layer is an operator that Python called, and its tactic is the kernels that it
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import median
@@ -17,19 +17,24 @@ QUERY = "steadyrt query"
 MODULE_PREFIX = "steadyrt module "
 Event = dict[str, Any]
 
-_OPERATOR = re.compile(r"\w+::|triton_")
+_OPERATOR = re.compile(r"\w+::|triton_|(graph_\d+_)?cpp_")
 _LONGEST_NAME = 240
 
 
-def layers_in_trace(events: list[Event], on_gpu: bool) -> list[Layer]:
-    """The kernels that most queries ran, since the profiler can lose some, with median times."""
+def queries_in_trace(events: list[Event], on_gpu: bool) -> list[list[Layer]]:
     spans = sorted((e for e in events if e.get("ph") == "X"), key=lambda e: (e["ts"], -e["dur"]))
     kernels = defaultdict(list)
     for event in spans:
         if event.get("cat") == "kernel":
             kernels[event["args"].get("correlation")].append(event)
     marks = [e for e in spans if e["name"] == QUERY and e.get("cat") == "user_annotation"]
-    queries = [_layers([e for e in spans if _inside(e, mark)], kernels, on_gpu) for mark in marks]
+    starts = [event["ts"] for event in spans]
+    edges = ((bisect_left(starts, m["ts"]), bisect_left(starts, m["ts"] + m["dur"])) for m in marks)
+    return [_layers(spans[first:last], kernels, on_gpu) for first, last in edges]
+
+
+def usual_layers(queries: list[list[Layer]]) -> list[Layer]:
+    """The kernels that most queries ran, since the profiler can lose some, with median times."""
 
     def signature(layers: list[Layer]) -> tuple[tuple[str, str | None], ...]:
         return tuple((layer.name, layer.kernel) for layer in layers)
@@ -59,23 +64,22 @@ def _layers(events: list[Event], kernels: dict[int, list[Event]], on_gpu: bool) 
         for event in events
         if event.get("cat") == "user_annotation" and event["name"].startswith(MODULE_PREFIX)
     ]
-    outermost = _outermost(sorted([*operators, *launches], key=lambda e: (e["ts"], -e["dur"])))
-    starts = [event["ts"] for event in outermost]
-    members: list[list[Event]] = [[] for _ in outermost]
+    calls = outermost(sorted([*operators, *launches], key=lambda e: (e["ts"], -e["dur"])))
+    starts = [event["ts"] for event in calls]
+    members: list[list[Event]] = [[] for _ in calls]
     for event in launches if on_gpu else operators:
         work = kernels[event["args"]["correlation"]] if on_gpu else [event]
         members[bisect_right(starts, event["ts"]) - 1] += work
 
     layers, seen = [], Counter[str]()
-    for operator, work in zip(outermost, members, strict=True):
+    for operator, work in zip(calls, members, strict=True):
+        name = numbered(_name(operator, modules), seen)
         if not work:
             continue
-        name = _name(operator, modules)
-        seen[name] += 1
         labels = map(_kernel, work) if on_gpu else dict.fromkeys(event["name"] for event in work)
         layers.append(
             Layer(
-                name=name if seen[name] == 1 else f"{name} #{seen[name]}",
+                name=name,
                 kernel=clean("; ".join(labels)),
                 average_ms=sum(event["dur"] for event in (work if on_gpu else [operator])) / 1e3,
             )
@@ -83,17 +87,29 @@ def _layers(events: list[Event], kernels: dict[int, list[Event]], on_gpu: bool) 
     return layers
 
 
-def _outermost(events: Iterable[Event]) -> list[Event]:
+def outermost(events: Iterable[Event], *, whole: bool = False) -> list[Event]:
+    """`whole` keeps an event that only overlaps another, as rounded times make neighbours do."""
     kept: list[Event] = []
     for event in events:
-        if not kept or not _inside(event, kept[-1]):
+        last = kept[-1] if kept else None
+        sticks_out = last and event["ts"] + event["dur"] > last["ts"] + last["dur"]
+        if not last or not _inside(event, last) or (whole and sticks_out):
             kept.append(event)
     return kept
 
 
-def _name(operator: Event, modules: list[Event]) -> str:
+def numbered(name: str, seen: Counter[str]) -> str:
+    seen[name] += 1
+    return name if seen[name] == 1 else f"{name} #{seen[name]}"
+
+
+def operator_name(name: str) -> str:
     """Inductor numbers its kernels in order, so one more would rename all that follow."""
-    name = re.sub(r"^aten::|(?<=\w)_\d+$", "", operator["name"])
+    return re.sub(r"^aten::|^graph_\d+_|(?<=\w)_\d+$", "", name)
+
+
+def _name(operator: Event, modules: list[Event]) -> str:
+    name = operator_name(operator["name"])
     around = [module["name"] for module in modules if _inside(operator, module)]
     return clean(f"{around[-1].removeprefix(MODULE_PREFIX)}/{name}" if around else name)
 

@@ -64,6 +64,7 @@ def read_nvidia_smi(file: TextFile) -> Explanation:
         source = file.name if len(by_gpu) == 1 else f"{file.name} (GPU {gpu})"
         found.telemetry.append(clock_log(source, tool, list(map(_reading, own))))
         found.telemetry[-1].device = own[0].get("name")
+        found.telemetry[-1].gpu = gpu if len(by_gpu) > 1 else None
     found.findings += damage.skipped(file.name, rows[:-1].count(None), "a row that lacks cells")
     if cut:
         held = sum(map(len, by_gpu.values()))

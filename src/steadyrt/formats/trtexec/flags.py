@@ -27,6 +27,8 @@ class TrtexecCommand:
     export_times: Path | None = None
     export_layer_info: Path | None = None
     dump_layer_info: bool = False
+    export_profile: Path | None = None
+    dump_profile: bool = False
     skip_inference: bool = False
     verbose: bool = False
     warmup_ms: float = DEFAULT_WARMUP_MS
@@ -78,6 +80,8 @@ _COMMAND_FLAGS: dict[str, tuple[str, Any]] = {
     "exportTimes": ("export_times", Path),
     "exportLayerInfo": ("export_layer_info", Path),
     "dumpLayerInfo": ("dump_layer_info", True),
+    "exportProfile": ("export_profile", Path),
+    "dumpProfile": ("dump_profile", True),
     "skipInference": ("skip_inference", True),
     "buildOnly": ("skip_inference", True),
     "verbose": ("verbose", True),
@@ -162,8 +166,13 @@ def parse_trtexec(arguments: Sequence[str]) -> TrtexecCommand:
     command = TrtexecCommand(options, **own)
     if (command.onnx is None) == (command.load_engine is None):
         raise InputError("Name one model, with --onnx=FILE or --loadEngine=FILE.")
-    if command.skip_inference and command.export_times:
-        raise InputError("--skipInference runs nothing, so --exportTimes has nothing to write.")
+    reports = {
+        "--exportTimes": command.export_times,
+        "--exportProfile": command.export_profile,
+        "--dumpProfile": command.dump_profile,
+    }
+    if command.skip_inference and (asked := next(filter(reports.get, reports), None)):
+        raise InputError(f"--skipInference runs nothing, so {asked} has nothing to write.")
     return command
 
 

@@ -74,8 +74,8 @@ def _layer(entry: dict[str, Any]) -> LayerTime | None:
     name, average = entry.get("name"), _number(entry, "averageMs")
     if not isinstance(name, str) or average is None:
         return None
-    others = (_number(entry, key) for key in ("timeMs", "medianMs", "percentage"))
-    return LayerTime(clean(name), average, *others)
+    total, median, percent = (_number(entry, key) for key in ("timeMs", "medianMs", "percentage"))
+    return LayerTime(clean(name), average, total, median, percent)
 
 
 def read_profile_table(texts: list[str]) -> Profile | None:

@@ -5,6 +5,7 @@ time. Device memory is host memory.
 """
 
 import ctypes
+import os
 import time
 from enum import IntEnum
 from types import SimpleNamespace
@@ -65,7 +66,7 @@ def _returns(*values):
 cuInit = cuCtxSetCurrent = cuGraphUpload = _returns()
 cuDeviceGetCount = cuDevicePrimaryCtxRetain = cuDeviceGet = _returns(1)
 cuDriverGetVersion = _returns(12040)
-cuDeviceGetName = _returns(b"Stand-in GPU\0 ")
+cuDeviceGetName = _returns(os.environ.get("STANDIN_GPU", "Stand-in GPU").encode() + b"\0 ")
 cuDeviceGetUuid = _returns(SimpleNamespace(bytes=bytes(16)))
 
 

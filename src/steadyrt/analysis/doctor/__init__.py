@@ -1,0 +1,1 @@
+"""A machine's settings and noise, as findings."""

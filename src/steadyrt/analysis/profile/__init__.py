@@ -1,0 +1,1 @@
+"""Times by layer from several processes, as estimates."""

@@ -1,0 +1,75 @@
+"""One shape's layers over several processes."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyrt.errors import RunError
+from steadyrt.records.columns import Column
+from steadyrt.records.layers import LayerTime, Profile
+from steadyrt.records.run import Run
+from steadyrt.stats.intervals import mean_interval
+from steadyrt.stats.ratios import paired_ratio
+from steadyrt.stats.steady_state import find_steady_state
+
+
+class Sampled(NamedTuple):
+    """What one process saw at one shape."""
+
+    queries: Sequence[Mapping[str, float]]
+    nodes: Mapping[str, Sequence[str]]
+    plain: Run | None = None
+
+
+def combine(
+    label: str, shapes: dict[str, str], processes: Sequence[Sampled], library: str
+) -> Profile:
+    names = list(dict.fromkeys(n for one in processes for query in one.queries for n in query))
+    tables = [_steady_table(one.queries, names) for one in processes]
+    if not all(table.any() for table in tables):
+        raise RunError(_why_empty(label, library, bool(names)))
+    means, rows = np.array([table.mean(axis=0) for table in tables]), np.concatenate(tables)
+    sums, nodes = means.sum(axis=1), {k: v for one in processes for k, v in one.nodes.items()}
+    layers = []
+    for index, name in enumerate(names):
+        average = mean_interval(means[:, index])
+        layers.append(
+            LayerTime(
+                name=name,
+                average_ms=average.value,
+                total_ms=average.value * len(rows),
+                median_ms=float(np.median(rows[:, index])),
+                percent=100 * average.value / fmean(sums),
+                low_ms=average.low,
+                high_ms=average.high,
+                nodes=tuple(nodes.get(name, ())),
+            )
+        )
+    profile = Profile(source=label, iterations=len(rows), layers=layers, shapes=shapes)
+    profile.layers_ms = mean_interval(sums)
+    if runs := [one.plain for one in processes if one.plain]:
+        plain = np.array([(run.compute_ms or run.latency_ms).mean for run in runs])
+        profile.plain_ms = mean_interval(plain)
+        profile.overhead = paired_ratio(plain, sums, 0.95, sequential=False)
+    return profile
+
+
+def _steady_table(queries: Sequence[Mapping[str, float]], names: list[str]) -> Column:
+    """A row a query. The first sets the profiler up, and one with no layer was lost by it."""
+    table = np.array([[query.get(name, 0.0) for name in names] for query in queries[1:] if query])
+    return table[find_steady_state(table.sum(axis=1)).start_query :] if table.size else table
+
+
+def _why_empty(label: str, library: str, named: bool) -> str:
+    cause = "every layer took less than it can measure. Use a larger shape."
+    if not named:
+        cause = "it reported no layer. Either the model computes nothing at this shape, or "
+        cause += (
+            "CUPTI cannot read the GPU: it needs libcupti, no other profiler attached, and on "
+            "some systems root."
+            if library == "PyTorch"
+            else "another profiler, such as Nsight, is attached."
+        )
+    return f"{library}'s profiler gave no times at {label}, so there is no profile: {cause}"

@@ -1,0 +1,1 @@
+"""Runs in order, pauses and loops, as changes of time and their causes."""

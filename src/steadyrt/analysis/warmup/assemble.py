@@ -1,0 +1,130 @@
+"""Runs in their order, as three things: set-up, warm-up within a run, and settling across runs."""
+
+import math
+from collections.abc import Sequence
+from statistics import median
+
+from steadyrt.analysis.bench.estimates import median_cold_start
+from steadyrt.analysis.sampling.run_means import first_steady, run_mean
+from steadyrt.analysis.warmup.attribution import attribute
+from steadyrt.analysis.warmup.clock_phases import clock_phases
+from steadyrt.analysis.warmup.windows import Window, of_queries, of_run, pooled
+from steadyrt.records.clock_log import ClockLog
+from steadyrt.records.file_run import FileRun
+from steadyrt.records.sampling import Metric
+from steadyrt.records.warmup import Change, Warmup
+from steadyrt.stats.settling import MIN_RUNS, first_settled_run
+
+RESERVE = 1.5
+_FIRST_ROW_MS = 50
+
+
+def analyse_runs(
+    source: str, runs: Sequence[FileRun], logs: Sequence[ClockLog], metric: Metric = "latency"
+) -> Warmup:
+    """Without findings, which need the rest of the record."""
+    means = [run_mean(run, metric).mean_ms for run in runs]
+    settled = first_settled_run(means)
+    series = [(log.source, log.readings) for log in logs] + [(r.source, r.telemetry) for r in runs]
+    record = Warmup(
+        source=source,
+        settles_at_run=None if settled is None else settled + 1,
+        runs=list(runs),
+        run_means_ms=means,
+        cold_start=median_cold_start(runs),
+        clock_phases=[p for name, read in series if read for p in clock_phases(name, read)],
+        telemetry=list(logs),
+    )
+    on_gpu = not any(run.setup.device == "CPU" for run in runs)
+    record.changes = list(filter(None, (_within(runs, on_gpu), _across(record, on_gpu))))
+    if (needed_ms := _needed_ms(record)) is not None:
+        record.warmup_ms = _rounded_up(needed_ms)
+        first_ms = record.cold_start.first_query_ms if record.cold_start else 0
+        # trtexec's warm-up is also spent on the first query's set-up.
+        record.trtexec_flag = f"--warmUp={_rounded_up(needed_ms + RESERVE * first_ms):.0f}"
+    return record
+
+
+def moving_runs(runs: Sequence[FileRun], verdict: str) -> list[FileRun]:
+    """The runs with this verdict, if it is the rule or holds for the one from idle."""
+    found = [run for run in runs if run.steady_state.verdict == verdict and run.samples]
+    return found if 2 * len(found) >= len(runs) else [run for run in found if run is runs[0]]
+
+
+def settling_ms(run: FileRun) -> float:
+    """How long after its first row the run was steady."""
+    start = run.steady_state.start_query or 0
+    if run.samples:
+        return float(run.samples.start_ms[start] - run.samples.start_ms[0])
+    return start * (run.steady_state.mean_ms or 0)
+
+
+def _within(runs: Sequence[FileRun], on_gpu: bool) -> Change | None:
+    heads, tails = [], []
+    for run in max(moving_runs(runs, "warmup"), moving_runs(runs, "slowdown"), key=len):
+        assert run.samples
+        cut = run.steady_state.start_query
+        heads.append(of_queries(run.samples, slice(cut), run.telemetry))
+        tails.append(of_queries(run.samples, slice(cut, None), run.telemetry))
+    # A time and a clock can be set against each other only if they come from the same runs.
+    read = [index for index, head in enumerate(heads) if head.gpu_mhz or head.cpu_mhz]
+    if read:
+        heads, tails = ([side[index] for index in read] for side in (heads, tails))
+    return _change("within-run", heads, tails, on_gpu) if heads else None
+
+
+def _across(record: Warmup, on_gpu: bool) -> Change | None:
+    runs, settled = record.runs, record.settles_at_run
+    if settled == 1 or len(runs) < MIN_RUNS:
+        return None
+    windows = [
+        of_run(run, first_steady(run), mean_ms)
+        for run, mean_ms in zip(runs, record.run_means_ms, strict=True)
+    ]
+    return _change("across-runs", windows[:1], windows[(settled or 0) - 1 :], on_gpu)
+
+
+def _change(kind: str, early: list[Window], late: list[Window], on_gpu: bool) -> Change | None:
+    before, after = pooled(early), pooled(late)
+    if before.time_ms == after.time_ms:
+        return None
+    by_run = kind == "across-runs"
+    return Change(
+        kind="across-runs" if by_run else "within-run",
+        before_ms=before.time_ms,
+        after_ms=after.time_ms,
+        evidence=attribute(before, after, on_gpu=on_gpu, by_run=by_run),
+    )
+
+
+def _needed_ms(record: Warmup) -> float | None:
+    """The longest of the first run's, the usual one, and the runs that had not yet settled."""
+    verdicts = [run.steady_state.verdict for run in record.runs if run.steady_state.verdict]
+    steady = [run for run in record.runs if run.steady_state.start_query is not None]
+    if record.settles_at_run is None and len(record.runs) >= MIN_RUNS:
+        return None
+    earlier_ms = RESERVE * sum(map(_length_ms, record.runs[: (record.settles_at_run or 1) - 1]))
+    if 2 * len(steady) < len(verdicts) or not steady:
+        return earlier_ms or None
+    # A run that is steady from its first row shows only that the rows left out were enough.
+    own_ms = [(settling_ms(r) + unseen_ms(r)) * (RESERVE if settling_ms(r) else 1) for r in steady]
+    return max(own_ms[0], median(own_ms), earlier_ms)
+
+
+def unseen_ms(run: FileRun) -> float:
+    """A log's rows, and from TensorRT 8.5 on a file's, begin after trtexec's own warm-up."""
+    start_ms = float(run.samples.start_ms[0]) if run.samples else run.warmup_ms or 0
+    return start_ms if {"log", "times"} & set(run.formats) and start_ms > _FIRST_ROW_MS else 0.0
+
+
+def _length_ms(run: FileRun) -> float:
+    if run.samples:
+        return float(run.samples.end_ms[-1])
+    return (run.warmup_ms or 0) + (run.total_host_walltime_s or 0) * 1e3
+
+
+def _rounded_up(milliseconds: float) -> float:
+    if milliseconds <= 0:
+        return 0.0
+    step = 10.0 ** max(math.floor(math.log10(milliseconds)) - 1, 0)
+    return math.ceil(milliseconds / step) * step

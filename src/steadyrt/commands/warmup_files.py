@@ -1,0 +1,82 @@
+"""`steadyrt warmup --from`: runs and clocks from a user's files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from steadyrt.analysis.explain.assemble import explain_contents
+from steadyrt.analysis.explain.clock_logs import BUSY_PERCENT
+from steadyrt.analysis.gpu_state import gpu_state
+from steadyrt.analysis.sampling.run_means import is_timed
+from steadyrt.analysis.warmup import warmup_rules
+from steadyrt.analysis.warmup.assemble import analyse_runs
+from steadyrt.commands.reading import PASSED_ON, nothing_read, read_files
+from steadyrt.errors import InputError
+from steadyrt.formats.files import check_destinations, path_text
+from steadyrt.formats.record_file import save
+from steadyrt.formats.sources import list_files
+from steadyrt.formats.tables.latencies import Hints
+from steadyrt.records.clock_log import ClockLog
+from steadyrt.records.file_run import FileRun
+from steadyrt.records.finding import Finding, by_severity
+from steadyrt.records.sampling import Metric
+from steadyrt.records.warmup import Warmup
+
+_OF_LOGS = {"no-telemetry", "gpu-never-busy", "gpu-load-unknown", "run-failed"}
+
+
+def warmup_from_files(
+    paths: list[Path], hints: Hints, max_mib: float, destinations: Sequence[Path | None]
+) -> Warmup:
+    """Saves the record to the first of `destinations`."""
+    if not paths:
+        raise InputError("--from needs the files or folders to read.")
+    files = list_files(paths)
+    check_destinations(destinations, [file.path for file in files])
+    contents = read_files(files, hints, max_mib)
+    found = contents.found
+    explain_contents(found, [], None)
+    found.include(contents.explained)
+    runs = [run for run in found.runs if is_timed(run) and run.status != "failed"]
+    findings = [f for f in found.findings if f.id in PASSED_ON | _OF_LOGS] + contents.empty_files
+    if not (runs or found.telemetry):
+        raise nothing_read(findings, "These files hold no timed run and no clocks.")
+
+    if paired := _pair_by_order(runs, found.telemetry):
+        findings.append(paired)
+    else:
+        findings += [finding for finding in found.findings if finding.id == "not-lined-up"]
+    source = path_text(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
+    metric: Metric = (
+        "latency" if all(r.latency_ms and r.latency_ms.mean for r in runs) else "compute"
+    )
+    record = analyse_runs(source, runs, found.telemetry, metric)
+    record.findings = by_severity([*findings, _out_of_order(runs), *warmup_rules.apply(record)])
+    if destinations[0]:
+        save(record, destinations[0])
+    return record
+
+
+def _pair_by_order(runs: list[FileRun], logs: list[ClockLog]) -> Finding | None:
+    """Where no timestamp decides it, a log for each run can mean only one thing."""
+    dated = all(log.started for log in logs) and all(run.inference_ended for run in runs)
+    one_gpu_each = all(log.gpu is None for log in logs)
+    if len(runs) != len(logs) or dated or not one_gpu_each or any(run.gpu for run in runs):
+        return None
+    for run, log in zip(runs, logs, strict=True):
+        if readings := log.readings:
+            load = readings.busy_percent
+            busy = np.ones(log.samples, bool) if load is None else load >= BUSY_PERCENT
+            run.gpu = gpu_state(readings, busy)
+            log.lined_up_with.append(run.source)
+    message = "No timestamps tie the clock logs to the runs, so they were paired in their order."
+    return Finding("paired-by-order", "info", message, "")
+
+
+def _out_of_order(runs: list[FileRun]) -> Finding | None:
+    ends = [run.inference_ended for run in runs if run.inference_ended]
+    if ends == sorted(ends):
+        return None
+    message = "By their timestamps, the runs were not made in the order of their files."
+    return Finding("runs-out-of-order", "warning", message, "Name the files in the runs' order.")

@@ -1,0 +1,92 @@
+"""One process, driven with pauses and in other loops. Every pass repeats all of them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import closing
+
+from msgspec import structs
+
+from steadyrt.analysis.run import trtexec_warmup_queries
+from steadyrt.analysis.warmup.pauses import Stretch, Sweep
+from steadyrt.backends.cuda.graphs import CaptureFailed
+from steadyrt.backends.pace import Pace
+from steadyrt.experiments.process import Process
+from steadyrt.experiments.schedule import MAX_QUERIES
+from steadyrt.experiments.trial import Trial
+from steadyrt.records.build import Loop
+
+PASSES = 5
+DEFAULT_PAUSES_MS = (1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0)
+TRTEXEC_10 = Loop("pipelined", cuda_graph=False, spin_wait=False, transfers=True)
+_STRETCH_S, _LEAD_IN_S = 0.2, 0.05
+Status = Callable[[str], None]
+
+
+def sweep(trial: Trial, pauses_ms: Sequence[float], warmup_s: float, status: Status) -> Sweep:
+    """The pauses rise within a pass, so a governor has the time at low load that it needs."""
+    found: dict[float, list[Stretch]] = defaultdict(list)
+    with closing(trial.start("the idle sweep")) as process:
+        process.wait_until_loaded()
+        for number in range(PASSES):
+            status(f"idle sweep, pass {number + 1} of {PASSES}")
+            found[0].append(_busy(process, warmup_s))
+            for pause_ms in pauses_ms:
+                found[pause_ms].append(_paused(process, pause_ms / 1e3))
+    return found
+
+
+def ladder(
+    trial: Trial, rate_qps: float, warmup_s: float, status: Status
+) -> tuple[dict[str, list[Stretch]], list[Stretch]]:
+    """From trtexec's best loop to the application's, a change at a time; and trtexec 10's loop."""
+    try:
+        return _climb(trial, rate_qps, warmup_s, status, with_graph=True)
+    except CaptureFailed:
+        # A failed capture can leave its process unusable.
+        return _climb(trial, rate_qps, warmup_s, status, with_graph=False)
+
+
+def _rungs(own: Loop, with_graph: bool) -> dict[str, Loop | None]:
+    if own.cuda_graph is None:
+        return {"loop": None}
+    loop = Loop("pipelined", cuda_graph=with_graph, spin_wait=True, transfers=False)
+    rungs: dict[str, Loop | None] = {"trtexec": loop}
+    fields = {"pipelining": "regime", "transfers": "transfers", "enqueue": "cuda_graph"}
+    for name, field in (fields | {"blocking": "spin_wait"}).items():
+        if getattr(loop, field) != getattr(own, field):
+            loop = rungs[name] = structs.replace(loop, **{field: getattr(own, field)})
+    return rungs
+
+
+def _climb(
+    trial: Trial, rate_qps: float, warmup_s: float, status: Status, *, with_graph: bool
+) -> tuple[dict[str, list[Stretch]], list[Stretch]]:
+    own = trial.built.build.loop
+    rungs, older = _rungs(own, with_graph), []
+    found: dict[str, list[Stretch]] = defaultdict(list)
+    with closing(trial.start("the comparison of loops")) as process:
+        process.wait_until_loaded()
+        for number in range(PASSES):
+            status(f"loops, pass {number + 1} of {PASSES}")
+            for index, (name, loop) in enumerate(rungs.items()):
+                found[name].append(_busy(process, 0 if index else warmup_s, loop))
+            if own.transfers:
+                older.append(_busy(process, 0, TRTEXEC_10))
+            pause_s = max(1 / rate_qps - found[name][-1].caller_ms() / 1e3, 0)
+            found["idle"].append(_paused(process, pause_s, loop, least_s=2 * _STRETCH_S))
+    return found, older
+
+
+def _busy(process: Process, warmup_s: float, loop: Loop | None = None) -> Stretch:
+    lead_in_s = max(warmup_s, _LEAD_IN_S)
+    queries, origin_s = process.measure(Pace(_STRETCH_S, 3, MAX_QUERIES, lead_in_s), loop)
+    first = min(max(trtexec_warmup_queries(queries, lead_in_s * 1e3), 1), len(queries.start_ms) - 1)
+    return Stretch(queries, first, process.telemetry(origin_s, forget=True))
+
+
+def _paused(
+    process: Process, pause_s: float, loop: Loop | None = None, least_s: float = _STRETCH_S
+) -> Stretch:
+    pace = Pace(least_s, 3 if pause_s < 0.5 else 2, MAX_QUERIES, idle_s=pause_s)
+    queries, origin_s = process.measure(pace, loop)
+    return Stretch(queries, 1, process.telemetry(origin_s, forget=True))

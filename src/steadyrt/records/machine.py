@@ -1,0 +1,67 @@
+"""How a machine is set up, as far as that moves its speed. What cannot be read is None."""
+
+import re
+
+from msgspec import Struct
+
+# NVML's reasons for holding the clock down. Idle, application clocks and display are settings.
+THROTTLE_BITS = {
+    0x4: "power cap",
+    0x8: "hardware slowdown",
+    0x10: "sync boost",
+    0x20: "temperature",
+    0x40: "hardware thermal slowdown",
+    0x80: "power brake",
+    0x200: "board limit",
+    0x400: "reliability",
+}
+
+
+def is_jetson(gpu_name: str | None) -> bool:
+    """By the name that CUDA gives the GPU."""
+    return bool(re.search("Tegra|Xavier|Orin|Thor", gpu_name or ""))
+
+
+class GpuFacts(Struct, kw_only=True):
+    name: str
+    jetson: bool = False
+    gpu_mhz: float | None = None
+    min_mhz: float | None = None
+    max_mhz: float | None = None
+    """The two between which the clock may move, as things are set."""
+    top_mhz: float | None = None
+    """The most that the hardware has, where a setting can hold `max_mhz` below it."""
+    governor: str | None = None
+    power_mode: str | None = None
+    power_modes: dict[str, int] = {}
+    """Each one's number for nvpmodel."""
+    power_limit_w: float | None = None
+    default_power_limit_w: float | None = None
+    temperature_c: float | None = None
+    throttled: list[str] = []
+    busy_percent: float | None = None
+    processes: int | None = None
+    """That compute on it."""
+
+
+class CpuFacts(Struct, kw_only=True):
+    governor: str | None = None
+    cpu_mhz: float | None = None
+    min_mhz: float | None = None
+    max_mhz: float | None = None
+    load: float | None = None
+    """The system's average over the last minute."""
+
+
+class HostState(Struct, frozen=True, kw_only=True):
+    """The machine during one measurement. The shares are of the cores that it may use."""
+
+    steal_percent: float | None = None
+    """Time that the hypervisor gave to other machines."""
+    others_percent: float | None = None
+    """Time that other processes took."""
+    idle_percent: float | None = None
+    cpu_mhz: float | None = None
+    """Of the measuring core, at the end."""
+    load: float | None = None
+    other_gpu_processes: int | None = None

@@ -1,0 +1,190 @@
+"""Warm-up, settling and pauses as text."""
+
+from statistics import median
+
+from steadyrt.analysis.warmup.assemble import moving_runs, settling_ms, unseen_ms
+from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
+from steadyrt.records.warmup import Change, Evidence, Warmup
+from steadyrt.render.conditions import describe_library, short_name
+from steadyrt.render.pauses import gap_table, idle_table
+from steadyrt.render.text import (
+    Block,
+    counted,
+    duration,
+    finding_block,
+    labelled,
+    percent,
+    rounded,
+    shortened,
+    title,
+    wrap,
+)
+
+_SHOWN = 20
+_SUSPECTS = {
+    "gpu-clock": "the GPU's clock",
+    "memory-clock": "the memory clock",
+    "cpu-clock": "the CPU's clock",
+    "throttling": "throttling",
+    "other-process": "another process",
+    "host": "the host",
+    "copies": "the copies",
+}
+
+
+def warmup_blocks(record: Warmup) -> list[Block]:
+    heading = title(record.source)
+    if record.build:
+        heading = title(short_name(record.source), *describe_library(record.build, record.options))
+    changes = {change.kind: change for change in record.changes}
+    paused = changes.get("after-pause")
+    lines = [
+        ("set-up", _set_up(record)),
+        ("in a run", _within(record, changes.get("within-run"))),
+        ("across runs", _across(record, changes.get("across-runs"))),
+        ("idle", f"{_times(paused)} {_why(paused)}" if paused else ""),
+    ]
+    return [
+        heading,
+        wrap(_answer(record), "  "),
+        labelled(lines),
+        _runs(record),
+        _phases(record) if record.telemetry else [],
+        idle_table(record),
+        gap_table(record),
+        *(finding_block(finding, True) for finding in record.findings),
+    ]
+
+
+def _answer(record: Warmup) -> str:
+    sentences = []
+    if (settled := record.settles_at_run) and settled > 1:
+        sentences.append(f"The time settles only at run {settled}.")
+    if record.warmup_ms and not record.changes and all(map(unseen_ms, record.runs)):
+        sentences.append("No warm-up shows beyond the one that trtexec left out.")
+    elif record.warmup_ms:
+        sentences.append(f"Warm up for {duration(record.warmup_ms)} after the first query.")
+    elif record.warmup_ms == 0:
+        sentences.append("No warm-up shows after the first query.")
+    elif any(run.steady_state.verdict for run in record.runs):
+        sentences.append("No warm-up can be given: the time does not settle in these runs.")
+    elif record.runs:
+        sentences.append("These runs show too few of their queries for a warm-up to be seen.")
+    if (flag := record.trtexec_flag) and not flag.endswith("=0"):
+        enough = float(flag.partition("=")[2]) <= DEFAULT_WARMUP_MS
+        sentences.append(f"For trtexec: {flag}{', which its default covers' * enough}.")
+    if record.idle:
+        longest = record.idle[-1].pause_ms
+        sentences.append(
+            f"Pauses slow the next query from {record.slowdown_from_ms:g} ms on."
+            if record.slowdown_from_ms
+            else f"No slowdown shows after pauses of up to {longest:g} ms."
+        )
+    if not record.runs:
+        wanders = any(finding.id == "clock-wanders" for finding in record.findings)
+        sentences.append("The GPU's clock changes." * wanders)
+        sentences.append(
+            "The GPU's clock did not move." * (bool(record.clock_phases) and not wanders)
+        )
+        sentences.append(
+            "These files hold no times, so how much of a change in time it explains is open."
+        )
+    return " ".join(filter(None, sentences))
+
+
+def _set_up(record: Warmup) -> str:
+    if not (start := record.cold_start):
+        return ""
+    text = f"Each process loads for {duration(start.load_ms or 0)}, and its first query takes "
+    factor = start.first_query_ms / median(record.run_means_ms)
+    return f"{text}{duration(start.first_query_ms)}, {rounded(factor, 2)} times a later one."
+
+
+def _within(record: Warmup, change: Change | None) -> str:
+    if not change:
+        return "No start that is slower or faster recurs." * any(r.samples for r in record.runs)
+    runs = moving_runs(record.runs, "warmup" if change.before_ms > change.after_ms else "slowdown")
+    which = f"In {len(runs)} of {len(record.runs)} runs"
+    if len(runs) == 1:
+        which = "In the first run" if runs[0] is record.runs[0] else "In one run"
+    length = duration(median(map(settling_ms, runs))) if runs else "part"
+    return f"{which}, queries in the first {length} take {_against(change)}. {_why(change)}"
+
+
+def _across(record: Warmup, change: Change | None) -> str:
+    if change:
+        later = f"from run {record.settles_at_run} on" if record.settles_at_run else "in the last"
+        first, last = (f"{rounded(ms, 4)} ms" for ms in (change.before_ms, change.after_ms))
+        return f"Queries take {first} in the first run, and {last} {later}. {_why(change)}"
+    if record.settles_at_run != 1:
+        return ""
+    spread = percent(max(record.run_means_ms) / min(record.run_means_ms) - 1)
+    return f"The first runs do not stand out from the others; all lie within {spread}."
+
+
+def _against(change: Change) -> str:
+    difference = change.before_ms / change.after_ms - 1
+    return f"{percent(abs(difference))} {'longer' if difference > 0 else 'less'} than later ones"
+
+
+def _times(change: Change) -> str:
+    before, after = rounded(change.before_ms), rounded(change.after_ms)
+    return f"A query of {before} ms takes up to {after} ms after a pause."
+
+
+def _why(change: Change) -> str:
+    def named(verdict: str) -> list[str]:
+        return [_name(found) for found in change.evidence if found.verdict == verdict]
+
+    sentences = []
+    for found in (found for found in change.evidence if found.verdict == "cause"):
+        name = _SUSPECTS[found.suspect]
+        amount = "is a cause" if found.share is None else f"can explain {found.share:.0%} of that"
+        sentences.append(f"{name[0].upper()}{name[1:]} {amount}: {found.detail}.")
+    if not sentences:
+        sentences.append("No cause shows.")
+    for label, verdict in (("Possible", "possible"), ("Ruled out", "ruled-out")):
+        sentences += [f"{label}: {'; '.join(names)}."] if (names := named(verdict)) else []
+    unread = named("not-read")
+    return " ".join(sentences + [f"Not read: {', '.join(unread)}."] * bool(unread))
+
+
+def _name(found: Evidence) -> str:
+    name = _SUSPECTS[found.suspect]
+    if found.detail.startswith("did not move"):
+        return f"{name}, which {found.detail}"
+    return f"{name} ({found.detail})" if found.verdict == "possible" and found.detail else name
+
+
+def _runs(record: Warmup) -> Block:
+    if not record.runs:
+        return []
+    clocked = any(run.gpu and run.gpu.gpu_mhz for run in record.runs)
+    lines = [f"  {'':<22}{'steady':>12}{'warm-up':>11}   {'series':<10}{'GPU MHz' * clocked}"]
+    for run, mean_ms in zip(record.runs[:_SHOWN], record.run_means_ms, strict=False):
+        start = run.steady_state.start_query
+        clock = run.gpu and run.gpu.gpu_mhz
+        mhz = _range(clock.min, clock.max) if clock else ""
+        lines.append(
+            f"  {shortened(run.source, 22):<22}{rounded(mean_ms, 4):>9} ms"
+            f"{duration(settling_ms(run)) if start else '':>11}   "
+            f"{run.steady_state.verdict or '':<10}{mhz}"
+        )
+    more = len(record.runs) - _SHOWN
+    return [line.rstrip() for line in lines] + [f"  {more:,} more are in --json"] * (more > 0)
+
+
+def _range(low: float, high: float) -> str:
+    return f"{low:.0f}" if round(low) == round(high) else f"{low:.0f} to {high:.0f}"
+
+
+def _phases(record: Warmup) -> Block:
+    lines = []
+    for phase in record.clock_phases[:_SHOWN]:
+        text = f"wanders over {_range(phase.min_mhz, phase.max_mhz)} MHz"
+        if phase.steady_mhz:
+            text = f"steady near {phase.steady_mhz:.0f} MHz"
+        lines.append(
+            f"  {shortened(phase.source, 30):<32}{text:<32}{counted(phase.readings, 'reading')}"
+        )
+    return ["  the GPU's clock while busy", *lines] if lines else []

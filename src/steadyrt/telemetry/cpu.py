@@ -1,0 +1,79 @@
+"""The CPU's clock, and who had its time."""
+
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+
+from steadyrt.records.machine import CpuFacts, HostState
+from steadyrt.telemetry import sysfs
+
+# The kernel counts in hundredths of a second, so a shorter stretch shows only rounding.
+_SHORTEST_S = 0.2
+_KHZ = 1e-3
+
+
+def _policy(core: int) -> str:
+    return f"sys/devices/system/cpu/cpu{core}/cpufreq"
+
+
+def core_mhz(pid: int | None = None) -> float | None:
+    """Of the core that last ran the process. A virtual machine's nominal figure does not count."""
+    with suppress(psutil.Error, AttributeError):  # Only Linux and BSD say which core.
+        return sysfs.number(f"{_policy(psutil.Process(pid).cpu_num())}/scaling_cur_freq", _KHZ)
+    return None
+
+
+def cpu_facts() -> CpuFacts:
+    policy = _policy(_usable_cores()[0])
+    return CpuFacts(
+        governor=sysfs.text(f"{policy}/scaling_governor"),
+        cpu_mhz=core_mhz(),
+        min_mhz=sysfs.number(f"{policy}/scaling_min_freq", _KHZ),
+        max_mhz=sysfs.number(f"{policy}/scaling_max_freq", _KHZ),
+        load=psutil.getloadavg()[0],
+    )
+
+
+def _usable_cores() -> list[int]:
+    with suppress(AttributeError):  # macOS has no affinity.
+        return psutil.Process().cpu_affinity() or [0]
+    return list(range(psutil.cpu_count() or 1))
+
+
+class HostMeter:
+    """Reads counters before and after a process's work, so that nothing runs beside it."""
+
+    def __init__(self, pid: int | None = None) -> None:
+        self._pid, self._before = pid, self._count(pid)
+
+    @staticmethod
+    def _count(pid: int | None) -> Counter[str]:
+        seconds, cores = Counter[str](), set(_usable_cores())
+        with suppress(psutil.Error, OSError):
+            for core, times in enumerate(psutil.cpu_times(percpu=True)):
+                if core in cores:
+                    seconds.update(times._asdict())
+            for process in map(psutil.Process, {pid or psutil.Process().pid, psutil.Process().pid}):
+                seconds.update({"ours": sum(process.cpu_times()[:2])})
+        return seconds
+
+    def state(self, other_gpu_processes: int | None = None) -> HostState:
+        spent = self._count(self._pid)
+        spent.subtract(self._before)
+        idle = spent["idle"] + spent["iowait"]
+        busy = sum(spent[kind] for kind in ("user", "nice", "system", "irq", "softirq"))
+        total = idle + busy + spent["steal"]
+
+        def share(seconds: float) -> float | None:
+            counted = total >= _SHORTEST_S * len(_usable_cores())
+            return round(100 * max(seconds, 0) / total, 1) if counted else None
+
+        return HostState(
+            steal_percent=share(spent["steal"]),
+            others_percent=share(busy - spent["ours"]),
+            idle_percent=share(idle),
+            cpu_mhz=core_mhz(self._pid),
+            load=psutil.getloadavg()[0],
+            other_gpu_processes=other_gpu_processes,
+        )

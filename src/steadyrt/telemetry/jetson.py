@@ -1,0 +1,70 @@
+"""A Jetson's clocks and power mode, Nano to Thor, from files that need no root."""
+
+import re
+from pathlib import Path
+
+from steadyrt.records.machine import GpuFacts
+from steadyrt.telemetry import sysfs
+
+# Other boards' GPUs are called *.gpu too, so the address decides.
+_GPU_NODE = re.compile(r"(57000000|17000000)\.(gpu|g[a-z]\d\db)|gpu-gpc-0")
+# Thor's is open to all. The others are in debugfs, which only root can read.
+_MEMORY_CLOCKS = (
+    "sys/class/devfreq/bwmgr/cur_freq",
+    "sys/kernel/debug/bpmp/debug/clk/emc/rate",
+    "sys/kernel/debug/clk/override.emc/clk_rate",
+)
+_MODE = re.compile(r"^\s*<\s*POWER_MODEL\s+ID=(\d{1,4})\s+NAME=(\S+?)\s*>", re.MULTILINE)
+_HZ = 1e-6
+
+
+class JetsonSensor:
+    driver_version: str | None = None
+
+    def __init__(self, node: Path) -> None:
+        zones = sysfs.entries("sys/class/thermal", "thermal_zone*")
+        heat = (z / "temp" for z in zones if (sysfs.text(z / "type") or "").lower()[:4] == "gpu-")
+        files: dict[str, tuple[str | Path | None, float]] = {
+            "gpu_mhz": (node / "cur_freq", _HZ),
+            "busy_percent": (node / "device" / "load", 0.1),
+            "memory_mhz": (next(filter(sysfs.number, _MEMORY_CLOCKS), None), _HZ),
+            "temperature_c": (next(heat, None), 1e-3),
+        }
+        self._node = node
+        self._files = {name: (path, unit) for name, (path, unit) in files.items() if path}
+
+    def read(self) -> dict[str, float]:
+        values = {name: sysfs.number(path, unit) for name, (path, unit) in self._files.items()}
+        return {name: round(value, 3) for name, value in values.items() if value is not None}
+
+    def processes(self) -> int | None:
+        """The kernel lists them for root alone."""
+        return None
+
+    def facts(self) -> GpuFacts:
+        node, reading = self._node, self.read()
+        steps = re.findall(r"\d{1,12}", sysfs.text(node / "available_frequencies") or "")
+        modes = {name: int(n) for n, name in _MODE.findall(sysfs.text("etc/nvpmodel.conf") or "")}
+        active = sysfs.number("var/lib/nvpmodel/status", pattern=r"pmode:(\d{1,6})")
+        unnamed = None if active is None else f"mode {active:g}"
+        return GpuFacts(
+            name=sysfs.text("proc/device-tree/model") or "Jetson",
+            jetson=True,
+            gpu_mhz=reading.get("gpu_mhz"),
+            min_mhz=sysfs.number(node / "min_freq", _HZ),
+            max_mhz=sysfs.number(node / "max_freq", _HZ),
+            top_mhz=max((int(step) * _HZ for step in steps), default=None),
+            governor=sysfs.text(node / "governor"),
+            power_mode=next((name for name, n in modes.items() if n == active), unnamed),
+            power_modes=modes,
+            temperature_c=reading.get("temperature_c"),
+            busy_percent=reading.get("busy_percent"),
+        )
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+
+def open_jetson() -> JetsonSensor | None:
+    nodes = (node for node in sysfs.entries("sys/class/devfreq") if _GPU_NODE.fullmatch(node.name))
+    return next(map(JetsonSensor, nodes), None)

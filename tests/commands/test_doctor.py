@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from command import as_json, environment, finding_ids, steadyrt
+from simulated import Truth, simulate_compare
+
+from steadyrt import load
+from steadyrt.analysis.doctor.assemble import noise_floor
+from steadyrt.records.build import Build, Model
+
+
+def broken(folder, name, code):
+    (folder / f"{name}.py").write_text(code)
+    return folder
+
+
+def test_each_fault_comes_with_its_fix_and_none_stops_the_rest(tmp_path):
+    broken(tmp_path, "tensorrt", "raise ImportError('libnvinfer.so.10: cannot open')")
+    broken(tmp_path, "torch", "import ctypes; ctypes.string_at(0)")
+    (tmp_path / "onnxruntime_gpu-1.dist-info").mkdir()
+    (tmp_path / "onnxruntime_gpu-1.dist-info/METADATA").write_text("Name: onnxruntime-gpu\n")
+    record = as_json("doctor", "--no-noise", env=environment(tmp_path))
+    checks = {check["name"]: check for check in record["backends"]}
+    assert checks["onnxruntime"]["works"]
+    assert "libnvinfer.so.10" in checks["tensorrt"]["problem"]
+    assert "pip install" in checks["tensorrt"]["problem"]
+    assert "SIGSEGV" in checks["torch"]["problem"]
+    assert not checks["onnxruntime cuda"]["works"]
+    assert {"backend-unusable", "onnxruntime-clash"} <= finding_ids(record)
+
+
+def test_a_gpus_settings_users_and_noise(tmp_path):
+    env = environment("gpu", STANDIN_TENSORRT="10.3.0", STANDIN_USERS="2")
+    env["PYTHONPATH"] += f":{broken(tmp_path, 'torch', 'raise ImportError')}"
+    shown = steadyrt("doctor", "--max-time", 8, "-o", tmp_path / "r.json", env=env).stdout
+    record = load(tmp_path / "r.json")
+    assert (record.backends[0].works, record.backends[-1].installed) == (True, False)
+    assert (record.gpus[0].gpu_mhz, record.gpus[0].max_mhz, record.gpus[0].processes) == (
+        1200,
+        2000,
+        2,
+    )
+    found = {finding.id for finding in record.findings}
+    assert {"gpu-shared", "power-limited", "throttled"} <= found
+    assert bool(record.noise_floor) != ("noise-unknown" in found)
+    assert "pip install torch" in " ".join(shown.split())
+    assert max(map(len, shown.splitlines())) <= 80
+
+
+def test_the_noise_floor_predicts_what_30_seconds_give(rng):
+    truths, floors, margins = [Truth(process_sd=0.03)] * 2, [], []
+    for _ in range(25):
+        short = simulate_compare(truths, rng, max_time_s=15)
+        first = short.sides[0].builds[0]
+        first.model, first.build = (
+            Model("m", "onnx"),
+            Build(backend="", library="", library_version=""),
+        )
+        floors.append(noise_floor(short).percent)
+        margins.append(100 * simulate_compare(truths, rng, max_time_s=30).ratio.margin)
+    assert np.mean(floors) == pytest.approx(np.mean(margins), rel=0.15)
