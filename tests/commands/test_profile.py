@@ -21,7 +21,9 @@ def tensorrt(**variables):
 def test_tensorrt_at_min_opt_and_max_with_both_exports(tmp_path):
     """The stand-in's layers take 1 ms a row and 0.25 ms, each reported in two parts."""
     saved = ("--export-profile", tmp_path / "p.json", "--export-trace", tmp_path / "t.json")
-    record = as_json("profile", models.dense(tmp_path), *RANGE, *QUICK, *saved, env=tensorrt())
+    flags = (*RANGE, *QUICK, *saved, "--cuda-graph")
+    record = as_json("profile", models.dense(tmp_path), *flags, env=tensorrt())
+    assert record["build"]["loop"]["cuda_graph"]
     assert [one["shapes"]["x"] for one in record["profiles"]] == ["1x4", "2x4", "8x4"]
     layers = [one["layers"][0] for one in record["profiles"]]
     assert [(one["average_ms"], one["low_ms"]) for one in layers] == [(1, 1), (2, 2), (8, 8)]

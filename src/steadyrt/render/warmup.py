@@ -129,7 +129,7 @@ def _against(change: Change) -> str:
 
 def _times(change: Change) -> str:
     before, after = rounded(change.before_ms), rounded(change.after_ms)
-    return f"A query of {before} ms takes up to {after} ms after a pause."
+    return f"A query of {before} ms takes {after} ms after a long pause."
 
 
 def _why(change: Change) -> str:

@@ -41,7 +41,7 @@ def _on_gpu(slow: Window, fast: Window, by_run: bool) -> Iterator[Evidence]:
     if slow.enqueue_ms and fast.enqueue_ms and _waits_for_host(slow):
         yield _clock("cpu-clock", slow.cpu_mhz, fast.cpu_mhz, fast.enqueue_ms, change_ms)
     if slow.copies_ms is not None and fast.copies_ms is not None:
-        detail = f"{slow.copies_ms:.3g} against {fast.copies_ms:.3g} ms"
+        detail = f"{slow.copies_ms:.3g} against {fast.copies_ms:.3g} ms, their launch included"
         yield _by_share("copies", (slow.copies_ms - fast.copies_ms) / change_ms, detail)
     if by_run:
         yield _other_processes(slow, fast)

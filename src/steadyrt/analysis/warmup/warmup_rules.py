@@ -71,9 +71,8 @@ def plateau_is_cap(record: Warmup) -> Finding | None:
     return Finding("power-mode-cap", "info", message, remedy)
 
 
-def _explained_by_clock(change: Change) -> bool:
-    causes = {found.suspect for found in change.evidence if found.verdict == "cause"}
-    return bool(causes & {"gpu-clock", "memory-clock"})
+def _causes(change: Change) -> set[str]:
+    return {found.suspect for found in change.evidence if found.verdict == "cause"}
 
 
 def idle_slowdown(record: Warmup) -> Finding | None:
@@ -82,10 +81,12 @@ def idle_slowdown(record: Warmup) -> Finding | None:
     if not change:
         return None
     remedy = "Measure at your own pace with steadyrt bench --rate."
-    if _explained_by_clock(change):
+    if _causes(change) & {"gpu-clock", "memory-clock"}:
         remedy += f" {_PIN_JETSON if on_jetson(record) else _PIN_GPU}"
         if record.environment and record.environment.platform.startswith("Windows"):
             remedy += ", or set the driver's power management to Prefer maximum performance."
+    elif "host" in _causes(change) and record.build and record.build.loop.cuda_graph is False:
+        remedy += " With --cuda-graph the waking host has less to do."
     else:
         remedy += " Busy-waiting in place of sleeping, or a dummy query just before, may help."
     message = f"Queries are slower after pauses of {record.slowdown_from_ms:g} ms or more, which a "

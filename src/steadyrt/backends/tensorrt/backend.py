@@ -126,6 +126,9 @@ class TensorRt:
             if self._library.dialect.compiles_on_load:
                 build.compile_s = perf_counter() - start
             engine.save_kernels()
+            if self._task.profiling:
+                # There each shape has a context of its own, which a graph can hold.
+                runner = self.load(samples[:1], build.loop)
             runner.try_capture(build)
         build.layer_info = engine.layer_info(context and context.handle)
         build.memory_bytes = int(getattr(engine.handle, self._library.dialect.memory_attribute))
