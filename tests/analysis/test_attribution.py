@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+from files import H100
 from planted import back_to_back, noise
 
+from steadyrt import load, to_text
 from steadyrt.analysis.explain.file_run import from_live
 from steadyrt.analysis.run import analyse_run
 from steadyrt.analysis.warmup.assemble import analyse_runs
 from steadyrt.analysis.warmup.attribution import attribute
-from steadyrt.analysis.warmup.pauses import Stretch, analyse_sweep, slowdown_from
+from steadyrt.analysis.warmup.pauses import Stretch, analyse_sweep, idle_change, slowdown_from
 from steadyrt.analysis.warmup.windows import Window
 from steadyrt.records.columns import Telemetry
 from steadyrt.records.file_run import Setup
@@ -88,6 +90,36 @@ def test_a_clock_that_ramps_up_explains_the_warm_up(rng):
     assert clock_evidence(change).share == pytest.approx(1, abs=0.05)
     assert 400 < record.warmup_ms < 700
     assert record.trtexec_flag == f"--warmUp={record.warmup_ms:.0f}"
+
+
+@pytest.mark.parametrize("by_clock", [True, False])
+def test_two_modes_confirm_or_clear_the_clock(rng, by_clock):
+    run = run_at(rng, np.where(np.arange(4000) % 400 // 40 == 5, 500, 1000))
+    if not by_clock:
+        run.telemetry.gpu_mhz[:] = 1000
+    (change,) = analyse_runs("planted", [run], []).changes
+    assert (change.kind, change.query_share) == ("two-modes", pytest.approx(0.1))
+    assert clock_evidence(change).share == pytest.approx(float(by_clock), abs=0.02)
+
+
+@pytest.mark.parametrize(("in_host", "verdict"), [(True, "cause"), (False, "ruled-out")])
+def test_a_stall_is_the_hosts_only_if_the_launch_stalled(rng, in_host, verdict):
+    stall_ms = 68.0 * (np.arange(2000) % 500 == 250)
+    queries = back_to_back(2 * noise(rng, 2000) + stall_ms)
+    queries.compute_ms, queries.enqueue_ms = queries.latency_ms, 0.3 + stall_ms * in_host
+    run = from_live("run", analyse_run("run", queries), Setup())
+    (change,) = analyse_runs("planted", [run], []).changes
+    assert (change.kind, change.after_ms) == ("stalls", pytest.approx(70, abs=0.1))
+    assert next(e.verdict for e in change.evidence if e.suspect == "host") == verdict
+
+
+def test_a_recorded_idle_slowdown_is_the_hosts_and_not_the_clocks():
+    record = load(H100 / "warmup-format-1.json.gz")
+    sweep = {p.pause_ms: [Stretch(queries, 1) for queries in p.samples] for p in record.idle}
+    idle = analyse_sweep(sweep)
+    assert slowdown_from(idle) in (3, 10)
+    assert idle_change(sweep, idle, on_gpu=True).evidence[0].suspect == "host"
+    assert "clock, which did not move from 1980 MHz" in " ".join(to_text(record).split())
 
 
 def test_a_warm_up_too_short_for_readings_does_not_rule_out_the_clock(rng):

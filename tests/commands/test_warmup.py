@@ -126,7 +126,7 @@ def test_the_gap_to_trtexec_is_itemised_on_a_gpu(tmp_path):
     events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
     computes = [event for event in events if event["name"].startswith("compute")]
     assert len(computes) == record.runs[0].rows
-    assert {event["args"][""] for event in events if event["name"] == "gpu_mhz"} == {1200}
+    assert {event["args"]["value"] for event in events if event["name"] == "gpu_mhz"} == {1200}
 
 
 def test_a_model_that_cannot_be_captured_loses_only_the_enqueue_row():

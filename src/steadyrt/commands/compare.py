@@ -153,8 +153,7 @@ def _build(
 
     trials = {label: [build(label, 1)] for label in requests}
     for label, (first,) in trials.items():
-        if metric == "compute" and "compute_ms" not in first.built.build.clocks:
-            raise InputError(f"{label} does not measure compute time. Choose another --metric.")
+        conduct.check_metric(first, metric, label)
     for number in range(2, (asked or DEFAULT_BUILDS) + 1):
         for label, (first, *_) in trials.items():
             if first.built.build.tunes_at_build or (asked and first.built.model.kind != "engine"):

@@ -18,6 +18,7 @@ from steadyrt.records.bench import Bench, Environment, Stop, StopReason
 from steadyrt.records.comparison import Comparison
 from steadyrt.records.finding import Finding
 from steadyrt.records.profiling import Profiling
+from steadyrt.records.sampling import Metric
 from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
 from steadyrt.telemetry.environment import describe_environment
@@ -49,6 +50,11 @@ def build(
     with start_trial(request, lambda text: status(label + text), what or "The build") as trial:
         check_destinations(destinations, trial.built.files)
         yield trial
+
+
+def check_metric(trial: Trial, metric: Metric, name: str) -> None:
+    if metric == "compute" and "compute_ms" not in trial.built.build.clocks:
+        raise InputError(f"{name} does not measure compute time. Choose another --metric.")
 
 
 def environment(trial: Trial) -> Environment:

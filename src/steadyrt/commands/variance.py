@@ -134,6 +134,7 @@ class _Study:
             try:
                 building = conduct.build(self._request, [output], status, f"Build {number}", count)
                 self._trials.append(stack.enter_context(building))
+                conduct.check_metric(self._trials[0], self._metric, "This backend")
             except RunError as error:
                 if not self._trials:
                     raise

@@ -82,5 +82,5 @@ def _counters(telemetry: Telemetry, pid: int) -> Iterator[Event]:
                     "name": name,
                     "pid": pid,
                     "ts": time_ms * 1e3,
-                    "args": {"": value},
+                    "args": {"value": value},
                 }

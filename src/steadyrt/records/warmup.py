@@ -29,9 +29,12 @@ class Evidence(Struct, frozen=True):
 
 
 class Change(Struct, kw_only=True):
-    kind: Literal["within-run", "across-runs", "after-pause"]
+    kind: Literal["within-run", "across-runs", "after-pause", "two-modes", "stalls"]
     before_ms: float
     after_ms: float
+    """For modes and stalls: the usual time, and then the slower one."""
+    query_share: float | None = None
+    """For those two, how many of the queries are the slower."""
     evidence: list[Evidence]
 
 

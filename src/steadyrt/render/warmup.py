@@ -42,6 +42,8 @@ def warmup_blocks(record: Warmup) -> list[Block]:
         ("set-up", _set_up(record)),
         ("in a run", _within(record, changes.get("within-run"))),
         ("across runs", _across(record, changes.get("across-runs"))),
+        ("two modes", _some(changes.get("two-modes"))),
+        ("stalls", _some(changes.get("stalls"))),
         ("idle", f"{_times(paused)} {_why(paused)}" if paused else ""),
     ]
     return [
@@ -60,7 +62,8 @@ def _answer(record: Warmup) -> str:
     sentences = []
     if (settled := record.settles_at_run) and settled > 1:
         sentences.append(f"The time settles only at run {settled}.")
-    if record.warmup_ms and not record.changes and all(map(unseen_ms, record.runs)):
+    settling = any(change.kind in ("within-run", "across-runs") for change in record.changes)
+    if record.warmup_ms and not settling and all(map(unseen_ms, record.runs)):
         sentences.append("No warm-up shows beyond the one that trtexec left out.")
     elif record.warmup_ms:
         sentences.append(f"Warm up for {duration(record.warmup_ms)} after the first query.")
@@ -120,6 +123,14 @@ def _across(record: Warmup, change: Change | None) -> str:
         return ""
     spread = percent(max(record.run_means_ms) / min(record.run_means_ms) - 1)
     return f"The first runs do not stand out from the others; all lie within {spread}."
+
+
+def _some(change: Change | None) -> str:
+    if not change:
+        return ""
+    share = rounded(100 * (change.query_share or 0), 2)
+    times = f"{rounded(change.after_ms)} ms and not {rounded(change.before_ms)} ms"
+    return f"{share}% of the steady queries take about {times}. {_why(change)}"
 
 
 def _against(change: Change) -> str:

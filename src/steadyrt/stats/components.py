@@ -19,7 +19,7 @@ _NOISE_DOUBT = 2.0
 _QUERY_DOUBT = 1.1
 
 
-class Variance(NamedTuple):
+class MeanSquare(NamedTuple):
     value: float
     freedom: float
     """Degrees of freedom: fewer than the count gives where a few values carry the variance."""
@@ -36,9 +36,9 @@ class Split(NamedTuple):
 
     build: Estimate | None
     process: Estimate | None
-    between_runs: Variance | None
+    between_runs: MeanSquare | None
     """Of the means of one build's runs: the process and what is left of the queries' noise."""
-    overall: Variance | None
+    overall: MeanSquare | None
     """Of the mean of one run of a new build."""
 
 
@@ -63,7 +63,7 @@ def split_variance(builds: Sequence[Column], noise: float = 0.0) -> Split:
     )
 
 
-def _within(builds: Sequence[Column]) -> Variance | None:
+def _within(builds: Sequence[Column]) -> MeanSquare | None:
     repeated = [runs / runs.mean() for runs in builds if len(runs) > 1]
     if not repeated:
         return None
@@ -72,16 +72,16 @@ def _within(builds: Sequence[Column]) -> Variance | None:
     by_run = np.concatenate([(runs - 1) ** 2 for runs in repeated])
     # The runs of one build share their mean, so its parts are independent and theirs are not.
     freedom = min(freedoms.sum(), _freedom(squares / freedoms), _freedom(by_run))
-    return Variance(float(squares.sum() / freedoms.sum()), float(freedom))
+    return MeanSquare(float(squares.sum() / freedoms.sum()), float(freedom))
 
 
-def _between(builds: Sequence[Column]) -> Variance | None:
+def _between(builds: Sequence[Column]) -> MeanSquare | None:
     if len(builds) < 2:
         return None
     means = np.array([runs.mean() for runs in builds])
     means /= means.mean()
     freedom = min(len(means) - 1, _freedom((means - np.median(means)) ** 2))
-    return Variance(float(means.var(ddof=1)), freedom)
+    return MeanSquare(float(means.var(ddof=1)), freedom)
 
 
 def _freedom(squares: Column) -> float:
@@ -90,10 +90,10 @@ def _freedom(squares: Column) -> float:
     return max(2 * float(squares.mean()) ** 2 / spread, 1.0) if spread else math.inf
 
 
-def _sum(a: Variance, b: Variance) -> Variance:
+def _sum(a: MeanSquare, b: MeanSquare) -> MeanSquare:
     """Satterthwaite's approximation."""
     total, spread = a.value + b.value, a.value**2 / a.freedom + b.value**2 / b.freedom
-    return Variance(total, total**2 / spread if spread else a.freedom)
+    return MeanSquare(total, total**2 / spread if spread else a.freedom)
 
 
 def _difference(a: Estimate, b: Estimate) -> Estimate:

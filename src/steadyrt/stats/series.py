@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from steadyrt.records.columns import Column
+from steadyrt.records.columns import Column, Mask
 from steadyrt.records.figures import Estimate
 from steadyrt.records.file_run import Modes, Outliers
 from steadyrt.stats.intervals import BATCHES, t_factor
@@ -80,13 +80,17 @@ def _last_digit(values: Column) -> float:
     return next((s for s in steps if np.allclose(values / s, np.round(values / s), 0, 1e-6)), 0.0)
 
 
-def find_outliers(times: Column, first_query: int, resolution_ms: float = 0.0) -> Outliers | None:
+def outlying(times: Column, resolution_ms: float = 0.0) -> Mask:
     """Values over twice the 90th percentile, and far beyond the spread of the rest."""
     if len(times) < MIN_DRIFT_QUERIES:
+        return np.zeros(len(times), bool)
+    low, high, p90 = np.percentile(times, [25, 75, 90])
+    fence = max(2 * p90, p90 + 10 * (high - low), p90 + 2.5 * resolution_ms)
+    return np.asarray(times > (fence if p90 > 0 else math.inf))
+
+
+def find_outliers(times: Column, first_query: int, resolution_ms: float = 0.0) -> Outliers | None:
+    if not len(long := times[outlying(times, resolution_ms)]):
         return None
-    low, usual, high, p90 = np.percentile(times, [25, 50, 75, 90])
-    long = times[times > max(2 * p90, p90 + 10 * (high - low), p90 + 2.5 * resolution_ms)]
-    if not len(long) or p90 <= 0:
-        return None
-    share = float((long - usual).sum() / np.abs(times).sum())
+    share = float((long - np.median(times)).sum() / np.abs(times).sum())
     return Outliers(len(long), float(long.max()), first_query + int(times.argmax()), share)

@@ -23,7 +23,7 @@ from steadyrt.stats.rebuilds import (
 
 MIN_BUILDS_TO_PREDICT = 3
 # Where files do not say what a build or a run costs.
-_USUAL_RUN_S, _USUAL_BUILD_S = 5.0, 60.0
+_START_UP_S, _USUAL_RUN_S, _USUAL_BUILD_S = 2.0, 5.0, 60.0
 
 
 def analyse_variance(
@@ -82,6 +82,9 @@ def _split(builds: Sequence[SampledBuild]) -> Split:
 def _plan(record: Variance, split: Split, precision: float, run_s: float | None) -> Plan | None:
     costs_s = [build.cost_s for build in record.builds if build.cost_s is not None]
     build_s = median(costs_s) if costs_s else None
+    read = (run.read for build in record.builds for run in build.runs)
+    lengths_s = [r.total_host_walltime_s for r in read if r and r.total_host_walltime_s]
+    run_s = run_s or (median(lengths_s) + _START_UP_S if lengths_s else None)
     design = None
     if split.between_runs and (not split.build or variance_rules.is_one_program(record)):
         runs = units_needed(math.sqrt(split.between_runs.value), precision)

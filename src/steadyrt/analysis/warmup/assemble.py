@@ -8,6 +8,7 @@ from steadyrt.analysis.bench.estimates import median_cold_start
 from steadyrt.analysis.sampling.run_means import first_steady, run_mean
 from steadyrt.analysis.warmup.attribution import attribute
 from steadyrt.analysis.warmup.clock_phases import clock_phases
+from steadyrt.analysis.warmup.irregular import irregular
 from steadyrt.analysis.warmup.windows import Window, of_queries, of_run, pooled
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.file_run import FileRun
@@ -36,7 +37,8 @@ def analyse_runs(
         telemetry=list(logs),
     )
     on_gpu = not any(run.setup.device == "CPU" for run in runs)
-    record.changes = list(filter(None, (_within(runs, on_gpu), _across(record, on_gpu))))
+    changes = _within(runs, on_gpu), _across(record, on_gpu), *irregular(runs, on_gpu)
+    record.changes = list(filter(None, changes))
     if (needed_ms := _needed_ms(record)) is not None:
         record.warmup_ms = _rounded_up(needed_ms)
         first_ms = record.cold_start.first_query_ms if record.cold_start else 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyrt.analysis.host_rules import lost_percent
-from steadyrt.records.columns import Column, Queries, Telemetry
+from steadyrt.records.columns import Column, Mask, Queries, Telemetry
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.machine import THROTTLE_BITS
 
@@ -33,7 +33,7 @@ class Window(NamedTuple):
 
 
 def of_queries(
-    queries: Queries, part: slice, telemetry: Telemetry | None, *, as_caller: bool = False
+    queries: Queries, part: slice | Mask, telemetry: Telemetry | None, *, as_caller: bool = False
 ) -> Window:
     """`as_caller` takes the time that the host waits, and medians, for few and noisy queries."""
     centre = np.median if as_caller else np.mean
@@ -53,9 +53,10 @@ def of_queries(
         return window
     starts, ends = queries.start_ms[part], queries.end_ms[part]
 
-    # The pause before a query is part of what it meets.
-    since_ms = queries.end_ms[part.start - 1] if part.start else starts[0]
-    during = (telemetry.time_ms >= min(since_ms, starts[0])) & (telemetry.time_ms <= ends[-1])
+    # A reading counts for the next query to end: the pause before one is part of what it meets.
+    chosen = np.zeros(len(queries.start_ms) + 1, bool)
+    chosen[:-1][part] = True
+    during = chosen[np.searchsorted(queries.end_ms, telemetry.time_ms)] & (telemetry.time_ms >= 0)
 
     def at_each_query(column: Column | None) -> Column | None:
         if column is None:
