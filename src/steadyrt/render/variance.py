@@ -69,6 +69,8 @@ def _answer(record: Variance) -> str:
         evidence = " and ".join(_EVIDENCE[kind] for kind in record.variants_told_by)
         if not record.stop and not builds[0].build:
             evidence = evidence.replace("output bits", "printed outputs")
+        if any(finding.id == "variants-unknown" for finding in record.findings):
+            evidence += ", as far as those show"
         sentences.append(
             f"By their {evidence}, the {len(builds)} builds are "
             f"{'one variant' if record.variants == 1 else f'{record.variants} variants'}."
