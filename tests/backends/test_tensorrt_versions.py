@@ -103,6 +103,8 @@ def test_trtexecs_defaults_follow_the_version(tmp_path, version, tuned):
         "spin_wait": tuned,
         "transfers": not tuned,
         "idle_ms": 0,
+        "rate_qps": None,
+        "arrivals": None,
     }
 
 

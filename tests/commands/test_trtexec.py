@@ -68,8 +68,8 @@ def test_idle_time_pauses_between_queries(tmp_path):
 
 
 def test_an_unsupported_flag_fails_by_name():
-    done = steadyrt("trtexec", "--onnx=demo:tiny", "--dumpProfile", status=2)
-    assert "does not support --dumpProfile" in done.stderr
+    done = steadyrt("trtexec", "--onnx=demo:tiny", "--exportOutput", status=2)
+    assert "does not support --exportOutput" in done.stderr
     assert done.stdout.splitlines()[-1].startswith("&&&& FAILED")
 
 
