@@ -98,6 +98,25 @@ def test_outputs_tell_builds_apart_only_if_each_repeats_its_own(tmp_path, rng):
     assert "outputs-not-repeatable" in ids(record)
 
 
+@pytest.mark.parametrize(
+    ("text", "variants"),
+    [
+        (f"```json\n{OUTPUTS.format(0.25)}```\n", 1),
+        ("// build 2\n" + OUTPUTS.format("2.5e-1"), 1),
+        (OUTPUTS.format("-nan"), 2),
+        ("// build 2\n" + OUTPUTS.format(0.25)[:-12], None),
+    ],
+    ids=["fenced", "respelled", "nan", "cut short"],
+)
+def test_outputs_go_by_their_values_and_never_pass_for_a_run(tmp_path, rng, text, variants):
+    write_builds(tmp_path, rng, [1, 1])
+    (tmp_path / "build1" / "outputs.json").write_text(OUTPUTS.format(0.25))
+    (tmp_path / "build2" / "outputs.json").write_text(text)
+    record = variance(from_=tmp_path)
+    assert (record.variants, [len(build.runs) for build in record.builds]) == (variants, [3, 3])
+    assert ("unreadable-file" in ids(record)) == (variants is None)
+
+
 def test_one_run_a_build_gives_no_split(tmp_path, rng):
     record = variance(from_=write_builds(tmp_path, rng, [1, 1.02, 1.04, 1.01], runs=1))
     assert (record.components.process, record.components.build.low) == (None, 0)

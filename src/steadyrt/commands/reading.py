@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from steadyrt.analysis.explain.file_run import from_bench
 from steadyrt.errors import InputError
-from steadyrt.formats.builds.identities import kernel_list, outputs_digest
+from steadyrt.formats.builds.identities import holds_outputs, kernel_list, outputs_digest
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.detect import Empty, read_file
 from steadyrt.formats.files import path_text
@@ -103,8 +103,10 @@ def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool
     elif record:
         kind = record.__struct_config__.tag
         raise NotOurs(f"{file.name} is a record of steadyrt {kind}, which this cannot use.")
-    elif for_statistics and (digest := outputs_digest(file)):
-        contents.outputs.append(digest)
+    elif holds_outputs(file):
+        if not for_statistics:
+            raise NotOurs(f"{file.name} holds a model's outputs, and no times.")
+        contents.outputs.append(outputs_digest(file))
     elif kernels := kernel_list(file):
         contents.found.builds.append(kernels)
     else:

@@ -10,7 +10,7 @@ from steadyrt.records.finding import Finding, about, by_severity
 from steadyrt.stats.intervals import sequential_widening, t_factor
 
 FLOOR_S = 30.0
-_FEWEST_ROUNDS = 3
+_FEWEST_ROUNDS = 5
 
 
 def noise_floor(itself: Comparison) -> NoiseFloor | None:

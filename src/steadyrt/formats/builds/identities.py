@@ -4,19 +4,35 @@ import hashlib
 import re
 from pathlib import PurePath
 
+import numpy as np
+
+from steadyrt.errors import InputError
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.layers import Layer, Layers
 
-_OUTPUTS = re.compile(
-    rb'\s*\[\s*\{\s*"name"\s*:.{1,600}?"dimensions"\s*:.{1,200}?"values"', re.DOTALL
-)
+_START = re.compile(rb'"values"\s*:\s*\[')
+_VALUES = re.compile(_START.pattern + rb"([^\]]*)\]")
+_HEAD_BYTES = 4096
 
 
-def outputs_digest(file: TextFile) -> str | None:
-    """Of a whole --exportOutput file. Its six digits can show a difference, not rule one out."""
-    if not (_OUTPUTS.match(file.data) and re.search(rb"\}\s*\]\s*$", file.data[-100:])):
-        return None
-    return hashlib.sha256(bytes(file.data).translate(None, b" \t\r\n")).hexdigest()
+def holds_outputs(file: TextFile) -> bool:
+    """Whether it is from --exportOutput. Its numbers must never pass for times."""
+    return bool(_START.search(file.data[:_HEAD_BYTES])) and b'"dimensions"' in file.data
+
+
+def outputs_digest(file: TextFile) -> str:
+    """Of the values alone. Their six digits can show a difference, and not rule one out."""
+    tensors = _VALUES.findall(file.data)
+    if file.cut_short or len(tensors) != len(_START.findall(file.data)):
+        raise InputError(f"{file.name} stops short, so its outputs were not compared.")
+    digest = hashlib.sha256()
+    for values in tensors:
+        cells = values.replace(b",", b" ").replace(b'"', b" ").split()
+        try:
+            digest.update(np.array([float(cell) for cell in cells]).tobytes())
+        except ValueError:
+            raise InputError(f"{file.name} holds an output value that is no number.") from None
+    return digest.hexdigest()
 
 
 def kernel_list(file: TextFile) -> Layers | None:
