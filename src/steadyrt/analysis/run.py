@@ -62,3 +62,8 @@ def trtexec_warmup_queries(queries: Queries, warmup_ms: float) -> int:
     """The leading queries whose kernels start within the warm-up."""
     late = queries.kernel_start_ms >= warmup_ms
     return int(late.argmax()) if late.any() else len(late)
+
+
+def lead_in_queries(queries: Queries, until_ms: float) -> int:
+    """Those up to a time: at least the first, and never the last."""
+    return min(max(trtexec_warmup_queries(queries, until_ms), 1), len(queries.start_ms) - 1)

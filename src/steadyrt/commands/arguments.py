@@ -14,6 +14,7 @@ import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.experiments.given_inputs import Source
+from steadyrt.experiments.trial import Request
 from steadyrt.formats.files import PathLike
 from steadyrt.formats.shapes import format_shape, parse_shapes
 from steadyrt.formats.tensor_files import list_tensor_files
@@ -27,6 +28,17 @@ _SHAPE_OPTIONS = ("shapes", "min_shapes", "opt_shapes", "max_shapes")
 _MAX_SECONDS = 30 * 24 * 3600
 _MAX_COUNT = 100_000
 _MIN_RATE, _MAX_RATE = 0.01, 1_000_000
+
+
+def to_request(
+    model: PathLike,
+    options: Mapping[str, Any],
+    inputs: Inputs | None,
+    timeout: float | None,
+    telemetry: bool,
+) -> Request:
+    given = to_options(options), to_sources(inputs), to_seconds("timeout", timeout)
+    return Request(os.fspath(model), *given, telemetry)
 
 
 def to_options(values: Mapping[str, Any]) -> Options:

@@ -13,17 +13,16 @@ from steadyrt.commands import conduct
 from steadyrt.commands.arguments import (
     Inputs,
     to_count,
-    to_options,
     to_paths,
     to_precision,
     to_rate,
+    to_request,
     to_seconds,
-    to_sources,
 )
 from steadyrt.errors import InputError
 from steadyrt.experiments import schedule
 from steadyrt.experiments.schedule import Goal
-from steadyrt.experiments.trial import Request, Trial
+from steadyrt.experiments.trial import Trial
 from steadyrt.formats.files import PathLike, write_atomically
 from steadyrt.formats.perfetto import format_trace
 from steadyrt.records.bench import Bench, StopReason
@@ -63,13 +62,7 @@ def bench(
     if not isinstance(model, str | os.PathLike):
         raise InputError("bench takes the path of a model. To time a callable, use measure.")
     goal = _goal(precision, max_time, runs, run_time)
-    request = Request(
-        os.fspath(model),
-        to_options(options),
-        to_sources(inputs),
-        to_seconds("timeout", timeout),
-        telemetry,
-    )
+    request = to_request(model, options, inputs, timeout, telemetry)
     paced = to_rate(rate, arrivals, request.options)
     paths = to_paths(output, save_engine, save_timing_cache, export_trace)
     record_path, engine_path, cache_path, trace_path = paths

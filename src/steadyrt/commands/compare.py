@@ -16,6 +16,7 @@ from steadyrt.commands.arguments import (
     refuse_unused,
     to_count,
     to_metric,
+    to_paths,
     to_precision,
     to_seconds,
     to_share,
@@ -88,7 +89,7 @@ def compare(
         stop_if_decisive=precision is None,
     )
     builds, wanted = to_count("builds", builds), to_metric(metric)
-    path = None if output is None else Path(output)
+    (path,) = to_paths(output)
     check_destinations([path], [file for entry in entries.values() for file in _files(entry)])
 
     hints, limit = to_hints(column, unit, decimal), to_max_mib(max_mib)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.analysis.diff.one_build import add_profile, one_build
+from steadyrt.commands.arguments import to_paths
 from steadyrt.commands.reading import nothing_read, read_files, to_max_mib
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.builds.layer_info import layers_in
@@ -40,7 +41,7 @@ def diff(
     limit = to_max_mib(max_mib)
     named = [Path(path) for path in (a, b, profile_a, profile_b) if path is not None]
     inputs = [file.path for file in list_files([_without_number(path) for path in named])]
-    check_destinations([None if output is None else Path(output)], inputs)
+    check_destinations(to_paths(output), inputs)
 
     findings: list[Finding] = []
     first, second = (

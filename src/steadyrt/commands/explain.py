@@ -6,6 +6,7 @@ from pathlib import Path
 
 from steadyrt.analysis.explain.assemble import explain_contents
 from steadyrt.analysis.explain.glossary import define
+from steadyrt.commands.arguments import to_paths
 from steadyrt.commands.reading import nothing_read, read_files, to_hints, to_max_mib
 from steadyrt.errors import InputError
 from steadyrt.formats.files import PathLike, check_destinations
@@ -41,7 +42,7 @@ def explain(
         raise InputError(f"--warmup-ms cannot be {warmup_ms!r}. Give 0 or more.")
     hints, limit = to_hints(column, unit, decimal), to_max_mib(max_mib)
     files = list_files(list(map(Path, given)))
-    check_destinations([None if output is None else Path(output)], [file.path for file in files])
+    check_destinations(to_paths(output), [file.path for file in files])
 
     contents = read_files(files, hints, limit)
     record = contents.found

@@ -24,7 +24,7 @@ from steadyrt.experiments.profiler import Profiler
 from steadyrt.experiments.trial import Request, find_model
 from steadyrt.formats.files import PathLike, check_destinations, write_atomically
 from steadyrt.formats.perfetto import format_trace
-from steadyrt.formats.shapes import parse_shapes
+from steadyrt.formats.shapes import complete_range, parse_shapes
 from steadyrt.formats.trtexec.profile_writer import format_profile
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.finding import Finding, by_severity
@@ -96,10 +96,7 @@ def _shape_sets(
     low, best, high = options.min_shapes, options.opt_shapes, options.max_shapes
     if options.shapes or not (low or best or high) or find_model(model).kind == "engine":
         return options, ()
-    # As in trtexec, an input that a set does not name takes its shape from another.
-    ranges = [parse_shapes(text) for text in (low, best, high)]
-    lows, bests, highs = ranges
-    whole = (highs | bests | lows, lows | highs | bests, lows | bests | highs)
+    whole = complete_range(*map(parse_shapes, (low, best, high)))
     bare = structs.replace(options, min_shapes=None, opt_shapes=None, max_shapes=None)
     return bare, tuple(to_options({"shapes": shapes}).shapes or "" for shapes in whole)
 

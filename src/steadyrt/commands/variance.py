@@ -17,10 +17,10 @@ from steadyrt.commands.arguments import (
     refuse_unused,
     to_count,
     to_metric,
-    to_options,
+    to_paths,
     to_precision,
+    to_request,
     to_seconds,
-    to_sources,
 )
 from steadyrt.commands.reading import to_hints, to_max_mib
 from steadyrt.commands.saved_builds import Saved, usual_metric
@@ -69,7 +69,7 @@ def variance(
     if (model is None) == (from_ is None):
         raise InputError("Name either a model to rebuild, or a folder of builds with --from.")
     share = DEFAULT_PRECISION if precision is None else to_precision(precision)
-    path, wanted = None if output is None else Path(output), to_metric(metric)
+    (path,), wanted = to_paths(output), to_metric(metric)
     if from_ is not None:
         live = {"builds": builds, "runs": runs, "run_time": run_time, "inputs": inputs}
         refuse_unused(live | {"timeout": timeout} | options, "with --from nothing is run")
@@ -90,13 +90,7 @@ def variance(
         raise InputError("variance takes the path of a model.")
     if Path(model).is_dir():
         raise InputError(f"{model} is a folder. To read the builds in it, pass --from {model}.")
-    request = Request(
-        os.fspath(model),
-        to_options(options),
-        to_sources(inputs),
-        to_seconds("timeout", timeout),
-        telemetry,
-    )
+    request = to_request(model, options, inputs, timeout, telemetry)
     count, runs = _build_count(request, to_count("builds", builds)), to_count("runs", runs)
     run_time_s = to_seconds("run_time", run_time)
     with progress_display(progress) as status, ExitStack() as stack:

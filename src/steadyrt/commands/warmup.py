@@ -25,18 +25,17 @@ from steadyrt.commands.arguments import (
     refuse_overlap,
     refuse_unused,
     to_count,
-    to_options,
     to_paths,
     to_rate,
+    to_request,
     to_seconds,
-    to_sources,
 )
 from steadyrt.commands.reading import to_hints, to_max_mib
 from steadyrt.commands.warmup_files import warmup_from_files
 from steadyrt.errors import InputError
 from steadyrt.experiments import pauses as paused
 from steadyrt.experiments.schedule import MAX_QUERIES
-from steadyrt.experiments.trial import Request, Trial
+from steadyrt.experiments.trial import Trial
 from steadyrt.formats.files import PathLike, write_atomically
 from steadyrt.formats.perfetto import format_trace
 from steadyrt.records.bench import Stop, StopReason
@@ -101,8 +100,8 @@ def warmup(
         refuse_unused(tables, "no files are read without --from")
         if not isinstance(model, str | os.PathLike):
             raise InputError("warmup takes the path of a model.")
-        given = to_options(options), to_sources(inputs), to_seconds("timeout", timeout)
-        request = Request(os.fspath(model), *given, telemetry, watch_closely=telemetry)
+        request = to_request(model, options, inputs, timeout, telemetry)
+        request = request._replace(watch_closely=telemetry)
         refuse_overlap(request.options, "warmup")
         if not idle:
             refuse_unused({"pauses": pauses, "rate": rate}, "--no-idle is given")

@@ -6,7 +6,7 @@ from contextlib import closing
 
 from msgspec import structs
 
-from steadyrt.analysis.run import trtexec_warmup_queries
+from steadyrt.analysis.run import lead_in_queries
 from steadyrt.analysis.warmup.pauses import Stretch, Sweep
 from steadyrt.backends.cuda.graphs import CaptureFailed
 from steadyrt.backends.pace import Pace
@@ -80,7 +80,7 @@ def _climb(
 def _busy(process: Process, warmup_s: float, loop: Loop | None = None) -> Stretch:
     lead_in_s = max(warmup_s, _LEAD_IN_S)
     queries, origin_s = process.measure(Pace(_STRETCH_S, 3, MAX_QUERIES, lead_in_s), loop)
-    first = min(max(trtexec_warmup_queries(queries, lead_in_s * 1e3), 1), len(queries.start_ms) - 1)
+    first = lead_in_queries(queries, lead_in_s * 1e3)
     return Stretch(queries, first, process.telemetry(origin_s, forget=True))
 
 

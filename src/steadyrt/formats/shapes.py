@@ -47,6 +47,13 @@ def format_shape(shape: Iterable[int | str | None]) -> str:
     return "x".join(sizes) or "scalar"
 
 
+def complete_range(
+    low: dict[str, Shape], best: dict[str, Shape], high: dict[str, Shape]
+) -> tuple[dict[str, Shape], dict[str, Shape], dict[str, Shape]]:
+    """As in trtexec, an input that min, opt or max does not name takes its shape from another."""
+    return high | best | low, low | high | best, low | best | high
+
+
 def match_names(given: Mapping[str, T], inputs: Sequence[str]) -> dict[str, T]:
     """Gives each value to the inputs that its name matches. An exact name beats a wildcard."""
     matched: dict[str, T] = {}

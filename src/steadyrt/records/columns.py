@@ -52,6 +52,11 @@ class Queries(Table, kw_only=True):
         return self.start_ms if self.compute_start_ms is None else self.compute_start_ms
 
     @property
+    def caller_ms(self) -> Column:
+        """From submitting a query to having its result."""
+        return self.latency_ms if self.round_trip_ms is None else self.round_trip_ms
+
+    @property
     def end_ms(self) -> Column:
         span = self.latency_ms if self.end_to_end_ms is None else self.end_to_end_ms
         return self.start_ms + span

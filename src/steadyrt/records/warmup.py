@@ -18,6 +18,7 @@ from steadyrt.records.run import ColdStart
 Suspect = Literal[
     "gpu-clock", "memory-clock", "cpu-clock", "throttling", "other-process", "host", "copies"
 ]
+ChangeKind = Literal["within-run", "across-runs", "after-pause", "two-modes", "stalls"]
 
 
 class Evidence(Struct, frozen=True):
@@ -29,7 +30,7 @@ class Evidence(Struct, frozen=True):
 
 
 class Change(Struct, kw_only=True):
-    kind: Literal["within-run", "across-runs", "after-pause", "two-modes", "stalls"]
+    kind: ChangeKind
     before_ms: float
     after_ms: float
     """For modes and stalls: the usual time, and then the slower one."""

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from steadyrt.analysis.compare import compare_rules
-from steadyrt.analysis.compare.contrasts import contrasts, each_confidence, units
+from steadyrt.analysis.compare.contrasts import contrasts, each_confidence
+from steadyrt.analysis.sampling.levels import top_means
 from steadyrt.analysis.sampling.shared_rules import mark_odd
 from steadyrt.records.bench import Stop
 from steadyrt.records.comparison import Comparison, Contrast, Design, Gate, Side
@@ -30,7 +31,7 @@ def analyse_comparison(
     sequential = stop is not None and stop.precision is not None
     for side in sides:
         mark_odd(side.builds)
-        means = units(side)
+        means = top_means(side.builds)
         side.time_ms = series_interval(float(means.mean()), means.tolist(), sequential=False)
     found = contrasts(sides, question.margin, sequential=sequential)
     record = Comparison(

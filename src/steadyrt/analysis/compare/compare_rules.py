@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from steadyrt.analysis.compare.contrasts import runs_of
 from steadyrt.analysis.sampling import shared_rules
 from steadyrt.analysis.sampling.conditions import differences
+from steadyrt.analysis.sampling.levels import runs_of
 from steadyrt.records.comparison import Comparison, Contrast, Side
 from steadyrt.records.finding import Finding
 from steadyrt.stats.intervals import t_factor
@@ -130,7 +130,7 @@ def _may_be_lucky(side: Side) -> bool:
     return True
 
 
-def pipelined_latency(record: Comparison) -> Finding | None:
+def concurrent_streams(record: Comparison) -> Finding | None:
     """Latency is compared though queries overlap on several streams."""
     streams = {build.conditions.get("streams", "1") for s in record.sides for build in s.builds}
     if record.metric == "throughput" or streams == {"1"}:
@@ -141,7 +141,7 @@ def pipelined_latency(record: Comparison) -> Finding | None:
 
 def shared_limit(record: Comparison) -> Finding | None:
     """Interleaved sides ran on a GPU that was throttled."""
-    runs = [run.measured for side in record.sides for run in runs_of(side) if run.measured]
+    runs = [run.measured for side in record.sides for run in runs_of(side.builds) if run.measured]
     throttled = sum(bool(run.gpu and any(run.gpu.throttled.values())) for run in runs)
     if record.design != "interleaved" or throttled <= len(runs) / 3:
         return None
@@ -172,5 +172,5 @@ def _of_sides(record: Comparison) -> list[Finding]:
 
 
 def apply(record: Comparison) -> list[Finding | None]:
-    rules = (gate, unlike, lucky_build, pipelined_latency, shared_limit, separate)
+    rules = (gate, unlike, lucky_build, concurrent_streams, shared_limit, separate)
     return [*inconclusive(record), *(rule(record) for rule in rules), *_of_sides(record)]

@@ -7,9 +7,9 @@ from statistics import fmean
 
 import numpy as np
 
+from steadyrt.analysis.sampling.levels import query_noise, runs_of, top_means
 from steadyrt.records.columns import Column
 from steadyrt.records.comparison import Contrast, Side
-from steadyrt.records.sampling import RunMean
 from steadyrt.stats.ratios import judge, paired_ratio, unpaired_ratio
 
 CONFIDENCE = 0.95
@@ -33,7 +33,7 @@ def _contrast(a: Side, b: Side, margin: float, confidence: float, sequential: bo
         ours, theirs = _by_round(a, builds), _by_round(b, builds)
         ratio = paired_ratio(ours, theirs, confidence, sequential=sequential)
     else:
-        ours, theirs = units(a), units(b)
+        ours, theirs = top_means(a.builds), top_means(b.builds)
         ratio = unpaired_ratio(ours, theirs, confidence, (_noise(a), _noise(b)))
     return Contrast(
         label=b.label,
@@ -45,20 +45,10 @@ def _contrast(a: Side, b: Side, margin: float, confidence: float, sequential: bo
     )
 
 
-def runs_of(side: Side) -> list[RunMean]:
-    return [run for build in side.builds for run in build.runs]
-
-
-def units(side: Side) -> Column:
-    """The means that are independent of each other: of its builds, or of the one build's runs."""
-    tops = side.builds if len(side.builds) > 1 else side.builds[0].runs
-    return np.array([top.mean_ms for top in tops])
-
-
 def _by_round(side: Side, builds: int) -> Column:
     """Rounds go through the builds in turn, and those that share builds count as one."""
     means = defaultdict(list)
-    for run in runs_of(side):
+    for run in runs_of(side.builds):
         assert run.round is not None
         means[run.round % builds if builds > 1 else run.round].append(run.mean_ms)
     return np.array([fmean(means[key]) for key in sorted(means)])
@@ -66,6 +56,5 @@ def _by_round(side: Side, builds: int) -> Column:
 
 def _noise(side: Side) -> float:
     """A few runs can agree, by luck, better than their own queries allow."""
-    runs = runs_of(side)
-    variance = fmean(((run.error_ms or 0) / run.mean_ms) ** 2 for run in runs)
-    return math.sqrt(variance * len(units(side)) / len(runs))
+    runs = runs_of(side.builds)
+    return math.sqrt(query_noise(runs) * len(top_means(side.builds)) / len(runs))

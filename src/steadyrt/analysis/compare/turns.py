@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.analysis.run import analyse_run, trtexec_warmup_queries
+from steadyrt.analysis.run import analyse_run, lead_in_queries
 from steadyrt.records.columns import Mask, Queries, Telemetry
 from steadyrt.records.run import Run
 from steadyrt.stats.steady_state import find_steady_state
@@ -29,13 +29,7 @@ class _Joined:
     def __init__(self, turns: list[Queries], lead_in_ms: float) -> None:
         self._turns = turns
         # A turn starts with cold caches and a GPU that has just switched context.
-        self._leads = [
-            min(
-                max(trtexec_warmup_queries(turn, turn.start_ms[0] + lead_in_ms), 1),
-                len(turn.start_ms) - 1,
-            )
-            for turn in turns
-        ]
+        self._leads = [lead_in_queries(turn, turn.start_ms[0] + lead_in_ms) for turn in turns]
         sizes = [len(turn.start_ms) for turn in turns]
         self._kept: Mask = np.concatenate(
             [np.arange(size) >= lead for size, lead in zip(sizes, self._leads, strict=True)]

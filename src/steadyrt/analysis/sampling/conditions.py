@@ -10,14 +10,14 @@ _NAMED = 3
 
 
 def setup_conditions(setups: Sequence[Setup]) -> dict[str, str]:
-    found: dict[str, dict[str, None]] = {}
+    found: dict[str, set[str]] = {}
     for setup in setups:
         values = {label: read(setup) for label, read in CONDITIONS.items()}
         # Two libraries are a choice to compare; two versions of one are easily an accident.
         values[f"{setup.library} version"] = setup.version
         for label, value in values.items():
             if value is not None:
-                found.setdefault(label, {})[str(value)] = None
+                found.setdefault(label, set()).add(str(value))
     return {label: " and ".join(sorted(values)) for label, values in found.items()}
 
 

@@ -6,6 +6,7 @@ from statistics import median
 
 from steadyrt.analysis import gpu_rules, host_rules, run_rules
 from steadyrt.analysis.bench.assemble import observed
+from steadyrt.analysis.sampling.levels import runs_of
 from steadyrt.records.finding import Finding
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.stats.rebuilds import MIN_BUILDS_FOR_ODD, ODD_SHARE, find_odd, rate_interval
@@ -71,14 +72,14 @@ def _describe_odd(build: SampledBuild, usual: Sequence[SampledBuild]) -> str:
 
 def unsteady(builds: Sequence[SampledBuild]) -> Finding | None:
     """A third of the runs or more never settled."""
-    runs = [run.measured or run.read for build in builds for run in build.runs]
+    runs = [run.measured or run.read for run in runs_of(builds)]
     return run_rules.unsteady([run.steady_state for run in runs if run])
 
 
 def measurement_findings(builds: Sequence[SampledBuild]) -> list[Finding]:
     """What `bench` would say of the builds and of the GPU, once."""
     first = builds[0].build
-    runs = [run.measured for build in builds for run in build.runs if run.measured]
+    runs = [run.measured for run in runs_of(builds) if run.measured]
     if not (first and runs):
         return []
     own = {f.id: f for build in builds if build.build for f in build.build.findings}

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from statistics import fmean, median
+from statistics import median
 
 import numpy as np
 
+from steadyrt.analysis.sampling.levels import query_noise, runs_of, top_means
 from steadyrt.analysis.sampling.shared_rules import mark_odd
 from steadyrt.analysis.variance import variance_rules
 from steadyrt.analysis.variance.variants import number_variants, varying_layers
@@ -36,11 +37,10 @@ def analyse_variance(
 ) -> Variance:
     mark_odd(builds)
     usual = [build for build in builds if not build.odd]
-    tops = builds if len(builds) > 1 else builds[0].runs
     record = Variance(
         source=source,
         metric=metric,
-        mean_ms=mean_interval([top.mean_ms for top in tops]),
+        mean_ms=mean_interval(top_means(builds)),
         components=components(builds),
         usual_components=components(usual) if len(usual) < len(builds) else None,
         variants_told_by=number_variants(builds),
@@ -63,7 +63,7 @@ def analyse_variance(
 
 
 def components(builds: Sequence[SampledBuild]) -> Components:
-    split, runs = _split(builds), [run for build in builds for run in build.runs]
+    split, runs = _split(builds), runs_of(builds)
     spreads = [(run.query_sd_ms / run.mean_ms) ** 2 for run in runs if run.query_sd_ms is not None]
     return Components(
         build=as_percent_sd(split.build),
@@ -74,15 +74,14 @@ def components(builds: Sequence[SampledBuild]) -> Components:
 
 
 def _split(builds: Sequence[SampledBuild]) -> Split:
-    runs = [run for build in builds for run in build.runs]
-    noise = fmean(((run.error_ms or 0) / run.mean_ms) ** 2 for run in runs)
+    noise = query_noise(runs_of(builds))
     return split_variance([np.array([r.mean_ms for r in build.runs]) for build in builds], noise)
 
 
 def _plan(record: Variance, split: Split, precision: float, run_s: float | None) -> Plan | None:
     costs_s = [build.cost_s for build in record.builds if build.cost_s is not None]
     build_s = median(costs_s) if costs_s else None
-    read = (run.read for build in record.builds for run in build.runs)
+    read = (run.read for run in runs_of(record.builds))
     lengths_s = [r.total_host_walltime_s for r in read if r and r.total_host_walltime_s]
     run_s = run_s or (median(lengths_s) + _START_UP_S if lengths_s else None)
     design = None

@@ -6,14 +6,14 @@ from statistics import median
 
 from steadyrt.analysis.bench.estimates import median_cold_start
 from steadyrt.analysis.sampling.run_means import first_steady, run_mean
-from steadyrt.analysis.warmup.attribution import attribute
+from steadyrt.analysis.warmup.attribution import attributed
 from steadyrt.analysis.warmup.clock_phases import clock_phases
 from steadyrt.analysis.warmup.irregular import irregular
 from steadyrt.analysis.warmup.windows import Window, of_queries, of_run, pooled
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.sampling import Metric
-from steadyrt.records.warmup import Change, Warmup
+from steadyrt.records.warmup import Change, ChangeKind, Warmup
 from steadyrt.stats.settling import MIN_RUNS, first_settled_run
 
 RESERVE = 1.5
@@ -86,17 +86,13 @@ def _across(record: Warmup, on_gpu: bool) -> Change | None:
     return _change("across-runs", windows[:1], windows[(settled or 0) - 1 :], on_gpu)
 
 
-def _change(kind: str, early: list[Window], late: list[Window], on_gpu: bool) -> Change | None:
+def _change(
+    kind: ChangeKind, early: list[Window], late: list[Window], on_gpu: bool
+) -> Change | None:
     before, after = pooled(early), pooled(late)
     if before.time_ms == after.time_ms:
         return None
-    by_run = kind == "across-runs"
-    return Change(
-        kind="across-runs" if by_run else "within-run",
-        before_ms=before.time_ms,
-        after_ms=after.time_ms,
-        evidence=attribute(before, after, on_gpu=on_gpu, by_run=by_run),
-    )
+    return attributed(kind, before, after, on_gpu=on_gpu)
 
 
 def _needed_ms(record: Warmup) -> float | None:

@@ -5,12 +5,17 @@ from collections.abc import Iterator
 
 from steadyrt.analysis.gpu_rules import ENQUEUE_BOUND_SHARE
 from steadyrt.analysis.warmup.windows import Window
-from steadyrt.records.warmup import Evidence, Suspect
+from steadyrt.records.warmup import Change, ChangeKind, Evidence, Suspect
 
 CLOCK_MOVED = 0.005
 # A suspect that can explain less of the change than this is not its cause.
 SMALL_SHARE = 0.1
 THROTTLE_RISE, LOST_CPU_RISE_PERCENT = 0.2, 3.0
+
+
+def attributed(kind: ChangeKind, before: Window, after: Window, *, on_gpu: bool) -> Change:
+    evidence = attribute(before, after, on_gpu=on_gpu, by_run=kind == "across-runs")
+    return Change(kind=kind, before_ms=before.time_ms, after_ms=after.time_ms, evidence=evidence)
 
 
 def attribute(one: Window, other: Window, *, on_gpu: bool, by_run: bool) -> list[Evidence]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadyrt.analysis.warmup.attribution import attribute
+from steadyrt.analysis.warmup.attribution import attributed
 from steadyrt.analysis.warmup.windows import Window, of_queries, pooled
 from steadyrt.records.columns import Column, Queries, Telemetry
 from steadyrt.records.figures import Estimate
@@ -30,8 +30,7 @@ class Stretch(NamedTuple):
         return float(ends[-1] - ends[self.first - 1]) / (len(ends) - self.first)
 
     def caller_ms(self) -> float:
-        times = self.queries.round_trip_ms
-        return float((self.queries.latency_ms if times is None else times)[self.first :].mean())
+        return float(self.queries.caller_ms[self.first :].mean())
 
 
 Sweep = Mapping[float, Sequence[Stretch]]
@@ -41,13 +40,14 @@ Sweep = Mapping[float, Sequence[Stretch]]
 def analyse_sweep(sweep: Sweep) -> list[Pause]:
     windows = {pause: [one.window() for one in passes] for pause, passes in sweep.items()}
     times = {pause: np.array([w.time_ms for w in passes]) for pause, passes in windows.items()}
+    overall = {pause: pooled(passes) for pause, passes in windows.items()}
     return [
         Pause(
             pause_ms=pause,
             time_ms=mean_interval(times[pause]),
             ratio=paired_ratio(times[0], times[pause], 0.95, sequential=False),
-            compute_ms=pooled(windows[pause]).compute_ms,
-            gpu_mhz=pooled(windows[pause]).gpu_mhz,
+            compute_ms=overall[pause].compute_ms,
+            gpu_mhz=overall[pause].gpu_mhz,
             samples=[stretch.queries for stretch in passes],
         )
         for pause, passes in sweep.items()
@@ -67,10 +67,7 @@ def idle_change(sweep: Sweep, idle: Sequence[Pause], *, on_gpu: bool) -> Change:
     """At the longest pause that is slower beyond doubt."""
     worst = max(pause.pause_ms for pause in idle if (pause.ratio.low or 0) > 1)
     busy, rested = (pooled([stretch.window() for stretch in sweep[at]]) for at in (0, worst))
-    evidence = attribute(busy, rested, on_gpu=on_gpu, by_run=False)
-    return Change(
-        kind="after-pause", before_ms=busy.time_ms, after_ms=rested.time_ms, evidence=evidence
-    )
+    return attributed("after-pause", busy, rested, on_gpu=on_gpu)
 
 
 def analyse_ladder(ladder: Mapping[Any, Sequence[Stretch]]) -> list[Step]:

@@ -42,9 +42,8 @@ def of_queries(
         return None if column is None else float(centre(column[part]))
 
     h2d_ms, d2h_ms = typical(queries.h2d_ms), typical(queries.d2h_ms)
-    times = queries.round_trip_ms if as_caller else None
     window = Window(
-        time_ms=typical(queries.latency_ms if times is None else times) or 0.0,
+        time_ms=typical(queries.caller_ms if as_caller else queries.latency_ms) or 0.0,
         compute_ms=typical(queries.compute_ms),
         copies_ms=None if h2d_ms is None or d2h_ms is None else h2d_ms + d2h_ms,
         enqueue_ms=typical(queries.enqueue_ms),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadyrt.errors import InputError
-from steadyrt.formats.shapes import Shape, format_shape, match_names, parse_shapes
+from steadyrt.formats.shapes import Shape, complete_range, format_shape, match_names, parse_shapes
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.columns import Tensors
 from steadyrt.records.options import Options
@@ -20,15 +20,11 @@ class Range(NamedTuple):
 def given_ranges(options: Options, specs: list[TensorSpec]) -> dict[str, Range]:
     """The ranges in --min-shapes, --opt-shapes and --max-shapes, completed as trtexec does."""
     names = [spec.name for spec in specs]
-    low, best, high = (
-        match_names(parse_shapes(text), names)
-        for text in (options.min_shapes, options.opt_shapes, options.max_shapes)
-    )
+    texts = options.min_shapes, options.opt_shapes, options.max_shapes
+    low, best, high = complete_range(*(match_names(parse_shapes(text), names) for text in texts))
     ranges = {}
-    for name in {*low, *best, *high}:
-        found = Range(
-            (high | best | low)[name], (low | high | best)[name], (low | best | high)[name]
-        )
+    for name in best:
+        found = Range(low[name], best[name], high[name])
         same_rank = len(found.min) == len(found.opt) == len(found.max)
         if not same_rank or any(not a <= b <= c for a, b, c in zip(*found, strict=True)):
             raise InputError(

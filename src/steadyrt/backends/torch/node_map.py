@@ -24,11 +24,10 @@ def own_nodes(model: Any, cache: Path, names: Iterable[str]) -> dict[str, list[s
 
 
 def _compiled(cache: Path) -> Iterator[tuple[str, list[str]]]:
-    wrappers = (path for path in cache.glob("*/*.py") if b"def call(" in path.read_bytes())
-    sources = [path.read_text(errors="replace") for path in wrappers]
+    sources = (path.read_text(errors="replace") for path in cache.glob("*/*.py"))
     # Each shape and each part of a broken graph has a wrapper. Which is whose cannot be told,
     # so they count only if all agree.
-    found = [list(_calls(source)) for source in sources]
+    found = [list(_calls(source)) for source in sources if "def call(" in source]
     if found and all(calls == found[0] for calls in found):
         yield from found[0]
 
