@@ -167,6 +167,8 @@ def test_sides_too_large_for_the_host_are_never_loaded_together(monkeypatch):
         (["demo:tiny", {"model": "demo:tiny", "thread": 2}], {}, "Did you mean 'threads'"),
         (["a", {"model": "a", "fp16": True}], {}, "is read and not run"),
         (["a", "a"], {"threads": 2}, "--threads would have no effect"),
+        (["a", "a"], {"max_time": 9, "timeout": 9}, "--max-time.*--timeout would have no effect"),
+        (["demo:tiny", "demo:tiny"], {"unit": "us"}, "--unit would have no effect"),
         (["a", "a"], {"margin": 2}, "--margin cannot be 2"),
         (["a", "a"], {"fail_if_slower": "-1%"}, "--fail-if-slower cannot be"),
         (["a", "demo:tiny"], {"output": "a/run0.csv"}, "would be overwritten"),

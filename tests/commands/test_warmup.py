@@ -158,6 +158,7 @@ def test_bench_draws_other_random_arrivals_for_each_run():
         (warmup, {"from_": []}, "needs the files"),
         (warmup, {"from_": "missing"}, "does not exist"),
         (warmup, {"from_": ".", "runs": 3}, "--runs would have no effect"),
+        (warmup, {"from_": ".", "timeout": 3}, "--timeout would have no effect"),
         (warmup, {"model": "demo:tiny", "pauses": "1,x"}, "--pauses cannot be"),
         (warmup, {"model": "demo:tiny", "pauses": [-1]}, "--pauses cannot be"),
         (warmup, {"model": "demo:tiny", "rest": -1}, "--rest cannot be"),

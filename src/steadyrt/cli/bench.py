@@ -1,7 +1,6 @@
 """`steadyrt bench`."""
 
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -48,8 +47,8 @@ def bench(
     ] = None,
     arrivals: Annotated[Text, paced(metavar="KIND", help="fixed (default) or poisson.")] = None,
     export_trace: ExportTrace = None,
-    save_timing_cache: Annotated[Path | None, trt(metavar="FILE", help="Write the cache.")] = None,
-    save_engine: Annotated[Path | None, trt(metavar="FILE", help="Write the engine.")] = None,
+    save_timing_cache: Annotated[str | None, trt(metavar="FILE", help="Write the cache.")] = None,
+    save_engine: Annotated[str | None, trt(metavar="FILE", help="Write the engine.")] = None,
     **flags: Any,
 ) -> None:
     """Measure latency and throughput, with intervals, over several fresh processes."""

@@ -1,6 +1,5 @@
 """`steadyrt diff`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -12,12 +11,12 @@ _BUILD = "A layer file, verbose log, tactic replay, engine or record, or a folde
 
 
 def diff(
-    a: Annotated[Path, Argument(help=_BUILD)],
-    b: Annotated[Path, Argument(help="The same, for the other build.")],
+    a: Annotated[str, Argument(help=_BUILD)],
+    b: Annotated[str, Argument(help="The same, for the other build.")],
     profile_a: Annotated[
-        Path | None, Option(metavar="FILE", help="A's profile, to rank the changes by time.")
+        str | None, Option(metavar="FILE", help="A's profile, to rank the changes by time.")
     ] = None,
-    profile_b: Annotated[Path | None, Option(metavar="FILE", help="B's profile.")] = None,
+    profile_b: Annotated[str | None, Option(metavar="FILE", help="B's profile.")] = None,
     max_mib: MaxMib = None,
     as_json: Json = False,
     output: Output = None,

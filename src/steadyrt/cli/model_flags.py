@@ -4,7 +4,6 @@ import inspect
 import shlex
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option, Typer
@@ -79,7 +78,7 @@ def declare(
     timing_iterations: Annotated[
         Count, trt(metavar="N", help="Timings a tactic. Default: 8.")
     ] = None,
-    timing_cache: Annotated[Path | None, trt(metavar="FILE", help="Read this cache.")] = None,
+    timing_cache: Annotated[str | None, trt(metavar="FILE", help="Read this cache.")] = None,
     plugins: Annotated[
         list[str] | None, trt(metavar="FILE", help="A plugin library. Repeatable.")
     ] = None,

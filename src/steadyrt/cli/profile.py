@@ -1,6 +1,5 @@
 """`steadyrt profile`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -33,7 +32,7 @@ def profile(
         Number, Option(metavar="SECONDS", help="At each shape, with and without. Default: 0.5.")
     ] = None,
     export_profile: Annotated[
-        Path | None,
+        str | None,
         Option(metavar="FILE", help="As trtexec's. With several shapes: NAME.1.json and so on."),
     ] = None,
     export_trace: ExportTrace = None,

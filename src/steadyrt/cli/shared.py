@@ -6,7 +6,6 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -25,7 +24,7 @@ Count = int | None
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, without raw samples.")]
 Output = Annotated[
-    Path | None,
+    str | None,
     typer.Option("--output", "-o", metavar="FILE", help="Save the record with its raw samples."),
 ]
 Timeout = Annotated[
@@ -46,7 +45,7 @@ Column = Annotated[Text, _table(metavar="NAME", help="Its heading, or its number
 Unit = Annotated[Text, _table(metavar="NAME", help="s, ms, us or ns, if unstated.")]
 Decimal = Annotated[Text, _table(metavar="MARK", help="point or comma.")]
 ExportTrace = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Write queries and clocks for Perfetto.")
+    str | None, typer.Option(metavar="FILE", help="Write queries and clocks for Perfetto.")
 ]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
 

@@ -1,6 +1,5 @@
 """`steadyrt variance`."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -30,7 +29,7 @@ from steadyrt.cli.shared import (
 def variance(
     model: Annotated[Text, Argument(help=MODEL_HELP)] = None,
     from_: Annotated[
-        Path | None,
+        str | None,
         Option("--from", metavar="DIR", help="Read a folder a build, with a timing file a run."),
     ] = None,
     builds: Annotated[Count, Option(metavar="N", help="Independent builds. Default: 8.")] = None,

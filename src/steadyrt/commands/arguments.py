@@ -38,7 +38,7 @@ def to_request(
     telemetry: bool,
 ) -> Request:
     given = to_options(options), to_sources(inputs), to_seconds("timeout", timeout)
-    return Request(os.fspath(model), *given, telemetry)
+    return Request(_named(model), *given, telemetry)
 
 
 def to_options(values: Mapping[str, Any]) -> Options:
@@ -55,7 +55,7 @@ def to_options(values: Mapping[str, Any]) -> Options:
         raise InputError(f"{flags([name])} cannot be {values[name]!r}: {problem}.") from None
     for name in _SHAPE_OPTIONS:
         parse_shapes(getattr(options, name))
-    if options.timing_cache and not Path(options.timing_cache).is_file():
+    if options.timing_cache is not None and not to_path(options.timing_cache).is_file():
         raise InputError(f"The timing cache {options.timing_cache} does not exist.")
     return options
 
@@ -64,7 +64,7 @@ def _plain(name: str, value: Any) -> Any:
     if name in _SHAPE_OPTIONS and isinstance(value, Mapping):
         return ",".join(f"'{key}':{format_shape(shape)}" for key, shape in value.items())
     if name.endswith("plugins"):
-        return [str(v) for v in (value if isinstance(value, list | tuple) else [value])]
+        return [_named(str(v)) for v in (value if isinstance(value, list | tuple) else [value])]
     if name == "provider_options" and isinstance(value, Mapping):
         return {key: str(setting) for key, setting in value.items()}
     if isinstance(value, np.generic):
@@ -133,8 +133,19 @@ def refuse_overlap(options: Options, who: str) -> None:
         raise InputError(f"{who} runs one query at a time. Drop --pipelined and --streams.")
 
 
+def to_path(given: PathLike) -> Path:
+    return Path(_named(given))
+
+
 def to_paths(*paths: PathLike | None) -> list[Path | None]:
-    return [None if path is None else Path(path) for path in paths]
+    return [None if path is None else to_path(path) for path in paths]
+
+
+def _named(path: PathLike) -> str:
+    """An unset shell variable gives an empty path, which pathlib takes for the current folder."""
+    if not (text := os.fspath(path)):
+        raise InputError("A path is empty. Name a file or folder.")
+    return text
 
 
 def refuse_unused(keywords: Mapping[str, Any], why: str) -> None:
@@ -155,15 +166,15 @@ def to_sources(inputs: Inputs | None) -> list[Source]:
         return []
     if isinstance(inputs, Mapping):
         return [
-            Source(name, Path(value) if isinstance(value, str | os.PathLike) else np.asarray(value))
-            for name, value in inputs.items()
+            Source(name, to_path(v) if isinstance(v, str | os.PathLike) else np.asarray(v))
+            for name, v in inputs.items()
         ]
     if isinstance(inputs, np.ndarray):
         return [Source(None, inputs)]
     entries = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     if not all(isinstance(entry, str | os.PathLike) for entry in entries):
         raise InputError("inputs takes paths, an array, or a dict of arrays or paths by name.")
-    return [source for entry in entries for source in _parse_sources(os.fspath(entry))]
+    return [source for entry in entries for source in _parse_sources(_named(entry))]
 
 
 def _parse_sources(text: str) -> list[Source]:

@@ -79,7 +79,11 @@ def compare(
     requests = {label: entry.request for label, entry in entries.items() if entry.request}
     if not requests:
         live = {"builds": builds, "runs": runs, "run_time": run_time, "precision": precision}
-        refuse_unused(live | common, "no side is a model to run")
+        limits = {"max_time": max_time, "timeout": timeout}
+        refuse_unused(live | limits | common, "no side is a model to run")
+    if len(requests) == len(entries):
+        tables = {"column": column, "unit": unit, "decimal": decimal, "max_mib": max_mib}
+        refuse_unused(tables, "no side is a file of times")
     question = _question(margin, fail_if_slower)
     goal = RoundGoal(
         question.margin / 2 if precision is None else to_precision(precision),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.analysis.diff.one_build import add_profile, one_build
-from steadyrt.commands.arguments import to_paths
+from steadyrt.commands.arguments import to_path, to_paths
 from steadyrt.commands.reading import nothing_read, read_files, to_max_mib
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.builds.layer_info import layers_in
@@ -39,7 +39,7 @@ def diff(
     folder with one build's files. `identical` is None where the files cannot tell.
     """
     limit = to_max_mib(max_mib)
-    named = [Path(path) for path in (a, b, profile_a, profile_b) if path is not None]
+    named = [to_path(path) for path in (a, b, profile_a, profile_b) if path is not None]
     inputs = [file.path for file in list_files([_without_number(path) for path in named])]
     check_destinations(to_paths(output), inputs)
 

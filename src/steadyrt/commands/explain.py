@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from steadyrt.analysis.explain.assemble import explain_contents
 from steadyrt.analysis.explain.glossary import define
-from steadyrt.commands.arguments import to_paths
+from steadyrt.commands.arguments import to_path, to_paths
 from steadyrt.commands.reading import nothing_read, read_files, to_hints, to_max_mib
 from steadyrt.errors import InputError
 from steadyrt.formats.files import PathLike, check_destinations
@@ -36,12 +35,10 @@ def explain(
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not given and not definitions:
         raise InputError("Name the files or folders to explain, or a --metric to define.")
-    if not all(map(os.fspath, given)):
-        raise InputError("A path is empty. Name a file or folder.")
     if warmup_ms is not None and not warmup_ms >= 0:
         raise InputError(f"--warmup-ms cannot be {warmup_ms!r}. Give 0 or more.")
     hints, limit = to_hints(column, unit, decimal), to_max_mib(max_mib)
-    files = list_files(list(map(Path, given)))
+    files = list_files(list(map(to_path, given)))
     check_destinations(to_paths(output), [file.path for file in files])
 
     contents = read_files(files, hints, limit)

@@ -16,12 +16,12 @@ from steadyrt.commands.arguments import (
     to_count,
     to_options,
     to_paths,
+    to_request,
     to_seconds,
-    to_sources,
 )
 from steadyrt.errors import InputError
 from steadyrt.experiments.profiler import Profiler
-from steadyrt.experiments.trial import Request, find_model
+from steadyrt.experiments.trial import find_model
 from steadyrt.formats.files import PathLike, check_destinations, write_atomically
 from steadyrt.formats.perfetto import format_trace
 from steadyrt.formats.shapes import complete_range, parse_shapes
@@ -58,10 +58,10 @@ def profile(
     """
     if not isinstance(model, str | os.PathLike):
         raise InputError("profile takes the path of a model.")
-    chosen, shape_sets = _shape_sets(os.fspath(model), at, to_options(options))
+    request = to_request(model, options, inputs, timeout, telemetry)
+    chosen, shape_sets = _shape_sets(request.model, at, request.options)
     refuse_overlap(chosen, "profile")
-    given = to_sources(inputs), to_seconds("timeout", timeout), telemetry
-    request = Request(os.fspath(model), chosen, *given, profile_at=shape_sets)
+    request = request._replace(options=chosen, profile_at=shape_sets)
     count = to_count("runs", runs) or DEFAULT_RUNS
     run_time_s = to_seconds("run_time", run_time) or DEFAULT_RUN_TIME_S
     record_path, profile_path, trace_path = paths = to_paths(output, export_profile, export_trace)

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from steadyrt.backends.pace import Pace
 from steadyrt.commands import conduct
-from steadyrt.commands.arguments import to_options, to_seconds, to_sources
+from steadyrt.commands.arguments import to_options, to_paths, to_seconds, to_sources
 from steadyrt.errors import InputError, RunError
 from steadyrt.experiments.profiler import Profiler
 from steadyrt.experiments.schedule import Goal
@@ -44,7 +44,7 @@ def trtexec(
     request = _request(command, to_seconds("timeout", timeout))
     if find_model(request.model).kind not in ("onnx", "engine"):
         raise InputError(f"{request.model} is a PyTorch model. Measure it with steadyrt bench.")
-    record_path = Path(output) if output is not None else None
+    (record_path,) = to_paths(output)
     if record_path and command.skip_inference:
         raise InputError("--skipInference measures nothing, so there is no record to save.")
     paths = [record_path, command.save_engine, command.export_times, command.export_layer_info]

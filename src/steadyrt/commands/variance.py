@@ -17,6 +17,7 @@ from steadyrt.commands.arguments import (
     refuse_unused,
     to_count,
     to_metric,
+    to_path,
     to_paths,
     to_precision,
     to_request,
@@ -73,13 +74,12 @@ def variance(
     if from_ is not None:
         live = {"builds": builds, "runs": runs, "run_time": run_time, "inputs": inputs}
         refuse_unused(live | {"timeout": timeout} | options, "with --from nothing is run")
-        check_destinations([path], [file.path for file in list_files([Path(from_)])])
-        saved = Saved(Path(from_), to_hints(column, unit, decimal), to_max_mib(max_mib))
+        folder = to_path(from_)
+        check_destinations([path], [file.path for file in list_files([folder])])
+        saved = Saved(folder, to_hints(column, unit, decimal), to_max_mib(max_mib))
         wanted = wanted or usual_metric([saved])
         found = saved.builds(wanted)
-        record = analyse_variance(
-            path_text(Path(from_)), found, wanted, share, None, saved.findings
-        )
+        record = analyse_variance(path_text(folder), found, wanted, share, None, saved.findings)
         if path:
             save(record, path)
         return record
@@ -88,7 +88,7 @@ def variance(
     refuse_unused(tables, "no files are read without --from")
     if not isinstance(model, str | os.PathLike):
         raise InputError("variance takes the path of a model.")
-    if Path(model).is_dir():
+    if to_path(model).is_dir():
         raise InputError(f"{model} is a folder. To read the builds in it, pass --from {model}.")
     request = to_request(model, options, inputs, timeout, telemetry)
     count, runs = _build_count(request, to_count("builds", builds)), to_count("runs", runs)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from statistics import fmean
 from time import perf_counter, sleep
 from typing import Any, NamedTuple
@@ -25,6 +24,7 @@ from steadyrt.commands.arguments import (
     refuse_overlap,
     refuse_unused,
     to_count,
+    to_path,
     to_paths,
     to_rate,
     to_request,
@@ -91,10 +91,12 @@ def warmup(
     record_path, trace_path = destinations = to_paths(output, export_trace)
     if from_ is not None:
         live = {"runs": runs, "run_time": run_time, "rest": rest, "pauses": pauses, "rate": rate}
-        refuse_unused(live | {"inputs": inputs} | options, "with --from nothing is run")
+        refuse_unused(
+            live | {"inputs": inputs, "timeout": timeout} | options, "with --from nothing is run"
+        )
         paths = [from_] if isinstance(from_, str | os.PathLike) else from_
         hints, limit = to_hints(column, unit, decimal), to_max_mib(max_mib)
-        record = warmup_from_files(list(map(Path, paths)), hints, limit, destinations)
+        record = warmup_from_files(list(map(to_path, paths)), hints, limit, destinations)
     else:
         tables = {"column": column, "unit": unit, "decimal": decimal, "max_mib": max_mib}
         refuse_unused(tables, "no files are read without --from")

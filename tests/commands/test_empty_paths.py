@@ -1,0 +1,28 @@
+"""An unset shell variable must not stand for the current folder."""
+
+import pytest
+from command import steadyrt
+from files import write_runs
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "bench",
+        "bench demo:tiny --inputs",
+        "bench demo:tiny --plugins",
+        "bench demo:tiny --timing-cache",
+        "bench demo:tiny --save-engine",
+        "diff .",
+        "diff . . --profile-a",
+        "doctor -o",
+        "explain",
+        "profile",
+        "variance",
+        "variance --from",
+        "warmup --from",
+    ],
+)
+def test_an_empty_path_is_refused(tmp_path, rng, before):
+    write_runs(tmp_path, rng, [1.0, 1.0, 1.0])
+    assert "A path is empty" in steadyrt(*before.split(), "", cwd=tmp_path, status=2).stderr
