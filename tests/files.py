@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from steadyrt import explain
+from steadyrt import explain, to_text
 
 H200 = Path(__file__).parent / "recordings" / "h200"
 H100 = H200.with_name("h100")
@@ -27,6 +27,10 @@ def write_runs(folder, rng, means_ms, queries=300):
         times = mean_ms * rng.normal(1, 0.01, queries)
         (folder / f"run{number}.csv").write_text("latency_ms\n" + "\n".join(map(str, times)) + "\n")
     return folder
+
+
+def words(record):
+    return " ".join(to_text(record).split())
 
 
 def ids(record):

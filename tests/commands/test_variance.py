@@ -6,17 +6,13 @@ import models
 import numpy as np
 import pytest
 from command import QUICK, as_json, finding_ids, lucky_tensorrt, steadyrt
-from files import ids, message, write_runs
+from files import ids, message, words, write_runs
 from msgspec import structs
 from planted import covers
 
-from steadyrt import InputError, load, save, to_text, variance
+from steadyrt import InputError, load, save, variance
 
 OUTPUTS = '[\n  {{ "name" : "y"\n  , "dimensions" : "1x2"\n  , "values" : [ 0.5, {} ]\n  }}\n]\n'
-
-
-def words(record):
-    return " ".join(to_text(record).split())
 
 
 def write_builds(folder, rng, means_ms, runs=3, process_sd=0.002):

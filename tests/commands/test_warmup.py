@@ -4,9 +4,9 @@ import files
 import numpy as np
 import pytest
 from command import as_json, environment, finding_ids, steadyrt
-from files import ids, message, write_runs
+from files import ids, message, words, write_runs
 
-from steadyrt import InputError, bench, explain, load, to_text, warmup
+from steadyrt import InputError, bench, explain, load, warmup
 
 WANDERING = [(93, 611), (99, 407), (0, 306), (93, 611), (99, 408), (54, 494), (73, 505), (99, 611)]
 STEADY = [(99, 611), (47, 605), (99, 617), (99, 611), (99, 610), (99, 611), (99, 607), (99, 611)]
@@ -14,10 +14,6 @@ STEADY = [(99, 611), (47, 605), (99, 617), (99, 611), (99, 610), (99, 611), (99,
 
 def pasted(readings):
     return "GR3D_FREQ (%) Value\n" + "".join(f"{load}% [{mhz}, 0]\n" for load, mhz in readings)
-
-
-def words(record):
-    return " ".join(to_text(record).split())
 
 
 @pytest.mark.parametrize("texts", [[WANDERING, STEADY], [[*WANDERING, (99, 408), *STEADY]]])

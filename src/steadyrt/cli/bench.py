@@ -19,9 +19,9 @@ from steadyrt.cli.shared import (
     Timeout,
     exit_codes,
     show,
+    stop,
 )
 
-stop = partial(Option, rich_help_panel="When to stop")
 paced = partial(Option, rich_help_panel="The application's pace")
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from functools import partial
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
@@ -27,9 +26,8 @@ from steadyrt.cli.shared import (
     Unit,
     exit_codes,
     show,
+    stop,
 )
-
-stop = partial(Option, rich_help_panel="When to stop")
 
 
 @with_model_flags

@@ -40,6 +40,7 @@ RunTime = Annotated[Number, typer.Option(metavar="SECONDS", help="Fix each run's
 Metric = Annotated[
     Text, typer.Option(metavar="NAME", help="latency (default), median, compute or throughput.")
 ]
+stop = partial(typer.Option, rich_help_panel="When to stop")
 _table = partial(typer.Option, rich_help_panel="Tables of latencies")
 Column = Annotated[Text, _table(metavar="NAME", help="Its heading, or its number.")]
 Unit = Annotated[Text, _table(metavar="NAME", help="s, ms, us or ns, if unstated.")]

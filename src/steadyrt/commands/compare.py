@@ -21,7 +21,7 @@ from steadyrt.commands.arguments import (
     to_seconds,
     to_share,
 )
-from steadyrt.commands.reading import to_hints, to_max_mib
+from steadyrt.commands.reading import refuse_reading_flags, to_hints, to_max_mib
 from steadyrt.commands.saved_builds import Saved, usual_metric
 from steadyrt.commands.sides import Entry, GivenSide, to_entry
 from steadyrt.errors import InputError
@@ -82,8 +82,7 @@ def compare(
         limits = {"max_time": max_time, "timeout": timeout}
         refuse_unused(live | limits | common, "no side is a model to run")
     if len(requests) == len(entries):
-        tables = {"column": column, "unit": unit, "decimal": decimal, "max_mib": max_mib}
-        refuse_unused(tables, "no side is a file of times")
+        refuse_reading_flags(column, unit, decimal, max_mib, "no side is a file of times")
     question = _question(margin, fail_if_slower)
     goal = RoundGoal(
         question.margin / 2 if precision is None else to_precision(precision),

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 
-from steadyrt.analysis.explain.assemble import explain_contents
 from steadyrt.analysis.explain.glossary import define
 from steadyrt.commands.arguments import to_path, to_paths
 from steadyrt.commands.reading import nothing_read, read_files, to_hints, to_max_mib
@@ -42,9 +41,8 @@ def explain(
     check_destinations(to_paths(output), [file.path for file in files])
 
     contents = read_files(files, hints, limit)
+    contents.analyse(contents.empty_files, warmup_ms)
     record = contents.found
-    explain_contents(record, contents.empty_files, warmup_ms)
-    record.include(contents.explained)
     if given and record.is_empty:
         raise nothing_read(record.findings, "The folder holds no files.")
     record.definitions = definitions

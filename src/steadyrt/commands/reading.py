@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from steadyrt.analysis.explain.assemble import explain_contents
 from steadyrt.analysis.explain.file_run import from_bench
+from steadyrt.commands.arguments import refuse_unused
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.identities import holds_outputs, kernel_list, outputs_digest
 from steadyrt.formats.builds.layer_info import recorded_layers
@@ -45,6 +47,11 @@ class Contents:
     outputs: list[str] = field(default_factory=list)
     """Digests of trtexec's outputs. These and `records` are kept only for statistics."""
 
+    def analyse(self, empty_files: Sequence[Finding] = (), warmup_ms: float | None = None) -> None:
+        """Completes `found`, and then adds what was explained already."""
+        explain_contents(self.found, empty_files, warmup_ms)
+        self.found.include(self.explained)
+
 
 def to_hints(column: str | int | None, unit: str | None, decimal: str | None) -> Hints:
     if unit is not None and not unit_named(unit):
@@ -56,6 +63,12 @@ def to_hints(column: str | int | None, unit: str | None, decimal: str | None) ->
         unit and unit_named(unit),
         decimal and _DECIMAL_MARKS[decimal],
     )
+
+
+def refuse_reading_flags(
+    column: str | int | None, unit: str | None, decimal: str | None, max_mib: float | None, why: str
+) -> None:
+    refuse_unused({"column": column, "unit": unit, "decimal": decimal, "max_mib": max_mib}, why)
 
 
 def to_max_mib(value: float | None) -> float:

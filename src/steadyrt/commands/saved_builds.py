@@ -9,8 +9,8 @@ from statistics import fmean
 from msgspec import structs
 
 from steadyrt.analysis.diff.one_build import add_profile, one_build
-from steadyrt.analysis.explain.assemble import explain_contents
 from steadyrt.analysis.sampling.builds import measured_build, read_build
+from steadyrt.analysis.sampling.levels import runs_of
 from steadyrt.analysis.sampling.run_means import is_timed, run_mean
 from steadyrt.commands.reading import PASSED_ON, Contents, nothing_read, read_files
 from steadyrt.errors import InputError
@@ -60,9 +60,8 @@ class Saved:
     ) -> None:
         engines = [f.path for f in files if is_engine(f.path) and not is_timing_cache(f.path)]
         contents = read_files(files, hints, max_mib, for_statistics=True)
+        contents.analyse()
         found = contents.found
-        explain_contents(found, [], None)
-        found.include(contents.explained)
         self.findings += [f for f in found.findings if f.id in PASSED_ON] + contents.empty_files
         folder = _Folder(name, contents, engines[0].stat().st_size if len(engines) == 1 else None)
         folder.timed = [run for run in found.runs if self._counts(run)]
@@ -109,8 +108,7 @@ class Saved:
             if isinstance(record, Bench):
                 runs += record.runs
             else:
-                means = (mean for build in record.builds for mean in build.runs)
-                runs += filter(None, (mean.measured or mean.read for mean in means))
+                runs += filter(None, (run.measured or run.read for run in runs_of(record.builds)))
         return runs
 
     def builds(self, metric: Metric) -> list[SampledBuild]:

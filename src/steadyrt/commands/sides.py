@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from steadyrt.commands.arguments import refuse_unused, to_options, to_sources
+from steadyrt.commands.arguments import refuse_unused, to_request
 from steadyrt.demos.catalogue import PREFIX
 from steadyrt.errors import InputError
 from steadyrt.experiments.trial import Request, find_model
@@ -36,10 +36,8 @@ def to_entry(
         return Entry(name, Path(model), None)
     find_model(model)
     options = {**common, **own}
-    sources = to_sources(options.pop("inputs", None))
-    return Entry(
-        name, Path(model), Request(model, to_options(options), sources, timeout_s, telemetry)
-    )
+    inputs = options.pop("inputs", None)
+    return Entry(name, Path(model), to_request(model, options, inputs, timeout_s, telemetry))
 
 
 def _as_flag(option: tuple[str, Any]) -> str:

@@ -23,7 +23,7 @@ from steadyrt.commands.arguments import (
     to_request,
     to_seconds,
 )
-from steadyrt.commands.reading import to_hints, to_max_mib
+from steadyrt.commands.reading import refuse_reading_flags, to_hints, to_max_mib
 from steadyrt.commands.saved_builds import Saved, usual_metric
 from steadyrt.errors import InputError, RunError
 from steadyrt.experiments.rebuilds import Rebuilds
@@ -84,8 +84,7 @@ def variance(
             save(record, path)
         return record
 
-    tables = {"column": column, "unit": unit, "decimal": decimal, "max_mib": max_mib}
-    refuse_unused(tables, "no files are read without --from")
+    refuse_reading_flags(column, unit, decimal, max_mib, "no files are read without --from")
     if not isinstance(model, str | os.PathLike):
         raise InputError("variance takes the path of a model.")
     if to_path(model).is_dir():

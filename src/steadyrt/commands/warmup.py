@@ -30,7 +30,7 @@ from steadyrt.commands.arguments import (
     to_request,
     to_seconds,
 )
-from steadyrt.commands.reading import to_hints, to_max_mib
+from steadyrt.commands.reading import refuse_reading_flags, to_hints, to_max_mib
 from steadyrt.commands.warmup_files import warmup_from_files
 from steadyrt.errors import InputError
 from steadyrt.experiments import pauses as paused
@@ -98,8 +98,7 @@ def warmup(
         hints, limit = to_hints(column, unit, decimal), to_max_mib(max_mib)
         record = warmup_from_files(list(map(to_path, paths)), hints, limit, destinations)
     else:
-        tables = {"column": column, "unit": unit, "decimal": decimal, "max_mib": max_mib}
-        refuse_unused(tables, "no files are read without --from")
+        refuse_reading_flags(column, unit, decimal, max_mib, "no files are read without --from")
         if not isinstance(model, str | os.PathLike):
             raise InputError("warmup takes the path of a model.")
         request = to_request(model, options, inputs, timeout, telemetry)

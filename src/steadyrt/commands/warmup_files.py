@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from steadyrt.analysis.explain.assemble import explain_contents
 from steadyrt.analysis.explain.clock_logs import BUSY_PERCENT
 from steadyrt.analysis.gpu_state import gpu_state
 from steadyrt.analysis.sampling.run_means import is_timed
@@ -35,9 +34,8 @@ def warmup_from_files(
     files = list_files(paths)
     check_destinations(destinations, [file.path for file in files])
     contents = read_files(files, hints, max_mib)
+    contents.analyse()
     found = contents.found
-    explain_contents(found, [], None)
-    found.include(contents.explained)
     runs = [run for run in found.runs if is_timed(run) and run.status != "failed"]
     findings = [f for f in found.findings if f.id in PASSED_ON | _OF_LOGS] + contents.empty_files
     if not (runs or found.telemetry):

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from steadyrt.records.figures import Estimate
 from steadyrt.records.finding import Finding
@@ -84,6 +84,11 @@ def plus_minus(estimate: Estimate) -> str:
 def percent(share: float) -> str:
     """Two digits, and none finer than a hundredth of a percent."""
     return f"{rounded(round(share * 100, 2), 2 if share >= 0.001 else 1)}%"
+
+
+def spread(values: Sequence[float]) -> str:
+    """The largest over the smallest."""
+    return percent(max(values) / min(values) - 1)
 
 
 def duration(milliseconds: float) -> str:

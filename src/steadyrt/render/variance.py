@@ -17,6 +17,7 @@ from steadyrt.render.text import (
     percent,
     rounded,
     shortened,
+    spread,
     supported,
     title,
     wrap,
@@ -40,10 +41,6 @@ def variance_blocks(record: Variance) -> list[Block]:
     ]
 
 
-def _spread(times_ms: Sequence[float]) -> str:
-    return percent(max(times_ms) / min(times_ms) - 1)
-
-
 def _answer(record: Variance) -> str:
     builds, parts = record.builds, record.usual_components or record.components
     usual = [build.mean_ms for build in builds if not build.odd]
@@ -56,15 +53,15 @@ def _answer(record: Variance) -> str:
         )
         subject = "The other builds"
     if parts.build and not parts.process:
-        sentences.append(f"{subject}, each in its one process, differ by up to {_spread(usual)}.")
+        sentences.append(f"{subject}, each in its one process, differ by up to {spread(usual)}.")
     elif parts.build and parts.build.low:
-        sentences.append(f"{subject} differ by up to {_spread(usual)}.")
+        sentences.append(f"{subject} differ by up to {spread(usual)}.")
     elif parts.build:
         sentences.append(f"{subject} differ by no more than their processes can explain.")
     repeated = [[run.mean_ms for run in build.runs] for build in builds if len(build.runs) > 1]
     if repeated:
         widest = max(repeated, key=lambda times: max(times) / min(times))
-        sentences.append(f"Runs of one build differ by up to {_spread(widest)}.")
+        sentences.append(f"Runs of one build differ by up to {spread(widest)}.")
     if record.variants and len(builds) > 1:
         evidence = " and ".join(_EVIDENCE[kind] for kind in record.variants_told_by)
         if not record.stop and not builds[0].build:
@@ -169,7 +166,7 @@ def _sizes(sizes: Sequence[int | None]) -> str:
         return _mib(known[0]) + f" in {'all' if known == sizes else len(known)} builds" * (
             len(known) > 1
         )
-    return f"{_mib(min(known))[:-4]} to {_mib(max(known))}, {_spread(known)} apart"
+    return f"{_mib(min(known))[:-4]} to {_mib(max(known))}, {spread(known)} apart"
 
 
 def _next_build(record: Variance) -> str:

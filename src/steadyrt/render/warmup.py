@@ -16,6 +16,7 @@ from steadyrt.render.text import (
     percent,
     rounded,
     shortened,
+    spread,
     title,
     wrap,
 )
@@ -121,8 +122,8 @@ def _across(record: Warmup, change: Change | None) -> str:
         return f"Queries take {first} in the first run, and {last} {later}. {_why(change)}"
     if record.settles_at_run != 1:
         return ""
-    spread = percent(max(record.run_means_ms) / min(record.run_means_ms) - 1)
-    return f"The first runs do not stand out from the others; all lie within {spread}."
+    within = spread(record.run_means_ms)
+    return f"The first runs do not stand out from the others; all lie within {within}."
 
 
 def _some(change: Change | None) -> str:

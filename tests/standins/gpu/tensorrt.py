@@ -2,7 +2,7 @@
 
 An engine is the JSON of what the builder was told. A query takes 1 ms, or 0.5 ms in FP16.
 STANDIN_BUILDS may name a file that lists the builder's luck. Each build takes the next entry:
-its "ms", its "tactic", and whether it "fails" or "drops_fp16".
+its "ms", its "tactic", and whether it "fails".
 """
 
 import json
@@ -174,8 +174,6 @@ class Builder:
         if luck.get("fails"):
             self._logger.log(ILogger.Severity.ERROR, "Out of luck.")
             return None
-        if luck.get("drops_fp16"):
-            config.flags.remove("FP16")
         plan = luck | {name: getattr(config, name, None) for name in config.__slots__}
         inputs = {tensor.name: vars(tensor) for tensor in network.inputs}
         plan |= {"version": __version__, "network": network.flags, "inputs": inputs}

@@ -1,6 +1,5 @@
 """Times by layer, from ONNX Runtime's own profiler."""
 
-import json
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from steadyrt.backends.onnxruntime.node_map import map_nodes
 from steadyrt.backends.onnxruntime.session import open_session
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import LayerTimes, Task
-from steadyrt.formats.builds.torch_trace import outermost
+from steadyrt.formats.builds.trace_events import outermost, take_trace
 from steadyrt.records.columns import Tensors
 
 _SUFFIX = "_kernel_time"
@@ -21,13 +20,11 @@ def profile_layers(ort: Any, task: Task, provider: str, sample: Tensors, pace: P
     session = open_session(ort, task, provider, task.folder / "profile", optimised)
     for _ in pace.ticks(0):
         session.run(None, sample)
-    trace = Path(session.end_profiling())
-    events = json.loads(trace.read_bytes().decode(errors="replace"), strict=False)
-    trace.unlink()
+    events = take_trace(Path(session.end_profiling()))
 
     nodes = [e for e in events if e.get("cat") == "Node" and e["name"].endswith(_SUFFIX)]
     # The nodes of a loop's body lie within the loop's own time.
-    nodes = outermost(sorted(nodes, key=lambda event: (event["ts"], -event["dur"])), whole=True)
+    nodes = outermost(nodes, whole=True)
     starts = iter(sorted(event["ts"] for event in events if event["name"] == "model_run"))
     queries: list[dict[str, float]] = []
     types, next_start = {}, next(starts, None)

@@ -1,7 +1,6 @@
 """The kernels that a query runs, which are a PyTorch build's tactics."""
 
 import hashlib
-import json
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ from torch.profiler import ProfilerActivity, profile, record_function
 
 from steadyrt.backends.pace import Pace
 from steadyrt.formats.builds.torch_trace import MODULE_PREFIX, QUERY, queries_in_trace
+from steadyrt.formats.builds.trace_events import take_trace
 from steadyrt.records.layers import Layer
 
 _CPP_KERNEL = re.compile(
@@ -38,9 +38,7 @@ def trace_queries(
                 if on_gpu:
                     torch.cuda.synchronize()
     profiler.export_chrome_trace(str(trace))
-    events = json.loads(trace.read_bytes().decode(errors="replace"), strict=False)["traceEvents"]
-    trace.unlink()
-    return queries_in_trace(events, on_gpu)
+    return queries_in_trace(take_trace(trace)["traceEvents"], on_gpu)
 
 
 def _label(module: Any, name: str, hooks: ExitStack) -> None:

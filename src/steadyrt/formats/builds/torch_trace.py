@@ -6,23 +6,21 @@ A layer is an operator that Python called, and its tactic is the kernels that it
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from statistics import median
-from typing import Any
 
+from steadyrt.formats.builds.trace_events import Event, in_order, inside, outermost
 from steadyrt.formats.files import clean
 from steadyrt.records.layers import Layer
 
 QUERY = "steadyrt query"
 MODULE_PREFIX = "steadyrt module "
-Event = dict[str, Any]
 
 _OPERATOR = re.compile(r"\w+::|triton_|(graph_\d+_)?cpp_")
 _LONGEST_NAME = 240
 
 
 def queries_in_trace(events: list[Event], on_gpu: bool) -> list[list[Layer]]:
-    spans = sorted((e for e in events if e.get("ph") == "X"), key=lambda e: (e["ts"], -e["dur"]))
+    spans = in_order(e for e in events if e.get("ph") == "X")
     kernels = defaultdict(list)
     for event in spans:
         if event.get("cat") == "kernel":
@@ -47,10 +45,6 @@ def usual_layers(queries: list[list[Layer]]) -> list[Layer]:
     return alike[0] if alike else []
 
 
-def _inside(event: Event, span: Event) -> bool:
-    return bool(span["ts"] <= event["ts"] < span["ts"] + span["dur"])
-
-
 def _layers(events: list[Event], kernels: dict[int, list[Event]], on_gpu: bool) -> list[Layer]:
     operators = [e for e in events if e.get("cat") == "cpu_op" and _OPERATOR.match(e["name"])]
     launches = [
@@ -64,7 +58,7 @@ def _layers(events: list[Event], kernels: dict[int, list[Event]], on_gpu: bool) 
         for event in events
         if event.get("cat") == "user_annotation" and event["name"].startswith(MODULE_PREFIX)
     ]
-    calls = outermost(sorted([*operators, *launches], key=lambda e: (e["ts"], -e["dur"])))
+    calls = outermost([*operators, *launches])
     starts = [event["ts"] for event in calls]
     members: list[list[Event]] = [[] for _ in calls]
     for event in launches if on_gpu else operators:
@@ -87,17 +81,6 @@ def _layers(events: list[Event], kernels: dict[int, list[Event]], on_gpu: bool) 
     return layers
 
 
-def outermost(events: Iterable[Event], *, whole: bool = False) -> list[Event]:
-    """`whole` keeps an event that only overlaps another, as rounded times make neighbours do."""
-    kept: list[Event] = []
-    for event in events:
-        last = kept[-1] if kept else None
-        sticks_out = last and event["ts"] + event["dur"] > last["ts"] + last["dur"]
-        if not last or not _inside(event, last) or (whole and sticks_out):
-            kept.append(event)
-    return kept
-
-
 def numbered(name: str, seen: Counter[str]) -> str:
     seen[name] += 1
     return name if seen[name] == 1 else f"{name} #{seen[name]}"
@@ -110,7 +93,7 @@ def operator_name(name: str) -> str:
 
 def _name(operator: Event, modules: list[Event]) -> str:
     name = operator_name(operator["name"])
-    around = [module["name"] for module in modules if _inside(operator, module)]
+    around = [module["name"] for module in modules if inside(operator, module)]
     return clean(f"{around[-1].removeprefix(MODULE_PREFIX)}/{name}" if around else name)
 
 

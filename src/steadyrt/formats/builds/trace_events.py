@@ -1,0 +1,35 @@
+"""The spans in a profiler's trace, which PyTorch and ONNX Runtime write in one format."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+Event = dict[str, Any]
+
+
+def take_trace(path: Path) -> Any:
+    """Reads a trace of our own, and deletes its file."""
+    trace = json.loads(path.read_bytes().decode(errors="replace"), strict=False)
+    path.unlink()
+    return trace
+
+
+def in_order(events: Iterable[Event]) -> list[Event]:
+    """By their start, a span before those inside it."""
+    return sorted(events, key=lambda event: (event["ts"], -event["dur"]))
+
+
+def inside(event: Event, span: Event) -> bool:
+    return bool(span["ts"] <= event["ts"] < span["ts"] + span["dur"])
+
+
+def outermost(events: Iterable[Event], *, whole: bool = False) -> list[Event]:
+    """`whole` keeps an event that only overlaps another, as rounded times make neighbours do."""
+    kept: list[Event] = []
+    for event in in_order(events):
+        last = kept[-1] if kept else None
+        sticks_out = last and event["ts"] + event["dur"] > last["ts"] + last["dur"]
+        if not last or not inside(event, last) or (whole and sticks_out):
+            kept.append(event)
+    return kept
