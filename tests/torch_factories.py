@@ -57,3 +57,58 @@ def fails():
 
 def normalise():
     return nn.Sequential(nn.LayerNorm(768), nn.Softmax(-1)), torch.randn(1024, 768)
+
+
+class Centre(nn.Module):
+    def forward(self, x):
+        return x - x.mean(0, keepdim=True)
+
+
+class Jitter(nn.Module):
+    def forward(self, x):
+        return x + torch.rand_like(x)
+
+
+def _around(fault):
+    layers = nn.Linear(8, 16), nn.ReLU(inplace=True), fault, nn.Linear(16, 3)
+    return nn.Sequential(*layers), torch.randn(5, 8)
+
+
+def leaks():
+    return _around(Centre())
+
+
+def jitters():
+    return _around(Jitter())
+
+
+def half_written():
+    def forward(x):
+        y = torch.empty(len(x), 6, device=x.device)
+        y[:, :4] = x
+        return y
+
+    return forward, torch.randn(3, 4)
+
+
+def every_type():
+    def forward(x):
+        x.add_(1)
+        return x.half(), x.bfloat16(), x > 1, x.argmax(1), x[x > 1], x * float("nan")
+
+    return forward, torch.randn(3, 5)
+
+
+class Pool(nn.Module):
+    """Adds many values into a few places, which a GPU does atomically."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("places", torch.randint(0, 16, (4096,)))
+
+    def forward(self, x):
+        return x.new_zeros(len(x), 16).index_add_(1, self.places, x)
+
+
+def atomic_add():
+    return nn.Sequential(nn.Linear(64, 4096), Pool(), nn.Linear(16, 10)), torch.randn(8, 64)

@@ -13,6 +13,7 @@ from steadyrt.errors import InputError, Interrupted, RunError, SteadyrtError
 if TYPE_CHECKING:
     from steadyrt.commands.bench import bench
     from steadyrt.commands.compare import compare
+    from steadyrt.commands.determinism import determinism
     from steadyrt.commands.diff import diff
     from steadyrt.commands.doctor import doctor
     from steadyrt.commands.explain import explain
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from steadyrt.records.bench import Bench
     from steadyrt.records.checkup import Checkup
     from steadyrt.records.comparison import Comparison
+    from steadyrt.records.determinism import Determinism
     from steadyrt.records.diff import Diff
     from steadyrt.records.explanation import Explanation
     from steadyrt.records.profiling import Profiling
@@ -36,6 +38,7 @@ __all__ = [
     "Bench",
     "Checkup",
     "Comparison",
+    "Determinism",
     "Diff",
     "Explanation",
     "InputError",
@@ -48,6 +51,7 @@ __all__ = [
     "__version__",
     "bench",
     "compare",
+    "determinism",
     "diff",
     "doctor",
     "explain",
@@ -66,6 +70,7 @@ _HOMES = {
     "Bench": "records.bench",
     "Checkup": "records.checkup",
     "Comparison": "records.comparison",
+    "Determinism": "records.determinism",
     "Diff": "records.diff",
     "Explanation": "records.explanation",
     "Profiling": "records.profiling",
@@ -73,6 +78,7 @@ _HOMES = {
     "Warmup": "records.warmup",
     "bench": "commands.bench",
     "compare": "commands.compare",
+    "determinism": "commands.determinism",
     "diff": "commands.diff",
     "doctor": "commands.doctor",
     "explain": "commands.explain",

@@ -9,12 +9,13 @@ if TYPE_CHECKING:
 
     from steadyrt.records.bench import Bench
     from steadyrt.records.comparison import Comparison
+    from steadyrt.records.determinism import Determinism
     from steadyrt.records.finding import Finding
     from steadyrt.records.profiling import Profiling
     from steadyrt.records.variance import Variance
     from steadyrt.records.warmup import Warmup
 
-    Measurement = Bench | Variance | Comparison | Warmup | Profiling
+    Measurement = Bench | Variance | Comparison | Warmup | Profiling | Determinism
 
 
 class SteadyrtError(Exception):

@@ -1,5 +1,6 @@
 """What experiments ask of a backend."""
 
+import pickle
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -15,6 +16,7 @@ from steadyrt.records.options import Options
 # What a build may leave in the work folder for the caller.
 ENGINE_FILE = "built.engine"
 TIMING_CACHE_FILE = "timing.cache"
+_SAMPLES_FILE = "samples.pickle"
 
 
 class Unusable(InputError):
@@ -34,6 +36,16 @@ class Task(NamedTuple):
     build_only: bool = False
     verbose: bool = False
     profiling: bool = False
+
+
+def save_samples(task: Task, samples: list[Tensors]) -> None:
+    (task.folder / _SAMPLES_FILE).write_bytes(pickle.dumps(samples))
+
+
+def read_samples(task: Task) -> list[Tensors]:
+    """Those of the build."""
+    samples: list[Tensors] = pickle.loads((task.folder / _SAMPLES_FILE).read_bytes())
+    return samples
 
 
 class Timed(NamedTuple):

@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from steadyrt._version import __version__
-from steadyrt.cli import bench, compare, diff, doctor, explain, profile, trtexec, variance, warmup
+from steadyrt.cli import (
+    bench,
+    compare,
+    determinism,
+    diff,
+    doctor,
+    explain,
+    profile,
+    trtexec,
+    variance,
+    warmup,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -20,6 +31,7 @@ app.command(context_settings=trtexec.SETTINGS, epilog=trtexec.EPILOG)(trtexec.tr
 app.command()(variance.variance)
 app.command()(compare.compare)
 app.command()(warmup.warmup)
+app.command()(determinism.determinism)
 app.command()(profile.profile)
 app.command()(explain.explain)
 app.command()(diff.diff)

@@ -47,6 +47,9 @@ def declare(
     ] = None,
     seed: Annotated[Count, data(metavar="N", help="For random inputs. Default: 0.")] = None,
     threads: Annotated[Count, host(metavar="N", help="Threads within an operator.")] = None,
+    deterministic: Annotated[
+        bool, host("--deterministic", help="Ask for the runtime's deterministic algorithms.")
+    ] = False,
     provider: Annotated[
         Text,
         host(
@@ -74,6 +77,12 @@ def declare(
     strongly_typed: Annotated[
         bool, trt("--strongly-typed", help="Keep the model's types.")
     ] = False,
+    distributive_independence: Annotated[
+        bool, trt("--distributive-independence", help="Treat all rows alike (TensorRT 10.12).")
+    ] = False,
+    max_aux_streams: Annotated[
+        Count, trt(metavar="N", help="Further streams within a query.")
+    ] = None,
     workspace_mib: Annotated[Number, trt(metavar="MIB", help="The workspace limit.")] = None,
     timing_iterations: Annotated[
         Count, trt(metavar="N", help="Timings a tactic. Default: 8.")

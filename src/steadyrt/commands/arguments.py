@@ -105,6 +105,13 @@ def to_count(name: str, value: int | None) -> int | None:
     return None if value is None else int(value)
 
 
+def to_list(given: Any) -> list[Any]:
+    """From a value, text with commas, or a sequence of either."""
+    entries = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    split = (re.split(r"\s*,\s*", e.strip()) if isinstance(e, str) else [e] for e in entries)
+    return [part for parts in split for part in parts]
+
+
 def to_metric(value: str | None) -> Metric | None:
     if value is not None and value not in get_args(Metric):
         raise InputError(

@@ -16,6 +16,7 @@ from steadyrt.formats.files import check_destinations, write_atomically
 from steadyrt.formats.record_file import save
 from steadyrt.records.bench import Bench, Environment, Stop, StopReason
 from steadyrt.records.comparison import Comparison
+from steadyrt.records.determinism import Determinism
 from steadyrt.records.finding import Finding
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.sampling import Metric
@@ -23,7 +24,7 @@ from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
 from steadyrt.telemetry.environment import describe_environment
 
-Result = TypeVar("Result", Bench, Variance, Comparison, Warmup, Profiling)
+Result = TypeVar("Result", Bench, Variance, Comparison, Warmup, Profiling, Determinism)
 
 
 def input_files(request: Request) -> list[Path]:

@@ -13,12 +13,14 @@ from steadyrt.formats.files import path_text
 from steadyrt.formats.shapes import Shape, format_shape, match_names
 from steadyrt.formats.tensor_files import Content, list_tensor_files, read_tensor_file
 from steadyrt.formats.tensor_spec import TensorSpec, is_floating, numpy_dtype
+from steadyrt.records.columns import Tensors
 
 
 class Source(NamedTuple):
     name: str | None
     """The input, where the values do not say which they are for."""
-    values: Path | NDArray[Any]
+    values: Path | NDArray[Any] | list[NDArray[Any]]
+    """A list has an array for each sample."""
 
 
 class Given(NamedTuple):
@@ -51,7 +53,12 @@ def read_sources(
 def _contents(source: Source) -> list[tuple[str, Content]]:
     if isinstance(source.values, Path):
         return [(str(path), read_tensor_file(path)) for path in list_tensor_files(source.values)]
-    return [("An array", source.values)]
+    arrays = source.values if isinstance(source.values, list) else [source.values]
+    return [("An array", array) for array in arrays]
+
+
+def as_sources(samples: list[Tensors]) -> list[Source]:
+    return [Source(name, [sample[name] for sample in samples]) for name in samples[0]]
 
 
 def _assign(

@@ -1,6 +1,5 @@
 """What a worker does: one build, or one run."""
 
-import pickle
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple, cast
@@ -8,7 +7,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from steadyrt.backends.pace import Pace
-from steadyrt.backends.protocol import Backend, GpuLoopRunner, Task
+from steadyrt.backends.protocol import Backend, GpuLoopRunner, Task, read_samples, save_samples
 from steadyrt.backends.registry import backend_class, choose_backend
 from steadyrt.demos.catalogue import write_demo
 from steadyrt.errors import SteadyrtError
@@ -19,13 +18,11 @@ from steadyrt.experiments.worker import Link
 from steadyrt.formats.files import clean, path_text, sha256
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.shapes import format_shape
-from steadyrt.formats.tensor_spec import is_floating
+from steadyrt.formats.tensor_spec import TensorSpec, is_floating
 from steadyrt.records.build import Build, Loop, Model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.run import ColdStart, Fingerprint
 from steadyrt.telemetry.memory import peak_bytes
-
-_SAMPLES_FILE = "samples.pickle"
 
 
 class Built(NamedTuple):
@@ -39,6 +36,7 @@ class Built(NamedTuple):
     """The most that the building process held, which a run is unlikely to exceed."""
     shapes: list[dict[str, str]]
     """Of each sample."""
+    specs: list[TensorSpec]
 
 
 class Order(NamedTuple):
@@ -53,7 +51,12 @@ class Loaded(NamedTuple):
 
 
 def build_job(
-    task: Task, demo: str | None, sources: list[Source], shape_sets: list[str], link: Link
+    task: Task,
+    demo: str | None,
+    sources: list[Source],
+    shape_sets: list[str],
+    count: int,
+    link: Link,
 ) -> Built:
     if demo:
         task = task._replace(model=task.model._replace(path=write_demo(demo, task.folder)))
@@ -65,7 +68,7 @@ def build_job(
     if task.profiling:
         samples, inputs = samples_at(shape_sets, specs, sources, task.options)
     else:
-        samples, inputs = make_samples(specs, sources, task.options)
+        samples, inputs = make_samples(specs, sources, task.options, count)
     try:
         build = backend.build(samples)
     except SteadyrtError as error:
@@ -74,7 +77,7 @@ def build_job(
             raise type(error)(f"{error} {hint}") from error
         raise
     build.inputs, build.findings = inputs, findings + build.findings
-    (task.folder / _SAMPLES_FILE).write_bytes(pickle.dumps(samples))
+    save_samples(task, samples)
 
     external = onnx.external_data if onnx else []
     hashes = {file.relative_to(path.parent).as_posix(): sha256(file) for file in external}
@@ -83,12 +86,11 @@ def build_job(
         model = Model(clean(task.model.factory), kind)
     else:
         model = Model(demo or path_text(path), kind, sha256(path), path.stat().st_size, hashes)
-    return Built(task, name, model, build, [path, *external], peak_bytes(), shapes)
+    return Built(task, name, model, build, [path, *external], peak_bytes(), shapes, specs)
 
 
 def open_built(built: Built) -> tuple[Backend, list[Tensors]]:
-    samples = pickle.loads((built.task.folder / _SAMPLES_FILE).read_bytes())
-    return backend_class(built.backend)(built.backend, built.task), samples
+    return backend_class(built.backend)(built.backend, built.task), read_samples(built.task)
 
 
 def run_job(built: Built, link: Link) -> Fingerprint:

@@ -29,6 +29,11 @@ def random_input(spec: TensorSpec, shape: Shape, seed: int) -> tuple[NDArray[Any
     return np.broadcast_to(values, shape).astype(dtype, order="C"), how
 
 
+def shuffled(values: NDArray[Any], seed: int) -> NDArray[Any]:
+    """Other values that are as likely to be valid."""
+    return np.random.default_rng(seed).permutation(values.reshape(-1)).reshape(values.shape)
+
+
 def _choose(
     spec: TensorSpec, shape: Shape, dtype: np.dtype[Any], rng: np.random.Generator
 ) -> tuple[Any, str]:

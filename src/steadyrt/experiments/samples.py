@@ -5,7 +5,7 @@ from msgspec import structs
 from steadyrt.errors import InputError
 from steadyrt.experiments.given_inputs import Source, read_sources
 from steadyrt.experiments.input_shapes import check_shape, complete_shape, symbol_sizes
-from steadyrt.experiments.random_inputs import random_input
+from steadyrt.experiments.random_inputs import random_input, shuffled
 from steadyrt.formats.shapes import format_shape, match_names, parse_shapes
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Input
@@ -14,8 +14,9 @@ from steadyrt.records.options import Options
 
 
 def make_samples(
-    specs: list[TensorSpec], sources: list[Source], options: Options
+    specs: list[TensorSpec], sources: list[Source], options: Options, count: int = 1
 ) -> tuple[list[Tensors], list[Input]]:
+    """There are `count` samples if no values are given."""
     shapes = match_names(parse_shapes(options.shapes), [spec.name for spec in specs])
     for spec in specs:
         if spec.name in shapes:
@@ -30,7 +31,7 @@ def make_samples(
     how = {name: found.source for name, found in given.items()}
     filled: dict[str, list[int]] = {}
     samples = []
-    for index in range(max(counts.values(), default=1)):
+    for index in range(max(counts.values(), default=count)):
         sample = {name: found.arrays[index % counts[name]] for name, found in given.items()}
         known = shapes | {name: array.shape for name, array in sample.items()}
         symbols = symbol_sizes(specs, defaults) | symbol_sizes(specs, known)
@@ -38,6 +39,8 @@ def make_samples(
             if (shape := known.get(spec.name)) is None:
                 shape, filled[spec.name] = complete_shape(spec, symbols)
             sample[spec.name], how[spec.name] = random_input(spec, shape, options.seed + index)
+            if index and not given and spec.example is not None:
+                sample[spec.name] = shuffled(sample[spec.name], options.seed + index)
         samples.append({spec.name: sample[spec.name] for spec in specs})
 
     return samples, [

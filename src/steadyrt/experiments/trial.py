@@ -40,6 +40,8 @@ class Request(NamedTuple):
     """The sets of shapes to profile at, which may be none. None is for timing alone."""
     watch_closely: bool = False
     """Read clocks more often, the CPU's too, at some cost to the timing."""
+    samples: int = 1
+    """How many to make, where no values are given."""
 
 
 class Trial:
@@ -116,7 +118,8 @@ def start_trial(
             request.profile_at is not None,
         )
         watch = _BuildWatch(request.timeout_s or _BUILD_LIMIT_S, status)
-        job = partial(jobs.build_job, task, demo, request.sources, list(request.profile_at or ()))
+        shape_sets = list(request.profile_at or ())
+        job = partial(jobs.build_job, task, demo, request.sources, shape_sets, request.samples)
         built = run_job(job, what, watch)
         device = built.build.device
         sensor = open_sensor(device) if device and request.telemetry else None

@@ -17,6 +17,7 @@ from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
 from steadyrt.records.checkup import Checkup
 from steadyrt.records.comparison import Comparison
+from steadyrt.records.determinism import Determinism
 from steadyrt.records.diff import Diff
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.profiling import Profiling
@@ -24,7 +25,9 @@ from steadyrt.records.record import FORMAT_VERSION
 from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
 
-AnyRecord = Bench | Explanation | Diff | Variance | Comparison | Warmup | Profiling | Checkup
+AnyRecord = (
+    Bench | Explanation | Diff | Variance | Comparison | Warmup | Profiling | Checkup | Determinism
+)
 _RAW_FIELDS = {
     *("Run.samples", "Run.telemetry", "Run.lead_in", "Fingerprint.layers"),
     *("Build.layer_info", "Build.layers", "SampledBuild.layers"),
@@ -39,8 +42,10 @@ class _Header(msgspec.Struct):
 
 def save(record: AnyRecord, path: PathLike) -> None:
     """Writes a record with its raw samples, atomically. A name ending in .gz is compressed."""
-    data = _encode(record)
-    path = Path(path)
+    write_json(_encode(record), Path(path))
+
+
+def write_json(data: bytes, path: Path) -> None:
     write_atomically(path, gzip.compress(data, 3) if path.suffix == ".gz" else data)
 
 
@@ -54,17 +59,21 @@ def is_record(file: TextFile) -> bool:
 
 
 def parse_record(file: TextFile) -> AnyRecord:
+    record: AnyRecord = decode_versioned(file, AnyRecord, "record")
+    return record
+
+
+def decode_versioned(file: TextFile, kind: Any, what: str) -> Any:
     try:
         version = msgspec.json.decode(file.data, type=_Header).format_version
         if version > FORMAT_VERSION:
             raise InputError(
-                f"{file.name} has record format {version}, and this steadyrt reads formats up to "
+                f"{file.name} has {what} format {version}, and this steadyrt reads formats up to "
                 f"{FORMAT_VERSION}. Upgrade steadyrt."
             )
-        record: AnyRecord = msgspec.json.Decoder(AnyRecord, dec_hook=_to_column).decode(file.data)
+        return msgspec.json.Decoder(kind, dec_hook=_to_column).decode(file.data)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise InputError(f"{file.name} is not a whole steadyrt record: {error}.") from error
-    return record
+        raise InputError(f"{file.name} is not a whole steadyrt {what}: {error}.") from error
 
 
 def to_json_without_samples(record: AnyRecord | Build) -> str:

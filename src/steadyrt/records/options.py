@@ -19,6 +19,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     optimization_level: Annotated[int, Meta(ge=0, le=5)] | None = None
 
     threads: Count | None = None
+    deterministic: bool = False
     provider: Literal["cpu", "cuda", "tensorrt"] | None = None
     provider_options: dict[str, str] = {}
 
@@ -35,6 +36,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     no_tf32: bool = False
     strongly_typed: bool = False
     sparsity: bool = False
+    distributive_independence: bool = False
     workspace_mib: Annotated[float, Meta(ge=0, le=2**30)] | None = None
     timing_iterations: Count | None = None
     timing_cache: str | None = None

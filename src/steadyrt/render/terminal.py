@@ -7,6 +7,7 @@ from steadyrt.formats.record_file import AnyRecord
 from steadyrt.records.bench import Bench
 from steadyrt.records.checkup import Checkup
 from steadyrt.records.comparison import Comparison
+from steadyrt.records.determinism import Determinism
 from steadyrt.records.diff import Diff
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.profiling import Profiling
@@ -15,6 +16,7 @@ from steadyrt.records.warmup import Warmup
 from steadyrt.render.bench import bench_blocks
 from steadyrt.render.checkup import checkup_blocks
 from steadyrt.render.comparison import comparison_blocks
+from steadyrt.render.determinism import determinism_blocks
 from steadyrt.render.diff import diff_blocks
 from steadyrt.render.explanation import explanation_blocks
 from steadyrt.render.profiling import profiling_blocks
@@ -26,6 +28,7 @@ _BLOCKS: dict[type, Callable[[Any], list[Block]]] = {
     Bench: bench_blocks,
     Checkup: checkup_blocks,
     Comparison: comparison_blocks,
+    Determinism: determinism_blocks,
     Diff: diff_blocks,
     Explanation: explanation_blocks,
     Profiling: profiling_blocks,

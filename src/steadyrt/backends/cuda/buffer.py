@@ -31,7 +31,7 @@ class Buffer:
     def fill(self, values: NDArray[Any]) -> None:
         """Puts values on both sides, repeating them where the layout has padding."""
         data = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-        self.host_bytes()[:] = np.resize(data, self.used_bytes)
+        self.host_bytes()[:] = data if data.size == 1 else np.resize(data, self.used_bytes)
         cu = driver.api()
         driver.check(cu.cuMemcpyHtoD(self.device, self.host, self.used_bytes))
 

@@ -1,13 +1,14 @@
 """The ONNX Runtime backend."""
 
 import json
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.host_loop import time_calls
+from steadyrt.backends.onnxruntime import values
 from steadyrt.backends.onnxruntime.placement import check_placement, convolves_on_cuda
+from steadyrt.backends.onnxruntime.probe import SessionProbe, survey_session
 from steadyrt.backends.onnxruntime.profiling import profile_layers
 from steadyrt.backends.onnxruntime.session import (
     PROVIDERS,
@@ -16,8 +17,8 @@ from steadyrt.backends.onnxruntime.session import (
     open_session,
 )
 from steadyrt.backends.pace import Pace
+from steadyrt.backends.probing import Survey
 from steadyrt.backends.protocol import LayerTimes, Task, Timed, Unusable
-from steadyrt.errors import InputError, RunError
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
@@ -28,7 +29,9 @@ _GPU_OPTIONS = {"device", "provider_options"}
 
 
 class OnnxRuntime:
-    OPTIONS = frozenset({"threads", "optimization_level", "provider", *_GPU_OPTIONS})
+    OPTIONS = frozenset(
+        {"threads", "deterministic", "optimization_level", "provider", *_GPU_OPTIONS}
+    )
     MODEL_KINDS = frozenset({"onnx"})
 
     def __init__(self, name: str, task: Task) -> None:
@@ -46,7 +49,7 @@ class OnnxRuntime:
         on_cpu = self._provider == "cpu"
         profile = None if on_cpu else self._task.folder / "placement"
         session = open_session(self._ort, self._task, self._provider, profile)
-        runner = _Runner(session, samples, on_cpu)
+        runner = _Runner(self._ort, session, samples, on_cpu)
         runner.query()
         build = Build(
             backend=self._name,
@@ -69,10 +72,17 @@ class OnnxRuntime:
 
     def load(self, samples: list[Tensors], loop: Loop) -> "_Runner":
         session = open_session(self._ort, self._task, self._provider)
-        return _Runner(session, samples, self._provider == "cpu")
+        return _Runner(self._ort, session, samples, self._provider == "cpu")
 
     def profile(self, sample: Tensors, pace: Pace) -> LayerTimes:
         return profile_layers(self._ort, self._task, self._provider, sample, pace)
+
+    def survey(self, sample: Tensors) -> Survey:
+        return survey_session(self._task, self._provider)
+
+    def probe(self, expose: list[str] | None = None) -> SessionProbe:
+        session = open_session(self._ort, self._task, self._provider, expose=expose)
+        return SessionProbe(self._ort, session, expose or [])
 
     def _gpu(self) -> Device:
         index = self._task.options.device or 0
@@ -90,26 +100,20 @@ class OnnxRuntime:
 
 
 class _Runner:
-    def __init__(self, session: Any, samples: list[Tensors], on_cpu: bool) -> None:
+    def __init__(self, ort: Any, session: Any, samples: list[Tensors], on_cpu: bool) -> None:
         self.session = session
-        self._names = [output.name for output in session.get_outputs()]
-        self._calls = [partial(session.run, None, sample) for sample in samples]
+        self._calls = [values.bind(ort, session, sample) for sample in samples]
         self._on_cpu = on_cpu
         self._results: list[Any] = []
 
     def query(self, sample: int = 0) -> None:
-        try:
-            self._results = self._calls[sample]()
-        except Exception as error:  # ONNX Runtime's errors share no base class.
-            blame = InputError if "INVALID_ARGUMENT" in str(error) else RunError
-            raise blame(f"ONNX Runtime cannot run the model on these inputs: {error}") from error
+        self._results = values.explained(self._calls[sample])
 
     def measure(self, pace: Pace) -> Timed:
         return time_calls(self._calls, pace, is_compute=self._on_cpu)
 
     def outputs(self) -> Tensors:
-        named = zip(self._names, self._results, strict=True)
-        return {name: value for name, value in named if not isinstance(value, list | dict | None)}
+        return values.named(self.session, self._results)
 
     def kernels(self) -> None:
         """ONNX Runtime does not say which kernels it chose."""

@@ -4,12 +4,10 @@ import re
 from collections import defaultdict
 from typing import Any
 
+from steadyrt.formats.onnx_graph import label
+
 # The CPU's blocked layout renames tensors, and names a node after the one that it first gave.
 _BLOCKED = re.compile(r"(.*?)(?:_bn|_mul)?_nchwc(?:_token_\d+)?")
-
-
-def label(node: Any) -> str:
-    return str(node.name or next(iter(node.output), node.op_type))
 
 
 def map_nodes(original: Any, optimised: Any) -> list[list[str]]:

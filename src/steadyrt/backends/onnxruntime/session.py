@@ -6,6 +6,7 @@ from typing import Any
 
 from steadyrt.backends.protocol import NotInstalled, Task, Unusable
 from steadyrt.errors import InputError, RunError
+from steadyrt.formats.onnx_graph import with_outputs
 
 PROVIDERS = {
     "cpu": "CPUExecutionProvider",
@@ -42,12 +43,19 @@ def check_installed(ort: Any, provider: str) -> None:
 
 
 def open_session(
-    ort: Any, task: Task, provider: str, profile_to: Path | None = None, save_to: Path | None = None
+    ort: Any,
+    task: Task,
+    provider: str,
+    profile_to: Path | None = None,
+    save_to: Path | None = None,
+    expose: list[str] | None = None,
 ) -> Any:
-    options = task.options
+    """`expose` names tensors that become further outputs."""
+    options, path = task.options, task.model.path
     settings = ort.SessionOptions()
     settings.log_severity_level = _ERRORS_ONLY
     settings.intra_op_num_threads = options.threads or 0
+    settings.use_deterministic_compute = options.deterministic
     if options.optimization_level is not None:
         if options.optimization_level >= len(_LEVELS):
             raise InputError("ONNX Runtime's --optimization-level runs from 0 (none) to 3 (all).")
@@ -60,11 +68,14 @@ def open_session(
         # Without a file of their own, weights of over 2 GiB cannot be saved.
         weights = "session.optimized_model_external_initializers_file_name"
         settings.add_session_config_entry(weights, f"{save_to.name}.weights")
+    model = with_outputs(path, expose) if expose else str(path)
+    if expose:
+        folder = "session.model_external_initializers_file_folder_path"
+        settings.add_session_config_entry(folder, str(path.absolute().parent))
 
     try:
-        session = ort.InferenceSession(
-            str(task.model.path), settings, _providers(ort, task, provider), enable_fallback=0
-        )
+        providers = _providers(ort, task, provider)
+        session = ort.InferenceSession(model, settings, providers, enable_fallback=0)
     except Exception as error:  # ONNX Runtime's errors share no base class.
         raise RunError(
             f"ONNX Runtime cannot load {task.model.path.name} on its {provider} provider: {error}"

@@ -9,18 +9,22 @@ from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.loop import clocks
 from steadyrt.backends.cuda.runner import GpuRunner
 from steadyrt.backends.pace import Pace
-from steadyrt.backends.protocol import ENGINE_FILE, LayerTimes, Task, Unusable
+from steadyrt.backends.probing import Survey
+from steadyrt.backends.protocol import ENGINE_FILE, LayerTimes, Task, Unusable, read_samples
 from steadyrt.backends.tensorrt import notices
 from steadyrt.backends.tensorrt.builder import build_engine
 from steadyrt.backends.tensorrt.context import Context
 from steadyrt.backends.tensorrt.engine import Engine
 from steadyrt.backends.tensorrt.library import Library
+from steadyrt.backends.tensorrt.probe import EngineProbe, survey_engine, twin_task
 from steadyrt.backends.tensorrt.profiles import Range, given_ranges
 from steadyrt.backends.tensorrt.profiling import profile_layers
 from steadyrt.backends.tensorrt.tensor_types import numpy_name, parse_formats
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.formats.files import sha256
+from steadyrt.formats.onnx_graph import OnnxGraph
+from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.tensor_spec import TensorSpec, check_dims
 from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
@@ -31,6 +35,7 @@ _BUILD_OPTIONS = {
     *("timing_cache", "no_timing_cache", "error_on_timing_cache_miss", "no_compilation_cache"),
     *("max_aux_streams", "max_tactics", "tactic_sources", "hardware_compatibility"),
     *("profiling_verbosity", "input_formats", "output_formats", "gpu_fallback"),
+    "distributive_independence",
 }
 _RUN_OPTIONS = {
     *("device", "dla_core", "version_compatible", "plugins", "dynamic_plugins"),
@@ -143,3 +148,17 @@ class TensorRt:
 
     def profile(self, sample: Tensors, pace: Pace) -> LayerTimes:
         return profile_layers(self._engine, sample, pace)
+
+    def survey(self, sample: Tensors) -> Survey:
+        return survey_engine(self._engine, self._task)
+
+    def probe(self, expose: list[str] | None = None) -> EngineProbe:
+        if expose is None:
+            return EngineProbe(self._engine, self._task, [])
+        model, task = self._task.model.path, twin_task(self._task, expose)
+        if not (task.folder / ENGINE_FILE).exists():
+            self.inputs(read_onnx(model).inputs)
+            samples = read_samples(self._task)
+            build_engine(self._library, task, self._device, self._ranges, samples, expose)
+        twin = Engine(self._library, task, task.folder / ENGINE_FILE)
+        return EngineProbe(twin, task, expose, None if expose else OnnxGraph(model).flow())

@@ -23,8 +23,12 @@ def build_engine(
     device: Device | None,
     ranges: dict[str, Range],
     samples: list[Tensors],
+    expose: list[str] | None = None,
 ) -> list[Finding]:
-    """Leaves the engine, and the timing cache if there is one, in the task's folder."""
+    """Leaves the engine, and the timing cache if there is one, in the task's folder.
+
+    The tensors in `expose` become outputs. An empty list marks all unfused ones for debugging.
+    """
     trt, options = library.trt, task.options
     builder = trt.Builder(library.logger)
     if options.dla_core is not None and options.dla_core >= builder.num_DLA_cores:
@@ -44,6 +48,8 @@ def build_engine(
     config = builder.create_builder_config()
     configure(library, config, options, device)
     _set_formats(library, network, task)
+    if expose is not None:
+        _expose(network, expose)
     add_profile(builder, config, network, ranges, samples)
     findings = _make_up_ranges(trt, network) if options.int8 or options.best else []
     cache = _attach_cache(library, config, task)
@@ -55,6 +61,22 @@ def build_engine(
     if cache is not None:
         (task.folder / TIMING_CACHE_FILE).write_bytes(config.get_timing_cache().serialize())
     return findings
+
+
+def _layers(network: Any) -> list[Any]:
+    return [network.get_layer(index) for index in range(network.num_layers)]
+
+
+def _results(network: Any) -> list[Any]:
+    return [layer.get_output(at) for layer in _layers(network) for at in range(layer.num_outputs)]
+
+
+def _expose(network: Any, names: list[str]) -> None:
+    if not names:
+        network.mark_unfused_tensors_as_debug_tensors()
+    for tensor in _results(network):
+        if tensor is not None and tensor.name in names:
+            network.mark_output(tensor)
 
 
 def _set_formats(library: Library, network: Any, task: Task) -> None:
@@ -77,12 +99,10 @@ def _set_formats(library: Library, network: Any, task: Task) -> None:
 
 def _make_up_ranges(trt: Any, network: Any) -> list[Finding]:
     """INT8 without Q/DQ nodes needs scales. For timing, any will do; trtexec invents them too."""
-    layers = [network.get_layer(index) for index in range(network.num_layers)]
-    if any(layer.type in (trt.LayerType.QUANTIZE, trt.LayerType.DEQUANTIZE) for layer in layers):
+    quantisers = (trt.LayerType.QUANTIZE, trt.LayerType.DEQUANTIZE)
+    if any(layer.type in quantisers for layer in _layers(network)):
         return []
-    tensors = [network.get_input(index) for index in range(network.num_inputs)]
-    tensors += [layer.get_output(index) for layer in layers for index in range(layer.num_outputs)]
-    for tensor in tensors:
+    for tensor in (*map(network.get_input, range(network.num_inputs)), *_results(network)):
         tensor.set_dynamic_range(*_MADE_UP_RANGE)
     return [
         Finding(

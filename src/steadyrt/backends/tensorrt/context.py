@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from steadyrt.backends.cuda.buffer import Buffer
 from steadyrt.backends.cuda.graphs import CaptureFailed, capture_graph
 from steadyrt.backends.tensorrt.engine import Engine
@@ -22,6 +24,7 @@ class Context:
         self._buffers: list[dict[str, Buffer]] = []
         self._shapes: list[dict[str, Shape]] = []
         self._allocators: dict[str, Any] = {}
+        self._slots: dict[tuple[object, ...], int] = {}
         self._selected = -1
         for sample in samples:
             self._bind(sample)
@@ -50,8 +53,7 @@ class Context:
                 )
         buffers = {name: self._allocate(name, shape) for name, shape in shapes.items()}
         for name, buffer in buffers.items():
-            # TensorRT 8.6 narrows a model's 64-bit integers.
-            buffer.fill(sample[name].astype(numpy_dtype(engine.dtype(name)), copy=False))
+            self._fill(buffer, name, sample)
             self._set_address(name, buffer)
         try:
             context.infer_shapes()
@@ -61,8 +63,34 @@ class Context:
         for name in engine.outputs:
             shapes[name] = tuple(context.get_tensor_shape(name))
             buffers[name] = self._allocate(name, shapes[name])
+        self._slots[self._key(sample)] = len(self._buffers)
         self._buffers.append(buffers)
         self._shapes.append(shapes)
+
+    def feed(self, sample: Tensors, poison: int | None) -> int:
+        """Selects buffers that fit a sample, and puts it in them. Returns their number."""
+        key = self._key(sample)
+        if key not in self._slots:
+            self._bind(sample)
+            self._selected = -1
+        slot = self._slots[key]
+        self.select(slot)
+        for name in self._engine.inputs:
+            self._fill(self._buffers[slot][name], name, sample)
+        for name in self._engine.outputs if poison is not None else ():
+            buffer = self._buffers[slot][name]
+            buffer.used_bytes = buffer.capacity
+            buffer.fill(np.full(1, poison, np.uint8))
+        return slot
+
+    def _key(self, sample: Tensors) -> tuple[object, ...]:
+        """What decides the outputs' shapes."""
+        sizes = (sample[n].tobytes() for n in self._engine.inputs if self._engine.on_host(n))
+        return (*(sample[name].shape for name in self._engine.inputs), *sizes)
+
+    def _fill(self, buffer: Buffer, name: str, sample: Tensors) -> None:
+        # TensorRT 8.6 narrows a model's 64-bit integers.
+        buffer.fill(sample[name].astype(numpy_dtype(self._engine.dtype(name)), copy=False))
 
     def _allocate(self, name: str, shape: Shape) -> Buffer:
         if -1 not in shape:

@@ -20,6 +20,7 @@ _SINCE = {
     "error_on_timing_cache_miss": (9, 0),
     "no_compilation_cache": (9, 0),
     "max_tactics": (10, 4),
+    "distributive_independence": (10, 12),
 }
 _PRECISION_FLAGS = {"fp16", "bf16", "int8", "best"}
 _TACTIC_TIMING = {
@@ -65,6 +66,14 @@ class Dialect(NamedTuple):
     @property
     def has_bf16(self) -> bool:
         return self._at_least(*_SINCE["bf16"])
+
+    @property
+    def has_distributive_independence(self) -> bool:
+        return self._at_least(*_SINCE["distributive_independence"])
+
+    @property
+    def has_unfused_debug_tensors(self) -> bool:
+        return self._at_least(10, 12)
 
     @property
     def has_profile_values(self) -> bool:

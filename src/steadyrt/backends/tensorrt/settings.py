@@ -14,6 +14,7 @@ _FLAGS = {
     "bf16": "BF16",
     "int8": "INT8",
     "sparsity": "SPARSE_WEIGHTS",
+    "distributive_independence": "DISTRIBUTIVE_INDEPENDENCE",
     "no_timing_cache": "DISABLE_TIMING_CACHE",
     "error_on_timing_cache_miss": "ERROR_ON_TIMING_CACHE_MISS",
     "no_compilation_cache": "DISABLE_COMPILATION_CACHE",

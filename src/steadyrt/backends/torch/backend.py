@@ -10,6 +10,7 @@ from msgspec import structs
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.loop import clocks, fill_loop
 from steadyrt.backends.pace import Pace
+from steadyrt.backends.probing import Survey
 from steadyrt.backends.protocol import LayerTimes, Task
 from steadyrt.backends.torch.library import choose_device, configure, import_torch, inductor_folder
 from steadyrt.formats.tensor_spec import TensorSpec
@@ -17,6 +18,7 @@ from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Tensors
 
 if TYPE_CHECKING:
+    from steadyrt.backends.torch.probe import ProgramProbe
     from steadyrt.backends.torch.program import Program
     from steadyrt.backends.torch.runner import ProgramRunner
 
@@ -26,7 +28,7 @@ _MODES = {"default": "default", "max-autotune": "max-autotune-no-cudagraphs"}
 
 class Torch:
     OPTIONS = frozenset(
-        {"provider", "threads", "device", "compile", "cudnn_benchmark", "no_tf32"}
+        {"provider", "threads", "device", "compile", "cudnn_benchmark", "no_tf32", "deterministic"}
         | {"pipelined", "cuda_graph", "spin_wait", "transfers", "streams"}
     )
     MODEL_KINDS = frozenset({"pt2", "factory"})
@@ -95,3 +97,13 @@ class Torch:
         runner = self.load([sample], fill_loop(self._task.options))
         runner.query()
         return runner.profile(pace)
+
+    def survey(self, sample: Tensors) -> Survey:
+        from steadyrt.backends.torch.probe import survey_program
+
+        return survey_program(self._program, sample, inductor_folder(self._task))
+
+    def probe(self, expose: list[str] | None = None) -> "ProgramProbe":
+        from steadyrt.backends.torch.probe import ProgramProbe
+
+        return ProgramProbe(self._program, inductor_folder(self._task))

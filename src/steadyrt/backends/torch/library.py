@@ -37,6 +37,8 @@ def import_torch(task: Task) -> Any:
         # and is tuned again, which would make every run another build.
         "TORCHINDUCTOR_BUNDLE_TRITON_INTO_FX_GRAPH_CACHE": "0",
     }
+    if task.options.deterministic:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     if task.profiling:
         os.environ["TORCHINDUCTOR_CPP_ENABLE_KERNEL_PROFILE"] = "1"
     if any(cache.glob("fxgraph/*")):
@@ -75,6 +77,8 @@ def configure(torch: Any, task: Task) -> None:
     np.random.seed(options.seed % 2**32)
     torch.manual_seed(options.seed % 2**64)
     torch.backends.cudnn.benchmark = options.cudnn_benchmark
+    if options.deterministic:
+        torch.use_deterministic_algorithms(True)
     if options.threads:
         torch.set_num_threads(options.threads)
     if options.no_tf32:

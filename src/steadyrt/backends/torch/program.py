@@ -43,17 +43,21 @@ class Program:
         self.dims: dict[str, tuple[int | str | None, ...]] = {}
         """The shapes that an exported program insists on."""
 
-    def _weights(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         state = self.model.state_dict() if isinstance(self.model, torch.nn.Module) else {}
         return dict(named_tensors(state, ""))
 
+    def weights(self) -> list[Any]:
+        model = self.model
+        return [*model.parameters(), *model.buffers()] if isinstance(model, torch.nn.Module) else []
+
     def _floating_type(self) -> Any:
-        types = (weight.dtype for weight in self._weights().values() if weight.is_floating_point())
+        types = (weight.dtype for weight in self._state().values() if weight.is_floating_point())
         return next(types, torch.float32)
 
     def weights_sha256(self) -> str:
         digest = hashlib.sha256()
-        for name, weight in self._weights().items():
+        for name, weight in self._state().items():
             digest.update(f"{name} {weight.dtype} {tuple(weight.shape)}".encode())
             digest.update(raw_bytes(weight).data)
         return digest.hexdigest()

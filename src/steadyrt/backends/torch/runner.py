@@ -40,11 +40,10 @@ class ProgramRunner:
 
     @property
     def is_compiled(self) -> bool:
-        """True after a query that Inductor compiled, be it at the factory's own wish."""
-        return any(self._cache.glob("*/*.py"))
+        return is_compiled(self._cache)
 
     def query(self, sample: int = 0) -> None:
-        with _explained():
+        with explained():
             if self.gpu:
                 self.gpu.query(sample)
             else:
@@ -92,8 +91,13 @@ class ProgramRunner:
         return trace_queries(self._calls[0], pace, named, self.gpu is not None, path)
 
 
+def is_compiled(cache: Path) -> bool:
+    """True after a query that Inductor compiled, be it at the factory's own wish."""
+    return any(cache.glob("*/*.py"))
+
+
 @contextmanager
-def _explained() -> Iterator[None]:
+def explained() -> Iterator[None]:
     try:
         yield
     except SteadyrtError:

@@ -23,6 +23,7 @@ class _Tensor(Struct, rename="pascal"):
     dimensions: list[int] | None = None
     datatype: str | None = None
     format: str | None = None
+    name: str = ""
     both: str | None = field(default=None, name="Format/Datatype")
 
 
@@ -58,6 +59,18 @@ def layers_in(layer_info: str, source: str = "") -> Layers:
         return read_layer_info(TextFile(source, layer_info.encode()))
     except InputError:
         return Layers(source=source, form="inspector", layers=[], complete=False)
+
+
+def nodes_by_tensor(layer_info: str) -> dict[str, list[str]]:
+    """For each tensor that is a layer's only result, the model's nodes that the layer computes."""
+    start = _START.search(layer_info)
+    members = Members(layer_info, start.end()) if start else ()
+    entries = [as_type(m, _Layer, "", "an engine's layers") for m in members if isinstance(m, dict)]
+    return {
+        result.name: _layer(entry).nodes
+        for entry in entries
+        if len(entry.outputs) == 1 and isinstance(result := entry.outputs[0], _Tensor)
+    }
 
 
 def recorded_layers(build: Build, source: str) -> Layers | None:

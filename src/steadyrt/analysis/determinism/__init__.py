@@ -1,0 +1,1 @@
+"""What differences between outputs mean, and where they begin."""

@@ -1,0 +1,109 @@
+"""How large a difference is, which level it comes from, and whether it passes a gate."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from steadyrt.records.determinism import (
+    Difference,
+    Level,
+    LevelName,
+    Levels,
+    Reference,
+    Requirement,
+    Size,
+    Tolerance,
+)
+from steadyrt.stats.rebuilds import rate_interval
+
+_SIGNIFICANT_BITS = {"fp64": 53, "fp32": 24, "tf32": 11, "fp16": 11, "bf16": 8}
+# Varying any level makes further calls; varying the build or the machine, a new process too.
+_RESTS_ON: dict[LevelName, tuple[LevelName, ...]] = {
+    "process": ("call",),
+    "concurrency": ("call",),
+    "batch_neighbours": ("call",),
+    "batch_position": ("call", "batch_neighbours"),
+    "batch_size": ("call", "batch_neighbours"),
+    "build": ("call", "process"),
+    "machine": ("call", "process", "build"),
+}
+# The worst of a few tries scatters widely, so only a far larger error is a new one.
+_SAME_ORDER = 10
+
+
+def rounding_limit(precision: str) -> float | None:
+    """Rounding keeps at least half of the significant bits, at the output's own scale."""
+    bits = _SIGNIFICANT_BITS.get(precision)
+    return bits and 2 ** (-bits / 2)
+
+
+def size_of(differences: Sequence[Difference], precisions: Sequence[str]) -> Size | None:
+    limits = list(map(rounding_limit, precisions))
+
+    def size(one: Difference) -> Size:
+        if one.shapes or one.non_finite:
+            return "large"
+        if "float" not in one.dtype and "complex" not in one.dtype:
+            return "discrete"
+        if one.share is None or (one.of_scale and None in limits):
+            return "unknown"
+        return "rounding" if (one.of_scale or 0) <= max(limit or 0 for limit in limits) else "large"
+
+    return max(map(size, differences), key=get_args(Size).index, default=None)
+
+
+def accounts_for(lower: Sequence[Difference], differences: Sequence[Difference]) -> bool:
+    floor = {one.output: _error(one) for one in lower}
+    return all(
+        one.output in floor and _error(one) <= _SAME_ORDER * floor[one.output]
+        for one in differences
+    )
+
+
+def _error(one: Difference) -> float:
+    return 1.0 if one.shapes or one.non_finite or one.of_scale is None else one.of_scale
+
+
+def judge_levels(
+    levels: Levels, precision: str, precision_there: str | None, *, process_is_build: bool
+) -> None:
+    named = levels.named()
+    for name, level in named.items():
+        if level.exact:
+            # Another machine is a single try, however many inputs it ran.
+            level.rules_out = None if name == "machine" else rate_interval(0, level.tries).high
+        elif level.exact is False:
+            there = [precision_there] if name == "machine" and precision_there else []
+            level.size = size_of(level.differences, [precision, *there])
+            lower = [
+                n for n in _RESTS_ON.get(name, ()) if not (process_is_build and n == "process")
+            ]
+            if process_is_build and name == "process" and named["build"].tries:
+                lower.append("build")
+            causes = (n for n in lower if accounts_for(named[n].differences, level.differences))
+            level.follows = next(causes, None)
+
+
+def name_first_layers(levels: Levels) -> None:
+    named = levels.named()
+    for level in named.values():
+        source = level
+        while source.follows:
+            source = named[source.follows]
+        if source.location and source.location.origins:
+            level.first_layer = source.location.origins[0].layer
+
+
+def check_requirement(
+    levels: Levels, reference: Reference | None, asked: list[str], tolerance: Tolerance | None
+) -> Requirement:
+    """A level that could not be tried fails."""
+    results: dict[str, Level | Reference] = {str(n): one for n, one in levels.named().items()}
+    results["reference"] = reference or Reference(name="none")
+
+    def passes(result: Level | Reference) -> bool:
+        within = all(one.beyond_tolerance == 0 for one in result.differences)
+        return bool(result.exact or (result.exact is False and within))
+
+    required = list(dict.fromkeys(["call", *asked]))
+    failed = [name for name in required if not passes(results[name])]
+    return Requirement(levels=required, tolerance=tolerance, passed=not failed, failed=failed)

@@ -1,0 +1,59 @@
+"""The ONNX operators that a runtime's own documents call non-deterministic."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from steadyrt.formats.onnx_graph import OnnxGraph
+from steadyrt.records.determinism import Hazard
+
+
+class Note(NamedTuple):
+    when: str
+    source: str
+    setting: str | None = None
+    advice: str | None = None
+
+
+_UNIQUE = "make the indices unique"
+_REPEATED = "where an index repeats"
+_RANDOM = "draws new numbers in every call"
+_FEED = "feed the numbers as an input"
+_SCATTERS = ("Scatter", "ScatterElements", "ScatterND")
+_CUDA_SCATTER = Note(_REPEATED, "ONNX Runtime, cuda/tensor/scatter_*_impl.cu", advice=_UNIQUE)
+_CUDA_REDUCE = Note(
+    "its fast path adds atomically",
+    "ONNX Runtime, cuda/reduction/reduction_ops.cc",
+    "--deterministic",
+)
+_CUDA_CONVOLUTION = Note(
+    "each process times cuDNN's algorithms",
+    "ONNX Runtime, cuda_provider_options.h",
+    "--provider-options cudnn_conv_algo_search=DEFAULT",
+)
+_NOTES = {
+    "cpu": {
+        "random": Note(_RANDOM, "the ONNX operator specification", advice=_FEED),
+        "ScatterND": Note(
+            f"{_REPEATED}, on several threads", "ONNX Runtime, issue 18048", "--threads 1"
+        ),
+    },
+    "cuda": {
+        "random": Note(_RANDOM, "the ONNX operator specification", advice=_FEED),
+        **dict.fromkeys(_SCATTERS, _CUDA_SCATTER),
+        **dict.fromkeys(("ReduceSum", "ReduceMean"), _CUDA_REDUCE),
+        **dict.fromkeys(("Conv", "ConvTranspose"), _CUDA_CONVOLUTION),
+    },
+    "tensorrt": {
+        "random": Note(_RANDOM, "NvInfer.h, addFill", advice=_FEED),
+        **dict.fromkeys(_SCATTERS, Note(_REPEATED, "NvInfer.h, IScatterLayer", advice=_UNIQUE)),
+    },
+}
+
+
+def scan(graph: OnnxGraph, runtime: str) -> list[Hazard]:
+    """`runtime` is cpu or cuda for ONNX Runtime's providers, or tensorrt."""
+    found = defaultdict(list)
+    for name, node in graph.nodes():
+        if note := _NOTES[runtime].get("random" if graph.is_random(node) else node.op_type):
+            found[node.op_type, note].append(name)
+    return [Hazard(operator, nodes, *note) for (operator, note), nodes in found.items()]

@@ -1,0 +1,147 @@
+"""An engine whose outputs are compared, and a twin of it that shows its tensors."""
+
+import ctypes
+import hashlib
+import math
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from steadyrt.backends.cuda import driver
+from steadyrt.backends.onnx_hazards import scan
+from steadyrt.backends.probing import See, Setting, Survey, narrowest_precision
+from steadyrt.backends.protocol import TIMING_CACHE_FILE, Task
+from steadyrt.backends.tensorrt.context import Context
+from steadyrt.backends.tensorrt.engine import Engine
+from steadyrt.backends.tensorrt.tensor_types import numpy_name
+from steadyrt.errors import InputError
+from steadyrt.formats.builds.layer_info import layers_in, nodes_by_tensor
+from steadyrt.formats.onnx_graph import OnnxGraph
+from steadyrt.formats.tensor_spec import numpy_dtype
+from steadyrt.records.columns import Tensors
+from steadyrt.records.flow import Flow
+
+
+def survey_engine(engine: Engine, task: Task) -> Survey:
+    dialect, options = engine.library.dialect, task.options
+    built = {layer.precision or "" for layer in layers_in(engine.layer_info(None)).layers}
+    dtypes = built | {name for name in ("fp16", "bf16") if getattr(options, name)}
+    if "int8" in built or options.int8 or options.best:
+        dtypes.add("quantised")
+    # TensorRT-RTX multiplies in TF32 whatever it is told.
+    if dialect.rtx or not options.no_tf32:
+        dtypes.add("tf32")
+    unread = tuple(name for name in engine.outputs if not engine.is_linear(name))
+    if task.model.kind == "engine":
+        # One that hides its layers' types may be FP16 throughout.
+        precision = narrowest_precision(dtypes if any(built) else dtypes | {"fp16"})
+        return Survey(precision, None, [], "streams", None, unread_outputs=unread)
+
+    graph = OnnxGraph(task.model.path)
+    settings = [Setting({"max_aux_streams": 0}, ("call", "concurrency"))]
+    if dialect.has_distributive_independence:
+        settings.append(Setting({"distributive_independence": True}, ("batch_position",)))
+    return Survey(
+        narrowest_precision(dtypes | graph.dtypes()),
+        scan(graph, "tensorrt"),
+        settings,
+        "streams",
+        "unfused debug tensors" if dialect.has_unfused_debug_tensors else "bisection",
+        sees_all=dialect.has_unfused_debug_tensors,
+        flow=graph.flow(),
+        any_shape=bool(options.min_shapes or options.opt_shapes or options.max_shapes),
+        unread_outputs=unread,
+    )
+
+
+def twin_task(task: Task, expose: list[str]) -> Task:
+    """It starts from the build's timing cache, so that it may choose the same tactics."""
+    folder = task.folder / f"twin-{hashlib.sha256(repr(expose).encode()).hexdigest()[:12]}"
+    folder.mkdir(exist_ok=True)
+    cache = task.folder / TIMING_CACHE_FILE
+    options = structs.replace(
+        task.options,
+        timing_cache=str(cache) if cache.exists() else None,
+        error_on_timing_cache_miss=False,
+        profiling_verbosity="detailed",
+    )
+    return task._replace(folder=folder, options=options)
+
+
+class EngineProbe:
+    """Each lane has an execution context and a stream of its own."""
+
+    def __init__(
+        self, engine: Engine, task: Task, exposed: list[str], flow: Flow | None = None
+    ) -> None:
+        """With `flow`, the engine was built with its unfused tensors marked for debugging."""
+        self._engine, self._exposed, self._flow = engine, exposed, flow
+        self._device = task.options.device or 0
+        self._lanes: dict[int, tuple[Context, Any]] = {}
+        self._listener: Any = None
+
+    def _lane(self, lane: int, sample: Tensors) -> tuple[Context, Any]:
+        driver.use_device(self._device)
+        if lane not in self._lanes:
+            cu = driver.api()
+            stream = driver.check(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
+            self._lanes[lane] = Context(self._engine, [sample]), stream
+        return self._lanes[lane]
+
+    def run(self, sample: Tensors, lane: int = 0, poison: int | None = None) -> Tensors:
+        context, stream = self._lane(lane, sample)
+        slot = context.feed(sample, poison)
+        context.enqueue(int(stream))
+        driver.check(driver.api().cuStreamSynchronize(stream))
+        return context.read_outputs(slot)
+
+    def watch(self, sample: Tensors, see: See, poison: int | None) -> tuple[Tensors, None]:
+        if self._flow:
+            handle = self._lane(0, sample)[0].handle
+            names = _own_names(self._engine.layer_info(handle), self._flow)
+            self._listener = _listener(self._engine.library.trt, names, see)
+            handle.set_debug_listener(self._listener)
+            handle.unfused_tensors_debug_state = True
+        outputs = self.run(sample, 0, poison)
+        for name in self._exposed:
+            if name in outputs:
+                see(name, outputs.pop(name))
+        return outputs, None
+
+
+def _own_names(layer_info: str, flow: Flow) -> dict[str, str]:
+    """For an engine's tensor, the model's. Its own name misleads: it can be a later layer's."""
+    places = {node: index for index, step in enumerate(flow.steps) for node in step.nodes}
+    found = {}
+    for tensor, nodes in nodes_by_tensor(layer_info).items():
+        # The parser calls a node with no name after its output.
+        names = (name if name in places else name.removeprefix("node_of_") for name in nodes)
+        if steps := [places[name] for name in names if name in places]:
+            # Where a node takes several layers, the last one finishes it.
+            found[flow.steps[max(steps)].writes[0]] = tensor
+    return {tensor: own for own, tensor in found.items()}
+
+
+def _listener(trt: Any, names: dict[str, str], see: See) -> Any:
+    class Listener(trt.IDebugListener):  # type: ignore[misc]
+        def __init__(self) -> None:
+            trt.IDebugListener.__init__(self)
+
+        def process_debug_tensor(
+            self, addr: int, location: Any, kind: Any, shape: Any, name: str, stream: int
+        ) -> bool:
+            try:
+                own, dtype = names[name], numpy_dtype(numpy_name(kind))
+            except (KeyError, InputError):
+                return True
+            data, cu = np.empty(math.prod(shape) * dtype.itemsize, np.uint8), driver.api()
+            driver.check(cu.cuStreamSynchronize(stream))
+            if location == trt.TensorLocation.HOST:
+                ctypes.memmove(data.ctypes.data, addr, data.size)
+            else:
+                driver.check(cu.cuMemcpyDtoH(data.ctypes.data, addr, data.size))
+            see(own, data.view(dtype).reshape(tuple(shape)))
+            return True
+
+    return Listener()

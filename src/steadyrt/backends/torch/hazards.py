@@ -1,0 +1,46 @@
+"""The operators of a PyTorch model that PyTorch's documents call non-deterministic."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from steadyrt.backends.onnx_hazards import Note
+from steadyrt.records.determinism import Hazard
+
+_LIST = "the list in torch.use_deterministic_algorithms"
+_FIXED, _REFUSED = "--deterministic", "replace it, since --deterministic refuses it"
+RANDOM = "random"
+_ANYWHERE = {
+    RANDOM: Note(
+        "draws new numbers in every call",
+        "torch.Tag.nondeterministic_seeded",
+        advice="feed the numbers as an input",
+    ),
+    **dict.fromkeys(("index_put", "index_copy"), Note("where an index repeats", _LIST, _FIXED)),
+    **dict.fromkeys(
+        ("put", "max_unpool2d", "max_unpool3d"),
+        Note("where an index repeats", _LIST, advice=_REFUSED),
+    ),
+}
+_ON_A_GPU = {
+    **dict.fromkeys(
+        ("index_add", "scatter", "scatter_add", "scatter_reduce"),
+        Note("where an index repeats", _LIST, _FIXED),
+    ),
+    **dict.fromkeys(
+        ("convolution", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))),
+        Note("cuDNN may choose an algorithm that is not deterministic", _LIST, _FIXED),
+    ),
+    "cumsum": Note("on floating-point values", _LIST, _FIXED),
+    "histc": Note("adds atomically", _LIST, advice=_REFUSED),
+    "bincount": Note("with weights", _LIST, advice=_REFUSED),
+    "median": Note("in the index that it returns", _LIST, advice=_REFUSED),
+}
+
+
+def scan(operators: Iterable[tuple[str, str, bool]], on_gpu: bool) -> list[Hazard]:
+    """Each operator comes with its node's name, and with whether it draws random numbers."""
+    notes, found = _ANYWHERE | (_ON_A_GPU if on_gpu else {}), defaultdict(list)
+    for node, operator, is_random in operators:
+        if note := notes.get(RANDOM if is_random else operator.strip("_")):
+            found[operator.strip("_"), note].append(node)
+    return [Hazard(operator, nodes, *note) for (operator, note), nodes in found.items()]

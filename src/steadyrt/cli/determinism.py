@@ -1,0 +1,101 @@
+"""`steadyrt determinism`."""
+
+from functools import partial
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+import steadyrt
+from steadyrt.cli.model_flags import MODEL_HELP, given, with_model_flags
+from steadyrt.cli.shared import (
+    GATE_FAILED,
+    Count,
+    Debug,
+    Json,
+    Number,
+    Output,
+    Text,
+    Timeout,
+    exit_codes,
+    show,
+)
+from steadyrt.errors import InputError
+
+Names = list[str] | None
+tries = partial(Option, rich_help_panel="What to try")
+gate = partial(Option, rich_help_panel="The gate")
+
+
+@with_model_flags
+def determinism(
+    model: Annotated[str, Argument(help=MODEL_HELP)],
+    save_fingerprint: Annotated[
+        Text, Option(metavar="FILE", help="Write what another machine needs to compare itself.")
+    ] = None,
+    against: Annotated[Text, Option(metavar="FILE", help="Compare with that fingerprint.")] = None,
+    as_json: Json = False,
+    output: Output = None,
+    timeout: Timeout = None,
+    debug: Debug = False,
+    levels: Annotated[
+        Names,
+        tries(
+            metavar="LEVEL,...",
+            help="Of call, process, concurrency, batch_neighbours, batch_position, batch_size, "
+            "build and machine. Default: all.",
+        ),
+    ] = None,
+    samples: Annotated[Count, tries(metavar="N", help="Inputs. Default: 4, or all files.")] = None,
+    calls: Annotated[Count, tries(metavar="N", help="Default: 200, or 5 s of them.")] = None,
+    runs: Annotated[Count, tries(metavar="N", help="Processes. Default: 6.")] = None,
+    builds: Annotated[Count, tries(metavar="N", help="Default: 4.")] = None,
+    concurrency: Annotated[Count, tries(metavar="N", help="Queries at once. Default: 4.")] = None,
+    batch_axis: Annotated[
+        Count, tries(metavar="N", help="Default: the one named batch, or else 0.")
+    ] = None,
+    batch_sizes: Annotated[Text, tries(metavar="N,...", help="Default: 1 and half.")] = None,
+    reference: Annotated[
+        Text, tries(metavar="MODEL", help="What to run on the CPU. Default: the model itself.")
+    ] = None,
+    no_reference: Annotated[bool, tries("--no-reference", help="Run nothing there.")] = False,
+    locate: Annotated[bool, tries(help="Find the first layer that differs.")] = True,
+    remedies: Annotated[bool, tries(help="Try the backend's settings on what differs.")] = True,
+    require: Annotated[
+        Names, gate(metavar="LEVEL,...", help="Exit 1 unless these hold. Also all, or reference.")
+    ] = None,
+    atol: Annotated[Number, gate(metavar="X", help="Allow this absolute error.")] = None,
+    rtol: Annotated[Number, gate(metavar="X", help="Allow this relative error on top.")] = None,
+    ulp: Annotated[Count, gate(metavar="N", help="Or this many units in the last place.")] = None,
+    **flags: Any,
+) -> None:
+    """Say whether the outputs are bit-exact, at which level they stop being so, and where."""
+    with exit_codes(debug, as_json):
+        if no_reference and reference is not None:
+            raise InputError("Give --reference or --no-reference, not both.")
+        record = steadyrt.determinism(
+            model,
+            levels=levels,
+            require=require,
+            atol=atol,
+            rtol=rtol,
+            ulp=ulp,
+            samples=samples,
+            calls=calls,
+            runs=runs,
+            builds=builds,
+            concurrency=concurrency,
+            batch_axis=batch_axis,
+            batch_sizes=batch_sizes,
+            reference=not no_reference if reference is None else reference,
+            locate=locate,
+            remedies=remedies,
+            save_fingerprint=save_fingerprint,
+            against=against,
+            timeout=timeout,
+            output=output,
+            progress=True,
+            **given(flags),
+        )
+        show(record, as_json)
+    if record.gate and not record.gate.passed:
+        raise Exit(GATE_FAILED)

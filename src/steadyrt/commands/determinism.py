@@ -1,0 +1,166 @@
+"""`steadyrt.determinism`."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from steadyrt.commands import conduct
+from steadyrt.commands.arguments import (
+    Inputs,
+    refuse_unused,
+    to_count,
+    to_list,
+    to_path,
+    to_paths,
+    to_request,
+)
+from steadyrt.errors import InputError
+from steadyrt.experiments.determinism import machines
+from steadyrt.experiments.determinism.inquiry import Inquiry, Wishes
+from steadyrt.experiments.determinism.study import Plan, Study
+from steadyrt.experiments.determinism.tries import Effort
+from steadyrt.experiments.trial import find_model
+from steadyrt.formats.files import PathLike, check_destinations, path_text, sha256
+from steadyrt.formats.fingerprint_file import read_fingerprint, write_fingerprint
+from steadyrt.records.determinism import BATCH_LEVELS, LEVELS, Determinism, Tolerance
+from steadyrt.records.options import flags
+from steadyrt.records.saved_fingerprint import SavedFingerprint
+from steadyrt.render.progress import progress_display
+
+DEFAULT_SAMPLES, DEFAULT_CALLS, DEFAULT_RUNS, DEFAULT_BUILDS, DEFAULT_LANES = 4, 200, 6, 4, 4
+CALLS_LIMIT_S = 5.0
+_MOST_LANES = 64
+_LOOP_OPTIONS = ("pipelined", "cuda_graph", "spin_wait", "transfers", "streams")
+_GROUPS = {"batch": BATCH_LEVELS, "streams": ("concurrency",), "threads": ("concurrency",)}
+
+
+def determinism(
+    model: PathLike,
+    *,
+    levels: str | Sequence[str] | None = None,
+    require: str | Sequence[str] | None = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    ulp: int | None = None,
+    samples: int | None = None,
+    calls: int | None = None,
+    runs: int | None = None,
+    builds: int | None = None,
+    concurrency: int | None = None,
+    batch_axis: int | None = None,
+    batch_sizes: str | Sequence[int] | None = None,
+    reference: PathLike | bool = True,
+    locate: bool = True,
+    remedies: bool = True,
+    save_fingerprint: PathLike | None = None,
+    against: PathLike | None = None,
+    inputs: Inputs | None = None,
+    timeout: float | None = None,
+    output: PathLike | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Determinism:
+    """Says at which levels a model's outputs are bit-exact, and where they stop being so.
+
+    Every keyword, and each of `options`, is the flag of `steadyrt determinism` with that name.
+    A failed gate raises nothing: see `gate.passed`. Errors are as in `bench`.
+    """
+    refuse_unused({name: options.get(name) for name in _LOOP_OPTIONS}, "nothing is timed")
+    path, print_path, against_path = to_paths(output, save_fingerprint, against)
+    tolerance = _tolerance(atol, rtol, ulp)
+    required = _names("require", require, "all", "reference") or ["all"] * bool(tolerance)
+    wanted = _names("levels", levels, "all") or ["all"]
+    if "machine" in (*required, *wanted) and not against_path:
+        raise InputError("The machine level needs a fingerprint. Pass it with --against.")
+    if against_path:
+        wanted.append("machine")
+    if "reference" in required and reference is False:
+        raise InputError("--require reference cannot be met with --no-reference.")
+    plan = Plan(
+        [name for name in LEVELS if "all" in wanted or name in ("call", *wanted, *required)],
+        Effort(
+            to_count("calls", calls) or DEFAULT_CALLS, None if calls else CALLS_LIMIT_S, tolerance
+        ),
+        to_count("samples", samples),
+        _several("runs", runs) or DEFAULT_RUNS,
+        _several("builds", builds) or DEFAULT_BUILDS,
+        _several("concurrency", concurrency, _MOST_LANES) or DEFAULT_LANES,
+        None if batch_axis is None else _whole("batch_axis", batch_axis),
+        [_batch_size(size) for size in to_list(batch_sizes)],
+    )
+    request = to_request(model, options, inputs, timeout, True)
+    request = request._replace(samples=plan.samples or DEFAULT_SAMPLES)
+    read = [against_path] if against_path else []
+    if not isinstance(reference, bool):
+        reference = str(to_path(reference))
+        read.append(find_model(reference).path)
+    check_destinations([path, print_path], read)
+    saved = _fingerprint(against_path, request.model) if against_path else None
+    if saved:
+        request = machines.with_its_inputs(request, saved[0])
+        plan = plan._replace(samples=plan.samples or len(saved[0].samples))
+    save = partial(write_fingerprint, path=print_path) if print_path else None
+
+    with progress_display(progress) as status, ExitStack() as stack:
+        trial = stack.enter_context(conduct.build(request, [path, print_path], status))
+        study = Study(trial, plan, stack, status)
+        if saved:
+            machines.check_model(*saved, trial.built.model, trial.built.build.weights_sha256)
+            machines.check_inputs(*saved, study)
+        wishes = Wishes(reference, locate, remedies, required, saved, save)
+        inquiry = Inquiry(study, wishes, conduct.environment(trial), status)
+        return conduct.finish(inquiry.run, inquiry.record, study.count_levels, path)
+
+
+def _fingerprint(path: Path, model: str) -> tuple[SavedFingerprint, str]:
+    """Another model is refused now, if that can be told without building."""
+    saved, file = read_fingerprint(path), find_model(model)
+    if file.kind in ("onnx", "pt2") and file.path.is_file():
+        ours = structs.replace(saved.model, name=model, kind=file.kind, sha256=sha256(file.path))
+        machines.check_model(saved, path_text(path), ours, saved.build.weights_sha256)
+    return saved, path_text(path)
+
+
+def _names(flag: str, given: str | Sequence[str] | None, *others: str) -> list[str]:
+    spelled = (str(name).lower().replace("-", "_") for name in to_list(given))
+    names = [name for one in spelled for name in _GROUPS.get(one, [one])]
+    if odd := [name for name in names if name not in (*LEVELS, *others)]:
+        known = ", ".join((*LEVELS, "batch", *others))
+        raise InputError(f"--{flag} cannot be {odd[0]!r}. Choose from: {known}.")
+    return names
+
+
+def _tolerance(atol: float | None, rtol: float | None, ulp: int | None) -> Tolerance | None:
+    if atol is None and rtol is None and ulp is None:
+        return None
+    for name, value in (("atol", atol), ("rtol", rtol)):
+        if value is not None and not (isinstance(value, Real) and 0 <= value < math.inf):
+            raise InputError(f"--{name} cannot be {value!r}. Give a number, such as 1e-5.")
+    return Tolerance(float(atol or 0), float(rtol or 0), _whole("ulp", ulp or 0))
+
+
+def _whole(name: str, value: int) -> int:
+    if not (isinstance(value, Integral) and 0 <= value < 2**63):
+        raise InputError(f"{flags([name])} cannot be {value!r}. Give a whole number, from 0.")
+    return int(value)
+
+
+def _several(name: str, value: int | None, most: float = math.inf) -> int | None:
+    count = to_count(name, value)
+    if count == 1:
+        raise InputError(f"{flags([name])} 1 leaves nothing to compare. --levels skips a level.")
+    if count and count > most:
+        raise InputError(f"{flags([name])} cannot be {count}. Give at most {most}.")
+    return count
+
+
+def _batch_size(size: Any) -> int:
+    count = to_count("batch_sizes", int(size) if str(size).isdecimal() else size)
+    assert count
+    return count

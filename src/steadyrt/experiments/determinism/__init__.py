@@ -1,0 +1,1 @@
+"""Running a model again with one thing changed, and comparing the bits."""

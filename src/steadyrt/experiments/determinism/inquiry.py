@@ -1,0 +1,144 @@
+"""All that `determinism` does after its first build, and the record of as much as is done."""
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyrt.analysis.determinism import determinism_rules as rules
+from steadyrt.analysis.determinism import verdicts
+from steadyrt.experiments.determinism import machines
+from steadyrt.experiments.determinism.reference import compare_with_reference
+from steadyrt.experiments.determinism.remedies import try_settings
+from steadyrt.experiments.determinism.study import Study
+from steadyrt.formats.tensor_spec import is_floating
+from steadyrt.records.bench import Environment, Stop, StopReason
+from steadyrt.records.determinism import (
+    Determinism,
+    Elsewhere,
+    Level,
+    LevelName,
+    Levels,
+    Location,
+    Reference,
+    Remedy,
+)
+from steadyrt.records.finding import Finding, by_severity
+from steadyrt.records.saved_fingerprint import SavedFingerprint
+
+
+class Wishes(NamedTuple):
+    reference: str | bool
+    locate: bool
+    remedies: bool
+    required: list[str]
+    against: tuple[SavedFingerprint, str] | None
+    """With its file's name."""
+    save: Callable[[SavedFingerprint], None] | None
+
+
+class Inquiry:
+    def __init__(
+        self, study: Study, wishes: Wishes, environment: Environment, status: Callable[[str], None]
+    ) -> None:
+        self._study, self._wishes, self._environment = study, wishes, environment
+        self._status, self._start = status, perf_counter()
+        self._machine = Level(applies=False, reason="it needs --against")
+        self._elsewhere: Elsewhere | None = None
+        self._reference: Reference | None = None
+        self._locations: dict[LevelName, Location] = {}
+        self._remedies: list[Remedy] = []
+
+    def run(self) -> StopReason:
+        study, wishes = self._study, self._wishes
+        if wishes.against:
+            self._machine = Level(reason="it was not reached")
+        study.run()
+        if wishes.against:
+            held = machines.hold_against(study, *wishes.against, self._environment)
+            self._machine, self._elsewhere = held
+        levels = self._levels().named()
+        own = [name for name, level in levels.items() if level.exact is False and not level.follows]
+        if wishes.save:
+            self._status("taking the fingerprint")
+            unsteady = [name for name in own if name in ("call", "process", "build")]
+            wishes.save(machines.take_fingerprint(study, self._environment, unsteady))
+        if wishes.reference:
+            model = wishes.reference if isinstance(wishes.reference, str) else None
+            self._reference = compare_with_reference(study, model)
+        for name in own if wishes.locate else ():
+            if name == "machine" and wishes.against:
+                self._status("comparing layers with the fingerprint")
+                self._locations[name] = machines.locate_against(study, wishes.against[0])
+            else:
+                self._locations[name] = study.locate(name)
+        hazards, levels = study.baseline.survey.hazards or [], self._levels().named()
+        hopeless = {node for hazard in hazards if not hazard.setting for node in hazard.nodes}
+        curable = [name for name in own if levels[name].first_layer not in hopeless]
+        for remedy in try_settings(study, curable, self._status) if wishes.remedies else ():
+            self._remedies.append(remedy)
+        return "runs"
+
+    def _levels(self) -> Levels:
+        levels, against = self._study.levels(), self._wishes.against
+        levels.machine = self._machine
+        verdicts.judge_levels(
+            levels,
+            self._study.baseline.survey.precision,
+            against[0].precision if against else None,
+            process_is_build=self._study.trial.built.build.tunes_at_load,
+        )
+        for name, location in self._locations.items():
+            levels.named()[name].location = location
+        verdicts.name_first_layers(levels)
+        return levels
+
+    def record(self, reason: StopReason, findings: list[Finding]) -> Determinism:
+        study, built = self._study, self._study.trial.built
+        survey, reference = study.baseline.survey, self._reference
+        if reference:
+            reference.size = verdicts.size_of(reference.differences, [survey.precision])
+        record = Determinism(
+            model=built.model,
+            levels=self._levels(),
+            precision=survey.precision,
+            samples=len(study.samples),
+            unwritten=study.baseline.unwritten,
+            reference=reference,
+            hazards=survey.hazards,
+            remedies=self._remedies,
+            changed_tactics=study.changed_tactics,
+            against=self._elsewhere,
+            stop=Stop(reason, perf_counter() - self._start),
+            build=built.build,
+            options=study.trial.request.options,
+            environment=self._environment,
+        )
+        if asked := self._wishes.required:
+            levels = record.levels.named()
+            tried = [name for name in study.plan.levels if levels[name].applies]
+            asked = [name for one in asked for name in (tried if one == "all" else [one])]
+            tolerance = study.plan.effort.tolerance
+            record.gate = verdicts.check_requirement(record.levels, reference, asked, tolerance)
+        found = rules.apply(record, study.plan.levels)
+        record.findings = by_severity([*findings, *found, *self._caveats(record)])
+        return record
+
+    def _caveats(self, record: Determinism) -> list[Finding | None]:
+        study = self._study
+        non_finite = {
+            name: None
+            for outputs in study.baseline.outputs
+            for name, values in outputs.items()
+            if is_floating(values.dtype) and not np.isfinite(values).all()
+        }
+        without_rows = study.without_rows if record.levels.batch_position.tries else ()
+        return [
+            rules.weights_differ() if study.weights_differ else None,
+            rules.non_finite(non_finite.keys() - record.unwritten.keys()),
+            rules.not_compared(
+                study.baseline.survey.unread_outputs, "", "its layout is vectorised"
+            ),
+            rules.not_compared(without_rows, " across batches", "it has no row for each request"),
+        ]

@@ -1,0 +1,101 @@
+"""Looking at the tensors within two queries that differ. Only digests leave the worker."""
+
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from steadyrt.backends.probing import Probe
+from steadyrt.experiments.determinism.tally import Query, Witness
+from steadyrt.experiments.determinism.workers import Desk, other_lanes
+from steadyrt.records.flow import Flow
+from steadyrt.stats.differences import Array, differences, digest
+from steadyrt.stats.rows import row_digests
+
+Digests = dict[str, frozenset[str]]
+"""Two tensors agree if they share a digest."""
+_DIGITS = 16
+
+
+class View(NamedTuple):
+    outputs: Digests
+    tensors: Digests
+    flow: Flow | None
+    unchanged: bool | None
+    """Whether its outputs are those of the model as it was built."""
+
+
+class Glimpse(NamedTuple):
+    """Whether each output and tensor differs between two views."""
+
+    outputs: dict[str, bool]
+    tensors: dict[str, bool]
+    flow: Flow | None
+    unchanged: bool | None
+
+    def shows(self, outputs: list[str]) -> bool:
+        return any(self.outputs.get(name, True) for name in outputs)
+
+
+def compare_views(a: View, b: View) -> Glimpse:
+    def differing(ours: Digests, theirs: Digests) -> dict[str, bool]:
+        return {name: ours[name].isdisjoint(theirs[name]) for name in ours if name in theirs}
+
+    known = [view.unchanged for view in (a, b) if view.unchanged is not None]
+    unchanged = all(known) if known else None
+    outputs, tensors = differing(a.outputs, b.outputs), differing(a.tensors, b.tensors)
+    return Glimpse(outputs, tensors, a.flow, unchanged)
+
+
+def whole_digest(values: Array, *, any_order: bool = False) -> str:
+    """Two builds may lay a tensor out differently, so `any_order` goes by its sorted bits."""
+    size = values.size if any_order else "x".join(map(str, values.shape))
+    return f"{values.dtype.name} {size} {digest(values, any_order=any_order)[:_DIGITS]}"
+
+
+class _Viewer:
+    def __init__(
+        self, desk: Desk, queries: list[Query], expose: list[str], any_order: bool
+    ) -> None:
+        plain, self._any_order = desk.backend.probe(), any_order
+        self._expected = {}
+        for query in queries:
+            first, again = (plain.run(query.sample, 0, query.poison) for _ in range(2))
+            self._expected[id(query)] = None if differences(first, again, None) else first
+        del plain
+        self.probe: Probe = desk.backend.probe(expose)
+
+    def view(self, query: Query) -> View:
+        def digests(values: Array, any_order: bool) -> frozenset[str]:
+            if query.row:
+                return row_digests(values, *query.row)
+            return frozenset({whole_digest(values, any_order=any_order)})
+
+        tensors: Digests = {}
+        outputs, flow = self.probe.watch(
+            query.sample,
+            lambda name, values: tensors.update({name: digests(values, self._any_order)}),
+            query.poison,
+        )
+        expected = self._expected[id(query)]
+        unchanged = None if expected is None else not differences(expected, outputs, None)
+        return View({n: digests(v, False) for n, v in outputs.items()}, tensors, flow, unchanged)
+
+
+def look_at_one(query: Query, expose: list[str], any_order: bool, desk: Desk) -> View:
+    return _Viewer(desk, [query], expose, any_order).view(query)
+
+
+def look_at_both(
+    witness: Witness, expose: list[str], lanes: int, calls: int, desk: Desk
+) -> Glimpse:
+    """Repeats the second query, among other lanes if there are any, until it differs."""
+    viewer = _Viewer(desk, [witness.a, witness.b], expose, False)
+    first = viewer.view(witness.a)
+    with ExitStack() as stack:
+        if lanes > 1:
+            stack.enter_context(other_lanes(viewer.probe, desk.samples, lanes, lambda *_: None))
+        for _ in desk.rounds(calls, 20.0, 1):
+            glimpse = compare_views(first, viewer.view(witness.b))
+            if glimpse.shows(witness.outputs):
+                break
+    # Outputs that change from call to call cannot show whether looking changed them.
+    return glimpse if calls == 1 else glimpse._replace(unchanged=None)

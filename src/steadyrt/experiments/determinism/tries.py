@@ -1,0 +1,164 @@
+"""The jobs that run a model and compare its outputs, each within one worker."""
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyrt.backends.probing import Survey
+from steadyrt.experiments.determinism.batches import Batching, Pair
+from steadyrt.experiments.determinism.tally import Query, Tally
+from steadyrt.experiments.determinism.workers import Desk, other_lanes
+from steadyrt.records.columns import Tensors
+from steadyrt.records.determinism import Difference, LevelName, Tolerance
+from steadyrt.stats.differences import bits, differences
+from steadyrt.stats.rows import Rows, batch_axes, rows_difference
+
+# As floats, a NaN and a huge number: neither is a likely result.
+POISONS = (0xFF, 0x7B)
+_REPEATS = 2
+
+
+class Effort(NamedTuple):
+    calls: int
+    limit_s: float | None
+    tolerance: Tolerance | None
+
+
+class Caller:
+    """Every query is repeated, so that a rare difference between calls is not blamed on another
+    level."""
+
+    def __init__(self, desk: Desk, tolerance: Tolerance | None) -> None:
+        self.desk, self.probe, self.calls = desk, desk.backend.probe(), Tally()
+        self.compare = partial(differences, tolerance=tolerance)
+
+    def outputs(
+        self, samples: list[Tensors], calls: int | None = None, limit_s: float | None = None
+    ) -> list[Tensors]:
+        first = [self.probe.run(sample) for sample in samples]
+        for number in self.desk.rounds(calls or _REPEATS * len(samples), limit_s, len(samples)):
+            at = number % len(samples)
+            self.calls.add(self.compare(first[at], self.probe.run(samples[at])), Query(samples[at]))
+        return first
+
+
+class Baseline(NamedTuple):
+    outputs: list[Tensors]
+    calls: Tally
+    unwritten: dict[str, int]
+    survey: Survey
+
+
+def call_again(samples: list[Tensors], effort: Effort, desk: Desk) -> Baseline:
+    caller, unwritten = Caller(desk, effort.tolerance), dict[str, int]()
+    outputs = caller.outputs(samples, effort.calls, effort.limit_s)
+    for sample in samples:
+        sides = [caller.probe.run(sample, 0, poison) for poison in POISONS]
+        found = caller.compare(*sides)
+        caller.calls.add(found, *(Query(sample, poison=poison) for poison in POISONS))
+        for name in (one.output for one in found if not one.shapes):
+            left = np.logical_and(*map(_still_holds, (side[name] for side in sides), POISONS))
+            if count := int(left.sum()):
+                unwritten[name] = max(count, unwritten.get(name, 0))
+    return Baseline(outputs, caller.calls, unwritten, desk.backend.survey(samples[0]))
+
+
+def _still_holds(values: np.typing.NDArray[np.generic], poison: int) -> np.typing.NDArray[np.bool_]:
+    flat = bits(values)
+    return np.asarray(flat == int.from_bytes(bytes([poison]) * flat.itemsize, "little"))
+
+
+def compute(
+    samples: list[Tensors], tolerance: Tolerance | None, desk: Desk
+) -> tuple[list[Tensors], Tally]:
+    caller = Caller(desk, tolerance)
+    return caller.outputs(samples), caller.calls
+
+
+def call_together(
+    samples: list[Tensors], lanes: int, effort: Effort, desk: Desk
+) -> tuple[Tally, Tally]:
+    """The tries among other lanes, and those made alone before them."""
+    caller, tally, lock = Caller(desk, effort.tolerance), Tally(), threading.Lock()
+    alone = caller.outputs(samples)
+
+    def tell(at: int, outputs: Tensors) -> None:
+        found = caller.compare(alone[at], outputs)
+        with lock:
+            tally.add(found, Query(samples[at]))
+
+    with other_lanes(caller.probe, samples, lanes, tell):
+        for number in desk.rounds(-(-effort.calls // lanes), effort.limit_s, len(samples)):
+            tell(number % len(samples), caller.probe.run(samples[number % len(samples)]))
+    return tally, caller.calls
+
+
+class BatchTry(NamedTuple):
+    level: LevelName
+    found: list[Difference]
+    queries: tuple[Query, Query]
+
+
+class BatchTries(NamedTuple):
+    tries: list[BatchTry]
+    without_rows: set[str]
+    """The outputs that have no row for each request."""
+    calls: Tally
+
+
+def rearrange(
+    bases: list[Tensors],
+    batching: Batching,
+    sizes: Sequence[int] | None,
+    tolerance: Tolerance | None,
+    desk: Desk,
+) -> BatchTries:
+    """Moves rows, or with `sizes`, which may be empty, changes their number."""
+    caller = Caller(desk, tolerance)
+    result = BatchTries([], set(), caller.calls)
+    for number, base in enumerate(bases):
+        (expected,) = caller.outputs([base])
+        for pair in (
+            batching.moves(base, number) if sizes is None else batching.resizes(base, sizes)
+        ):
+            if pair.level == "batch_neighbours" and not differences(base, pair.other, None):
+                continue
+            (outputs,) = caller.outputs([pair.other])
+            compare = partial(_rows, expected, outputs, batching.axis, tolerance, result)
+            found = compare(pair)
+            place, other = _first_differing(pair, compare) if found else (0, 0)
+            a = Query(base, (place, pair.rows.size))
+            b = Query(pair.other, (other, pair.other_rows.size))
+            result.tries.append(BatchTry(pair.level, found, (a, b) if found else (a, a)))
+    return result
+
+
+def _rows(
+    expected: Tensors,
+    outputs: Tensors,
+    usual_axis: int,
+    tolerance: Tolerance | None,
+    result: BatchTries,
+    pair: Pair,
+) -> list[Difference]:
+    found, rows = [], (pair.rows, pair.other_rows)
+    result.without_rows.update(expected.keys() ^ outputs.keys())
+    for name in (name for name in expected if name in outputs):
+        sides = expected[name], outputs[name]
+        if axes := batch_axes(*sides, (rows[0].size, rows[1].size), usual_axis):
+            found.append(rows_difference(name, sides, rows, axes, tolerance))
+        else:
+            result.without_rows.add(name)
+    return list(filter(None, found))
+
+
+def _first_differing(pair: Pair, compare: "partial[list[Difference]]") -> tuple[int, int]:
+    places = list(zip(pair.rows.places, pair.other_rows.places, strict=True))
+    for a, b in places:
+        one = Rows([a], pair.rows.size), Rows([b], pair.other_rows.size)
+        if compare(Pair(pair.level, pair.other, *one)):
+            return a, b
+    return places[0]

@@ -1,0 +1,191 @@
+"""At which levels a model's outputs keep their bits, and where they first lose them."""
+
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from steadyrt.records.bench import Environment, Stop
+from steadyrt.records.build import Build, Model
+from steadyrt.records.diff import Change
+from steadyrt.records.figures import Estimate
+from steadyrt.records.options import Options
+from steadyrt.records.record import Record
+
+LevelName = Literal[
+    "call",
+    "process",
+    "concurrency",
+    "batch_neighbours",
+    "batch_position",
+    "batch_size",
+    "build",
+    "machine",
+]
+LEVELS: tuple[LevelName, ...] = get_args(LevelName)
+BATCH_LEVELS: tuple[LevelName, ...] = ("batch_neighbours", "batch_position", "batch_size")
+Size = Literal["rounding", "discrete", "unknown", "large"]
+
+
+class Tolerance(Struct, frozen=True):
+    """An element passes within `atol + rtol * |expected|`, or within `ulp`."""
+
+    atol: float = 0.0
+    rtol: float = 0.0
+    ulp: int = 0
+
+
+class Difference(Struct, frozen=True, kw_only=True):
+    """How one output differs. Over several tries, each figure is its worst."""
+
+    output: str
+    dtype: str
+    share: float | None = None
+    """Of the elements, those whose bits differ. None where only a digest showed it."""
+    max_ulp: int | None = None
+    max_abs: float | None = None
+    max_rel: float | None = None
+    of_scale: float | None = None
+    """`max_abs` over the output's largest magnitude. These four cover finite elements."""
+    non_finite: int = 0
+    """Elements that are NaN or infinite on one side, and something else on the other."""
+    same_value: int = 0
+    """Elements that are 0 against -0, or two NaNs."""
+    top1_share: float | None = None
+    """Of the rows along the last axis, those whose largest element moved."""
+    shapes: list[str] = []
+    """Both, where they are what differs."""
+    beyond_tolerance: int | None = None
+
+
+class Origin(Struct, frozen=True):
+    """Where equal inputs gave unequal results."""
+
+    layer: str
+    """The likeliest of `nodes`."""
+    operator: str
+    nodes: list[str]
+    """More than one where the tensors between them could not be seen."""
+
+
+class Location(Struct, kw_only=True):
+    outcome: Literal["found", "vanished", "unavailable"]
+    reason: str | None = None
+    method: str | None = None
+    origins: list[Origin] = []
+    inherit: list[str] = []
+    """The nodes between an origin and the outputs."""
+    looks: int = 0
+    outputs_unchanged: bool | None = None
+    """Whether looking left the outputs' bits alone. None where they change anyway."""
+
+
+class Level(Struct, kw_only=True):
+    exact: bool | None = None
+    """None where it was not tested, for `reason`."""
+    first_layer: str | None = None
+    applies: bool = True
+    reason: str | None = None
+    varied: str | None = None
+    tries: int = 0
+    differing_tries: int = 0
+    rules_out: float | None = None
+    """Where it is exact: 95% of such tests would have caught a fault this common."""
+    follows: LevelName | None = None
+    """A level that differs too, and by enough to account for this."""
+    size: Size | None = None
+    differences: list[Difference] = []
+    location: Location | None = None
+
+
+class Levels(Struct, kw_only=True):
+    call: Level
+    process: Level
+    concurrency: Level
+    batch_neighbours: Level
+    batch_position: Level
+    batch_size: Level
+    build: Level
+    machine: Level
+
+    def named(self) -> dict[LevelName, Level]:
+        return {name: getattr(self, name) for name in LEVELS}
+
+
+class Reference(Struct, kw_only=True):
+    name: str
+    exact: bool | None = None
+    reason: str | None = None
+    size: Size | None = None
+    differences: list[Difference] = []
+
+
+class Hazard(Struct, frozen=True):
+    """An operator of the model that is documented as not deterministic on its backend."""
+
+    operator: str
+    nodes: list[str]
+    when: str
+    source: str
+    setting: str | None = None
+    """The flags that make it deterministic."""
+    advice: str | None = None
+    """What to do where there are none."""
+
+
+class Remedy(Struct, kw_only=True):
+    """One of the backend's settings, tried."""
+
+    flags: str
+    levels: dict[LevelName, bool | None] = {}
+    """Whether each level that differed is exact with it."""
+    tries: dict[LevelName, int] = {}
+    time_ratio: Estimate | None = None
+    """The latency with it over that without. Measured only if it helped."""
+    error: str | None = None
+
+    @property
+    def fixed(self) -> list[LevelName]:
+        return [name for name, exact in self.levels.items() if exact]
+
+
+class Elsewhere(Struct, kw_only=True):
+    """This machine against a saved fingerprint."""
+
+    source: str
+    changed: dict[str, list[str | None]]
+    """What is not the same: there, then here."""
+    matching_outputs: list[str]
+    sampled: bool
+    """The sizes of the differences come from some of the elements."""
+    same_tactics: bool | None = None
+    changed_tactics: list[Change] = []
+    unsteady_there: list[LevelName] = []
+
+
+class Requirement(Struct, kw_only=True):
+    levels: list[str]
+    tolerance: Tolerance | None
+    passed: bool
+    failed: list[str]
+
+
+class Determinism(Record, kw_only=True, tag="determinism"):
+    model: Model
+    levels: Levels
+    precision: str
+    """The narrowest type that the model may compute in, which decides what rounding can do."""
+    samples: int
+    unwritten: dict[str, int] = {}
+    """For each output, the elements that a query left as they were."""
+    reference: Reference | None = None
+    hazards: list[Hazard] | None = None
+    """None where the model's operators are not known."""
+    remedies: list[Remedy] = []
+    changed_tactics: list[Change] = []
+    """Between the two builds that first differed."""
+    against: Elsewhere | None = None
+    gate: Requirement | None = None
+    stop: Stop
+    build: Build
+    options: Options
+    environment: Environment

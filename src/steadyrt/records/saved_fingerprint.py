@@ -1,0 +1,43 @@
+"""What one machine computed, small enough to carry to another."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from steadyrt.records.bench import Environment
+from steadyrt.records.build import Build, Model
+from steadyrt.records.determinism import LevelName
+from steadyrt.records.layers import Layers
+from steadyrt.records.options import Index, Options
+from steadyrt.records.record import Record
+
+
+class TensorPrint(Struct, frozen=True, omit_defaults=True):
+    dtype: str
+    shape: list[Index]
+    sha256: str
+    values: bytes | None = None
+    """Little-endian. Of an input, all. Of an output, all or evenly spread ones."""
+    top1: list[int] | None = None
+    """For an output's first rows, where its values are not all here."""
+
+
+class SamplePrint(Struct, frozen=True):
+    inputs: dict[str, TensorPrint]
+    outputs: dict[str, TensorPrint]
+
+
+class SavedFingerprint(Record, kw_only=True, tag="fingerprint"):
+    model: Model
+    build: Build
+    options: Options
+    environment: Environment
+    precision: str
+    samples: Annotated[list[SamplePrint], Meta(min_length=1)]
+    layers: dict[str, str] = {}
+    """By tensor, for the first sample: its type, size and the digest of its sorted bits."""
+    layers_faithful: bool = True
+    """The query that showed the layers gave the saved outputs."""
+    tactics: Layers | None = None
+    unsteady: list[LevelName] = []
+    """The levels at which it differed from itself on its own machine."""

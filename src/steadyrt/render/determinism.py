@@ -1,0 +1,226 @@
+"""The table of levels as text."""
+
+from steadyrt.analysis.determinism.determinism_rules import own_differences, spoken
+from steadyrt.records.determinism import (
+    Determinism,
+    Difference,
+    Elsewhere,
+    Level,
+    LevelName,
+    Location,
+    Reference,
+    Remedy,
+)
+from steadyrt.records.diff import Change
+from steadyrt.render.conditions import describe_inputs, describe_library, short_name
+from steadyrt.render.text import (
+    Block,
+    counted,
+    finding_block,
+    labelled,
+    percent,
+    shortened,
+    supported,
+    title,
+    wrap,
+)
+
+_SHOWN = 3
+_SIZES = {
+    "rounding": "by rounding",
+    "discrete": "in whole numbers",
+    "unknown": "by an amount that cannot be judged",
+    "large": "by more than rounding",
+}
+_REASON_WIDTH = 46
+
+
+def determinism_blocks(record: Determinism) -> list[Block]:
+    own = own_differences(record)
+    return [
+        title(short_name(record.model.name), *describe_library(record.build, record.options)),
+        _answer(record),
+        _table(record),
+        *(_details(record, name, level) for name, level in own.items()),
+        _elsewhere(record.against) if record.against else [],
+        labelled(
+            [
+                *_reference(record.reference),
+                *_hazards(record),
+                *(("tried", _remedy(remedy)) for remedy in record.remedies),
+                *(("input", line) for line in describe_inputs(record.build)),
+                ("gate", _gate(record)),
+            ]
+        ),
+        *map(finding_block, record.findings),
+    ]
+
+
+def _listed(words: list[str], most: int | None = None) -> str:
+    if most and len(words) > most + 1:
+        words = [*words[:most], f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+
+
+def _answer(record: Determinism) -> Block:
+    lines = []
+    for name, level in own_differences(record).items():
+        first = f" The first layer that differs is {level.first_layer}." * bool(level.first_layer)
+        lines += wrap(
+            f"Outputs differ {spoken(name)}, {_SIZES[level.size or 'unknown']}.{first}", "  "
+        )
+    exact = [name for name, level in record.levels.named().items() if level.exact]
+    if lines and "call" in exact:
+        return wrap("The same input gave the same bits in every call.", "  ") + lines
+    tried = counted(len(exact), "level")
+    return lines or wrap(f"The outputs were bit-exact in every try, at {tried}.", "  ")
+
+
+def _table(record: Determinism) -> Block:
+    lines = [f"  {'level':<18}{'bits':<12}{'tries':>10}"]
+    for name, level in record.levels.named().items():
+        if level.exact is None:
+            state = "not tried" if level.applies else "n/a"
+            lines.append(f"  {name:<18}{state:<14}{shortened(level.reason or '', _REASON_WIDTH)}")
+            continue
+        notes = [] if name in ("call", "process", "machine") else [level.varied or ""]
+        notes = [note for note in notes if note != "builds"]
+        count = f"{level.tries:,}"
+        if level.rules_out:
+            notes.insert(0, f"rate under {percent(level.rules_out)}")
+        elif not level.exact:
+            count = f"{level.differing_tries:,} of {count}"
+            notes = [f"follows from {level.follows}"] if level.follows else notes
+        state = "exact" if level.exact else "DIFFER"
+        lines.append(f"  {name:<18}{state:<8}{count:>14}   {'; '.join(notes)}".rstrip())
+    if any(level.rules_out for level in record.levels.named().values()):
+        text = "So many tries catch a fault of that rate 95% of the time. A rarer one may remain."
+        lines += wrap(text, "  ")
+    return lines
+
+
+def _details(record: Determinism, name: LevelName, level: Level) -> Block:
+    rows = [("output", _difference(one)) for one in level.differences[:_SHOWN]]
+    if more := level.differences[_SHOWN:]:
+        rows.append(("", f"and {counted(len(more), 'more output')}, in --json"))
+    if level.location:
+        rows += _location(level.location)
+    if name == "build":
+        rows.append(("tactics", _tactics(record.changed_tactics)))
+    return [f"  {name}, at its worst:", *labelled(rows)]
+
+
+def _number(value: float) -> str:
+    return f"{value:.2g}" if value < 100 else f"{value:,.0f}" if value < 1e6 else f"{value:.1e}"
+
+
+def _share(share: float) -> str:
+    return percent(share) if share >= 1e-4 else "under 0.01%"
+
+
+def _difference(one: Difference) -> str:
+    start = f"{one.output} ({one.dtype}): "
+    if one.shapes:
+        return f"{start}its shape was {one.shapes[0]}, then {one.shapes[1]}"
+    if one.share is None:
+        return f"{start}its digest differs, in elements that the fingerprint does not hold"
+    parts = [f"{_share(one.share)} of elements"]
+    if one.max_abs:
+        parts.append(f"up to {_number(one.max_abs)} ({_number(one.of_scale or 0)} of its scale)")
+        parts.append(f"relative {_number(one.max_rel)}" if one.max_rel else "")
+        parts.append(f"{_number(one.max_ulp)} ULP" if one.max_ulp else "")
+    if one.non_finite:
+        parts.append(f"{one.non_finite:,} NaN or infinite on one side")
+    if one.same_value:
+        parts.append(f"{one.same_value:,} only in a zero's sign or a NaN's bits")
+    if one.top1_share is not None:
+        moved = f"changed in {_share(one.top1_share)} of rows"
+        parts.append(f"top-1 {moved if one.top1_share else 'unchanged'}")
+    return start + ", ".join(filter(None, parts))
+
+
+def _location(location: Location) -> list[tuple[str, str]]:
+    if location.outcome != "found":
+        return [("first layer", f"not known: {location.reason}")]
+    rows = []
+    for index, origin in enumerate(location.origins[:_SHOWN]):
+        text = origin.layer
+        if origin.operator not in origin.layer:
+            text += f" ({origin.operator})"
+        if others := [node for node in origin.nodes if node != origin.layer]:
+            text += f", not told apart from {_listed(others, 2)}"
+        rows.append(("also" if index else "first layer", text))
+    if more := location.origins[_SHOWN:]:
+        rows.append(("also", f"{counted(len(more), 'more layer')}, in --json"))
+    if location.inherit:
+        rows.append(("inherit it", _listed(location.inherit, 2)))
+    how = f"{location.method}, {counted(location.looks, 'look')}" if location.looks else ""
+    if how and location.outputs_unchanged is False:
+        how += ". The difference survived, but looking changed the outputs' bits"
+    elif how:
+        how += "; the outputs kept their bits" if location.outputs_unchanged else "; it survived"
+    return [*rows, ("seen by", "; ".join(filter(None, (how, location.reason))))]
+
+
+def _tactics(changes: list[Change]) -> str:
+    return f"changed in {_listed([c.layer for c in changes], 2)}" if changes else ""
+
+
+def _elsewhere(against: Elsewhere) -> Block:
+    changes = (
+        f"{k}: {a or 'none'} there, {b or 'none'} here" for k, (a, b) in against.changed.items()
+    )
+    tactics = {True: "the same", None: "cannot be compared"}.get(against.same_tactics)
+    unsteady = against.unsteady_there
+    rows = [
+        *(("changed", change) for change in changes),
+        ("changed", "" if against.changed else "nothing in device, library, driver or options"),
+        ("tactics", tactics or _tactics(against.changed_tactics)),
+        ("matching", _listed(against.matching_outputs, _SHOWN) if against.matching_outputs else ""),
+        ("there", f"it differed from itself by {_listed(list(unsteady))}" if unsteady else ""),
+        ("sizes", "from a sample of each large output's elements" * against.sampled),
+    ]
+    return wrap(f"Against {against.source}:", "  ") + labelled(rows)
+
+
+def _reference(reference: Reference | None) -> list[tuple[str, str]]:
+    if not reference:
+        return []
+    if reference.exact is None:
+        return [("reference", f"none: {shortened(reference.reason or '', 200)}")]
+    if reference.exact:
+        return [("reference", f"the same bits as {reference.name}")]
+    shown = map(_difference, reference.differences[:_SHOWN])
+    first = f"differs from {reference.name}, {_SIZES[reference.size or 'unknown']}"
+    return [("reference", first), *(("", text) for text in shown)]
+
+
+def _hazards(record: Determinism) -> list[tuple[str, str]]:
+    if record.hazards is None:
+        return [("can differ", "not known: an engine does not list its operators")]
+    return [
+        (
+            "can differ",
+            f"{one.operator} in {_listed(one.nodes, 2)}: {one.when} ({one.source}). "
+            + (f"Fix: {one.setting}" if one.setting else f"No setting fixes it; {one.advice}"),
+        )
+        for one in record.hazards
+    ] or [("can differ", "no operator here is documented as non-deterministic")]
+
+
+def _remedy(remedy: Remedy) -> str:
+    if not remedy.levels:
+        return f"{remedy.flags}: failed. {shortened(remedy.error or '', 200)}"
+    if not remedy.fixed:
+        return f"{remedy.flags}: did not help"
+    fixed = [
+        f"{name} exact in {counted(remedy.tries[name], 'try', 'tries')}" for name in remedy.fixed
+    ]
+    text = f"{remedy.flags}: {_listed(fixed)}"
+    if remedy.time_ratio:
+        text += ", taking {} times as long ({})".format(*supported(remedy.time_ratio))
+    return text
+
+
+def _gate(record: Determinism) -> str:
+    return f"passed: {', '.join(record.gate.levels)}" if record.gate and record.gate.passed else ""

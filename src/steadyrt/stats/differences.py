@@ -1,0 +1,150 @@
+"""How two tensors differ: in their bits first, and then by how much."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+from numpy.typing import NDArray
+
+from steadyrt.records.columns import Tensors
+from steadyrt.records.determinism import Difference, Tolerance
+
+Array = NDArray[Any]
+# Beyond a batch of sequences of scores, the last axis is unlikely to hold classes.
+_MOST_AXES_OF_SCORES = 3
+
+
+def bits(values: Array) -> Array:
+    """A flat array that is equal exactly where the bits are: NaN equals itself, and -0 is not 0."""
+    flat = _real(values).reshape(-1)
+    return flat if flat.dtype.kind in "OUS" else flat.view(f"u{flat.dtype.itemsize}")
+
+
+def _real(values: Array) -> Array:
+    dense = np.ascontiguousarray(values)
+    return dense.view(dense.real.dtype) if dense.dtype.kind == "c" else dense
+
+
+def digest(values: Array, *, any_order: bool = False) -> str:
+    flat = np.sort(bits(values)) if any_order else bits(values)
+    data = repr(flat.tolist()).encode() if flat.dtype == object else flat.tobytes()
+    return hashlib.sha256(data).hexdigest()
+
+
+def top1(values: Array) -> Array | None:
+    """The place of each row's largest element, for an output that may hold scores."""
+    if "float" not in values.dtype.name or not 0 < values.ndim <= _MOST_AXES_OF_SCORES:
+        return None
+    if values.shape[-1] < 2:
+        return None
+    places: Array = values.astype(np.promote_types(values.dtype, "f4")).argmax(-1).reshape(-1)
+    return places
+
+
+def differences(expected: Tensors, found: Tensors, tolerance: Tolerance | None) -> list[Difference]:
+    names = dict.fromkeys([*expected, *found])
+    each = (difference(name, expected.get(name), found.get(name), tolerance) for name in names)
+    return list(filter(None, each))
+
+
+def difference(
+    name: str, expected: Array | None, found: Array | None, tolerance: Tolerance | None
+) -> Difference | None:
+    """None if their bits are equal. `expected` is first rounded to the type of `found`."""
+    if expected is None or found is None or expected.shape != found.shape:
+        dtype = next(side.dtype.name for side in (found, expected) if side is not None)
+        shapes = [None if side is None else side.shape for side in (expected, found)]
+        return other_shape(name, dtype, shapes, tolerance)
+    with np.errstate(all="ignore"):
+        expected = expected.astype(found.dtype, copy=False)
+        unequal = bits(expected) != bits(found)
+        if not (count := int(unequal.sum())):
+            return None
+        base = Difference(
+            output=name,
+            dtype=found.dtype.name,
+            share=count / unequal.size,
+            beyond_tolerance=count if tolerance else None,
+        )
+        if found.dtype.kind in "OUSb":
+            return base
+        sized = _sized(base, _real(expected).reshape(-1), _real(found).reshape(-1), tolerance)
+    before, after = top1(expected), top1(found)
+    moved = None if before is None else float(np.mean(before != after))
+    return structs.replace(sized, top1_share=moved)
+
+
+def other_shape(
+    name: str, dtype: str, shapes: Sequence[Sequence[int] | None], tolerance: Tolerance | None
+) -> Difference:
+    return Difference(
+        output=name,
+        dtype=dtype,
+        share=1.0,
+        shapes=["absent" if shape is None else "x".join(map(str, shape)) for shape in shapes],
+        beyond_tolerance=1 if tolerance else None,
+    )
+
+
+def _sized(base: Difference, a: Array, b: Array, tolerance: Tolerance | None) -> Difference:
+    scale = max(_largest(a), _largest(b))
+    unequal = bits(a) != bits(b)
+    a, b = a[unequal], b[unequal]
+    both_nan = np.isnan(a) & np.isnan(b)
+    finite = np.isfinite(a) & np.isfinite(b)
+    non_finite = int((~finite & ~both_nan).sum())
+    a, b = a[finite], b[finite]
+    size, floating = np.abs(a.astype(np.float64)), "float" in a.dtype.name
+    if floating:
+        gap = np.abs(a.astype(np.float64) - b.astype(np.float64))
+    else:  # Neighbouring 64-bit integers can be one float.
+        gap = (np.maximum(a, b) - np.minimum(a, b)).view(f"u{a.itemsize}").astype(np.float64)
+    ulp = _ulp(a, b) if floating else None
+    beyond = None
+    if tolerance:
+        passes = gap <= tolerance.atol + tolerance.rtol * size
+        if ulp is not None:
+            passes |= ulp <= tolerance.ulp
+        beyond = non_finite + int((~passes).sum())
+    most = _largest(gap) if gap.size else None
+    return structs.replace(
+        base,
+        max_ulp=int(ulp.max()) if ulp is not None and ulp.size else None,
+        max_abs=most,
+        max_rel=_largest(gap[size > 0] / size[size > 0]) if size.any() else None,
+        of_scale=most and most / scale,
+        non_finite=non_finite,
+        same_value=int(both_nan.sum() + (gap == 0).sum()),
+        beyond_tolerance=beyond,
+    )
+
+
+def _largest(values: Array) -> float:
+    finite = values[np.isfinite(values)]
+    return max(abs(float(finite.min())), abs(float(finite.max()))) if finite.size else 0.0
+
+
+def _ulp(a: Array, b: Array) -> Array:
+    """How many values of their type lie from one to the other."""
+    sign = np.uint64(1 << (8 * a.itemsize - 1))
+    x, y = bits(a).astype(np.uint64), bits(b).astype(np.uint64)
+    same_sign = (x & sign) == (y & sign)
+    x, y = x & ~sign, y & ~sign
+    return np.where(same_sign, np.maximum(x, y) - np.minimum(x, y), x + y)
+
+
+def worst(found: Iterable[Difference]) -> list[Difference]:
+    """One for each output, with the largest of each figure."""
+    merged: dict[str, Difference] = {}
+    for one in found:
+        both = structs.astuple(merged.get(one.output, one)), structs.astuple(one)
+        largest = (
+            max((value for value in pair if value is not None), default=None)
+            for pair in zip(*both, strict=True)
+        )
+        merged[one.output] = structs.replace(
+            one, **dict(zip(one.__struct_fields__, largest, strict=True))
+        )
+    return list(merged.values())

@@ -1,0 +1,86 @@
+"""`determinism` on a real GPU."""
+
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import faults
+import models
+import numpy as np
+import pytest
+from command import as_json, finding_ids
+
+from steadyrt.backends.protocol import Task, save_samples
+from steadyrt.backends.tensorrt.backend import TensorRt
+from steadyrt.experiments.determinism.locate import locate
+from steadyrt.experiments.determinism.looks import look_at_both
+from steadyrt.experiments.determinism.tally import Query, Witness
+from steadyrt.formats.model_file import open_model
+from steadyrt.formats.onnx_model import read_onnx
+from steadyrt.records.options import Options
+
+pytestmark = pytest.mark.gpu
+FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
+TENSORRT = ("--backend", "tensorrt", "--runs", 2, "--builds", 2)
+
+
+def test_a_clean_engine_is_exact_and_near_the_reference(tmp_path):
+    record = as_json("determinism", faults.planted(tmp_path, faults.none), *TENSORRT)
+    for name in ("call", "process", "concurrency", "batch_neighbours"):
+        assert record["levels"][name]["exact"], name
+    assert record["levels"]["batch_size"]["tries"]
+    assert record["reference"]["size"] in ("rounding", None)
+    assert not record["unwritten"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "level"), [(faults.random, "call"), (faults.leak, "batch_neighbours")]
+)
+def test_a_planted_fault_is_within_the_first_layer(tmp_path, fault, level):
+    path = faults.planted(tmp_path, fault, 40)
+    flags = ("--shapes", "x:6x32", "--levels", level, "--no-remedies")
+    found = as_json("determinism", path, *TENSORRT, *flags)["levels"][level]
+    assert "fault" in found["location"]["origins"][0]["nodes"]
+    assert len(found["location"]["origins"][0]["nodes"]) < 10
+
+
+def test_bisection_finds_a_leak_as_on_a_tensorrt_without_debug_tensors(tmp_path, rng):
+    path = faults.planted(tmp_path, faults.leak, 40)
+    task, a = Task(open_model(path), Options(), tmp_path), rng.random((6, 32), np.float32)
+    backend, samples = TensorRt("tensorrt", task), [{"x": a}, {"x": np.r_[a[:1], -a[1:]]}]
+    backend.inputs(read_onnx(path).inputs)
+    backend.build(samples)
+    save_samples(task, samples)
+    survey = backend.survey(samples[0])._replace(sees_all=False)
+    witness = Witness(*(Query(sample, (0, 6)) for sample in samples), list(survey.flow.outputs))
+    desk = SimpleNamespace(backend=backend, rounds=lambda calls, *_: range(calls))
+    look = partial(look_at_both, witness, lanes=1, calls=1, desk=desk)
+    assert [o.nodes for o in locate(survey, witness.outputs, look).origins] == [["fault"]]
+
+
+def test_every_type_of_output(tmp_path):
+    graph = """(float16[batch, 8] x) => (float16[batch, 8] h, bfloat16[batch, 8] b,
+                                         bool[batch, 8] positive, int32[batch, 8] whole) {
+        h = Neg(x)  b = Cast<to = 16>(x)  positive = Greater(x, h)  whole = Cast<to = 6>(x)
+    }"""
+    record = as_json("determinism", models.write_model(tmp_path / "m.onnx", graph), *TENSORRT)
+    assert [level["exact"] for level in record["levels"].values()] == [True] * 7 + [None]
+    assert record["reference"]["exact"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--compile", "default")], ids=["eager", "inductor"])
+def test_an_atomic_add_differs_from_call_to_call(flags):
+    pytest.importorskip("torch")
+    record = as_json("determinism", f"{FACTORIES}:atomic_add", "--levels", "call", *flags)
+    call = record["levels"]["call"]
+    assert (call["exact"], call["size"]) == (False, "rounding")
+    assert any("index_add" in node for node in call["location"]["origins"][0]["nodes"])
+    assert record["remedies"][0]["levels"] == {"call": True}
+
+
+def test_memory_that_pytorch_leaves_unwritten_shows():
+    pytest.importorskip("torch")
+    flags = ("--levels", "call", "--no-remedies", "--no-reference")
+    record = as_json("determinism", f"{FACTORIES}:half_written", *flags)
+    assert record["unwritten"] == {"output": 6}
+    assert "outputs-unwritten" in finding_ids(record)
