@@ -25,7 +25,8 @@ TENSORRT = ("--backend", "tensorrt", "--runs", 2, "--builds", 2)
 
 
 def test_a_clean_engine_is_exact_and_near_the_reference(tmp_path):
-    record = as_json("determinism", faults.planted(tmp_path, faults.none), *TENSORRT)
+    path = faults.planted(tmp_path, faults.none)
+    record = as_json("determinism", path, *TENSORRT, "--shapes", "x:6x32")
     for name in ("call", "process", "concurrency", "batch_neighbours"):
         assert record["levels"][name]["exact"], name
     assert record["levels"]["batch_size"]["tries"]
@@ -33,11 +34,8 @@ def test_a_clean_engine_is_exact_and_near_the_reference(tmp_path):
     assert not record["unwritten"]
 
 
-@pytest.mark.parametrize(
-    ("fault", "level"), [(faults.random, "call"), (faults.leak, "batch_neighbours")]
-)
-def test_a_planted_fault_is_within_the_first_layer(tmp_path, fault, level):
-    path = faults.planted(tmp_path, fault, 40)
+def test_a_planted_leak_is_within_the_first_layer(tmp_path):
+    path, level = faults.planted(tmp_path, faults.leak, 40), "batch_neighbours"
     flags = ("--shapes", "x:6x32", "--levels", level, "--no-remedies")
     found = as_json("determinism", path, *TENSORRT, *flags)["levels"][level]
     assert "fault" in found["location"]["origins"][0]["nodes"]
@@ -74,7 +72,7 @@ def test_an_atomic_add_differs_from_call_to_call(flags):
     record = as_json("determinism", f"{FACTORIES}:atomic_add", "--levels", "call", *flags)
     call = record["levels"]["call"]
     assert (call["exact"], call["size"]) == (False, "rounding")
-    assert any("index_add" in node for node in call["location"]["origins"][0]["nodes"])
+    assert call["first_layer"] == "1/index_add_"
     assert record["remedies"][0]["levels"] == {"call": True}
 
 

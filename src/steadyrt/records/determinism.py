@@ -137,7 +137,7 @@ class Remedy(Struct, kw_only=True):
 
     flags: str
     levels: dict[LevelName, bool | None] = {}
-    """Whether each level that differed is exact with it."""
+    """Whether each level that differed is exact with it. None: too few tries to tell."""
     tries: dict[LevelName, int] = {}
     time_ratio: Estimate | None = None
     """The latency with it over that without. Measured only if it helped."""

@@ -27,10 +27,10 @@ from steadyrt.render.text import (
 
 _SHOWN = 3
 _SIZES = {
-    "rounding": "by rounding",
+    "rounding": "by no more than rounding can",
     "discrete": "in whole numbers",
     "unknown": "by an amount that cannot be judged",
-    "large": "by more than rounding",
+    "large": "by more than rounding can",
 }
 _REASON_WIDTH = 46
 
@@ -211,6 +211,9 @@ def _hazards(record: Determinism) -> list[tuple[str, str]]:
 def _remedy(remedy: Remedy) -> str:
     if not remedy.levels:
         return f"{remedy.flags}: failed. {shortened(remedy.error or '', 200)}"
+    if not remedy.fixed and None in remedy.levels.values():
+        tries = max(remedy.tries[name] for name, exact in remedy.levels.items() if exact is None)
+        return f"{remedy.flags}: no difference in {counted(tries, 'try', 'tries')}, too few to tell"
     if not remedy.fixed:
         return f"{remedy.flags}: did not help"
     fixed = [

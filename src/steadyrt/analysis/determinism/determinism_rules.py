@@ -18,7 +18,7 @@ _SPOKEN: dict[LevelName, str] = {
     "machine": "between the two machines",
 }
 _WAYS_OUT: dict[LevelName, str] = {
-    "call": "Replace the operator named here, or compare outputs with a tolerance.",
+    "call": "Replace what differs, or compare outputs with a tolerance.",
     "process": "Look for state or timing that is set up at load.",
     "concurrency": "Look for memory that queries share, in a plugin or in the model's state.",
     "batch_position": "Run requests alone where their bits must repeat.",
@@ -57,7 +57,7 @@ def differing_levels(record: Determinism) -> Iterator[Finding]:
             yield Finding(
                 id="beyond-rounding",
                 severity="warning",
-                message=f"Outputs change {spoken(name)} by more than rounding{_in(level)}.",
+                message=f"Outputs change {spoken(name)} beyond rounding{_in(level)}.",
                 remedy=f"Run with {fix}." if fix else _WAYS_OUT[name],
             )
         else:

@@ -68,6 +68,15 @@ class Search:
         clean, _, used = self._split()
         return self._unseen(clean, used)
 
+    def next_look(self, most: int) -> list[str]:
+        """What leads to a tensor that agrees most likely agrees too, so it comes last."""
+        behind = {tensor for tensor, differs in self.seen.items() if differs is False}
+        for step in reversed(self._flow.steps):
+            if behind.intersection(step.writes):
+                behind.update(step.reads)
+        still_open = self.open_tensors()
+        return spread([t for t in still_open if t not in behind], most) or still_open[-most:]
+
     def proof(self, most: int) -> list[str]:
         """What one pair of queries has to show at once: each origin's inputs and results, and
         that the difference lives on after it."""
@@ -93,7 +102,7 @@ class Search:
             computing = (step for step in group if step.operator not in _ONLY_MOVES)
             likeliest = next(suspected, None) or next(computing, group[-1])
             nodes = list(dict.fromkeys(node for step in group for node in step.nodes))
-            layer = next((n for n in likeliest.nodes if n in suspects), likeliest.nodes[0])
+            layer = next((n for n in likeliest.nodes if n in suspects), likeliest.nodes[-1])
             found.append(Origin(layer, likeliest.operator, nodes))
         return found
 

@@ -1,5 +1,6 @@
 """How large a difference is, which level it comes from, and whether it passes a gate."""
 
+import math
 from collections.abc import Sequence
 from typing import get_args
 
@@ -81,6 +82,15 @@ def judge_levels(
                 lower.append("build")
             causes = (n for n in lower if accounts_for(named[n].differences, level.differences))
             level.follows = next(causes, None)
+
+
+def cured(before: Level, after: Level) -> bool | None:
+    """None where luck alone would give as clean a result over 5% of the time (Fisher's test)."""
+    if not after.exact:
+        return after.exact
+    all_before = math.comb(before.tries, before.differing_tries)
+    anywhere = math.comb(before.tries + after.tries, before.differing_tries)
+    return True if 20 * all_before <= anywhere else None
 
 
 def name_first_layers(levels: Levels) -> None:

@@ -97,13 +97,15 @@ class EngineProbe:
         return context.read_outputs(slot)
 
     def watch(self, sample: Tensors, see: See, poison: int | None) -> tuple[Tensors, None]:
+        handle = self._lane(0, sample)[0].handle
         if self._flow:
-            handle = self._lane(0, sample)[0].handle
             names = _own_names(self._engine.layer_info(handle), self._flow)
             self._listener = _listener(self._engine.library.trt, names, see)
             handle.set_debug_listener(self._listener)
             handle.unfused_tensors_debug_state = True
         outputs = self.run(sample, 0, poison)
+        if self._flow:
+            handle.unfused_tensors_debug_state = False
         for name in self._exposed:
             if name in outputs:
                 see(name, outputs.pop(name))

@@ -6,12 +6,14 @@ A tracer leaves the kernels as they are; hooks, or further outputs, would have o
 import linecache
 import re
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
+
+import torch
 
 from steadyrt.backends.probing import See
 from steadyrt.backends.torch.eager_watch import memory, tensors_in
@@ -25,12 +27,32 @@ _KERNEL = re.compile(
     r"|(?:torch\.ops\.\w+|aten)\.(\w+)[\w.]*)\("
 )
 _SOURCES = re.compile(r"Source Nodes: \[([^\]]*)\]")
+_PATH = re.compile(r"\w+")
 _OUTSIDE = "code outside the compiled graph"
 
 
+def own_names(model: Any, call: Callable[[Any], Any]) -> dict[str, str]:
+    """Inductor's comments use the tracer's names for nodes, such as `input_2`. Tracing the model
+    again, without compiling, gives the module and the operator of each."""
+    found = defaultdict(set)
+
+    def note(graph: Any, _: Any) -> Any:
+        for node in graph.graph.nodes:
+            paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+            parts = _PATH.findall(paths[-1].partition("]")[2]) if paths else []
+            module = ".".join(part for part in parts if part != "_modules")
+            operator = str(getattr(node.target, "__name__", node.target)).partition(".")[0]
+            found[node.name].add(f"{module}/{operator}" if module else node.name)
+        return graph.forward
+
+    call(torch.compile(model, backend=note, dynamic=False))
+    return {name: min(own) for name, own in found.items() if len(own) == 1}
+
+
 class CompiledWatch:
-    def __init__(self, cache: Path, known: Iterable[Any], see: See) -> None:
-        """`known` are the inputs and the weights."""
+    def __init__(self, cache: Path, known: Iterable[Any], names: dict[str, str], see: See) -> None:
+        """`known` are the inputs and the weights; `names` come from `own_names`."""
+        self._names = names
         self._cache, self._see, self._counts = str(cache), see, Counter[str]()
         self._known = set(map(memory, known))
         self._steps: list[Step] = []
@@ -75,7 +97,7 @@ class CompiledWatch:
             in_place = name.endswith("_") and not name.startswith(("triton", "cpp"))
             if in_place and variables:
                 self._set_aside(next(iter(variables.values())), reused=True)
-            self._kernel(name, _sources(frame, number), variables)
+            self._kernel(name, [self._names.get(n, n) for n in _sources(frame, number)], variables)
         elif "empty_strided" in line or "# reuse" in line or "# alias" in line:
             self._set_aside(assigned, reused="# reuse" in line)
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from steadyrt.backends.probing import CALL_LEVELS, See, Setting, Survey, narrowest_precision
-from steadyrt.backends.torch.compiled_watch import CompiledWatch
+from steadyrt.backends.torch.compiled_watch import CompiledWatch, own_names
 from steadyrt.backends.torch.eager_watch import (
     EagerWatch,
     Namer,
@@ -76,6 +76,8 @@ class ProgramProbe:
         self._program, self._cache = program, cache
         self._streams: dict[int, Any] = {}
         self._output_bytes: list[int] = []
+        # A factory that compiles its own model cannot have it traced again.
+        self._names: dict[str, str] | None = {} if program.call is program.model else None
 
     def run(self, sample: Tensors, lane: int = 0, poison: int | None = None) -> Tensors:
         with self._in_lane(lane):
@@ -90,7 +92,8 @@ class ProgramProbe:
             watch: CompiledWatch | EagerWatch
             watching: AbstractContextManager[Any]
             if is_compiled(self._cache):
-                watch = CompiledWatch(self._cache, [*inputs, *self._program.weights()], see)
+                known = [*inputs, *self._program.weights()]
+                watch = CompiledWatch(self._cache, known, self._own_names(sample), see)
                 watching = watch.tracing()
             else:
                 watch = EagerWatch(self._program.model, inputs, see)
@@ -98,6 +101,12 @@ class ProgramProbe:
             with self._poisoned(poison), watching:
                 result = call()
             return self._read(result), watch.flow(result)
+
+    def _own_names(self, sample: Tensors) -> dict[str, str]:
+        if self._names is None:
+            program = self._program
+            self._names = own_names(program.model, lambda traced: program.bind(sample, traced)[0]())
+        return self._names
 
     @contextmanager
     def _in_lane(self, lane: int) -> Iterator[None]:

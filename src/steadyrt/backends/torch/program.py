@@ -74,7 +74,7 @@ class Program:
             for name, example in self.examples.items()
         ]
 
-    def bind(self, sample: Tensors) -> tuple[Callable[[], Any], list[Any]]:
+    def bind(self, sample: Tensors, call: Any = None) -> tuple[Callable[[], Any], list[Any]]:
         """One query on this sample, and its input tensors on the device."""
         tensors = {
             name: to_torch(sample[name], example, self.device)
@@ -85,7 +85,7 @@ class Program:
             for name, value in self._arguments.items()
         }
         args = [filled.pop(name) for name in self._positional]
-        return partial(self.call, *args, **filled), list(tensors.values())
+        return partial(self.call if call is None else call, *args, **filled), list(tensors.values())
 
 
 def _positional_parameters(model: Any) -> list[inspect.Parameter]:

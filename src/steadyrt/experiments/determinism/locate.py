@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from steadyrt.analysis.determinism.origins import Search, spread
+from steadyrt.analysis.determinism.origins import Search
 from steadyrt.backends.probing import Survey
 from steadyrt.errors import SteadyrtError
 from steadyrt.experiments.determinism.looks import Glimpse
@@ -16,11 +16,18 @@ _VANISHED = "the difference vanished when tensors were looked at"
 Look = Callable[[list[str]], Glimpse]
 
 
-def locate(survey: Survey, outputs: list[str], look: Look) -> Location:
-    """`look` exposes tensors in two queries whose `outputs` differed."""
+def locate(survey: Survey, outputs: list[str], look: Look, *, once: bool = False) -> Location:
+    """`look` exposes tensors in two queries whose `outputs` differed. With `once` it shows all
+    that it ever will."""
     if not survey.method:
         return Location(outcome="unavailable", reason="an engine hides its tensors; pass its ONNX")
-    return _Locator(survey, outputs, look).run()
+    location = _Locator(survey._replace(sees_all=survey.sees_all or once), outputs, look).run()
+    if location.outcome != "found" and survey.sees_all and survey.flow and not once:
+        # Reading every tensor makes each kernel wait for the last, which hides a race.
+        location = _Locator(
+            survey._replace(sees_all=False, method="bisection"), outputs, look
+        ).run()
+    return location
 
 
 class _Locator:
@@ -84,7 +91,7 @@ class _Locator:
                 if search.origins() in proved or not (wanted := search.proof(TENSORS_A_LOOK)):
                     return search
                 proved.append(search.origins())
-            wanted = wanted or spread(still_open, TENSORS_A_LOOK)
+            wanted = wanted or search.next_look(TENSORS_A_LOOK)
             glimpse = self._glimpse(wanted)
             failures = 0 if glimpse else failures + 1
             if glimpse:

@@ -12,7 +12,7 @@ from steadyrt.stats.rows import row_digests
 
 Digests = dict[str, frozenset[str]]
 """Two tensors agree if they share a digest."""
-_DIGITS = 16
+_DIGITS, _LIMIT_S = 16, 10.0
 
 
 class View(NamedTuple):
@@ -93,7 +93,10 @@ def look_at_both(
     with ExitStack() as stack:
         if lanes > 1:
             stack.enter_context(other_lanes(viewer.probe, desk.samples, lanes, lambda *_: None))
-        for _ in desk.rounds(calls, 20.0, 1):
+        for number in desk.rounds(calls, _LIMIT_S, 1):
+            if calls > 1:
+                # A kernel that reads memory too early shows only after another input.
+                viewer.probe.run(desk.samples[number % len(desk.samples)])
             glimpse = compare_views(first, viewer.view(witness.b))
             if glimpse.shows(witness.outputs):
                 break

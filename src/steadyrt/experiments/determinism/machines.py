@@ -196,7 +196,7 @@ def locate_against(study: Study, saved: SavedFingerprint) -> Location:
         return compare_views(view, View(theirs, layers, None, saved.layers_faithful))
 
     method = survey.method and "the fingerprint's layers"
-    return locate(survey._replace(sees_all=True, method=method), outputs, look)
+    return locate(survey._replace(method=method), outputs, look, once=True)
 
 
 def _conditions(build: Build, options: Options, environment: Environment) -> dict[str, str | None]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from steadyrt.analysis.determinism.verdicts import cured
 from steadyrt.errors import SteadyrtError
 from steadyrt.experiments.determinism.study import Study
 from steadyrt.experiments.rounds import NoRoom, alternate, interleave
@@ -40,11 +41,13 @@ def try_settings(
             with ExitStack() as stack:
                 changed = request._replace(options=options)
                 trial = stack.enter_context(study.building(changed, f"trying {remedy.flags}"))
-                again = Study(trial, study.plan._replace(levels=levels), stack, say)
+                calls = max(map(study.calls_to_see, levels))
+                effort = study.plan.effort._replace(calls=calls)
+                again = Study(trial, study.plan._replace(levels=levels, effort=effort), stack, say)
                 again.run()
-                for name, level in again.levels().named().items():
-                    if name in levels:
-                        remedy.levels[name], remedy.tries[name] = level.exact, level.tries
+                for name in levels:
+                    before, after = (one.levels().named()[name] for one in (study, again))
+                    remedy.levels[name], remedy.tries[name] = cured(before, after), after.tries
                 if remedy.fixed:
                     say("timing it")
                     remedy.time_ratio = _time_ratio([study.trial, trial])

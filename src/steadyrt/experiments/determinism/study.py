@@ -29,7 +29,7 @@ from steadyrt.records.determinism import BATCH_LEVELS, LEVELS, Level, LevelName,
 from steadyrt.records.diff import Change
 from steadyrt.stats.differences import differences, worst
 
-_BATCHED_SAMPLES = 4
+_BATCHED_SAMPLES, _SIGHTINGS = 4, 10
 
 
 class Plan(NamedTuple):
@@ -234,6 +234,11 @@ class Study:
         request = on_samples(self.trial.request, [*others, *bases * len(others)])
         return self._stack.enter_context(self.building(request, "a build for other batch sizes"))
 
+    def calls_to_see(self, name: LevelName) -> int:
+        """Enough that a difference as rare as this level's is almost sure to come again."""
+        tally = self._tried[name].tally
+        return max(self.plan.effort.calls, _SIGHTINGS * tally.tries // tally.differing)
+
     def locate(self, name: LevelName) -> Location:
         tally, _, (a, b) = self._tried[name]
         witness, survey = tally.witness, self.baseline.survey
@@ -243,7 +248,7 @@ class Study:
             self._status(f"looking for the first layer that differs by {name.replace('_', ' ')}")
             if name not in ("process", "build"):
                 lanes = self.plan.lanes if name == "concurrency" else 1
-                calls = 1 if name in BATCH_LEVELS else max(self.plan.effort.calls, 2)
+                calls = 1 if name in BATCH_LEVELS else self.calls_to_see(name)
                 job = partial(look_at_both, witness, expose, lanes, calls)
                 return in_fresh_process(a, "A look", job)
             one = partial(look_at_one, witness.a, expose, name == "build")
