@@ -15,10 +15,10 @@ def environment(standin=None, **variables):
     return os.environ | variables | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
 
-def lucky_tensorrt(folder, *builds):
+def lucky_tensorrt(folder, *builds, version="10.3.0"):
     """A TensorRT whose builds, in order, have this luck. See standins/gpu/tensorrt.py."""
     (folder / "luck.json").write_text(json.dumps(builds))
-    return environment("gpu", STANDIN_TENSORRT="10.3.0", STANDIN_BUILDS=str(folder / "luck.json"))
+    return environment("gpu", STANDIN_TENSORRT=version, STANDIN_BUILDS=str(folder / "luck.json"))
 
 
 def command_line(*arguments):

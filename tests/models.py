@@ -42,3 +42,9 @@ def chain(folder, layers):
     steps = " ".join(f"x{n + 1} = MatMul(x{n}, w)" for n in range(layers))
     graph = f"(float[128, 128] x0) => (float[128, 128] x{layers}) {{ {steps} }}"
     return write_model(folder / f"chain{layers}.onnx", graph, w=np.eye(128, dtype=np.float32))
+
+
+def ones(folder):
+    """What the stand-in TensorRT computes, but for its rounding."""
+    graph = "(float[4] x) => (float[4] output) { output = Pow(x, zero) }"
+    return write_model(folder / "ones.onnx", graph, zero=np.float32(0))

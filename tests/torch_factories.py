@@ -112,3 +112,16 @@ class Pool(nn.Module):
 
 def atomic_add():
     return nn.Sequential(nn.Linear(64, 4096), Pool(), nn.Linear(16, 10)), torch.randn(8, 64)
+
+
+def products():
+    """With max-autotune, the CPU too has a template to time against its library."""
+    return (lambda a, b: torch.bmm(a, b).relu()), (torch.randn(4, 64, 64), torch.randn(4, 64, 64))
+
+
+def autotuned():
+    """An odd size to pad, products to fuse into, and reductions to configure."""
+    layers = nn.Sequential(
+        nn.LayerNorm(510), nn.Linear(510, 1022), nn.GELU(), nn.Linear(1022, 64), nn.Softmax(-1)
+    )
+    return layers.half(), torch.randn(2048, 510).half()

@@ -8,15 +8,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from steadyrt._version import __version__
-from steadyrt.errors import InputError, Interrupted, RunError, SteadyrtError
+from steadyrt.errors import InputError, Interrupted, MismatchError, RunError, SteadyrtError
 
 if TYPE_CHECKING:
     from steadyrt.commands.bench import bench
+    from steadyrt.commands.build import build
     from steadyrt.commands.compare import compare
     from steadyrt.commands.determinism import determinism
     from steadyrt.commands.diff import diff
     from steadyrt.commands.doctor import doctor
     from steadyrt.commands.explain import explain
+    from steadyrt.commands.lock import lock
     from steadyrt.commands.measure import measure
     from steadyrt.commands.profile import profile
     from steadyrt.commands.trtexec import trtexec
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
     from steadyrt.records.determinism import Determinism
     from steadyrt.records.diff import Diff
     from steadyrt.records.explanation import Explanation
+    from steadyrt.records.locking import LockSearch, Rebuild
     from steadyrt.records.profiling import Profiling
     from steadyrt.records.variance import Variance
     from steadyrt.records.warmup import Warmup
@@ -43,19 +46,24 @@ __all__ = [
     "Explanation",
     "InputError",
     "Interrupted",
+    "LockSearch",
+    "MismatchError",
     "Profiling",
+    "Rebuild",
     "RunError",
     "SteadyrtError",
     "Variance",
     "Warmup",
     "__version__",
     "bench",
+    "build",
     "compare",
     "determinism",
     "diff",
     "doctor",
     "explain",
     "load",
+    "lock",
     "measure",
     "profile",
     "save",
@@ -73,16 +81,20 @@ _HOMES = {
     "Determinism": "records.determinism",
     "Diff": "records.diff",
     "Explanation": "records.explanation",
+    "LockSearch": "records.locking",
     "Profiling": "records.profiling",
+    "Rebuild": "records.locking",
     "Variance": "records.variance",
     "Warmup": "records.warmup",
     "bench": "commands.bench",
+    "build": "commands.build",
     "compare": "commands.compare",
     "determinism": "commands.determinism",
     "diff": "commands.diff",
     "doctor": "commands.doctor",
     "explain": "commands.explain",
     "load": "formats.record_file",
+    "lock": "commands.lock",
     "measure": "commands.measure",
     "profile": "commands.profile",
     "save": "formats.record_file",

@@ -11,11 +11,14 @@ if TYPE_CHECKING:
     from steadyrt.records.comparison import Comparison
     from steadyrt.records.determinism import Determinism
     from steadyrt.records.finding import Finding
+    from steadyrt.records.locking import LockSearch, Rebuild
     from steadyrt.records.profiling import Profiling
     from steadyrt.records.variance import Variance
     from steadyrt.records.warmup import Warmup
 
-    Measurement = Bench | Variance | Comparison | Warmup | Profiling | Determinism
+    Measurement = (
+        Bench | Variance | Comparison | Warmup | Profiling | Determinism | LockSearch | Rebuild
+    )
 
 
 class SteadyrtError(Exception):
@@ -33,6 +36,14 @@ class RunError(SteadyrtError):
     """A build or run failed. `record` holds the runs that had finished, if any had."""
 
     record: Measurement | None = None
+
+
+class MismatchError(RunError):
+    """A rebuild is not the locked build, or nothing could be locked. `record` says more."""
+
+    def __init__(self, message: str, record: Measurement | None = None) -> None:
+        super().__init__(message)
+        self.record = record
 
 
 class Interrupted(KeyboardInterrupt):

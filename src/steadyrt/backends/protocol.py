@@ -11,6 +11,7 @@ from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Queries, Tensors
 from steadyrt.records.layers import Layer
+from steadyrt.records.lock import Pins
 from steadyrt.records.options import Options
 
 # What a build may leave in the work folder for the caller.
@@ -36,6 +37,12 @@ class Task(NamedTuple):
     build_only: bool = False
     verbose: bool = False
     profiling: bool = False
+    pinning: bool = False
+    """The builder's choices are wanted afterwards."""
+    pins: Pins | None = None
+    """Those that it is to make."""
+    for_application: bool = False
+    """This is the caller's own process."""
 
 
 def save_samples(task: Task, samples: list[Tensors]) -> None:

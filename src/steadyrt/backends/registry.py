@@ -39,6 +39,10 @@ class Choice(NamedTuple):
     findings: list[Finding]
 
 
+def canonical_name(name: str) -> str:
+    return _ALIASES.get(name, name)
+
+
 def backend_class(name: str) -> type[Backend]:
     if name in _BUILT_IN:
         module, _, attribute = _BUILT_IN[name].partition(":")
@@ -54,7 +58,7 @@ def choose_backend(task: Task) -> Choice:
     """The backend that was asked for, or else the best one that can do all that was asked."""
     asked = task.options.backend
     if asked and asked != "auto":
-        names = [_ALIASES.get(asked, asked)]
+        names = [canonical_name(asked)]
     else:
         names = [name for name in _BEST_FIRST if task.model.kind in backend_class(name).MODEL_KINDS]
     misfits = {name: _misfit(name, task) for name in names}

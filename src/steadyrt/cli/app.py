@@ -9,11 +9,13 @@ import typer
 from steadyrt._version import __version__
 from steadyrt.cli import (
     bench,
+    build,
     compare,
     determinism,
     diff,
     doctor,
     explain,
+    lock,
     profile,
     trtexec,
     variance,
@@ -32,6 +34,8 @@ app.command()(variance.variance)
 app.command()(compare.compare)
 app.command()(warmup.warmup)
 app.command()(determinism.determinism)
+app.command()(lock.lock)
+app.command()(build.build)
 app.command()(profile.profile)
 app.command()(explain.explain)
 app.command()(diff.diff)

@@ -9,21 +9,25 @@ import steadyrt
 from steadyrt.cli.model_flags import MODEL_HELP, given, with_model_flags
 from steadyrt.cli.shared import (
     GATE_FAILED,
+    Atol,
     Count,
     Debug,
     Json,
-    Number,
+    NoReference,
     Output,
+    Reference,
+    Rtol,
     Text,
     Timeout,
+    Ulp,
     exit_codes,
+    gate,
+    reference_keyword,
     show,
 )
-from steadyrt.errors import InputError
 
 Names = list[str] | None
 tries = partial(Option, rich_help_panel="What to try")
-gate = partial(Option, rich_help_panel="The gate")
 
 
 @with_model_flags
@@ -54,24 +58,20 @@ def determinism(
         Count, tries(metavar="N", help="Default: the one named batch, or else 0.")
     ] = None,
     batch_sizes: Annotated[Text, tries(metavar="N,...", help="Default: 1 and half.")] = None,
-    reference: Annotated[
-        Text, tries(metavar="MODEL", help="What to run on the CPU. Default: the model itself.")
-    ] = None,
-    no_reference: Annotated[bool, tries("--no-reference", help="Run nothing there.")] = False,
     locate: Annotated[bool, tries(help="Find the first layer that differs.")] = True,
     remedies: Annotated[bool, tries(help="Try the backend's settings on what differs.")] = True,
     require: Annotated[
         Names, gate(metavar="LEVEL,...", help="Exit 1 unless these hold. Also all, or reference.")
     ] = None,
-    atol: Annotated[Number, gate(metavar="X", help="Allow this absolute error.")] = None,
-    rtol: Annotated[Number, gate(metavar="X", help="Allow this relative error on top.")] = None,
-    ulp: Annotated[Count, gate(metavar="N", help="Or this many units in the last place.")] = None,
+    reference: Reference = None,
+    no_reference: NoReference = False,
+    atol: Atol = None,
+    rtol: Rtol = None,
+    ulp: Ulp = None,
     **flags: Any,
 ) -> None:
     """Say whether the outputs are bit-exact, at which level they stop being so, and where."""
     with exit_codes(debug, as_json):
-        if no_reference and reference is not None:
-            raise InputError("Give --reference or --no-reference, not both.")
         record = steadyrt.determinism(
             model,
             levels=levels,
@@ -86,7 +86,7 @@ def determinism(
             concurrency=concurrency,
             batch_axis=batch_axis,
             batch_sizes=batch_sizes,
-            reference=not no_reference if reference is None else reference,
+            reference=reference_keyword(reference, no_reference),
             locate=locate,
             remedies=remedies,
             save_fingerprint=save_fingerprint,

@@ -2,7 +2,7 @@
 
 import inspect
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Annotated, Any
 
@@ -33,6 +33,7 @@ def declare(
         ),
     ] = None,
     device: Annotated[Count, Option(metavar="N", help="Which GPU, as CUDA numbers them.")] = None,
+    lock: Annotated[Text, Option(metavar="FILE", help="Use the build that it holds.")] = None,
     optimization_level: Annotated[
         Count, Option(metavar="N", help="0 to 5 for TensorRT, 0 to 3 for ONNX Runtime.")
     ] = None,
@@ -109,11 +110,17 @@ def declare(
 _FLAGS = inspect.signature(declare).parameters
 
 
-def with_model_flags(command: Callable[..., None]) -> Callable[..., None]:
+def with_some_model_flags(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return partial(with_model_flags, names=names)
+
+
+def with_model_flags(
+    command: Callable[..., None], names: Collection[str] = _FLAGS.keys()
+) -> Callable[..., None]:
     """Shows Typer the flags in place of the command's `**flags`."""
     signature = inspect.signature(command)
     own = [p for p in signature.parameters.values() if p.kind != p.VAR_KEYWORD]
-    parameters = [*own, *_FLAGS.values()]
+    parameters = [*own, *(_FLAGS[name] for name in names if name not in signature.parameters)]
     command.__dict__["__signature__"] = signature.replace(parameters=parameters)
     command.__annotations__ = {p.name: p.annotation for p in parameters}
     return command

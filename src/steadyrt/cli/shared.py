@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import steadyrt
-from steadyrt.errors import InputError, SteadyrtError
+from steadyrt.errors import InputError, MismatchError, SteadyrtError
 
 if TYPE_CHECKING:
     from steadyrt.formats.record_file import AnyRecord
@@ -48,7 +48,21 @@ Decimal = Annotated[Text, _table(metavar="MARK", help="point or comma.")]
 ExportTrace = Annotated[
     str | None, typer.Option(metavar="FILE", help="Write queries and clocks for Perfetto.")
 ]
+gate = partial(typer.Option, rich_help_panel="The gate")
+Reference = Annotated[
+    Text, gate(metavar="MODEL", help="What the CPU runs to compare with. Default: the model.")
+]
+NoReference = Annotated[bool, gate("--no-reference", help="Compare with nothing.")]
+Atol = Annotated[Number, gate(metavar="X", help="Allow this absolute error.")]
+Rtol = Annotated[Number, gate(metavar="X", help="Allow this relative error on top.")]
+Ulp = Annotated[Count, gate(metavar="N", help="Or this many units in the last place.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
+
+
+def reference_keyword(reference: str | None, no_reference: bool) -> str | bool:
+    if no_reference and reference is not None:
+        raise InputError("Give --reference or --no-reference, not both.")
+    return not no_reference if reference is None else reference
 
 
 @contextmanager
@@ -73,7 +87,9 @@ def exit_codes(debug: bool, as_json: bool, reword: Callable[[str], str] = str) -
 
 def _describe(error: BaseException) -> tuple[int, str, str]:
     if isinstance(error, KeyboardInterrupt):
-        return INTERRUPTED, "interrupted", "Interrupted."
+        return INTERRUPTED, "interrupted", f"Interrupted. {error}".strip()
+    if isinstance(error, MismatchError):
+        return GATE_FAILED, "lock-mismatch", str(error)
     if isinstance(error, InputError):
         return BAD_INPUT, "bad-input", str(error)
     if isinstance(error, SteadyrtError | OSError):

@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Mapping, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -14,11 +14,13 @@ import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.experiments.given_inputs import Source
+from steadyrt.experiments.locking.targets import with_lock
 from steadyrt.experiments.trial import Request
 from steadyrt.formats.files import PathLike
 from steadyrt.formats.shapes import format_shape, parse_shapes
 from steadyrt.formats.tensor_files import list_tensor_files
 from steadyrt.records.build import Loop
+from steadyrt.records.determinism import Tolerance
 from steadyrt.records.options import Options, flags
 from steadyrt.records.sampling import Metric
 
@@ -37,8 +39,11 @@ def to_request(
     timeout: float | None,
     telemetry: bool,
 ) -> Request:
-    given = to_options(options), to_sources(inputs), to_seconds("timeout", timeout)
-    return Request(_named(model), *given, telemetry)
+    """A `lock` among the options brings its own."""
+    own = {name: value for name, value in options.items() if name != "lock"}
+    given = to_options(own), to_sources(inputs), to_seconds("timeout", timeout)
+    request, lock = Request(_named(model), *given, telemetry), options.get("lock")
+    return request if lock is None else with_lock(request, to_path(lock))
 
 
 def to_options(values: Mapping[str, Any]) -> Options:
@@ -110,6 +115,25 @@ def to_list(given: Any) -> list[Any]:
     entries = given if isinstance(given, list | tuple) else [] if given is None else [given]
     split = (re.split(r"\s*,\s*", e.strip()) if isinstance(e, str) else [e] for e in entries)
     return [part for parts in split for part in parts]
+
+
+def to_tolerance(atol: float | None, rtol: float | None, ulp: int | None) -> Tolerance | None:
+    if atol is None and rtol is None and ulp is None:
+        return None
+    for name, value in (("atol", atol), ("rtol", rtol)):
+        if value is not None and not (isinstance(value, Real) and 0 <= value < math.inf):
+            raise InputError(f"--{name} cannot be {value!r}. Give a number, such as 1e-5.")
+    return Tolerance(float(atol or 0), float(rtol or 0), to_whole("ulp", ulp or 0))
+
+
+def to_whole(name: str, value: int) -> int:
+    if not (isinstance(value, Integral) and 0 <= value < 2**63):
+        raise InputError(f"{flags([name])} cannot be {value!r}. Give a whole number, from 0.")
+    return int(value)
+
+
+def to_reference(given: PathLike | bool) -> str | bool:
+    return given if isinstance(given, bool) else _named(given)
 
 
 def to_metric(value: str | None) -> Metric | None:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from steadyrt.analysis.bench.assemble import assemble
 from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE
 from steadyrt.commands.arguments import source_files
-from steadyrt.errors import InputError, Interrupted, RunError
+from steadyrt.errors import InputError, Interrupted, MismatchError, RunError
 from steadyrt.experiments.schedule import Goal
 from steadyrt.experiments.trial import Request, Trial, find_model, start_trial
 from steadyrt.formats.files import check_destinations, write_atomically
@@ -29,7 +29,8 @@ Result = TypeVar("Result", Bench, Variance, Comparison, Warmup, Profiling, Deter
 
 def input_files(request: Request) -> list[Path]:
     options = request.options
-    named = (options.timing_cache, *options.plugins, *options.dynamic_plugins)
+    lock = request.locked and request.locked.source
+    named = (lock or None, options.timing_cache, *options.plugins, *options.dynamic_plugins)
     given = [Path(name) for name in named if name] + source_files(request.sources)
     return [find_model(request.model).path, *given]
 
@@ -123,7 +124,7 @@ def finish(
         if not (count := count_runs()):
             raise
         remedy = f"The figures come from the runs that had finished: {count}."
-        failure = RunError(str(error))
+        failure = (MismatchError if isinstance(error, MismatchError) else RunError)(str(error))
         failure.record = saved("failed", Finding("run-failed", "error", str(error), remedy))
         raise failure from error
     return saved(reason)

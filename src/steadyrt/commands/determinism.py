@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +15,11 @@ from steadyrt.commands.arguments import (
     refuse_unused,
     to_count,
     to_list,
-    to_path,
     to_paths,
+    to_reference,
     to_request,
+    to_tolerance,
+    to_whole,
 )
 from steadyrt.errors import InputError
 from steadyrt.experiments.determinism import machines
@@ -28,15 +29,14 @@ from steadyrt.experiments.determinism.tries import Effort
 from steadyrt.experiments.trial import find_model
 from steadyrt.formats.files import PathLike, check_destinations, path_text, sha256
 from steadyrt.formats.fingerprint_file import read_fingerprint, write_fingerprint
-from steadyrt.records.determinism import BATCH_LEVELS, LEVELS, Determinism, Tolerance
-from steadyrt.records.options import flags
+from steadyrt.records.determinism import BATCH_LEVELS, LEVELS, Determinism
+from steadyrt.records.options import LOOP_OPTIONS, flags
 from steadyrt.records.saved_fingerprint import SavedFingerprint
 from steadyrt.render.progress import progress_display
 
 DEFAULT_SAMPLES, DEFAULT_CALLS, DEFAULT_RUNS, DEFAULT_BUILDS, DEFAULT_LANES = 4, 200, 6, 4, 4
 CALLS_LIMIT_S = 5.0
 _MOST_LANES = 64
-_LOOP_OPTIONS = ("pipelined", "cuda_graph", "spin_wait", "transfers", "streams")
 _GROUPS = {"batch": BATCH_LEVELS, "streams": ("concurrency",), "threads": ("concurrency",)}
 
 
@@ -71,9 +71,9 @@ def determinism(
     Every keyword, and each of `options`, is the flag of `steadyrt determinism` with that name.
     A failed gate raises nothing: see `gate.passed`. Errors are as in `bench`.
     """
-    refuse_unused({name: options.get(name) for name in _LOOP_OPTIONS}, "nothing is timed")
+    refuse_unused({name: options.get(name) for name in LOOP_OPTIONS}, "nothing is timed")
     path, print_path, against_path = to_paths(output, save_fingerprint, against)
-    tolerance = _tolerance(atol, rtol, ulp)
+    tolerance = to_tolerance(atol, rtol, ulp)
     required = _names("require", require, "all", "reference") or ["all"] * bool(tolerance)
     wanted = _names("levels", levels, "all") or ["all"]
     if "machine" in (*required, *wanted) and not against_path:
@@ -91,15 +91,14 @@ def determinism(
         _several("runs", runs) or DEFAULT_RUNS,
         _several("builds", builds) or DEFAULT_BUILDS,
         _several("concurrency", concurrency, _MOST_LANES) or DEFAULT_LANES,
-        None if batch_axis is None else _whole("batch_axis", batch_axis),
+        None if batch_axis is None else to_whole("batch_axis", batch_axis),
         [_batch_size(size) for size in to_list(batch_sizes)],
     )
     request = to_request(model, options, inputs, timeout, True)
     request = request._replace(samples=plan.samples or DEFAULT_SAMPLES)
     read = [against_path] if against_path else []
-    if not isinstance(reference, bool):
-        reference = str(to_path(reference))
-        read.append(find_model(reference).path)
+    if isinstance(plain := to_reference(reference), str):
+        read.append(find_model(plain).path)
     check_destinations([path, print_path], read)
     saved = _fingerprint(against_path, request.model) if against_path else None
     if saved:
@@ -113,7 +112,7 @@ def determinism(
         if saved:
             machines.check_model(*saved, trial.built.model, trial.built.build.weights_sha256)
             machines.check_inputs(*saved, study)
-        wishes = Wishes(reference, locate, remedies, required, saved, save)
+        wishes = Wishes(plain, locate, remedies, required, saved, save)
         inquiry = Inquiry(study, wishes, conduct.environment(trial), status)
         return conduct.finish(inquiry.run, inquiry.record, study.count_levels, path)
 
@@ -134,21 +133,6 @@ def _names(flag: str, given: str | Sequence[str] | None, *others: str) -> list[s
         known = ", ".join((*LEVELS, "batch", *others))
         raise InputError(f"--{flag} cannot be {odd[0]!r}. Choose from: {known}.")
     return names
-
-
-def _tolerance(atol: float | None, rtol: float | None, ulp: int | None) -> Tolerance | None:
-    if atol is None and rtol is None and ulp is None:
-        return None
-    for name, value in (("atol", atol), ("rtol", rtol)):
-        if value is not None and not (isinstance(value, Real) and 0 <= value < math.inf):
-            raise InputError(f"--{name} cannot be {value!r}. Give a number, such as 1e-5.")
-    return Tolerance(float(atol or 0), float(rtol or 0), _whole("ulp", ulp or 0))
-
-
-def _whole(name: str, value: int) -> int:
-    if not (isinstance(value, Integral) and 0 <= value < 2**63):
-        raise InputError(f"{flags([name])} cannot be {value!r}. Give a whole number, from 0.")
-    return int(value)
 
 
 def _several(name: str, value: int | None, most: float = math.inf) -> int | None:

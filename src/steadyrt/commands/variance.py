@@ -148,7 +148,8 @@ class _Study:
             runs = 1
         self._rebuilds.run(runs, run_time_s, status)
         if self._failures:
-            raise RunError(f"{len(self._failures)} of the rebuilds failed: {self._failures[0]}")
+            first = self._failures[0]
+            raise type(first)(f"{len(self._failures)} of the rebuilds failed: {first}")
         return "runs"
 
     def count_runs(self) -> int:

@@ -6,11 +6,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from steadyrt.analysis.lock.verification import Locked
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Backend, GpuLoopRunner, Task, read_samples, save_samples
 from steadyrt.backends.registry import backend_class, choose_backend
 from steadyrt.demos.catalogue import write_demo
 from steadyrt.errors import SteadyrtError
+from steadyrt.experiments.evidence import Evidence, gather
 from steadyrt.experiments.fingerprint import take_fingerprint
 from steadyrt.experiments.given_inputs import Source
 from steadyrt.experiments.samples import make_samples, samples_at
@@ -37,6 +39,7 @@ class Built(NamedTuple):
     shapes: list[dict[str, str]]
     """Of each sample."""
     specs: list[TensorSpec]
+    evidence: Evidence | None
 
 
 class Order(NamedTuple):
@@ -50,25 +53,38 @@ class Loaded(NamedTuple):
     non_finite_outputs: list[str]
 
 
-def build_job(
-    task: Task,
-    demo: str | None,
-    sources: list[Source],
-    shape_sets: list[str],
-    count: int,
-    link: Link,
-) -> Built:
-    if demo:
-        task = task._replace(model=task.model._replace(path=write_demo(demo, task.folder)))
+class Inputs(NamedTuple):
+    sources: list[Source]
+    shape_sets: list[str]
+    count_made: int
+    locked: Locked | None
+
+
+def with_demo(task: Task, demo: str | None) -> Task:
+    path = write_demo(demo, task.folder) if demo else task.model.path
+    return task._replace(model=task.model._replace(path=path))
+
+
+def describe_model(task: Task, demo: str | None, external: list[Path]) -> Model:
     path, kind = task.model.path, task.model.kind
-    onnx = read_onnx(path) if kind == "onnx" else None
+    if task.model.factory:
+        return Model(clean(task.model.factory), kind)
+    hashes = {file.relative_to(path.parent).as_posix(): sha256(file) for file in external}
+    return Model(demo or path_text(path), kind, sha256(path), path.stat().st_size, hashes)
+
+
+def build_job(task: Task, demo: str | None, wanted: Inputs, link: Link) -> Built:
+    task = with_demo(task, demo)
+    onnx = read_onnx(task.model.path) if task.model.kind == "onnx" else None
     name, backend, findings = choose_backend(task)
     link.note(name)
     specs = backend.inputs(onnx.inputs if onnx else None)
-    if task.profiling:
-        samples, inputs = samples_at(shape_sets, specs, sources, task.options)
+    if task.profiling and (wanted.shape_sets or not wanted.locked):
+        samples, inputs = samples_at(wanted.shape_sets, specs, wanted.sources, task.options)
     else:
-        samples, inputs = make_samples(specs, sources, task.options, count)
+        samples, inputs = make_samples(specs, wanted.sources, task.options, wanted.count_made)
+    if wanted.locked:
+        wanted.locked.check_samples(samples)
     try:
         build = backend.build(samples)
     except SteadyrtError as error:
@@ -78,15 +94,15 @@ def build_job(
         raise
     build.inputs, build.findings = inputs, findings + build.findings
     save_samples(task, samples)
+    evidence = gather(backend, build, samples, not task.pins) if task.pinning else None
+    if evidence:
+        # Its runs load with the same choices.
+        task = task._replace(pins=evidence.pinned.pins)
 
     external = onnx.external_data if onnx else []
-    hashes = {file.relative_to(path.parent).as_posix(): sha256(file) for file in external}
+    model, files = describe_model(task, demo, external), [task.model.path, *external]
     shapes = [{name: format_shape(array.shape) for name, array in s.items()} for s in samples]
-    if task.model.factory:
-        model = Model(clean(task.model.factory), kind)
-    else:
-        model = Model(demo or path_text(path), kind, sha256(path), path.stat().st_size, hashes)
-    return Built(task, name, model, build, [path, *external], peak_bytes(), shapes, specs)
+    return Built(task, name, model, build, files, peak_bytes(), shapes, specs, evidence)
 
 
 def open_built(built: Built) -> tuple[Backend, list[Tensors]]:

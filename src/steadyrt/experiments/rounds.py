@@ -3,10 +3,12 @@
 import random
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from time import perf_counter
 
 from msgspec import structs
 
 from steadyrt.analysis.compare.turns import Turns, analyse_round
+from steadyrt.analysis.sampling.run_means import run_mean
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Timed
 from steadyrt.errors import SteadyrtError
@@ -15,6 +17,8 @@ from steadyrt.experiments.schedule import FEWEST_QUERIES, MAX_QUERIES
 from steadyrt.experiments.trial import Trial
 from steadyrt.records.columns import Queries
 from steadyrt.records.run import Run
+from steadyrt.records.sampling import Metric
+from steadyrt.telemetry.memory import available_bytes
 
 TURN = Pace(duration_s=0.02, min_queries=1, max_queries=50_000, warmup_s=0.005)
 _FEWEST_TURNS = 4
@@ -62,6 +66,19 @@ def alternate(
     order = rng.sample(range(len(trials)), len(trials))
     runs = {side: trials[side].run(pace, name=names[side]) for side in order}
     return [runs[side] for side in sorted(runs)]
+
+
+def play(trials: Sequence[Trial], metric: Metric, side_s: float) -> list[float]:
+    """A fresh process of each, taking turns if they fit side by side."""
+    rng, names = random.Random(), [f"run {at + 1} of this round" for at in range(len(trials))]
+    needed = sum(trial.built.peak_memory_bytes or 0 for trial in trials)
+    try:
+        if len(trials) == 1 or needed > available_bytes():
+            raise NoRoom
+        runs = interleave(trials, names, side_s, rng, perf_counter)
+    except NoRoom:
+        runs = alternate(trials, names, side_s, rng)
+    return [run_mean(run, metric).mean_ms for run in runs]
 
 
 def _load(

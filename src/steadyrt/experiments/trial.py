@@ -8,19 +8,26 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
+from steadyrt.analysis.lock.verification import Locked, mismatch, verify
 from steadyrt.analysis.run import analyse_run, trtexec_warmup_queries
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Task
 from steadyrt.demos.catalogue import PREFIX, check_demo
+from steadyrt.errors import MismatchError
 from steadyrt.experiments import jobs
-from steadyrt.experiments.given_inputs import Source
+from steadyrt.experiments.given_inputs import Source, as_sources
 from steadyrt.experiments.process import Process
 from steadyrt.experiments.supervisor import Watch, run_job
 from steadyrt.formats.model_file import ModelFile, open_model
+from steadyrt.records.columns import Tensors
+from steadyrt.records.locking import Rebuild
 from steadyrt.records.machine import HostState
 from steadyrt.records.options import Options
 from steadyrt.records.run import Run
 from steadyrt.telemetry.cpu import HostMeter
+from steadyrt.telemetry.environment import describe_environment
 from steadyrt.telemetry.protocol import Sensor
 from steadyrt.telemetry.sensors import open_sensor
 
@@ -42,6 +49,15 @@ class Request(NamedTuple):
     """Read clocks more often, the CPU's too, at some cost to the timing."""
     samples: int = 1
     """How many to make, where no values are given."""
+    pinning: bool = False
+    """Record the builder's choices."""
+    locked: Locked | None = None
+    """Replay these, and verify the result."""
+
+    def on_samples(self, samples: list[Tensors]) -> "Request":
+        """For a free build on these very values."""
+        options = structs.replace(self.options, shapes=None)
+        return self._replace(options=options, sources=as_sources(samples), locked=None)
 
 
 class Trial:
@@ -51,6 +67,8 @@ class Trial:
         self.request, self.built, self.sensor = request, built, sensor
         self.cost_s = cost_s
         """What the build took, with its process."""
+        self.rebuild: Rebuild | None = None
+        """How it was verified, if it comes from a lock."""
         self.runs: list[Run] = []
         self._processes: list[Process] = []
 
@@ -116,16 +134,35 @@ def start_trial(
             request.build_only,
             request.verbose,
             request.profile_at is not None,
+            request.pinning or request.locked is not None,
+            request.locked.entry.pins if request.locked else None,
         )
         watch = _BuildWatch(request.timeout_s or _BUILD_LIMIT_S, status)
         shape_sets = list(request.profile_at or ())
-        job = partial(jobs.build_job, task, demo, request.sources, shape_sets, request.samples)
+        inputs = jobs.Inputs(request.sources, shape_sets, request.samples, request.locked)
+        job = partial(jobs.build_job, task, demo, inputs)
         built = run_job(job, what, watch)
         device = built.build.device
         sensor = open_sensor(device) if device and request.telemetry else None
         if sensor:
             stack.callback(sensor.close)
-        yield Trial(request, built, sensor, perf_counter() - start)
+        trial = Trial(request, built, sensor, perf_counter() - start)
+        if request.locked:
+            trial.rebuild = _verified(request.locked, trial)
+        yield trial
+
+
+def _verified(locked: Locked, trial: Trial) -> Rebuild:
+    built, environment = trial.built, describe_environment(trial.sensor)
+    assert built.evidence
+    (_, misses, timed), queries = built.evidence.pinned, built.evidence.queries
+    options = trial.request.options
+    record = verify(locked, built.model, built.build, options, environment, queries, misses, timed)
+    if not record.verified:
+        raise MismatchError(mismatch(record), record)
+    built.build.findings += record.findings
+    built.build.lock = locked.source
+    return record
 
 
 class _BuildWatch(Watch):

@@ -20,13 +20,24 @@ from steadyrt.records.comparison import Comparison
 from steadyrt.records.determinism import Determinism
 from steadyrt.records.diff import Diff
 from steadyrt.records.explanation import Explanation
+from steadyrt.records.locking import LockSearch, Rebuild
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.record import FORMAT_VERSION
 from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
 
 AnyRecord = (
-    Bench | Explanation | Diff | Variance | Comparison | Warmup | Profiling | Checkup | Determinism
+    Bench
+    | Explanation
+    | Diff
+    | Variance
+    | Comparison
+    | Warmup
+    | Profiling
+    | Checkup
+    | Determinism
+    | LockSearch
+    | Rebuild
 )
 _RAW_FIELDS = {
     *("Run.samples", "Run.telemetry", "Run.lead_in", "Fingerprint.layers"),

@@ -59,6 +59,8 @@ class Build(Struct, kw_only=True):
     """The builder times kernels, so another build can be another program."""
     tunes_at_load: bool = False
     """Each process times kernels again, so every run is a build of its own."""
+    lock: str | None = None
+    """The lock that it was made from, and verified against."""
     device: Device | None = None
     """None for the CPU."""
     loop: Loop = Loop()

@@ -1,12 +1,14 @@
 """How a model is built and run."""
 
-from collections.abc import Iterable
-from typing import Annotated, Literal
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
 Count = Annotated[int, Meta(ge=1)]
 Index = Annotated[int, Meta(ge=0)]
+Provider = Literal["cpu", "cuda", "tensorrt"]
+LOOP_OPTIONS = {"pipelined", "cuda_graph", "spin_wait", "transfers", "streams"}
 
 
 class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -20,7 +22,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     threads: Count | None = None
     deterministic: bool = False
-    provider: Literal["cpu", "cuda", "tensorrt"] | None = None
+    provider: Provider | None = None
     provider_options: dict[str, str] = {}
 
     compile: Literal["default", "max-autotune"] | None = None
@@ -72,3 +74,17 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 def flags(names: Iterable[str]) -> str:
     """Option names as the command line spells them."""
     return ", ".join(sorted("--" + name.replace("_", "-") for name in names))
+
+
+def spelled(values: Mapping[str, Any]) -> list[str]:
+    """Options with their values, as words of the command line."""
+    words = []
+    for name, value in values.items():
+        flag = flags([name])
+        if isinstance(value, dict):
+            words += [word for key, part in value.items() for word in (flag, f"{key}={part}")]
+        elif value is None or value is False:
+            words.append(f"--no-{flag[2:]}")
+        else:
+            words += [flag] if value is True else [flag, str(value)]
+    return words

@@ -9,11 +9,11 @@ from steadyrt.records.finding import Finding
 FORMAT_VERSION = 1
 
 
-def _now() -> str:
+def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 class Record(Struct, kw_only=True, tag_field="kind"):
     format_version: int = FORMAT_VERSION
-    created: str = field(default_factory=_now)
+    created: str = field(default_factory=now)
     findings: list[Finding] = []

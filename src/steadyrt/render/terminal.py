@@ -10,6 +10,7 @@ from steadyrt.records.comparison import Comparison
 from steadyrt.records.determinism import Determinism
 from steadyrt.records.diff import Diff
 from steadyrt.records.explanation import Explanation
+from steadyrt.records.locking import LockSearch, Rebuild
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
@@ -19,6 +20,7 @@ from steadyrt.render.comparison import comparison_blocks
 from steadyrt.render.determinism import determinism_blocks
 from steadyrt.render.diff import diff_blocks
 from steadyrt.render.explanation import explanation_blocks
+from steadyrt.render.locking import rebuild_blocks, search_blocks
 from steadyrt.render.profiling import profiling_blocks
 from steadyrt.render.text import Block
 from steadyrt.render.variance import variance_blocks
@@ -31,6 +33,8 @@ _BLOCKS: dict[type, Callable[[Any], list[Block]]] = {
     Determinism: determinism_blocks,
     Diff: diff_blocks,
     Explanation: explanation_blocks,
+    LockSearch: search_blocks,
+    Rebuild: rebuild_blocks,
     Profiling: profiling_blocks,
     Variance: variance_blocks,
     Warmup: warmup_blocks,

@@ -14,6 +14,7 @@ from steadyrt.records.determinism import Difference, Tolerance
 Array = NDArray[Any]
 # Beyond a batch of sequences of scores, the last axis is unlikely to hold classes.
 _MOST_AXES_OF_SCORES = 3
+_DIGITS = 16
 
 
 def bits(values: Array) -> Array:
@@ -31,6 +32,16 @@ def digest(values: Array, *, any_order: bool = False) -> str:
     flat = np.sort(bits(values)) if any_order else bits(values)
     data = repr(flat.tolist()).encode() if flat.dtype == object else flat.tobytes()
     return hashlib.sha256(data).hexdigest()
+
+
+def whole_digest(values: Array, *, any_order: bool = False) -> str:
+    """Two builds may lay a tensor out differently, so `any_order` goes by its sorted bits."""
+    size = values.size if any_order else "x".join(map(str, values.shape))
+    return f"{values.dtype.name} {size} {digest(values, any_order=any_order)[:_DIGITS]}"
+
+
+def digests(tensors: Tensors) -> dict[str, str]:
+    return {name: whole_digest(values) for name, values in tensors.items()}
 
 
 def top1(values: Array) -> Array | None:

@@ -2,9 +2,12 @@
 
 An engine is the JSON of what the builder was told. A query takes 1 ms, or 0.5 ms in FP16.
 STANDIN_BUILDS may name a file that lists the builder's luck. Each build takes the next entry:
-its "ms", its "tactic", and whether it "fails".
+its "ms", its "tactic", its outputs' "error", and whether it "fails". A build whose timing cache
+holds an earlier one's luck takes that instead, unless its own says that the cache "leaks" in
+silence or "misses". Before 9, the cache holds nothing and only an algorithm selector does.
 """
 
+import ctypes
 import json
 import os
 from enum import IntEnum
@@ -26,6 +29,7 @@ BuilderFlag = _enum(
     "FP16 INT8 " * _BEFORE_11
     + "TF32 GPU_FALLBACK SPARSE_WEIGHTS DISABLE_TIMING_CACHE VERSION_COMPATIBLE "
     + "ERROR_ON_TIMING_CACHE_MISS DISABLE_COMPILATION_CACHE " * _FROM_10
+    + "EDITABLE_TIMING_CACHE " * (_VERSION >= (10, 8))
     + "BF16" * (_FROM_10 and _BEFORE_11)
 )
 NetworkDefinitionCreationFlag = _enum("EXPLICIT_BATCH " * _BEFORE_11 + "STRONGLY_TYPED" * _FROM_10)
@@ -47,6 +51,38 @@ class ILogger:
 
 class IProfiler:
     pass
+
+
+if _BEFORE_11:
+
+    class IAlgorithmSelector:
+        pass
+
+
+def Logger():
+    return SimpleNamespace(log=lambda severity, message: None)
+
+
+class _Cache:
+    KEY = "0x" + "ab" * 16
+
+    def __init__(self, data):
+        self.text, _, held = (data.decode() or "ptrt").partition("|")
+        self.luck = json.loads(held or "{}")
+
+    def serialize(self):
+        return (f"ptrt|{json.dumps(self.luck)}" if self.luck else f"{self.text} +tactics").encode()
+
+    if _VERSION >= (10, 8):
+
+        def queryKeys(self):
+            return [self.KEY] * bool(self.luck)
+
+        def query(self, key):
+            return SimpleNamespace(tacticHash=self.luck["tactic"], timingMSec=1.0)
+
+        def update(self, key, value):
+            return key in self.queryKeys()
 
 
 def init_libnvinfer_plugins(logger, namespace):
@@ -104,6 +140,7 @@ class _Config:
     __slots__ = (
         *("flags", "workspace", "profile", "cache", "sources", "previews", "DLA_core"),
         *("avg_timing_iterations", "builder_optimization_level", "max_aux_streams"),
+        *(["algorithm_selector"] if _BEFORE_11 else []),
         *("profiling_verbosity", "hardware_compatibility_level", "default_device_type"),
         *(["max_num_tactics"] if _VERSION >= (10, 4) else []),
     )
@@ -135,23 +172,43 @@ class _Config:
         return 0
 
     def create_timing_cache(self, data):
-        return data.decode() or "ptrt"
+        return _Cache(data)
 
     def set_timing_cache(self, cache, ignore_mismatch):
         self.cache = cache
-        return cache.startswith("ptrt")
+        return cache.text.startswith("ptrt")
 
     def get_timing_cache(self):
-        return SimpleNamespace(serialize=lambda: f"{self.cache} +tactics".encode())
+        return self.cache
 
 
 def _next_luck():
     if "STANDIN_BUILDS" not in os.environ:
         return {}
     path = Path(os.environ["STANDIN_BUILDS"])
-    first, *rest = json.loads(path.read_text())
+    first, *rest = json.loads(path.read_text()) or [{"tactic": 99}]
     path.write_text(json.dumps(rest))
     return first
+
+
+def _select(selector, luck):
+    """Every tactic is on offer. The builder takes its lucky one if the selector lets it."""
+    tensor = SimpleNamespace(
+        dtype=DataType.FLOAT, vectorized_dim=-1, components_per_element=-1, strides=(1,)
+    )
+    context = SimpleNamespace(name="conv", num_inputs=1, num_outputs=1)
+    choices = [
+        SimpleNamespace(
+            algorithm_variant=SimpleNamespace(implementation=7, tactic=tactic),
+            get_algorithm_io_info=lambda index: tensor,
+        )
+        for tactic in range(100)
+    ]
+    allowed = selector.select_algorithms(context, choices)
+    if luck["tactic"] not in allowed and not (luck.get("leaks") or luck.get("misses")):
+        luck = luck | {"tactic": allowed[0]}
+    selector.report_algorithms([context], [choices[luck["tactic"]]])
+    return luck
 
 
 class Builder:
@@ -174,7 +231,20 @@ class Builder:
         if luck.get("fails"):
             self._logger.log(ILogger.Severity.ERROR, "Out of luck.")
             return None
+        cache, selector = (
+            getattr(config, "cache", None),
+            getattr(config, "algorithm_selector", None),
+        )
+        if luck.get("misses") and "ERROR_ON_TIMING_CACHE_MISS" in config.flags:
+            self._logger.log(ILogger.Severity.ERROR, "Timing cache miss for conv.")
+            return None
+        if selector and luck:
+            luck = _select(selector, luck)
+        elif cache and "tactic" in luck and _FROM_10:
+            holds = cache.luck and not (luck.get("leaks") or luck.get("misses"))
+            luck = cache.luck = cache.luck if holds else luck
         plan = luck | {name: getattr(config, name, None) for name in config.__slots__}
+        plan |= {"cache": cache and cache.text, "algorithm_selector": bool(selector)}
         inputs = {tensor.name: vars(tensor) for tensor in network.inputs}
         plan |= {"version": __version__, "network": network.flags, "inputs": inputs}
         return b"ftrt" + json.dumps(plan).encode()
@@ -251,6 +321,7 @@ class _Context:
 
     def __init__(self, engine):
         self.get_tensor_shape = self.get_tensor_strides = engine.get_tensor_shape
+        self._plan = engine.plan
         self._milliseconds = engine.plan.get("ms", 0.5 if "FP16" in engine.plan["flags"] else 1.0)
 
     def set_input_shape(self, name, shape):
@@ -258,6 +329,8 @@ class _Context:
         return True
 
     def set_tensor_address(self, name, address):
+        if name == "output":
+            self._output = address
         return True
 
     def infer_shapes(self):
@@ -266,6 +339,9 @@ class _Context:
     def execute_async_v3(self, stream):
         spoils = driver.is_capturing(stream) and "STANDIN_NOT_CAPTURABLE" in os.environ
         driver.work(stream, None if spoils else self._milliseconds)
+        if "tactic" in self._plan:
+            value = 1 + self._plan["tactic"] * 2**-20 + self._plan.get("error", 0)
+            (ctypes.c_float * 4).from_address(self._output)[:] = [value] * 4
         if self.profiler and "STANDIN_SILENT_PROFILER" not in os.environ:
             for name, ms in (("conv", 0.5 * self._rows), ('{ForeignNode["x]}', 0.125)):
                 self.profiler.report_layer_time(name, ms)

@@ -7,6 +7,11 @@ from typing import Any
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.host_loop import time_calls
 from steadyrt.backends.onnxruntime import values
+from steadyrt.backends.onnxruntime.pins import (
+    collect_timing_cache,
+    lay_out_timing_cache,
+    session_outlook,
+)
 from steadyrt.backends.onnxruntime.placement import check_placement, convolves_on_cuda
 from steadyrt.backends.onnxruntime.probe import SessionProbe, survey_session
 from steadyrt.backends.onnxruntime.profiling import profile_layers
@@ -17,6 +22,7 @@ from steadyrt.backends.onnxruntime.session import (
     open_session,
 )
 from steadyrt.backends.pace import Pace
+from steadyrt.backends.pinning import Handed, Outlook, Pinned
 from steadyrt.backends.probing import Survey
 from steadyrt.backends.protocol import LayerTimes, Task, Timed, Unusable
 from steadyrt.formats.tensor_spec import TensorSpec
@@ -45,26 +51,30 @@ class OnnxRuntime:
     def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
         return declared or []
 
-    def build(self, samples: list[Tensors]) -> Build:
-        on_cpu = self._provider == "cpu"
-        profile = None if on_cpu else self._task.folder / "placement"
-        session = open_session(self._ort, self._task, self._provider, profile)
-        runner = _Runner(self._ort, session, samples, on_cpu)
-        runner.query()
-        build = Build(
+    def _unbuilt(self) -> Build:
+        return Build(
             backend=self._name,
             library="ONNX Runtime",
             library_version=self._ort.__version__,
             provider=self._provider,
+            device=None if self._provider == "cpu" else self._gpu(),
             clocks={"latency_ms": "host", "throughput_qps": "host"},
         )
+
+    def build(self, samples: list[Tensors]) -> Build:
+        on_cpu = self._provider == "cpu"
+        lay_out_timing_cache(self._task)
+        profile = None if on_cpu else self._task.folder / "placement"
+        session = open_session(self._ort, self._task, self._provider, profile)
+        runner = _Runner(self._ort, session, samples, on_cpu)
+        runner.query()
+        build = self._unbuilt()
         if on_cpu:
             build.clocks["compute_ms"] = "host"
             build.findings += self._idle_gpu_provider()
         else:
             events = json.loads(Path(session.end_profiling()).read_bytes())
             build.findings += check_placement(events, self._provider)
-            build.device = self._gpu()
             search = self._task.options.provider_options.get("cudnn_conv_algo_search", "EXHAUSTIVE")
             build.tunes_at_build = self._provider == "tensorrt"
             build.tunes_at_load = search == "EXHAUSTIVE" and convolves_on_cuda(events)
@@ -83,6 +93,17 @@ class OnnxRuntime:
     def probe(self, expose: list[str] | None = None) -> SessionProbe:
         session = open_session(self._ort, self._task, self._provider, expose=expose)
         return SessionProbe(self._ort, session, expose or [])
+
+    def outlook(self) -> Outlook:
+        return session_outlook(self._unbuilt(), self._task.options)
+
+    def pinned(self) -> Pinned:
+        return Pinned(collect_timing_cache(self._task), [])
+
+    def hand_over(self, samples: list[Tensors]) -> Handed:
+        session = open_session(self._ort, self._task, self._provider)
+        probe = SessionProbe(self._ort, session, [])
+        return Handed("session", session, [probe.run(sample) for sample in samples])
 
     def _gpu(self) -> Device:
         index = self._task.options.device or 0

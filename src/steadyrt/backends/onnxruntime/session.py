@@ -99,5 +99,7 @@ def _providers(ort: Any, task: Task, provider: str) -> list[tuple[str, dict[str,
         return [(PROVIDERS["cuda"], device | own)]
     # Without the engine cache, every run would make a build of its own.
     one_build = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(task.folder)}
+    if task.pinning:
+        one_build |= {"trt_timing_cache_enable": "True", "trt_timing_cache_path": str(task.folder)}
     rest = [(PROVIDERS["cuda"], device)] * (PROVIDERS["cuda"] in ort.get_available_providers())
     return [(PROVIDERS["tensorrt"], device | one_build | own), *rest]

@@ -9,6 +9,7 @@ from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.loop import clocks
 from steadyrt.backends.cuda.runner import GpuRunner
 from steadyrt.backends.pace import Pace
+from steadyrt.backends.pinning import Handed, Outlook, Pinned
 from steadyrt.backends.probing import Survey
 from steadyrt.backends.protocol import ENGINE_FILE, LayerTimes, Task, Unusable, read_samples
 from steadyrt.backends.tensorrt import notices
@@ -16,6 +17,7 @@ from steadyrt.backends.tensorrt.builder import build_engine
 from steadyrt.backends.tensorrt.context import Context
 from steadyrt.backends.tensorrt.engine import Engine
 from steadyrt.backends.tensorrt.library import Library
+from steadyrt.backends.tensorrt.pins import TacticPins
 from steadyrt.backends.tensorrt.probe import EngineProbe, survey_engine, twin_task
 from steadyrt.backends.tensorrt.profiles import Range, given_ranges
 from steadyrt.backends.tensorrt.profiling import profile_layers
@@ -28,6 +30,7 @@ from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.tensor_spec import TensorSpec, check_dims
 from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
+from steadyrt.records.lock import Pins
 
 _BUILD_OPTIONS = {
     *("optimization_level", "min_shapes", "opt_shapes", "max_shapes", "fp16", "bf16", "int8"),
@@ -49,13 +52,16 @@ class TensorRt:
 
     def __init__(self, name: str, task: Task) -> None:
         self._task = task
-        self._library = Library(rtx_only=name == "tensorrt-rtx" or bool(task.model.rtx_version))
+        rtx_only = name == "tensorrt-rtx" or bool(task.model.rtx_version)
+        self._library = Library(rtx_only, keeps_log=not task.for_application)
         self._library.dialect.check(task.options)
         self._device = self._open_device()
         self._library.load_plugins(task.options)
         self._from_onnx = task.model.kind == "onnx"
         self._engine_path = task.folder / ENGINE_FILE if self._from_onnx else task.model.path
         self._ranges: dict[str, Range] = {}
+        pins = task.pinning and self._library.dialect.times_tactics
+        self._pins = TacticPins(self._library, task.pins) if pins else None
 
     def _open_device(self) -> Device | None:
         task, dialect = self._task, self._library.dialect
@@ -92,22 +98,27 @@ class TensorRt:
                 specs[index] = specs[index]._replace(dtype=numpy_name(dtype))
         return specs
 
-    def build(self, samples: list[Tensors]) -> Build:
+    def _unbuilt(self) -> Build:
         task, dialect = self._task, self._library.dialect
-        build = Build(
+        return Build(
             backend="tensorrt-rtx" if dialect.rtx else "tensorrt",
             library=dialect.library,
             library_version=dialect.version_text,
             device=self._device,
             loop=dialect.loop(task.options, task.trtexec_defaults),
         )
+
+    def build(self, samples: list[Tensors]) -> Build:
+        task, dialect, build = self._task, self._library.dialect, self._unbuilt()
         build.clocks = clocks(build.loop)
         build.findings += notices.untested_version(dialect)
         if self._from_onnx:
             unused = dialect.without_effect(task.options)
             build.findings += notices.no_effect(unused, f"{dialect} does not time tactics")
             start = perf_counter()
-            build.findings += build_engine(self._library, task, self._device, self._ranges, samples)
+            build.findings += build_engine(
+                self._library, task, self._device, self._ranges, samples, pins=self._pins
+            )
             build.build_s, build.tf32 = perf_counter() - start, not task.options.no_tf32
             build.tunes_at_build = dialect.times_tactics
         else:
@@ -162,3 +173,15 @@ class TensorRt:
             build_engine(self._library, task, self._device, self._ranges, samples, expose)
         twin = Engine(self._library, task, task.folder / ENGINE_FILE)
         return EngineProbe(twin, task, expose, None if expose else OnnxGraph(model).flow())
+
+    def outlook(self) -> Outlook:
+        refusal = "A lock is made of the timing cache, so --no-timing-cache cannot be locked."
+        return Outlook(
+            self._unbuilt(), {}, {}, refusal if self._task.options.no_timing_cache else None
+        )
+
+    def pinned(self) -> Pinned:
+        return self._pins.pinned if self._pins else Pinned(Pins(), [])
+
+    def hand_over(self, samples: list[Tensors]) -> Handed:
+        return Handed("engine", self._engine.handle, [])

@@ -5,6 +5,7 @@ from typing import Any
 
 from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE, Task
 from steadyrt.backends.tensorrt.library import Library
+from steadyrt.backends.tensorrt.pins import TacticPins
 from steadyrt.backends.tensorrt.profiles import Range, add_profile
 from steadyrt.backends.tensorrt.settings import configure
 from steadyrt.backends.tensorrt.tensor_types import parse_formats
@@ -24,6 +25,7 @@ def build_engine(
     ranges: dict[str, Range],
     samples: list[Tensors],
     expose: list[str] | None = None,
+    pins: TacticPins | None = None,
 ) -> list[Finding]:
     """Leaves the engine, and the timing cache if there is one, in the task's folder.
 
@@ -53,13 +55,19 @@ def build_engine(
     add_profile(builder, config, network, ranges, samples)
     findings = _make_up_ranges(trt, network) if options.int8 or options.best else []
     cache = _attach_cache(library, config, task)
+    if pins:
+        pins.prepare(config, cache)
 
     engine = builder.build_serialized_network(network, config)
+    if engine is None and pins and pins.relax(config):
+        engine = builder.build_serialized_network(network, config)
     if engine is None:
         raise RunError(f"{library.dialect} cannot build {task.model.path.name}. {library.errors()}")
     (task.folder / ENGINE_FILE).write_bytes(engine)
     if cache is not None:
         (task.folder / TIMING_CACHE_FILE).write_bytes(config.get_timing_cache().serialize())
+    if pins:
+        pins.collect(config.get_timing_cache())
     return findings
 
 
@@ -118,11 +126,12 @@ def _make_up_ranges(trt: Any, network: Any) -> list[Finding]:
 def _attach_cache(library: Library, config: Any, task: Task) -> Any:
     if not library.dialect.times_tactics or task.options.no_timing_cache:
         return None
-    path = task.options.timing_cache
-    cache = config.create_timing_cache(read_bytes(Path(path)) if path else b"")
+    path, locked = task.options.timing_cache, task.pins and task.pins.timing_cache
+    cache = config.create_timing_cache(locked or (read_bytes(Path(path)) if path else b""))
     if cache is None or not config.set_timing_cache(cache, False):
+        remedy = "Lock this device anew." if locked else "Move it away to start a new one."
         raise InputError(
-            f"{library.dialect} rejected the timing cache {path}: it is damaged, or from another "
-            f"version or GPU. Move it away to start a new one. {library.errors()}"
+            f"{library.dialect} rejected the timing cache {path or 'in the lock'}: it is damaged, "
+            f"or from another version or GPU. {remedy} {library.errors()}"
         )
     return cache

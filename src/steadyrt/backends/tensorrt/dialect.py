@@ -76,6 +76,14 @@ class Dialect(NamedTuple):
         return self._at_least(10, 12)
 
     @property
+    def has_miss_flag(self) -> bool:
+        return self._at_least(*_SINCE["error_on_timing_cache_miss"])
+
+    @property
+    def has_editable_cache(self) -> bool:
+        return self._at_least(10, 8)
+
+    @property
     def has_profile_values(self) -> bool:
         return self._at_least(10, 0)
 

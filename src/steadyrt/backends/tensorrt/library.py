@@ -15,7 +15,8 @@ _LETTERS = {"INTERNAL_ERROR": "E", "ERROR": "E", "WARNING": "W", "INFO": "I", "V
 
 
 class Library:
-    def __init__(self, rtx_only: bool) -> None:
+    def __init__(self, rtx_only: bool, keeps_log: bool = True) -> None:
+        """Without `keeps_log`, warnings go to stderr, as an application expects."""
         names = ["tensorrt_rtx"] if rtx_only else ["tensorrt", "tensorrt_rtx"]
         name = next((name for name in names if find_spec(name)), None)
         if name is None:
@@ -33,7 +34,7 @@ class Library:
             ) from error
         self.log: list[tuple[str, str]] = []
         """Each message, with trtexec's letter for its severity."""
-        self.logger = _logger(self.trt, self.log)
+        self.logger = _logger(self.trt, self.log) if keeps_log else self.trt.Logger()
 
     def load_plugins(self, options: Options) -> None:
         self.trt.init_libnvinfer_plugins(self.logger, "")

@@ -66,7 +66,7 @@ def twin_task(task: Task, expose: list[str]) -> Task:
         error_on_timing_cache_miss=False,
         profiling_verbosity="detailed",
     )
-    return task._replace(folder=folder, options=options)
+    return task._replace(folder=folder, options=options, pinning=False, pins=None)
 
 
 class EngineProbe:

@@ -1,6 +1,7 @@
 """The PyTorch backend. The package's other modules import torch, so they are imported late."""
 
 import gc
+from contextlib import ExitStack
 from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -10,12 +11,14 @@ from msgspec import structs
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.loop import clocks, fill_loop
 from steadyrt.backends.pace import Pace
+from steadyrt.backends.pinning import Handed, Ledger, Outlook, Pinned
 from steadyrt.backends.probing import Survey
 from steadyrt.backends.protocol import LayerTimes, Task
 from steadyrt.backends.torch.library import choose_device, configure, import_torch, inductor_folder
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Tensors
+from steadyrt.records.lock import Pins
 
 if TYPE_CHECKING:
     from steadyrt.backends.torch.probe import ProgramProbe
@@ -41,11 +44,15 @@ class Torch:
         if self._on_gpu:
             driver.use_device(self._device.index)
             self._torch.cuda.set_device(self._device)
+        self._ledger, self._hooks = Ledger(task.pins), ExitStack()
 
     @cached_property
     def _program(self) -> "Program":
+        from steadyrt.backends.torch.internals import can_pin_inductor, pin_inductor
         from steadyrt.backends.torch.loading import load_program
 
+        if self._task.pinning and can_pin_inductor():
+            self._hooks = pin_inductor(self._ledger)
         configure(self._torch, self._task)
         program = load_program(self._task.model, self._device)
         self._torch.set_grad_enabled(False)
@@ -56,14 +63,19 @@ class Torch:
     def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
         return self._program.specs()
 
-    def build(self, samples: list[Tensors]) -> Build:
-        options, torch = self._task.options, self._torch
-        build = Build(backend=self._name, library="PyTorch", library_version=str(torch.__version__))
+    def _unbuilt(self) -> Build:
+        version = str(self._torch.__version__)
+        build = Build(backend=self._name, library="PyTorch", library_version=version)
         build.clocks = dict.fromkeys(("latency_ms", "throughput_qps", "compute_ms"), "host")
         if self._on_gpu:
             build.device = driver.describe_device(self._device.index)
-            build.loop = fill_loop(options)
+            build.loop = fill_loop(self._task.options)
             build.clocks = clocks(build.loop)
+        build.weights_sha256 = self._program.weights_sha256()
+        return build
+
+    def build(self, samples: list[Tensors]) -> Build:
+        options, torch, build = self._task.options, self._torch, self._unbuilt()
         # The compiler's garbage holds GPU memory.
         gc.enable()
         start = perf_counter()
@@ -72,7 +84,6 @@ class Torch:
         if runner.is_compiled:
             build.build_s = perf_counter() - start
             build.tunes_at_build = self._on_gpu or options.compile != "default"
-        build.weights_sha256 = self._program.weights_sha256()
         build.memory_bytes, build.layers = runner.working_memory(), runner.kernels()
         operators = [layer.name.rpartition("/")[2] for layer in build.layers or []]
         may_convolve = not operators or any("conv" in name for name in operators)
@@ -107,3 +118,39 @@ class Torch:
         from steadyrt.backends.torch.probe import ProgramProbe
 
         return ProgramProbe(self._program, inductor_folder(self._task))
+
+    def outlook(self) -> Outlook:
+        from steadyrt.backends.torch.internals import PINNED_VERSIONS, can_pin_inductor
+
+        settled, refusal = {"provider": self._device.type}, None
+        if not self._on_gpu:
+            settled["threads"] = self._torch.get_num_threads()
+        if self._task.options.compile and not can_pin_inductor():
+            low, high = (".".join(map(str, version)) for version in PINNED_VERSIONS)
+            refusal = (
+                f"steadyrt pins Inductor's choices in PyTorch {low} to {high}, and this is "
+                f"{self._torch.__version__}. Use one of those, or lock without --compile."
+            )
+        return Outlook(self._unbuilt(), settled, {}, refusal)
+
+    def pinned(self) -> Pinned:
+        from steadyrt.backends.torch.internals import can_pin_inductor
+        from steadyrt.backends.torch.runner import is_compiled
+
+        if not (is_compiled(inductor_folder(self._task)) and can_pin_inductor()):
+            return Pinned(Pins(), [])
+        ledger = self._ledger
+        return Pinned(Pins("Inductor's choices", ledger.choices), ledger.misses, ledger.timed)
+
+    def hand_over(self, samples: list[Tensors]) -> Handed:
+        from steadyrt.backends.torch.handover import LockedModule, own_random_state
+
+        with own_random_state():
+            try:
+                program, mode = self._program, self._task.options.compile
+                module = program.call = LockedModule(program.model, mode and _MODES[mode])
+                outputs = [self.probe().run(sample) for sample in samples]
+            finally:
+                self._hooks.close()
+        module.sealed = True
+        return Handed("module", module, outputs)

@@ -41,7 +41,7 @@ def import_torch(task: Task) -> Any:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     if task.profiling:
         os.environ["TORCHINDUCTOR_CPP_ENABLE_KERNEL_PROFILE"] = "1"
-    if any(cache.glob("fxgraph/*")):
+    if any(cache.glob("fxgraph/*")) and not task.for_application:
         # A run only loads, and a pool of compilers would start up beside its first queries.
         os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     try:

@@ -9,9 +9,9 @@ import numpy as np
 from steadyrt.analysis.determinism import determinism_rules as rules
 from steadyrt.analysis.determinism import verdicts
 from steadyrt.experiments.determinism import machines
-from steadyrt.experiments.determinism.reference import compare_with_reference
 from steadyrt.experiments.determinism.remedies import try_settings
 from steadyrt.experiments.determinism.study import Study
+from steadyrt.experiments.reference import expect
 from steadyrt.formats.tensor_spec import is_floating
 from steadyrt.records.bench import Environment, Stop, StopReason
 from steadyrt.records.determinism import (
@@ -66,7 +66,8 @@ class Inquiry:
             wishes.save(machines.take_fingerprint(study, self._environment, unsteady))
         if wishes.reference:
             model = wishes.reference if isinstance(wishes.reference, str) else None
-            self._reference = compare_with_reference(study, model)
+            expected = expect(study.trial.request, study.samples, model, self._status)
+            self._reference = expected.compare(study.baseline.outputs, study.plan.effort.tolerance)
         for name in own if wishes.locate else ():
             if name == "machine" and wishes.against:
                 self._status("comparing layers with the fingerprint")

@@ -7,12 +7,12 @@ from steadyrt.backends.probing import Probe
 from steadyrt.experiments.determinism.tally import Query, Witness
 from steadyrt.experiments.determinism.workers import Desk, other_lanes
 from steadyrt.records.flow import Flow
-from steadyrt.stats.differences import Array, differences, digest
+from steadyrt.stats.differences import Array, differences, whole_digest
 from steadyrt.stats.rows import row_digests
 
 Digests = dict[str, frozenset[str]]
 """Two tensors agree if they share a digest."""
-_DIGITS, _LIMIT_S = 16, 10.0
+_LIMIT_S = 10.0
 
 
 class View(NamedTuple):
@@ -43,12 +43,6 @@ def compare_views(a: View, b: View) -> Glimpse:
     unchanged = all(known) if known else None
     outputs, tensors = differing(a.outputs, b.outputs), differing(a.tensors, b.tensors)
     return Glimpse(outputs, tensors, a.flow, unchanged)
-
-
-def whole_digest(values: Array, *, any_order: bool = False) -> str:
-    """Two builds may lay a tensor out differently, so `any_order` goes by its sorted bits."""
-    size = values.size if any_order else "x".join(map(str, values.shape))
-    return f"{values.dtype.name} {size} {digest(values, any_order=any_order)[:_DIGITS]}"
 
 
 class _Viewer:

@@ -15,9 +15,8 @@ from steadyrt.experiments.determinism.looks import (
     View,
     compare_views,
     look_at_one,
-    whole_digest,
 )
-from steadyrt.experiments.determinism.study import Study, on_samples
+from steadyrt.experiments.determinism.study import Study
 from steadyrt.experiments.determinism.tally import Query, Tally
 from steadyrt.experiments.determinism.workers import in_fresh_process
 from steadyrt.experiments.trial import Request
@@ -30,6 +29,7 @@ from steadyrt.records.determinism import Elsewhere, Level, LevelName, Location
 from steadyrt.records.layers import Layers
 from steadyrt.records.options import Options, flags
 from steadyrt.records.saved_fingerprint import SamplePrint, SavedFingerprint
+from steadyrt.stats.differences import whole_digest
 
 # Inputs that a seed gives again are kept only if they are tiny.
 _SEEDED_BYTES, _GIVEN_BYTES = 2**16, 2**23
@@ -111,7 +111,7 @@ def with_its_inputs(request: Request, saved: SavedFingerprint) -> Request:
         for sample in saved.samples
     ]
     if all(len(found) == len(saved.samples[0].inputs) for found in samples):
-        return on_samples(request, samples)._replace(samples=len(samples))
+        return request.on_samples(samples)._replace(locked=request.locked, samples=len(samples))
     shapes = ",".join(f"'{n}':{format_shape(t.shape)}" for n, t in saved.samples[0].inputs.items())
     options = structs.replace(request.options, shapes=shapes)
     return request._replace(options=options, samples=len(samples))

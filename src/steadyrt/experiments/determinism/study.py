@@ -5,8 +5,6 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from msgspec import structs
-
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.backends.protocol import read_samples
 from steadyrt.errors import InputError, SteadyrtError
@@ -21,7 +19,6 @@ from steadyrt.experiments.determinism.looks import (
 )
 from steadyrt.experiments.determinism.tally import Query, Tally
 from steadyrt.experiments.determinism.workers import in_fresh_process
-from steadyrt.experiments.given_inputs import as_sources
 from steadyrt.experiments.trial import Request, Trial, start_trial
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.records.columns import Tensors
@@ -48,11 +45,6 @@ class _Tried(NamedTuple):
     varied: str
     trials: tuple[Trial, Trial]
     """Those of the witness's two queries."""
-
-
-def on_samples(request: Request, samples: list[Tensors]) -> Request:
-    options = structs.replace(request.options, shapes=None)
-    return request._replace(options=options, sources=as_sources(samples))
 
 
 class Study:
@@ -231,7 +223,7 @@ class Study:
     def _widened(self, batching: Batching, bases: list[Tensors]) -> Trial:
         """One more engine, whose profile spans the sizes and is tuned for the base batch."""
         others = [p.other for base in bases for p in batching.resizes(base, self.plan.batch_sizes)]
-        request = on_samples(self.trial.request, [*others, *bases * len(others)])
+        request = self.trial.request.on_samples([*others, *bases * len(others)])
         return self._stack.enter_context(self.building(request, "a build for other batch sizes"))
 
     def calls_to_see(self, name: LevelName) -> int:

@@ -1,0 +1,137 @@
+"""A rebuild against its lock. A cache that was passed is not a lock that held."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from steadyrt.analysis.diff.assemble import diff_builds
+from steadyrt.errors import InputError
+from steadyrt.formats.builds.layer_info import recorded_layers
+from steadyrt.records.bench import Environment
+from steadyrt.records.build import Build, Model
+from steadyrt.records.columns import Tensors
+from steadyrt.records.finding import Finding, by_severity
+from steadyrt.records.lock import Entry, Expected
+from steadyrt.records.locking import Rebuild
+from steadyrt.records.options import Options
+from steadyrt.stats.differences import digests
+
+_NAMED = 5
+
+
+class Locked(NamedTuple):
+    entry: Entry
+    source: str
+    same_inputs: bool = False
+    """Other values than the lock's are refused, since they cannot show the bits."""
+
+    def check_samples(self, samples: list[Tensors]) -> None:
+        ours, theirs = list(map(digests, samples)), [query.inputs for query in self.entry.queries]
+        if (found := set(map(_shapes, ours))) != (locked := set(map(_shapes, theirs))):
+            raise InputError(
+                f"{self.source} is for the inputs {'; '.join(sorted(locked))}, and these are "
+                f"{'; '.join(sorted(found))}. Other shapes need a lock of their own."
+            )
+        if self.same_inputs and not any(inputs in theirs for inputs in ours):
+            remedy = "Pass the same --inputs." if self.entry.own_inputs else "Drop --inputs."
+            raise InputError(f"The outputs in {self.source} are for other input values. {remedy}")
+
+
+def _shapes(inputs: dict[str, str]) -> str:
+    return ", ".join(f"{name} {text.rpartition(' ')[0]}" for name, text in inputs.items())
+
+
+def compare_outputs(entry: Entry, queries: Sequence[Expected]) -> tuple[bool | None, list[str]]:
+    """Whether the bits are the same, and the outputs in which they are not."""
+    same = [
+        (name, ours.outputs.get(name) == digest)
+        for theirs in entry.queries
+        for ours in queries
+        if ours.inputs == theirs.inputs
+        for name, digest in theirs.outputs.items()
+        if digest
+    ]
+    changed = list(dict.fromkeys(name for name, equal in same if not equal))
+    return not changed if same else None, changed
+
+
+def verify(
+    locked: Locked,
+    model: Model,
+    build: Build,
+    options: Options,
+    environment: Environment,
+    queries: Sequence[Expected],
+    misses: list[str],
+    timed: int | None,
+) -> Rebuild:
+    entry, layers = locked.entry, recorded_layers(build, "the rebuild")
+    diff = diff_builds(entry.tactics, layers) if entry.tactics and layers else None
+    same_tactics = diff.identical if diff else None
+    same_bits, changed_outputs = compare_outputs(entry, queries)
+    # Without either, a builder that times kernels may have made anything.
+    shown = same_tactics or same_bits or not build.tunes_at_build or (bool(diff) and not misses)
+    record = Rebuild(
+        verified=shown and False not in (same_tactics, same_bits),
+        model=model,
+        lock=locked.source,
+        means=entry.pins.means,
+        same_tactics=same_tactics,
+        same_bits=same_bits,
+        changed=diff.changed if diff else [],
+        changed_outputs=changed_outputs,
+        misses=misses,
+        timed=timed,
+        time_ms=entry.time_ms,
+        metric=entry.metric,
+        build=build,
+        options=options,
+        environment=environment,
+    )
+    record.findings = by_severity(_findings(record, entry))
+    return record
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def mismatch(record: Rebuild) -> str:
+    parts = []
+    if record.changed:
+        parts.append(f"its tactics differ in {_some([c.layer for c in record.changed])}")
+    if record.changed_outputs:
+        parts.append(f"its bits differ in {_some(record.changed_outputs)}")
+    why = ", and ".join(parts) or "neither its tactics nor its bits can be compared"
+    return f"The rebuild is not the build in {record.lock}: {why}."
+
+
+def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
+    if not record.verified:
+        remedy = "Build again, since a cache may leak only at times, or lock this device anew."
+        if not record.changed and not record.misses:
+            remedy = (
+                "No tactic is seen to differ. steadyrt determinism shows whether the bits change "
+                "by call or by process; if not, lock this device anew."
+            )
+        yield Finding("lock-mismatch", "error", mismatch(record), remedy)
+    if record.misses:
+        held = " This time it chose as before." if record.verified else ""
+        message = f"The builder made choices anew: {_some(record.misses).rstrip('.')}.{held}"
+        yield Finding("lock-leaked", "warning", message, "Verify every rebuild.")
+    if record.verified and record.same_bits is None:
+        repeat = any(any(query.outputs.values()) for query in entry.queries)
+        why = "these inputs are not the lock's" if repeat else "they change from call to call"
+        message = f"The outputs' bits were not verified, since {why}."
+        remedy = (
+            "steadyrt build verifies them." if repeat else "steadyrt determinism finds out why."
+        )
+        yield Finding("bits-not-verified", "info" if repeat else "warning", message, remedy)
+    driver = record.build.device and record.build.device.cuda_driver
+    if entry.driver and driver and driver != entry.driver:
+        message = f"The lock was made under CUDA driver {entry.driver}, and this is {driver}."
+        yield Finding("other-driver", "info", message, "The same kernels may run at another speed.")
+    threads, cores = record.options.threads or 0, record.environment.cpu_count
+    if cores and threads > cores:
+        message = f"The lock has {threads} threads, and this process may use {cores} cores."
+        yield Finding("too-few-cores", "warning", message, "Its measured speed will not hold.")

@@ -1,0 +1,53 @@
+"""The race, and the fresh runs after it that say how fast its winner really is."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from steadyrt.records.figures import Estimate
+from steadyrt.stats.intervals import mean_interval
+from steadyrt.stats.racing import Standings, standings
+from steadyrt.stats.ratios import paired_ratio
+
+MOST_RUNS_EACH = 8
+
+
+def race(
+    entrants: Callable[[], list[int]],
+    rounds: list[dict[int, float]],
+    play_round: Callable[[list[int]], None],
+    margin: float,
+    out_of_time: Callable[[], bool],
+) -> Standings:
+    """`play_round` adds to `rounds`, unless an entrant has to leave."""
+    while True:
+        now = standings(rounds, field := entrants(), margin)
+        spent = sum(map(len, rounds)) >= MOST_RUNS_EACH * len(field) or out_of_time()
+        if not now.next_round or (spent and not np.isnan(list(now.times.values())).any()):
+            return now
+        play_round(now.next_round)
+
+
+def typical(times: dict[int, float], usual: Sequence[int]) -> list[int]:
+    """The one or two in the middle. `usual` names an entrant once for each build like it."""
+    ranked = sorted((number for number in usual if number in times), key=times.__getitem__)
+    return list(dict.fromkeys(ranked[(len(ranked) - 1) // 2 : len(ranked) // 2 + 1]))
+
+
+def measure_afresh(
+    beside: Callable[[int | None], list[float]], rivals: Sequence[int], runs: int
+) -> tuple[Estimate, Estimate | None]:
+    """The winner's time, and that over a typical build's.
+
+    `beside` runs the winner with a rival, or alone, and gives their times.
+    """
+    if not rivals:
+        return mean_interval([beside(None)[0] for _ in range(runs)]), None
+    count = -(-runs // len(rivals)) * len(rivals)
+    ours, theirs = np.array([beside(rivals[n % len(rivals)]) for n in range(count)]).T
+    return mean_interval(ours), paired_ratio(theirs, ours, 0.95, sequential=False)
+
+
+def as_gain(ratio: Estimate) -> Estimate:
+    low, high = (None if end is None else 100 * (1 - end) for end in (ratio.high, ratio.low))
+    return Estimate(100 * (1 - ratio.value), low, high)

@@ -1,0 +1,111 @@
+"""From candidates to the one build that is locked."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from time import perf_counter
+from typing import NamedTuple, cast
+
+from msgspec import structs
+
+from steadyrt.errors import MismatchError
+from steadyrt.experiments.locking.candidates import Field
+from steadyrt.experiments.locking.race import as_gain, measure_afresh, race, typical
+from steadyrt.experiments.rounds import play
+from steadyrt.experiments.trial import Trial
+from steadyrt.records.lock import Entry
+from steadyrt.records.locking import LockSearch, Rebuild
+from steadyrt.stats.racing import Standings
+from steadyrt.stats.ratios import judge
+
+# After so many winners that a rebuild did not give again, the builder is to blame.
+_MOST_WINNERS = 3
+
+
+class Timing(NamedTuple):
+    max_time_s: float
+    side_s: float
+    runs: int
+
+
+class Search:
+    def __init__(
+        self,
+        field: Field,
+        record: LockSearch,
+        timing: Timing,
+        save: Callable[[], None],
+        status: Callable[[str], None],
+    ) -> None:
+        """It fills in `record`."""
+        self._field, self._record, self._timing = field, record, timing
+        self._save, self._status, self._raced_s = save, status, 0.0
+
+    def run(self) -> Entry | None:
+        for _ in range(_MOST_WINNERS):
+            if not self._field.entrants():
+                break
+            try:
+                now = self._race()
+                return self._conclude(now, self._field.rebuild(now.leader))
+            except MismatchError as error:
+                self._record.rebuild = cast(Rebuild, error.record)
+                self._save()
+        return None
+
+    def _race(self) -> Standings:
+        record, rounds = self._record, self._field.progress.rounds
+        now = race(
+            self._field.entrants,
+            rounds,
+            self._play,
+            record.margin,
+            lambda: self._raced_s > self._timing.max_time_s,
+        )
+        for number, time_ms in now.times.items():
+            candidate = record.candidates[number - 1]
+            candidate.race_ms = None if math.isnan(time_ms) else time_ms
+            candidate.runs = sum(number in done for done in rounds)
+        return now
+
+    def _play(self, numbers: list[int]) -> None:
+        field, rounds = self._field, self._field.progress.rounds
+        with suppress(MismatchError):
+            trials = list(map(field.trial, numbers))
+            self._status(f"round {len(rounds) + 1} of the race, with {len(numbers)} candidates")
+            start = perf_counter()
+            times = play(trials, self._record.metric, self._timing.side_s)
+            rounds.append(dict(zip(numbers, times, strict=True)))
+            self._raced_s += perf_counter() - start
+        self._save()
+
+    def _conclude(self, now: Standings, winner: Trial) -> Entry:
+        record, field, made = self._record, self._field, 0
+        middle = typical(now.times, field.usual())
+
+        def beside(rival: int | None) -> list[float]:
+            nonlocal made
+            trials = [winner] if rival is None else [winner, field.trial(rival)]
+            made += 1
+            self._status(f"measuring the winner afresh, run {made}")
+            return play(trials, record.metric, self._timing.side_s)
+
+        rivals = [] if middle == [now.leader] else middle
+        record.time_ms, ratio = measure_afresh(beside, rivals, self._timing.runs)
+        if ratio:
+            record.gain_percent, record.verdict = as_gain(ratio), judge(ratio, record.margin)
+        record.verified, record.winner, record.typical = True, now.leader, middle
+        record.risk, record.rebuild = now.risk, winner.rebuild
+        record.build, record.options = winner.built.build, winner.request.options
+
+        entry, evidence = field.progress.entries[now.leader], winner.built.evidence
+        assert evidence
+        # A free build also tunes kernels that it then discards.
+        used = {k: v for k, v in entry.pins.choices.items() if k in evidence.pinned.pins.choices}
+        return structs.replace(
+            entry,
+            pins=structs.replace(entry.pins, choices=used),
+            metric=record.metric,
+            time_ms=record.time_ms,
+            gain_percent=record.gain_percent,
+        )

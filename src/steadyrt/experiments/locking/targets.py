@@ -1,0 +1,149 @@
+"""What this machine would build with, and which of a lock's builds is for it."""
+
+import shlex
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, cast
+
+from msgspec import structs
+
+from steadyrt.analysis.lock.verification import Locked
+from steadyrt.backends.pinning import Outlook, Pinning
+from steadyrt.backends.protocol import Task, Unusable
+from steadyrt.backends.registry import canonical_name, choose_backend
+from steadyrt.demos.catalogue import PREFIX
+from steadyrt.errors import InputError
+from steadyrt.experiments.jobs import describe_model, with_demo
+from steadyrt.experiments.process import FIRST_LOAD_LIMIT_S
+from steadyrt.experiments.supervisor import Watch, run_job
+from steadyrt.experiments.trial import Request, find_model
+from steadyrt.experiments.worker import Link
+from steadyrt.formats.files import path_text, sha256
+from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock
+from steadyrt.formats.onnx_model import read_onnx
+from steadyrt.records.build import Model
+from steadyrt.records.lock import Entry, Lock, Target
+from steadyrt.records.options import LOOP_OPTIONS, Options, flags
+from steadyrt.telemetry.environment import describe_environment
+
+
+class Here(NamedTuple):
+    model: Model
+    files: list[Path]
+    target: Target
+    outlook: Outlook
+
+
+def _look_round(task: Task, demo: str | None, _: Link) -> Here:
+    task = with_demo(task, demo)
+    external = read_onnx(task.model.path).external_data if task.model.kind == "onnx" else []
+    name, backend, findings = choose_backend(task)
+    if not hasattr(backend, "outlook"):
+        raise InputError(f"The {name} backend cannot be locked.")
+    outlook = cast(Pinning, backend).outlook()
+    build = outlook.build
+    build.findings += findings
+    target = Target(
+        device=build.device.name if build.device else describe_environment().cpu or "a CPU",
+        compute_capability=build.device.compute_capability if build.device else None,
+        backend=build.backend,
+        provider=outlook.settled.get("provider"),
+        library=build.library,
+        library_version=build.library_version,
+    )
+    return Here(describe_model(task, demo, external), [task.model.path, *external], target, outlook)
+
+
+def look_round(request: Request) -> Here:
+    """In a worker, and without building."""
+    model = find_model(request.model)
+    if model.kind == "engine":
+        raise InputError(f"{request.model} is built already. A lock goes with its ONNX model.")
+    demo = request.model if request.model.startswith(PREFIX) else None
+    with tempfile.TemporaryDirectory(prefix="steadyrt-") as folder:
+        job = partial(_look_round, Task(model, request.options, Path(folder)), demo)
+        return run_job(job, "Reading the model", Watch(request.timeout_s or FIRST_LOAD_LIMIT_S))
+
+
+def is_for(lock: Lock, here: Here) -> bool:
+    ours, theirs = (
+        (model.kind, model.sha256, model.external_data_sha256) for model in (here.model, lock.model)
+    )
+    return ours == theirs and here.outlook.build.weights_sha256 == lock.weights_sha256
+
+
+def plugin_digests(options: Options) -> list[str]:
+    """One that the loader has to search for goes by its name."""
+    paths = map(Path, (*options.plugins, *options.dynamic_plugins))
+    return sorted(sha256(path) if path.is_file() else path.name for path in paths)
+
+
+def with_lock(request: Request, path: Path, *, same_inputs: bool = False) -> Request:
+    """The request for this machine's build in the lock, or the reason why there is none."""
+    lock, source = read_lock(path), path_text(path)
+    entry = _entry(lock, source, request)
+    locked, given = locked_options(entry, source), request.options
+    fixed = given.given() - LOOP_OPTIONS - (OF_THE_MACHINE - {"timing_cache"}) - {"backend"}
+    if clash := [name for name in fixed if getattr(given, name) != getattr(locked, name)]:
+        raise InputError(f"{source} decides {flags(clash)}. Drop that, or make another lock.")
+    if plugin_digests(given) != entry.plugins_sha256:
+        raise InputError(
+            f"The build in {source} had other plugins: {len(entry.plugins_sha256)}. A lock loads "
+            "no code, so pass the same files with --plugins."
+        )
+    if entry.own_inputs and not request.sources:
+        raise InputError(f"{source} was made with --inputs, and holds no values. Pass them again.")
+    own = {name: getattr(given, name) for name in given.given() - {"backend"}}
+    options = structs.replace(locked, **own)
+    return request._replace(options=options, locked=Locked(entry, source, same_inputs))
+
+
+def _entry(lock: Lock, source: str, request: Request) -> Entry:
+    given, seen = request.options, dict[str, Here | Unusable]()
+    backend = canonical_name(given.backend or "auto")
+    for entry in lock.entries:
+        target, locked = entry.target, locked_options(entry, source)
+        named = backend == "auto" or target.backend.startswith(backend)
+        if not named or given.provider not in (None, target.provider):
+            continue
+        on_gpu = target.compute_capability is not None
+        options = Options(
+            backend=target.backend,
+            provider=target.provider,
+            seed=locked.seed,
+            device=given.device if on_gpu else None,
+        )
+        if (key := repr(options)) not in seen:
+            try:
+                seen[key] = look_round(request._replace(options=options))
+            except Unusable as error:
+                seen[key] = error
+        if isinstance(here := seen[key], Here) and not is_for(lock, here):
+            what = "has other weights" if lock.model.kind == "factory" else "has other contents"
+            raise InputError(
+                f"{source} is for another model: {request.model} {what} than {lock.model.name} "
+                f"had. To lock this one: {_command(request, source, entry)} --replace"
+            )
+        if isinstance(here, Here) and here.target == target:
+            return entry
+    found = [str(one.target) for one in seen.values() if isinstance(one, Here)]
+    failures = [str(one) for one in seen.values() if isinstance(one, Unusable)]
+    why = f"This is {found[0]}." if found else " ".join(failures[:1]) or "None fits the flags."
+    held = "; ".join(str(entry.target) for entry in lock.entries) or "nothing"
+    like = next((e for e in lock.entries if any(map(_same_backend(e), seen.values()))), None)
+    raise InputError(
+        f"{source} has no build for this machine. It holds: {held}. {why} "
+        f"To add this device: {_command(request, source, like)}"
+    )
+
+
+def _same_backend(entry: Entry) -> Callable[[object], bool]:
+    return lambda here: isinstance(here, Here) and here.target.backend == entry.target.backend
+
+
+def _command(request: Request, source: str, like: Entry | None) -> str:
+    """With the flags of an earlier search, where those suit this machine."""
+    words = ["steadyrt", "lock", request.model, "--lock", source, *(like.searched if like else [])]
+    return shlex.join(words)

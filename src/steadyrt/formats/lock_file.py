@@ -1,0 +1,143 @@
+"""A lock as JSON that reads well in a diff, with a checksum for each device."""
+
+import base64
+import hashlib
+import json
+import re
+import zlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from steadyrt.errors import InputError
+from steadyrt.formats.files import write_atomically
+from steadyrt.formats.json_text import check_depth
+from steadyrt.formats.text_file import TextFile, read_text
+from steadyrt.records.lock import LOCK_VERSION, Entry, Lock
+from steadyrt.records.options import Options, flags
+
+_KIND, _MAX_MIB = "steadyrt-lock", 256
+OF_THE_MACHINE = {"device", "plugins", "dynamic_plugins", "timing_cache"}
+"""Options that a lock never holds: all but the first name files, and a plugin is code."""
+# Other provider options name files, libraries or addresses.
+_SAFE_PROVIDER_OPTION = re.compile(
+    r"cudnn_\w+|tunable_op_\w+|enable_\w+|use_tf32|prefer_nhwc|sdpa_kernel|fuse_conv_bias"
+    r"|arena_extend_strategy|gpu_mem_limit|do_copy_in_default_stream|use_ep_level_unified_stream"
+    r"|trt_(fp16|bf16|int8|dla|sparsity|cuda_graph|build_heuristics|context_memory_sharing)_enable"
+    r"|trt_(builder_optimization_level|auxiliary_streams|tactic_sources|max_workspace_size|dla_core"
+    r"|profile_(min|opt|max)_shapes|layer_norm_fp32_fallback|min_subgraph_size"
+    r"|max_partition_iterations|op_types_to_exclude)"
+)
+_RESTORE = "Restore it from version control, or delete it and run steadyrt lock again."
+
+
+def check_lockable(options: Options) -> None:
+    if odd := [key for key in options.provider_options if not _SAFE_PROVIDER_OPTION.fullmatch(key)]:
+        raise InputError(
+            f"A lock cannot hold the provider option {odd[0]}: it holds only those known to name "
+            "no file, library or address."
+        )
+
+
+def locked_options(entry: Entry, source: str) -> Options:
+    try:
+        options = msgspec.convert(entry.options, Options)
+    except msgspec.ValidationError as error:
+        raise InputError(
+            f"{source} has an option that this steadyrt cannot use: {error}. Upgrade steadyrt."
+        ) from None
+    if foreign := options.given() & OF_THE_MACHINE:
+        raise InputError(f"{source} sets {flags(foreign)}, which no lock may. {_RESTORE}")
+    check_lockable(options)
+    return options
+
+
+def write_lock(lock: Lock, path: Path) -> None:
+    ordered = sorted(lock.entries, key=lambda entry: str(entry.target))
+    plain = msgspec.to_builtins(structs.replace(lock, entries=[]))
+    for entry in ordered:
+        found = msgspec.to_builtins(entry)
+        if cache := entry.pins.timing_cache:
+            found["pins"]["timing_cache"] = base64.b64encode(zlib.compress(cache, 9)).decode()
+        if entry.tactics:
+            found["tactics"]["layers"] = list(map(_without_defaults, found["tactics"]["layers"]))
+        plain["entries"].append(found | {"sha256": _checksum(plain, found)})
+    text = _laid_out({"kind": _KIND, "format_version": LOCK_VERSION} | plain, 0)
+    write_atomically(path, f"{text}\n".encode())
+
+
+def _without_defaults(layer: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in layer.items() if value or key == "name"}
+
+
+def _laid_out(value: Any, depth: int) -> str:
+    """A line for each layer and each choice."""
+    if depth >= 5 or not isinstance(value, dict | list) or len(json.dumps(value)) < 70:
+        return json.dumps(value)
+    if isinstance(value, dict):
+        ends, parts = (
+            "{}",
+            [f"{json.dumps(k)}: {_laid_out(v, depth + 1)}" for k, v in value.items()],
+        )
+    else:
+        ends, parts = "[]", [_laid_out(part, depth + 1) for part in value]
+    indent = "\n" + "  " * depth
+    return f"{ends[0]}{indent}  {f',{indent}  '.join(parts)}{indent}{ends[1]}"
+
+
+def _checksum(lock: dict[str, Any], entry: dict[str, Any]) -> str:
+    """Of the content, so that line ends and indentation may change, and a device may be removed."""
+    content = {key: value for key, value in entry.items() if key != "sha256"}
+    covered = [lock.get("model"), lock.get("weights_sha256"), content]
+    return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()
+
+
+def read_lock(path: Path) -> Lock:
+    file = read_text(path, _MAX_MIB)
+    plain = _parse(file)
+    try:
+        for entry in plain["entries"]:
+            if entry.get("sha256") != _checksum(plain, entry):
+                raise InputError(
+                    f"{file.name} was edited or damaged: its checksum does not fit. {_RESTORE}"
+                )
+            if packed := entry["pins"].get("timing_cache"):
+                entry["pins"]["timing_cache"] = _unpacked(packed)
+        lock = msgspec.convert(plain, Lock)
+    except (LookupError, TypeError, ValueError, AttributeError, zlib.error) as error:
+        raise InputError(f"{file.name} is not a whole lock: {error!r}. {_RESTORE}") from None
+    if len({entry.target for entry in lock.entries}) < len(lock.entries):
+        raise InputError(f"{file.name} holds two builds for one device. Remove one of them.")
+    return lock
+
+
+def _parse(file: TextFile) -> dict[str, Any]:
+    if re.search(r"^(<{7}|>{7}) ", file.text, re.MULTILINE):
+        raise InputError(f"{file.name} holds a merge conflict. Keep whole entries of either side.")
+    if _KIND not in file.text:
+        raise InputError(f"{file.name} is not a steadyrt lock. steadyrt lock writes one.")
+    check_depth(file)
+    try:
+        plain = json.loads(file.text)
+        kind, version = plain["kind"], plain["format_version"]
+        newer = version > LOCK_VERSION
+    except (ValueError, LookupError, TypeError) as error:
+        raise InputError(f"{file.name} is cut short or damaged: {error}. {_RESTORE}") from None
+    if kind != _KIND or version < 1:
+        raise InputError(f"{file.name} is not a steadyrt lock. steadyrt lock writes one.")
+    if newer:
+        raise InputError(
+            f"{file.name} has lock format {version}, and this steadyrt reads formats up to "
+            f"{LOCK_VERSION}. Upgrade steadyrt."
+        )
+    return dict(plain)
+
+
+def _unpacked(text: str) -> bytes:
+    stream = zlib.decompressobj()
+    data = stream.decompress(base64.b64decode(text), _MAX_MIB * 2**20)
+    if not stream.eof:
+        raise ValueError("its timing cache is cut short or too large")
+    return data

@@ -1,0 +1,70 @@
+"""What it takes to make one build again, for each of several devices."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from steadyrt.records.build import Model
+from steadyrt.records.figures import Estimate
+from steadyrt.records.layers import Layers
+from steadyrt.records.options import Provider
+from steadyrt.records.sampling import Metric
+
+LOCK_VERSION = 1
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    """A lock holds one build for each of these."""
+
+    device: str
+    compute_capability: str | None = None
+    backend: str
+    provider: Provider | None = None
+    library: str
+    library_version: str
+
+    def __str__(self) -> str:
+        provider = f" ({self.provider})" if self.provider not in (None, "cpu") else ""
+        return f"{self.library} {self.library_version}{provider} on {self.device}"
+
+
+class Pins(Struct, frozen=True):
+    """The builder's choices."""
+
+    means: str = "options alone"
+    choices: dict[str, str] = {}
+    timing_cache: bytes | None = None
+
+
+class Expected(Struct, frozen=True):
+    """For each tensor of one query, its type, its shape and a digest."""
+
+    inputs: dict[str, str]
+    outputs: dict[str, str | None]
+    """None where repeated queries gave other bits."""
+
+
+class Entry(Struct, kw_only=True):
+    target: Target
+    driver: str | None
+    created: str
+    steadyrt: str
+    searched: list[str] = []
+    """The flags of the search that found it."""
+    options: dict[str, Any]
+    plugins_sha256: list[str] = []
+    own_inputs: bool = False
+    """Its queries ran on the user's values, which it does not hold."""
+    queries: Annotated[list[Expected], Meta(min_length=1)]
+    metric: Metric = "latency"
+    time_ms: Estimate | None = None
+    gain_percent: Estimate | None = None
+    tactics: Layers | None = None
+    pins: Pins
+
+
+class Lock(Struct, kw_only=True):
+    model: Model
+    weights_sha256: str | None = None
+    """Of a PyTorch model."""
+    entries: list[Entry]

@@ -1,0 +1,116 @@
+"""The results of `lock` and `build`."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from steadyrt.records.bench import Environment
+from steadyrt.records.build import Build, Model
+from steadyrt.records.comparison import Verdict
+from steadyrt.records.determinism import Difference, Size
+from steadyrt.records.diff import Change
+from steadyrt.records.figures import Estimate
+from steadyrt.records.lock import Entry
+from steadyrt.records.options import Options
+from steadyrt.records.record import Record
+from steadyrt.records.sampling import Metric
+
+
+class Rebuild(Record, kw_only=True, tag="build", dict=True):
+    verified: bool
+    model: Model
+    lock: str
+    means: str
+    same_tactics: bool | None
+    """None where the backend does not show them all, and none that it shows has changed."""
+    same_bits: bool | None
+    """None where no output could be compared."""
+    changed: list[Change]
+    changed_outputs: list[str]
+    misses: list[str]
+    """The choices that the builder had to make anew."""
+    timed: int | None
+    """How often it timed a kernel, where that can be counted."""
+    time_ms: Estimate | None
+    """As the lock has it."""
+    metric: Metric
+    build: Build
+    options: Options
+    environment: Environment
+
+    # What `steadyrt.build` loaded. It is no field, so it is never saved.
+    @property
+    def engine(self) -> Any:
+        return self.__dict__.get("engine")
+
+    @property
+    def session(self) -> Any:
+        return self.__dict__.get("session")
+
+    @property
+    def module(self) -> Any:
+        return self.__dict__.get("module")
+
+
+class Candidate(Struct, kw_only=True):
+    number: int
+    flags: str
+    """Where its options are not the user's own."""
+    state: Literal["raced", "merged", "rejected"]
+    same_as: int | None = None
+    reason: str | None = None
+    build_s: float | None = None
+    accuracy: Size | None = None
+    differences: list[Difference] = []
+    """From the reference."""
+    race_ms: float | None = None
+    runs: int = 0
+
+
+class LockSearch(Record, kw_only=True, tag="lock"):
+    verified: bool
+    model: Model
+    lock: str
+    winner: int | None
+    metric: Metric
+    time_ms: Estimate | None = None
+    gain_percent: Estimate | None = None
+    """The time that the winner saves over a typical build. Both come from fresh runs."""
+    verdict: Verdict | None = None
+    typical: list[int] = []
+    margin: float
+    risk: float | None = None
+    """At most this likely, another candidate is faster by more than the margin."""
+    candidates: list[Candidate]
+    rounds: list[dict[int, float]]
+    """Each candidate's time in each round of the race."""
+    reference: str | None = None
+    resumed: int = 0
+    """The candidates that an earlier, interrupted search had built."""
+    devices: list[str] = []
+    rebuild: Rebuild | None = None
+    build: Build
+    options: Options
+    environment: Environment
+
+
+class Progress(Record, kw_only=True, tag="lock-progress"):
+    """A search so far."""
+
+    search: str
+    """A digest of all that was asked."""
+    candidates: list[Candidate] = []
+    entries: dict[int, Entry] = {}
+    rounds: list[dict[int, float]] = []
+    tunes: list[str] = []
+    """The flags of the candidates whose builder times kernels."""
+    reference: str | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        numbers = [one.number for one in self.candidates]
+        raced = {one.number for one in self.candidates if one.state == "raced"}
+        positive = all(time > 0 for done in self.rounds for time in done.values())
+        return (
+            numbers == list(range(1, len(numbers) + 1)) and raced <= set(self.entries) and positive
+        )

@@ -1,0 +1,162 @@
+"""A search and a rebuild as text."""
+
+from steadyrt.records.locking import Candidate, LockSearch, Rebuild
+from steadyrt.render.conditions import describe_build, describe_inputs, describe_library, short_name
+from steadyrt.render.text import (
+    TIME_NAMES,
+    Block,
+    counted,
+    duration,
+    finding_block,
+    labelled,
+    percent,
+    plus_minus,
+    rounded,
+    shortened,
+    supported,
+    title,
+    wrap,
+)
+
+_SHOWN_CANDIDATES, _SHOWN_CHANGES, _NOTE_WIDTH = 16, 10, 47
+
+
+def search_blocks(record: LockSearch) -> list[Block]:
+    rebuild = record.rebuild if record.verified else None
+    rejected = {one.reason: one for one in reversed(record.candidates) if one.reason}
+    rows = [
+        *(("rejected", _rejection(record, one)) for one in reversed(rejected.values())),
+        ("race", _race(record)),
+        ("accuracy", _accuracy(record)),
+        ("pinned by", _means(rebuild) if rebuild else ""),
+        ("rebuild", _rebuild_time(record, rebuild) if rebuild else ""),
+        ("resumed", f"after {counted(record.resumed, 'candidate')}" if record.resumed else ""),
+        *(("input", line) for line in describe_inputs(record.build)),
+        *(("holds", device) for device in record.devices if len(record.devices) > 1),
+    ]
+    return [
+        title(short_name(record.model.name), *describe_library(record.build, record.options)),
+        _answer(record, rebuild) if rebuild else wrap("Nothing was locked.", "  "),
+        _candidates(record),
+        labelled(rows),
+        *map(finding_block, record.findings),
+    ]
+
+
+def _answer(record: LockSearch, rebuild: Rebuild) -> Block:
+    assert record.time_ms
+    speed = f"{supported(record.time_ms)[0]} ms{plus_minus(record.time_ms)}"
+    first = (
+        f"Locked candidate {record.winner} in {record.lock}: {TIME_NAMES[record.metric]} {speed}."
+    )
+    return wrap(first, "  ") + wrap(_gain(record), "  ") + wrap(_sameness(rebuild, "A"), "  ")
+
+
+def _gain(record: LockSearch) -> str:
+    gain = record.gain_percent
+    if not gain:
+        if not record.typical:
+            return "No build with your own options could race, so there is no gain to state."
+        same = len({one.same_as or one.number for one in record.candidates}) == 1
+        return (
+            f"There is no gain: {'it is the only variant' if same else 'it is the typical build'}."
+        )
+    if gain.low is None or gain.high is None:
+        return f"It took {gain.value:.1f}% less time than a typical build, in one run."
+    interval = f"{gain.low:.1f} to {gain.high:.1f}%"
+    if record.verdict == "faster":
+        return f"It takes {gain.value:.1f}% less time than a typical build ({interval})."
+    return f"No gain over a typical build was shown: it saves {interval} of the time."
+
+
+def _sameness(record: Rebuild, article: str) -> str:
+    same = ["tactics"] * bool(record.same_tactics) + ["output bits"] * bool(record.same_bits)
+    text = f"{article} rebuild from the lock has the same {' and '.join(same) or 'options'}."
+    if record.same_tactics is None and (record.build.layer_info or record.build.layers):
+        text += " No tactic that the library shows has changed; it hides some."
+    return text
+
+
+def _candidates(record: LockSearch) -> Block:
+    raced = [one for one in record.candidates if one.state == "raced"]
+    if len(raced) < 2:
+        return []
+    raced.sort(key=lambda one: one.race_ms or 0)
+    lines = [f"  {'candidate':<11}{'ms in race':>10}{'runs':>6}"]
+    for one in raced[:_SHOWN_CANDIDATES]:
+        copies = sum(other.same_as == one.number for other in record.candidates)
+        notes = ["locked"] * (one.number == record.winner) + ["typical"] * (
+            one.number in record.typical
+        )
+        notes += [f"built {copies + 1} times"] * bool(copies) + [one.flags] * bool(one.flags)
+        time, note = rounded(one.race_ms or 0, 4), shortened("; ".join(notes), _NOTE_WIDTH)
+        lines.append(f"  {one.number:<11}{time:>10}{one.runs:>6}   {note}".rstrip())
+    if more := raced[_SHOWN_CANDIDATES:]:
+        lines.append(f"  and {counted(len(more), 'slower one')}")
+    return lines
+
+
+def _rejection(record: LockSearch, first: Candidate) -> str:
+    numbers = [str(one.number) for one in record.candidates if one.reason == first.reason]
+    flags = f" ({first.flags})" if first.flags and len(numbers) == 1 else ""
+    return f"{', '.join(numbers)}{flags}: {shortened(first.reason or '', 300)}"
+
+
+def _race(record: LockSearch) -> str:
+    variants = sum(one.state == "raced" for one in record.candidates)
+    text = f"{counted(len(record.candidates), 'build')}, {counted(variants, 'variant')}"
+    if not record.rounds or record.risk is None:
+        return text
+    runs = counted(sum(map(len, record.rounds)), "run")
+    chance = f"under {percent(max(record.risk, 0.001))}" if record.risk < 0.5 else "open"
+    return f"{text}, {runs}; the chance of one over {record.margin * 100:g}% faster is {chance}"
+
+
+def _accuracy(record: LockSearch) -> str:
+    if not record.reference:
+        return ""
+    judged = [one for one in record.candidates if one.differences]
+    own = [one for one in judged if one.number == record.winner] if record.winner else judged
+    if not own:
+        return f"the same bits as {record.reference}"
+    error = min(max(d.max_abs or 0 for d in one.differences) for one in own)
+    scale = min(max(d.of_scale or 0 for d in one.differences) for one in own)
+    who = "" if record.winner else "at best "
+    return f"{who}up to {error:.2g} ({scale:.2g} of the scale) from {record.reference}"
+
+
+def _means(record: Rebuild) -> str:
+    timed = f"; {counted(record.timed, 'kernel')} timed" if record.timed is not None else ""
+    return record.means + timed
+
+
+def _rebuild_time(record: LockSearch, rebuild: Rebuild) -> str:
+    free = record.candidates[(record.winner or 1) - 1].build_s
+    if rebuild.build.build_s is None or free is None:
+        return ""
+    return f"{duration(rebuild.build.build_s * 1e3)}, against {duration(free * 1e3)} when free"
+
+
+def rebuild_blocks(record: Rebuild) -> list[Block]:
+    answer = (
+        f"Verified. {_sameness(record, 'This')}" if record.verified else "Not the locked build."
+    )
+    changes = [
+        f"  {', '.join(change.kinds):<18}{shortened(change.layer, 60)}"
+        for change in record.changed[:_SHOWN_CHANGES]
+    ]
+    if more := record.changed[_SHOWN_CHANGES:]:
+        changes.append(f"  and {counted(len(more), 'more layer')}, in --json")
+    speed = record.time_ms and f"{TIME_NAMES[record.metric]} {supported(record.time_ms)[0]} ms"
+    rows = [
+        ("pinned by", _means(record)),
+        ("build", describe_build(record.build)),
+        ("when locked", f"{speed}{plus_minus(record.time_ms)}" if record.time_ms else ""),
+    ]
+    return [
+        title(short_name(record.model.name), *describe_library(record.build, record.options)),
+        wrap(answer, "  "),
+        changes,
+        labelled(rows),
+        *map(finding_block, record.findings),
+    ]
