@@ -125,3 +125,9 @@ def autotuned():
         nn.LayerNorm(510), nn.Linear(510, 1022), nn.GELU(), nn.Linear(1022, 64), nn.Softmax(-1)
     )
     return layers.half(), torch.randn(2048, 510).half()
+
+
+def fuses():
+    """So little work that a template gains by taking in what follows it."""
+    layers = nn.Conv2d(16, 16, 1), nn.Tanh(), nn.Linear(32, 64), nn.Tanh(), nn.Linear(64, 64)
+    return nn.Sequential(*layers, nn.Sigmoid()).half(), torch.randn(1, 16, 32, 32).half()

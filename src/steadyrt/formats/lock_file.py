@@ -116,6 +116,8 @@ def read_lock(path: Path) -> Lock:
 def _parse(file: TextFile) -> dict[str, Any]:
     if re.search(r"^(<{7}|>{7}) ", file.text, re.MULTILINE):
         raise InputError(f"{file.name} holds a merge conflict. Keep whole entries of either side.")
+    if not file.text.strip():
+        raise InputError(f"{file.name} is empty. {_RESTORE}")
     if _KIND not in file.text:
         raise InputError(f"{file.name} is not a steadyrt lock. steadyrt lock writes one.")
     check_depth(file)

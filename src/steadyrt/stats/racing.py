@@ -12,6 +12,8 @@ import numpy as np
 from steadyrt.records.columns import Column
 
 RISK = 0.05
+# Stopping at the first chance flatters the estimate of the risk; benchmarks/racing.py shows it.
+_STOP_AT = 0.03
 # An entrant sits a round out if its threat is under this share of the greatest.
 _WORTH_A_RUN = 1 / 3
 # The noise is unknown until some have run twice.
@@ -53,7 +55,7 @@ def standings(
     gaps = levels - levels[first] + np.log1p(margin)
     threats = stdtr(freedom, -gaps / np.sqrt(np.maximum(spread, 1e-18)))
     threats[first] = 0
-    if (risk := min(float(threats.sum()), 1.0)) <= RISK:
+    if (risk := min(float(threats.sum()), 1.0)) <= _STOP_AT:
         return Standings(times, risk, [])
     worth = (at for at in order if at == first or threats[at] >= _WORTH_A_RUN * threats.max())
     return Standings(times, risk, [entrants[at] for at in worth])

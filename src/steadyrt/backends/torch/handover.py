@@ -35,8 +35,8 @@ class LockedModule(torch.nn.Module):  # type: ignore[misc]
         def compile_once(graph: Any, inputs: Any) -> Any:
             if self.sealed:
                 raise RunError(
-                    "These arguments differ from the locked ones in shape, type, layout or "
-                    "inference mode, so they would run a build that nobody has verified."
+                    "These arguments differ from the locked ones in shape, type, layout, sharing "
+                    "or inference mode, so they would run a build that nobody has verified."
                 )
             return inductor(mode or "default")(graph, inputs)
 

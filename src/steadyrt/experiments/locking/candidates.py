@@ -63,8 +63,9 @@ class Field:
         return [one.number for one in self.progress.candidates if one.state == "raced"]
 
     def usual(self) -> list[int]:
-        own = (one for one in self.progress.candidates if not one.flags)
-        return [one.same_as or one.number for one in own]
+        own = (one.same_as or one.number for one in self.progress.candidates if not one.flags)
+        timed = self.progress.rounds[0] if self.progress.rounds else self.entrants()
+        return [number for number in own if number in timed and number in self.entrants()]
 
     def fill(
         self, recipes: list[Recipe], builds: int | None, usual_builds: int, save: Callable[[], None]

@@ -18,19 +18,23 @@ def race(
     play_round: Callable[[list[int]], None],
     margin: float,
     out_of_time: Callable[[], bool],
+    most_runs_each: int = MOST_RUNS_EACH,
 ) -> Standings:
     """`play_round` adds to `rounds`, unless an entrant has to leave."""
     while True:
         now = standings(rounds, field := entrants(), margin)
-        spent = sum(map(len, rounds)) >= MOST_RUNS_EACH * len(field) or out_of_time()
+        spent = sum(map(len, rounds)) >= most_runs_each * len(field) or out_of_time()
         if not now.next_round or (spent and not np.isnan(list(now.times.values())).any()):
             return now
         play_round(now.next_round)
 
 
-def typical(times: dict[int, float], usual: Sequence[int]) -> list[int]:
-    """The one or two in the middle. `usual` names an entrant once for each build like it."""
-    ranked = sorted((number for number in usual if number in times), key=times.__getitem__)
+def typical(rounds: list[dict[int, float]], usual: Sequence[int]) -> list[int]:
+    """The one or two in the middle. `usual` names an entrant once for each build like it.
+
+    It goes by the first round alone. Later ones correct the lucky and never the unlucky.
+    """
+    ranked = sorted(usual, key=lambda number: rounds[0][number] if rounds else 0)
     return list(dict.fromkeys(ranked[(len(ranked) - 1) // 2 : len(ranked) // 2 + 1]))
 
 

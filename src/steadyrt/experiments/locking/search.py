@@ -81,7 +81,7 @@ class Search:
 
     def _conclude(self, now: Standings, winner: Trial) -> Entry:
         record, field, made = self._record, self._field, 0
-        middle = typical(now.times, field.usual())
+        middle = typical(field.progress.rounds, field.usual())
 
         def beside(rival: int | None) -> list[float]:
             nonlocal made
