@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.experiments.locking.race import MOST_RUNS_EACH, as_gain, measure_afresh, race, typical
+from steadyrt.experiments.locking.race import MOST_RUNS_EACH, as_gain, race, summarise, typical
 
 MARGIN, ROUND_SD, FRESH_RUNS = 0.005, 0.01, 6
 
@@ -36,7 +36,7 @@ def simulate(rng, build_sd, run_sd, count=16, equal_shares=False):
     most = 60 if equal_shares else MOST_RUNS_EACH
     now = race(lambda: field, rounds, play, MARGIN, lambda: False, most)
     winner, middle = now.leader, typical(rounds, field)
-    gain = as_gain(measure_afresh(lambda rival: times([winner, rival]), middle, FRESH_RUNS)[1])
+    gain = as_gain(summarise([times([winner, *middle]) for _ in range(FRESH_RUNS)])[1])
     true_gain = 100 * (1 - truth[winner] / np.median(truth))
     race_gain = 100 * (1 - now.times[winner] / np.median(list(now.times.values())))
     return Outcome(

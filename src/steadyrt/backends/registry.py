@@ -72,7 +72,7 @@ def choose_backend(task: Task) -> Choice:
         broken = {n: e for n, e in failures.items() if not isinstance(e, NotInstalled)}
         return Choice(name, backend, [_passed_over(n, e, name) for n, e in broken.items()])
     missing = failures and all(isinstance(error, NotInstalled) for error in failures.values())
-    raise (NotInstalled if missing else InputError)(
+    raise (NotInstalled if missing else Unusable if failures else InputError)(
         " ".join([*filter(None, misfits.values()), *map(str, failures.values())])
     )
 

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from typing import cast
-from unittest.mock import patch
 
 from steadyrt.analysis.lock.verification import compare_outputs
 from steadyrt.backends.pinning import Pinning
@@ -82,10 +81,15 @@ def build(
 def _load(trial: Trial, record: Rebuild) -> None:
     assert trial.request.locked
     built = trial.built._replace(task=trial.built.task._replace(for_application=True))
-    # A backend points its caches at the build's folder, which is about to go.
-    with patch.dict(os.environ):
+    variables = dict(os.environ)
+    try:
         backend, samples = open_built(built)
         handed = cast(Pinning, backend).hand_over(samples)
+    finally:
+        # A backend points its caches at the build's folder, which is about to go.
+        for name in os.environ.keys() - variables.keys():
+            del os.environ[name]
+        os.environ.update(variables)
     pairs = zip(samples, handed.outputs, strict=False)
     queries = [Expected(digests(sample), dict(digests(outputs))) for sample, outputs in pairs]
     if changed := compare_outputs(trial.request.locked.entry, queries)[1]:

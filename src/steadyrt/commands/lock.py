@@ -1,20 +1,17 @@
 """`steadyrt.lock`."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
-import msgspec
 from msgspec import structs
 
 from steadyrt.analysis.lock.lock_rules import search_findings
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import (
     Inputs,
-    source_files,
     to_count,
     to_metric,
     to_path,
@@ -26,26 +23,23 @@ from steadyrt.commands.arguments import (
     to_tolerance,
 )
 from steadyrt.commands.grid import Grid, grid_flags, recipes, to_grid
+from steadyrt.commands.lock_progress import keep_progress, resume, search_digest
 from steadyrt.errors import InputError, Interrupted, MismatchError
 from steadyrt.experiments.locking.candidates import TIMES_AT_LOAD, Field, Gate, Recipe
 from steadyrt.experiments.locking.search import Search, Timing
-from steadyrt.experiments.locking.targets import Here, is_for, look_round, plugin_digests
+from steadyrt.experiments.locking.targets import Here, is_for, look_round
 from steadyrt.experiments.trial import Request, find_model
-from steadyrt.formats.files import PathLike, check_destinations, path_text, sha256
+from steadyrt.formats.files import PathLike, check_destinations, path_text
 from steadyrt.formats.lock_file import OF_THE_MACHINE, read_lock, write_lock
-from steadyrt.formats.record_file import decode_versioned, save, write_json
-from steadyrt.formats.text_file import read_text
-from steadyrt.records.finding import Finding
+from steadyrt.formats.record_file import save
 from steadyrt.records.lock import Entry, Lock
-from steadyrt.records.locking import LockSearch, Progress
+from steadyrt.records.locking import LockSearch
 from steadyrt.records.options import spelled
 from steadyrt.render.progress import progress_display
-from steadyrt.stats.differences import digest
 from steadyrt.telemetry.environment import describe_environment
 
 DEFAULT_BUILDS, DEFAULT_BUILDS_IN_A_GRID, DEFAULT_RUNS = 8, 3, 6
 DEFAULT_MARGIN, DEFAULT_MAX_TIME_S, DEFAULT_RUN_TIME_S = 0.005, 300.0, 0.4
-_PROGRESS_MIB = 1024
 
 
 def lock(
@@ -106,9 +100,9 @@ def lock(
                 f"{path} is for another model, {earlier.model.name} as it was. Pass --replace to "
                 "drop all that it holds, or name another file."
             )
-        search = _digest(request, here, tried, gate, wanted, timing.side_s)
-        so_far, findings = _resume(progress_path, search)
-        keep = partial(_keep, so_far, progress_path)
+        search = search_digest(request, here, tried, gate, wanted, timing.side_s)
+        so_far, findings = resume(progress_path, search)
+        keep = partial(keep_progress, so_far, progress_path)
         record = LockSearch(
             verified=False,
             model=here.model,
@@ -166,33 +160,6 @@ def _plan(request: Request, grid: Grid) -> tuple[Here, list[Recipe]]:
     grid = grid or {name: values for name, values in here.outlook.grid.items() if name not in given}
     base = structs.replace(request.options, backend=here.target.backend)
     return here, recipes(base, grid, here.outlook.settled)
-
-
-def _digest(request: Request, here: Here, *asked: object) -> str:
-    """Of everything that a search's candidates and times depend on."""
-    arrays = [digest(s.values) for s in request.sources if not isinstance(s.values, Path | list)]
-    files = list(map(sha256, source_files(request.sources)))
-    model = here.model.sha256, here.model.external_data_sha256, here.outlook.build.weights_sha256
-    parts = model, here.target, arrays, files, plugin_digests(request.options), asked
-    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
-
-
-def _resume(path: Path, search: str) -> tuple[Progress, list[Finding]]:
-    if not path.exists():
-        return Progress(search=search), []
-    file = read_text(path, _PROGRESS_MIB)
-    if b'"lock-progress"' not in file.data[:100]:
-        raise InputError(f"{path} is in the way: a search keeps its progress under that name.")
-    with suppress(InputError):
-        found: Progress = decode_versioned(file, Progress, "search")
-        if found.search == search and found.is_whole:
-            return found, []
-    message = f"{path} was damaged or of another search, so this one started afresh."
-    return Progress(search=search), [Finding("search-restarted", "info", message, "")]
-
-
-def _keep(progress: Progress, path: Path) -> None:
-    write_json(msgspec.json.encode(progress), path)
 
 
 def _searched(

@@ -23,6 +23,10 @@ class Target(Struct, frozen=True, kw_only=True):
     library: str
     library_version: str
 
+    @property
+    def is_gpu(self) -> bool:
+        return self.compute_capability is not None
+
     def __str__(self) -> str:
         provider = f" ({self.provider})" if self.provider not in (None, "cpu") else ""
         return f"{self.library} {self.library_version}{provider} on {self.device}"

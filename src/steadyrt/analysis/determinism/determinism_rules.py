@@ -23,7 +23,7 @@ _WAYS_OUT: dict[LevelName, str] = {
     "concurrency": "Look for memory that queries share, in a plugin or in the model's state.",
     "batch_position": "Run requests alone where their bits must repeat.",
     "batch_size": "Pad every batch to one size where the bits must repeat.",
-    "build": "Keep one build, or compare outputs with a tolerance.",
+    "build": "Keep one build with steadyrt lock, or compare outputs with a tolerance.",
     "machine": "Compare outputs across machines with a tolerance.",
 }
 

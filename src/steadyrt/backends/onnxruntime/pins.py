@@ -22,7 +22,9 @@ def session_outlook(build: Build, options: Options) -> Outlook:
         grid = {"threads": thread_counts(), "optimization_level": [2, 3]}
     elif build.provider == "cuda" and _SEARCH not in options.provider_options:
         grid = {f"provider_options.{_SEARCH}": ["HEURISTIC", "DEFAULT"]}
-    return Outlook(build, settled, grid)
+    unnamed = build.device and not build.device.compute_capability
+    refusal = "A lock has to name its GPU, which needs cuda-bindings: pip install cuda-bindings"
+    return Outlook(build, settled, grid, refusal if unnamed else None)
 
 
 def lay_out_timing_cache(task: Task) -> None:

@@ -2,7 +2,7 @@
 
 Inductor times kernels in four places: the template for a product or convolution, whether to fuse
 the neighbours into it, whether to pad it, and each Triton kernel's configuration. Its caches
-keep no fusion, so `pin_inductor` takes hold of the decisions themselves.
+hold generated code, so `pin_inductor` takes hold of the decisions themselves.
 """
 
 import hashlib
@@ -12,7 +12,6 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -73,7 +72,9 @@ def pin_inductor(ledger: Ledger) -> ExitStack:
         (benchmarking.benchmarker, "benchmark_gpu", hooks.count),
         (benchmarking.benchmarker, "benchmark_cpu", hooks.count),
     ):
-        stack.enter_context(patch.object(owner, name, _around(hook, getattr(owner, name))))
+        original = getattr(owner, name)
+        setattr(owner, name, _around(hook, original))
+        stack.callback(setattr, owner, name, original)
     return stack
 
 

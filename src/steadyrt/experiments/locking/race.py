@@ -38,18 +38,14 @@ def typical(rounds: list[dict[int, float]], usual: Sequence[int]) -> list[int]:
     return list(dict.fromkeys(ranked[(len(ranked) - 1) // 2 : len(ranked) // 2 + 1]))
 
 
-def measure_afresh(
-    beside: Callable[[int | None], list[float]], rivals: Sequence[int], runs: int
-) -> tuple[Estimate, Estimate | None]:
+def summarise(rounds: list[list[float]]) -> tuple[Estimate, Estimate | None]:
     """The winner's time, and that over a typical build's.
 
-    `beside` runs the winner with a rival, or alone, and gives their times.
+    Each round has the winner's time, and then those of the typical builds, if there are any.
     """
-    if not rivals:
-        return mean_interval([beside(None)[0] for _ in range(runs)]), None
-    count = -(-runs // len(rivals)) * len(rivals)
-    ours, theirs = np.array([beside(rivals[n % len(rivals)]) for n in range(count)]).T
-    return mean_interval(ours), paired_ratio(theirs, ours, 0.95, sequential=False)
+    ours, *theirs = np.array(rounds).T
+    ratio = paired_ratio(np.mean(theirs, axis=0), ours, 0.95, sequential=False) if theirs else None
+    return mean_interval(ours), ratio
 
 
 def as_gain(ratio: Estimate) -> Estimate:

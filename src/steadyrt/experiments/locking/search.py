@@ -10,7 +10,7 @@ from msgspec import structs
 
 from steadyrt.errors import MismatchError
 from steadyrt.experiments.locking.candidates import Field
-from steadyrt.experiments.locking.race import as_gain, measure_afresh, race, typical
+from steadyrt.experiments.locking.race import as_gain, race, summarise, typical
 from steadyrt.experiments.rounds import play
 from steadyrt.experiments.trial import Trial
 from steadyrt.records.lock import Entry
@@ -80,18 +80,13 @@ class Search:
         self._save()
 
     def _conclude(self, now: Standings, winner: Trial) -> Entry:
-        record, field, made = self._record, self._field, 0
+        record, field, fresh = self._record, self._field, []
         middle = typical(field.progress.rounds, field.usual())
-
-        def beside(rival: int | None) -> list[float]:
-            nonlocal made
-            trials = [winner] if rival is None else [winner, field.trial(rival)]
-            made += 1
-            self._status(f"measuring the winner afresh, run {made}")
-            return play(trials, record.metric, self._timing.side_s)
-
-        rivals = [] if middle == [now.leader] else middle
-        record.time_ms, ratio = measure_afresh(beside, rivals, self._timing.runs)
+        trials = [winner, *map(field.trial, [] if middle == [now.leader] else middle)]
+        for number in range(1, self._timing.runs + 1):
+            self._status(f"measuring the winner afresh, run {number} of {self._timing.runs}")
+            fresh.append(play(trials, record.metric, self._timing.side_s))
+        record.time_ms, ratio = summarise(fresh)
         if ratio:
             record.gain_percent, record.verdict = as_gain(ratio), judge(ratio, record.margin)
         record.verified, record.winner, record.typical = True, now.leader, middle

@@ -103,17 +103,21 @@ def with_lock(request: Request, path: Path, *, same_inputs: bool = False) -> Req
 def _entry(lock: Lock, source: str, request: Request) -> Entry:
     given, seen = request.options, dict[str, Here | Unusable]()
     backend = canonical_name(given.backend or "auto")
-    for entry in lock.entries:
+    for entry in sorted(lock.entries, key=lambda entry: not entry.target.is_gpu):
         target, locked = entry.target, locked_options(entry, source)
+        # A GPU that the lock does not know is no reason to fall back to the CPU.
+        if not target.is_gpu and any(
+            isinstance(h, Here) and h.target.is_gpu for h in seen.values()
+        ):
+            break
         named = backend == "auto" or target.backend.startswith(backend)
         if not named or given.provider not in (None, target.provider):
             continue
-        on_gpu = target.compute_capability is not None
         options = Options(
             backend=target.backend,
             provider=target.provider,
             seed=locked.seed,
-            device=given.device if on_gpu else None,
+            device=given.device if target.is_gpu else None,
         )
         if (key := repr(options)) not in seen:
             try:
