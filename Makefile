@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint conformance
 
 demo: .venv/installed
 	$(BIN)/steadyrt bench demo:cnn --backend onnxruntime --threads 1 --max-time 15
 
 test: .venv/installed-dev
 	$(BIN)/pytest
+
+# With the Python that has your TensorRT: make conformance PYTHON=/usr/bin/python3
+conformance:
+	$(PYTHON) -m venv --system-site-packages .venv-conformance
+	.venv-conformance/bin/pip install --quiet --editable '.[tensorrt]' hypothesis pytest
+	.venv-conformance/bin/steadyrt bench demo:tiny --backend tensorrt --runs 1 --run-time 0.1
+	.venv-conformance/bin/pytest tests/conformance -m gpu -v
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -15,6 +15,7 @@ QUICKER = {
     "bench": "--max-time 1",
     "compare": "--max-time 1",
     "variance": "--builds 2 --runs 1 --run-time 0.05",
+    "determinism": "--levels call --calls 4",
     "warmup": "--rest 0 --runs 1 --run-time 0.05 --no-idle",
     "profile": "--runs 1 --run-time 0.05",
 }

@@ -128,6 +128,6 @@ def autotuned():
 
 
 def fuses():
-    """So little work that a template gains by taking in what follows it."""
+    """A convolution and products, each followed by what a template could take in."""
     layers = nn.Conv2d(16, 16, 1), nn.Tanh(), nn.Linear(32, 64), nn.Tanh(), nn.Linear(64, 64)
     return nn.Sequential(*layers, nn.Sigmoid()).half(), torch.randn(1, 16, 32, 32).half()

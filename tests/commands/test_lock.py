@@ -51,6 +51,8 @@ def test_other_commands_run_the_locked_build(raced, tmp_path):
     assert bench["estimates"]["compute_ms"]["value"] == pytest.approx(0.8, rel=0.01)
     assert (bench["build"]["lock"], bench["build"]["loop"]["regime"]) == (str(lock[1]), "pipelined")
     assert as_json("variance", model, *lock, "--builds", 2, *QUICK, env=env)["variants"] == 1
+    free = lucky_tensorrt(tmp_path, {"tactic": 1}, {"tactic": 2})
+    assert "steadyrt lock" in steadyrt("variance", model, "--builds", 2, *QUICK, env=free).stdout
     levels = as_json("determinism", model, *lock, "--levels", "build", "--builds", 2, env=env)
     assert levels["levels"]["build"]["exact"]
     sides = (model, shlex.join(map(str, (model, *lock))))
@@ -102,6 +104,16 @@ def test_another_gpu_or_version_is_refused_unbuilt_and_the_command_given_adds_it
     for gpu, tactic in (("L4", 5), ("Stand-in GPU", 1)):
         steadyrt("build", *arguments, "-o", tmp_path / "r.json", env=env | {"STANDIN_GPU": gpu})
         assert hex(tactic) in api.load(tmp_path / "r.json").build.layer_info
+
+
+def test_a_gpu_build_comes_before_the_cpus_and_an_unknown_gpu_does_not_fall_back(tmp_path):
+    (model, _, lock), _ = tensorrt_lock(tmp_path, {"tactic": 1}, flags=("--builds", 1))
+    api.lock(model, lock=lock, **ONE)
+    arguments, env = ("build", model, "--lock", lock), lucky_tensorrt(tmp_path)
+    assert as_json(*arguments, env=env)["build"]["backend"] == "tensorrt"
+    env |= {"STANDIN_GPU": "L4"}
+    steadyrt(*arguments, env=env, status=2)
+    assert as_json(*arguments, "--backend", "ort", env=env)["verified"]
 
 
 def test_an_interrupted_search_goes_on_from_its_candidates(tmp_path):

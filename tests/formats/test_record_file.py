@@ -21,7 +21,9 @@ def holds(whole, part):
     return whole == part
 
 
-@pytest.mark.parametrize("path", sorted(H200.parent.glob("*/*-format-1.*")), ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "path", sorted(H200.parent.glob("*/*-format-1.json.gz")), ids=lambda p: p.name
+)
 def test_format_1_opens_whole(tmp_path, path):
     record = load(path)
     save(record, tmp_path / "again.json")

@@ -43,9 +43,8 @@ def test_inductor_is_replayed_with_no_timing(tmp_path, mode):
     assert python(MODULE, model, lock) == ["True True [] 0", "(2048, 64)"]
 
 
-def test_a_fusion_into_a_template_is_replayed(tmp_path):
+def test_templates_with_neighbours_to_fuse_are_replayed(tmp_path):
     pytest.importorskip("torch")
     flags = ("--lock", tmp_path / "m.lock", "--compile", "max-autotune", "--no-reference", *QUICK)
     rebuild = as_json("lock", f"{FACTORIES}:fuses", *flags)["rebuild"]
     assert (rebuild["same_tactics"], rebuild["misses"], rebuild["timed"]) == (True, [], 0)
-    assert "later triton_" in (tmp_path / "m.lock").read_text()

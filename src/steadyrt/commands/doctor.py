@@ -1,6 +1,5 @@
 """`steadyrt.doctor`."""
 
-import os
 from collections.abc import Callable, Iterator
 from importlib.metadata import distributions
 from importlib.util import find_spec
@@ -8,7 +7,7 @@ from time import sleep
 
 from steadyrt.analysis.doctor.assemble import diagnose, noise_floor
 from steadyrt.backends.protocol import NotInstalled
-from steadyrt.commands.arguments import refuse_unused, to_paths, to_seconds
+from steadyrt.commands.arguments import refuse_unused, to_path, to_paths, to_seconds
 from steadyrt.commands.compare import compare
 from steadyrt.errors import SteadyrtError
 from steadyrt.experiments.trial import Request, find_model, start_trial
@@ -44,7 +43,7 @@ def doctor(
     if not noise:
         refuse_unused({"max_time": max_time, "model": model}, "--no-noise is given")
     max_time_s, (path,) = to_seconds("max_time", max_time) or DEFAULT_MAX_TIME_S, to_paths(output)
-    check_destinations([path], [find_model(os.fspath(model)).path] if model else [])
+    check_destinations([path], [] if model is None else [find_model(str(to_path(model))).path])
 
     # These come first, before our own work shows in them.
     meter, sensors = HostMeter(), open_all_sensors()

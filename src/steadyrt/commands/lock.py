@@ -143,6 +143,8 @@ def lock(
 
 def _earlier(path: Path) -> Lock | None:
     """An empty file, as `mktemp` makes one, holds nothing to lose."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file, so it cannot hold a lock.")
     return read_lock(path) if path.exists() and path.stat().st_size else None
 
 

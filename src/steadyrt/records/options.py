@@ -83,6 +83,8 @@ def spelled(values: Mapping[str, Any]) -> list[str]:
         flag = flags([name])
         if isinstance(value, dict):
             words += [word for key, part in value.items() for word in (flag, f"{key}={part}")]
+        elif isinstance(value, tuple):
+            words += [word for part in value for word in (flag, part)]
         elif value is None or value is False:
             words.append(f"--no-{flag[2:]}")
         else:

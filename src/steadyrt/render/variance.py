@@ -1,9 +1,11 @@
 """The variation of rebuilds as text."""
 
+import shlex
 from collections.abc import Sequence
 from statistics import fmean, median
 
 from steadyrt.records.figures import Estimate
+from steadyrt.records.options import spelled
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Components, Variance
 from steadyrt.render.conditions import describe_runtime, short_name
@@ -151,7 +153,16 @@ def _outlook(record: Variance) -> list[tuple[str, str]]:
         ("next build", _next_build(record)),
         ("resolution", _resolution(record)),
         ("plan", _plan(record)),
+        ("to keep one", _lock_command(record)),
     ]
+
+
+def _lock_command(record: Variance) -> str:
+    build, options = record.builds[0].build, record.options
+    if not (build and options) or build.tunes_at_load or build.lock or (record.variants or 0) < 2:
+        return ""
+    given = spelled({name: getattr(options, name) for name in sorted(options.given())})
+    return shlex.join(["steadyrt", "lock", record.source, "--lock", "model.lock", *given])
 
 
 def _mib(size: int | None) -> str:

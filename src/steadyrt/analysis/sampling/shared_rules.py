@@ -44,7 +44,7 @@ def odd_builds(builds: Sequence[SampledBuild]) -> Finding | None:
         severity="warning",
         message=f"{' '.join(described)} That is {len(odd)} of {len(builds)} builds, so expect it "
         f"of {rate.low or 0:.1%} to {rate.high or 1:.0%} of rebuilds.",
-        remedy="Check the time and precisions of every build before you ship it.",
+        remedy="Check every build before you ship it, or keep a good one with steadyrt lock.",
     )
 
 

@@ -93,7 +93,7 @@ def outputs_vary(record: Variance) -> Finding | None:
         severity="warning",
         message=f"In {count} of {len(record.builds)} builds the same input gave different output "
         "bits from one query or run to the next, so bits cannot tell the builds apart.",
-        remedy="Look for random, stateful or atomically adding operators in the model.",
+        remedy="steadyrt determinism finds the layer.",
     )
 
 
