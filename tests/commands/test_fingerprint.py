@@ -4,6 +4,7 @@ import faults
 import models
 import numpy as np
 import pytest
+from files import H200
 
 import steadyrt
 from steadyrt.analysis.determinism import prints
@@ -80,3 +81,10 @@ def test_a_large_output_is_sized_from_its_kept_values(rng):
     assert found.top1_share == pytest.approx(0.75, abs=0.15)
     values[0, 1] += np.float32(1e-3)
     assert prints.against(kept, {"y": values}, None)[0].share is None
+
+
+def test_one_that_a_gpu_saved_in_format_1_is_checked_on_the_cpu():
+    record = steadyrt.determinism("demo:cnn", against=H200 / "fingerprint-format-1.json", **QUICK)
+    machine = record.levels.machine
+    assert (machine.exact, machine.size, machine.first_layer) == (False, "rounding", "Conv_0")
+    assert record.against.changed["device"][0] == "NVIDIA H200"
