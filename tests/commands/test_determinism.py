@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from command import as_json, environment, finding_ids, steadyrt
-from files import ids
+from files import ids, message
 
 import steadyrt as api
 from steadyrt.records.determinism import LEVELS
@@ -72,7 +72,17 @@ def test_a_leak_between_rows_is_named(tmp_path, fault, nodes, batch):
     position = record.levels.batch_position
     assert (position.exact, position.first_layer) == (False, "fault")
     assert record.levels.batch_size.applies == (batch == "batch")
-    assert "rows-leak" in ids(record)
+    assert message(record, "rows-leak").startswith("A request" if batch == "batch" else "If axis 0")
+
+
+@pytest.mark.parametrize("batch", ["3", "batch", "unk__1"])
+def test_a_vector_with_a_value_for_each_row_moves_with_the_rows(tmp_path, rng, batch):
+    graph = f"""(float[{batch}, 5] x, float[{batch}] length) => (float[{batch}, 5] y) {{
+        column = Unsqueeze(length, last)  y = Div(x, column) }}"""
+    path = models.write_model(tmp_path / "m.onnx", graph, last=np.array([1]))
+    inputs = {"x": rng.random((3, 5)), "length": np.array([1, 2, 3])}
+    record = on_cpu(path, levels="batch_position", inputs=inputs)
+    assert (record.levels.batch_position.exact, record.batch_axes) == (True, {"x": 0, "length": 0})
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def lock(
     progress_path.unlink(missing_ok=True)
     record.reference = so_far.reference
     unheld = sum(c.state == "rejected" and c.number in so_far.entries for c in so_far.candidates)
-    record.findings = search_findings(record, field.unjudged, unheld)
+    record.findings = search_findings(record, so_far.unjudged, unheld)
     if record_path:
         save(record, record_path)
     if not entry:

@@ -175,6 +175,10 @@ class Determinism(Record, kw_only=True, tag="determinism"):
     precision: str
     """The narrowest type that the model may compute in, which decides what rounding can do."""
     samples: int
+    batch_axes: dict[str, int] = {}
+    """By input."""
+    batch_assumed: bool = False
+    """Neither the model nor the user said that these axes hold separate requests."""
     unwritten: dict[str, int] = {}
     """For each output, the elements that a query left as they were."""
     reference: Reference | None = None

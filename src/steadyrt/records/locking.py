@@ -105,6 +105,8 @@ class Progress(Record, kw_only=True, tag="lock-progress"):
     tunes: list[str] = []
     """The flags of the candidates whose builder times kernels."""
     reference: str | None = None
+    unjudged: str | None = None
+    """Why there is no reference."""
 
     @property
     def is_whole(self) -> bool:

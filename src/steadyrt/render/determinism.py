@@ -49,6 +49,7 @@ def determinism_blocks(record: Determinism) -> list[Block]:
                 *_hazards(record),
                 *(("tried", _remedy(remedy)) for remedy in record.remedies),
                 *(("input", line) for line in describe_inputs(record.build)),
+                ("batch", _batch(record)),
                 ("gate", _gate(record)),
             ]
         ),
@@ -223,6 +224,11 @@ def _remedy(remedy: Remedy) -> str:
     if remedy.time_ratio:
         text += ", taking {} times as long ({})".format(*supported(remedy.time_ratio))
     return text
+
+
+def _batch(record: Determinism) -> str:
+    axes = ", ".join(f"axis {axis} of {name}" for name, axis in record.batch_axes.items())
+    return f"assumed to be {axes}" if record.batch_assumed else ""
 
 
 def _gate(record: Determinism) -> str:

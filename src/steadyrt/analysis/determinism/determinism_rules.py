@@ -46,12 +46,14 @@ def differing_levels(record: Determinism) -> Iterator[Finding]:
     for name, level in own_differences(record).items():
         fix = next((remedy.flags for remedy in record.remedies if name in remedy.fixed), None)
         if name == "batch_neighbours":
+            doubt = "If axis 0 is the batch, a request"
+            subject = doubt if record.batch_assumed else "A request"
             yield Finding(
                 id="rows-leak",
                 severity="warning",
-                message=f"A request's result depends on the other rows of its batch{_in(level)}.",
+                message=f"{subject}'s result depends on the other rows{_in(level)}.",
                 remedy="Look for a reduction, normalisation or dynamic quantisation across the "
-                "batch. If that axis does not hold separate requests, pass --batch-axis.",
+                f"batch.{' Or name the right axis with --batch-axis.' * record.batch_assumed}",
             )
         elif level.size == "large":
             yield Finding(

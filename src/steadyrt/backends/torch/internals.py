@@ -41,6 +41,11 @@ def after_each_operator(tell: OnOperator) -> AbstractContextManager[Any]:
     return Mode()
 
 
+def uncompiled(model: Any) -> Any:
+    """The module within `torch.compile`'s wrapper, which itself takes *args."""
+    return getattr(model, "_orig_mod", model)
+
+
 def can_pin_inductor() -> bool:
     version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
     return PINNED_VERSIONS[0] <= version <= PINNED_VERSIONS[1]

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from steadyrt.backends.torch.internals import uncompiled
 from steadyrt.backends.torch.tensors import (
     dtype_name,
     named_tensors,
@@ -89,8 +90,7 @@ class Program:
 
 
 def _positional_parameters(model: Any) -> list[inspect.Parameter]:
-    # torch.compile's wrapper takes *args, and keeps the module that it wraps as its only child.
-    inner = getattr(model, "_orig_mod", model)
+    inner = uncompiled(model)
     try:
         signature = inspect.signature(getattr(inner, "forward", inner))
     except (TypeError, ValueError):

@@ -36,6 +36,7 @@ class Batching(NamedTuple):
     low: int
     high: float
     """The sizes that the model takes."""
+    assumed: bool
 
     @property
     def axis(self) -> int:
@@ -103,13 +104,10 @@ class Batching(NamedTuple):
 
 def find_batching(specs: list[TensorSpec], sample: Tensors, axis: int | None) -> Batching:
     """By the name of a dimension if the model has one, and else along the first axis."""
-    specs = [spec for spec in specs if spec.use != "size" or sample[spec.name].ndim > 1]
-    axes = {} if axis is not None else _by_name(specs)
-    if not axes:
-        at = axis or 0
-        axes = {s.name: at for s in specs if sample[s.name].ndim > max(at, not _is_open(s, 0))}
-        if not axes and axis is not None:
-            raise InputError(f"No input has an axis {axis} for --batch-axis.")
+    named = {} if axis is not None else _by_name(specs)
+    axes = named or _by_place(specs, sample, axis or 0)
+    if not axes and axis is not None:
+        raise InputError(f"No input has an axis {axis} for --batch-axis.")
     sizes = {sample[name].shape[at] for name, at in axes.items()}
     if len(sizes) != 1 or 0 in sizes:
         raise NoBatch("the inputs share no batch axis")
@@ -122,7 +120,19 @@ def find_batching(specs: list[TensorSpec], sample: Tensors, axis: int | None) ->
             low, high = max(low, spec.bounds[0][at]), min(high, spec.bounds[1][at])
     if high < 2:
         raise NoBatch("the batch is fixed at 1")
-    return Batching(axes, low, high)
+    return Batching(axes, low, high, assumed=not named and axis is None)
+
+
+def _by_place(specs: list[TensorSpec], sample: Tensors, axis: int) -> dict[str, int]:
+    """A plain vector joins in if its length is open, or is the batch's, as that of lengths is."""
+    axes = {spec.name: axis for spec in specs if sample[spec.name].ndim > max(axis, 1)}
+    sizes = {sample[name].shape[axis] for name in axes} - {1}
+    vectors = (spec for spec in specs if sample[spec.name].ndim == 1)
+    return axes | {
+        spec.name: 0
+        for spec in vectors
+        if len(sample[spec.name]) in sizes or (not axis and _is_open(spec, 0) and not spec.use)
+    }
 
 
 def _by_name(specs: list[TensorSpec]) -> dict[str, int]:

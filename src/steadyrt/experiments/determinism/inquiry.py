@@ -116,6 +116,8 @@ class Inquiry:
             options=study.trial.request.options,
             environment=self._environment,
         )
+        if study.batching and record.levels.batch_position.tries:
+            record.batch_axes, record.batch_assumed = study.batching.axes, study.batching.assumed
         if asked := self._wishes.required:
             levels = record.levels.named()
             tried = [name for name in study.plan.levels if levels[name].applies]

@@ -59,6 +59,7 @@ class Study:
         self._tolerance = plan.effort.tolerance
         self._tried: dict[LevelName, _Tried] = {}
         self._untested: dict[LevelName, Level] = {}
+        self.batching: Batching | None = None
         self.without_rows: set[str] = set()
         self.changed_tactics: list[Change] = []
         self.weights_differ = False
@@ -75,15 +76,16 @@ class Study:
 
     def run(self) -> None:
         wanted, built = self.plan.levels, self.trial.built
-        batching = self._batching() if any(level in wanted for level in BATCH_LEVELS) else None
+        if any(level in wanted for level in BATCH_LEVELS):
+            self.batching = self._batching()
         self._calls()
         if "process" in wanted or ("build" in wanted and built.build.tunes_at_load):
             self._processes()
         if "concurrency" in wanted:
             with self._unless_it_fails("concurrency"):
                 self._together()
-        if batching:
-            self._batches(batching)
+        if self.batching:
+            self._batches(self.batching)
         if "build" in wanted and built.model.kind == "engine":
             self._skip(["build"], "an engine is one build")
         elif "build" in wanted and built.build.tunes_at_load and not built.build.tunes_at_build:

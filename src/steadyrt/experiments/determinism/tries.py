@@ -13,7 +13,7 @@ from steadyrt.experiments.determinism.tally import Query, Tally
 from steadyrt.experiments.determinism.workers import Desk, other_lanes
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Difference, LevelName, Tolerance
-from steadyrt.stats.differences import bits, differences
+from steadyrt.stats.differences import Array, bits, differences
 from steadyrt.stats.rows import Rows, batch_axes, rows_difference
 
 # As floats, a NaN and a huge number: neither is a likely result.
@@ -66,7 +66,7 @@ def call_again(samples: list[Tensors], effort: Effort, desk: Desk) -> Baseline:
     return Baseline(outputs, caller.calls, unwritten, desk.backend.survey(samples[0]))
 
 
-def _still_holds(values: np.typing.NDArray[np.generic], poison: int) -> np.typing.NDArray[np.bool_]:
+def _still_holds(values: Array, poison: int) -> Array:
     flat = bits(values)
     return np.asarray(flat == int.from_bytes(bytes([poison]) * flat.itemsize, "little"))
 

@@ -56,8 +56,6 @@ class Field:
         self.progress, self._stack, self._status = progress, stack, status
         self._trials: dict[int, Trial] = {}
         self._expected: Expectation | None = None
-        self.unjudged: str | None = None
-        """Why there is no reference."""
 
     def entrants(self) -> list[int]:
         return [one.number for one in self.progress.candidates if one.state == "raced"]
@@ -137,7 +135,7 @@ class Field:
         if found.exact is None:
             if tolerance or isinstance(reference, str):
                 raise InputError(f"Accuracy cannot be checked against {found.name}: {found.reason}")
-            self.unjudged = found.reason
+            self.progress.unjudged = found.reason
             return None
         self.progress.reference, candidate.differences = found.name, found.differences
         candidate.accuracy = size_of(found.differences, [evidence.precision or "fp32"])
