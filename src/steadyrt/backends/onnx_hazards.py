@@ -1,6 +1,7 @@
 """The ONNX operators that a runtime's own documents call non-deterministic."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from steadyrt.formats.onnx_graph import OnnxGraph
@@ -52,8 +53,16 @@ _NOTES = {
 
 def scan(graph: OnnxGraph, runtime: str) -> list[Hazard]:
     """`runtime` is cpu or cuda for ONNX Runtime's providers, or tensorrt."""
+    nodes = ((name, node.op_type, graph.is_random(node)) for name, node in graph.nodes())
+    return hazards_among(nodes, _NOTES[runtime])
+
+
+def hazards_among(
+    operators: Iterable[tuple[str, str, bool]], notes: dict[str, Note]
+) -> list[Hazard]:
+    """Each operator comes with its node's name, and with whether it draws random numbers."""
     found = defaultdict(list)
-    for name, node in graph.nodes():
-        if note := _NOTES[runtime].get("random" if graph.is_random(node) else node.op_type):
-            found[node.op_type, note].append(name)
+    for node, operator, is_random in operators:
+        if note := notes.get("random" if is_random else operator):
+            found[operator, note].append(node)
     return [Hazard(operator, nodes, *note) for (operator, note), nodes in found.items()]

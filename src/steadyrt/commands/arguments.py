@@ -17,7 +17,7 @@ from steadyrt.experiments.given_inputs import Source
 from steadyrt.experiments.locking.targets import with_lock
 from steadyrt.experiments.trial import Request
 from steadyrt.formats.files import PathLike
-from steadyrt.formats.shapes import format_shape, parse_shapes
+from steadyrt.formats.shapes import format_shapes, parse_shapes
 from steadyrt.formats.tensor_files import list_tensor_files
 from steadyrt.records.build import Loop
 from steadyrt.records.determinism import Tolerance
@@ -67,7 +67,7 @@ def to_options(values: Mapping[str, Any]) -> Options:
 
 def _plain(name: str, value: Any) -> Any:
     if name in _SHAPE_OPTIONS and isinstance(value, Mapping):
-        return ",".join(f"'{key}':{format_shape(shape)}" for key, shape in value.items())
+        return format_shapes(value)
     if name.endswith("plugins"):
         return [_named(str(v)) for v in (value if isinstance(value, list | tuple) else [value])]
     if name == "provider_options" and isinstance(value, Mapping):

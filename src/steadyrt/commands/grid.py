@@ -56,17 +56,16 @@ def _value(given: Any) -> Any:
 def recipes(base: Options, grid: Grid, settled: Mapping[str, Any]) -> list[Recipe]:
     """The user's own options come first, whatever the grid: they make the typical build."""
     found: dict[str, Options] = {}
-    usual = _options(base, {}, settled)
+    usual = structs.asdict(_options(base, {}, settled))
     for values in ((), *itertools.product(*grid.values())):
         options = _options(base, dict(zip(grid, values, strict=False)), settled)
-        ours, theirs = structs.asdict(options), structs.asdict(usual)
-        changed = {name: value for name, value in ours.items() if value != theirs[name]}
+        changed = {n: value for n, value in structs.asdict(options).items() if value != usual[n]}
         found.setdefault(" ".join(spelled(changed)), options)
     return [Recipe(options, text) for text, options in found.items()]
 
 
 def _options(base: Options, changes: Mapping[str, Any], settled: Mapping[str, Any]) -> Options:
-    values = {name: getattr(base, name) for name in base.given()}
+    values = base.given_values()
     for name, value in changes.items():
         if name.startswith(_PROVIDER):
             own = {name.removeprefix(_PROVIDER): value}

@@ -168,8 +168,7 @@ def _searched(
     request: Request, grid: Grid, builds: int | None, gate: Gate, metric: str | None
 ) -> list[str]:
     """Without any path, which would be of this machine."""
-    options = request.options
-    given = {name: getattr(options, name) for name in sorted(options.given() - OF_THE_MACHINE)}
+    given = request.options.given_values(but=OF_THE_MACHINE)
     limits = structs.asdict(gate.tolerance) if gate.tolerance else {}
     own = {"builds": builds, "metric": metric, "no_reference": not gate.reference} | limits
     return [*spelled(given | {n: v for n, v in own.items() if v}), *grid_flags(grid)]

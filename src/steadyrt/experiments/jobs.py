@@ -4,8 +4,6 @@ from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple, cast
 
-import numpy as np
-
 from steadyrt.analysis.lock.verification import Locked
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Backend, GpuLoopRunner, Task, read_samples, save_samples
@@ -20,7 +18,7 @@ from steadyrt.experiments.worker import Link
 from steadyrt.formats.files import clean, path_text, sha256
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.shapes import format_shape
-from steadyrt.formats.tensor_spec import TensorSpec, is_floating
+from steadyrt.formats.tensor_spec import TensorSpec, non_finite_in
 from steadyrt.records.build import Build, Loop, Model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.run import ColdStart, Fingerprint
@@ -117,11 +115,7 @@ def run_job(built: Built, link: Link) -> Fingerprint:
     loaded = perf_counter()
     runner.query()
     cold_start = ColdStart((loaded - start) * 1e3, (perf_counter() - loaded) * 1e3)
-    non_finite = [
-        name
-        for name, values in runner.outputs().items()
-        if is_floating(values.dtype) and not np.isfinite(values).all()
-    ]
+    non_finite = non_finite_in(runner.outputs())
     order: Order | None = link.ask(Loaded(cold_start, non_finite))
     while order:
         driven = cast(GpuLoopRunner, runner).in_loop(order.loop) if order.loop else runner

@@ -6,7 +6,7 @@ from steadyrt.errors import InputError
 from steadyrt.experiments.given_inputs import Source, read_sources
 from steadyrt.experiments.input_shapes import check_shape, complete_shape, symbol_sizes
 from steadyrt.experiments.random_inputs import random_input, shuffled
-from steadyrt.formats.shapes import format_shape, match_names, parse_shapes
+from steadyrt.formats.shapes import format_shapes, match_names, parse_shapes
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Input
 from steadyrt.records.columns import Tensors
@@ -87,6 +87,6 @@ def _profile_shapes(specs: list[TensorSpec]) -> list[str]:
         if spec.bounds and spec.default_shape
     }
     return [
-        ",".join(f"'{name}':{format_shape(shapes[at])}" for name, shapes in ranges.items())
+        format_shapes({name: shapes[at] for name, shapes in ranges.items()})
         for at in range(3 if ranges else 0)
     ]

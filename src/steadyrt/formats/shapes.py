@@ -69,3 +69,8 @@ def match_names(given: Mapping[str, T], inputs: Sequence[str]) -> dict[str, T]:
             )
         matched.update(dict.fromkeys([pattern] if pattern in inputs else hits, given[pattern]))
     return matched
+
+
+def format_shapes(shapes: Mapping[str, Sequence[int]]) -> str:
+    """As `parse_shapes` reads them."""
+    return ",".join(f"'{name}':{format_shape(shape)}" for name, shape in shapes.items())

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from steadyrt.errors import InputError
 from steadyrt.formats.shapes import Shape, format_shape
+from steadyrt.records.columns import Tensors
 
 
 class TensorSpec(NamedTuple):
@@ -48,3 +49,12 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 def is_floating(dtype: np.dtype[Any]) -> bool:
     return "float" in dtype.name
+
+
+def non_finite_in(tensors: Tensors) -> list[str]:
+    """The names of those that hold NaN or infinity."""
+    return [
+        name
+        for name, values in tensors.items()
+        if is_floating(values.dtype) and not np.isfinite(values).all()
+    ]

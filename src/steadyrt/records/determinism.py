@@ -110,6 +110,11 @@ class Levels(Struct, kw_only=True):
     def named(self) -> dict[LevelName, Level]:
         return {name: getattr(self, name) for name in LEVELS}
 
+    def own_differences(self) -> dict[LevelName, Level]:
+        """The levels that differ, and not just because another does."""
+        levels = self.named().items()
+        return {name: level for name, level in levels if level.exact is False and not level.follows}
+
 
 class Reference(Struct, kw_only=True):
     name: str

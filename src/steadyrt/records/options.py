@@ -70,6 +70,10 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         defaults = structs.asdict(Options())
         return {name for name, value in structs.asdict(self).items() if value != defaults[name]}
 
+    def given_values(self, but: Iterable[str] = ()) -> dict[str, Any]:
+        """In order of name."""
+        return {name: getattr(self, name) for name in sorted(self.given().difference(but))}
+
 
 def flags(names: Iterable[str]) -> str:
     """Option names as the command line spells them."""

@@ -1,6 +1,6 @@
 """The table of levels as text."""
 
-from steadyrt.analysis.determinism.determinism_rules import own_differences, spoken
+from steadyrt.analysis.determinism.determinism_rules import spoken
 from steadyrt.records.determinism import (
     Determinism,
     Difference,
@@ -36,7 +36,7 @@ _REASON_WIDTH = 46
 
 
 def determinism_blocks(record: Determinism) -> list[Block]:
-    own = own_differences(record)
+    own = record.levels.own_differences()
     return [
         title(short_name(record.model.name), *describe_library(record.build, record.options)),
         _answer(record),
@@ -65,7 +65,7 @@ def _listed(words: list[str], most: int | None = None) -> str:
 
 def _answer(record: Determinism) -> Block:
     lines = []
-    for name, level in own_differences(record).items():
+    for name, level in record.levels.own_differences().items():
         first = f" The first layer that differs is {level.first_layer}." * bool(level.first_layer)
         lines += wrap(
             f"Outputs differ {spoken(name)}, {_SIZES[level.size or 'unknown']}.{first}", "  "

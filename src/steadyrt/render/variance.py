@@ -161,7 +161,7 @@ def _lock_command(record: Variance) -> str:
     build, options = record.builds[0].build, record.options
     if not (build and options) or build.tunes_at_load or build.lock or (record.variants or 0) < 2:
         return ""
-    given = spelled({name: getattr(options, name) for name in sorted(options.given())})
+    given = spelled(options.given_values())
     return shlex.join(["steadyrt", "lock", record.source, "--lock", "model.lock", *given])
 
 

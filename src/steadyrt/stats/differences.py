@@ -36,8 +36,12 @@ def digest(values: Array, *, any_order: bool = False) -> str:
 
 def whole_digest(values: Array, *, any_order: bool = False) -> str:
     """Two builds may lay a tensor out differently, so `any_order` goes by its sorted bits."""
-    size = values.size if any_order else "x".join(map(str, values.shape))
-    return f"{values.dtype.name} {size} {digest(values, any_order=any_order)[:_DIGITS]}"
+    shape = [values.size] if any_order else values.shape
+    return described_digest(values.dtype.name, shape, digest(values, any_order=any_order))
+
+
+def described_digest(dtype: str, shape: Sequence[int], sha256: str) -> str:
+    return f"{dtype} {'x'.join(map(str, shape))} {sha256[:_DIGITS]}"
 
 
 def digests(tensors: Tensors) -> dict[str, str]:

@@ -32,18 +32,12 @@ def spoken(name: LevelName) -> str:
     return _SPOKEN[name]
 
 
-def own_differences(record: Determinism) -> dict[LevelName, Level]:
-    """The levels that differ, and not just because another does."""
-    levels = record.levels.named().items()
-    return {name: level for name, level in levels if level.exact is False and not level.follows}
-
-
 def _in(level: Level) -> str:
     return f", first in {level.first_layer}" if level.first_layer else ""
 
 
 def differing_levels(record: Determinism) -> Iterator[Finding]:
-    for name, level in own_differences(record).items():
+    for name, level in record.levels.own_differences().items():
         fix = next((remedy.flags for remedy in record.remedies if name in remedy.fixed), None)
         if name == "batch_neighbours":
             doubt = "If axis 0 is the batch, a request"

@@ -55,8 +55,8 @@ class TacticPins:
             keys = {str(key): key for key in cache.queryKeys()}
             ledger.choices = {n: f"{cache.query(keys[n]).tacticHash:#018x}" for n in sorted(keys)}
             # TensorRT 11.0 lets misses through in spite of the flag.
-            for key, tactic in ledger.choices.items() if given else ():
-                if given and given.choices.get(key) != tactic:
+            for key, tactic in ledger.choices.items():
+                if ledger.replays and tactic != ledger.given(key):
                     ledger.miss(key)
         elif self._means == MISS_FLAG and given and len(data) > len(given.timing_cache or b""):
             ledger.miss("the timing cache grew")

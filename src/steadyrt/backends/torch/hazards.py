@@ -1,16 +1,14 @@
 """The operators of a PyTorch model that PyTorch's documents call non-deterministic."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
-from steadyrt.backends.onnx_hazards import Note
+from steadyrt.backends.onnx_hazards import Note, hazards_among
 from steadyrt.records.determinism import Hazard
 
 _LIST = "the list in torch.use_deterministic_algorithms"
 _FIXED, _REFUSED = "--deterministic", "replace it, since --deterministic refuses it"
-RANDOM = "random"
 _ANYWHERE = {
-    RANDOM: Note(
+    "random": Note(
         "draws new numbers in every call",
         "torch.Tag.nondeterministic_seeded",
         advice="feed the numbers as an input",
@@ -38,9 +36,5 @@ _ON_A_GPU = {
 
 
 def scan(operators: Iterable[tuple[str, str, bool]], on_gpu: bool) -> list[Hazard]:
-    """Each operator comes with its node's name, and with whether it draws random numbers."""
-    notes, found = _ANYWHERE | (_ON_A_GPU if on_gpu else {}), defaultdict(list)
-    for node, operator, is_random in operators:
-        if note := notes.get(RANDOM if is_random else operator.strip("_")):
-            found[operator.strip("_"), note].append(node)
-    return [Hazard(operator, nodes, *note) for (operator, note), nodes in found.items()]
+    plain = ((node, operator.strip("_"), is_random) for node, operator, is_random in operators)
+    return hazards_among(plain, _ANYWHERE | (_ON_A_GPU if on_gpu else {}))

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import NamedTuple
 
-import numpy as np
-
 from steadyrt.analysis.determinism import determinism_rules as rules
 from steadyrt.analysis.determinism import verdicts
 from steadyrt.experiments.determinism import machines
 from steadyrt.experiments.determinism.remedies import try_settings
 from steadyrt.experiments.determinism.study import Study
 from steadyrt.experiments.reference import expect
-from steadyrt.formats.tensor_spec import is_floating
+from steadyrt.formats.tensor_spec import non_finite_in
 from steadyrt.records.bench import Environment, Stop, StopReason
 from steadyrt.records.determinism import (
     Determinism,
@@ -58,8 +56,7 @@ class Inquiry:
         if wishes.against:
             held = machines.hold_against(study, *wishes.against, self._environment)
             self._machine, self._elsewhere = held
-        levels = self._levels().named()
-        own = [name for name, level in levels.items() if level.exact is False and not level.follows]
+        own = self._levels().own_differences()
         if wishes.save:
             self._status("taking the fingerprint")
             unsteady = [name for name in own if name in ("call", "process", "build")]
@@ -130,16 +127,11 @@ class Inquiry:
 
     def _caveats(self, record: Determinism) -> list[Finding | None]:
         study = self._study
-        non_finite = {
-            name: None
-            for outputs in study.baseline.outputs
-            for name, values in outputs.items()
-            if is_floating(values.dtype) and not np.isfinite(values).all()
-        }
+        non_finite = {name for found in study.baseline.outputs for name in non_finite_in(found)}
         without_rows = study.without_rows if record.levels.batch_position.tries else ()
         return [
             rules.weights_differ() if study.weights_differ else None,
-            rules.non_finite(non_finite.keys() - record.unwritten.keys()),
+            rules.non_finite(non_finite - record.unwritten.keys()),
             rules.not_compared(
                 study.baseline.survey.unread_outputs, "", "its layout is vectorised"
             ),

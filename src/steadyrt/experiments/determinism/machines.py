@@ -22,14 +22,14 @@ from steadyrt.experiments.determinism.workers import in_fresh_process
 from steadyrt.experiments.trial import Request
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.fingerprint_file import KEPT_VALUES, kept_values
-from steadyrt.formats.shapes import format_shape
+from steadyrt.formats.shapes import format_shapes
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
 from steadyrt.records.determinism import Elsewhere, Level, LevelName, Location
 from steadyrt.records.layers import Layers
 from steadyrt.records.options import Options, flags
 from steadyrt.records.saved_fingerprint import SamplePrint, SavedFingerprint
-from steadyrt.stats.differences import whole_digest
+from steadyrt.stats.differences import described_digest, whole_digest
 
 # Inputs that a seed gives again are kept only if they are tiny.
 _SEEDED_BYTES, _GIVEN_BYTES = 2**16, 2**23
@@ -75,10 +75,13 @@ def _tactics(build: Build) -> Layers | None:
 
 
 def _layers_to_expose(study: Study) -> list[str]:
-    """Machines mostly part at the first layer that sums, so the start is covered closely."""
     flow = study.baseline.survey.flow
     steps = flow.steps if flow else []
-    tensors = [step.writes[0] for step in steps if flow and step.writes[0] not in flow.outputs]
+    return _some([step.writes[0] for step in steps if flow and step.writes[0] not in flow.outputs])
+
+
+def _some(tensors: list[str]) -> list[str]:
+    """Machines mostly part at the first layer that sums, so the start is covered closely."""
     half = _EXPOSED_LAYERS // 2
     return tensors[:half] + spread(tensors[half:], half)
 
@@ -112,7 +115,7 @@ def with_its_inputs(request: Request, saved: SavedFingerprint) -> Request:
     ]
     if all(len(found) == len(saved.samples[0].inputs) for found in samples):
         return request.on_samples(samples)._replace(locked=request.locked, samples=len(samples))
-    shapes = ",".join(f"'{n}':{format_shape(t.shape)}" for n, t in saved.samples[0].inputs.items())
+    shapes = format_shapes({name: tensor.shape for name, tensor in saved.samples[0].inputs.items()})
     options = structs.replace(request.options, shapes=shapes)
     return request._replace(options=options, samples=len(samples))
 
@@ -186,10 +189,9 @@ def locate_against(study: Study, saved: SavedFingerprint) -> Location:
     def look(_: list[str]) -> Glimpse:
         written = {t for step in survey.flow.steps for t in step.writes} if survey.flow else ()
         names = [name for name in saved.layers if name in written and name not in first]
-        half = _EXPOSED_LAYERS // 2
-        view = _view(study, names[:half] + spread(names[half:], half))
+        view = _view(study, _some(names))
         theirs = {
-            name: frozenset({f"{t.dtype} {'x'.join(map(str, t.shape))} {t.sha256[:16]}"})
+            name: frozenset({described_digest(t.dtype, t.shape, t.sha256)})
             for name, t in saved.samples[0].outputs.items()
         }
         layers = {name: frozenset({digest}) for name, digest in saved.layers.items()}
@@ -201,12 +203,12 @@ def locate_against(study: Study, saved: SavedFingerprint) -> Location:
 
 def _conditions(build: Build, options: Options, environment: Environment) -> dict[str, str | None]:
     device = build.device
-    named = sorted(options.given() - {"backend", "shapes", "seed", "device"})
+    named = options.given_values(but={"backend", "shapes", "seed", "device"})
     return {
         "device": device.name if device else environment.cpu,
         "library": f"{build.library} {build.library_version}",
         "driver": (environment.gpu_driver or device.cuda_driver) if device else None,
         "cores": None if device else str(environment.cpu_count),
-        **{flags([name]): str(getattr(options, name)) for name in named},
+        **{flags([name]): str(value) for name, value in named.items()},
         **{n: v for n, v in environment.variables.items() if n != "CUDA_VISIBLE_DEVICES"},
     }

@@ -1,7 +1,7 @@
 """One model's levels, each varied alone."""
 
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -165,10 +165,8 @@ class Study:
                 if any(trial in tried.trials for tried in self._tried.values()):
                     self._stack.push(stack.pop_all())
 
-    @contextmanager
-    def building(self, request: Request, label: str) -> Iterator[Trial]:
-        with start_trial(request, lambda _: self._status(label), label.capitalize()) as trial:
-            yield trial
+    def building(self, request: Request, label: str) -> AbstractContextManager[Trial]:
+        return start_trial(request, lambda _: self._status(label), label.capitalize())
 
     def _batching(self) -> Batching | None:
         try:

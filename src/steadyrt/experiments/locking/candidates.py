@@ -153,7 +153,7 @@ class Field:
             driver=build.device.cuda_driver if build.device else None,
             created=now(),
             steadyrt=__version__,
-            options={n: getattr(options, n) for n in sorted(options.given() - OF_THE_MACHINE)},
+            options=options.given_values(but=OF_THE_MACHINE),
             plugins_sha256=plugin_digests(options),
             own_inputs=bool(self._request.sources),
             queries=evidence.queries,

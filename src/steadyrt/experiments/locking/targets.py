@@ -95,8 +95,7 @@ def with_lock(request: Request, path: Path, *, same_inputs: bool = False) -> Req
         )
     if entry.own_inputs and not request.sources:
         raise InputError(f"{source} was made with --inputs, and holds no values. Pass them again.")
-    own = {name: getattr(given, name) for name in given.given() - {"backend"}}
-    options = structs.replace(locked, **own)
+    options = structs.replace(locked, **given.given_values(but={"backend"}))
     return request._replace(options=options, locked=Locked(entry, source, same_inputs))
 
 
