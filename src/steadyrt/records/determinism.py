@@ -191,7 +191,7 @@ class Determinism(Record, kw_only=True, tag="determinism"):
     """None where the model's operators are not known."""
     remedies: list[Remedy] = []
     changed_tactics: list[Change] = []
-    """Between the two builds that first differed."""
+    """Between the first build and the one that differed most from it."""
     against: Elsewhere | None = None
     gate: Requirement | None = None
     stop: Stop
