@@ -2,16 +2,20 @@
 
 from steadyrt.records.bench import Bench
 from steadyrt.render.conditions import conditions, describe_library, short_name
-from steadyrt.render.text import (
+from steadyrt.render.document import (
     Block,
+    Column,
+    Facts,
+    Section,
+    Table,
+    Title,
+    Topic,
+)
+from steadyrt.render.text import (
     counted,
     duration,
-    finding_block,
-    labelled,
     plus_minus,
     supported,
-    title,
-    wrap,
 )
 
 _ROWS = {
@@ -32,19 +36,18 @@ _ROWS = {
 _CLOCKS = {"host": "host", "cuda-events": "CUDA events"}
 
 
-def bench_blocks(record: Bench) -> list[Block]:
-    return [
-        _title(record),
-        [*wrap(_answer(record), "  "), *wrap(_why_it_stopped(record), "  ")],
-        _table(record),
-        labelled(conditions(record)),
-        *map(finding_block, record.findings),
-    ]
-
-
-def _title(record: Bench) -> Block:
+def bench_section(record: Bench) -> Section:
     library, device = describe_library(record.build, record.options)
-    return title(short_name(record.model.name), library, device * (record.model.kind != "callable"))
+    return Section(
+        [
+            Title(
+                short_name(record.model.name), [library, device * (record.model.kind != "callable")]
+            )
+        ],
+        [_answer(record), _why_it_stopped(record)],
+        [Block(Topic.FIGURES, _table(record)), Block(Topic.DETAILS, Facts(conditions(record)))],
+        record.findings,
+    )
 
 
 def _answer(record: Bench) -> str:
@@ -78,17 +81,15 @@ def _why_it_stopped(record: Bench) -> str:
     return f"{why}, after {counted(len(record.runs), 'run')} and {duration(stop.elapsed_s * 1e3)}."
 
 
-def _table(record: Bench) -> list[str]:
-    lines = [f"  {'':<17}{'mean':>10}{'':<6}{'95% interval':<27}clock"]
+def _table(record: Bench) -> Table:
+    rows = []
     for name, label in _ROWS.items():
         is_percentile = name.startswith("latency_p")
         clock = record.build.clocks.get("latency_ms" if is_percentile else name)
         if estimate := getattr(record.estimates, name):
             value, interval = supported(estimate)
-            unit = name.rpartition("_")[2]
-            lines.append(
-                f"  {label:<17}{value:>10} {unit:<5}{interval:<27}{_CLOCKS[clock or 'host']}"
-            )
+            rows.append([label, value, name.rpartition("_")[2], interval, _CLOCKS[clock or "host"]])
         elif is_percentile:
-            lines.append(f"  {label:<17}{'withheld':>10}")
-    return lines
+            rows.append([label, "withheld", "", "", ""])
+    mean = Column("mean", "number"), Column(kind="unit")
+    return Table([Column(), *mean, Column("95% interval"), Column("clock")], rows)

@@ -2,10 +2,21 @@
 
 from steadyrt.records.checkup import BackendCheck, Checkup
 from steadyrt.records.machine import GpuFacts
-from steadyrt.render.text import Block, counted, duration, finding_block, labelled, rounded, wrap
+from steadyrt.render.document import (
+    Block,
+    Facts,
+    Section,
+    Title,
+    Topic,
+)
+from steadyrt.render.text import (
+    counted,
+    duration,
+    rounded,
+)
 
 
-def checkup_blocks(record: Checkup) -> list[Block]:
+def checkup_section(record: Checkup) -> Section:
     gpus = [
         ("GPU" if len(record.gpus) == 1 else f"GPU {index}", _gpu(gpu))
         for index, gpu in enumerate(record.gpus)
@@ -14,14 +25,18 @@ def checkup_blocks(record: Checkup) -> list[Block]:
         *(gpus or [("GPU", "none that NVML or a Jetson's kernel shows")]),
         ("CPU", _cpu(record)),
     ]
-    return [
-        wrap(f"steadyrt {record.environment.steadyrt}   Python {record.environment.python}"),
-        wrap(_answer(record), "  "),
-        [line for check in record.backends for line in _backend(check)],
-        labelled([*machine, ("driver", record.environment.gpu_driver or "")]),
+    environment = record.environment
+    return Section(
+        [Title(f"steadyrt {environment.steadyrt}", [f"Python {environment.python}"])],
+        [_answer(record)],
+        [
+            Block(Topic.MACHINE, Facts((check.name, _backend(check)) for check in record.backends)),
+            Block(Topic.MACHINE, Facts([*machine, ("driver", environment.gpu_driver or "")])),
+        ],
         # A backend's problem stands beside its name already.
-        *(finding_block(f, True) for f in record.findings if f.id != "backend-unusable"),
-    ]
+        [finding for finding in record.findings if finding.id != "backend-unusable"],
+        names_sources=True,
+    )
 
 
 def _answer(record: Checkup) -> str:
@@ -36,12 +51,10 @@ def _answer(record: Checkup) -> str:
     return text
 
 
-def _backend(check: BackendCheck) -> Block:
-    text = f"works: {check.version} on {check.device}"
-    if not check.works:
-        text = f"{'cannot run' if check.installed else 'missing'}: {check.problem}"
-    label = f"  {check.name:<11} "
-    return wrap(text, label, " " * 14)
+def _backend(check: BackendCheck) -> str:
+    if check.works:
+        return f"works: {check.version} on {check.device}"
+    return f"{'cannot run' if check.installed else 'missing'}: {check.problem}"
 
 
 def _gpu(gpu: GpuFacts) -> str:

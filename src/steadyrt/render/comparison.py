@@ -1,35 +1,38 @@
 """A comparison as text."""
 
-from steadyrt.records.comparison import Comparison, Contrast, Side
+from steadyrt.records.comparison import Comparison, Contrast
 from steadyrt.render.conditions import describe_runtime
+from steadyrt.render.document import (
+    Block,
+    Column,
+    Section,
+    Table,
+    Title,
+    Topic,
+)
 from steadyrt.render.text import (
     TIME_NAMES,
-    Block,
     counted,
     duration,
-    finding_block,
     percent,
     supported,
-    wrap,
 )
 
 _DESIGNS = {"interleaved": "interleaved", "alternating": "one process at a time", "separate": ""}
 
 
-def comparison_blocks(record: Comparison) -> list[Block]:
+def comparison_section(record: Comparison) -> Section:
     answers = [_answer(contrast, record) for contrast in record.contrasts]
-    return [
-        [line for side in record.sides for line in _heading(side)],
-        [line for text in (*answers, _gate(record), _method(record)) for line in wrap(text, "  ")],
-        _table(record),
-        *(finding_block(finding, True) for finding in record.findings),
-    ]
-
-
-def _heading(side: Side) -> Block:
-    runtime = ", ".join(describe_runtime(side.builds[0], side.options))
-    lines = wrap(f"{side.name}   {runtime}", f"{side.label}  ")
-    return lines if len(lines) == 1 else wrap(side.name, f"{side.label}  ") + wrap(runtime, "   ")
+    return Section(
+        [
+            Title(side.name, describe_runtime(side.builds[0], side.options), side.label)
+            for side in record.sides
+        ],
+        [*answers, _gate(record), _method(record)],
+        [Block(Topic.COMPARISON, _table(record))],
+        record.findings,
+        names_sources=True,
+    )
 
 
 def _answer(contrast: Contrast, record: Comparison) -> str:
@@ -71,12 +74,13 @@ def _method(record: Comparison) -> str:
     return " ".join(parts)
 
 
-def _table(record: Comparison) -> Block:
-    lines = [f"  {TIME_NAMES[record.metric]:>19}   {'95% interval':<26}{'builds':>7}{'runs':>7}"]
+def _table(record: Comparison) -> Table:
+    rows = []
     for side in record.sides:
         value, interval = supported(side.time_ms) if side.time_ms else ("", "")
         runs = sum(len(build.runs) for build in side.builds)
         first = side.builds[0].build
         builds = runs if first and first.tunes_at_load else len(side.builds)
-        lines.append(f"  {side.label}{value:>15} ms   {interval:<26}{builds:>7}{runs:>7}")
-    return lines
+        rows.append([side.label, value and f"{value} ms", interval, str(builds), str(runs)])
+    time = Column(TIME_NAMES[record.metric], "number"), Column("95% interval")
+    return Table([Column(), *time, Column("builds", "number"), Column("runs", "number")], rows)

@@ -12,6 +12,7 @@ from steadyrt.records.file_run import Setup
 from steadyrt.records.options import Options
 from steadyrt.records.run import GpuState
 from steadyrt.records.sampling import SampledBuild
+from steadyrt.render.document import Title
 from steadyrt.render.text import counted, duration, rounded
 
 
@@ -29,6 +30,10 @@ def conditions(record: Bench) -> list[tuple[str, str]]:
 
 def short_name(model: str) -> str:
     return PurePath(model).name
+
+
+def model_title(name: str, build: Build, options: Options | None) -> Title:
+    return Title(short_name(name), describe_library(build, options))
 
 
 def describe_library(build: Build, options: Options | None) -> tuple[str, str]:

@@ -12,17 +12,21 @@ from steadyrt.records.determinism import (
     Remedy,
 )
 from steadyrt.records.diff import Change
-from steadyrt.render.conditions import describe_inputs, describe_library, short_name
-from steadyrt.render.text import (
+from steadyrt.render.conditions import describe_inputs, model_title
+from steadyrt.render.document import (
     Block,
+    Column,
+    Facts,
+    Paragraph,
+    Section,
+    Table,
+    Topic,
+)
+from steadyrt.render.text import (
     counted,
-    finding_block,
-    labelled,
     percent,
     shortened,
     supported,
-    title,
-    wrap,
 )
 
 _SHOWN = 3
@@ -32,29 +36,26 @@ _SIZES = {
     "unknown": "by an amount that cannot be judged",
     "large": "by more than rounding can",
 }
-_REASON_WIDTH = 46
 
 
-def determinism_blocks(record: Determinism) -> list[Block]:
+def determinism_section(record: Determinism) -> Section:
     own = record.levels.own_differences()
-    return [
-        title(short_name(record.model.name), *describe_library(record.build, record.options)),
-        _answer(record),
-        _table(record),
-        *(_details(record, name, level) for name, level in own.items()),
-        _elsewhere(record.against) if record.against else [],
-        labelled(
-            [
-                *_reference(record.reference),
-                *_hazards(record),
-                *(("tried", _remedy(remedy)) for remedy in record.remedies),
-                *(("input", line) for line in describe_inputs(record.build)),
-                ("batch", _batch(record)),
-                ("gate", _gate(record)),
-            ]
-        ),
-        *map(finding_block, record.findings),
+    details = [
+        *_reference(record.reference),
+        *_hazards(record),
+        *(("tried", _remedy(remedy)) for remedy in record.remedies),
+        *(("input", line) for line in describe_inputs(record.build)),
+        ("batch", _batch(record)),
+        ("gate", _gate(record)),
     ]
+    blocks = [
+        _levels(record),
+        *(Block(Topic.DETERMINISM, _details(record, name, level)) for name, level in own.items()),
+        Block(Topic.DETERMINISM, _elsewhere(record.against) if record.against else None),
+        Block(Topic.DETAILS, Facts(details)),
+    ]
+    title = model_title(record.model.name, record.build, record.options)
+    return Section([title], _answer(record), blocks, record.findings)
 
 
 def _listed(words: list[str], most: int | None = None) -> str:
@@ -63,44 +64,46 @@ def _listed(words: list[str], most: int | None = None) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
-def _answer(record: Determinism) -> Block:
+def _answer(record: Determinism) -> list[str]:
     lines = []
     for name, level in record.levels.own_differences().items():
         first = f" The first layer that differs is {level.first_layer}." * bool(level.first_layer)
-        lines += wrap(
-            f"Outputs differ {spoken(name)}, {_SIZES[level.size or 'unknown']}.{first}", "  "
-        )
+        lines.append(f"Outputs differ {spoken(name)}, {_SIZES[level.size or 'unknown']}.{first}")
     exact = [name for name, level in record.levels.named().items() if level.exact]
     if lines and "call" in exact:
-        return wrap("The same input gave the same bits in every call.", "  ") + lines
+        return [f"The same input gave the same bits in every call. {lines[0]}", *lines[1:]]
     tried = counted(len(exact), "level")
-    return lines or wrap(f"The outputs were bit-exact in every try, at {tried}.", "  ")
+    return lines or [f"The outputs were bit-exact in every try, at {tried}."]
 
 
-def _table(record: Determinism) -> Block:
-    lines = [f"  {'level':<18}{'bits':<12}{'tries':>10}"]
-    for name, level in record.levels.named().items():
-        if level.exact is None:
-            state = "not tried" if level.applies else "n/a"
-            lines.append(f"  {name:<18}{state:<14}{shortened(level.reason or '', _REASON_WIDTH)}")
-            continue
-        notes = [] if name in ("call", "process", "machine") else [level.varied or ""]
-        notes = [note for note in notes if note != "builds"]
-        count = f"{level.tries:,}"
-        if level.rules_out:
-            notes.insert(0, f"rate under {percent(level.rules_out)}")
-        elif not level.exact:
-            count = f"{level.differing_tries:,} of {count}"
-            notes = [f"follows from {level.follows}"] if level.follows else notes
-        state = "exact" if level.exact else "DIFFER"
-        lines.append(f"  {name:<18}{state:<8}{count:>14}   {'; '.join(notes)}".rstrip())
-    if any(level.rules_out for level in record.levels.named().values()):
-        text = "So many tries catch a fault of that rate 95% of the time. A rarer one may remain."
-        lines += wrap(text, "  ")
-    return lines
+def _levels(record: Determinism) -> Block:
+    levels = record.levels.named()
+    table = Table(
+        [Column("level"), Column("bits"), Column("tries", "number"), Column(kind="name")],
+        [[name, *_outcome(record, name, level)] for name, level in levels.items()],
+        [row for row, level in enumerate(levels.values()) if level.exact is False],
+    )
+    note = "So many tries catch a fault of that rate 95% of the time. A rarer one may remain."
+    bounded = any(level.rules_out for level in levels.values())
+    return Block(Topic.DETERMINISM, table, Paragraph(note * bounded))
 
 
-def _details(record: Determinism, name: LevelName, level: Level) -> Block:
+def _outcome(record: Determinism, name: LevelName, level: Level) -> tuple[str, str, str]:
+    if level.exact is None:
+        return "not tried" if level.applies else "n/a", "", level.reason or ""
+    borrowed = name == "build" and record.build.tunes_at_load and not record.build.tunes_at_build
+    name_says_all = name in ("call", "process", "build", "machine") and not borrowed
+    notes = [] if name_says_all else [level.varied or ""]
+    count = f"{level.tries:,}"
+    if level.rules_out:
+        notes.insert(0, f"rate under {percent(level.rules_out)}")
+    elif not level.exact:
+        count = f"{level.differing_tries:,} of {count}"
+        notes = [f"follows from {level.follows}"] if level.follows else notes
+    return "exact" if level.exact else "DIFFER", count, "; ".join(notes)
+
+
+def _details(record: Determinism, name: LevelName, level: Level) -> Facts:
     rows = [("output", _difference(one)) for one in level.differences[:_SHOWN]]
     if more := level.differences[_SHOWN:]:
         rows.append(("", f"and {counted(len(more), 'more output')}, in --json"))
@@ -108,7 +111,7 @@ def _details(record: Determinism, name: LevelName, level: Level) -> Block:
         rows += _location(level.location)
     if name == "build":
         rows.append(("tactics", _tactics(record.changed_tactics)))
-    return [f"  {name}, at its worst:", *labelled(rows)]
+    return Facts(rows, f"{name}, at its worst:")
 
 
 def _number(value: float) -> str:
@@ -167,7 +170,7 @@ def _tactics(changes: list[Change]) -> str:
     return f"changed in {_listed([c.layer for c in changes], 2)}" if changes else ""
 
 
-def _elsewhere(against: Elsewhere) -> Block:
+def _elsewhere(against: Elsewhere) -> Facts:
     changes = (
         f"{k}: {a or 'none'} there, {b or 'none'} here" for k, (a, b) in against.changed.items()
     )
@@ -181,7 +184,7 @@ def _elsewhere(against: Elsewhere) -> Block:
         ("there", f"it differed from itself by {_listed(list(unsteady))}" if unsteady else ""),
         ("sizes", "from a sample of each large output's elements" * against.sampled),
     ]
-    return wrap(f"Against {against.source}:", "  ") + labelled(rows)
+    return Facts(rows, f"Against {against.source}:")
 
 
 def _reference(reference: Reference | None) -> list[tuple[str, str]]:

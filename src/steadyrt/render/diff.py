@@ -7,7 +7,21 @@ from itertools import takewhile
 from steadyrt.analysis.diff.diff_rules import NEAR_TIE
 from steadyrt.records.diff import Change, Choice, Diff, Side
 from steadyrt.render.conditions import describe_precisions
-from steadyrt.render.text import Block, counted, finding_block, rounded, shortened, wrap
+from steadyrt.render.document import (
+    Block,
+    Column,
+    Facts,
+    Paragraph,
+    Section,
+    Table,
+    Title,
+    Topic,
+)
+from steadyrt.render.text import (
+    counted,
+    rounded,
+    shortened,
+)
 
 _SHOWN_CHANGES = 20
 _SHOWN_NAMES = 3
@@ -23,17 +37,17 @@ _SIDE_ROWS: dict[str, Callable[[Side], object]] = {
 }
 
 
-def diff_blocks(record: Diff) -> list[Block]:
-    more = len(record.changed) - _SHOWN_CHANGES
-    return [
-        wrap(record.a.source, "A  ") + wrap(record.b.source, "B  "),
-        wrap(_answer(record), "  "),
-        _sides(record),
-        *(_change(change) for change in record.changed[:_SHOWN_CHANGES]),
-        wrap(f"{more:,} more changes are in --json.", "  ") if more > 0 else [],
-        _near_ties(record),
-        *(finding_block(finding, True) for finding in record.findings),
+def diff_section(record: Diff, most: int | None) -> Section:
+    shown = record.changed[: most or _SHOWN_CHANGES]
+    more = len(record.changed) - len(shown)
+    blocks = [
+        Block(Topic.BUILDS, _sides(record)),
+        *(Block(Topic.TACTICS, change_facts(change, whole=bool(most))) for change in shown),
+        Block(Topic.TACTICS, Paragraph(f"{more:,} more changes are in --json." * bool(more))),
+        _near_ties(record, most or _SHOWN_NAMES),
     ]
+    titles = [Title(record.a.source, label="A"), Title(record.b.source, label="B")]
+    return Section(titles, [_answer(record)], blocks, record.findings, names_sources=True)
 
 
 def _answer(record: Diff) -> str:
@@ -65,33 +79,33 @@ def _signed(milliseconds: float) -> str:
     return f"{'+' * (milliseconds > 0)}{rounded(round(milliseconds, 7))} ms"
 
 
-def _sides(record: Diff) -> Block:
-    lines = []
+def _sides(record: Diff) -> Table:
+    rows = []
     for label, read in _SIDE_ROWS.items():
         values = [read(side) for side in (record.a, record.b)]
         if values != [None, None]:
-            a, b = (shortened("-" if value is None else str(value), 32) for value in values)
-            lines.append(f"  {label:<12}{a:<34}{b}")
-    return [f"  {'':<12}{'A':<34}B", *lines] if lines else []
+            rows.append([label, *("-" if value is None else str(value) for value in values)])
+    return Table([Column(), Column("A", "name"), Column("B", "name")], rows)
 
 
-def _change(change: Change) -> Block:
-    kinds = ", ".join(change.kinds)
+def change_facts(change: Change, *, whole: bool) -> Facts:
+    """`whole` keeps the kernels' names uncut."""
     time = f"  {_signed(change.delta_ms)}" if change.delta_ms else ""
-    lines = wrap(f"{shortened(change.layer, 150)}: {kinds}{time}", "  ", "      ")
-    for label, own, other in (("A", change.a, "B"), ("B", change.b, "A")):
-        lines += wrap(_choice(change, own, other) if own else "none", f"    {label}  ")
-    return lines
+    rows = (
+        (label, _choice(change, own, other, whole) if own else "none")
+        for label, own, other in (("A", change.a, "B"), ("B", change.b, "A"))
+    )
+    return Facts(rows, f"{shortened(change.layer, 150)}: {', '.join(change.kinds)}{time}")
 
 
-def _choice(change: Change, choice: Choice, other: str) -> str:
+def _choice(change: Change, choice: Choice, other: str, whole: bool) -> str:
     parts = []
     if "fusion" in change.kinds:
         names = [shortened(name, 70) for name in choice.layers[:_SHOWN_NAMES]]
         more = len(choice.layers) - _SHOWN_NAMES
         parts.append(" | ".join(names) + (f" and {more} more" if more > 0 else ""))
     if "tactic" in change.kinds and choice.kernel:
-        parts.append(_distinct_part(choice.kernel, change))
+        parts.append(choice.kernel if whole else _distinct_part(choice.kernel, change))
     elif choice.type:
         parts.append(f"{choice.type} {choice.tactic or ''}".strip())
     if change.kinds != ["tactic"] and (types := choice.tensors or choice.precision):
@@ -116,14 +130,15 @@ def _distinct_part(kernel: str, change: Change) -> str:
     return shortened(f"...{kernel[start:]}" if start > 3 else kernel, _KERNEL_WIDTH)
 
 
-def _near_ties(record: Diff) -> Block:
+def _near_ties(record: Diff, most: int) -> Block:
     def margin(change: Change) -> float:
         choices = filter(None, (change.a, change.b))
         return min((c.runner_up for c in choices if c.runner_up is not None), default=NEAR_TIE)
 
     closest = sorted(record.near_ties, key=margin)
     if not closest:
-        return []
+        return Block(Topic.TACTICS)
     text = f"The same in both, but with a runner-up within {NEAR_TIE:.0%}: {len(closest):,}."
-    rows = [f"    {margin(c):>+6.1%}  {shortened(c.layer, 66)}" for c in closest[:_SHOWN_NAMES]]
-    return wrap(f"{text} The closest:", "  ") + rows
+    rows = [[f"{margin(change):+.1%}", change.layer] for change in closest[:most]]
+    table = Table([Column("runner-up", "number"), Column("layer", "name")], rows)
+    return Block(Topic.TACTICS, Paragraph(f"{text} The closest:"), table)

@@ -3,7 +3,20 @@
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.render.conditions import describe_gpu
-from steadyrt.render.text import Block, counted, labelled, rounded, supported, title, wrap
+from steadyrt.render.document import (
+    Block,
+    Column,
+    Facts,
+    Section,
+    Table,
+    Title,
+    Topic,
+)
+from steadyrt.render.text import (
+    counted,
+    rounded,
+    supported,
+)
 
 _ROWS = {
     "latency_ms": "latency",
@@ -16,15 +29,14 @@ _ROWS = {
 _COLUMNS = ("mean", "min", "median", "p95", "p99", "max")
 
 
-def run_blocks(run: FileRun) -> list[Block]:
+def run_section(run: FileRun) -> Section:
     setup = run.setup
     library = setup.version and f"{setup.library} {setup.version}"
-    return [
-        title(run.source, library, setup.device),
-        wrap(_answer(run), "  "),
-        _table(run),
-        labelled(_details(run)),
-    ]
+    return Section(
+        [Title(run.source, [library, setup.device])],
+        [_answer(run)],
+        [Block(Topic.FIGURES, _table(run)), Block(Topic.DETAILS, Facts(_details(run)))],
+    )
 
 
 def headline(run: FileRun) -> tuple[str, float] | None:
@@ -57,10 +69,10 @@ def _answer(run: FileRun) -> str:
     return text
 
 
-def _table(run: FileRun) -> Block:
-    def cells(stated: Stated) -> str:
+def _table(run: FileRun) -> Table | None:
+    def cells(stated: Stated) -> list[str]:
         values = (getattr(stated, column) for column in _COLUMNS)
-        return "".join(f"{'-' if v is None else rounded(v, 4):>10}" for v in values)
+        return ["-" if value is None else rounded(value, 4) for value in values]
 
     shown = {label: stated for name, label in _ROWS.items() if (stated := getattr(run, name))}
     if _only_compute(run):
@@ -68,9 +80,9 @@ def _table(run: FileRun) -> Block:
     if run.setup.transfers is False:
         shown.pop(_ROWS["end_to_end_ms"], None)
     if not any(stated.min for stated in shown.values()) and len(shown) == 1:
-        return []
-    lines = [f"  {label:<16}{cells(stated)}" for label, stated in shown.items() if stated.mean != 0]
-    return [f"  {'ms':<16}{''.join(f'{name:>10}' for name in _COLUMNS)}", *lines] if lines else []
+        return None
+    rows = [[label, *cells(stated)] for label, stated in shown.items() if stated.mean != 0]
+    return Table([Column("ms"), *(Column(name, "number") for name in _COLUMNS)], rows)
 
 
 def _details(run: FileRun) -> list[tuple[str, str]]:
@@ -89,7 +101,7 @@ def _details(run: FileRun) -> list[tuple[str, str]]:
         ("model", setup.model or ""),
         ("inputs", ", ".join(inputs)),
         ("loop", ", ".join(loop)),
-        ("also", ", ".join(file for file in run.files if file not in run.source)),
+        ("also", ", ".join(run.files[len(run.formats) :])),
     ]
 
 

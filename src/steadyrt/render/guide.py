@@ -3,7 +3,16 @@
 from steadyrt.analysis.explain.file_run import batch_size
 from steadyrt.formats.trtexec.setup import major_version
 from steadyrt.records.file_run import FileRun, Stated
-from steadyrt.render.text import Block, labelled, rounded, wrap
+from steadyrt.render.document import (
+    Block,
+    Facts,
+    Section,
+    Title,
+    Topic,
+)
+from steadyrt.render.text import (
+    rounded,
+)
 
 _CLOCKS = (
     "CUDA events on the GPU time all of these, even those that trtexec calls Host. Only the "
@@ -15,7 +24,7 @@ _CLOCKS_IN_6 = (
 )
 
 
-def guide_blocks(run: FileRun) -> list[Block]:
+def guide_section(run: FileRun) -> Section:
     rows = ("rows" if run.rows else "queries", _rows(run))
     throughput = ("throughput", _throughput(run))
     if major_version(run.setup) == 6:
@@ -25,7 +34,9 @@ def guide_blocks(run: FileRun) -> list[Block]:
     else:
         times = [("latency", _latency(run)), ("end to end", _end_to_end(run))]
         answers = [rows, *times, throughput, ("clock", _CLOCKS)]
-    return [wrap(f"How to read {run.source}"), labelled(answers)]
+    return Section(
+        [Title(f"How to read {run.source}")], blocks=[Block(Topic.GUIDE, Facts(answers))]
+    )
 
 
 def _mean(stated: Stated | None) -> float | None:

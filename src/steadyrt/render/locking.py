@@ -1,27 +1,30 @@
 """A search and a rebuild as text."""
 
 from steadyrt.records.locking import Candidate, LockSearch, Rebuild
-from steadyrt.render.conditions import describe_build, describe_inputs, describe_library, short_name
+from steadyrt.render.conditions import describe_build, describe_inputs, model_title
+from steadyrt.render.document import (
+    Block,
+    Column,
+    Facts,
+    Section,
+    Table,
+    Topic,
+)
 from steadyrt.render.text import (
     TIME_NAMES,
-    Block,
     counted,
     duration,
-    finding_block,
-    labelled,
     percent,
     plus_minus,
     rounded,
     shortened,
     supported,
-    title,
-    wrap,
 )
 
-_SHOWN_CANDIDATES, _SHOWN_CHANGES, _NOTE_WIDTH = 16, 10, 47
+_SHOWN_CANDIDATES, _SHOWN_CHANGES = 16, 10
 
 
-def search_blocks(record: LockSearch) -> list[Block]:
+def search_section(record: LockSearch, most: int | None) -> Section:
     rebuild = record.rebuild if record.verified else None
     rejected = {one.reason: one for one in reversed(record.candidates) if one.reason}
     rows = [
@@ -34,22 +37,22 @@ def search_blocks(record: LockSearch) -> list[Block]:
         *(("input", line) for line in describe_inputs(record.build)),
         *(("holds", device) for device in record.devices if len(record.devices) > 1),
     ]
-    return [
-        title(short_name(record.model.name), *describe_library(record.build, record.options)),
-        _answer(record, rebuild) if rebuild else wrap("Nothing was locked.", "  "),
-        _candidates(record),
-        labelled(rows),
-        *map(finding_block, record.findings),
-    ]
+    candidates = _candidates(record, most or _SHOWN_CANDIDATES)
+    return Section(
+        [model_title(record.model.name, record.build, record.options)],
+        _answer(record, rebuild) if rebuild else ["Nothing was locked."],
+        [Block(Topic.BUILDS, candidates), Block(Topic.DETAILS, Facts(rows))],
+        record.findings,
+    )
 
 
-def _answer(record: LockSearch, rebuild: Rebuild) -> Block:
+def _answer(record: LockSearch, rebuild: Rebuild) -> list[str]:
     assert record.time_ms
     speed = f"{supported(record.time_ms)[0]} ms{plus_minus(record.time_ms)}"
     first = (
         f"Locked candidate {record.winner} in {record.lock}: {TIME_NAMES[record.metric]} {speed}."
     )
-    return wrap(first, "  ") + wrap(_gain(record), "  ") + wrap(_sameness(rebuild, "A"), "  ")
+    return [first, _gain(record), _sameness(rebuild, "A")]
 
 
 def _gain(record: LockSearch) -> str:
@@ -77,23 +80,23 @@ def _sameness(record: Rebuild, article: str) -> str:
     return text
 
 
-def _candidates(record: LockSearch) -> Block:
+def _candidates(record: LockSearch, most: int) -> Table | None:
     raced = [one for one in record.candidates if one.state == "raced"]
     if len(raced) < 2:
-        return []
+        return None
     raced.sort(key=lambda one: one.race_ms or 0)
-    lines = [f"  {'candidate':<11}{'ms in race':>10}{'runs':>6}"]
-    for one in raced[:_SHOWN_CANDIDATES]:
+    rows = []
+    for one in raced[:most]:
         copies = sum(other.same_as == one.number for other in record.candidates)
-        notes = ["locked"] * (one.number == record.winner) + ["typical"] * (
-            one.number in record.typical
-        )
+        notes = ["locked"] * (one.number == record.winner)
+        notes += ["typical"] * (one.number in record.typical)
         notes += [f"built {copies + 1} times"] * bool(copies) + [one.flags] * bool(one.flags)
-        time, note = rounded(one.race_ms or 0, 4), shortened("; ".join(notes), _NOTE_WIDTH)
-        lines.append(f"  {one.number:<11}{time:>10}{one.runs:>6}   {note}".rstrip())
-    if more := raced[_SHOWN_CANDIDATES:]:
-        lines.append(f"  and {counted(len(more), 'slower one')}")
-    return lines
+        time = rounded(one.race_ms or 0, 4)
+        rows.append([str(one.number), time, str(one.runs), "; ".join(notes)])
+    if more := raced[most:]:
+        rows.append([f"and {counted(len(more), 'slower one')}"])
+    figures = Column("ms in race", "number"), Column("runs", "number")
+    return Table([Column("candidate"), *figures, Column(kind="name")], rows)
 
 
 def _rejection(record: LockSearch, first: Candidate) -> str:
@@ -137,26 +140,24 @@ def _rebuild_time(record: LockSearch, rebuild: Rebuild) -> str:
     return f"{duration(rebuild.build.build_s * 1e3)}, against {duration(free * 1e3)} when free"
 
 
-def rebuild_blocks(record: Rebuild) -> list[Block]:
+def rebuild_section(record: Rebuild, most: int | None) -> Section:
     answer = (
         f"Verified. {_sameness(record, 'This')}" if record.verified else "Not the locked build."
     )
-    changes = [
-        f"  {', '.join(change.kinds):<18}{shortened(change.layer, 60)}"
-        for change in record.changed[:_SHOWN_CHANGES]
-    ]
-    if more := record.changed[_SHOWN_CHANGES:]:
-        changes.append(f"  and {counted(len(more), 'more layer')}, in --json")
+    shown = record.changed[: most or _SHOWN_CHANGES]
+    changes = [[", ".join(change.kinds), change.layer] for change in shown]
+    if more := record.changed[len(shown) :]:
+        changes.append([f"and {counted(len(more), 'more layer')}, in --json"])
     speed = record.time_ms and f"{TIME_NAMES[record.metric]} {supported(record.time_ms)[0]} ms"
     rows = [
         ("pinned by", _means(record)),
         ("build", describe_build(record.build)),
         ("when locked", f"{speed}{plus_minus(record.time_ms)}" if record.time_ms else ""),
     ]
-    return [
-        title(short_name(record.model.name), *describe_library(record.build, record.options)),
-        wrap(answer, "  "),
-        changes,
-        labelled(rows),
-        *map(finding_block, record.findings),
-    ]
+    table = Table([Column("change"), Column("layer", "name")], changes)
+    return Section(
+        [model_title(record.model.name, record.build, record.options)],
+        [answer],
+        [Block(Topic.TACTICS, table), Block(Topic.DETAILS, Facts(rows))],
+        record.findings,
+    )

@@ -3,61 +3,89 @@
 from steadyrt.records.figures import Estimate
 from steadyrt.records.layers import LayerTime, Profile
 from steadyrt.records.profiling import Profiling
-from steadyrt.render.conditions import describe_library, short_name
-from steadyrt.render.text import (
+from steadyrt.render.conditions import model_title
+from steadyrt.render.document import (
     Block,
+    Column,
+    Paragraph,
+    Section,
+    Table,
+    Topic,
+)
+from steadyrt.render.text import (
     counted,
-    finding_block,
     plus_minus,
     rounded,
-    shortened,
     supported,
-    title,
-    wrap,
 )
 
 _SHOWN_ALONE, _SHOWN_AMONG_SEVERAL = 15, 8
-_NAME_WIDTH = 49
+_NAME_WIDTH, _WHOLE_NAME_WIDTH = 49, 200
 
 
-def profiling_blocks(record: Profiling) -> list[Block]:
-    shown = _SHOWN_ALONE if len(record.profiles) == 1 else _SHOWN_AMONG_SEVERAL
+def profiling_section(record: Profiling, most: int | None) -> Section:
+    several = len(record.profiles) > 1
+    shown = most or (_SHOWN_AMONG_SEVERAL if several else _SHOWN_ALONE)
     basis = f"Each ± is a 95% interval over {counted(record.processes, 'process', 'processes')}."
-    return [
-        title(short_name(record.model.name), *describe_library(record.build, record.options)),
-        *(_profile(profile, shown) for profile in record.profiles),
-        wrap(
-            f"{basis * (record.processes > 1)} Every layer and its nodes are in --json.".strip(),
-            "  ",
-        ),
-        *map(finding_block, record.findings),
+    note = f"{basis * (record.processes > 1)} Every layer and its nodes are in --json.".strip()
+    tables = [
+        Block(
+            Topic.LAYERS,
+            Paragraph(f"{_at(profile)}:" * several),
+            layer_table(profile, shown, whole=bool(most)),
+        )
+        for profile in record.profiles
     ]
+    return Section(
+        [model_title(record.model.name, record.build, record.options)],
+        list(map(_answer, record.profiles)),
+        [*tables, Block(Topic.LAYERS, Paragraph(note))],
+        record.findings,
+    )
 
 
-def _profile(profile: Profile, shown: int) -> Block:
+def _at(profile: Profile) -> str:
     shapes = ", ".join(f"{name} {shape}" for name, shape in profile.shapes.items())
-    text = f"At {shapes or 'no input'}: {counted(len(profile.layers), 'layer')}"
+    return f"At {shapes or 'no input'}"
+
+
+def _answer(profile: Profile) -> str:
+    text = f"{_at(profile)}: {counted(len(profile.layers), 'layer')}"
     if total := profile.layers_ms:
         text += f", {supported(total)[0]} ms{plus_minus(total)} in all."
     if profile.plain_ms and profile.overhead:
         ratio, interval = supported(profile.overhead)
         text += f" That is {ratio} times{f' ({interval})' * (profile.overhead.low is not None)} the"
         text += f" {supported(profile.plain_ms)[0]} ms that a query takes with no profiler."
+    return text
+
+
+def layer_table(profile: Profile, most: int, *, whole: bool = False) -> Table:
+    """The slowest layers, and the rest as one."""
     slowest = sorted(profile.layers, key=lambda layer: -layer.average_ms)
-    lines = wrap(text, "  ") + list(map(_row, slowest[:shown]))
-    if rest := slowest[shown:]:
-        rest_ms, share = sum(one.average_ms for one in rest), sum(one.percent or 0 for one in rest)
-        lines.append(f"  {rounded(rest_ms):>9} ms{'':<8}{share:>5.1f}%   {len(rest):,} others")
-    return lines
+    total_ms = sum(layer.average_ms for layer in slowest)
+
+    def row(time: Estimate, name: str) -> list[str]:
+        share = f"{time.value / total_ms:.1%}" if total_ms else ""
+        return [f"{rounded(time.value)} ms", plus_minus(time).strip(), share, name]
+
+    mapped = any(layer.nodes for layer in slowest)
+    rows = [
+        row(Estimate(one.average_ms, one.low_ms, one.high_ms), layer_name(one, mapped, whole))
+        for one in slowest[:most]
+    ]
+    if rest := slowest[most:]:
+        rest_ms = sum(layer.average_ms for layer in rest)
+        rows.append(row(Estimate(rest_ms), counted(len(rest), "other")))
+    time = Column("time", "number"), Column(kind="unit")
+    return Table([*time, Column("share", "number"), Column("layer", "name")], rows)
 
 
-def _row(layer: LayerTime) -> str:
-    """By the model's own nodes where they are known, and else by the runtime's name."""
-    margin = plus_minus(Estimate(layer.average_ms, layer.low_ms, layer.high_ms))
-    name = f"[{layer.name}]"
-    if layer.nodes:
-        name = ", ".join(layer.nodes)
-        if len(name) > _NAME_WIDTH and len(layer.nodes) > 1:
-            name = f"{layer.nodes[0]} and {len(layer.nodes) - 1} more"
-    share = f"{layer.percent or 0:>5.1f}%"
-    return f"  {rounded(layer.average_ms):>9} ms{margin:<8}{share}   {shortened(name, _NAME_WIDTH)}"
+def layer_name(layer: LayerTime, mapped: bool, whole: bool = False) -> str:
+    """By the model's own nodes. Among layers that are `mapped` so, any other has brackets."""
+    if not layer.nodes:
+        return f"[{layer.name}]" if mapped else layer.name
+    name = ", ".join(layer.nodes)
+    if len(name) > (_WHOLE_NAME_WIDTH if whole else _NAME_WIDTH) and len(layer.nodes) > 1:
+        return f"{layer.nodes[0]} and {len(layer.nodes) - 1} more"
+    return name

@@ -1,55 +1,21 @@
 """Numbers with only the digits that their intervals support, and text that stays text."""
 
 import math
-import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from steadyrt.records.figures import Estimate
-from steadyrt.records.finding import Finding
 
-WIDTH = 80
 TIME_NAMES = {
     "latency": "latency",
     "median": "median latency",
     "compute": "compute time",
     "throughput": "time a query",
 }
-Block = list[str]
-"""Lines that stand together."""
 
 
 def printable(text: str) -> str:
     """Escapes control characters, so that a name from a file cannot drive the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        WIDTH,
-        initial_indent=first,
-        subsequent_indent=" " * len(first) if rest is None else rest,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-
-
-def title(*parts: str | None) -> Block:
-    """The first part gets a line of its own if they do not fit on one."""
-    first, *rest = filter(None, parts)
-    lines = wrap("   ".join([first, *rest]))
-    return lines if len(lines) == 1 else wrap(first) + wrap("   ".join(rest))
-
-
-def labelled(lines: Iterable[tuple[str, str]]) -> Block:
-    return [line for label, text in lines if text for line in wrap(text, f"  {label:<12}")]
-
-
-def finding_block(finding: Finding, with_source: bool = False) -> Block:
-    label = "note" if finding.severity == "info" else finding.severity
-    source = finding.source if with_source else None
-    named = f"{source}: " if source and source not in finding.message else ""
-    return wrap(f"{named}{finding.message} {finding.remedy}", f"  {label}: ", "    ")
 
 
 def shortened(text: str, width: int) -> str:

@@ -1,6 +1,5 @@
 """The variation of rebuilds as text."""
 
-import shlex
 from collections.abc import Sequence
 from statistics import fmean, median
 
@@ -9,38 +8,41 @@ from steadyrt.records.options import spelled
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Components, Variance
 from steadyrt.render.conditions import describe_runtime, short_name
+from steadyrt.render.document import (
+    Block,
+    Column,
+    Command,
+    Facts,
+    Paragraph,
+    Section,
+    Table,
+    Title,
+    Topic,
+)
 from steadyrt.render.text import (
     TIME_NAMES,
-    Block,
     counted,
     duration,
-    finding_block,
-    labelled,
     percent,
     rounded,
-    shortened,
     spread,
     supported,
-    title,
-    wrap,
 )
 
 _SHOWN_BUILDS, _SHOWN_LAYERS = 16, 5
 _EVIDENCE = {"tactics": "tactics", "outputs": "output bits"}
 
 
-def variance_blocks(record: Variance) -> list[Block]:
-    first = record.builds[0]
+def variance_section(record: Variance, most: int | None) -> Section:
     name = short_name(record.source) if record.stop else record.source
-    return [
-        title(name, *describe_runtime(first, record.options)),
-        wrap(_answer(record), "  "),
-        _components(record),
-        _builds(record) if len(record.builds) > 1 else [],
-        _layers(record),
-        labelled(_outlook(record)),
-        *(finding_block(finding, True) for finding in record.findings),
+    blocks = [
+        Block(Topic.VARIATION, _components(record)),
+        Block(Topic.BUILDS, _builds(record, most or _SHOWN_BUILDS)),
+        _layers(record, most or _SHOWN_LAYERS),
+        Block(Topic.DETAILS, Facts(_outlook(record)), Command("to keep one", _lock_words(record))),
     ]
+    title = Title(name, describe_runtime(record.builds[0], record.options))
+    return Section([title], [_answer(record)], blocks, record.findings, names_sources=True)
 
 
 def _answer(record: Variance) -> str:
@@ -77,67 +79,79 @@ def _answer(record: Variance) -> str:
     return " ".join(sentences) or "One run cannot show how builds or processes differ."
 
 
-def _components(record: Variance) -> Block:
+def _components(record: Variance) -> Table:
     counts = sorted({len(build.runs) for build in record.builds})
     each = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
     builds = counted(len(record.builds), "build")
 
-    def build_row(parts: Components, label: str, note: str) -> list[str]:
+    def build_row(parts: Components, label: str, note: str) -> list[list[str]]:
         if parts.process:
             return _row(label, parts.build, note)
         return _row(f"{label} and process", parts.build_and_process, note)
 
-    lines = [f"  {'source of variation':<26}{'sd':>7}   95% interval"]
-    lines += build_row(record.components, "build", builds)
+    rows = build_row(record.components, "build", builds)
     if usual := record.usual_components:
-        lines += build_row(usual, "usual build", "without the odd")
-    lines += _row("process", record.components.process, f"{each} a build")
-    return lines + _row("query", record.components.query, "")
+        rows += build_row(usual, "usual build", "without the odd")
+    rows += _row("process", record.components.process, f"{each} a build")
+    rows += _row("query", record.components.query, "")
+    sd = Column("sd", "number"), Column("95% interval")
+    return Table([Column("source of variation"), *sd, Column()], rows)
 
 
-def _row(label: str, sd: Estimate | None, note: str) -> list[str]:
+def _row(label: str, sd: Estimate | None, note: str) -> list[list[str]]:
     if sd is None:
         return []
     interval = "unknown"
     if sd.low is not None and sd.high is not None:
         interval = f"{percent(sd.low / 100)[:-1]} to {percent(sd.high / 100)}"
-    return [f"  {label:<26}{percent(sd.value / 100):>7}   {interval:<20}{note}".rstrip()]
+    return [[label, percent(sd.value / 100), interval, note]]
 
 
-def _builds(record: Variance) -> Block:
+def _builds(record: Variance, most: int) -> Table | None:
     ranked = sorted(record.builds, key=lambda build: build.mean_ms)
+    if len(ranked) < 2:
+        return None
     sized = len({build.engine_bytes for build in ranked}) > 1
-    heading = f"  {'':<22}{TIME_NAMES[record.metric]:>15}{'':9}"
-    lines = [heading + "  variant" * bool(record.variants) + f"{'engine':>13}" * sized]
-    for build in ranked:
-        line = f"  {shortened(build.name, 22):<22}{rounded(build.mean_ms, 4):>12} ms"
-        slower = build.mean_ms / ranked[0].mean_ms - 1
-        line += f"{f'+{percent(slower)}' if build is not ranked[0] else '':>9}"
-        line += f"{build.variant:>9}" if record.variants else ""
-        line += f"{_mib(build.engine_bytes):>13}" if sized else ""
-        lines.append(line + "  odd" * build.odd)
-    if (hidden := len(ranked) - _SHOWN_BUILDS) > 1:
-        half = _SHOWN_BUILDS // 2
-        lines[1 + half : -half] = [f"  {hidden} more are in --json"]
-    return [line.rstrip() for line in lines]
+
+    def row(build: SampledBuild) -> list[str]:
+        return [
+            build.name,
+            f"{rounded(build.mean_ms, 4)} ms",
+            f"+{percent(build.mean_ms / ranked[0].mean_ms - 1)}" * (build is not ranked[0]),
+            str(build.variant) if record.variants else "",
+            _mib(build.engine_bytes) * sized,
+            "odd" * build.odd,
+        ]
+
+    rows, odd = list(map(row, ranked)), [build.odd for build in ranked]
+    if (hidden := len(ranked) - most // 2 * 2) > 1:
+        middle = slice(most // 2, most // 2 + hidden)
+        rows[middle], odd[middle] = [[f"{hidden} more are in --json"]], [False]
+    figures = (
+        Column(name, "number") for name in (TIME_NAMES[record.metric], "", "variant", "engine")
+    )
+    flagged = [index for index, is_odd in enumerate(odd) if is_odd]
+    return Table([Column(kind="name"), *figures, Column()], rows, flagged)
 
 
-def _layers(record: Variance) -> Block:
+def _layers(record: Variance, most: int) -> Block:
     varying = record.varying_layers
     if not varying:
         hidden = (record.variants or 0) > 1 and "tactics" in record.variants_told_by
-        return wrap("The variants differ in their outputs, but in no known tactic.", "  ") * hidden
+        text = "The variants differ in their outputs, but in no known tactic."
+        return Block(Topic.TACTICS, Paragraph(text * hidden))
     gap_ms = _variant_ms(record.builds, record.variants) - _variant_ms(record.builds, 1)
     text = f"Variants differ in {counted(len(varying), 'place')}, among {record.layers:,} layers."
-    if timed := any(layer.delta_ms is not None for layer in varying):
+    if any(layer.delta_ms is not None for layer in varying):
         text += f" The slowest takes {rounded(gap_ms, 2)} ms more than the fastest; by layer:"
-    lines, width = wrap(text, "  "), 44 if timed else 57
-    for layer in varying[:_SHOWN_LAYERS]:
-        delta = f"{layer.delta_ms:+.2g} ms" if layer.delta_ms else ""
-        name, kinds = shortened(layer.layer, width), shortened(", ".join(layer.kinds), 17)
-        lines.append(f"    {name:<{width}}  {kinds:<17}{delta:>13}".rstrip())
-    more = len(varying) - _SHOWN_LAYERS
-    return lines + [f"    {more:,} more are in --json"] * (more > 0)
+    rows = [
+        [layer.layer, ", ".join(layer.kinds), f"{layer.delta_ms:+.2g} ms" if layer.delta_ms else ""]
+        for layer in varying[:most]
+    ]
+    if more := varying[most:]:
+        rows.append([f"{len(more):,} more are in --json"])
+    columns = Column("layer", "name"), Column("differs in", "name"), Column("adds", "number")
+    return Block(Topic.TACTICS, Paragraph(text), Table(columns, rows))
 
 
 def _variant_ms(builds: Sequence[SampledBuild], variant: int | None) -> float:
@@ -153,16 +167,15 @@ def _outlook(record: Variance) -> list[tuple[str, str]]:
         ("next build", _next_build(record)),
         ("resolution", _resolution(record)),
         ("plan", _plan(record)),
-        ("to keep one", _lock_command(record)),
     ]
 
 
-def _lock_command(record: Variance) -> str:
+def _lock_words(record: Variance) -> list[str]:
     build, options = record.builds[0].build, record.options
     if not (build and options) or build.tunes_at_load or build.lock or (record.variants or 0) < 2:
-        return ""
+        return []
     given = spelled(options.given_values())
-    return shlex.join(["steadyrt", "lock", record.source, "--lock", "model.lock", *given])
+    return ["steadyrt", "lock", record.source, "--lock", "model.lock", *given]
 
 
 def _mib(size: int | None) -> str:

@@ -3,22 +3,24 @@
 from statistics import median
 
 from steadyrt.analysis.warmup.assemble import moving_runs, settling_ms, unseen_ms
-from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
+from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS, parse_trtexec
 from steadyrt.records.warmup import Change, Evidence, Warmup
-from steadyrt.render.conditions import describe_library, short_name
-from steadyrt.render.pauses import gap_table, idle_table
-from steadyrt.render.text import (
+from steadyrt.render.conditions import model_title
+from steadyrt.render.document import (
     Block,
-    counted,
+    Column,
+    Facts,
+    Section,
+    Table,
+    Title,
+    Topic,
+)
+from steadyrt.render.pauses import gap_block, idle_block
+from steadyrt.render.text import (
     duration,
-    finding_block,
-    labelled,
     percent,
     rounded,
-    shortened,
     spread,
-    title,
-    wrap,
 )
 
 _SHOWN = 20
@@ -33,10 +35,10 @@ _SUSPECTS = {
 }
 
 
-def warmup_blocks(record: Warmup) -> list[Block]:
-    heading = title(record.source)
+def warmup_section(record: Warmup, most: int | None) -> Section:
+    title = Title(record.source)
     if record.build:
-        heading = title(short_name(record.source), *describe_library(record.build, record.options))
+        title = model_title(record.source, record.build, record.options)
     changes = {change.kind: change for change in record.changes}
     paused = changes.get("after-pause")
     lines = [
@@ -47,16 +49,14 @@ def warmup_blocks(record: Warmup) -> list[Block]:
         ("stalls", _some(changes.get("stalls"))),
         ("idle", f"{_times(paused)} {_why(paused)}" if paused else ""),
     ]
-    return [
-        heading,
-        wrap(_answer(record), "  "),
-        labelled(lines),
-        _runs(record),
-        _phases(record) if record.telemetry else [],
-        idle_table(record),
-        gap_table(record),
-        *(finding_block(finding, True) for finding in record.findings),
+    blocks = [
+        Block(Topic.WARMUP, Facts(lines)),
+        Block(Topic.WARMUP, _runs(record, most or _SHOWN)),
+        Block(Topic.CLOCKS, _phases(record, most or _SHOWN) if record.telemetry else None),
+        idle_block(record),
+        gap_block(record),
     ]
+    return Section([title], [_answer(record)], blocks, record.findings, names_sources=True)
 
 
 def _answer(record: Warmup) -> str:
@@ -74,8 +74,9 @@ def _answer(record: Warmup) -> str:
         sentences.append("No warm-up can be given: the time does not settle in these runs.")
     elif record.runs:
         sentences.append("These runs show too few of their queries for a warm-up to be seen.")
-    if (flag := record.trtexec_flag) and not flag.endswith("=0"):
-        enough = float(flag.partition("=")[2]) <= DEFAULT_WARMUP_MS
+    flag = record.trtexec_flag
+    if flag and (flag_ms := parse_trtexec(["--onnx=model", flag]).warmup_ms):
+        enough = flag_ms <= DEFAULT_WARMUP_MS
         sentences.append(f"For trtexec: {flag}{', which its default covers' * enough}.")
     if record.idle:
         longest = record.idle[-1].pause_ms
@@ -168,35 +169,30 @@ def _name(found: Evidence) -> str:
     return f"{name} ({found.detail})" if found.verdict == "possible" and found.detail else name
 
 
-def _runs(record: Warmup) -> Block:
-    if not record.runs:
-        return []
-    clocked = any(run.gpu and run.gpu.gpu_mhz for run in record.runs)
-    lines = [f"  {'':<22}{'steady':>12}{'warm-up':>11}   {'series':<10}{'GPU MHz' * clocked}"]
-    for run, mean_ms in zip(record.runs[:_SHOWN], record.run_means_ms, strict=False):
-        start = run.steady_state.start_query
+def _runs(record: Warmup, most: int) -> Table:
+    rows = []
+    for run, mean_ms in zip(record.runs[:most], record.run_means_ms, strict=False):
+        settling = duration(settling_ms(run)) if run.steady_state.start_query else ""
         clock = run.gpu and run.gpu.gpu_mhz
         mhz = _range(clock.min, clock.max) if clock else ""
-        lines.append(
-            f"  {shortened(run.source, 22):<22}{rounded(mean_ms, 4):>9} ms"
-            f"{duration(settling_ms(run)) if start else '':>11}   "
-            f"{run.steady_state.verdict or '':<10}{mhz}"
-        )
-    more = len(record.runs) - _SHOWN
-    return [line.rstrip() for line in lines] + [f"  {more:,} more are in --json"] * (more > 0)
+        verdict = run.steady_state.verdict or ""
+        rows.append([run.source, f"{rounded(mean_ms, 4)} ms", settling, verdict, mhz])
+    if more := record.runs[most:]:
+        rows.append([f"{len(more):,} more are in --json"])
+    times = Column("steady", "number"), Column("warm-up", "number")
+    return Table([Column(kind="name"), *times, Column("series"), Column("GPU MHz")], rows)
 
 
 def _range(low: float, high: float) -> str:
     return f"{low:.0f}" if round(low) == round(high) else f"{low:.0f} to {high:.0f}"
 
 
-def _phases(record: Warmup) -> Block:
-    lines = []
-    for phase in record.clock_phases[:_SHOWN]:
+def _phases(record: Warmup, most: int) -> Table:
+    rows = []
+    for phase in record.clock_phases[:most]:
         text = f"wanders over {_range(phase.min_mhz, phase.max_mhz)} MHz"
         if phase.steady_mhz:
             text = f"steady near {phase.steady_mhz:.0f} MHz"
-        lines.append(
-            f"  {shortened(phase.source, 30):<32}{text:<32}{counted(phase.readings, 'reading')}"
-        )
-    return ["  the GPU's clock while busy", *lines] if lines else []
+        rows.append([phase.source, text, f"{phase.readings:,}"])
+    clock = Column("the GPU's clock while busy")
+    return Table([Column(kind="name"), clock, Column("readings", "number")], rows)
