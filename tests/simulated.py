@@ -17,7 +17,7 @@ from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Timed
 from steadyrt.experiments.contest import Contest
 from steadyrt.experiments.jobs import Loaded
-from steadyrt.experiments.rebuilds import Rebuilds
+from steadyrt.experiments.rebuilds import shuffled_runs
 from steadyrt.experiments.round_schedule import DEFAULT_BUILDS, RoundGoal
 from steadyrt.experiments.trial import Trial
 from steadyrt.records.bench import Stop
@@ -191,11 +191,11 @@ def simulate_saved(truths, rng, runs=5):
 def simulate_variance(truth, rng, runs=(3,) * 8):
     """`runs` says how many each build keeps. Also returns a further build's measured mean."""
     machine = Machine(truth, rng)
-    rebuilds = Rebuilds([SimulatedTrial(truth, machine) for _ in runs], machine.order())
-    rebuilds.run(max(runs), 1.0, lambda _: None)
+    trials = {index: SimulatedTrial(truth, machine) for index in range(len(runs))}
+    done = list(shuffled_runs(trials, max(runs), 1.0, lambda _: None, machine.order()))
     builds = []
     for index, count in enumerate(runs):
-        own = [run for build, run in rebuilds.runs if build == index][:count]
+        own = [ran.run for ran in done if ran.number == index][:count]
         builds.append(SampledBuild(name=str(index), runs=[run_mean(r, "latency") for r in own]))
     further = SimulatedTrial(truth, machine)
     times = [further.run(Pace(1, 3, 5000)).latency_ms.mean for _ in range(int(np.median(runs)))]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import steadyrt
-from steadyrt.cli.model_flags import MODEL_HELP, given, with_model_flags
+from steadyrt.cli.model_flags import MODEL_HELP, Devices, Scheduler, given, with_model_flags
 from steadyrt.cli.shared import (
     GATE_FAILED,
     Atol,
@@ -68,6 +68,8 @@ def determinism(
     atol: Atol = None,
     rtol: Rtol = None,
     ulp: Ulp = None,
+    devices: Devices = None,
+    scheduler: Scheduler = None,
     **flags: Any,
 ) -> None:
     """Say whether the outputs are bit-exact, at which level they stop being so, and where."""
@@ -91,6 +93,8 @@ def determinism(
             remedies=remedies,
             save_fingerprint=save_fingerprint,
             against=against,
+            devices=devices,
+            scheduler=scheduler,
             timeout=timeout,
             output=output,
             progress=True,

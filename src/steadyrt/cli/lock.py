@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import steadyrt
-from steadyrt.cli.model_flags import MODEL_HELP, given, with_model_flags
+from steadyrt.cli.model_flags import MODEL_HELP, Devices, Scheduler, given, with_model_flags
 from steadyrt.cli.shared import (
     Atol,
     Count,
@@ -64,6 +64,8 @@ def lock(
     atol: Atol = None,
     rtol: Rtol = None,
     ulp: Ulp = None,
+    devices: Devices = None,
+    scheduler: Scheduler = None,
     **flags: Any,
 ) -> None:
     """Find the fastest accurate build, and write a lock that makes it again."""
@@ -83,6 +85,8 @@ def lock(
             runs=runs,
             run_time=run_time,
             replace=replace,
+            devices=devices,
+            scheduler=scheduler,
             timeout=timeout,
             output=output,
             progress=True,

@@ -22,6 +22,13 @@ data = partial(Option, rich_help_panel="Inputs")
 host = partial(Option, rich_help_panel="ONNX Runtime and PyTorch")
 trt = partial(Option, rich_help_panel="TensorRT build")
 loop = partial(Option, rich_help_panel="The GPU loop")
+_fleet = partial(Option, rich_help_panel="Many GPUs and machines")
+Devices = Annotated[
+    Text, _fleet(metavar="N,...", help="Spread the work over these GPUs of each machine, or all.")
+]
+Scheduler = Annotated[
+    Text, _fleet(metavar="ADDRESS", help="Spread it over this Dask cluster, which you trust.")
+]
 
 
 def declare(

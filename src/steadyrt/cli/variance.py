@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import steadyrt
-from steadyrt.cli.model_flags import MODEL_HELP, given, with_model_flags
+from steadyrt.cli.model_flags import MODEL_HELP, Devices, Scheduler, given, with_model_flags
 from steadyrt.cli.shared import (
     Column,
     Count,
@@ -48,6 +48,8 @@ def variance(
     unit: Unit = None,
     decimal: Decimal = None,
     max_mib: MaxMib = None,
+    devices: Devices = None,
+    scheduler: Scheduler = None,
     **flags: Any,
 ) -> None:
     """Rebuild a model, and split its variation into build, process and query."""
@@ -60,6 +62,8 @@ def variance(
             run_time=run_time,
             metric=metric,
             precision=precision,
+            devices=devices,
+            scheduler=scheduler,
             timeout=timeout,
             telemetry=telemetry,
             column=column,

@@ -136,7 +136,13 @@ def _files(entry: Entry) -> list[Path]:
 
 def _side(label: str, entry: Entry, saved: Saved | None, metric: Metric) -> Side:
     if saved:
-        return Side(label=label, name=entry.name, live=False, builds=saved.builds(metric))
+        builds = saved.builds(metric)
+        if len({build.place for build in builds}) > 1:
+            raise InputError(
+                f"{entry.name} holds runs of several devices, and times are compared only within "
+                "one. Measure each side on the same device."
+            )
+        return Side(label=label, name=entry.name, live=False, builds=builds)
     assert entry.request
     return Side(label=label, name=entry.name, live=True, builds=[], options=entry.request.options)
 
@@ -157,7 +163,7 @@ def _build(
 
     trials = {label: [build(label, 1)] for label in requests}
     for label, (first,) in trials.items():
-        conduct.check_metric(first, metric, label)
+        first.check_metric(metric, label)
     for number in range(2, (asked or DEFAULT_BUILDS) + 1):
         for label, (first, *_) in trials.items():
             if first.built.build.tunes_at_build or (asked and first.built.model.kind != "engine"):

@@ -19,7 +19,6 @@ from steadyrt.records.comparison import Comparison
 from steadyrt.records.determinism import Determinism
 from steadyrt.records.finding import Finding
 from steadyrt.records.profiling import Profiling
-from steadyrt.records.sampling import Metric
 from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
 from steadyrt.telemetry.environment import describe_environment
@@ -41,22 +40,16 @@ def build(
     destinations: Sequence[Path | None],
     status: Callable[[str], None],
     what: str = "",
-    count: int | None = None,
 ) -> Iterator[Trial]:
     """Builds, having made sure that the files to be written can be, and are not inputs.
 
-    `what` names one of `count` builds, as in "Build 2".
+    `what` names one of several builds, as in "Build 2 of A".
     """
     check_destinations(destinations, input_files(request))
-    label = what and f"{what[0].lower()}{what[1:]}{f' of {count}' if count else ''}: "
+    label = what and f"{what[0].lower()}{what[1:]}: "
     with start_trial(request, lambda text: status(label + text), what or "The build") as trial:
         check_destinations(destinations, trial.built.files)
         yield trial
-
-
-def check_metric(trial: Trial, metric: Metric, name: str) -> None:
-    if metric == "compute" and "compute_ms" not in trial.built.build.clocks:
-        raise InputError(f"{name} does not measure compute time. Choose another --metric.")
 
 
 def environment(trial: Trial) -> Environment:

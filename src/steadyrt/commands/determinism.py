@@ -17,15 +17,17 @@ from steadyrt.commands.arguments import (
     to_list,
     to_paths,
     to_reference,
-    to_request,
     to_tolerance,
     to_whole,
 )
+from steadyrt.commands.spreading import brief_files, to_brief, to_spread
 from steadyrt.errors import InputError
 from steadyrt.experiments.determinism import machines
 from steadyrt.experiments.determinism.inquiry import Inquiry, Wishes
 from steadyrt.experiments.determinism.study import Plan, Study
 from steadyrt.experiments.determinism.tries import Effort
+from steadyrt.experiments.fleet.inquiry import SharedInquiry
+from steadyrt.experiments.fleet.roll_call import open_fleet
 from steadyrt.experiments.trial import find_model
 from steadyrt.formats.files import PathLike, check_destinations, path_text, sha256
 from steadyrt.formats.fingerprint_file import read_fingerprint, write_fingerprint
@@ -60,6 +62,8 @@ def determinism(
     remedies: bool = True,
     save_fingerprint: PathLike | None = None,
     against: PathLike | None = None,
+    devices: str | Sequence[int] | None = None,
+    scheduler: str | None = None,
     inputs: Inputs | None = None,
     timeout: float | None = None,
     output: PathLike | None = None,
@@ -76,9 +80,15 @@ def determinism(
     tolerance = to_tolerance(atol, rtol, ulp)
     required = _names("require", require, "all", "reference") or ["all"] * bool(tolerance)
     wanted = _names("levels", levels, "all") or ["all"]
-    if "machine" in (*required, *wanted) and not against_path:
-        raise InputError("The machine level needs a fingerprint. Pass it with --against.")
-    if against_path:
+    if spread := to_spread(devices, scheduler, options):
+        prints = {"against": against, "save_fingerprint": save_fingerprint}
+        refuse_unused(prints, "the devices are compared with each other")
+    elif "machine" in (*required, *wanted) and not against_path:
+        raise InputError(
+            "The machine level needs a fingerprint, with --against, or several devices, with "
+            "--devices or --scheduler."
+        )
+    if against_path or spread:
         wanted.append("machine")
     if "reference" in required and reference is False:
         raise InputError("--require reference cannot be met with --no-reference.")
@@ -94,12 +104,19 @@ def determinism(
         None if batch_axis is None else to_whole("batch_axis", batch_axis),
         [_batch_size(size) for size in to_list(batch_sizes)],
     )
-    request = to_request(model, options, inputs, timeout, True)
-    request = request._replace(samples=plan.samples or DEFAULT_SAMPLES)
+    brief = to_brief(model, options, inputs, timeout, True, spread)
+    request = brief.request._replace(samples=plan.samples or DEFAULT_SAMPLES)
     read = [against_path] if against_path else []
     if isinstance(plain := to_reference(reference), str):
         read.append(find_model(plain).path)
-    check_destinations([path, print_path], read)
+    check_destinations([path, print_path], read + brief_files(brief))
+    wishes = Wishes(plain, locate, remedies, required)
+    if spread:
+        brief = brief._replace(request=request, reference=plain)
+        with progress_display(progress) as say, open_fleet(spread, brief, say, [path]) as fleet:
+            shared = SharedInquiry(fleet, plan, wishes)
+            return conduct.finish(shared.run, shared.record, shared.count_parts, path)
+
     saved = _fingerprint(against_path, request.model) if against_path else None
     if saved:
         request = machines.with_its_inputs(request, saved[0])
@@ -112,7 +129,7 @@ def determinism(
         if saved:
             machines.check_model(*saved, trial.built.model, trial.built.build.weights_sha256)
             machines.check_inputs(*saved, study)
-        wishes = Wishes(plain, locate, remedies, required, saved, save)
+        wishes = wishes._replace(against=saved, save=save)
         inquiry = Inquiry(study, wishes, conduct.environment(trial), status)
         return conduct.finish(inquiry.run, inquiry.record, study.count_levels, path)
 

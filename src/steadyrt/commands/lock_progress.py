@@ -14,10 +14,17 @@ from steadyrt.formats.files import sha256
 from steadyrt.formats.record_file import decode_versioned, write_json
 from steadyrt.formats.text_file import read_text
 from steadyrt.records.finding import Finding
+from steadyrt.records.lock import Target
 from steadyrt.records.locking import Progress
 from steadyrt.stats.differences import digest
 
 _PROGRESS_MIB = 1024
+
+
+def progress_file(lock: Path, target: Target | None = None) -> Path:
+    """A fleet has one for each kind of device."""
+    kind = f".{hashlib.sha256(str(target).encode()).hexdigest()[:8]}" if target else ""
+    return lock.with_name(f"{lock.name}{kind}.search")
 
 
 def search_digest(request: Request, here: Here, *asked: object) -> str:

@@ -11,7 +11,7 @@ from steadyrt.errors import InputError
 from steadyrt.experiments.jobs import Built, open_built
 from steadyrt.experiments.process import FIRST_LOAD_LIMIT_S, SAMPLE_INTERVAL_S
 from steadyrt.experiments.schedule import FEWEST_QUERIES, MAX_QUERIES
-from steadyrt.experiments.supervisor import Watch, run_job
+from steadyrt.experiments.supervisor import Patient, run_job
 from steadyrt.experiments.trial import Trial
 from steadyrt.experiments.worker import Link
 from steadyrt.records.layers import Profile
@@ -47,8 +47,8 @@ def _job(built: Built, run_time_s: float, with_plain: bool, link: Link) -> _Prof
     return result
 
 
-class _Watch(Watch):
-    """Reads the clocks while the job says that it is timing. Each word from it renews the limit."""
+class _Watch(Patient):
+    """Reads the clocks while the job says that it is timing."""
 
     tick_s = SAMPLE_INTERVAL_S
 
@@ -58,7 +58,7 @@ class _Watch(Watch):
 
     def note(self, value: Any) -> None:
         self._timing = value
-        self.renew()
+        super().note(value)
 
     def tick(self) -> None:
         if self._recorder and self._timing:

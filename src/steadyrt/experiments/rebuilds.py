@@ -1,30 +1,127 @@
-"""The runs of several builds, in a random order, so that a drifting machine favours none."""
+"""Several builds, then their runs in a random order, so that a drifting machine favours none."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from time import perf_counter
+from typing import NamedTuple
 
+from steadyrt.errors import RunError
 from steadyrt.experiments.schedule import Goal, next_pace
-from steadyrt.experiments.trial import Trial
+from steadyrt.experiments.trial import Request, Trial, start_trial
+from steadyrt.records.bench import Environment
+from steadyrt.records.build import Build, Model
 from steadyrt.records.run import Run
+from steadyrt.records.sampling import Metric
+from steadyrt.telemetry.environment import describe_environment
+
+DEFAULT_RUNS, DEFAULT_RUNS_OF_ONE = 3, 10
 
 
-class Rebuilds:
-    def __init__(self, trials: Sequence[Trial], rng: random.Random | None = None) -> None:
-        """A trial may stand for several builds, if each of its processes is one."""
-        self.trials, self._rng = trials, rng or random.Random()
-        self.runs: list[tuple[int, Run]] = []
-        """In order of time, each with the index of its build."""
-        self.costs_s: list[float] = []
+class Design(NamedTuple):
+    builds: int
+    """In the whole experiment."""
+    runs: int | None
+    run_time_s: float | None
+    metric: Metric
 
-    def run(self, runs_each: int, run_time_s: float | None, status: Callable[[str], None]) -> None:
-        order = list(range(len(self.trials))) * runs_each
-        self._rng.shuffle(order)
-        goal = Goal(None, None, len(order), run_time_s)
-        for index in order:
-            status(f"run {len(self.runs) + 1} of {len(order)}")
-            pace = next_pace(goal, [run for _, run in self.runs], sum(self.costs_s))
-            number = 1 + sum(build == index for build, _ in self.runs)
-            name, start = f"run {number} of build {index + 1}", perf_counter()
-            self.runs.append((index, self.trials[index].run(pace, name=name, identify=True)))
-            self.costs_s.append(perf_counter() - start)
+
+class Made(NamedTuple):
+    number: int
+    model: Model
+    build: Build
+    environment: Environment
+    cost_s: float
+    files: list[Path]
+
+
+class Ran(NamedTuple):
+    number: int
+    """Of its build."""
+    run: Run
+    cost_s: float
+
+
+class Unbuilt(NamedTuple):
+    number: int
+    error: RunError
+
+
+Event = Made | Ran | Unbuilt
+
+
+def rebuild_and_run(
+    request: Request,
+    numbers: Sequence[int],
+    design: Design,
+    tell: Callable[[Event], None],
+    status: Callable[[str], None],
+) -> None:
+    """Makes the builds with these numbers, and tells of each piece of work as it is finished."""
+    with ExitStack() as stack:
+        trials = _build(request, numbers, design, stack, tell, status)
+        runs = design.runs or (DEFAULT_RUNS if design.builds > 1 else DEFAULT_RUNS_OF_ONE)
+        if next(iter(trials.values())).built.build.tunes_at_load:
+            runs = 1
+        for ran in shuffled_runs(trials, runs, design.run_time_s, status):
+            tell(ran)
+
+
+def _build(
+    request: Request,
+    numbers: Sequence[int],
+    design: Design,
+    stack: ExitStack,
+    tell: Callable[[Event], None],
+    status: Callable[[str], None],
+) -> dict[int, Trial]:
+    """A rebuild that fails is a result, and no reason to lose the others. Two are."""
+    trials: dict[int, Trial] = {}
+    failures = 0
+    for number in numbers:
+
+        def say(text: str, number: int = number) -> None:
+            status(f"build {number} of {design.builds}: {text}")
+
+        trial = next(iter(trials.values()), None)
+        try:
+            if not (trial and _only_processes_tune(trial)):
+                trial = stack.enter_context(start_trial(request, say, f"Build {number}"))
+        except RunError as error:
+            if not trials:
+                raise
+            tell(Unbuilt(number, error))
+            if (failures := failures + 1) > 1:
+                break
+            continue
+        trial.check_metric(design.metric, "This backend")
+        trials[number], built = trial, trial.built
+        cost_s = 0.0 if _only_processes_tune(trial) else trial.cost_s
+        environment = describe_environment(trial.sensor)
+        tell(Made(number, built.model, built.build, environment, cost_s, built.files))
+    return trials
+
+
+def _only_processes_tune(trial: Trial) -> bool:
+    """Then one trial stands for all builds, since each of its processes is one."""
+    return trial.built.build.tunes_at_load and not trial.built.build.tunes_at_build
+
+
+def shuffled_runs(
+    trials: dict[int, Trial],
+    runs_each: int,
+    run_time_s: float | None,
+    status: Callable[[str], None],
+    rng: random.Random | None = None,
+) -> Iterator[Ran]:
+    order, done = list(trials) * runs_each, list[Ran]()
+    (rng or random.Random()).shuffle(order)
+    goal = Goal(None, None, len(order), run_time_s)
+    for number in order:
+        status(f"run {len(done) + 1} of {len(order)}")
+        pace = next_pace(goal, [ran.run for ran in done], sum(ran.cost_s for ran in done))
+        nth, start = 1 + sum(ran.number == number for ran in done), perf_counter()
+        run = trials[number].run(pace, name=f"run {nth} of build {number}", identify=True)
+        done.append(Ran(number, run, perf_counter() - start))
+        yield done[-1]

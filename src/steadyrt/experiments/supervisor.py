@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from time import perf_counter
-from typing import IO, Any, NoReturn, TypeVar, cast
+from typing import IO, Any, NoReturn, Protocol, TypeVar, cast
 
 from steadyrt.errors import RunError
 from steadyrt.experiments.worker import Done, Failed, Link, Note, Question
@@ -47,11 +47,27 @@ class Watch:
         """`tick_s` passed without news."""
 
 
+class Patient(Watch):
+    """Each word from the job renews the limit."""
+
+    def note(self, value: Any) -> None:
+        self.renew()
+
+
+class Running(Protocol):
+    """A job under way, on this machine or another."""
+
+    def answer(self, watch: Watch) -> Any: ...
+
+    def close(self) -> None: ...
+
+
 class Worker:
     """A job in a fresh process. `what` names it in errors, as in "Run 3"."""
 
-    def __init__(self, job: Job[Any], what: str) -> None:
-        self._what, self._killed = what, False
+    def __init__(self, job: Job[Any], what: str, grace_s: float = 0.0) -> None:
+        """A job that is cut short gets SIGTERM, and `grace_s` to clear up."""
+        self._what, self._grace_s, self._killed = what, grace_s, False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # Lives until `close`.
         # In a session of its own the worker misses the terminal's Ctrl-C, which the parent
         # handles, and can be killed together with anything that it started.
@@ -133,6 +149,10 @@ class Worker:
             self._killed = True
 
     def close(self) -> None:
+        if self._grace_s:
+            self._process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(self._grace_s)
         self._kill()
         self._log.close()
         assert self._process.stdin
@@ -140,10 +160,12 @@ class Worker:
             self._process.stdin.close()
 
 
-def run_job(job: Job[T], what: str, watch: Watch) -> T:
+def run_job(
+    job: Job[T], what: str, watch: Watch, start: Callable[[Job[T], str], Running] = Worker
+) -> T:
     """For a job that asks nothing."""
-    with closing(Worker(job, what)) as worker:
-        return cast(T, worker.answer(watch))
+    with closing(start(job, what)) as running:
+        return cast(T, running.answer(watch))
 
 
 def _tail(log: IO[bytes]) -> str:

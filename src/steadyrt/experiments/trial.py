@@ -15,7 +15,7 @@ from steadyrt.analysis.run import analyse_run, trtexec_warmup_queries
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Task
 from steadyrt.demos.catalogue import PREFIX, check_demo
-from steadyrt.errors import MismatchError
+from steadyrt.errors import InputError, MismatchError
 from steadyrt.experiments import jobs
 from steadyrt.experiments.given_inputs import Source, as_sources
 from steadyrt.experiments.process import Process
@@ -26,6 +26,7 @@ from steadyrt.records.locking import Rebuild
 from steadyrt.records.machine import HostState
 from steadyrt.records.options import Options
 from steadyrt.records.run import Run
+from steadyrt.records.sampling import Metric
 from steadyrt.telemetry.cpu import HostMeter
 from steadyrt.telemetry.environment import describe_environment
 from steadyrt.telemetry.protocol import Sensor
@@ -103,6 +104,10 @@ class Trial:
         run.fingerprint, run.host = fingerprint, host
         self.runs.append(run)
         return run
+
+    def check_metric(self, metric: Metric, name: str) -> None:
+        if metric == "compute" and "compute_ms" not in self.built.build.clocks:
+            raise InputError(f"{name} does not measure compute time. Choose another --metric.")
 
     def _meter(self, process: Process) -> Callable[[], HostState]:
         count = self.sensor.processes() if self.sensor else None

@@ -8,6 +8,7 @@ from steadyrt.records.bench import Environment, Stop
 from steadyrt.records.build import Build, Model
 from steadyrt.records.diff import Change
 from steadyrt.records.figures import Estimate
+from steadyrt.records.fleet import Place
 from steadyrt.records.options import Options
 from steadyrt.records.record import Record
 
@@ -167,6 +168,17 @@ class Elsewhere(Struct, kw_only=True):
     unsteady_there: list[LevelName] = []
 
 
+class DeviceLevels(Struct, kw_only=True):
+    """One device of a fleet."""
+
+    place: Place
+    outputs: int | None
+    """Devices with the same number gave the same bits. None where it had other inputs."""
+    differing: list[LevelName]
+    """The levels at which it differs from itself."""
+    environment: Environment
+
+
 class Requirement(Struct, kw_only=True):
     levels: list[str]
     tolerance: Tolerance | None
@@ -193,6 +205,7 @@ class Determinism(Record, kw_only=True, tag="determinism"):
     changed_tactics: list[Change] = []
     """Between the first build and the one that differed most from it."""
     against: Elsewhere | None = None
+    devices: list[DeviceLevels] = []
     gate: Requirement | None = None
     stop: Stop
     build: Build

@@ -10,6 +10,7 @@ from steadyrt.records.comparison import Verdict
 from steadyrt.records.determinism import Difference, Size
 from steadyrt.records.diff import Change
 from steadyrt.records.figures import Estimate
+from steadyrt.records.fleet import Place
 from steadyrt.records.lock import Entry
 from steadyrt.records.options import Options
 from steadyrt.records.record import Record
@@ -92,6 +93,10 @@ class LockSearch(Record, kw_only=True, tag="lock"):
     build: Build
     options: Options
     environment: Environment
+    places: list[Place] = []
+    """Where it was spread over a fleet: the devices that built. The first ran the race."""
+    other_kinds: list["LockSearch"] = []
+    """The searches on the fleet's other kinds of device. Any that failed comes first."""
 
 
 class Progress(Record, kw_only=True, tag="lock-progress"):

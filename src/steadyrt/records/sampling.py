@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from steadyrt.records.build import Build, Model
 from steadyrt.records.file_run import FileRun
+from steadyrt.records.fleet import Place
 from steadyrt.records.layers import Layers
 from steadyrt.records.run import Run
 
@@ -32,6 +33,8 @@ class SampledBuild(Struct, kw_only=True):
     runs: list[RunMean]
     mean_ms: float = 0.0
     """Of its runs' means."""
+    place: Place | None = None
+    """Where the experiment was spread over devices."""
     variant: int | None = None
     odd: bool = False
     engine_bytes: int | None = None

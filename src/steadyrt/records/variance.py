@@ -7,6 +7,7 @@ from msgspec import Struct
 from steadyrt.records.bench import Environment, Stop
 from steadyrt.records.diff import Kind
 from steadyrt.records.figures import Estimate
+from steadyrt.records.fleet import Place
 from steadyrt.records.options import Options
 from steadyrt.records.record import Record
 from steadyrt.records.sampling import Metric, SampledBuild
@@ -21,6 +22,8 @@ class Components(Struct, kw_only=True):
     query: Estimate | None
     build_and_process: Estimate | None
     """Of one run of a new build."""
+    machine: Estimate | None = None
+    """Between devices of one kind."""
 
 
 class VaryingLayer(Struct, kw_only=True):
@@ -42,15 +45,25 @@ class Plan(Struct, kw_only=True):
     time_s: float | None
 
 
+class DeviceVariance(Struct, kw_only=True):
+    """What one device's builds show on their own."""
+
+    place: Place
+    mean_ms: Estimate
+    components: Components
+    environment: Environment | None = None
+
+
 class Variance(Record, kw_only=True, tag="variance"):
     source: str
     metric: Metric
-    mean_ms: Estimate
+    mean_ms: Estimate | None
+    """None where the devices are of several kinds."""
     components: Components
     usual_components: Components | None = None
     """Without the odd builds, if there are any."""
     variants: int | None = None
-    """They are numbered from 1, the fastest."""
+    """They are numbered from 1, the fastest, and one kind of device after another."""
     variants_told_by: list[Literal["tactics", "outputs"]] = []
     layers: int | None = None
     varying_layers: list[VaryingLayer] = []
@@ -61,6 +74,7 @@ class Variance(Record, kw_only=True, tag="variance"):
     """What two builds that are not odd, run once each, differ by up to 95% of the time."""
     plan: Plan | None = None
     builds: list[SampledBuild]
+    devices: list[DeviceVariance] = []
     stop: Stop | None = None
     options: Options | None = None
     environment: Environment | None = None

@@ -22,6 +22,7 @@ from steadyrt.render.document import (
     Table,
     Topic,
 )
+from steadyrt.render.fleet import device_outputs, fleet_title
 from steadyrt.render.text import (
     counted,
     percent,
@@ -50,11 +51,13 @@ def determinism_section(record: Determinism) -> Section:
     ]
     blocks = [
         _levels(record),
+        Block(Topic.DETERMINISM, device_outputs(record.devices)),
         *(Block(Topic.DETERMINISM, _details(record, name, level)) for name, level in own.items()),
         Block(Topic.DETERMINISM, _elsewhere(record.against) if record.against else None),
         Block(Topic.DETAILS, Facts(details)),
     ]
-    title = model_title(record.model.name, record.build, record.options)
+    alone = model_title(record.model.name, record.build, record.options)
+    title = fleet_title(record.model.name, [device.place for device in record.devices], alone)
     return Section([title], _answer(record), blocks, record.findings)
 
 

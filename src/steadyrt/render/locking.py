@@ -24,7 +24,16 @@ from steadyrt.render.text import (
 _SHOWN_CANDIDATES, _SHOWN_CHANGES = 16, 10
 
 
-def search_section(record: LockSearch, most: int | None) -> Section:
+def search_sections(record: LockSearch, most: int | None) -> list[Section]:
+    """One for each kind of device. The last has what is said of them all."""
+    *others, last = [_search_section(one, most) for one in (record, *record.other_kinds)]
+    held = Facts(("holds", device) for device in record.devices if len(record.devices) > 1)
+    last.blocks = [*last.blocks, *[Block(Topic.DETAILS, held)] * bool(held)]
+    last.findings, last.names_sources = record.findings, bool(others)
+    return [*others, last]
+
+
+def _search_section(record: LockSearch, most: int | None) -> Section:
     rebuild = record.rebuild if record.verified else None
     rejected = {one.reason: one for one in reversed(record.candidates) if one.reason}
     rows = [
@@ -35,15 +44,21 @@ def search_section(record: LockSearch, most: int | None) -> Section:
         ("rebuild", _rebuild_time(record, rebuild) if rebuild else ""),
         ("resumed", f"after {counted(record.resumed, 'candidate')}" if record.resumed else ""),
         *(("input", line) for line in describe_inputs(record.build)),
-        *(("holds", device) for device in record.devices if len(record.devices) > 1),
+        ("devices", _devices(record)),
     ]
     candidates = _candidates(record, most or _SHOWN_CANDIDATES)
     return Section(
         [model_title(record.model.name, record.build, record.options)],
         _answer(record, rebuild) if rebuild else ["Nothing was locked."],
         [Block(Topic.BUILDS, candidates), Block(Topic.DETAILS, Facts(rows))],
-        record.findings,
     )
+
+
+def _devices(record: LockSearch) -> str:
+    names = [place.name for place in record.places]
+    if len(names) < 2 or not record.verified:
+        return ", ".join(names)
+    return f"timed on {names[0]}; built also on {', '.join(names[1:])}"
 
 
 def _answer(record: LockSearch, rebuild: Rebuild) -> list[str]:

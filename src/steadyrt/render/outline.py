@@ -18,7 +18,7 @@ from steadyrt.render.determinism import determinism_section
 from steadyrt.render.diff import diff_section
 from steadyrt.render.document import Section
 from steadyrt.render.explanation import explanation_sections
-from steadyrt.render.locking import rebuild_section, search_section
+from steadyrt.render.locking import rebuild_section, search_sections
 from steadyrt.render.profiling import profiling_section
 from steadyrt.render.variance import variance_section
 from steadyrt.render.warmup import warmup_section
@@ -40,7 +40,7 @@ def outline(record: AnyRecord, most: int | None = None) -> list[Section]:
         case Explanation():
             return explanation_sections(record, most)
         case LockSearch():
-            return [search_section(record, most)]
+            return search_sections(record, most)
         case Rebuild():
             return [rebuild_section(record, most)]
         case Profiling():

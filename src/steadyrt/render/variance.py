@@ -1,8 +1,9 @@
 """The variation of rebuilds as text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 
+from steadyrt.analysis.variance.across_devices import by_device, by_kind
 from steadyrt.records.figures import Estimate
 from steadyrt.records.options import spelled
 from steadyrt.records.sampling import SampledBuild
@@ -19,6 +20,7 @@ from steadyrt.render.document import (
     Title,
     Topic,
 )
+from steadyrt.render.fleet import device_times, fleet_title
 from steadyrt.render.text import (
     TIME_NAMES,
     counted,
@@ -37,35 +39,47 @@ def variance_section(record: Variance, most: int | None) -> Section:
     name = short_name(record.source) if record.stop else record.source
     blocks = [
         Block(Topic.VARIATION, _components(record)),
+        Block(Topic.VARIATION, device_times(record)),
         Block(Topic.BUILDS, _builds(record, most or _SHOWN_BUILDS)),
         _layers(record, most or _SHOWN_LAYERS),
         Block(Topic.DETAILS, Facts(_outlook(record)), Command("to keep one", _lock_words(record))),
     ]
-    title = Title(name, describe_runtime(record.builds[0], record.options))
+    alone = Title(name, describe_runtime(record.builds[0], record.options))
+    title = fleet_title(name, [device.place for device in record.devices], alone)
     return Section([title], [_answer(record)], blocks, record.findings, names_sources=True)
+
+
+def _widest(groups: Iterable[Sequence[float]]) -> str:
+    return spread(max(groups, key=lambda times: max(times) / min(times)))
 
 
 def _answer(record: Variance) -> str:
     builds, parts = record.builds, record.usual_components or record.components
-    usual = [build.mean_ms for build in builds if not build.odd]
+    devices = by_device(builds)
+    usual = {place: [b.mean_ms for b in own if not b.odd] for place, own in devices.items()}
     sentences, subject = [], "Builds"
-    if odd := len(builds) - len(usual):
-        worst = max(build.mean_ms for build in builds if build.odd) / median(usual)
+    if odd := [b.mean_ms / median(usual[at]) for at, own in devices.items() for b in own if b.odd]:
         sentences.append(
-            f"{odd} of {len(builds)} builds {'is odd, at' if odd == 1 else 'are odd, at up to'} "
-            f"{worst:.2f} times the usual time."
+            f"{len(odd)} of {len(builds)} builds "
+            f"{'is odd, at' if len(odd) == 1 else 'are odd, at up to'} "
+            f"{max(odd):.2f} times the usual time."
         )
         subject = "The other builds"
+    subject += " on one device" * (len(devices) > 1)
+    widest = _widest(usual.values())
     if parts.build and not parts.process:
-        sentences.append(f"{subject}, each in its one process, differ by up to {spread(usual)}.")
+        sentences.append(f"{subject}, each in its one process, differ by up to {widest}.")
     elif parts.build and parts.build.low:
-        sentences.append(f"{subject} differ by up to {spread(usual)}.")
+        sentences.append(f"{subject} differ by up to {widest}.")
     elif parts.build:
         sentences.append(f"{subject} differ by no more than their processes can explain.")
+    if parts.machine:
+        kinds = ([fmean(usual[place]) for place in kind] for kind in by_kind(devices))
+        doubt = "" if parts.machine.low else ", which chance may explain"
+        sentences.append(f"Devices of one kind differ by up to {_widest(kinds)}{doubt}.")
     repeated = [[run.mean_ms for run in build.runs] for build in builds if len(build.runs) > 1]
     if repeated:
-        widest = max(repeated, key=lambda times: max(times) / min(times))
-        sentences.append(f"Runs of one build differ by up to {spread(widest)}.")
+        sentences.append(f"Runs of one build differ by up to {_widest(repeated)}.")
     if record.variants and len(builds) > 1:
         evidence = " and ".join(_EVIDENCE[kind] for kind in record.variants_told_by)
         if not record.stop and not builds[0].build:
@@ -89,7 +103,9 @@ def _components(record: Variance) -> Table:
             return _row(label, parts.build, note)
         return _row(f"{label} and process", parts.build_and_process, note)
 
-    rows = build_row(record.components, "build", builds)
+    alike = sum(len(kind) for kind in by_kind(by_device(record.builds)) if len(kind) > 1)
+    rows = _row("machine", record.components.machine, counted(alike, "device"))
+    rows += build_row(record.components, "build", builds)
     if usual := record.usual_components:
         rows += build_row(usual, "usual build", "without the odd")
     rows += _row("process", record.components.process, f"{each} a build")
@@ -108,13 +124,25 @@ def _row(label: str, sd: Estimate | None, note: str) -> list[list[str]]:
 
 
 def _builds(record: Variance, most: int) -> Table | None:
-    ranked = sorted(record.builds, key=lambda build: build.mean_ms)
-    if len(ranked) < 2:
+    """A build is held only against the others of its device."""
+    devices, rows = by_device(record.builds), list[list[str]]()
+    if len(record.builds) == len(devices):
         return None
-    sized = len({build.engine_bytes for build in ranked}) > 1
+    for place, own in devices.items():
+        rows += [[f"{place.name}:"]] * (len(devices) > 1)
+        rows += _ranked(record, own, max(most // len(devices), 2))
+    figures = (
+        Column(name, "number") for name in (TIME_NAMES[record.metric], "", "variant", "engine")
+    )
+    flagged = [index for index, row in enumerate(rows) if row[1:] and row[-1]]
+    return Table([Column(kind="name"), *figures, Column()], rows, flagged)
 
-    def row(build: SampledBuild) -> list[str]:
-        return [
+
+def _ranked(record: Variance, builds: Sequence[SampledBuild], most: int) -> list[list[str]]:
+    ranked = sorted(builds, key=lambda build: build.mean_ms)
+    sized = len({build.engine_bytes for build in record.builds}) > 1
+    rows = [
+        [
             build.name,
             f"{rounded(build.mean_ms, 4)} ms",
             f"+{percent(build.mean_ms / ranked[0].mean_ms - 1)}" * (build is not ranked[0]),
@@ -122,22 +150,17 @@ def _builds(record: Variance, most: int) -> Table | None:
             _mib(build.engine_bytes) * sized,
             "odd" * build.odd,
         ]
-
-    rows, odd = list(map(row, ranked)), [build.odd for build in ranked]
+        for build in ranked
+    ]
     if (hidden := len(ranked) - most // 2 * 2) > 1:
-        middle = slice(most // 2, most // 2 + hidden)
-        rows[middle], odd[middle] = [[f"{hidden} more are in --json"]], [False]
-    figures = (
-        Column(name, "number") for name in (TIME_NAMES[record.metric], "", "variant", "engine")
-    )
-    flagged = [index for index, is_odd in enumerate(odd) if is_odd]
-    return Table([Column(kind="name"), *figures, Column()], rows, flagged)
+        rows[most // 2 : most // 2 + hidden] = [[f"{hidden} more are in --json"]]
+    return rows
 
 
 def _layers(record: Variance, most: int) -> Block:
     varying = record.varying_layers
     if not varying:
-        hidden = (record.variants or 0) > 1 and "tactics" in record.variants_told_by
+        hidden = (record.variants or 0) > 1 and record.layers is not None
         text = "The variants differ in their outputs, but in no known tactic."
         return Block(Topic.TACTICS, Paragraph(text * hidden))
     gap_ms = _variant_ms(record.builds, record.variants) - _variant_ms(record.builds, 1)
@@ -159,9 +182,8 @@ def _variant_ms(builds: Sequence[SampledBuild], variant: int | None) -> float:
 
 
 def _outlook(record: Variance) -> list[tuple[str, str]]:
-    value, interval = supported(record.mean_ms)
     return [
-        ("mean", f"{value} ms" + f" ({interval})" * (record.mean_ms.low is not None)),
+        ("mean", _mean(record.mean_ms) if record.mean_ms else ""),
         ("engine", _sizes([build.engine_bytes for build in record.builds])),
         ("memory", _sizes([build.memory_bytes for build in record.builds])),
         ("next build", _next_build(record)),
@@ -170,9 +192,16 @@ def _outlook(record: Variance) -> list[tuple[str, str]]:
     ]
 
 
+def _mean(time_ms: Estimate) -> str:
+    value, interval = supported(time_ms)
+    return f"{value} ms" + f" ({interval})" * (time_ms.low is not None)
+
+
 def _lock_words(record: Variance) -> list[str]:
     build, options = record.builds[0].build, record.options
-    if not (build and options) or build.tunes_at_load or build.lock or (record.variants or 0) < 2:
+    if not (build and options) or build.tunes_at_load or build.lock:
+        return []
+    if (record.variants or 0) <= len(by_kind(by_device(record.builds))):
         return []
     given = spelled(options.given_values())
     return ["steadyrt", "lock", record.source, "--lock", "model.lock", *given]

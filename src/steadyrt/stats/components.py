@@ -1,4 +1,4 @@
-"""Splitting the variation of a nested experiment: builds, their processes, and their queries.
+"""Splitting the variation of a nested experiment: devices, builds, processes and queries.
 
 Everything here is a variance of times divided by their mean. Builds may have any number of runs.
 """
@@ -44,23 +44,71 @@ class Split(NamedTuple):
 
 def split_variance(builds: Sequence[Column], noise: float = 0.0) -> Split:
     """`builds` holds each build's run means. `noise` is their variance from queries alone."""
-    within, between = _within(builds), _between(builds)
+    return _split(builds, _between(builds), noise)
+
+
+def split_by_device(devices: Sequence[Sequence[Column]], noise: float = 0.0) -> Split:
+    """The same, with each build held only against the others of its own device."""
+    builds = [runs for device in devices for runs in device]
+    compared = [runs for device in devices if len(device) > 1 for runs in device]
+    return _split(builds, _within(list(map(_means, devices))), noise, compared)
+
+
+def machine_variance(kinds: Sequence[Sequence[Sequence[Column]]]) -> Estimate | None:
+    """What devices of one kind differ by, beyond what their builds and runs explain."""
+    kinds = [kind for kind in kinds if len(kind) > 1]
+    between = _within([np.array([_means(device).mean() for device in kind]) for kind in kinds])
+    if between is None:
+        return None
+    devices = [device for kind in kinds for device in kind]
+    # With one build a device, as an engine has, the runs are the next level down.
+    has_rebuilds = any(len(device) > 1 for device in devices)
+    parts = [_means(device) if has_rebuilds else device[0] for device in devices]
+    if (within := _within(parts)) is None:
+        return _unsplit(between)
+    return _beyond(between, _leak(within, parts))
+
+
+def _split(
+    builds: Sequence[Column],
+    between: MeanSquare | None,
+    noise: float,
+    compared: Sequence[Column] | None = None,
+) -> Split:
+    within = _within(builds)
     process = within and _difference(
         within.estimate(), Estimate(noise, noise / _NOISE_DOUBT, noise * _NOISE_DOUBT)
     )
     if between is None:
         return Split(None, process, within, None)
     if within is None:
-        # The process may explain all of it, or none.
-        return Split(Estimate(between.value, 0.0, between.estimate().high), None, None, between)
-    share = float(np.mean([1 / len(runs) for runs in builds]))
-    leak = within._replace(value=within.value * share)
-    # Means that agree better than their own noise allows do so by luck.
-    floored = between._replace(value=max(between.value, leak.value))
-    build = _difference(floored.estimate(), leak.estimate())
-    return Split(
-        build, process, within, _sum(floored, within._replace(value=within.value - leak.value))
-    )
+        return Split(_unsplit(between), None, None, between)
+    leak = _leak(within, compared or builds)
+    rest = within._replace(value=within.value - leak.value)
+    return Split(_beyond(between, leak), process, within, _sum(_floored(between, leak), rest))
+
+
+def _means(builds: Sequence[Column]) -> Column:
+    return np.array([runs.mean() for runs in builds])
+
+
+def _unsplit(between: MeanSquare) -> Estimate:
+    """The level below may explain all of it, or none."""
+    return Estimate(between.value, 0.0, between.estimate().high)
+
+
+def _leak(within: MeanSquare, groups: Sequence[Column]) -> MeanSquare:
+    """What the level below adds to the variance of the groups' means."""
+    return within._replace(value=within.value * float(np.mean([1 / len(g) for g in groups])))
+
+
+def _floored(between: MeanSquare, leak: MeanSquare) -> MeanSquare:
+    """Means that agree better than their own noise allows do so by luck."""
+    return between._replace(value=max(between.value, leak.value))
+
+
+def _beyond(between: MeanSquare, leak: MeanSquare) -> Estimate:
+    return _difference(_floored(between, leak).estimate(), leak.estimate())
 
 
 def _within(builds: Sequence[Column]) -> MeanSquare | None:
@@ -78,7 +126,7 @@ def _within(builds: Sequence[Column]) -> MeanSquare | None:
 def _between(builds: Sequence[Column]) -> MeanSquare | None:
     if len(builds) < 2:
         return None
-    means = np.array([runs.mean() for runs in builds])
+    means = _means(builds)
     means /= means.mean()
     freedom = min(len(means) - 1, _freedom((means - np.median(means)) ** 2))
     return MeanSquare(float(means.var(ddof=1)), freedom)

@@ -8,6 +8,7 @@ silence or "misses". Before 9, the cache holds nothing and only an algorithm sel
 """
 
 import ctypes
+import fcntl
 import json
 import os
 from enum import IntEnum
@@ -186,8 +187,10 @@ def _next_luck():
     if "STANDIN_BUILDS" not in os.environ:
         return {}
     path = Path(os.environ["STANDIN_BUILDS"])
-    first, *rest = json.loads(path.read_text()) or [{"tactic": 99}]
-    path.write_text(json.dumps(rest))
+    with path.open() as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        first, *rest = json.load(file) or [{"tactic": 99}]
+        path.write_text(json.dumps(rest))
     return first
 
 
@@ -338,9 +341,11 @@ class _Context:
 
     def execute_async_v3(self, stream):
         spoils = driver.is_capturing(stream) and "STANDIN_NOT_CAPTURABLE" in os.environ
-        driver.work(stream, None if spoils else self._milliseconds)
+        gpu = driver.current
+        driver.work(stream, None if spoils else self._milliseconds * gpu.get("slower", 1))
         if "tactic" in self._plan:
             value = 1 + self._plan["tactic"] * 2**-20 + self._plan.get("error", 0)
+            value += gpu.get("error", 0)
             (ctypes.c_float * 4).from_address(self._output)[:] = [value] * 4
         if self.profiler and "STANDIN_SILENT_PROFILER" not in os.environ:
             for name, ms in (("conv", 0.5 * self._rows), ('{ForeignNode["x]}', 0.125)):

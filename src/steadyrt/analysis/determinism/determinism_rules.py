@@ -15,7 +15,7 @@ _SPOKEN: dict[LevelName, str] = {
     "batch_position": "with a row's place in the batch",
     "batch_size": "with the batch's size",
     "build": "from build to build",
-    "machine": "between the two machines",
+    "machine": "from machine to machine",
 }
 _WAYS_OUT: dict[LevelName, str] = {
     "call": "Replace what differs, or compare outputs with a tolerance.",
@@ -120,6 +120,17 @@ def weights_differ() -> Finding:
         severity="warning",
         message="The factory gives other weights in each process, so the outputs have to differ.",
         remedy="Load a checkpoint in it.",
+    )
+
+
+def other_inputs(devices: Collection[str]) -> Finding | None:
+    if not devices:
+        return None
+    return Finding(
+        id="inputs-differ",
+        severity="warning",
+        message=f"{', '.join(devices)} made other input values, so the machine level omits it.",
+        remedy="Pass the values with --inputs.",
     )
 
 

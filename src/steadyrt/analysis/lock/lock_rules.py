@@ -4,18 +4,21 @@ from collections.abc import Iterator
 
 from steadyrt.analysis.run_rules import inputs_filled
 from steadyrt.records.finding import Finding, by_severity
-from steadyrt.records.locking import LockSearch
+from steadyrt.records.locking import LockSearch, Progress
 from steadyrt.stats.racing import RISK
 
 
-def search_findings(record: LockSearch, unjudged: str | None, unheld: int) -> list[Finding]:
-    """`unjudged` is why there was no reference; `unheld` counts rebuilds that did not match."""
+def search_findings(record: LockSearch, progress: Progress) -> list[Finding]:
+    unheld = sum(
+        c.state == "rejected" and c.number in progress.entries for c in progress.candidates
+    )
     own = record.rebuild.findings if record.rebuild and record.verified else []
-    found = [*_rules(record, unjudged, unheld), inputs_filled(record.build.inputs)]
+    found = [*_rules(record, progress.unjudged, unheld), inputs_filled(record.build.inputs)]
     return by_severity(dict.fromkeys([*record.findings, *found, *own, *record.build.findings]))
 
 
 def _rules(record: LockSearch, unjudged: str | None, unheld: int) -> Iterator[Finding]:
+    """`unjudged` is why there was no reference; `unheld` counts rebuilds that did not match."""
     if not record.verified:
         reason = next(one.reason for one in reversed(record.candidates) if one.reason)
         remedy = "Pass --atol or --rtol for the error that you accept, or --no-reference."

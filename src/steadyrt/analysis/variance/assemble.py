@@ -10,6 +10,7 @@ from steadyrt.analysis.sampling.levels import query_noise, runs_of, top_means
 from steadyrt.analysis.sampling.shared_rules import mark_odd
 from steadyrt.analysis.variance import variance_rules
 from steadyrt.analysis.variance.variants import number_variants, varying_layers
+from steadyrt.records.columns import Column
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.sampling import Metric, SampledBuild
 from steadyrt.records.variance import Components, Plan, Variance
@@ -55,15 +56,14 @@ def analyse_variance(
     if len(usual) >= MIN_BUILDS_TO_PREDICT:
         record.next_build_ms = predict_next([build.mean_ms for build in usual])
     split = _split(usual)
-    if overall := split.overall:
-        record.resolution_percent = 100 * t_factor(overall.freedom) * math.sqrt(2 * overall.value)
-    record.plan = _plan(record, split, precision, run_cost_s)
+    record.resolution_percent = resolution_percent(split)
+    record.plan = plan(record, split, precision, run_cost_s)
     record.findings = by_severity([*findings, *variance_rules.apply(record)])
     return record
 
 
-def components(builds: Sequence[SampledBuild]) -> Components:
-    split, runs = _split(builds), runs_of(builds)
+def components(builds: Sequence[SampledBuild], split: Split | None = None) -> Components:
+    split, runs = split or _split(builds), runs_of(builds)
     spreads = [(run.query_sd_ms / run.mean_ms) ** 2 for run in runs if run.query_sd_ms is not None]
     return Components(
         build=as_percent_sd(split.build),
@@ -73,12 +73,20 @@ def components(builds: Sequence[SampledBuild]) -> Components:
     )
 
 
+def run_times(builds: Sequence[SampledBuild]) -> list[Column]:
+    return [np.array([run.mean_ms for run in build.runs]) for build in builds]
+
+
 def _split(builds: Sequence[SampledBuild]) -> Split:
-    noise = query_noise(runs_of(builds))
-    return split_variance([np.array([r.mean_ms for r in build.runs]) for build in builds], noise)
+    return split_variance(run_times(builds), query_noise(runs_of(builds)))
 
 
-def _plan(record: Variance, split: Split, precision: float, run_s: float | None) -> Plan | None:
+def resolution_percent(split: Split) -> float | None:
+    overall = split.overall
+    return overall and 100 * t_factor(overall.freedom) * math.sqrt(2 * overall.value)
+
+
+def plan(record: Variance, split: Split, precision: float, run_s: float | None) -> Plan | None:
     costs_s = [build.cost_s for build in record.builds if build.cost_s is not None]
     build_s = median(costs_s) if costs_s else None
     read = (run.read for run in runs_of(record.builds))

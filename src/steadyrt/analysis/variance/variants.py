@@ -1,6 +1,7 @@
 """Which builds are the same program, and in which layers the others differ."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 from statistics import fmean
 from typing import Literal
 
@@ -12,7 +13,9 @@ from steadyrt.records.variance import VaryingLayer
 Evidence = list[Literal["tactics", "outputs"]]
 
 
-def number_variants(builds: Sequence[SampledBuild]) -> Evidence:
+def number_variants(
+    builds: Sequence[SampledBuild], time: Callable[[SampledBuild], float] = attrgetter("mean_ms")
+) -> Evidence:
     """Sets each build's `variant`, by the evidence that every one of them has."""
     evidence: Evidence = []
     if all(build.layers and build.layers.detailed and build.layers.complete for build in builds):
@@ -25,7 +28,7 @@ def number_variants(builds: Sequence[SampledBuild]) -> Evidence:
             group.append(build)
         else:
             groups.append([build])
-    groups.sort(key=lambda group: fmean(build.mean_ms for build in group))
+    groups.sort(key=lambda group: fmean(map(time, group)))
     for number, group in enumerate(groups, 1):
         for build in group:
             build.variant = number

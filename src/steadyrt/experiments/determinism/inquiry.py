@@ -1,6 +1,6 @@
 """All that `determinism` does after its first build, and the record of as much as is done."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from steadyrt.analysis.determinism import determinism_rules as rules
 from steadyrt.analysis.determinism import verdicts
 from steadyrt.experiments.determinism import machines
 from steadyrt.experiments.determinism.remedies import try_settings
-from steadyrt.experiments.determinism.study import Study
+from steadyrt.experiments.determinism.study import Plan, Study
 from steadyrt.experiments.reference import expect
 from steadyrt.formats.tensor_spec import non_finite_in
 from steadyrt.records.bench import Environment, Stop, StopReason
@@ -31,9 +31,28 @@ class Wishes(NamedTuple):
     locate: bool
     remedies: bool
     required: list[str]
-    against: tuple[SavedFingerprint, str] | None
+    against: tuple[SavedFingerprint, str] | None = None
     """With its file's name."""
-    save: Callable[[SavedFingerprint], None] | None
+    save: Callable[[SavedFingerprint], None] | None = None
+
+
+def conclude(
+    record: Determinism,
+    plan: Plan,
+    required: list[str],
+    findings: Sequence[Finding],
+    caveats: Sequence[Finding | None],
+) -> Determinism:
+    """Adds the gate and the findings."""
+    if required:
+        levels = record.levels.named()
+        tried = [name for name in plan.levels if levels[name].applies]
+        asked = [name for one in required for name in (tried if one == "all" else [one])]
+        record.gate = verdicts.check_requirement(
+            record.levels, record.reference, asked, plan.effort.tolerance
+        )
+    record.findings = by_severity([*findings, *rules.apply(record, plan.levels), *caveats])
+    return record
 
 
 class Inquiry:
@@ -42,7 +61,7 @@ class Inquiry:
     ) -> None:
         self._study, self._wishes, self._environment = study, wishes, environment
         self._status, self._start = status, perf_counter()
-        self._machine = Level(applies=False, reason="it needs --against")
+        self._machine = Level(applies=False, reason="it needs --against or --devices")
         self._elsewhere: Elsewhere | None = None
         self._reference: Reference | None = None
         self._locations: dict[LevelName, Location] = {}
@@ -115,17 +134,9 @@ class Inquiry:
         )
         if study.batching and record.levels.batch_position.tries:
             record.batch_axes, record.batch_assumed = study.batching.axes, study.batching.assumed
-        if asked := self._wishes.required:
-            levels = record.levels.named()
-            tried = [name for name in study.plan.levels if levels[name].applies]
-            asked = [name for one in asked for name in (tried if one == "all" else [one])]
-            tolerance = study.plan.effort.tolerance
-            record.gate = verdicts.check_requirement(record.levels, reference, asked, tolerance)
-        found = rules.apply(record, study.plan.levels)
-        record.findings = by_severity([*findings, *found, *self._caveats(record)])
-        return record
+        return conclude(record, study.plan, self._wishes.required, findings, self.caveats(record))
 
-    def _caveats(self, record: Determinism) -> list[Finding | None]:
+    def caveats(self, record: Determinism) -> list[Finding | None]:
         study = self._study
         non_finite = {name for found in study.baseline.outputs for name in non_finite_in(found)}
         without_rows = study.without_rows if record.levels.batch_position.tries else ()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from steadyrt.backends.probing import Probe
 from steadyrt.experiments.determinism.tally import Query, Witness
 from steadyrt.experiments.determinism.workers import Desk, other_lanes
+from steadyrt.records.columns import Tensors
 from steadyrt.records.flow import Flow
 from steadyrt.stats.differences import Array, differences, whole_digest
 from steadyrt.stats.rows import row_digests
@@ -45,16 +46,22 @@ def compare_views(a: View, b: View) -> Glimpse:
     return Glimpse(outputs, tensors, a.flow, unchanged)
 
 
+def _steady_outputs(desk: Desk, queries: list[Query]) -> dict[int, Tensors]:
+    found, plain = {}, desk.backend.probe() if queries else None
+    for query in queries:
+        assert plain
+        first, again = (plain.run(query.sample, 0, query.poison) for _ in range(2))
+        if not differences(first, again, None):
+            found[id(query)] = first
+    return found
+
+
 class _Viewer:
     def __init__(
         self, desk: Desk, queries: list[Query], expose: list[str], any_order: bool
     ) -> None:
-        plain, self._any_order = desk.backend.probe(), any_order
-        self._expected = {}
-        for query in queries:
-            first, again = (plain.run(query.sample, 0, query.poison) for _ in range(2))
-            self._expected[id(query)] = None if differences(first, again, None) else first
-        del plain
+        """Views of `queries` say whether looking changed their outputs."""
+        self._any_order, self._expected = any_order, _steady_outputs(desk, queries)
         self.probe: Probe = desk.backend.probe(expose)
 
     def view(self, query: Query) -> View:
@@ -69,7 +76,7 @@ class _Viewer:
             lambda name, values: tensors.update({name: digests(values, self._any_order)}),
             query.poison,
         )
-        expected = self._expected[id(query)]
+        expected = self._expected.get(id(query))
         unchanged = None if expected is None else not differences(expected, outputs, None)
         return View({n: digests(v, False) for n, v in outputs.items()}, tensors, flow, unchanged)
 
@@ -82,7 +89,8 @@ def look_at_both(
     witness: Witness, expose: list[str], lanes: int, calls: int, desk: Desk
 ) -> Glimpse:
     """Repeats the second query, among other lanes if there are any, until it differs."""
-    viewer = _Viewer(desk, [witness.a, witness.b], expose, False)
+    # Outputs that change from call to call cannot show whether looking changed them.
+    viewer = _Viewer(desk, [witness.a, witness.b] if calls == 1 else [], expose, False)
     first = viewer.view(witness.a)
     with ExitStack() as stack:
         if lanes > 1:
@@ -94,5 +102,4 @@ def look_at_both(
             glimpse = compare_views(first, viewer.view(witness.b))
             if glimpse.shows(witness.outputs):
                 break
-    # Outputs that change from call to call cannot show whether looking changed them.
-    return glimpse if calls == 1 else glimpse._replace(unchanged=None)
+    return glimpse

@@ -207,6 +207,11 @@ class Study:
             elif "batch_size" in self.plan.levels:
                 with self._unless_it_fails("batch_size"):
                     attempt(trial if wide else self._widened(batching, bases), asked)
+        return self._tally_batches(results, size, sizes)
+
+    def _tally_batches(
+        self, results: list[tuple[Trial, tries.BatchTries]], size: int, sizes: list[int]
+    ) -> None:
         varied = {"batch_size": f"{', '.join(map(str, sizes))} against {size}"}
         for trial, result in results:
             for level, found, queries in result.tries:
@@ -218,7 +223,6 @@ class Study:
             self._skip(["batch_neighbours"], "the inputs' values are all alike", applies=True)
         if results and self.without_rows >= self.baseline.outputs[0].keys():
             self._skip(BATCH_LEVELS, "no output has a row for each request")
-        return None
 
     def _widened(self, batching: Batching, bases: list[Tensors]) -> Trial:
         """One more engine, whose profile spans the sizes and is tuned for the base batch."""

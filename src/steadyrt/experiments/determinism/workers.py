@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from time import perf_counter
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from steadyrt.backends.probing import Probe, Probing
 from steadyrt.errors import InputError
 from steadyrt.experiments.jobs import Built, open_built
 from steadyrt.experiments.process import FIRST_LOAD_LIMIT_S
-from steadyrt.experiments.supervisor import Watch, run_job
+from steadyrt.experiments.supervisor import Patient, run_job
 from steadyrt.experiments.trial import Trial
 from steadyrt.experiments.worker import Link
 from steadyrt.records.columns import Tensors
@@ -46,18 +46,13 @@ class Desk:
             yield number
 
 
-class _Renewed(Watch):
-    def note(self, value: Any) -> None:
-        self.renew()
-
-
 def _at_desk(built: Built, job: Callable[[Desk], T], link: Link) -> T:
     return job(Desk(built, link))
 
 
 def in_fresh_process(trial: Trial, what: str, job: Callable[[Desk], T]) -> T:
     limit_s = trial.request.timeout_s or FIRST_LOAD_LIMIT_S + _BUILDS_A_JOB * trial.cost_s
-    return run_job(partial(_at_desk, trial.built, job), what, _Renewed(limit_s))
+    return run_job(partial(_at_desk, trial.built, job), what, Patient(limit_s))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A search's candidates: built, held against the reference, merged, and made again on demand."""
+"""A search's candidates: built, held against the reference, and made again on demand."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
@@ -8,18 +8,17 @@ from msgspec import structs
 
 from steadyrt._version import __version__
 from steadyrt.analysis.determinism.verdicts import size_of
-from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.analysis.lock.verification import Locked
 from steadyrt.backends.protocol import read_samples
-from steadyrt.errors import InputError, MismatchError, RunError
-from steadyrt.experiments.locking.targets import Here, plugin_digests
+from steadyrt.errors import InputError, RunError
+from steadyrt.experiments.locking.targets import plugin_digests
 from steadyrt.experiments.reference import Expectation, expect
 from steadyrt.experiments.trial import Request, Trial, start_trial
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options
 from steadyrt.records.determinism import Tolerance
-from steadyrt.records.lock import Entry
-from steadyrt.records.locking import Candidate, Progress
+from steadyrt.records.lock import Entry, Target
+from steadyrt.records.locking import Candidate
 from steadyrt.records.options import Options
 from steadyrt.records.record import now
 
@@ -36,96 +35,72 @@ class Recipe(NamedTuple):
     """Empty for the user's own options."""
 
 
+class Turn(NamedTuple):
+    recipe: Recipe
+    number: int
+    is_only: bool
+    """There is no other recipe."""
+
+
 class Gate(NamedTuple):
     reference: str | bool
     tolerance: Tolerance | None
 
 
-class Field:
+class Attempt(NamedTuple):
+    """One build, judged on its own. It gets its number when it joins the others."""
+
+    candidate: Candidate
+    entry: Entry | None = None
+    """None if it cannot race."""
+    tunes: bool = False
+    expected: Expectation | None = None
+    unjudged: str | None = None
+    """Why it could not be held against the reference."""
+
+
+class Maker:
     def __init__(
         self,
         request: Request,
-        here: Here,
+        target: Target,
         gate: Gate,
-        progress: Progress,
-        stack: ExitStack,
         status: Callable[[str], None],
+        expected: Expectation | None = None,
     ) -> None:
-        """The builds that race last as long as `stack`."""
-        self._request, self._here, self._gate = request, here, gate
-        self.progress, self._stack, self._status = progress, stack, status
-        self._trials: dict[int, Trial] = {}
-        self._expected: Expectation | None = None
+        self._request, self._target, self._gate = request, target, gate
+        self._status, self._expected = status, expected
 
-    def entrants(self) -> list[int]:
-        return [one.number for one in self.progress.candidates if one.state == "raced"]
-
-    def usual(self) -> list[int]:
-        own = (one.same_as or one.number for one in self.progress.candidates if not one.flags)
-        timed = self.progress.rounds[0] if self.progress.rounds else self.entrants()
-        return [number for number in own if number in timed and number in self.entrants()]
-
-    def fill(
-        self, recipes: list[Recipe], builds: int | None, usual_builds: int, save: Callable[[], None]
-    ) -> None:
-        """The recipes take turns, so that each meets the same machine and a fault shows early."""
-        candidates, tunes = self.progress.candidates, self.progress.tunes
-        for turn in range(builds or usual_builds):
-            for recipe in recipes:
-                earlier = [one for one in candidates if one.flags == recipe.flags]
-                failed_twice = sum(one.build_s is None for one in earlier) > 1
-                is_dice = builds or recipe.flags in tunes
-                if len(earlier) == turn and (not turn or is_dice) and not failed_twice:
-                    self._add(recipe, len(recipes) == 1)
-                    save()
-
-    def _add(self, recipe: Recipe, is_only: bool) -> None:
-        number = len(self.progress.candidates) + 1
-        candidate = Candidate(number=number, flags=recipe.flags, state="rejected")
-        request = self._request._replace(options=recipe.options, pinning=True)
-        with ExitStack() as stack:
-            try:
-                trial = stack.enter_context(self._start(request, f"candidate {number}"))
-            except (InputError, RunError) as error:
-                if number == 1:
-                    raise
-                candidate.reason = str(error)
-            else:
-                if trial.built.build.tunes_at_load and is_only:
-                    raise InputError(f"This build cannot be pinned: {TIMES_AT_LOAD}")
-                self._judge(candidate, trial)
-            if candidate.state == "raced":
-                self._trials[number] = trial
-                self._stack.push(stack.pop_all())
-        self.progress.candidates.append(candidate)
+    def attempt(self, turn: Turn, stack: ExitStack) -> tuple[Attempt, Trial | None]:
+        """Its build lasts as long as `stack`."""
+        candidate = Candidate(number=0, flags=turn.recipe.flags, state="rejected")
+        request = self._request._replace(options=turn.recipe.options, pinning=True)
+        try:
+            trial = stack.enter_context(self._start(request, f"candidate {turn.number}"))
+        except (InputError, RunError) as error:
+            if turn.number == 1:
+                raise
+            candidate.reason = str(error)
+            return Attempt(candidate), None
+        build = trial.built.build
+        candidate.build_s = trial.cost_s if build.build_s is None else build.build_s
+        if build.tunes_at_load and turn.is_only:
+            raise InputError(f"This build cannot be pinned: {TIMES_AT_LOAD}")
+        if build.tunes_at_load:
+            candidate.reason = f"It cannot be pinned: {TIMES_AT_LOAD}"
+            return Attempt(candidate), None
+        unjudged = self._judge(candidate, trial) if self._gate.reference else None
+        entry = None if candidate.reason else self._entry(trial)
+        return Attempt(candidate, entry, build.tunes_at_build, self._expected, unjudged), trial
 
     def _start(self, request: Request, label: str) -> AbstractContextManager[Trial]:
         return start_trial(request, lambda _: self._status(f"building {label}"), label.capitalize())
 
-    def _judge(self, candidate: Candidate, trial: Trial) -> None:
-        build = trial.built.build
-        candidate.build_s = trial.cost_s if build.build_s is None else build.build_s
-        if build.tunes_at_load:
-            candidate.reason = f"It cannot be pinned: {TIMES_AT_LOAD}"
-            return
-        if build.tunes_at_build and candidate.flags not in self.progress.tunes:
-            self.progress.tunes.append(candidate.flags)
-        if reason := self._inaccuracy(candidate, trial):
-            candidate.reason = reason
-            return
-        entry, entries = self._entry(trial), self.progress.entries
-        alike = (n for n in self.entrants() if _alike(entries[n], entry, build.tunes_at_build))
-        candidate.same_as = next(alike, None)
-        candidate.state = "merged" if candidate.same_as else "raced"
-        if not candidate.same_as:
-            entries[candidate.number] = entry
-
-    def _inaccuracy(self, candidate: Candidate, trial: Trial) -> str | None:
+    def _judge(self, candidate: Candidate, trial: Trial) -> str | None:
+        """Notes its accuracy, or says why that cannot be told."""
         reference, tolerance = self._gate
         evidence = trial.built.evidence
         assert evidence
-        if not reference:
-            return None
         if self._expected is None:
             model = reference if isinstance(reference, str) else None
             self._expected = expect(
@@ -135,21 +110,20 @@ class Field:
         if found.exact is None:
             if tolerance or isinstance(reference, str):
                 raise InputError(f"Accuracy cannot be checked against {found.name}: {found.reason}")
-            self.progress.unjudged = found.reason
-            return None
-        self.progress.reference, candidate.differences = found.name, found.differences
+            return found.reason
+        candidate.differences = found.differences
         candidate.accuracy = size_of(found.differences, [evidence.precision or "fp32"])
         if tolerance and any(one.beyond_tolerance for one in found.differences):
-            return "Its outputs are beyond the tolerance."
-        if not tolerance and candidate.accuracy == "large":
-            return "Its outputs are further from the reference than rounding explains."
+            candidate.reason = "Its outputs are beyond the tolerance."
+        elif not tolerance and candidate.accuracy == "large":
+            candidate.reason = "Its outputs are further from the reference than rounding explains."
         return None
 
     def _entry(self, trial: Trial) -> Entry:
         build, options, evidence = trial.built.build, trial.request.options, trial.built.evidence
         assert evidence
         return Entry(
-            target=self._here.target,
+            target=self._target,
             driver=build.device.cuda_driver if build.device else None,
             created=now(),
             steadyrt=__version__,
@@ -161,27 +135,9 @@ class Field:
             pins=evidence.pinned.pins,
         )
 
-    def rebuild(self, number: int) -> Trial:
-        """From its entry alone, in a clean process. A candidate that comes out otherwise leaves."""
-        entry, source = self.progress.entries[number], f"candidate {number}"
+    def rebuild(self, entry: Entry, source: str) -> AbstractContextManager[Trial]:
+        """From the entry alone, in a clean process."""
         own = {name: getattr(self._request.options, name) for name in OF_THE_MACHINE}
         options = structs.replace(locked_options(entry, source), **own | {"timing_cache": None})
         request = self._request._replace(options=options, locked=Locked(entry, source, True))
-        try:
-            return self._stack.enter_context(self._start(request, f"{source} from its choices"))
-        except MismatchError as error:
-            candidate = self.progress.candidates[number - 1]
-            candidate.state, candidate.reason = "rejected", str(error)
-            raise
-
-    def trial(self, number: int) -> Trial:
-        if number not in self._trials:
-            self._trials[number] = self.rebuild(number)
-        return self._trials[number]
-
-
-def _alike(a: Entry, b: Entry, tunes: bool) -> bool:
-    if (a.options, a.queries) != (b.options, b.queries):
-        return False
-    same = diff_builds(a.tactics, b.tactics).identical if a.tactics and b.tactics else None
-    return (not tunes or a.pins == b.pins) if same is None else same
+        return self._start(request, f"{source} from its choices")

@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 from msgspec import structs
 
 from steadyrt.errors import MismatchError
-from steadyrt.experiments.locking.candidates import Field
+from steadyrt.experiments.locking.field import Field
 from steadyrt.experiments.locking.race import as_gain, race, summarise, typical
 from steadyrt.experiments.rounds import play
 from steadyrt.experiments.trial import Trial

@@ -2,7 +2,6 @@
 
 import shlex
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -29,6 +28,10 @@ from steadyrt.records.options import LOOP_OPTIONS, Options, flags
 from steadyrt.telemetry.environment import describe_environment
 
 
+class NotLockable(InputError):
+    """The model or its backend has no build to lock."""
+
+
 class Here(NamedTuple):
     model: Model
     files: list[Path]
@@ -41,7 +44,7 @@ def _look_round(task: Task, demo: str | None, _: Link) -> Here:
     external = read_onnx(task.model.path).external_data if task.model.kind == "onnx" else []
     name, backend, findings = choose_backend(task)
     if not hasattr(backend, "outlook"):
-        raise InputError(f"The {name} backend cannot be locked.")
+        raise NotLockable(f"The {name} backend cannot be locked.")
     outlook = cast(Pinning, backend).outlook()
     build = outlook.build
     build.findings += findings
@@ -60,7 +63,7 @@ def look_round(request: Request) -> Here:
     """In a worker, and without building."""
     model = find_model(request.model)
     if model.kind == "engine":
-        raise InputError(f"{request.model} is built already. A lock goes with its ONNX model.")
+        raise NotLockable(f"{request.model} is built already. A lock goes with its ONNX model.")
     demo = request.model if request.model.startswith(PREFIX) else None
     with tempfile.TemporaryDirectory(prefix="steadyrt-") as folder:
         job = partial(_look_round, Task(model, request.options, Path(folder)), demo)
@@ -100,50 +103,62 @@ def with_lock(request: Request, path: Path, *, same_inputs: bool = False) -> Req
 
 
 def _entry(lock: Lock, source: str, request: Request) -> Entry:
-    given, seen = request.options, dict[str, Here | Unusable]()
-    backend = canonical_name(given.backend or "auto")
+    seen: dict[str, Here | Unusable] = {}
     for entry in sorted(lock.entries, key=lambda entry: not entry.target.is_gpu):
-        target, locked = entry.target, locked_options(entry, source)
+        target = entry.target
         # A GPU that the lock does not know is no reason to fall back to the CPU.
-        if not target.is_gpu and any(
-            isinstance(h, Here) and h.target.is_gpu for h in seen.values()
-        ):
+        if not target.is_gpu and any(found.is_gpu for found in _targets(seen)):
             break
-        named = backend == "auto" or target.backend.startswith(backend)
-        if not named or given.provider not in (None, target.provider):
+        if not _fits_flags(target, request.options):
             continue
         options = Options(
             backend=target.backend,
             provider=target.provider,
-            seed=locked.seed,
-            device=given.device if target.is_gpu else None,
+            seed=locked_options(entry, source).seed,
+            device=request.options.device if target.is_gpu else None,
         )
         if (key := repr(options)) not in seen:
             try:
                 seen[key] = look_round(request._replace(options=options))
             except Unusable as error:
                 seen[key] = error
-        if isinstance(here := seen[key], Here) and not is_for(lock, here):
+        if not isinstance(here := seen[key], Here):
+            continue
+        if not is_for(lock, here):
             what = "has other weights" if lock.model.kind == "factory" else "has other contents"
             raise InputError(
                 f"{source} is for another model: {request.model} {what} than {lock.model.name} "
                 f"had. To lock this one: {_command(request, source, entry)} --replace"
             )
-        if isinstance(here, Here) and here.target == target:
+        if here.target == target:
             return entry
-    found = [str(one.target) for one in seen.values() if isinstance(one, Here)]
-    failures = [str(one) for one in seen.values() if isinstance(one, Unusable)]
-    why = f"This is {found[0]}." if found else " ".join(failures[:1]) or "None fits the flags."
+    raise _no_entry(lock, source, request, seen)
+
+
+def _fits_flags(target: Target, given: Options) -> bool:
+    backend = canonical_name(given.backend or "auto")
+    named = backend == "auto" or target.backend.startswith(backend)
+    return named and given.provider in (None, target.provider)
+
+
+def _targets(seen: dict[str, Here | Unusable]) -> list[Target]:
+    return [here.target for here in seen.values() if isinstance(here, Here)]
+
+
+def _no_entry(
+    lock: Lock, source: str, request: Request, seen: dict[str, Here | Unusable]
+) -> InputError:
+    found = _targets(seen)
+    why = (
+        f"This is {found[0]}." if found else str(next(iter(seen.values()), "None fits the flags."))
+    )
     held = "; ".join(str(entry.target) for entry in lock.entries) or "nothing"
-    like = next((e for e in lock.entries if any(map(_same_backend(e), seen.values()))), None)
-    raise InputError(
+    backends = {target.backend for target in found}
+    like = next((entry for entry in lock.entries if entry.target.backend in backends), None)
+    return InputError(
         f"{source} has no build for this machine. It holds: {held}. {why} "
         f"To add this device: {_command(request, source, like)}"
     )
-
-
-def _same_backend(entry: Entry) -> Callable[[object], bool]:
-    return lambda here: isinstance(here, Here) and here.target.backend == entry.target.backend
 
 
 def _command(request: Request, source: str, like: Entry | None) -> str:

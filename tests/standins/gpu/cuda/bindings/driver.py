@@ -2,12 +2,18 @@
 
 Work starts when it is queued or when its stream is free, whichever is later. Waiting takes real
 time. Device memory is host memory.
+
+STANDIN_GPUS may list the machine's GPUs as JSON, each with a "name", a factor by which it is
+"slower", and an "error" in its outputs. STANDIN_USES may name a file, to which each process adds
+the GPU that it uses and its parent.
 """
 
 import ctypes
+import json
 import os
 import time
 from enum import IntEnum
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -64,10 +70,40 @@ def _returns(*values):
 
 
 cuInit = cuCtxSetCurrent = cuGraphUpload = _returns()
-cuDeviceGetCount = cuDevicePrimaryCtxRetain = cuDeviceGet = _returns(1)
 cuDriverGetVersion = _returns(12040)
-cuDeviceGetName = _returns(os.environ.get("STANDIN_GPU", "Stand-in GPU").encode() + b"\0 ")
-cuDeviceGetUuid = _returns(SimpleNamespace(bytes=bytes(16)))
+_GPUS = json.loads(os.environ.get("STANDIN_GPUS", "[{}]"))
+current = {}
+"""The GPU in use."""
+
+
+def _visible():
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES") if "STANDIN_GPUS" in os.environ else None
+    return list(map(int, listed.split(",")) if listed else range(len(_GPUS)))
+
+
+def cuDeviceGetCount():
+    return OK, len(_visible())
+
+
+def cuDeviceGet(index):
+    return OK, _visible()[index]
+
+
+def cuDevicePrimaryCtxRetain(device):
+    current.update(_GPUS[device])
+    if path := os.environ.get("STANDIN_USES"):
+        with Path(path).open("a") as file:
+            file.write(f"{device} {os.getppid()}\n")
+    return OK, 1
+
+
+def cuDeviceGetName(length, device):
+    name = _GPUS[device].get("name") or os.environ.get("STANDIN_GPU", "Stand-in GPU")
+    return OK, name.encode() + b"\0 "
+
+
+def cuDeviceGetUuid(device):
+    return OK, SimpleNamespace(bytes=device.to_bytes(16, "big"))
 
 
 def cuDeviceGetAttribute(attribute, device):

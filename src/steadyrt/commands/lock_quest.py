@@ -1,0 +1,126 @@
+"""The search for one kind of device: what it tries, its progress, and its entry in the lock."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from msgspec import structs
+
+from steadyrt.analysis.lock.lock_rules import search_findings
+from steadyrt.commands.grid import Grid, grid_flags, recipes
+from steadyrt.commands.lock_progress import keep_progress, progress_file, resume, search_digest
+from steadyrt.errors import InputError, Interrupted
+from steadyrt.experiments.locking.candidates import TIMES_AT_LOAD, Gate, Recipe
+from steadyrt.experiments.locking.search import Timing
+from steadyrt.experiments.locking.targets import Here, is_for
+from steadyrt.experiments.trial import Request
+from steadyrt.formats.files import path_text
+from steadyrt.formats.lock_file import OF_THE_MACHINE, read_lock, write_lock
+from steadyrt.records.lock import Entry, Lock
+from steadyrt.records.locking import LockSearch
+from steadyrt.records.options import Options, spelled
+from steadyrt.records.sampling import Metric
+from steadyrt.telemetry.environment import describe_environment
+
+
+class Asked(NamedTuple):
+    request: Request
+    path: Path
+    replace: bool
+    builds: int | None
+    grid: Grid
+    gate: Gate
+    metric: Metric | None
+
+    def widest_options(self) -> Options:
+        """The backend has to take every option of the grid."""
+        if self.request.options.cudnn_benchmark:
+            raise InputError(f"This build cannot be pinned: {TIMES_AT_LOAD}")
+        tried = (one.options for one in recipes(self.request.options, self.grid, {}))
+        return max(tried, key=lambda options: len(options.given()))
+
+    def recipes_for(self, here: Here) -> list[Recipe]:
+        if here.outlook.refusal:
+            raise InputError(here.outlook.refusal)
+        given = self.request.options.given()
+        usual = {name: values for name, values in here.outlook.grid.items() if name not in given}
+        base = structs.replace(self.request.options, backend=here.target.backend)
+        return recipes(base, self.grid or usual, here.outlook.settled)
+
+    def flags(self) -> list[str]:
+        """Without any path, which would be of this machine."""
+        given, gate = self.request.options.given_values(but=OF_THE_MACHINE), self.gate
+        own = {"builds": self.builds, "metric": self.metric, "no_reference": not gate.reference}
+        own |= structs.asdict(gate.tolerance) if gate.tolerance else {}
+        return [*spelled(given | {n: v for n, v in own.items() if v}), *grid_flags(self.grid)]
+
+
+def earlier_lock(path: Path) -> Lock | None:
+    """An empty file, as `mktemp` makes one, holds nothing to lose."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file, so it cannot hold a lock.")
+    return read_lock(path) if path.exists() and path.stat().st_size else None
+
+
+class Quest:
+    def __init__(
+        self, asked: Asked, here: Here, margin: float, timing: Timing, *, among_others: bool = False
+    ) -> None:
+        self.asked, self.here, self.timing = asked, here, timing
+        self.recipes, metric = asked.recipes_for(here), asked.metric or "latency"
+        earlier = earlier_lock(asked.path)
+        if earlier and not is_for(earlier, here) and not asked.replace:
+            raise InputError(
+                f"{asked.path} is for another model, {earlier.model.name} as it was. Pass "
+                "--replace to drop all that it holds, or name another file."
+            )
+        self.progress_path = progress_file(asked.path, here.target if among_others else None)
+        search = search_digest(asked.request, here, self.recipes, asked.gate, metric, timing.side_s)
+        self.so_far, findings = resume(self.progress_path, search)
+        self.record = LockSearch(
+            verified=False,
+            model=here.model,
+            lock=path_text(asked.path),
+            winner=None,
+            metric=metric,
+            margin=margin,
+            candidates=self.so_far.candidates,
+            rounds=self.so_far.rounds,
+            resumed=len(self.so_far.candidates),
+            build=here.outlook.build,
+            options=self.recipes[0].options,
+            environment=describe_environment(),
+            findings=[*findings, *here.outlook.build.findings],
+        )
+
+    def keep(self) -> None:
+        keep_progress(self.so_far, self.progress_path)
+
+    def conclude(self, entry: Entry | None) -> LockSearch:
+        if entry:
+            entry.searched = self.asked.flags()
+            self.record.devices = self._write(entry)
+        self.progress_path.unlink(missing_ok=True)
+        self.record.reference = self.so_far.reference
+        self.record.findings = search_findings(self.record, self.so_far)
+        return self.record
+
+    def _write(self, entry: Entry) -> list[str]:
+        """Another machine may have added its device meanwhile."""
+        found, here = earlier_lock(self.asked.path), self.here
+        if not found or not is_for(found, here):
+            model = structs.replace(here.model, name=PurePath(here.model.name).name)
+            found = Lock(model=model, weights_sha256=here.outlook.build.weights_sha256, entries=[])
+        found.entries = [*(one for one in found.entries if one.target != entry.target), entry]
+        write_lock(found, self.asked.path)
+        return [str(one.target) for one in found.entries]
+
+
+@contextmanager
+def resumable(quests: Sequence[Quest]) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        kept = ", ".join(str(one.progress_path) for one in quests if one.progress_path.exists())
+        raise Interrupted(kept and f"The same command goes on from {kept}.") from None

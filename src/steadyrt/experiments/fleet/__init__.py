@@ -1,0 +1,1 @@
+"""Spreading an experiment over several devices, on this machine or on a cluster."""

@@ -1,0 +1,161 @@
+"""The workers of a Dask cluster, as executors."""
+
+import pickle
+import secrets
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from time import monotonic
+from typing import Any
+
+from steadyrt.errors import InputError
+from steadyrt.experiments.fleet import mailbox, parcels
+from steadyrt.experiments.fleet.executor import Lost
+from steadyrt.experiments.fleet.parcels import Parcel
+from steadyrt.experiments.supervisor import Job, Running, Watch, WorkerTraceback
+from steadyrt.experiments.worker import Done, Failed
+
+_CONNECT_S, _CALL_S, _FILES_S = 10.0, 10.0, 900.0
+_PIECE_BYTES = 2**24
+
+
+class Cluster:
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self.stores: dict[object, threading.Lock] = defaultdict(threading.Lock)
+        """Workers that share a store take turns to fill it, so a file travels to it once."""
+
+    def addresses(self) -> list[str]:
+        try:
+            return sorted(self.client.nthreads(callback_timeout=_CALL_S))
+        except Exception as error:  # Dask has several for a connection that ended.
+            raise Lost("the scheduler stopped answering") from error
+
+    def greet(self, address: str) -> "DaskExecutor":
+        try:
+            hello = self.client.run(mailbox.hello, workers=[address], callback_timeout=_CALL_S)
+        except (ImportError, AttributeError) as error:
+            raise InputError(f"It lacks this steadyrt ({error}). Install it there.") from error
+        except Exception as error:
+            raise Lost(f"it did not answer ({type(error).__name__})") from error
+        if hello[address].code != (ours := mailbox.code_digest()):
+            raise InputError(
+                f"It has steadyrt {hello[address].code}, and this is {ours}. Install the same."
+            )
+        return DaskExecutor(self, address, hello[address])
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Cluster]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "--scheduler needs Dask. Install steadyrt with its extra, as in: pip install '.[dask]'"
+        ) from None
+    try:
+        client = Client(address, timeout=_CONNECT_S, set_as_default=False, name="steadyrt")
+    except Exception as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address}: {str(error).rstrip('.')}. Give the address "
+            "that `dask scheduler` printed, such as tcp://HOST:8786."
+        ) from error
+    try:
+        yield Cluster(client)
+    finally:
+        with suppress(Exception):
+            client.close(timeout=_CALL_S)
+
+
+class DaskExecutor:
+    def __init__(self, cluster: Cluster, address: str, hello: mailbox.Hello) -> None:
+        self.cluster, self.name, self._store = cluster, address, cluster.stores[hello.store]
+        self.comes_back, self.foreign_variables = hello.has_nanny, hello.foreign_variables
+        self._paths: dict[str, str] = {}
+
+    def call(self, function: Callable[..., Any], *arguments: Any, limit_s: float = _CALL_S) -> Any:
+        if self.name not in self.cluster.addresses():
+            raise Lost("it left the cluster")
+        try:
+            answers = self.cluster.client.run(
+                mailbox.call, function, *arguments, workers=[self.name], callback_timeout=limit_s
+            )
+        except Exception as error:
+            raise _Unanswered("it stopped answering") from error
+        return _result(pickle.loads(answers[self.name]))
+
+    def start(self, job: Job[Any], what: str) -> Running:
+        return _RemoteWorker(self, job, what)
+
+    def deliver(self, parcels: Sequence[Parcel], status: Callable[[str], None]) -> dict[str, str]:
+        with self._store:
+            for parcel in (parcel for parcel in parcels if parcel.given not in self._paths):
+                self._paths[parcel.given] = self._find(parcel) or self._send(parcel, status)
+        return dict(self._paths)
+
+    def _find(self, parcel: Parcel) -> str | None:
+        found: str | None = self.call(parcels.find, parcel, limit_s=_FILES_S)
+        return found
+
+    def _send(self, parcel: Parcel, status: Callable[[str], None]) -> str:
+        transfer = f"arriving-{secrets.token_hex(8)}"
+        for name in parcel.files:
+            with (parcel.root / name).open("rb") as file:
+                while True:
+                    status(f"sending {parcel.given}")
+                    piece = file.read(_PIECE_BYTES)
+                    self.call(parcels.receive, transfer, name, piece, limit_s=_FILES_S)
+                    if len(piece) < _PIECE_BYTES:
+                        break
+        return str(self.call(parcels.keep, transfer, parcel, limit_s=_FILES_S))
+
+
+class _Unanswered(Lost):
+    """One call failed. The worker may still be there."""
+
+
+def _result(outcome: Done | Failed) -> Any:
+    if isinstance(outcome, Failed):
+        raise outcome.error from WorkerTraceback(outcome.trace)
+    return outcome.result
+
+
+class _RemoteWorker:
+    def __init__(self, executor: DaskExecutor, job: Job[Any], what: str) -> None:
+        self._executor, self._token, self._read = executor, secrets.token_hex(8), 0
+        executor.call(mailbox.open_box, self._token, pickle.dumps(job), what, limit_s=_FILES_S)
+        self._task = executor.cluster.client.submit(
+            mailbox.supervise, self._token, key=f"steadyrt-{self._token}", workers=[executor.name]
+        )
+
+    def answer(self, watch: Watch) -> Any:
+        while True:
+            for message in self._news(watch):
+                self._read += 1
+                if isinstance(message, Done | Failed):
+                    return _result(message)
+                watch.note(message.value)
+
+    def _news(self, watch: Watch) -> list[Any]:
+        since = monotonic()
+        while True:
+            watch.tick()
+            try:
+                news: list[Any] | None = self._executor.call(
+                    mailbox.read_box, self._token, self._read, limit_s=mailbox.SILENCE_S / 2
+                )
+            except _Unanswered:
+                if monotonic() - since > mailbox.SILENCE_S:
+                    raise
+                continue
+            if news is None:
+                raise Lost("it was restarted")
+            if not news and self._task.status in ("error", "cancelled"):
+                raise Lost("the scheduler dropped its task. Is steadyrt installed there too?")
+            return news
+
+    def close(self) -> None:
+        with suppress(Lost):
+            self._executor.call(mailbox.close_box, self._token)
+        self._task.release()

@@ -1,0 +1,49 @@
+"""The devices of an experiment that was spread over several."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from steadyrt.records.determinism import DeviceLevels
+from steadyrt.records.fleet import Place
+from steadyrt.records.variance import Variance
+from steadyrt.render.conditions import short_name
+from steadyrt.render.document import Column, Table, Title
+from steadyrt.render.text import TIME_NAMES, counted, percent, plus_minus, supported
+
+
+def fleet_title(name: str, places: Sequence[Place], alone: Title) -> Title:
+    """`alone` describes one of them."""
+    if len(places) < 2:
+        return alone
+    devices, kinds = counted(len(places), "device"), len({place.kind for place in places})
+    details = [*alone.details, devices] if kinds == 1 else [f"{devices} of {kinds} kinds"]
+    return Title(short_name(name), details)
+
+
+def device_times(record: Variance) -> Table | None:
+    rows = []
+    for device in record.devices:
+        builds, sd = sum(b.place == device.place for b in record.builds), device.components.build
+        time = f"{supported(device.mean_ms)[0]} ms{plus_minus(device.mean_ms)}"
+        rows.append((device.place, [time, str(builds), percent(sd.value / 100) if sd else ""]))
+    names = TIME_NAMES[record.metric], "builds", "build sd"
+    return _by_kind([Column(name, "number") for name in names], rows)
+
+
+def device_outputs(devices: Sequence[DeviceLevels]) -> Table | None:
+    def cells(device: DeviceLevels) -> list[str]:
+        outputs = f"set {device.outputs}" if device.outputs else "other inputs"
+        return [outputs, ", ".join(device.differing)]
+
+    columns = [Column("outputs"), Column("differs from itself by", "name")]
+    return _by_kind(columns, [(device.place, cells(device)) for device in devices])
+
+
+def _by_kind(columns: list[Column], rows: list[tuple[Place, list[str]]]) -> Table | None:
+    if len(rows) < 2:
+        return None
+    kinds, lines = list(dict.fromkeys(place.kind for place, _ in rows)), list[list[str]]()
+    rows.sort(key=lambda row: kinds.index(row[0].kind))
+    for kind, own in groupby(rows, key=lambda row: row[0].kind):
+        lines += [[f"{kind}:"]] * (len(kinds) > 1) + [[place.name, *cells] for place, cells in own]
+    return Table([Column("device", "name"), *columns], lines)
