@@ -30,6 +30,14 @@ def narrowest_precision(dtypes: Iterable[str]) -> str:
     return next(named, "fp32")
 
 
+def show_exposed(outputs: Tensors, exposed: list[str], see: See) -> Tensors:
+    """For a model whose tensors were made outputs. Returns its own outputs."""
+    for name in exposed:
+        if name in outputs:
+            see(name, outputs.pop(name))
+    return outputs
+
+
 class Setting(NamedTuple):
     """Options that may make these levels exact."""
 

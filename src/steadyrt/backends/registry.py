@@ -47,11 +47,35 @@ def backend_class(name: str) -> type[Backend]:
     if name in _BUILT_IN:
         module, _, attribute = _BUILT_IN[name].partition(":")
         return cast(type[Backend], getattr(import_module(module), attribute))
-    others = entry_points(group=ENTRY_POINT_GROUP)
-    if name not in others.names:
-        known = ", ".join([*_BUILT_IN, *sorted(others.names)])
+    if name not in (added := added_backends()):
+        known = ", ".join([*_BUILT_IN, *added])
         raise InputError(f"There is no backend {name!r}. Choose from: {known}.")
-    return cast(type[Backend], others[name].load())
+    return _added_class(name)
+
+
+def added_backends() -> list[str]:
+    """The names under which other packages offer theirs. None of them is imported."""
+    return sorted(entry_points(group=ENTRY_POINT_GROUP).names - {*_BUILT_IN, *_ALIASES, "auto"})
+
+
+def _added_class(name: str) -> type[Backend]:
+    from steadyrt import extend
+    from steadyrt.backends.added.backend import adapt
+
+    point = entry_points(group=ENTRY_POINT_GROUP)[name]
+    try:
+        found = point.load()
+    except Exception as error:  # Another package's import can raise anything.
+        raise Unusable(
+            f"The {name} backend cannot be imported from {point.value}: "
+            f"{type(error).__name__}: {error}"
+        ) from error
+    if isinstance(found, type) and issubclass(found, extend.Backend):
+        return cast(type[Backend], adapt(name, found))
+    # One on the private protocol has a loop of its own, and may break with any release.
+    if not hasattr(found, "MODEL_KINDS"):
+        raise Unusable(f"The {name} backend, {point.value}, is no steadyrt.extend.Backend.")
+    return cast(type[Backend], found)
 
 
 def choose_backend(task: Task) -> Choice:

@@ -7,7 +7,14 @@ import numpy as np
 
 from steadyrt.backends.onnx_hazards import scan
 from steadyrt.backends.onnxruntime import values
-from steadyrt.backends.probing import CALL_LEVELS, See, Setting, Survey, narrowest_precision
+from steadyrt.backends.probing import (
+    CALL_LEVELS,
+    See,
+    Setting,
+    Survey,
+    narrowest_precision,
+    show_exposed,
+)
 from steadyrt.backends.protocol import Task
 from steadyrt.formats.onnx_graph import OnnxGraph
 from steadyrt.records.columns import Tensors
@@ -76,8 +83,4 @@ class SessionProbe:
         return outputs
 
     def watch(self, sample: Tensors, see: See, poison: int | None) -> tuple[Tensors, None]:
-        outputs = self.run(sample, 0, poison)
-        for name in self._exposed:
-            if name in outputs:
-                see(name, outputs.pop(name))
-        return outputs, None
+        return show_exposed(self.run(sample, 0, poison), self._exposed, see), None

@@ -1,0 +1,1 @@
+"""The backends that other packages add, through `steadyrt.extend`."""
