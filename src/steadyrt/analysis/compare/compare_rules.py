@@ -35,7 +35,7 @@ def gate(record: Comparison) -> Finding | None:
         id="gate-undecided",
         severity="warning",
         message=f"A slowdown of over {limit * 100:g}% was neither shown nor ruled out, so the "
-        "gate did not fail.",
+        "gate is undecided.",
         remedy="Measure more before you rely on it.",
     )
 

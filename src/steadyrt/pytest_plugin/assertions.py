@@ -1,0 +1,173 @@
+"""What the `steadyrt_assert` fixture offers."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
+
+import pytest
+
+import steadyrt
+from steadyrt.commands.arguments import to_share
+from steadyrt.errors import InputError, MismatchError, RunError
+from steadyrt.pytest_plugin import FIXTURE, Undecided
+
+if TYPE_CHECKING:
+    from steadyrt import Comparison, Determinism, Rebuild
+    from steadyrt.commands.sides import GivenSide
+    from steadyrt.formats.files import PathLike
+
+Result = TypeVar("Result", "Comparison", "Determinism", "Rebuild")
+_NAME_LENGTH = 100
+
+__tracebackhide__ = True
+
+
+class Assertions:
+    """Each method returns its record. A regression raises `AssertionError`, bad input
+    `steadyrt.InputError`, and a failed build or run `steadyrt.RunError`."""
+
+    def __init__(
+        self, item: pytest.Item, undecided: Undecided, folder: Path | None, *, is_alone: bool
+    ) -> None:
+        self._item, self._undecided, self._folder = item, undecided, folder
+        self._is_alone, self._numbers = is_alone, count(1)
+        try:
+            if folder:
+                folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"--steadyrt-records cannot be {folder}: {error.strerror}.") from None
+
+    def not_slower(
+        self,
+        model: GivenSide,
+        *,
+        than: GivenSide,
+        by: float | str = "2%",
+        undecided: Undecided | None = None,
+        **keywords: Any,
+    ) -> Comparison:
+        """A slowdown of over `by` is ruled out. The other keywords are `steadyrt.compare`'s."""
+        policy = self._policy(undecided)
+        if not self._is_alone:
+            raise InputError(
+                f"Other workers of pytest-xdist would disturb the timing. Make {FIXTURE} an "
+                "argument of the test, and they wait for it; or pass -n 0."
+            )
+        # compare aims at half its margin, and a quarter of the limit leaves an equal model room.
+        if share := _limit(by):
+            keywords.setdefault("margin", f"{share * 50}%")
+        record = self._run(partial(steadyrt.compare, than, model, fail_if_slower=by, **keywords))
+        assert record.gate
+        limit = f"{share * 100:g}%"
+        if record.gate.passed is False:
+            slowdown = f"{record.ratio.value - 1:.1%}"
+            raise _failure(f"It is slower by about {slowdown}, and the limit is {limit}.", record)
+        doubt = None
+        if record.gate.passed is None:
+            doubt = f"a slowdown of over {limit} was neither shown nor ruled out"
+        elif _met_other_conditions(record):
+            doubt = "a saved side was measured under other conditions, which may hide a slowdown"
+        return self._conclude(record, doubt, policy)
+
+    def deterministic(
+        self,
+        model: PathLike,
+        *,
+        require: str | Sequence[str] = "all",
+        undecided: Undecided | None = None,
+        **keywords: Any,
+    ) -> Determinism:
+        """The required levels hold. The other keywords are `steadyrt.determinism`'s."""
+        policy = self._policy(undecided)
+        if not require:
+            raise InputError("require cannot be empty. Name some levels, or all.")
+        record = self._run(partial(steadyrt.determinism, model, require=require, **keywords))
+        assert record.gate
+        results = {str(name): level.exact for name, level in record.levels.named().items()}
+        results["reference"] = record.reference.exact if record.reference else None
+        failed = record.gate.failed
+        if differing := [name for name in failed if results[name] is False]:
+            raise _failure(f"Its outputs differ by {', '.join(differing)}.", record)
+        doubt = f"{', '.join(failed)} could not be tried"
+        return self._conclude(record, doubt if failed else None, policy)
+
+    def matches_lock(
+        self,
+        model: PathLike,
+        *,
+        lock: PathLike,
+        undecided: Undecided | None = None,
+        **keywords: Any,
+    ) -> Rebuild:
+        """A rebuild is the locked build. The other keywords are `steadyrt.build`'s."""
+        policy = self._policy(undecided)
+        keywords.setdefault("load", False)
+        record = self._run(partial(steadyrt.build, model, lock=lock, **keywords))
+        doubt = "the bits of its outputs could not be compared with the lock's"
+        return self._conclude(record, None if record.same_bits else doubt, policy)
+
+    def _policy(self, given: Undecided | None) -> Undecided:
+        if given not in (None, *get_args(Undecided)):
+            choices = ", ".join(get_args(Undecided))
+            raise InputError(f"undecided cannot be {given!r}. Choose from: {choices}.")
+        return given or self._undecided
+
+    def _run(self, command: Callable[[], Result]) -> Result:
+        try:
+            record = command()
+        except InputError as error:
+            raise error.with_traceback(None) from None
+        except RunError as error:
+            if error.record:
+                self._keep(error.record)
+            if isinstance(error, MismatchError) and error.record:
+                raise _failure(str(error), error.record) from None
+            raise
+        self._keep(record)
+        return record
+
+    def _keep(self, record: Any) -> None:
+        if self._folder:
+            name = f"{_file_stem(self._item.nodeid)}-{next(self._numbers)}.json.gz"
+            steadyrt.save(record, self._folder / name)
+
+    def _conclude(self, record: Result, doubt: str | None, policy: Undecided) -> Result:
+        if doubt and policy == "fail":
+            hint = "--steadyrt-undecided says whether that fails a test."
+            raise _failure(f"Undecided: {doubt}.\n{hint}", record)
+        self._item.add_report_section("call", "steadyrt", steadyrt.to_text(record))
+        if doubt and policy == "skip":
+            pytest.skip(f"Undecided: {doubt}.")
+        if doubt:
+            warnings.warn(f"Undecided: {doubt}.", stacklevel=3)
+        return record
+
+
+def _limit(by: float | str) -> float:
+    try:
+        return to_share("by", by, zero=True)
+    except InputError as error:
+        raise InputError(str(error).removeprefix("--")) from None
+
+
+def _met_other_conditions(record: Comparison) -> bool:
+    """Two live sides differ only as the test told them to."""
+    unlike = any(finding.id == "not-comparable" for finding in record.findings)
+    return unlike and not all(side.live for side in record.sides)
+
+
+def _failure(headline: str, record: Any) -> AssertionError:
+    return AssertionError(f"{headline}\n\n{steadyrt.to_text(record)}")
+
+
+def _file_stem(test_id: str) -> str:
+    """The digest keeps apart the ids that differ only in case, or in what is left out."""
+    readable = re.sub(r"\W+", "-", test_id, flags=re.ASCII)[-_NAME_LENGTH:].strip("-")
+    return f"{readable}-{hashlib.sha256(ascii(test_id).encode()).hexdigest()[:8]}"
