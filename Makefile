@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint conformance
+.PHONY: demo test lint conformance schemas
 
 demo: .venv/installed
 	$(BIN)/steadyrt bench demo:cnn --backend onnxruntime --threads 1 --max-time 15
@@ -15,6 +15,9 @@ conformance:
 	.venv-conformance/bin/pip install --quiet --editable '.[tensorrt]' hypothesis pytest
 	.venv-conformance/bin/steadyrt bench demo:tiny --backend tensorrt --runs 1 --run-time 0.1
 	.venv-conformance/bin/pytest tests/conformance -m gpu -v
+
+schemas: .venv/installed
+	$(BIN)/python schemas/generate.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

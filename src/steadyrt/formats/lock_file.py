@@ -18,7 +18,7 @@ from steadyrt.formats.text_file import TextFile, read_text
 from steadyrt.records.lock import LOCK_VERSION, Entry, Lock
 from steadyrt.records.options import Options, flags
 
-_KIND, _MAX_MIB = "steadyrt-lock", 256
+KIND, _MAX_MIB = "steadyrt-lock", 256
 OF_THE_MACHINE = {"device", "plugins", "dynamic_plugins", "timing_cache"}
 """Options that a lock never holds: all but the first name files, and a plugin is code."""
 # Other provider options name files, libraries or addresses.
@@ -64,7 +64,7 @@ def write_lock(lock: Lock, path: Path) -> None:
         if entry.tactics:
             found["tactics"]["layers"] = list(map(_without_defaults, found["tactics"]["layers"]))
         plain["entries"].append(found | {"sha256": _checksum(plain, found)})
-    text = _laid_out({"kind": _KIND, "format_version": LOCK_VERSION} | plain, 0)
+    text = _laid_out({"kind": KIND, "format_version": LOCK_VERSION} | plain, 0)
     write_atomically(path, f"{text}\n".encode())
 
 
@@ -118,7 +118,7 @@ def _parse(file: TextFile) -> dict[str, Any]:
         raise InputError(f"{file.name} holds a merge conflict. Keep whole entries of either side.")
     if not file.text.strip():
         raise InputError(f"{file.name} is empty. {_RESTORE}")
-    if _KIND not in file.text:
+    if KIND not in file.text:
         raise InputError(f"{file.name} is not a steadyrt lock. steadyrt lock writes one.")
     check_depth(file)
     try:
@@ -127,7 +127,7 @@ def _parse(file: TextFile) -> dict[str, Any]:
         newer = version > LOCK_VERSION
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{file.name} is cut short or damaged: {error}. {_RESTORE}") from None
-    if kind != _KIND or version < 1:
+    if kind != KIND or version < 1:
         raise InputError(f"{file.name} is not a steadyrt lock. steadyrt lock writes one.")
     if newer:
         raise InputError(
