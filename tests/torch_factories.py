@@ -131,3 +131,8 @@ def fuses():
     """A convolution and products, each followed by what a template could take in."""
     layers = nn.Conv2d(16, 16, 1), nn.Tanh(), nn.Linear(32, 64), nn.Tanh(), nn.Linear(64, 64)
     return nn.Sequential(*layers, nn.Sigmoid()).half(), torch.randn(1, 16, 32, 32).half()
+
+
+def falls_back():
+    """Inductor leaves the sort to PyTorch, and generates a kernel on either side of it."""
+    return (lambda x: x.sin().sort()[0].cos()), torch.rand(64, 4096)

@@ -171,3 +171,10 @@ def test_a_profile_sees_inductors_own_kernels():
     layers = {layer["name"]: layer for layer in profile["layers"]}
     assert any(name.startswith("cpp_fused") and "softmax" in name for name in layers)
     assert layers["convolution #2"]["nodes"]
+
+
+def test_an_operator_that_inductor_leaves_alone_lends_its_nodes_to_no_other_kernel():
+    flags = ("--compile", "default", "--provider", "cpu", "--runs", 1, "--run-time", 0.05)
+    (profile,) = as_json("profile", f"{FACTORIES}:falls_back", *flags)["profiles"]
+    nodes = {layer["name"]: layer["nodes"] for layer in profile["layers"]}
+    assert ("sort" in nodes["sort"], "sort" in nodes["cpp_fused_cos"]) == (True, False)

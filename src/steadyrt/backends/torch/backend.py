@@ -1,4 +1,4 @@
-"""The PyTorch backend. The package's other modules import torch, so they are imported late."""
+"""The PyTorch backend. Those of the package's modules that import torch are imported late."""
 
 import gc
 from contextlib import ExitStack
@@ -15,6 +15,7 @@ from steadyrt.backends.pinning import Handed, Ledger, Outlook, Pinned
 from steadyrt.backends.probing import Survey
 from steadyrt.backends.protocol import LayerTimes, Task
 from steadyrt.backends.torch.library import choose_device, configure, import_torch, inductor_folder
+from steadyrt.backends.torch.wrappers import is_compiled
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Tensors
@@ -135,7 +136,6 @@ class Torch:
 
     def pinned(self) -> Pinned:
         from steadyrt.backends.torch.internals import can_pin_inductor
-        from steadyrt.backends.torch.runner import is_compiled
 
         if not (is_compiled(inductor_folder(self._task)) and can_pin_inductor()):
             return Pinned(Pins(), [])

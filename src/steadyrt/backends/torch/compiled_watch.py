@@ -18,15 +18,11 @@ import torch
 from steadyrt.backends.probing import See
 from steadyrt.backends.torch.eager_watch import memory, tensors_in
 from steadyrt.backends.torch.tensors import named_tensors, to_numpy
-from steadyrt.formats.builds.torch_trace import numbered, operator_name
+from steadyrt.backends.torch.wrappers import kernel_called, origin_named
+from steadyrt.formats.builds.torch_trace import numbered
 from steadyrt.records.flow import Flow, Step
 
 _VARIABLE = re.compile(r"\b(?:buf\d+|arg\d+_\d+|primals_\d+)\b")
-_KERNEL = re.compile(
-    r"\s*(?:\w+ = )?(?:(triton_\w+)\.run|extern_kernels\.(\w+)|(cpp_\w+)"
-    r"|(?:torch\.ops\.\w+|aten)\.(\w+)[\w.]*)\("
-)
-_SOURCES = re.compile(r"Source Nodes: \[([^\]]*)\]")
 _PATH = re.compile(r"\w+")
 _OUTSIDE = "code outside the compiled graph"
 
@@ -91,9 +87,8 @@ class CompiledWatch:
         line = linecache.getline(frame.f_code.co_filename, number)
         variables = {name: tensors_in(frame.f_locals.get(name)) for name in _VARIABLE.findall(line)}
         assigned = variables.get(line.partition(" = ")[0].strip(), [])
-        if kernel := _KERNEL.match(line):
+        if name := kernel_called(line):
             self._set_aside(assigned, reused=False)
-            name = operator_name(next(filter(None, kernel.groups())))
             in_place = name.endswith("_") and not name.startswith(("triton", "cpp"))
             if in_place and variables:
                 self._set_aside(next(iter(variables.values())), reused=True)
@@ -153,8 +148,8 @@ def _sources(frame: FrameType, number: int) -> list[str]:
     """From the comment above a kernel's call, which C++ kernels do not have."""
     for above in range(number - 1, max(number - 6, 0), -1):
         line = linecache.getline(frame.f_code.co_filename, above)
-        if found := _SOURCES.search(line):
-            return [name.strip() for name in found[1].split(",") if name.strip()]
-        if _KERNEL.match(line):
+        if (nodes := origin_named(line)) is not None:
+            return nodes
+        if kernel_called(line):
             break
     return []

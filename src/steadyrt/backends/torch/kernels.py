@@ -11,6 +11,7 @@ import torch
 from torch.profiler import ProfilerActivity, profile, record_function
 
 from steadyrt.backends.pace import Pace
+from steadyrt.backends.torch.wrappers import generated_code
 from steadyrt.formats.builds.torch_trace import MODULE_PREFIX, QUERY, queries_in_trace
 from steadyrt.formats.builds.trace_events import take_trace
 from steadyrt.records.layers import Layer
@@ -54,8 +55,8 @@ def _label(module: Any, name: str, hooks: ExitStack) -> None:
 def generated_cpu_kernels(cache: Path) -> list[Layer]:
     """Inductor's C++ kernels, which the profiler does not see, each by a digest of its source."""
     layers = []
-    for wrapper in cache.glob("*/*.py"):
-        for name, source in _CPP_KERNEL.findall(wrapper.read_text(errors="replace")):
+    for wrapper in generated_code(cache):
+        for name, source in _CPP_KERNEL.findall(wrapper):
             code = source.replace(str(cache), "").encode()
             layers.append(Layer(name=name, kernel=f"C++ {hashlib.sha256(code).hexdigest()[:12]}"))
     return sorted(layers, key=lambda layer: (layer.name, layer.kernel))

@@ -1,6 +1,5 @@
 """Which of a model's own parts each layer of PyTorch's trace computes."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,11 +7,8 @@ from typing import Any
 
 import torch
 
-from steadyrt.formats.builds.torch_trace import numbered, operator_name
-
-# In Inductor's wrapper, a comment on a kernel's origin comes shortly before its call.
-_ORIGIN = re.compile(r"^ +# \w+(?: Sorted)? Source Nodes: \[([^\]]*)\]")
-_CALL = re.compile(r"^ +(?:\w+ = )?(?:(triton_\w+)\.run|extern_kernels\.(\w+)|(cpp_\w+))\(")
+from steadyrt.backends.torch.wrappers import generated_code, kernel_called, origin_named
+from steadyrt.formats.builds.torch_trace import numbered
 
 
 def own_nodes(model: Any, cache: Path, names: Iterable[str]) -> dict[str, list[str]]:
@@ -24,10 +20,9 @@ def own_nodes(model: Any, cache: Path, names: Iterable[str]) -> dict[str, list[s
 
 
 def _compiled(cache: Path) -> Iterator[tuple[str, list[str]]]:
-    sources = (path.read_text(errors="replace") for path in cache.glob("*/*.py"))
     # Each shape and each part of a broken graph has a wrapper. Which is whose cannot be told,
     # so they count only if all agree.
-    found = [list(_calls(source)) for source in sources if "def call(" in source]
+    found = [list(_calls(source)) for source in generated_code(cache) if "def call(" in source]
     if found and all(calls == found[0] for calls in found):
         yield from found[0]
 
@@ -35,10 +30,10 @@ def _compiled(cache: Path) -> Iterator[tuple[str, list[str]]]:
 def _calls(source: str) -> Iterator[tuple[str, list[str]]]:
     origin: list[str] = []
     for line in source.rpartition("def call(")[2].splitlines():
-        if comment := _ORIGIN.match(line):
-            origin = [name.strip() for name in comment[1].split(",") if name.strip()]
-        elif call := _CALL.match(line):
-            yield operator_name(next(filter(None, call.groups()))), origin
+        if (nodes := origin_named(line)) is not None:
+            origin = nodes
+        elif name := kernel_called(line):
+            yield name, origin
             origin = []
 
 

@@ -21,8 +21,9 @@ from steadyrt.backends.torch.eager_watch import (
 from steadyrt.backends.torch.hazards import scan
 from steadyrt.backends.torch.internals import after_each_operator
 from steadyrt.backends.torch.program import Program
-from steadyrt.backends.torch.runner import explained, is_compiled
+from steadyrt.backends.torch.runner import explained
 from steadyrt.backends.torch.tensors import dtype_name, named_tensors, to_numpy
+from steadyrt.backends.torch.wrappers import is_compiled
 from steadyrt.formats.builds.torch_trace import numbered
 from steadyrt.records.columns import Tensors
 from steadyrt.records.flow import Flow

@@ -16,6 +16,7 @@ from steadyrt.backends.torch.node_map import own_nodes
 from steadyrt.backends.torch.program import Program
 from steadyrt.backends.torch.tensors import named_tensors, to_numpy
 from steadyrt.backends.torch.workload import CudaWorkload
+from steadyrt.backends.torch.wrappers import is_compiled
 from steadyrt.errors import RunError, SteadyrtError
 from steadyrt.formats.builds.torch_trace import usual_layers
 from steadyrt.records.build import Loop
@@ -89,11 +90,6 @@ class ProgramRunner:
         named = model if isinstance(model, torch.nn.Module) and not self.is_compiled else None
         path = self._cache.with_name("trace.json")
         return trace_queries(self._calls[0], pace, named, self.gpu is not None, path)
-
-
-def is_compiled(cache: Path) -> bool:
-    """True after a query that Inductor compiled, be it at the factory's own wish."""
-    return any(cache.glob("*/*.py"))
 
 
 @contextmanager
