@@ -15,12 +15,15 @@ class Note(NamedTuple):
     advice: str | None = None
 
 
+def random_note(source: str) -> Note:
+    return Note("draws new numbers in every call", source, advice="feed the numbers as an input")
+
+
+REPEATED = "where an index repeats"
 _UNIQUE = "make the indices unique"
-_REPEATED = "where an index repeats"
-_RANDOM = "draws new numbers in every call"
-_FEED = "feed the numbers as an input"
+_RANDOM = random_note("the ONNX operator specification")
 _SCATTERS = ("Scatter", "ScatterElements", "ScatterND")
-_CUDA_SCATTER = Note(_REPEATED, "ONNX Runtime, cuda/tensor/scatter_*_impl.cu", advice=_UNIQUE)
+_CUDA_SCATTER = Note(REPEATED, "ONNX Runtime, cuda/tensor/scatter_*_impl.cu", advice=_UNIQUE)
 _CUDA_REDUCE = Note(
     "its fast path adds atomically",
     "ONNX Runtime, cuda/reduction/reduction_ops.cc",
@@ -33,20 +36,20 @@ _CUDA_CONVOLUTION = Note(
 )
 _NOTES = {
     "cpu": {
-        "random": Note(_RANDOM, "the ONNX operator specification", advice=_FEED),
+        "random": _RANDOM,
         "ScatterND": Note(
-            f"{_REPEATED}, on several threads", "ONNX Runtime, issue 18048", "--threads 1"
+            f"{REPEATED}, on several threads", "ONNX Runtime, issue 18048", "--threads 1"
         ),
     },
     "cuda": {
-        "random": Note(_RANDOM, "the ONNX operator specification", advice=_FEED),
+        "random": _RANDOM,
         **dict.fromkeys(_SCATTERS, _CUDA_SCATTER),
         **dict.fromkeys(("ReduceSum", "ReduceMean"), _CUDA_REDUCE),
         **dict.fromkeys(("Conv", "ConvTranspose"), _CUDA_CONVOLUTION),
     },
     "tensorrt": {
-        "random": Note(_RANDOM, "NvInfer.h, addFill", advice=_FEED),
-        **dict.fromkeys(_SCATTERS, Note(_REPEATED, "NvInfer.h, IScatterLayer", advice=_UNIQUE)),
+        "random": random_note("NvInfer.h, addFill"),
+        **dict.fromkeys(_SCATTERS, Note(REPEATED, "NvInfer.h, IScatterLayer", advice=_UNIQUE)),
     },
 }
 

@@ -1,7 +1,13 @@
 """Numbers as programs print them."""
 
+import re
+
 # Each part is bounded, so that a search stays linear in a line of nothing but digits.
 NUMBER = r"[0-9]{1,18}(?:\.[0-9]{0,20})?(?:[eE][-+]?[0-9]{1,2})?"
 WHOLE = r"[0-9]{1,18}"
 # Thirty years. Anything above is not a time, and its square could overflow.
 MAX_MS = 1e12
+
+
+def major_minor(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import psutil
 
+from steadyrt.cores import usable_cores
 from steadyrt.records.machine import CpuFacts, HostState
 from steadyrt.telemetry import sysfs
 
@@ -25,7 +26,7 @@ def core_mhz(pid: int | None = None) -> float | None:
 
 
 def cpu_facts() -> CpuFacts:
-    policy = _policy(_usable_cores()[0])
+    policy = _policy(usable_cores()[0])
     return CpuFacts(
         governor=sysfs.text(f"{policy}/scaling_governor"),
         cpu_mhz=core_mhz(),
@@ -33,12 +34,6 @@ def cpu_facts() -> CpuFacts:
         max_mhz=sysfs.number(f"{policy}/scaling_max_freq", _KHZ),
         load=psutil.getloadavg()[0],
     )
-
-
-def _usable_cores() -> list[int]:
-    with suppress(AttributeError):  # macOS has no affinity.
-        return psutil.Process().cpu_affinity() or [0]
-    return list(range(psutil.cpu_count() or 1))
 
 
 class HostMeter:
@@ -49,7 +44,7 @@ class HostMeter:
 
     @staticmethod
     def _count(pid: int | None) -> Counter[str]:
-        seconds, cores = Counter[str](), set(_usable_cores())
+        seconds, cores = Counter[str](), set(usable_cores())
         with suppress(psutil.Error, OSError):
             for core, times in enumerate(psutil.cpu_times(percpu=True)):
                 if core in cores:
@@ -66,7 +61,7 @@ class HostMeter:
         total = idle + busy + spent["steal"]
 
         def share(seconds: float) -> float | None:
-            counted = total >= _SHORTEST_S * len(_usable_cores())
+            counted = total >= _SHORTEST_S * len(usable_cores())
             return round(100 * max(seconds, 0) / total, 1) if counted else None
 
         return HostState(

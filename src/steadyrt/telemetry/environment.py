@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from steadyrt._version import __version__
+from steadyrt.cores import usable_cores
 from steadyrt.records.bench import Environment
 from steadyrt.telemetry.protocol import Sensor
 
@@ -18,13 +19,12 @@ _VARIABLES = (
 
 
 def describe_environment(sensor: Sensor | None = None) -> Environment:
-    usable = len(os.sched_getaffinity(0)) if platform.system() == "Linux" else os.cpu_count()
     return Environment(
         steadyrt=__version__,
         python=platform.python_version(),
         platform=platform.platform(),
         cpu=_cpu_name(),
-        cpu_count=usable,
+        cpu_count=len(usable_cores()),
         gpu_driver=sensor.driver_version if sensor else None,
         power_mode=sensor.facts().power_mode if sensor else None,
         variables={name: os.environ[name] for name in _VARIABLES if name in os.environ},

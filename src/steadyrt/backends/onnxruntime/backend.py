@@ -16,6 +16,7 @@ from steadyrt.backends.onnxruntime.placement import check_placement, convolves_o
 from steadyrt.backends.onnxruntime.probe import SessionProbe, survey_session
 from steadyrt.backends.onnxruntime.profiling import profile_layers
 from steadyrt.backends.onnxruntime.session import (
+    CUDNN_SEARCH,
     PROVIDERS,
     check_installed,
     import_onnxruntime,
@@ -75,7 +76,7 @@ class OnnxRuntime:
         else:
             events = json.loads(Path(session.end_profiling()).read_bytes())
             build.findings += check_placement(events, self._provider)
-            search = self._task.options.provider_options.get("cudnn_conv_algo_search", "EXHAUSTIVE")
+            search = self._task.options.provider_options.get(CUDNN_SEARCH, "EXHAUSTIVE")
             build.tunes_at_build = self._provider == "tensorrt"
             build.tunes_at_load = search == "EXHAUSTIVE" and convolves_on_cuda(events)
         return build

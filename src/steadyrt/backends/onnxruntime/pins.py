@@ -3,15 +3,15 @@
 import re
 from typing import Any
 
-from steadyrt.backends.cores import thread_counts, usual_threads
+from steadyrt.backends.onnxruntime.session import CUDNN_SEARCH
 from steadyrt.backends.pinning import Outlook
 from steadyrt.backends.protocol import Task
+from steadyrt.cores import thread_counts, usual_threads
 from steadyrt.records.build import Build
 from steadyrt.records.lock import Pins
 from steadyrt.records.options import Options
 
 _CACHE_NAME = re.compile(r"TensorrtExecutionProvider_cache_sm\w+\.timing")
-_SEARCH = "cudnn_conv_algo_search"
 
 
 def session_outlook(build: Build, options: Options) -> Outlook:
@@ -20,8 +20,8 @@ def session_outlook(build: Build, options: Options) -> Outlook:
     if build.provider == "cpu":
         settled["threads"] = usual_threads()
         grid = {"threads": thread_counts(), "optimization_level": [2, 3]}
-    elif build.provider == "cuda" and _SEARCH not in options.provider_options:
-        grid = {f"provider_options.{_SEARCH}": ["HEURISTIC", "DEFAULT"]}
+    elif build.provider == "cuda" and CUDNN_SEARCH not in options.provider_options:
+        grid = {f"provider_options.{CUDNN_SEARCH}": ["HEURISTIC", "DEFAULT"]}
     unnamed = build.device and not build.device.compute_capability
     refusal = "A lock has to name its GPU, which needs cuda-bindings: pip install cuda-bindings"
     return Outlook(build, settled, grid, refusal if unnamed else None)

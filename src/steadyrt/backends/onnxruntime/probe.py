@@ -7,6 +7,7 @@ import numpy as np
 
 from steadyrt.backends.onnx_hazards import scan
 from steadyrt.backends.onnxruntime import values
+from steadyrt.backends.onnxruntime.session import CUDNN_SEARCH
 from steadyrt.backends.probing import (
     CALL_LEVELS,
     See,
@@ -24,7 +25,7 @@ def survey_session(task: Task, provider: str) -> Survey:
     graph, own = OnnxGraph(task.model.path), task.options.provider_options
     dtypes, settings = graph.dtypes(), [Setting({"threads": 1}, CALL_LEVELS)]
     if provider == "cuda":
-        untimed = {"provider_options": own | {"cudnn_conv_algo_search": "DEFAULT"}}
+        untimed = {"provider_options": own | {CUDNN_SEARCH: "DEFAULT"}}
         settings = [
             Setting({"deterministic": True}, CALL_LEVELS),
             Setting(untimed, ("process", "build")),

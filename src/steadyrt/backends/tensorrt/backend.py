@@ -31,6 +31,7 @@ from steadyrt.formats.tensor_spec import TensorSpec, check_dims
 from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Pins
+from steadyrt.records.options import LOOP_OPTIONS
 
 _BUILD_OPTIONS = {
     *("optimization_level", "min_shapes", "opt_shapes", "max_shapes", "fp16", "bf16", "int8"),
@@ -42,7 +43,7 @@ _BUILD_OPTIONS = {
 }
 _RUN_OPTIONS = {
     *("device", "dla_core", "version_compatible", "plugins", "dynamic_plugins"),
-    *("optimization_profile", "pipelined", "cuda_graph", "spin_wait", "transfers", "streams"),
+    *("optimization_profile", *LOOP_OPTIONS),
 }
 
 

@@ -3,12 +3,12 @@
 Decisions go by version, never by `hasattr`: TensorRT-RTX has calls that exist and do nothing.
 """
 
-import re
 from typing import NamedTuple
 
 from steadyrt.backends.cuda.loop import fill_loop
 from steadyrt.backends.protocol import Unusable
 from steadyrt.errors import InputError
+from steadyrt.formats.numbers import major_minor
 from steadyrt.records.build import Loop
 from steadyrt.records.options import Options, flags
 
@@ -34,7 +34,7 @@ class Dialect(NamedTuple):
 
     @property
     def version(self) -> tuple[int, ...]:
-        return tuple(int(part) for part in re.findall(r"\d+", self.version_text)[:2])
+        return major_minor(self.version_text)
 
     @property
     def library(self) -> str:

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.onnx_hazards import scan
-from steadyrt.backends.probing import See, Setting, Survey, narrowest_precision
+from steadyrt.backends.probing import See, Setting, Survey, narrowest_precision, show_exposed
 from steadyrt.backends.protocol import TIMING_CACHE_FILE, Task
 from steadyrt.backends.tensorrt.context import Context
 from steadyrt.backends.tensorrt.engine import Engine
@@ -106,10 +106,7 @@ class EngineProbe:
         outputs = self.run(sample, 0, poison)
         if self._flow:
             handle.unfused_tensors_debug_state = False
-        for name in self._exposed:
-            if name in outputs:
-                see(name, outputs.pop(name))
-        return outputs, None
+        return show_exposed(outputs, self._exposed, see), None
 
 
 def _own_names(layer_info: str, flow: Flow) -> dict[str, str]:

@@ -14,7 +14,13 @@ from steadyrt.backends.pace import Pace
 from steadyrt.backends.pinning import Handed, Ledger, Outlook, Pinned
 from steadyrt.backends.probing import Survey
 from steadyrt.backends.protocol import LayerTimes, Task
-from steadyrt.backends.torch.library import choose_device, configure, import_torch, inductor_folder
+from steadyrt.backends.torch.library import (
+    GPU_OPTIONS,
+    choose_device,
+    configure,
+    import_torch,
+    inductor_folder,
+)
 from steadyrt.backends.torch.wrappers import is_compiled
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
@@ -31,10 +37,7 @@ _MODES = {"default": "default", "max-autotune": "max-autotune-no-cudagraphs"}
 
 
 class Torch:
-    OPTIONS = frozenset(
-        {"provider", "threads", "device", "compile", "cudnn_benchmark", "no_tf32", "deterministic"}
-        | {"pipelined", "cuda_graph", "spin_wait", "transfers", "streams"}
-    )
+    OPTIONS = frozenset({"provider", "threads", "compile", "deterministic", *GPU_OPTIONS})
     MODEL_KINDS = frozenset({"pt2", "factory"})
 
     def __init__(self, name: str, task: Task) -> None:

@@ -2,27 +2,23 @@
 
 from collections.abc import Iterable
 
-from steadyrt.backends.onnx_hazards import Note, hazards_among
+from steadyrt.backends.onnx_hazards import REPEATED, Note, hazards_among, random_note
 from steadyrt.records.determinism import Hazard
 
 _LIST = "the list in torch.use_deterministic_algorithms"
 _FIXED, _REFUSED = "--deterministic", "replace it, since --deterministic refuses it"
 _ANYWHERE = {
-    "random": Note(
-        "draws new numbers in every call",
-        "torch.Tag.nondeterministic_seeded",
-        advice="feed the numbers as an input",
-    ),
-    **dict.fromkeys(("index_put", "index_copy"), Note("where an index repeats", _LIST, _FIXED)),
+    "random": random_note("torch.Tag.nondeterministic_seeded"),
+    **dict.fromkeys(("index_put", "index_copy"), Note(REPEATED, _LIST, _FIXED)),
     **dict.fromkeys(
         ("put", "max_unpool2d", "max_unpool3d"),
-        Note("where an index repeats", _LIST, advice=_REFUSED),
+        Note(REPEATED, _LIST, advice=_REFUSED),
     ),
 }
 _ON_A_GPU = {
     **dict.fromkeys(
         ("index_add", "scatter", "scatter_add", "scatter_reduce"),
-        Note("where an index repeats", _LIST, _FIXED),
+        Note(REPEATED, _LIST, _FIXED),
     ),
     **dict.fromkeys(
         ("convolution", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))),

@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from steadyrt.backends.pinning import Ledger
 from steadyrt.formats.builds.torch_trace import numbered
+from steadyrt.formats.numbers import major_minor
 
 PINNED_VERSIONS = ((2, 11), (2, 13))
 OnOperator = Callable[[Any, tuple[Any, ...], dict[str, Any], Any], None]
@@ -47,8 +48,7 @@ def uncompiled(model: Any) -> Any:
 
 
 def can_pin_inductor() -> bool:
-    version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
-    return PINNED_VERSIONS[0] <= version <= PINNED_VERSIONS[1]
+    return PINNED_VERSIONS[0] <= major_minor(torch.__version__) <= PINNED_VERSIONS[1]
 
 
 def inductor(mode: str) -> Callable[[Any, Any], Any]:

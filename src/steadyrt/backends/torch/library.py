@@ -2,7 +2,6 @@
 
 import os
 import random
-import re
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,11 @@ import numpy as np
 
 from steadyrt.backends.protocol import NotInstalled, Task, Unusable
 from steadyrt.errors import InputError
-from steadyrt.records.options import flags
+from steadyrt.formats.numbers import major_minor
+from steadyrt.records.options import LOOP_OPTIONS, flags
 
 OLDEST = (2, 6)
-_GPU_OPTIONS = {
-    *("device", "cudnn_benchmark", "no_tf32", "pipelined"),
-    *("cuda_graph", "spin_wait", "transfers", "streams"),
-}
+GPU_OPTIONS = {"device", "cudnn_benchmark", "no_tf32", *LOOP_OPTIONS}
 
 
 def inductor_folder(task: Task) -> Path:
@@ -50,7 +47,7 @@ def import_torch(task: Task) -> Any:
         raise NotInstalled(
             f"PyTorch cannot be imported ({error}). Install it with: pip install torch"
         ) from error
-    if tuple(map(int, re.findall(r"\d+", torch.__version__)[:2])) < OLDEST:
+    if major_minor(torch.__version__) < OLDEST:
         raise Unusable(f"PyTorch {torch.__version__} is too old: steadyrt drives 2.6 and later.")
     return torch
 
@@ -63,7 +60,7 @@ def choose_device(torch: Any, task: Task) -> Any:
     why = "sees no GPU" if torch.version.cuda else "was built without CUDA"
     if on_gpu and not has_gpu:
         raise Unusable(f"PyTorch {torch.__version__} {why}, so --provider cuda cannot work.")
-    if not on_gpu and (unused := options.given() & _GPU_OPTIONS):
+    if not on_gpu and (unused := options.given() & GPU_OPTIONS):
         cause = "--provider cpu was given" if options.provider else f"this PyTorch {why}"
         raise Unusable(f"With PyTorch, {flags(unused)} needs a GPU, and {cause}.")
     return torch.device("cuda", options.device or 0) if on_gpu else torch.device("cpu")

@@ -1,0 +1,22 @@
+"""The CPU cores that this process may use."""
+
+from contextlib import suppress
+
+import psutil
+
+
+def usable_cores() -> list[int]:
+    with suppress(AttributeError):  # macOS has no affinity.
+        return psutil.Process().cpu_affinity() or [0]
+    return list(range(psutil.cpu_count() or 1))
+
+
+def usual_threads() -> int:
+    """One for each physical core, as the runtimes choose."""
+    usable = len(usable_cores())
+    return min(psutil.cpu_count(logical=False) or usable, usable)
+
+
+def thread_counts() -> list[int]:
+    usual = usual_threads()
+    return sorted({1, max(usual // 4, 1), max(usual // 2, 1), usual})
