@@ -4,7 +4,7 @@ from planted import covers, noise
 from scipy import stats
 
 from steadyrt.records.figures import Estimate
-from steadyrt.stats.intervals import batches, mean_interval, series_interval
+from steadyrt.stats.intervals import batch_interval, mean_interval
 from steadyrt.stats.percentiles import percentile_interval
 from steadyrt.stats.summary import summarise
 
@@ -34,8 +34,7 @@ def test_batch_means_cover_a_correlated_series(rng, correlation):
     hits = 0
     for _ in range(400):
         times = noise(rng, 3000, 0.03, correlation)
-        means = [times[part].mean() for part in batches(len(times))]
-        hits += covers(series_interval(times.mean(), means, sequential=False), 1)
+        hits += covers(batch_interval(times, sequential=False), 1)
     assert hits / 400 >= 0.93
 
 

@@ -12,6 +12,7 @@ ENQUEUE_BOUND_SHARE = 0.8
 COMPUTING_SHARE = 0.8
 THROTTLED_SHARE = 0.05
 CLOCK_SPREAD = 0.02
+FIX_CLOCK = "sudo nvidia-smi --lock-gpu-clocks=MHZ"
 
 
 class Observed(NamedTuple):
@@ -112,7 +113,7 @@ def throttled(seen: Observed) -> Finding | None:
         severity="warning",
         message=f"The driver held the GPU's clock down: {', '.join(often)} of the readings.",
         remedy="The result depends on this card's power limit and cooling. For repeatable figures "
-        "fix a lower clock: sudo nvidia-smi --lock-gpu-clocks=MHZ",
+        f"fix a lower clock: {FIX_CLOCK}",
     )
 
 
@@ -133,8 +134,7 @@ def clock_unstable(seen: Observed) -> Finding | None:
         remedy="A Jetson's governor sets the clock by load; TensorRT does not. Pin it with "
         "sudo jetson_clocks, and see the power mode that caps it with sudo nvpmodel -q"
         if seen.jetson
-        else "For repeatable figures fix a clock that it can hold: sudo nvidia-smi "
-        "--lock-gpu-clocks=MHZ",
+        else f"For repeatable figures fix a clock that it can hold: {FIX_CLOCK}",
     )
 
 

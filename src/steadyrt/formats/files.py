@@ -4,7 +4,8 @@ import hashlib
 import os
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from steadyrt.errors import InputError
@@ -53,14 +54,20 @@ def write_atomically(path: Path, data: bytes) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def read_bytes(path: Path, limit: int = -1) -> bytes:
+@contextmanager
+def reading(name: Path | str) -> Iterator[None]:
+    """Turns the system's errors into ones that name the file."""
     try:
-        with path.open("rb") as file:
-            return file.read(limit)
+        yield
     except FileNotFoundError:
-        raise InputError(f"{path} does not exist.") from None
+        raise InputError(f"{name} does not exist.") from None
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
+
+
+def read_bytes(path: Path, limit: int = -1) -> bytes:
+    with reading(path), path.open("rb") as file:
+        return file.read(limit)
 
 
 def clean(text: str) -> str:

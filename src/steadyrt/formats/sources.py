@@ -40,9 +40,11 @@ def _walk(folder: Path) -> Iterator[Path]:
         yield from filter(Path.is_file, paths)
 
 
-def numbered(name: str, count: int) -> list[str]:
+def run_names(name: str, count: int) -> list[str]:
+    check_run_count(name, count)
     return [name] if count == 1 else [f"{name}#{number + 1}" for number in range(count)]
 
 
-def too_many_runs(name: str) -> InputError:
-    return InputError(f"{name} holds over {MAX_RUNS:,} runs. Split it.")
+def check_run_count(name: str, count: int) -> None:
+    if count > MAX_RUNS:
+        raise InputError(f"{name} holds over {MAX_RUNS:,} runs. Split it.")

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from steadyrt.errors import InputError
-from steadyrt.formats.files import path_text
+from steadyrt.formats.files import path_text, reading
 
 STDIN = Path("-")
 DEFAULT_MAX_MIB = 512
@@ -58,14 +58,9 @@ class TextFile:
 
 def read_text(path: Path, max_mib: float = DEFAULT_MAX_MIB) -> TextFile:
     name = "stdin" if path == STDIN else path_text(path)
-    try:
-        with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
-            known_size = path.stat().st_size if path != STDIN else 0
-            return _read(name, file, known_size, max_mib)
-    except FileNotFoundError:
-        raise InputError(f"{name} does not exist.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
+    with reading(name), nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
+        known_size = path.stat().st_size if path != STDIN else 0
+        return _read(name, file, known_size, max_mib)
 
 
 def _read(name: str, file: Any, known_size: int, max_mib: float) -> TextFile:

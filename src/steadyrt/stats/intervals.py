@@ -65,6 +65,12 @@ def batches(count: int) -> list[slice]:
     return [slice(edges[i], edges[i + 1]) for i in range(pieces)]
 
 
+def batch_interval(series: Column, *, sequential: bool) -> Estimate:
+    """The mean of one correlated series."""
+    means = [float(series[part].mean()) for part in batches(len(series))]
+    return series_interval(float(series.mean()), means, sequential=sequential)
+
+
 def series_interval(value: float, per_part: Sequence[float], *, sequential: bool) -> Estimate:
     """An interval round `value`, from that figure in consecutive parts: batches, or runs."""
     margin = mean_interval(per_part, sequential=sequential).margin

@@ -10,7 +10,7 @@ from steadyrt.records.bench import Estimates
 from steadyrt.records.figures import Estimate
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.run import ColdStart, Run
-from steadyrt.stats.intervals import batches, series_interval
+from steadyrt.stats.intervals import batch_interval, batches, series_interval
 from steadyrt.stats.percentiles import percentile_interval
 
 PERCENTILES = (50, 90, 95, 99)
@@ -58,6 +58,5 @@ def _within(run: Run, sequential: bool) -> dict[str, Estimate]:
     found = {"throughput_qps": series_interval(run.throughput_qps, rates, sequential=sequential)}
     for name, column in run.samples.columns().items():
         if name in METRICS:
-            means = [float(column[first:][part].mean()) for part in parts]
-            found[name] = series_interval(getattr(run, name).mean, means, sequential=sequential)
+            found[name] = batch_interval(column[first:], sequential=sequential)
     return found

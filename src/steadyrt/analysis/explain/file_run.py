@@ -9,10 +9,10 @@ from steadyrt.analysis.run import METRICS, analyse_run, trtexec_warmup_queries
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build, Model
-from steadyrt.records.columns import Column, Queries
+from steadyrt.records.columns import Queries
 from steadyrt.records.file_run import Figures, FileRun, Setup, Stated
 from steadyrt.records.run import Run, SteadyState
-from steadyrt.stats.intervals import batches, series_interval
+from steadyrt.stats.intervals import batch_interval
 from steadyrt.stats.series import find_drift, find_modes, find_outliers
 from steadyrt.stats.steady_state import find_steady_state
 
@@ -130,7 +130,7 @@ def _timestamp_step_ms(samples: Queries) -> float:
 def _look_closer(run: FileRun, samples: Queries) -> None:
     times, start = samples.latency_ms, run.steady_state.start_query
     if start is not None and 0 <= start < len(times):
-        _estimate_steady_mean(run, times[start:])
+        run.steady_mean_ms = batch_interval(times[start:], sequential=False)
     first = min(max(start or 0, run.warmup_rows or 0), len(times) - 1)
     step_ms = stamp_ms = 0.0
     if "times" in run.formats:
@@ -149,11 +149,6 @@ def _look_closer(run: FileRun, samples: Queries) -> None:
         run.pauses = find_outliers(periods, first, stamp_ms)
 
 
-def _estimate_steady_mean(run: FileRun, steady: Column) -> None:
-    means = [float(steady[part].mean()) for part in batches(len(steady))]
-    run.steady_mean_ms = series_interval(float(steady.mean()), means, sequential=False)
-
-
 def _from_averages(run: FileRun) -> None:
     assert run.averages
     averages = run.averages
@@ -169,4 +164,4 @@ def _from_averages(run: FileRun) -> None:
     run.steady_state, run.drift = SteadyState(verdict), find_drift(steady)
     if verdict not in (None, "unsteady"):
         run.steady_state = SteadyState(verdict, start * averages.size, float(steady.mean()))
-        _estimate_steady_mean(run, steady)
+        run.steady_mean_ms = batch_interval(steady, sequential=False)

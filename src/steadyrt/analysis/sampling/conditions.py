@@ -1,23 +1,48 @@
 """What a time depends on besides the model, and where builds or sides differ in that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from steadyrt.analysis.explain.comparability import CONDITIONS
 from steadyrt.records.bench import Environment
 from steadyrt.records.file_run import Setup
 
+Named = Sequence[tuple[str, Mapping[str, str]]]
+"""Conditions, each with the name of what met them."""
 _NAMED = 3
+
+
+def _switch(state: bool | None) -> str | None:
+    return None if state is None else "on" if state else "off"
+
+
+_OF_A_SETUP: dict[str, Callable[[Setup], object]] = {
+    "data transfers": lambda setup: _switch(setup.transfers),
+    "CUDA graph": lambda setup: _switch(setup.cuda_graph),
+    "spin wait": lambda setup: _switch(setup.spin_wait),
+    "pipelining": lambda setup: None if setup.expose_dma is None else _switch(not setup.expose_dma),
+    "streams": lambda setup: setup.streams,
+    "idle time": lambda setup: None if setup.idle_ms is None else f"{setup.idle_ms:g} ms",
+    "rate": lambda setup: setup.rate,
+    "device": lambda setup: setup.device,
+    "input shapes": lambda setup: ",".join(sorted(setup.inputs.values())) or None,
+    "implicit batch": lambda setup: setup.implicit_batch,
+}
+
+
+def _known(values: Mapping[str, object]) -> dict[str, str]:
+    return {label: str(value) for label, value in values.items() if value is not None}
+
+
+def run_conditions(setup: Setup) -> dict[str, str]:
+    return _known({label: read(setup) for label, read in _OF_A_SETUP.items()})
 
 
 def setup_conditions(setups: Sequence[Setup]) -> dict[str, str]:
     found: dict[str, set[str]] = {}
     for setup in setups:
-        values = {label: read(setup) for label, read in CONDITIONS.items()}
         # Two libraries are a choice to compare; two versions of one are easily an accident.
-        values[f"{setup.library} version"] = setup.version
-        for label, value in values.items():
-            if value is not None:
-                found.setdefault(label, set()).add(str(value))
+        version = _known({f"{setup.library} version": setup.version})
+        for label, value in (run_conditions(setup) | version).items():
+            found.setdefault(label, set()).add(value)
     return {label: " and ".join(sorted(values)) for label, values in found.items()}
 
 
@@ -31,17 +56,27 @@ def machine_conditions(environment: Environment) -> dict[str, str]:
         "power mode": environment.power_mode,
         "variables": variables or "none",
     }
-    return {label: str(value) for label, value in values.items() if value is not None}
+    return _known(values)
 
 
-def differences(conditions: Sequence[tuple[str, Mapping[str, str]]]) -> str:
-    """Empty where all that know a condition agree on it."""
-    holders: dict[str, dict[str, str]] = {}
+def differing(conditions: Named) -> dict[str, dict[str, list[str]]]:
+    """For each condition on which those that know it disagree, who met each of its values."""
+    holders: dict[str, dict[str, list[str]]] = {}
     for name, known in conditions:
         for label, value in known.items():
-            holders.setdefault(label, {}).setdefault(value, name)
-    return "; ".join(
-        f"{label} ({', '.join(f'{value} in {name}' for value, name in [*by.items()][:_NAMED])})"
-        for label, by in holders.items()
-        if len(by) > 1
-    )
+            holders.setdefault(label, {}).setdefault(value, []).append(name)
+    return {label: by_value for label, by_value in holders.items() if len(by_value) > 1}
+
+
+def differences(conditions: Named) -> str:
+    """The same in words. Empty where there are none."""
+    return "; ".join(f"{label} ({_listed(by)})" for label, by in differing(conditions).items())
+
+
+def _listed(by_value: dict[str, list[str]]) -> str:
+    parts = []
+    for value, names in list(by_value.items())[:_NAMED]:
+        more = len(set(names)) - 1
+        parts.append(f"{value} in {names[0]}" + f" and {more} more" * bool(more))
+    others = len(by_value) - _NAMED
+    return ", ".join(parts) + f", and {others} others" * (others > 0)

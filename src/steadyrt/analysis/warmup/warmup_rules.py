@@ -11,7 +11,7 @@ FULL_LOAD_PERCENT = 90
 # Jetson AGX Orin's, in its default mode and in MAXN.
 _ORIN_30_W_MHZ, _ORIN_TOP_MHZ = 612, 1300
 _PIN_JETSON = "Pin the clocks with sudo jetson_clocks, and see them with sudo jetson_clocks --show"
-_PIN_GPU = "Fix a clock that it can hold: sudo nvidia-smi --lock-gpu-clocks=MHZ"
+_PIN_GPU = f"Fix a clock that it can hold: {gpu_rules.FIX_CLOCK}"
 
 
 def on_jetson(record: Warmup) -> bool:

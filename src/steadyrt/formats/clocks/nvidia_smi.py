@@ -7,7 +7,7 @@ from typing import Literal
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
 from steadyrt.formats.clocks.readings import Reading, clock_log, to_time
-from steadyrt.formats.sources import MAX_RUNS, too_many_runs
+from steadyrt.formats.sources import check_run_count
 from steadyrt.formats.tables.rows import split_cells
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.explanation import Explanation
@@ -57,8 +57,7 @@ def read_nvidia_smi(file: TextFile) -> Explanation:
         by_gpu.setdefault(next((row[key] for key in _GPU_KEYS if key in row), ""), []).append(row)
     if not by_gpu:
         raise InputError(f"{file.name} has nvidia-smi's heading, but no readings under it.")
-    if len(by_gpu) > MAX_RUNS:
-        raise too_many_runs(file.name)
+    check_run_count(file.name, len(by_gpu))
     found = Explanation()
     for gpu, own in by_gpu.items():
         source = file.name if len(by_gpu) == 1 else f"{file.name} (GPU {gpu})"

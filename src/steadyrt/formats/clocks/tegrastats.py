@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from steadyrt.formats import damage
 from steadyrt.formats.clocks.readings import EPOCH, Reading, clock_log, to_time
-from steadyrt.formats.sources import MAX_RUNS, numbered, too_many_runs
+from steadyrt.formats.sources import run_names
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.explanation import Explanation
@@ -40,9 +40,7 @@ def read_tegrastats(file: TextFile) -> Explanation:
     if cut or file.cut_short:
         found.findings.append(damage.truncated(file.name, "the readings up to there"))
     tables = [lines] if lines else _pasted_tables(file.lines)
-    if len(tables) > MAX_RUNS:
-        raise too_many_runs(file.name)
-    found.telemetry = list(map(_log, numbered(file.name, len(tables)), tables))
+    found.telemetry = list(map(_log, run_names(file.name, len(tables)), tables))
     return found
 
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from steadyrt.formats.sources import MAX_RUNS, too_many_runs
+from steadyrt.formats.sources import check_run_count
 from steadyrt.formats.tables.table import Table
 from steadyrt.formats.text_file import NotOurs
 from steadyrt.records.columns import Mask
@@ -27,6 +27,5 @@ def group_rows(name: str, table: Table) -> list[tuple[str, Mask]]:
             raise NotOurs(f"{name} has a row for each {heading.text}, and not for each query.")
     numbers: dict[str, int] = {}
     keys = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
-    if len(numbers) > MAX_RUNS:
-        raise too_many_runs(name)
+    check_run_count(name, len(numbers))
     return [(label and f" ({label[2:]})", keys == key) for label, key in numbers.items()]

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from steadyrt.formats import damage
 from steadyrt.formats.builds.builder_log import HEADING, read_built_layers
-from steadyrt.formats.sources import MAX_RUNS, numbered, too_many_runs
+from steadyrt.formats.sources import MAX_RUNS, check_run_count, run_names
 from steadyrt.formats.text_file import TextFile
 from steadyrt.formats.trtexec.costs import read_costs
 from steadyrt.formats.trtexec.errors import first_error, last_step
@@ -31,13 +31,13 @@ _END_OF_INFERENCE = re.compile(r"Warmup completed|Timing trace|The e2e network|=
 
 def read_log(file: TextFile) -> Explanation:
     segments = list(islice(split_runs(file.lines), 2 * MAX_RUNS + 2))
+    # What lies between two runs is a segment too.
+    check_run_count(file.name, len(segments) // 2)
     parts = [part for part in map(_read_segment, segments) if not part.is_empty]
-    if len(parts) > MAX_RUNS or len(segments) > 2 * MAX_RUNS + 1:
-        raise too_many_runs(file.name)
     found = Explanation()
     has_builds = any(part.builds for part in parts)
     digest = hashlib.sha256(file.text.encode()).hexdigest() if has_builds else ""
-    for source, part in zip(numbered(file.name, len(parts)), parts, strict=True):
+    for source, part in zip(run_names(file.name, len(parts)), parts, strict=True):
         for profile in part.profiles:
             profile.source = source
         for build in part.builds:

@@ -8,7 +8,7 @@ from steadyrt.formats import damage
 from steadyrt.formats.files import clean
 from steadyrt.formats.json_text import Members, check_depth
 from steadyrt.formats.numbers import MAX_MS, NUMBER, WHOLE
-from steadyrt.formats.sources import MAX_RUNS, numbered, too_many_runs
+from steadyrt.formats.sources import run_names
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.layers import LayerTime, Profile
@@ -36,9 +36,7 @@ def read_profiles(file: TextFile) -> Explanation:
             profiles[-1].layers.append(layer)
     if not profiles:
         raise InputError(f"{file.name} starts like trtexec's profile, but holds no whole entry.")
-    if len(profiles) > MAX_RUNS:
-        raise too_many_runs(file.name)
-    for source, profile in zip(numbered(file.name, len(profiles)), profiles, strict=True):
+    for source, profile in zip(run_names(file.name, len(profiles)), profiles, strict=True):
         profile.source = source
     found, last = Explanation(profiles=profiles), profiles[-1]
     if file.cut_short or not complete:

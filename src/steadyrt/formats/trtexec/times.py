@@ -10,7 +10,7 @@ import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
-from steadyrt.formats.sources import MAX_RUNS, numbered, too_many_runs
+from steadyrt.formats.sources import MAX_RUNS, run_names
 from steadyrt.formats.text_file import TextFile
 from steadyrt.formats.trtexec.trace import FIELDS, trace_run, usable_rows
 from steadyrt.records.columns import Column
@@ -26,7 +26,7 @@ def read_times(file: TextFile) -> Explanation:
     """People append runs to one file, so each array is a run."""
     spans = list(_arrays(file))
     found = Explanation()
-    for source, (start, stop) in zip(numbered(file.name, len(spans)), spans, strict=True):
+    for source, (start, stop) in zip(run_names(file.name, len(spans)), spans, strict=True):
         last = file.data.rfind(b"}", start, stop) + 1
         fields, rows = _columns(file.data, start, last)
         kept = len(fields["computeMs"])
@@ -54,7 +54,6 @@ def _arrays(file: TextFile) -> Iterator[tuple[int, int]]:
         following = data.find(b"[", row.end())
         position = len(data) if following < 0 else following
         yield start, position
-    raise too_many_runs(file.name)
 
 
 def _columns(data: bytes | bytearray, start: int, stop: int) -> tuple[dict[str, Column], int]:
