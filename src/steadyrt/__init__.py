@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from steadyrt.commands.lock import lock
     from steadyrt.commands.measure import measure
     from steadyrt.commands.profile import profile
+    from steadyrt.commands.report import report
     from steadyrt.commands.trtexec import trtexec
     from steadyrt.commands.variance import variance
     from steadyrt.commands.warmup import warmup
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from steadyrt.records.explanation import Explanation
     from steadyrt.records.locking import LockSearch, Rebuild
     from steadyrt.records.profiling import Profiling
+    from steadyrt.records.report import Report
     from steadyrt.records.variance import Variance
     from steadyrt.records.warmup import Warmup
     from steadyrt.render.terminal import to_text
@@ -50,6 +52,7 @@ __all__ = [
     "MismatchError",
     "Profiling",
     "Rebuild",
+    "Report",
     "RunError",
     "SteadyrtError",
     "Variance",
@@ -66,6 +69,7 @@ __all__ = [
     "lock",
     "measure",
     "profile",
+    "report",
     "save",
     "to_text",
     "trtexec",
@@ -84,6 +88,7 @@ _HOMES = {
     "LockSearch": "records.locking",
     "Profiling": "records.profiling",
     "Rebuild": "records.locking",
+    "Report": "records.report",
     "Variance": "records.variance",
     "Warmup": "records.warmup",
     "bench": "commands.bench",
@@ -97,6 +102,7 @@ _HOMES = {
     "lock": "commands.lock",
     "measure": "commands.measure",
     "profile": "commands.profile",
+    "report": "commands.report",
     "save": "formats.record_file",
     "to_text": "render.terminal",
     "trtexec": "commands.trtexec",

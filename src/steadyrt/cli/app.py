@@ -17,28 +17,32 @@ from steadyrt.cli import (
     explain,
     lock,
     profile,
+    report,
     trtexec,
     variance,
     warmup,
 )
+from steadyrt.cli.html_flag import with_html
+from steadyrt.records.invocation import command_line
 
 app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(bench.bench)
-app.command(context_settings=trtexec.SETTINGS, epilog=trtexec.EPILOG)(trtexec.trtexec)
-app.command()(variance.variance)
-app.command()(compare.compare)
-app.command()(warmup.warmup)
-app.command()(determinism.determinism)
-app.command()(lock.lock)
-app.command()(build.build)
-app.command()(profile.profile)
-app.command()(explain.explain)
-app.command()(diff.diff)
-app.command()(doctor.doctor)
+app.command()(with_html(bench.bench))
+app.command(context_settings=trtexec.SETTINGS, epilog=trtexec.EPILOG)(with_html(trtexec.trtexec))
+app.command()(with_html(variance.variance))
+app.command()(with_html(compare.compare))
+app.command()(with_html(warmup.warmup))
+app.command()(with_html(determinism.determinism))
+app.command()(with_html(lock.lock))
+app.command()(with_html(build.build))
+app.command()(with_html(profile.profile))
+app.command()(with_html(explain.explain))
+app.command()(with_html(diff.diff))
+app.command()(with_html(doctor.doctor))
+app.command()(report.report)
 
 
 def _print_version(asked: bool) -> None:
@@ -60,4 +64,5 @@ def main() -> None:
     # A result that took minutes must not be lost to a console that cannot print "±".
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    command_line.set(["steadyrt", *sys.argv[1:]])
     app(prog_name="steadyrt")

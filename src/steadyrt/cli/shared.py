@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,6 +27,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, witho
 Output = Annotated[
     str | None,
     typer.Option("--output", "-o", metavar="FILE", help="Save the record with its raw samples."),
+]
+Html = Annotated[
+    Text, typer.Option(metavar="FILE", help="Write a page with charts, which works offline.")
 ]
 Timeout = Annotated[
     float | None,
@@ -57,6 +61,15 @@ Atol = Annotated[Number, gate(metavar="X", help="Allow this absolute error.")]
 Rtol = Annotated[Number, gate(metavar="X", help="Allow this relative error on top.")]
 Ulp = Annotated[Count, gate(metavar="N", help="Or this many units in the last place.")]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
+
+
+class Page:
+    """What `--html` is to show."""
+
+    record: "AnyRecord | None" = None
+
+
+wanted_page: ContextVar[Page | None] = ContextVar("wanted_page", default=None)
 
 
 def reference_keyword(reference: str | None, no_reference: bool) -> str | bool:
@@ -114,7 +127,11 @@ def _print_findings(error: BaseException, finding_id: str, message: str) -> None
     print(json.dumps({"findings": to_builtins(findings)}))
 
 
-def show(record: "AnyRecord", as_json: bool) -> None:
-    from steadyrt.formats.record_file import to_json_without_samples
+def show(record: "AnyRecord", as_json: bool, text: str | None = None) -> None:
+    """`text` takes the place of the record's own."""
+    from steadyrt.formats.record_file import to_json_without_samples, with_command
 
-    print(to_json_without_samples(record) if as_json else steadyrt.to_text(record))
+    record = with_command(record)
+    if page := wanted_page.get():
+        page.record = record
+    print(to_json_without_samples(record) if as_json else text or steadyrt.to_text(record))

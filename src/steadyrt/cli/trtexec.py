@@ -3,7 +3,8 @@
 import typer
 
 import steadyrt
-from steadyrt.cli.shared import Debug, Json, Output, Timeout, exit_codes
+from steadyrt.cli.shared import Debug, Json, Output, Timeout, exit_codes, show, wanted_page
+from steadyrt.errors import InputError
 from steadyrt.formats.trtexec.flags import FLAGS, in_trtexec_words, parse_trtexec
 
 SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -19,6 +20,7 @@ def trtexec(
 ) -> None:
     """Take trtexec's flags, and print its summary and write its files."""
     from steadyrt.formats.record_file import to_json_without_samples
+    from steadyrt.records.bench import Bench
     from steadyrt.render.trtexec_log import banner, trtexec_log
 
     arguments, outcome = context.args, "FAILED"
@@ -26,11 +28,15 @@ def trtexec(
         print(banner("RUNNING", arguments), flush=True)
     try:
         with exit_codes(debug, as_json, in_trtexec_words):
+            command = parse_trtexec(arguments)
+            if command.skip_inference and wanted_page.get():
+                raise InputError("--skipInference measures nothing, so there is no page to write.")
             result = steadyrt.trtexec(arguments, timeout=timeout, output=output, progress=True)
-            if as_json:
-                print(to_json_without_samples(result))
+            log = "" if as_json else "\n".join(trtexec_log(result, command))
+            if isinstance(result, Bench):
+                show(result, as_json, log)
             else:
-                print(*trtexec_log(result, parse_trtexec(arguments)), sep="\n")
+                print(to_json_without_samples(result) if as_json else log)
         outcome = "PASSED"
     finally:
         if not as_json:

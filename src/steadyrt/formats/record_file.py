@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import structs
 
 from steadyrt.errors import InputError
-from steadyrt.formats.files import PathLike, write_atomically
+from steadyrt.formats.files import PathLike, clean, write_atomically
 from steadyrt.formats.text_file import TextFile, read_text
 from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
@@ -20,9 +20,11 @@ from steadyrt.records.comparison import Comparison
 from steadyrt.records.determinism import Determinism
 from steadyrt.records.diff import Diff
 from steadyrt.records.explanation import Explanation
+from steadyrt.records.invocation import command_line
 from steadyrt.records.locking import LockSearch, Rebuild
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.record import FORMAT_VERSION
+from steadyrt.records.report import Report
 from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
 
@@ -38,6 +40,7 @@ AnyRecord = (
     | Determinism
     | LockSearch
     | Rebuild
+    | Report
 )
 _RAW_FIELDS = {
     *("Run.samples", "Run.telemetry", "Run.lead_in", "Fingerprint.layers"),
@@ -53,7 +56,12 @@ class _Header(msgspec.Struct):
 
 def save(record: AnyRecord, path: PathLike) -> None:
     """Writes a record with its raw samples, atomically. A name ending in .gz is compressed."""
-    write_json(_encode(record), Path(path))
+    write_json(_encode(with_command(record)), Path(path))
+
+
+def with_command(record: AnyRecord) -> AnyRecord:
+    words = record.command or command_line.get()
+    return structs.replace(record, command=words and list(map(clean, words)))
 
 
 def write_json(data: bytes, path: Path) -> None:

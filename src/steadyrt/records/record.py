@@ -17,3 +17,5 @@ class Record(Struct, kw_only=True, tag_field="kind"):
     format_version: int = FORMAT_VERSION
     created: str = field(default_factory=now)
     findings: list[Finding] = []
+    command: list[str] | None = None
+    """The words of the command line that made it. None for one that was made in Python."""

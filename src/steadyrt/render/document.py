@@ -6,9 +6,11 @@ Every string here is plain text, unescaped and unwrapped.
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from steadyrt.records.finding import Finding
+from steadyrt.render.text import shell_word
 
 
 class Topic(Enum):
@@ -28,7 +30,8 @@ class Topic(Enum):
     DETERMINISM = "Determinism"
     MACHINE = "The machine"
     DETAILS = "Details"
-    GUIDE = "How to read this"
+    GUIDE = ""
+    """Its section's title says what it is."""
     ENVIRONMENT = "Environment"
     REPEAT = "To repeat it"
 
@@ -72,6 +75,16 @@ class Table:
         rows = [[row[index] for index in kept] if len(row) > 1 else row for row in self.rows]
         return Table([self.columns[index] for index in kept], rows, self.flagged)
 
+    def without_units(self) -> "Table":
+        """Each unit in the cell of its number."""
+        kept = [index for index, column in enumerate(self.columns) if column.kind != "unit"]
+        spans = list(pairwise([*kept, len(self.columns)]))
+        rows = [
+            [" ".join(row[start:end]).rstrip() for start, end in spans] if len(row) > 1 else row
+            for row in self.rows
+        ]
+        return Table([self.columns[index] for index in kept], rows, self.flagged)
+
 
 class Facts:
     """Labelled lines. One with no text is left out, and one with no label continues the last."""
@@ -83,6 +96,17 @@ class Facts:
     def __bool__(self) -> bool:
         return bool(self.rows or self.heading)
 
+    @property
+    def lettered(self) -> bool:
+        """Labels of one letter, A and B, stand under their heading like a list."""
+        return bool(self.heading) and all(len(label) == 1 for label, _ in self.rows)
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+    language: Literal["sh", "python"] = "sh"
+
 
 @dataclass(frozen=True)
 class Command:
@@ -93,8 +117,12 @@ class Command:
     def __bool__(self) -> bool:
         return bool(self.words)
 
+    @property
+    def code(self) -> Code:
+        return Code(" ".join(map(shell_word, self.words)))
 
-Element = Paragraph | Table | Facts | Command
+
+Element = Paragraph | Table | Facts | Command | Code
 
 
 class Block:
@@ -119,10 +147,17 @@ class Section:
     findings: Sequence[Finding] = field(default_factory=list)
     names_sources: bool = False
     """Whether a finding says which file or run it is about."""
+    subject: object = None
+    """The record, or the part of one, that a page draws charts of."""
 
     def __post_init__(self) -> None:
         self.answer = list(filter(None, self.answer))
         self.blocks = list(filter(None, self.blocks))
+
+    @property
+    def tells(self) -> bool:
+        """Whether a summary has anything to say of it."""
+        return bool(self.answer or self.findings)
 
 
 def finding_label(finding: Finding) -> str:

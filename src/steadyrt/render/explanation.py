@@ -38,6 +38,9 @@ def explanation_sections(record: Explanation, most: int | None) -> list[Section]
         *(([profile.source], _profile(profile, most)) for profile in record.profiles),
         *(([build.source], _build(build)) for build in record.builds),
     ]
+    parts = *record.runs, *record.telemetry, *record.profiles, *record.builds
+    for part, (_, section) in zip(parts, subjects, strict=True):
+        section.subject = part
     shown = {source for sources, _ in subjects for source in sources}
     by_source = defaultdict(list)
     for finding in record.findings:

@@ -31,7 +31,7 @@ def profiling_section(record: Profiling, most: int | None) -> Section:
     tables = [
         Block(
             Topic.LAYERS,
-            Paragraph(f"{_at(profile)}:" * several),
+            Paragraph(f"{at_shapes(profile)}:" * several),
             layer_table(profile, shown, whole=bool(most)),
         )
         for profile in record.profiles
@@ -44,13 +44,13 @@ def profiling_section(record: Profiling, most: int | None) -> Section:
     )
 
 
-def _at(profile: Profile) -> str:
+def at_shapes(profile: Profile) -> str:
     shapes = ", ".join(f"{name} {shape}" for name, shape in profile.shapes.items())
     return f"At {shapes or 'no input'}"
 
 
 def _answer(profile: Profile) -> str:
-    text = f"{_at(profile)}: {counted(len(profile.layers), 'layer')}"
+    text = f"{at_shapes(profile)}: {counted(len(profile.layers), 'layer')}"
     if total := profile.layers_ms:
         text += f", {supported(total)[0]} ms{plus_minus(total)} in all."
     if profile.plain_ms and profile.overhead:

@@ -1,11 +1,11 @@
 """A record in 80 columns, the answer first."""
 
-import shlex
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from steadyrt.formats.record_file import AnyRecord
 from steadyrt.render.document import (
+    Code,
     Command,
     Element,
     Facts,
@@ -17,7 +17,7 @@ from steadyrt.render.document import (
     finding_message,
 )
 from steadyrt.render.outline import outline
-from steadyrt.render.text import printable, shortened
+from steadyrt.render.text import printable, shell_word, shortened
 
 WIDTH = 80
 _INDENT = "  "
@@ -76,11 +76,12 @@ def _element(element: Element) -> list[str]:
             return _facts(element)
         case Command():
             return _command(element)
+        case Code():
+            return [_INDENT + printable(element.text)]
 
 
 def _facts(facts: Facts) -> list[str]:
-    # Labels of one letter, A and B, stand under their heading like a list.
-    listed = bool(facts.heading) and all(len(label) == 1 for label, _ in facts.rows)
+    listed = facts.lettered
     lines = _wrap(facts.heading, _INDENT, _INDENT * 3)
     for label, text in facts.rows:
         start = f"{_INDENT}{label}  " if listed else f"{label:<{_LABEL_WIDTH - 1}} "
@@ -90,7 +91,7 @@ def _facts(facts: Facts) -> list[str]:
 
 def _command(command: Command) -> list[str]:
     """Broken with backslashes, so that it can still be pasted."""
-    first, *words = (printable(shlex.quote(word)) for word in command.words)
+    first, *words = map(shell_word, command.words)
     lines = [f"{_INDENT}{command.label:<{_LABEL_WIDTH - 1}} {first}"]
     for number, word in enumerate(words, 1):
         if len(lines[-1]) + 1 + len(word) <= WIDTH - 2 * (number < len(words)):

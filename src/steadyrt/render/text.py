@@ -1,6 +1,7 @@
 """Numbers with only the digits that their intervals support, and text that stays text."""
 
 import math
+import shlex
 from collections.abc import Sequence
 
 from steadyrt.records.figures import Estimate
@@ -16,6 +17,19 @@ TIME_NAMES = {
 def printable(text: str) -> str:
     """Escapes control characters, so that a name from a file cannot drive the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shell_word(word: str) -> str:
+    """Quoted for pasting. Only the $'...' of bash and zsh can spell a control character."""
+    if word.isprintable():
+        return shlex.quote(word)
+    escaped = (
+        c
+        if c.isprintable() and c not in "\\'"
+        else "".join(f"\\x{b:02x}" for b in c.encode(errors="replace"))
+        for c in word
+    )
+    return f"$'{''.join(escaped)}'"
 
 
 def shortened(text: str, width: int) -> str:

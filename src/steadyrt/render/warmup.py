@@ -109,10 +109,12 @@ def _within(record: Warmup, change: Change | None) -> str:
     if not change:
         return "No start that is slower or faster recurs." * any(r.samples for r in record.runs)
     runs = moving_runs(record.runs, "warmup" if change.before_ms > change.after_ms else "slowdown")
+    if not runs:
+        return f"Queries at the start of a run take {_against(change)}. {_why(change)}"
     which = f"In {len(runs)} of {len(record.runs)} runs"
     if len(runs) == 1:
         which = "In the first run" if runs[0] is record.runs[0] else "In one run"
-    length = duration(median(map(settling_ms, runs))) if runs else "part"
+    length = duration(median(map(settling_ms, runs)))
     return f"{which}, queries in the first {length} take {_against(change)}. {_why(change)}"
 
 

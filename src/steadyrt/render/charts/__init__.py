@@ -1,0 +1,1 @@
+"""The charts of a page. Only these modules import matplotlib."""

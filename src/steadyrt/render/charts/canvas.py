@@ -1,0 +1,170 @@
+"""From a drawing to SVG that takes its colours and its font from the page."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+from unicodedata import east_asian_width
+from xml.etree import ElementTree
+
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+
+from steadyrt.render.document import Topic
+from steadyrt.render.text import printable, shortened
+
+# matplotlib takes only literal colours, so these stand in for the variables of page.css.
+_VARIABLES = ("paper", "ink", "muted", "rule", "warning", *(f"series-{n}" for n in range(1, 7)))
+_STAND_INS = {f"#0101{index:02x}": name for index, name in enumerate(_VARIABLES)}
+PAPER, INK, MUTED, RULE, WARNING, *SERIES = _STAND_INS
+
+_WIDE_PX, _NARROW_PX = 860, 328
+_FONT_PX = 12
+_CHARACTER_PX = 7
+_STYLE = {
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "path.simplify": False,
+    "font.size": _FONT_PX,
+    "text.color": INK,
+    "axes.edgecolor": RULE,
+    "axes.labelcolor": MUTED,
+    "axes.facecolor": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-9, 12),
+    "figure.constrained_layout.h_pad": 6 / 72,
+    "grid.color": RULE,
+    "xtick.color": RULE,
+    "xtick.labelcolor": MUTED,
+    "ytick.left": False,
+    "ytick.labelcolor": MUTED,
+    "legend.frameon": False,
+    "legend.labelcolor": MUTED,
+    "legend.handlelength": 1.2,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.2,
+    "legend.borderpad": 0,
+}
+
+
+class Canvas:
+    """A figure whose points are a page's pixels. Each chart is drawn wide, and for a phone."""
+
+    def __init__(self, narrow: bool) -> None:
+        self.narrow = narrow
+        self.width = _NARROW_PX if narrow else _WIDE_PX
+        self.figure = Figure(dpi=72, layout="constrained", facecolor="none")
+
+    def stack(self, *heights: float, share_x: bool = True) -> list[Axes]:
+        """Panels above each other."""
+        self._set_height(sum(heights) + 10 * len(heights) + 44)
+        grid = self.figure.subplots(
+            len(heights), sharex=share_x, squeeze=False, height_ratios=heights
+        )
+        return list(grid.flat)
+
+    def pair(self, height: float) -> list[Axes]:
+        """Two panels, side by side where there is room."""
+        if self.narrow:
+            return self.stack(height * 0.8, height * 0.8, share_x=False)
+        self._set_height(height + 44)
+        return list(self.figure.subplots(1, 2, squeeze=False, gridspec_kw={"wspace": 0.06}).flat)
+
+    def legend(self, entries: Sequence[tuple[Artist, str]]) -> None:
+        if not entries:
+            return
+        labels = [self.fitted(label, 0.85) for _, label in entries]
+        sizes = [len(label) * _CHARACTER_PX + 34 for label in labels]
+        columns = len(labels) if sum(sizes) < self.width else max(self.width // max(sizes), 1)
+        self._set_height(self.figure.get_figheight() * 72 + 20 * -(-len(labels) // columns))
+        handles = [handle for handle, _ in entries]
+        self.figure.legend(handles, labels, loc="outside upper left", ncols=columns)
+
+    def fitted(self, name: str, share: float) -> str:
+        """A name from a file, cut to a share of the width."""
+        return shortened(name, self._characters(name, share))
+
+    def fits(self, name: str, share: float) -> bool:
+        return len(printable(name)) <= self._characters(name, share)
+
+    def _characters(self, name: str, share: float) -> int:
+        # Chinese, Japanese and Korean characters take two places.
+        doubled = any(east_asian_width(character) in "WF" for character in name)
+        return int(self.width * share / _CHARACTER_PX / (1 + doubled))
+
+    def _set_height(self, height: float) -> None:
+        self.figure.set_size_inches(self.width / 72, height / 72)
+
+
+@dataclass(frozen=True)
+class Chart:
+    topic: Topic
+    caption: str
+    draw: Callable[[Canvas], None]
+
+
+def series_colour(index: int) -> str:
+    return SERIES[index % len(SERIES)]
+
+
+def plain(value: float, _: Any = None) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.6g}"
+
+
+def log_ticks(axis: Axis, decades: float) -> None:
+    """matplotlib's own labels for a logarithmic axis are formulas, which are switched off."""
+    steps = (1, 2, 3, 5, 7) if decades < 1 else (1, 2, 5) if decades < 2 else (1,)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=8))
+    axis.set_major_formatter(FuncFormatter(plain))
+    axis.set_minor_locator(NullLocator())
+
+
+def to_svg(chart: Chart, name: str, *, narrow: bool) -> str:
+    """`name` keeps its ids apart from those of the page's other charts."""
+    text = io.StringIO()
+    style: list[Any] = ["default", _STYLE | {"svg.hashsalt": name}]
+    with matplotlib.style.context(style), warnings.catch_warnings():
+        # The browser sets the text, in fonts of its own.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        canvas = Canvas(narrow)
+        chart.draw(canvas)
+        canvas.figure.savefig(text, format="svg")
+    return _inline(ElementTree.fromstring(text.getvalue()))
+
+
+def _inline(root: ElementTree.Element) -> str:
+    """Changes attributes only, so that no name from a file is taken for a colour."""
+    for element in root.iter():
+        element.tag = _local(element.tag)
+        element[:] = [part for part in element if _local(part.tag) not in ("metadata", "style")]
+        element.attrib = {_local(key): " ".join(value.split()) for key, value in element.items()}
+        if element.tag == "g":
+            element.attrib.pop("id", None)
+        if style := element.get("style"):
+            element.set("style", _themed(style))
+        if outline := element.get("d"):
+            element.set("d", re.sub(r"(\.\d\d)\d+", r"\1", outline))
+        element.tail = None
+    root.attrib = {"viewBox": root.attrib["viewBox"], "font-size": str(_FONT_PX)}
+    return ElementTree.tostring(root, encoding="unicode")
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2]
+
+
+def _themed(style: str) -> str:
+    style = re.sub(r"font(-size|-family)?:[^;]*;? ?", "", style)
+    return re.sub(r"#0101[0-9a-f]{2}", lambda colour: f"var(--{_STAND_INS[colour[0]]})", style)

@@ -1,0 +1,108 @@
+"""Records as Markdown, for a pull request or a forum."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from steadyrt.formats.record_file import AnyRecord
+from steadyrt.render.chapters import Chapter, by_topic, chapters
+from steadyrt.render.document import (
+    Code,
+    Command,
+    Element,
+    Facts,
+    Paragraph,
+    Section,
+    Table,
+    finding_label,
+    finding_message,
+)
+from steadyrt.render.text import printable
+
+_MOST_ROWS = 20
+# Markup, and what sites make into mentions, links, emoji, formulas or dashes. A backslash does not
+# stop those, so a word with any of it is set as code.
+_NOT_PROSE = re.compile(r"[\\`*_\[\]<>|~$@#&^{}]|--|://|:(?!\d\d:)[\w+-]+:|\w\.[A-Za-z]{2}")
+_WORD = re.compile(r"(\(?)(.*?)([.,;:)]{0,3})")
+_LIST_MARK = re.compile(r"^([-+=]|\d+[.)](?= |$))")
+
+
+def to_markdown(records: Sequence[tuple[str, AnyRecord]]) -> str:
+    texts = ("\n\n".join(_chapter(chapter)) for chapter in chapters(records, _MOST_ROWS))
+    return "\n\n---\n\n".join(texts) + "\n"
+
+
+def _chapter(chapter: Chapter) -> Iterator[str]:
+    for section in (*chapter.sections, chapter.closing):
+        yield from filter(None, _section(section))
+    yield _line(chapter.about)
+
+
+def _section(section: Section) -> Iterator[str]:
+    for title in section.titles:
+        yield f"### {title.label and f'{_text(title.label)}: '}{_text(title.name)}"
+        yield _line(" · ".join(filter(None, title.details)))
+    yield from map(_line, section.answer)
+    yield "\n".join(
+        f"- **{finding_label(finding).capitalize()}:** "
+        + _text(f"{finding_message(finding, section.names_sources)} {finding.remedy}")
+        for finding in section.findings
+    )
+    for topic, elements in by_topic(section):
+        if elements:
+            yield topic.value and f"#### {topic.value}"
+            yield from map(_element, elements)
+
+
+def _element(element: Element) -> str:
+    match element:
+        case Paragraph():
+            return _line(element.text)
+        case Table():
+            return _table(element.filled().without_units())
+        case Facts():
+            rows = (
+                f"- **{_text(label)}:** {_text(text)}" if label.strip() else f"  - {_line(text)}"
+                for label, text in element.rows
+            )
+            return f"{_line(element.heading)}\n\n{chr(10).join(rows)}".strip()
+        case Command():
+            return f"{_line(element.label.capitalize())}:\n\n{_element(element.code)}"
+        case Code():
+            fence = "`" * max(_longest_ticks(element.text) + 1, 3)
+            return f"{fence}{element.language}\n{printable(element.text)}\n{fence}"
+
+
+def _table(table: Table) -> str:
+    def line(cells: Sequence[str]) -> str:
+        padded = [*cells, *[""] * (len(table.columns) - len(cells))]
+        return f"| {' | '.join(padded)} |"
+
+    def cell(text: str) -> str:
+        return "&emsp;" * text.startswith("  ") + _text(text).replace("|", "\\|")
+
+    rules = ["--:" if column.kind == "number" else ":--" for column in table.columns]
+    headings = [cell(column.heading) for column in table.columns]
+    return "\n".join(map(line, [headings, rules, *(list(map(cell, row)) for row in table.rows)]))
+
+
+def _line(text: str) -> str:
+    """Text that starts a line, where some characters would start a list."""
+    return _LIST_MARK.sub(lambda mark: f"{mark[0][:-1]}\\{mark[0][-1]}", _text(text))
+
+
+def _text(text: str) -> str:
+    return " ".join(map(_word, printable(text).split()))
+
+
+def _word(word: str) -> str:
+    parts = _WORD.fullmatch(word)
+    if not (parts and _NOT_PROSE.search(word)):
+        return word
+    before, name, after = parts.groups()
+    ticks = "`" * (_longest_ticks(name) + 1)
+    space = " " * (len(ticks) > 1)
+    return f"{before}{ticks}{space}{name}{space}{ticks}{after}"
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
