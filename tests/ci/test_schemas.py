@@ -53,9 +53,11 @@ def test_a_recording_validates_with_and_without_its_samples(path):
         validator("record").validate(json.loads(to_json_without_samples(steadyrt.load(path))))
 
 
-def test_there_is_a_recording_of_every_kind_of_record():
+def test_there_is_a_recording_of_every_kind_that_can_be_loaded():
     kinds = {read(path)["kind"] for path in SAMPLES if schema_of(path) == "record"}
-    assert kinds == set(validator("record").schema["then"]["properties"]["kind"]["enum"])
+    assert kinds | {"report"} == set(
+        validator("record").schema["then"]["properties"]["kind"]["enum"]
+    )
 
 
 def test_a_failed_reading_is_a_null_that_validates(tmp_path):
@@ -76,6 +78,7 @@ def test_live_output_validates(tmp_path):
         as_json("determinism", model, "--levels", "call", "--save-fingerprint", fingerprint),
         as_json("trtexec", f"--onnx={model}", "--skipInference", env=env),
         as_json("bench", tmp_path / "missing.onnx", status=2),
+        as_json("report", saved),
         read(saved),
     ):
         validator("record").validate(printed)
