@@ -15,7 +15,6 @@ from steadyrt.records.finding import Finding
 from steadyrt.records.lock import LOCK_VERSION, Entry, Lock
 from steadyrt.records.options import Options
 from steadyrt.records.record import FORMAT_VERSION
-from steadyrt.records.report import Report
 from steadyrt.records.saved_fingerprint import SavedFingerprint
 
 Schema = dict[str, Any]
@@ -58,9 +57,8 @@ def _components(*types: Any) -> tuple[tuple[Schema, ...], Schema]:
 
 
 def _record() -> tuple[Schema, Schema]:
-    types = get_args(AnyRecord | Report)
-    kinds = [kind.__struct_config__.tag for kind in types]
-    (*records, error, build), definitions = _components(*types, Error, Build)
+    kinds = [kind.__struct_config__.tag for kind in get_args(AnyRecord)]
+    (*records, error, build), definitions = _components(*get_args(AnyRecord), Error, Build)
     # Unlike anyOf, this lets a validator name the key that is wrong.
     by_kind = [
         {"if": {"properties": {"kind": {"const": kind}}}, "then": record}

@@ -53,11 +53,9 @@ def test_a_recording_validates_with_and_without_its_samples(path):
         validator("record").validate(json.loads(to_json_without_samples(steadyrt.load(path))))
 
 
-def test_there_is_a_recording_of_every_kind_that_can_be_loaded():
+def test_there_is_a_recording_of_every_kind_of_record():
     kinds = {read(path)["kind"] for path in SAMPLES if schema_of(path) == "record"}
-    assert kinds | {"report"} == set(
-        validator("record").schema["then"]["properties"]["kind"]["enum"]
-    )
+    assert kinds == set(validator("record").schema["then"]["properties"]["kind"]["enum"])
 
 
 def test_a_failed_reading_is_a_null_that_validates(tmp_path):
