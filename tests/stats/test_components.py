@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from planted import covers
 
-from steadyrt.stats.components import split_variance
+from steadyrt.stats.components import machine_variance, split_by_device, split_variance
 from steadyrt.stats.rebuilds import cheapest_design, find_odd, rate_interval, units_needed
 
 
@@ -18,6 +18,23 @@ def test_intervals_hold_the_planted_variances(rng, build_sd, runs):
     splits = [split_variance(nested(rng, build_sd, 0.005, runs)) for _ in range(400)]
     assert np.mean([covers(split.build, build_sd**2) for split in splits]) >= 0.93
     assert np.mean([covers(split.process, 0.005**2) for split in splits]) >= 0.93
+
+
+@pytest.mark.parametrize("sizes", [[2], [6], [3, 2, 1]], ids=str)
+@pytest.mark.parametrize("machine_sd", [0, 0.005, 0.05])
+def test_intervals_hold_the_planted_machines_and_builds(rng, machine_sd, sizes):
+    """`sizes` are of the kinds of device. Each kind is twice as slow as the last."""
+
+    def device(level):
+        return [runs * level for runs in nested(rng, 0.01, 0.005, [2] * 4)]
+
+    machines, builds = [], []
+    for _ in range(300):
+        levels = [2**kind * rng.normal(1, machine_sd, size) for kind, size in enumerate(sizes)]
+        kinds = [list(map(device, kind)) for kind in levels]
+        machines.append(covers(machine_variance(kinds), machine_sd**2))
+        builds.append(covers(split_by_device([d for k in kinds for d in k]).build, 0.01**2))
+    assert min(np.mean(machines), np.mean(builds)) >= 0.92
 
 
 def test_a_large_unbalanced_design_gives_the_planted_values_back(rng):

@@ -48,10 +48,10 @@ def _inquire(plan: Plan, wishes: Wishes, post: Post) -> _Part:
 
     def status(text: str) -> None:
         nonlocal told
-        post.status(text)
         if (tries := sum(level.tries for level in study.levels().named().values())) > told:
             told = tries
             post.report(so_far())
+        post.status(text)
 
     with ExitStack() as stack:
         trial = stack.enter_context(start_trial(post.request, post.status))

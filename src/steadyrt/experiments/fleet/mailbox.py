@@ -106,6 +106,9 @@ def open_box(token: str, job: bytes, what: str) -> None:
 
 def supervise(token: str) -> None:
     """The Dask task. Dask runs a dead worker's tasks again, and those find no box."""
+    from distributed import secede
+
+    secede()  # It only waits, so a worker with one thread can still serve all its GPUs.
     box = _BOXES.get(token)
     if box and not (box.taken or box.is_abandoned):
         box.taken, start = True, LocalExecutor().start

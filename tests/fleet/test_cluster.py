@@ -1,0 +1,179 @@
+"""`--scheduler`, on a real Dask cluster."""
+
+import json
+import os
+import shutil
+import socket
+from functools import partial
+from pathlib import Path
+
+import models
+import psutil
+import pytest
+from command import as_json, environment, finding_ids, steadyrt
+from gpus import TENSORRT, TIMED, only, users_of, with_gpus
+from loopback import Cluster, disturbed, kill_tree, wait_until
+
+import steadyrt as api
+
+EACH_ITS_OWN = [{"tactic": n, "ms": 1 + n / 10} for n in range(1, 60)]
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    (folder := tmp_path / "cluster").mkdir()
+    with Cluster(folder) as started:
+        yield started
+
+
+def two_workers(cluster, folder, luck=()):
+    env = with_gpus(folder, [{}, {}], luck)
+    return [cluster.add_worker(only(env, gpu)) for gpu in (0, 1)]
+
+
+def spread(command, folder, cluster, *flags):
+    return (command, models.ones(folder), "--scheduler", cluster.address, *flags)
+
+
+def runs_on(record, gpu):
+    own = (build for build in record.builds if build.place.name.endswith(f"GPU {gpu}"))
+    return [run.measured for build in own for run in build.runs]
+
+
+def test_a_killed_worker_keeps_its_runs_and_none_counts_twice(cluster, tmp_path):
+    _, victim = two_workers(cluster, tmp_path, EACH_ITS_OWN)
+    flags = ("--builds", 8, "--runs", 2, "-o", tmp_path / "v.json")
+    arguments = spread("variance", tmp_path, cluster, *TIMED, *flags)
+    found = disturbed(arguments, "GPU 1: run 3 of", partial(kill_tree, victim.pid))
+    assert "worker-lost" in finding_ids(found)
+
+    record = api.load(tmp_path / "v.json")
+    assert [build.name for build in record.builds] == [f"build {n}" for n in range(1, 9)]
+    assert record.variants == 8
+    kept, others = runs_on(record, 1), runs_on(record, 0)
+    assert 2 <= len(kept) < 8
+    survivors = sum(build.place.name.endswith("GPU 0") for build in record.builds)
+    assert len(others) == 2 * survivors
+    assert len({run.samples.latency_ms.tobytes() for run in kept + others}) == len(kept + others)
+    assert len({run.source for run in kept + others}) == len(kept + others)
+
+
+def test_a_search_that_loses_a_worker_makes_each_build_once(cluster, tmp_path):
+    _, victim = two_workers(cluster, tmp_path, EACH_ITS_OWN)
+    flags = ("--lock", tmp_path / "m.lock", "--builds", 7, "--runs", 1, "--no-reference")
+    arguments = spread("lock", tmp_path, cluster, *TIMED, *flags)
+
+    def kill_after_its_first_build():
+        # Its jobs: to read the model, a build that finishes, and one that does not.
+        wait_until(lambda: len(set(users_of(tmp_path, 1))) >= 3, "A second build")
+        kill_tree(victim.pid)
+
+    record = disturbed(arguments, "GPU 1: building", kill_after_its_first_build)
+    assert (record["verified"], len(record["places"])) == (True, 2)
+    assert "worker-lost" in finding_ids(record)
+    assert [(one["number"], one["state"]) for one in record["candidates"]] == [
+        (number, "raced") for number in range(1, 8)
+    ]
+    unused = len(json.loads((tmp_path / "luck.json").read_text()))
+    # Each candidate is built free, and again for the race; the winner once more; and one was lost.
+    assert len(EACH_ITS_OWN) - unused <= 7 + 7 + 1 + 1
+
+
+def test_a_race_goes_on_from_its_rounds_on_another_device(cluster, tmp_path):
+    racer, _ = two_workers(cluster, tmp_path, EACH_ITS_OWN)
+    flags = ("--lock", tmp_path / "m.lock", "--builds", 3, "--runs", 2, "--no-reference")
+    arguments = spread("lock", tmp_path, cluster, *TIMED, *flags)
+    record = disturbed(arguments, "GPU 0: measuring the winner", partial(kill_tree, racer.pid))
+    assert (record["verified"], record["winner"], len(record["candidates"])) == (True, 1, 3)
+    assert record["places"][0]["name"].endswith("GPU 1")
+
+
+def test_another_device_takes_over_the_levels_of_a_lost_one(cluster, tmp_path):
+    lead, _ = two_workers(cluster, tmp_path)
+    flags = ("--calls", 5, "--samples", 1, "--runs", 3, "--levels", "process,concurrency")
+    arguments = spread("determinism", tmp_path, cluster, *TENSORRT, *flags, "--no-reference")
+    record = disturbed(arguments, "GPU 0: process", partial(kill_tree, lead.pid))
+    levels = record["levels"]
+    assert (levels["machine"]["exact"], levels["machine"]["tries"]) == (True, 1)
+    assert levels["concurrency"]["exact"]
+    assert levels["process"]["tries"] in (2, 3)
+    assert "worker-lost" in finding_ids(record)
+
+
+def test_a_worker_that_its_nanny_restarts_takes_its_device_back(cluster, tmp_path):
+    nanny = cluster.add_worker(with_gpus(tmp_path, [{}]), nanny=True)
+
+    def kill_the_worker():
+        (worker,) = (p for p in psutil.Process(nanny.pid).children() if p.children())
+        worker.kill()
+
+    arguments = spread("variance", tmp_path, cluster, *TIMED, "--builds", 3, "--runs", 1)
+    record = disturbed(arguments, "build 2 of", kill_the_worker)
+    assert [len(build["runs"]) for build in record["builds"]] == [1, 1, 1]
+    assert "worker-lost" in finding_ids(record)
+    assert "OMP_NUM_THREADS" not in record["environment"]["variables"].keys() - os.environ.keys()
+
+
+def test_without_its_scheduler_it_ends_with_what_was_finished(cluster, tmp_path):
+    cluster.add_worker(with_gpus(tmp_path, [{}]))
+    arguments = spread("variance", tmp_path, cluster, *TIMED, "--builds", 2, "--runs", 30)
+    record = disturbed(arguments, "run 2 of", cluster.scheduler.kill, status=3)
+    assert {"worker-lost", "run-failed"} <= finding_ids(record)
+    assert record["builds"]
+
+
+def test_one_worker_keeps_all_its_gpus_busy(cluster, tmp_path):
+    cluster.add_worker(with_gpus(tmp_path, [{}, {}]))
+    done = steadyrt(*spread("variance", tmp_path, cluster, *TIMED, "--builds", 4, "--runs", 3))
+    lines = [line.split(" ", 1)[1] for line in done.stderr.splitlines()]
+    for one, other in ((0, 1), (1, 0)):
+        assert lines.index(f"GPU {one}: run 1 of 6") < lines.index(f"GPU {other}: run 6 of 6")
+
+
+def test_a_model_travels_once_with_its_weights_and_again_when_it_changes(cluster, tmp_path):
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    for core in cores:
+        cluster.add_worker(environment(), core=core)
+    model = models.with_external_data(tmp_path)
+    flags = ("--scheduler", cluster.address, "--backend", "onnxruntime", "--levels", "call")
+    arguments = ("determinism", model, *flags, "--calls", 2, "--no-reference", "--json")
+    first, second = steadyrt(*arguments), steadyrt(*arguments)
+    assert (first.stderr.count("sending"), second.stderr.count("sending")) == (len(cores), 0)
+    record = json.loads(second.stdout)
+    assert record["model"]["name"] == str(model)
+    assert str(cluster.folder) not in second.stdout
+    assert record["levels"]["machine"]["exact"] is (True if len(cores) > 1 else None)
+
+    weights = next(p for p in cluster.stored("*") if p.name != model.name).name
+    (model.parent / weights).write_bytes(bytes((model.parent / weights).stat().st_size))
+    assert "sending" in steadyrt(*arguments).stderr
+    assert len(cluster.stored(weights)) == 2 * len(cores)
+
+
+def test_two_workers_on_one_device_are_not_two_machines(cluster, tmp_path):
+    for _ in range(2):
+        cluster.add_worker(with_gpus(tmp_path, [{}]))
+    flags = ("--levels", "call", "--calls", 2, "--no-reference")
+    record = as_json(*spread("determinism", tmp_path, cluster, *TENSORRT, *flags))
+    assert (len(record["devices"]), record["levels"]["machine"]["exact"]) == (1, None)
+    assert "device-shared" in finding_ids(record)
+
+
+def test_a_worker_with_other_code_is_left_out(cluster, tmp_path):
+    arguments = spread("variance", tmp_path, cluster, *TIMED, "--builds", 2, "--runs", 1)
+    assert "no workers" in steadyrt(*arguments, status=2).stderr
+    other = shutil.copytree(Path(api.__file__).parent, tmp_path / "other" / "steadyrt")
+    (other / "newer.py").write_text("# A later release.\n")
+    cluster.add_worker(environment() | {"PYTHONPATH": str(other.parent)})
+    assert "Install the same" in " ".join(steadyrt(*arguments, status=2).stderr.split())
+    cluster.add_worker(with_gpus(tmp_path, [{}]))
+    assert "device-left-out" in finding_ids(as_json(*arguments))
+
+
+def test_an_address_with_no_scheduler_is_bad_input(tmp_path):
+    pytest.importorskip("distributed")
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        done = steadyrt("variance", models.ones(tmp_path), "--scheduler", address, status=2)
+    assert "No Dask scheduler answers" in done.stderr
