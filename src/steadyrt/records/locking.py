@@ -95,7 +95,7 @@ class LockSearch(Record, kw_only=True, tag="lock"):
     environment: Environment
     places: list[Place] = []
     """Where it was spread over a fleet: the devices that built. The first ran the race."""
-    other_kinds: list["LockSearch"] = []
+    other_kinds: "list[LockSearch]" = []
     """The searches on the fleet's other kinds of device. Any that failed comes first."""
 
 
