@@ -91,7 +91,7 @@ def test_every_command_has_the_flag():
     "arguments",
     [
         ["bench", "demo:tiny", *QUICK],
-        ["trtexec", "--onnx=demo:tiny", "--duration=0.05", "--warmUp=10"],
+        ["trtexec", "--onnx=demo:tiny", "--duration=0.05", "--warmUp=10", "--dumpProfile"],
     ],
     ids=lambda arguments: arguments[0],
 )
@@ -101,6 +101,7 @@ def test_a_measurement_writes_the_page_of_its_saved_record(tmp_path, arguments):
     assert printed["command"] == ["steadyrt", *arguments, "--json"]
     api.report(tmp_path / "r.json", html=tmp_path / "again.html")
     assert (tmp_path / "r.html").read_bytes() == (tmp_path / "again.html").read_bytes()
+    assert ("Layers\n" in page_text(tmp_path / "r.html")) == ("--dumpProfile" in arguments)
     assert " ".join(printed["command"]) in page_text(tmp_path / "r.html")
 
 
@@ -164,6 +165,17 @@ def test_a_record_from_python_gets_a_call_that_builds_the_same():
     assert record.command is None
     again = eval(f"{code_of(record)[:-1]}, runs=1, run_time=0.05)", {"steadyrt": api})
     assert (again.model, again.options) == (record.model, record.options)
+
+
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("lock", "lock('torch_models.py:feed_forward', lock='model.lock', backend='torch', comp"),
+        ("build", "build('torch_models.py:feed_forward', lock='model.lock')"),
+    ],
+)
+def test_a_search_repeats_with_its_options_and_a_rebuild_with_its_lock(name, call):
+    assert code_of(H200 / f"{name}-format-1.json.gz").startswith(f"steadyrt.{call}")
 
 
 def test_only_a_page_imports_the_plotting_library():

@@ -11,6 +11,7 @@ from steadyrt.render.document import (
     Title,
     Topic,
 )
+from steadyrt.render.profiling import SLOWEST_LAYERS, layer_table
 from steadyrt.render.text import (
     counted,
     duration,
@@ -36,7 +37,7 @@ _ROWS = {
 _CLOCKS = {"host": "host", "cuda-events": "CUDA events"}
 
 
-def bench_section(record: Bench) -> Section:
+def bench_section(record: Bench, most: int | None) -> Section:
     library, device = describe_library(record.build, record.options)
     return Section(
         [
@@ -45,7 +46,14 @@ def bench_section(record: Bench) -> Section:
             )
         ],
         [_answer(record), _why_it_stopped(record)],
-        [Block(Topic.FIGURES, _table(record)), Block(Topic.DETAILS, Facts(conditions(record)))],
+        [
+            Block(Topic.FIGURES, _table(record)),
+            *(
+                Block(Topic.LAYERS, layer_table(one, most or SLOWEST_LAYERS))
+                for one in record.profiles
+            ),
+            Block(Topic.DETAILS, Facts(conditions(record))),
+        ],
         record.findings,
     )
 

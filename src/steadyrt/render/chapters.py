@@ -31,7 +31,11 @@ def _chapter(record: AnyRecord, name: str, most: int) -> Chapter:
         section.titles = section.titles or [Title("These files together")]
     return Chapter(
         record,
-        " · ".join(filter(None, (f"steadyrt {kind_of(record)}", date, name))),
+        " · ".join(
+            filter(
+                None, (" ".join((record.command or ["steadyrt", kind_of(record)])[:2]), date, name)
+            )
+        ),
         sections,
         Section(blocks=[environment_block(record), repeat_block(record)]),
     )

@@ -21,13 +21,11 @@ from steadyrt.render.document import (
 )
 from steadyrt.render.file_run import headline, run_section
 from steadyrt.render.guide import guide_section
-from steadyrt.render.profiling import layer_table
+from steadyrt.render.profiling import SLOWEST_LAYERS, layer_table
 from steadyrt.render.text import (
     counted,
     rounded,
 )
-
-_SLOWEST_LAYERS = 5
 
 
 def explanation_sections(record: Explanation, most: int | None) -> list[Section]:
@@ -99,7 +97,7 @@ def _profile(profile: Profile, most: int | None) -> Section:
     copies = [layer for layer in profile.layers if is_reformat(layer.name)]
     if copies_ms := sum(layer.average_ms for layer in copies):
         text += f" Reformats take {copies_ms / total_ms:.1%} of that."
-    table = layer_table(profile, most or _SLOWEST_LAYERS)
+    table = layer_table(profile, most or SLOWEST_LAYERS)
     return Section(titles, [text], [Block(Topic.LAYERS, table)])
 
 

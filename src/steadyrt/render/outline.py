@@ -39,7 +39,7 @@ def outline(record: AnyRecord, most: int | None = None) -> list[Section]:
 def _sections(record: AnyRecord, most: int | None) -> list[Section]:
     match record:
         case Bench():
-            return [bench_section(record)]
+            return [bench_section(record, most)]
         case Checkup():
             return [checkup_section(record)]
         case Comparison():

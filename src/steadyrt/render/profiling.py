@@ -20,6 +20,8 @@ from steadyrt.render.text import (
 )
 
 _SHOWN_ALONE, _SHOWN_AMONG_SEVERAL = 15, 8
+SLOWEST_LAYERS = 5
+"""Where a profile is not the main thing."""
 _NAME_WIDTH, _WHOLE_NAME_WIDTH = 49, 200
 
 

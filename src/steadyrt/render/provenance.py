@@ -14,7 +14,7 @@ from steadyrt.records.options import LOOP_OPTIONS, Options, spelled
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
 from steadyrt.render.document import Block, Code, Command, Facts, Paragraph, Topic
-from steadyrt.render.text import counted, shell_word
+from steadyrt.render.text import counted
 
 _NO_COMMAND = "This record holds no command line: it was made in Python, or by an older steadyrt."
 _NEAREST = "This call has its model and options, but not its input files, rate, limits or gate."
@@ -33,7 +33,7 @@ def environment_block(record: AnyRecord) -> Block:
     if model:
         rows += [("model", model.name), ("SHA-256", model.sha256 or "")]
     if options:
-        rows.append(("options", " ".join(map(shell_word, spelled(options.given_values())))))
+        rows.append(("options", " ".join(spelled(options.given_values()))))
     machines = _machines(record)
     if build and (device := build.device) and not machines:
         capability = device.compute_capability and f"compute capability {device.compute_capability}"
@@ -91,10 +91,10 @@ def _nearest_call(record: AnyRecord) -> str | None:
         keywords = _sampled(record.builds[0], record.options)
     elif isinstance(record, Rebuild):
         keywords = {"model": record.model.name, "lock": record.lock}
+    elif isinstance(record, LockSearch):
+        keywords = {"model": record.model.name, "lock": record.lock} | record.options.given_values()
     else:
         keywords = _keywords(*(getattr(record, key, None) for key in ("model", "build", "options")))
-    if isinstance(record, LockSearch):
-        keywords["lock"] = record.lock
     if not keywords:
         return None
     arguments = [repr(keywords.pop("model")), *(f"{k}={value!r}" for k, value in keywords.items())]

@@ -11,6 +11,7 @@ from steadyrt.render.charts.canvas import (
     INK,
     MUTED,
     SERIES,
+    SHADE_ALPHA,
     WARNING,
     Canvas,
     Chart,
@@ -84,7 +85,7 @@ def _times_chart(topic: Topic, rows: list[Row], metric: Metric, caption: str) ->
     def draw(canvas: Canvas) -> None:
         draw_dots(canvas, rows, f"{TIME_NAMES[metric]}, ms")
 
-    return Chart(topic, f"{caption} The axis does not start at 0.", draw)
+    return Chart(topic, f"{caption} The axis spans only these times.", draw)
 
 
 def components_chart(record: Variance) -> Chart | None:
@@ -114,7 +115,7 @@ def ratios_chart(record: Comparison) -> Chart:
 
     def draw(canvas: Canvas) -> None:
         axes = draw_dots(canvas, rows, "time over A's")
-        axes.axvspan(1 - record.margin, 1 + record.margin, color=MUTED, alpha=0.18, lw=0)
+        axes.axvspan(1 - record.margin, 1 + record.margin, color=MUTED, alpha=SHADE_ALPHA, lw=0)
         axes.axvline(1, color=INK, lw=1, zorder=1)
         if record.gate:
             axes.axvline(1 + record.gate.limit, color=WARNING, lw=1.4, ls="--", zorder=1)

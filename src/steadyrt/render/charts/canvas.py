@@ -23,6 +23,7 @@ from steadyrt.render.text import printable, shortened
 _VARIABLES = ("paper", "ink", "muted", "rule", "warning", *(f"series-{n}" for n in range(1, 7)))
 _STAND_INS = {f"#0101{index:02x}": name for index, name in enumerate(_VARIABLES)}
 PAPER, INK, MUTED, RULE, WARNING, *SERIES = _STAND_INS
+SHADE_ALPHA = 0.18
 
 _WIDE_PX, _NARROW_PX = 860, 328
 _FONT_PX = 12
@@ -125,7 +126,7 @@ def plain(value: float, _: Any = None) -> str:
 
 def log_ticks(axis: Axis, decades: float) -> None:
     """matplotlib's own labels for a logarithmic axis are formulas, which are switched off."""
-    steps = (1, 2, 3, 5, 7) if decades < 1 else (1, 2, 5) if decades < 2 else (1,)
+    steps = (1, 2, 5) if decades < 2 else (1,)
     axis.set_major_locator(LogLocator(subs=steps, numticks=8))
     axis.set_major_formatter(FuncFormatter(plain))
     axis.set_minor_locator(NullLocator())

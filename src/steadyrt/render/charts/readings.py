@@ -14,6 +14,7 @@ from steadyrt.render.text import counted
 from steadyrt.stats.slices import sliced
 
 _PANELS = {"gpu_mhz": "GPU MHz", "busy_percent": "% busy", "power_w": "W", "temperature_c": "°C"}
+LEAST_RANGE, _LEAST_CLOCK_RANGE = 0.002, 0.04
 _MOST_MARKED = 60
 
 
@@ -60,7 +61,7 @@ def draw_readings(
     label: str,
     width: int,
     colour: str = SERIES[2],
-    least_share: float = 0.04,
+    least_share: float = _LEAST_CLOCK_RANGE,
 ) -> None:
     """A line for each part, through the lowest and highest reading of each moment."""
     points = []
@@ -75,7 +76,9 @@ def draw_readings(
     leave_room(axes, np.nanmin(values), np.nanmax(values), least_share)
 
 
-def leave_room(axes: Axes, low: float, high: float, least_share: float) -> None:
+def leave_room(
+    axes: Axes, low: float, high: float, least_share: float = _LEAST_CLOCK_RANGE
+) -> None:
     """Limits that do not blow up a change of under `least_share` to the panel's whole height."""
     room = max((high - low) * 0.12, abs(high) * least_share) or 1
     axes.set_ylim(low - room, high + room)

@@ -41,6 +41,7 @@ def _charts(subject: object, record: AnyRecord) -> Charts:
     match subject:
         case Bench():
             yield from _runs([_lane(trace, trace.run) for trace in traces(subject)], "latency")
+            yield from map(profile_chart, subject.profiles)
         case FileRun() if isinstance(record, Explanation):
             yield from _file_run(subject, record.telemetry)
         case ClockLog():
@@ -142,12 +143,12 @@ def _one_device(own: Sequence[SampledBuild], metric: Metric, prefix: str) -> Cha
     def lanes(*chosen: SampledBuild) -> list[Lane]:
         return [_lane(trace, trace.build, metric=metric) for trace in build_traces(chosen)]
 
-    yield timeline(lanes(*own), _time_name(metric), prefix=prefix)
-    fastest, *_, slowest = sorted([*own, *own], key=lambda build: build.mean_ms)
-    ends = {f"fastest: {fastest.name}": lanes(fastest)}
-    if len(own) > 1:
-        ends[f"slowest: {slowest.name}"] = lanes(slowest)
-    yield distribution(ends, _time_name(metric), prefix)
+    note = "The runs are grouped by build, whatever their order in time." * (len(own) > 1)
+    yield timeline(lanes(*own), _time_name(metric), prefix=prefix, note=note)
+    ranked = sorted(own, key=lambda build: build.mean_ms)
+    fastest, slowest = ranked[0], ranked[-1]
+    ends = {f"fastest: {fastest.name}": lanes(fastest), f"slowest: {slowest.name}": lanes(slowest)}
+    yield distribution(ends if len(own) > 1 else {"": lanes(*own)}, _time_name(metric), prefix)
     yield builds.builds_chart(own, metric, prefix)
 
 

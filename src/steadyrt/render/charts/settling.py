@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator
 
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.warmup import Warmup
-from steadyrt.render.charts.canvas import MUTED, SERIES, WARNING, Canvas, Chart, plain
-from steadyrt.render.charts.readings import draw_readings, leave_room
+from steadyrt.render.charts.canvas import MUTED, SERIES, SHADE_ALPHA, WARNING, Canvas, Chart, plain
+from steadyrt.render.charts.readings import LEAST_RANGE, draw_readings, leave_room
 from steadyrt.render.document import Topic
 from steadyrt.render.text import counted
 
@@ -27,7 +27,9 @@ def averages_chart(run: FileRun) -> Chart | None:
         (axes,) = canvas.stack(150)
         times = np.array(averages.compute_ms)
         lines = np.arange(1.0, len(times) + 1)
-        draw_readings(axes, [(lines, times)], "compute time, ms", canvas.width, SERIES[0], 0.002)
+        draw_readings(
+            axes, [(lines, times)], "compute time, ms", canvas.width, SERIES[0], LEAST_RANGE
+        )
         axes.set_xlabel("line of the log")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
@@ -52,7 +54,7 @@ def runs_chart(record: Warmup) -> Chart | None:
         panels[0].set_ylabel("steady, ms")
         leave_room(panels[0], min(means), max(means), 0.01)
         for axes in panels * (settled > 1):
-            axes.axvspan(0.5, settled - 0.5, color=MUTED, alpha=0.18, lw=0)
+            axes.axvspan(0.5, settled - 0.5, color=MUTED, alpha=SHADE_ALPHA, lw=0)
         panels[-1].set_xlabel("run")
         panels[-1].xaxis.set_major_locator(MaxNLocator(_MOST_TICKS, integer=True))
 
@@ -108,6 +110,6 @@ def _with_clock(
     if known:
         panels[1].plot(list(known), list(known.values()), "o-", color=SERIES[2], lw=1.4, ms=4)
         panels[1].set_ylabel("GPU MHz")
-        leave_room(panels[1], min(known.values()), max(known.values()), 0.04)
+        leave_room(panels[1], min(known.values()), max(known.values()))
         canvas.figure.align_ylabels()
     return panels

@@ -19,13 +19,14 @@ from steadyrt.render.charts.canvas import (
     MUTED,
     RULE,
     SERIES,
+    SHADE_ALPHA,
     WARNING,
     Canvas,
     Chart,
     log_ticks,
     plain,
 )
-from steadyrt.render.charts.readings import draw_readings, leave_room
+from steadyrt.render.charts.readings import LEAST_RANGE, draw_readings, leave_room
 from steadyrt.render.document import Topic
 from steadyrt.render.text import counted, printable, rounded
 from steadyrt.render.traces import Trace
@@ -35,9 +36,9 @@ _CLOCKS = {"gpu_mhz": "GPU MHz", "cpu_mhz": "CPU MHz"}
 LOGARITHMIC_FROM = 5
 # Medians that fill less of the axis than this get a panel of their own.
 _MAGNIFIED_UNDER = 0.3
+_FEWEST_MAGNIFIED = 20
 _QUERIES_A_MEDIAN = 10
 _MOST_DIVIDED_RUNS = 48
-_SHADE_ALPHA = 0.18
 
 
 class Lane(NamedTuple):
@@ -66,8 +67,8 @@ def timeline(lanes: Sequence[Lane], name: str, *, prefix: str = "", note: str = 
     count = counted(sum(len(lane.times_ms) for lane in lanes), "query", "queries")
     runs = f" of {len(lanes):,} runs, set end to end" * (len(lanes) > 1)
     caption = (
-        f"{prefix}{count}{runs}. Each stroke spans the fastest and the slowest query of its "
-        f"moment, so no spike is lost. The line is the median. {note}"
+        f"{prefix}{count}{runs}. The line is the median. Each stroke reaches from it to the "
+        f"fastest and the slowest query of its moment, so no spike is lost. {note}"
     )
     return Chart(Topic.TIME, caption.strip(), lambda canvas: _draw(canvas, _place(lanes), name))
 
@@ -100,13 +101,14 @@ def _draw(canvas: Canvas, runs: list[_Placed], name: str) -> None:
     ]
     low, high = min(part.low.min() for part in fine), max(part.high.max() for part in fine)
     medians = np.concatenate([part.median for part in coarse])
-    magnified = len(medians) > 20 and np.ptp(medians) < _MAGNIFIED_UNDER * (high - low)
+    room = _MAGNIFIED_UNDER * (high - low)
+    magnified = len(medians) > _FEWEST_MAGNIFIED and np.ptp(medians) < min(room, medians.min())
     clocks = {label: read for field, label in _CLOCKS.items() if (read := _readings(runs, field))}
 
     main, *others = panels = canvas.stack(170, *[85] * bool(magnified), *[65] * len(clocks))
     for colour in dict.fromkeys(run.lane.colour for run in runs):
         own = [index for index, run in enumerate(runs) if run.lane.colour == colour]
-        _strokes(main, [fine[index] for index in own], colour)
+        _strokes(main, [_from_median(fine[index], coarse[index]) for index in own], colour)
         for axes in panels[: 1 + bool(magnified)]:
             _medians(axes, [coarse[index] for index in own], colour)
     main.set_ylabel(f"{name}, ms")
@@ -114,7 +116,7 @@ def _draw(canvas: Canvas, runs: list[_Placed], name: str) -> None:
     _name_slowest(main, runs)
     if magnified:
         others[0].set_ylabel("median, ms")
-        _scale(others.pop(0), medians.min(), medians.max())
+        leave_room(others.pop(0), medians.min(), medians.max(), LEAST_RANGE)
     for axes, (label, parts) in zip(others, clocks.items(), strict=True):
         draw_readings(axes, parts, label, canvas.width)
     canvas.legend(_shade(panels, runs))
@@ -141,10 +143,15 @@ def _readings(runs: list[_Placed], field: str) -> list[tuple[Column, Column]]:
     return parts
 
 
+def _from_median(fine: Slices, coarse: Slices) -> Slices:
+    """A slow query can be alone in its moment, and a dot for it would be overlooked."""
+    median = np.interp(fine.at, coarse.at, coarse.median)
+    return Slices(fine.at, np.minimum(fine.low, median), median, np.maximum(fine.high, median))
+
+
 def _strokes(axes: Axes, parts: list[Slices], colour: str) -> None:
     at, low, _, high = map(np.concatenate, zip(*parts, strict=True))
     heights = np.column_stack([low, high, np.full(len(at), np.nan)]).ravel()
-    # With round caps, a moment of one query is a dot.
     width = 1.6 if len(at) > 150 else 2.4
     axes.plot(at.repeat(3), heights, color=colour, alpha=0.45, lw=width, solid_capstyle="round")
 
@@ -162,7 +169,7 @@ def _scale(axes: Axes, low: float, high: float) -> None:
         log_ticks(axes.yaxis, math.log10(high / low))
         axes.margins(y=0.1)
     else:
-        leave_room(axes, low, high, 0.002)
+        leave_room(axes, low, high, LEAST_RANGE)
 
 
 def _name_slowest(axes: Axes, runs: list[_Placed]) -> None:
@@ -201,9 +208,9 @@ def _shade(panels: list[Axes], runs: list[_Placed]) -> list[tuple[Artist, str]]:
             for axes in panels:
                 whole_height = axes.get_xaxis_transform()
                 axes.broken_barh(
-                    bars, (0, 1), transform=whole_height, color=colour, alpha=_SHADE_ALPHA, lw=0
+                    bars, (0, 1), transform=whole_height, color=colour, alpha=SHADE_ALPHA, lw=0
                 )
-            entries.append((Patch(color=colour, alpha=_SHADE_ALPHA, lw=0), label))
+            entries.append((Patch(color=colour, alpha=SHADE_ALPHA, lw=0), label))
     return entries
 
 
