@@ -76,6 +76,15 @@ def test_bad_input_is_named_and_nothing_is_written(tmp_path, arguments, message)
     assert (tmp_path / "r.gz").read_bytes() == RECORD_FORMAT_1.read_bytes()
 
 
+@pytest.mark.parametrize(("path", "key"), [(RECORD_FORMAT_1, "runs"), (COMPARISON, "sides")])
+def test_a_record_that_a_script_emptied_is_named(tmp_path, path, key):
+    record = api.load(path)
+    setattr(record, key, [])
+    api.save(record, tmp_path / "cut.json")
+    with pytest.raises(api.InputError, match=r"cut\.json is not a whole steadyrt record"):
+        api.report([path, tmp_path / "cut.json"])
+
+
 @pytest.mark.parametrize("records", [[], [{"kind": "bench"}], None, 3])
 def test_python_refuses_what_is_no_record(records):
     with pytest.raises(api.InputError, match="record"):

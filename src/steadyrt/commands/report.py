@@ -16,6 +16,7 @@ from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.record import Record
 from steadyrt.records.report import Report
 from steadyrt.render.markdown import to_markdown
+from steadyrt.render.outline import outline
 from steadyrt.render.samples_csv import to_csv
 from steadyrt.render.traces import lacks_samples
 
@@ -94,7 +95,15 @@ def _read(path: Path) -> tuple[str, AnyRecord]:
             f"{file.name} is not a whole steadyrt record, as -o saves one. For the files of "
             "trtexec and other tools, use steadyrt explain with --html."
         )
-    return file.name, parse_record(file)
+    record = parse_record(file)
+    try:
+        outline(record)
+    except (ArithmeticError, LookupError, ValueError) as error:
+        # Its types fit, but a script has taken something out, such as its runs.
+        raise InputError(
+            f"{file.name} is not a whole steadyrt record: its parts do not fit together ({error})."
+        ) from error
+    return file.name, record
 
 
 def _findings(name: str, record: AnyRecord) -> list[Finding]:
