@@ -2,22 +2,9 @@
 
 from steadyrt.records.bench import Bench
 from steadyrt.render.conditions import conditions, describe_library, short_name
-from steadyrt.render.document import (
-    Block,
-    Column,
-    Facts,
-    Section,
-    Table,
-    Title,
-    Topic,
-)
+from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
 from steadyrt.render.profiling import SLOWEST_LAYERS, layer_table
-from steadyrt.render.text import (
-    counted,
-    duration,
-    plus_minus,
-    supported,
-)
+from steadyrt.render.text import counted, duration, plus_minus, supported, time_and_margin
 
 _ROWS = {
     "latency_ms": "latency",
@@ -66,12 +53,12 @@ def _answer(record: Bench) -> str:
         regime += f" on each of {loop.streams} streams"
     if loop.rate_qps:
         return (
-            f"Latency {supported(latency)[0]} ms{plus_minus(latency)} from when a query is due, "
+            f"Latency {time_and_margin(latency)} from when a query is due, "
             f"with {loop.rate_qps:g} queries/s arriving "
             f"{'at random' if loop.arrivals == 'poisson' else 'evenly'}."
         )
     return (
-        f"Latency {supported(latency)[0]} ms{plus_minus(latency)} and "
+        f"Latency {time_and_margin(latency)} and "
         f"{supported(rate)[0]} queries/s{plus_minus(rate)}, {regime}."
     )
 

@@ -1,19 +1,11 @@
 """A machine's fitness as text."""
 
+from collections.abc import Mapping
+
 from steadyrt.records.checkup import BackendCheck, Checkup
 from steadyrt.records.machine import GpuFacts
-from steadyrt.render.document import (
-    Block,
-    Facts,
-    Section,
-    Title,
-    Topic,
-)
-from steadyrt.render.text import (
-    counted,
-    duration,
-    rounded,
-)
+from steadyrt.render.document import Block, Facts, Section, Title, Topic
+from steadyrt.render.text import counted, duration, rounded
 
 
 def checkup_section(record: Checkup) -> Section:
@@ -71,9 +63,11 @@ def _gpu(gpu: GpuFacts) -> str:
         "{:.0f}% busy": gpu.busy_percent,
         "processes on it: {}": gpu.processes,
     }
-    return "; ".join(
-        parts + [form.format(value) for form, value in known.items() if value is not None]
-    )
+    return "; ".join(parts + _stated(known))
+
+
+def _stated(forms: Mapping[str, object]) -> list[str]:
+    return [form.format(value) for form, value in forms.items() if value is not None]
 
 
 def _cpu(record: Checkup) -> str:
@@ -87,5 +81,4 @@ def _cpu(record: Checkup) -> str:
         "{:.0f}% busy with other work": host.others_percent,
         "{:.1f}% stolen": host.steal_percent,
     }
-    parts = [form.format(value) for form, value in known.items() if value is not None]
-    return "; ".join(parts + ["its clock cannot be read"] * (cpu.cpu_mhz is None))
+    return "; ".join(_stated(known) + ["its clock cannot be read"] * (cpu.cpu_mhz is None))

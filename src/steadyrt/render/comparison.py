@@ -2,21 +2,8 @@
 
 from steadyrt.records.comparison import Comparison, Contrast
 from steadyrt.render.conditions import describe_runtime
-from steadyrt.render.document import (
-    Block,
-    Column,
-    Section,
-    Table,
-    Title,
-    Topic,
-)
-from steadyrt.render.text import (
-    TIME_NAMES,
-    counted,
-    duration,
-    percent,
-    supported,
-)
+from steadyrt.render.document import Block, Column, Section, Table, Title, Topic
+from steadyrt.render.text import TIME_NAMES, counted, duration, percent, supported
 
 _DESIGNS = {"interleaved": "interleaved", "alternating": "one process at a time", "separate": ""}
 

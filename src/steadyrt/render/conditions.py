@@ -13,7 +13,7 @@ from steadyrt.records.options import Options
 from steadyrt.records.run import GpuState
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.render.document import Title
-from steadyrt.render.text import counted, duration, rounded
+from steadyrt.render.text import counted, duration, queries, rounded, whole_range
 
 
 def conditions(record: Bench) -> list[tuple[str, str]]:
@@ -66,8 +66,12 @@ def describe_loop(build: Build) -> str:
         "transfers": loop.transfers,
         "spin wait": loop.spin_wait,
     }
-    states = (f"{name} {'on' if on else 'off'}" for name, on in switches.items())
-    return ", ".join([*states, counted(loop.streams, "stream")])
+    return f"{describe_switches(switches)}, {counted(loop.streams, 'stream')}"
+
+
+def describe_switches(switches: dict[str, bool | None]) -> str:
+    known = {name: on for name, on in switches.items() if on is not None}
+    return ", ".join(f"{name} {'on' if on else 'off'}" for name, on in known.items())
 
 
 def describe_build(build: Build) -> str:
@@ -102,7 +106,7 @@ def describe_inputs(build: Build) -> list[str]:
 
 def _totals(record: Bench) -> str:
     runs = record.runs
-    text = counted(sum(run.queries for run in runs), "timed query", "timed queries")
+    text = queries(sum(run.queries for run in runs), "timed")
     text += f" in {rounded(sum(run.total_host_walltime_s for run in runs))} s of walltime"
     if compute_s := sum(run.total_compute_s or 0 for run in runs):
         text += f", {rounded(compute_s)} s of compute"
@@ -116,7 +120,7 @@ def _warmup(record: Bench) -> str:
     longest = max(runs, key=lambda run: run.warmup_ms)
     if not longest.warmup_queries:
         return f"none found (runs: {judged})"
-    left_out = counted(longest.warmup_queries, "query", "queries")
+    left_out = queries(longest.warmup_queries)
     most = "up to " if len(runs) > 1 else ""
     return f"left out {most}{left_out}, {duration(longest.warmup_ms)} (runs: {judged})"
 
@@ -136,7 +140,7 @@ def describe_gpu(states: list[GpuState]) -> str:
     parts = []
     if clocks := [state.gpu_mhz for state in states if state.gpu_mhz]:
         low, high = min(clock.min for clock in clocks), max(clock.max for clock in clocks)
-        parts.append(f"{low:.0f} MHz" if low == high else f"{low:.0f} to {high:.0f} MHz")
+        parts.append(f"{whole_range(low, high)} MHz")
     if powers := [state.power_w.mean for state in states if state.power_w]:
         parts.append(f"{mean(powers):.0f} W")
     if heats := [state.temperature_c.median for state in states if state.temperature_c]:

@@ -13,22 +13,9 @@ from steadyrt.records.determinism import (
 )
 from steadyrt.records.diff import Change
 from steadyrt.render.conditions import describe_inputs, model_title
-from steadyrt.render.document import (
-    Block,
-    Column,
-    Facts,
-    Paragraph,
-    Section,
-    Table,
-    Topic,
-)
+from steadyrt.render.document import Block, Column, Facts, Paragraph, Section, Table, Topic
 from steadyrt.render.fleet import device_outputs, fleet_title
-from steadyrt.render.text import (
-    counted,
-    percent,
-    shortened,
-    supported,
-)
+from steadyrt.render.text import counted, percent, shortened, supported
 
 _SHOWN = 3
 _SIZES = {

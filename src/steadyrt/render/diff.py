@@ -7,21 +7,8 @@ from itertools import takewhile
 from steadyrt.analysis.diff.diff_rules import NEAR_TIE
 from steadyrt.records.diff import Change, Choice, Diff, Side
 from steadyrt.render.conditions import describe_precisions
-from steadyrt.render.document import (
-    Block,
-    Column,
-    Facts,
-    Paragraph,
-    Section,
-    Table,
-    Title,
-    Topic,
-)
-from steadyrt.render.text import (
-    counted,
-    rounded,
-    shortened,
-)
+from steadyrt.render.document import Block, Column, Facts, Paragraph, Section, Table, Title, Topic
+from steadyrt.render.text import counted, rounded, shortened, signed
 
 _SHOWN_CHANGES = 20
 _SHOWN_NAMES = 3
@@ -76,7 +63,7 @@ def _answer(record: Diff) -> str:
 
 
 def _signed(milliseconds: float) -> str:
-    return f"{'+' * (milliseconds > 0)}{rounded(round(milliseconds, 7))} ms"
+    return f"{signed(round(milliseconds, 7))} ms"
 
 
 def _sides(record: Diff) -> Table:

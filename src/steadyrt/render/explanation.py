@@ -10,22 +10,11 @@ from steadyrt.records.explanation import Definition, Explanation
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.layers import Layers, Profile
 from steadyrt.render.conditions import describe_gpu, describe_precisions
-from steadyrt.render.document import (
-    Block,
-    Column,
-    Facts,
-    Section,
-    Table,
-    Title,
-    Topic,
-)
+from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
 from steadyrt.render.file_run import headline, run_section
 from steadyrt.render.guide import guide_section
 from steadyrt.render.profiling import SLOWEST_LAYERS, layer_table
-from steadyrt.render.text import (
-    counted,
-    rounded,
-)
+from steadyrt.render.text import counted, queries, rounded
 
 
 def explanation_sections(record: Explanation, most: int | None) -> list[Section]:
@@ -93,7 +82,7 @@ def _profile(profile: Profile, most: int | None) -> Section:
         return Section(titles)
     text = f"{counted(len(profile.layers), 'layer')} take {rounded(total_ms, 4)} ms"
     count = profile.iterations
-    text += f", averaged over {counted(count, 'query', 'queries')}." if count else "."
+    text += f", averaged over {queries(count)}." if count else "."
     copies = [layer for layer in profile.layers if is_reformat(layer.name)]
     if copies_ms := sum(layer.average_ms for layer in copies):
         text += f" Reformats take {copies_ms / total_ms:.1%} of that."

@@ -2,21 +2,9 @@
 
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.file_run import FileRun, Stated
-from steadyrt.render.conditions import describe_gpu
-from steadyrt.render.document import (
-    Block,
-    Column,
-    Facts,
-    Section,
-    Table,
-    Title,
-    Topic,
-)
-from steadyrt.render.text import (
-    counted,
-    rounded,
-    supported,
-)
+from steadyrt.render.conditions import describe_gpu, describe_switches
+from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
+from steadyrt.render.text import counted, rounded, supported
 
 _ROWS = {
     "latency_ms": "latency",
@@ -92,7 +80,6 @@ def _details(run: FileRun) -> list[tuple[str, str]]:
         "CUDA graph": setup.cuda_graph,
         "spin wait": setup.spin_wait,
     }
-    loop = [f"{name} {'on' if on else 'off'}" for name, on in switches.items() if on is not None]
     inputs = [f"{name} {shape}" for name, shape in setup.inputs.items()]
     return [
         ("figures", _origin(run)),
@@ -100,7 +87,7 @@ def _details(run: FileRun) -> list[tuple[str, str]]:
         ("GPU", describe_gpu([run.gpu]) + " during the run" if run.gpu else ""),
         ("model", setup.model or ""),
         ("inputs", ", ".join(inputs)),
-        ("loop", ", ".join(loop)),
+        ("loop", describe_switches(switches)),
         ("also", ", ".join(run.files[len(run.formats) :])),
     ]
 

@@ -8,7 +8,7 @@ from steadyrt.records.fleet import Place
 from steadyrt.records.variance import Variance
 from steadyrt.render.conditions import short_name
 from steadyrt.render.document import Column, Table, Title
-from steadyrt.render.text import TIME_NAMES, counted, percent, plus_minus, supported
+from steadyrt.render.text import TIME_NAMES, counted, percent, time_and_margin
 
 
 def fleet_title(name: str, places: Sequence[Place], alone: Title) -> Title:
@@ -24,7 +24,7 @@ def device_times(record: Variance) -> Table | None:
     rows = []
     for device in record.devices:
         builds, sd = sum(b.place == device.place for b in record.builds), device.components.build
-        time = f"{supported(device.mean_ms)[0]} ms{plus_minus(device.mean_ms)}"
+        time = time_and_margin(device.mean_ms)
         rows.append((device.place, [time, str(builds), percent(sd.value / 100) if sd else ""]))
     names = TIME_NAMES[record.metric], "builds", "build sd"
     return _by_kind([Column(name, "number") for name in names], rows)

@@ -3,16 +3,8 @@
 from steadyrt.analysis.explain.file_run import batch_size
 from steadyrt.formats.trtexec.setup import major_version
 from steadyrt.records.file_run import FileRun, Stated
-from steadyrt.render.document import (
-    Block,
-    Facts,
-    Section,
-    Title,
-    Topic,
-)
-from steadyrt.render.text import (
-    rounded,
-)
+from steadyrt.render.document import Block, Facts, Section, Title, Topic
+from steadyrt.render.text import rounded
 
 _CLOCKS = (
     "CUDA events on the GPU time all of these, even those that trtexec calls Host. Only the "

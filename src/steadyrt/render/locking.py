@@ -2,23 +2,15 @@
 
 from steadyrt.records.locking import Candidate, LockSearch, Rebuild
 from steadyrt.render.conditions import describe_build, describe_inputs, model_title
-from steadyrt.render.document import (
-    Block,
-    Column,
-    Facts,
-    Section,
-    Table,
-    Topic,
-)
+from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic
 from steadyrt.render.text import (
     TIME_NAMES,
     counted,
     duration,
     percent,
-    plus_minus,
     rounded,
     shortened,
-    supported,
+    time_and_margin,
 )
 
 _SHOWN_CANDIDATES, _SHOWN_CHANGES = 16, 10
@@ -63,7 +55,7 @@ def _devices(record: LockSearch) -> str:
 
 def _answer(record: LockSearch, rebuild: Rebuild) -> list[str]:
     assert record.time_ms
-    speed = f"{supported(record.time_ms)[0]} ms{plus_minus(record.time_ms)}"
+    speed = time_and_margin(record.time_ms)
     first = (
         f"Locked candidate {record.winner} in {record.lock}: {TIME_NAMES[record.metric]} {speed}."
     )
@@ -163,11 +155,11 @@ def rebuild_section(record: Rebuild, most: int | None) -> Section:
     changes = [[", ".join(change.kinds), change.layer] for change in shown]
     if more := record.changed[len(shown) :]:
         changes.append([f"and {counted(len(more), 'more layer')}, in --json"])
-    speed = record.time_ms and f"{TIME_NAMES[record.metric]} {supported(record.time_ms)[0]} ms"
+    speed = record.time_ms and f"{TIME_NAMES[record.metric]} {time_and_margin(record.time_ms)}"
     rows = [
         ("pinned by", _means(record)),
         ("build", describe_build(record.build)),
-        ("when locked", f"{speed}{plus_minus(record.time_ms)}" if record.time_ms else ""),
+        ("when locked", speed or ""),
     ]
     table = Table([Column("change"), Column("layer", "name")], changes)
     return Section(

@@ -2,17 +2,8 @@
 
 from steadyrt.records.figures import Estimate
 from steadyrt.records.warmup import Warmup
-from steadyrt.render.document import (
-    Block,
-    Column,
-    Paragraph,
-    Table,
-    Topic,
-)
-from steadyrt.render.text import (
-    rounded,
-    supported,
-)
+from steadyrt.render.document import Block, Column, Paragraph, Table, Topic
+from steadyrt.render.text import rounded, signed, supported
 
 _STEPS = {
     "trtexec": "trtexec's 1/throughput",
@@ -68,4 +59,4 @@ def _added(added: Estimate) -> tuple[str, str]:
     interval = ""
     if added.low is not None and added.high is not None:
         interval = f"{rounded(added.low, 2)} to {rounded(added.high, 2)}"
-    return f"{'+' * (added.value > 0)}{rounded(added.value, 2)} ms", interval
+    return f"{signed(added.value, 2)} ms", interval

@@ -4,20 +4,8 @@ from steadyrt.records.figures import Estimate
 from steadyrt.records.layers import LayerTime, Profile
 from steadyrt.records.profiling import Profiling
 from steadyrt.render.conditions import model_title
-from steadyrt.render.document import (
-    Block,
-    Column,
-    Paragraph,
-    Section,
-    Table,
-    Topic,
-)
-from steadyrt.render.text import (
-    counted,
-    plus_minus,
-    rounded,
-    supported,
-)
+from steadyrt.render.document import Block, Column, Paragraph, Section, Table, Topic
+from steadyrt.render.text import counted, plus_minus, rounded, supported, time_and_margin
 
 _SHOWN_ALONE, _SHOWN_AMONG_SEVERAL = 15, 8
 SLOWEST_LAYERS = 5
@@ -54,7 +42,7 @@ def at_shapes(profile: Profile) -> str:
 def _answer(profile: Profile) -> str:
     text = f"{at_shapes(profile)}: {counted(len(profile.layers), 'layer')}"
     if total := profile.layers_ms:
-        text += f", {supported(total)[0]} ms{plus_minus(total)} in all."
+        text += f", {time_and_margin(total)} in all."
     if profile.plain_ms and profile.overhead:
         ratio, interval = supported(profile.overhead)
         text += f" That is {ratio} times{f' ({interval})' * (profile.overhead.low is not None)} the"

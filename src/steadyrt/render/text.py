@@ -61,6 +61,18 @@ def plus_minus(estimate: Estimate) -> str:
     return "" if estimate.margin is None else f" ±{rounded(estimate.margin * 100, 2)}%"
 
 
+def time_and_margin(time_ms: Estimate) -> str:
+    return f"{supported(time_ms)[0]} ms{plus_minus(time_ms)}"
+
+
+def signed(value: float, digits: int = 3) -> str:
+    return "+" * (value > 0) + rounded(value, digits)
+
+
+def whole_range(low: float, high: float) -> str:
+    return f"{low:.0f}" if round(low) == round(high) else f"{low:.0f} to {high:.0f}"
+
+
 def percent(share: float) -> str:
     """Two digits, and none finer than a hundredth of a percent."""
     return f"{rounded(round(share * 100, 2), 2 if share >= 0.001 else 1)}%"
@@ -81,6 +93,14 @@ def duration(milliseconds: float) -> str:
 
 def counted(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def queries(count: int, kind: str = "") -> str:
+    return counted(count, f"{kind} query".strip(), f"{kind} queries".strip())
+
+
+def more_in_json(count: int) -> str:
+    return f"{count:,} more {'is' if count == 1 else 'are'} in --json"
 
 
 def _fixed(value: float, decimals: int) -> str:

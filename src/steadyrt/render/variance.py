@@ -25,6 +25,7 @@ from steadyrt.render.text import (
     TIME_NAMES,
     counted,
     duration,
+    more_in_json,
     percent,
     rounded,
     spread,
@@ -153,7 +154,7 @@ def _ranked(record: Variance, builds: Sequence[SampledBuild], most: int) -> list
         for build in ranked
     ]
     if (hidden := len(ranked) - most // 2 * 2) > 1:
-        rows[most // 2 : most // 2 + hidden] = [[f"{hidden} more are in --json"]]
+        rows[most // 2 : most // 2 + hidden] = [[more_in_json(hidden)]]
     return rows
 
 
@@ -172,7 +173,7 @@ def _layers(record: Variance, most: int) -> Block:
         for layer in varying[:most]
     ]
     if more := varying[most:]:
-        rows.append([f"{len(more):,} more are in --json"])
+        rows.append([more_in_json(len(more))])
     columns = Column("layer", "name"), Column("differs in", "name"), Column("adds", "number")
     return Block(Topic.TACTICS, Paragraph(text), Table(columns, rows))
 

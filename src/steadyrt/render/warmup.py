@@ -6,22 +6,9 @@ from steadyrt.analysis.warmup.assemble import moving_runs, settling_ms, unseen_m
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS, parse_trtexec
 from steadyrt.records.warmup import Change, Evidence, Warmup
 from steadyrt.render.conditions import model_title
-from steadyrt.render.document import (
-    Block,
-    Column,
-    Facts,
-    Section,
-    Table,
-    Title,
-    Topic,
-)
+from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
 from steadyrt.render.pauses import gap_block, idle_block
-from steadyrt.render.text import (
-    duration,
-    percent,
-    rounded,
-    spread,
-)
+from steadyrt.render.text import duration, more_in_json, percent, rounded, spread, whole_range
 
 _SHOWN = 20
 _SUSPECTS = {
@@ -176,23 +163,19 @@ def _runs(record: Warmup, most: int) -> Table:
     for run, mean_ms in zip(record.runs[:most], record.run_means_ms, strict=False):
         settling = duration(settling_ms(run)) if run.steady_state.start_query else ""
         clock = run.gpu and run.gpu.gpu_mhz
-        mhz = _range(clock.min, clock.max) if clock else ""
+        mhz = whole_range(clock.min, clock.max) if clock else ""
         verdict = run.steady_state.verdict or ""
         rows.append([run.source, f"{rounded(mean_ms, 4)} ms", settling, verdict, mhz])
     if more := record.runs[most:]:
-        rows.append([f"{len(more):,} more are in --json"])
+        rows.append([more_in_json(len(more))])
     times = Column("steady", "number"), Column("warm-up", "number")
     return Table([Column(kind="name"), *times, Column("series"), Column("GPU MHz")], rows)
-
-
-def _range(low: float, high: float) -> str:
-    return f"{low:.0f}" if round(low) == round(high) else f"{low:.0f} to {high:.0f}"
 
 
 def _phases(record: Warmup, most: int) -> Table:
     rows = []
     for phase in record.clock_phases[:most]:
-        text = f"wanders over {_range(phase.min_mhz, phase.max_mhz)} MHz"
+        text = f"wanders over {whole_range(phase.min_mhz, phase.max_mhz)} MHz"
         if phase.steady_mhz:
             text = f"steady near {phase.steady_mhz:.0f} MHz"
         rows.append([phase.source, text, f"{phase.readings:,}"])

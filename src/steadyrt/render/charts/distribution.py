@@ -12,7 +12,7 @@ from steadyrt.records.columns import Column
 from steadyrt.render.charts.canvas import Canvas, Chart, log_ticks, plain, series_colour
 from steadyrt.render.charts.timeline import LOGARITHMIC_FROM, Lane
 from steadyrt.render.document import Topic
-from steadyrt.render.text import counted
+from steadyrt.render.text import queries
 from steadyrt.stats.bins import bin_edges
 
 _FEWEST_QUERIES = 20
@@ -36,7 +36,7 @@ def distribution(groups: Mapping[str, Sequence[Lane]], name: str, prefix: str = 
         keys = [Line2D([], [], color=series_colour(index), lw=2) for index in range(len(timed))]
         canvas.legend(list(zip(keys, timed, strict=True)) * (len(timed) > 1))
 
-    count = counted(sum(map(len, timed.values())), "timed query", "timed queries")
+    count = queries(sum(map(len, timed.values())), "timed")
     caption = (
         f"{prefix}{count}: the middle 99%, and each percentile up to the slowest query. This "
         "describes the queries that were seen, and has no interval."

@@ -8,7 +8,7 @@ from steadyrt.render.charts.canvas import SERIES, Chart
 from steadyrt.render.charts.rows import Row, draw_bars
 from steadyrt.render.document import Topic
 from steadyrt.render.profiling import layer_name
-from steadyrt.render.text import counted, rounded
+from steadyrt.render.text import counted, signed
 
 _MOST_BARS = 10
 
@@ -40,7 +40,7 @@ def changes_chart(changes: Iterable[tuple[str, float | None]], meaning: str) -> 
     """`changes` are layers, each with the time that it gained."""
     timed = sorted(((name, ms) for name, ms in changes if ms), key=lambda pair: -abs(pair[1]))
     rows = [
-        Row(name, Estimate(ms), colour=SERIES[ms > 0], note=f"{'+' * (ms > 0)}{rounded(ms, 2)}")
+        Row(name, Estimate(ms), colour=SERIES[ms > 0], note=signed(ms, 2))
         for name, ms in timed[:_MOST_BARS]
     ]
     caption = f"{meaning}, for the {len(rows)} that moved most. These times have no intervals."

@@ -12,7 +12,7 @@ from steadyrt.records.warmup import Warmup
 from steadyrt.render.charts.canvas import MUTED, SERIES, SHADE_ALPHA, WARNING, Canvas, Chart, plain
 from steadyrt.render.charts.readings import LEAST_RANGE, draw_readings, leave_room
 from steadyrt.render.document import Topic
-from steadyrt.render.text import counted
+from steadyrt.render.text import queries
 
 _MOST_TICKS = 8
 
@@ -34,7 +34,7 @@ def averages_chart(run: FileRun) -> Chart | None:
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
 
     caption = (
-        f"Each of the log's lines is the mean of {counted(averages.size, 'query', 'queries')}, "
+        f"Each of the log's lines is the mean of {queries(averages.size)}, "
         "which hides spikes. --exportTimes keeps every query."
     )
     return Chart(Topic.TIME, caption, draw)

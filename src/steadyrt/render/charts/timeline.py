@@ -28,7 +28,7 @@ from steadyrt.render.charts.canvas import (
 )
 from steadyrt.render.charts.readings import LEAST_RANGE, draw_readings, leave_room
 from steadyrt.render.document import Topic
-from steadyrt.render.text import counted, printable, rounded
+from steadyrt.render.text import printable, queries, rounded
 from steadyrt.render.traces import Trace
 from steadyrt.stats.slices import Slices, sliced
 
@@ -64,7 +64,7 @@ def timeline(lanes: Sequence[Lane], name: str, *, prefix: str = "", note: str = 
     lanes = [lane for lane in lanes if np.isfinite(lane.times_ms).any()]
     if not lanes:
         return None
-    count = counted(sum(len(lane.times_ms) for lane in lanes), "query", "queries")
+    count = queries(sum(len(lane.times_ms) for lane in lanes))
     runs = f" of {len(lanes):,} runs, set end to end" * (len(lanes) > 1)
     caption = (
         f"{prefix}{count}{runs}. The line is the median. Each stroke reaches from it to the "
