@@ -1,5 +1,7 @@
 """Each fault, planted in files, gives its finding and no other."""
 
+import json
+
 import files
 import numpy as np
 import pytest
@@ -67,6 +69,29 @@ def test_remedies_are_in_trtexecs_flags_and_know_what_is_on(tmp_path):
     assert "--useCudaGraph" in message(explained(tmp_path, log=log(slow)), "enqueue-bound")
     record = explained(tmp_path, log=log(slow, version="110000"))
     assert "larger batch" in message(record, "enqueue-bound")
+
+
+@pytest.mark.parametrize(
+    ("version", "flags", "cause"),
+    [
+        ("8204", "--dumpProfile", "timed-with-profiler"),
+        ("8204", "--dumpProfile --separateProfileRun", "enqueue-bound"),
+        ("101600", "--dumpProfile", "enqueue-bound"),
+    ],
+)
+def test_a_profilers_waiting_is_not_blamed_on_the_host(tmp_path, version, flags, cause):
+    text = log(summary(np.ones(50), enqueue=1.1), flags=flags, version=version)
+    assert ids(explained(tmp_path, log=text)) == {cause}
+
+
+def test_a_profile_says_what_cannot_be_attributed(tmp_path):
+    layers = {"{ForeignNode[a...z]}": 3, "conv": 1}
+    rows = [
+        {"name": name, "timeMs": ms, "averageMs": ms, "percentage": 25 * ms}
+        for name, ms in layers.items()
+    ]
+    record = explained(tmp_path, p=json.dumps([{"count": 1}, *rows]))
+    assert message(record, "opaque-layers").startswith("75% of the time")
 
 
 @pytest.mark.parametrize(

@@ -121,3 +121,8 @@ def test_a_broken_contract_is_named(model, backend, status, cause):
     env = environment("added")
     done = steadyrt("bench", model, "--backend", backend, *QUICK, env=env, status=status)
     assert cause in done.stderr
+
+
+def test_doctor_tries_it(example):
+    checks = {check.name: check for check in api.doctor(noise=False).backends}
+    assert checks[example].works

@@ -1,4 +1,5 @@
 import hashlib
+import inspect
 import json
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from command import QUICK, as_json, finding_ids, steadyrt
 
 import steadyrt as api
 from steadyrt.cli.app import app
+from steadyrt.cli.model_flags import declare
+from steadyrt.records.options import Options
 
 CPU = ("--backend", "onnxruntime", "--threads", 1)
 
@@ -128,3 +131,16 @@ def test_help_imports_no_heavy_library():
     assert "typer" in imported
     assert not imported & {"numpy", "scipy", "onnx", "onnxruntime", "tensorrt", "cuda", "pynvml"}
     assert "msgspec" not in imported
+
+
+def test_every_option_is_a_flag_so_that_a_suggested_command_can_be_run():
+    assert set(inspect.signature(declare).parameters) == {
+        *Options.__struct_fields__,
+        "lock",
+        "inputs",
+    }
+
+
+def test_a_log_in_place_of_a_model_is_sent_to_explain(tmp_path):
+    (log := tmp_path / "trtexec.log").write_text("&&&& RUNNING TensorRT.trtexec\n")
+    assert "steadyrt explain" in steadyrt("bench", log, status=2).stderr

@@ -87,4 +87,6 @@ def test_every_field_and_metric_is_defined(name):
 
 def test_a_definition_goes_by_version_and_a_typo_gets_a_hint():
     assert "8.4 on: Removed" in steadyrt("explain", "--metric", "endToEndMs").stdout
+    assert len(api.explain(metric="latencyMs, computeMs").definitions) == 2
+    assert "commas" in steadyrt("explain", "--metric", "latencyMs", "computeMs", status=2).stderr
     assert "Did you mean Latency" in steadyrt("explain", "--metric", "Latncy", status=2).stderr

@@ -1,6 +1,5 @@
 """The fleet on a real GPU, with and without a cluster."""
 
-
 import psutil
 import pytest
 from command import as_json, environment, finding_ids

@@ -14,7 +14,7 @@ def explain(
         list[str] | None, Argument(help="Files or folders, or - for stdin.", show_default=False)
     ] = None,
     metric: Annotated[
-        str | None, Option(metavar="NAME", help="Define a metric or field; all lists them.")
+        str | None, Option(metavar="NAME,...", help="Define these metrics or fields, or all.")
     ] = None,
     warmup_ms: Annotated[
         float | None,

@@ -21,6 +21,7 @@ Switch = bool | None
 data = partial(Option, rich_help_panel="Inputs")
 host = partial(Option, rich_help_panel="ONNX Runtime and PyTorch")
 trt = partial(Option, rich_help_panel="TensorRT build")
+rare = partial(Option, rich_help_panel="TensorRT build, as the like flags of trtexec")
 loop = partial(Option, rich_help_panel="The GPU loop")
 _fleet = partial(Option, rich_help_panel="Many GPUs and machines")
 Devices = Annotated[
@@ -102,6 +103,32 @@ def declare(
     version_compatible: Annotated[
         bool, trt("--version-compatible", help="Build or load an engine that carries its runtime.")
     ] = False,
+    best: Annotated[bool, rare("--best", help="Allow every precision.")] = False,
+    sparsity: Annotated[bool, rare("--sparsity", help="Allow sparse kernels.")] = False,
+    dla_core: Annotated[Count, rare(metavar="N", help="Build for this DLA.")] = None,
+    gpu_fallback: Annotated[bool, rare("--gpu-fallback", help="For what it cannot run.")] = False,
+    max_tactics: Annotated[Count, rare(metavar="N", help="To time for a layer.")] = None,
+    tactic_sources: Annotated[Text, rare(metavar="LIST", help="As in +CUBLAS,-CUDNN.")] = None,
+    hardware_compatibility: Annotated[
+        Text, rare(metavar="LEVEL", help="none, ampere+ or sameComputeCapability.")
+    ] = None,
+    profiling_verbosity: Annotated[
+        Text, rare(metavar="LEVEL", help="detailed (default), layer_names_only or none.")
+    ] = None,
+    input_formats: Annotated[Text, rare(metavar="SPEC", help="As in fp16:chw.")] = None,
+    output_formats: Annotated[Text, rare(metavar="SPEC", help="The same for outputs.")] = None,
+    no_timing_cache: Annotated[
+        bool, rare("--no-timing-cache", help="Time equal layers again.")
+    ] = False,
+    error_on_timing_cache_miss: Annotated[
+        bool, rare("--error-on-timing-cache-miss", help="Time nothing new.")
+    ] = False,
+    no_compilation_cache: Annotated[
+        bool, rare("--no-compilation-cache", help="Keep compiled code out of the cache.")
+    ] = False,
+    dynamic_plugins: Annotated[
+        list[str] | None, rare(metavar="FILE", help="A library for the registry. Repeatable.")
+    ] = None,
     pipelined: Annotated[
         bool, loop("--pipelined", help="Two queries in flight, as in trtexec. Default: one.")
     ] = False,

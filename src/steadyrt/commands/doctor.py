@@ -7,6 +7,7 @@ from time import sleep
 
 from steadyrt.analysis.doctor.assemble import diagnose, noise_floor
 from steadyrt.backends.protocol import NotInstalled
+from steadyrt.backends.registry import added_backends
 from steadyrt.commands.arguments import refuse_unused, to_path, to_paths, to_seconds
 from steadyrt.commands.compare import compare
 from steadyrt.errors import SteadyrtError
@@ -91,6 +92,8 @@ def _probes(packages: set[str]) -> Iterator[tuple[str, Request]]:
         on_tensorrt = Options(backend="onnxruntime", provider="tensorrt")
         yield "onnxruntime tensorrt", probe("demo:tiny", on_tensorrt)
     yield "torch", probe(_TORCH_MODEL, Options(backend="torch"))
+    for name in added_backends():
+        yield name, probe("demo:tiny", Options(backend=name))
 
 
 def _check(name: str, request: Request, status: Callable[[str], None]) -> BackendCheck:

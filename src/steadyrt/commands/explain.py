@@ -44,6 +44,8 @@ def explain(
     contents.analyse(contents.empty_files, warmup_ms)
     record = contents.found
     if given and record.is_empty:
+        if definitions and not any(map(os.path.lexists, given)):
+            raise InputError(f"{given[0]} does not exist. To define several metrics, use commas.")
         raise nothing_read(record.findings, "The folder holds no files.")
     record.definitions = definitions
     if output is not None:

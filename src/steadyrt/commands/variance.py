@@ -66,7 +66,10 @@ def variance(
     the flag of `steadyrt variance` with that name. Errors are as in `bench`.
     """
     if (model is None) == (from_ is None):
-        raise InputError("Name either a model to rebuild, or a folder of builds with --from.")
+        raise InputError(
+            "Name either a model to rebuild, or with --from one folder that holds a folder for "
+            "each build. To set two builds' files side by side, use steadyrt diff."
+        )
     share = DEFAULT_PRECISION if precision is None else to_precision(precision)
     (path,), wanted = to_paths(output), to_metric(metric)
     if from_ is not None:

@@ -14,6 +14,8 @@ _RTX_MAGIC = b"vtrt"
 _ENGINE_MAGICS = (b"ptrt", b"ftrt", _RTX_MAGIC)
 _RTX_HEADER = struct.Struct("<16xQ4B")
 _OTHER_FORMATS = {".pt", ".pth", ".safetensors", ".tflite", ".h5", ".keras", ".gguf"}
+_RESULTS = {".log", ".txt", ".json", ".csv", ".gz"}
+_ONNX_START = b"\x08"  # The tag of ir_version.
 _FACTORY = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
 
 
@@ -65,6 +67,10 @@ def open_model(path: Path) -> ModelFile:
         raise InputError(
             f"{path} is a {suffix} file, which steadyrt cannot run. Export it to ONNX or .pt2, "
             "or name a function that loads it into PyTorch, as in models.py:make_model"
+        )
+    if suffix in _RESULTS and not head.startswith(_ONNX_START):
+        raise InputError(
+            f"{path} is not a model. steadyrt explain reads logs and results, as does --from."
         )
     return ModelFile(path, "onnx")
 

@@ -191,7 +191,8 @@ def _reference(reference: Reference | None) -> list[tuple[str, str]]:
 
 def _hazards(record: Determinism) -> list[tuple[str, str]]:
     if record.hazards is None:
-        return [("can differ", "not known: an engine does not list its operators")]
+        whose = "an engine" if record.model.kind == "engine" else "this backend"
+        return [("can differ", f"not known: {whose} does not list its operators")]
     return [
         (
             "can differ",

@@ -59,7 +59,7 @@ def near_ties(record: Diff) -> Finding | None:
         severity="info",
         message=f"In {close} of the {len(timed)} changes of tactic that both logs timed, the two "
         f"were within {NEAR_TIE:.0%}. Noise in the builder's timing decides such ties.",
-        remedy="To repeat a build's choices, build again with its --timingCacheFile.",
+        remedy="Its --timingCacheFile repeats a build's choices; steadyrt lock also verifies them.",
     )
 
 

@@ -8,8 +8,9 @@ from steadyrt.analysis.explain.comparability import not_comparable
 from steadyrt.analysis.explain.empty_profile import profile_empty
 from steadyrt.analysis.explain.file_run import analyse_file_run
 from steadyrt.analysis.explain.joining import join, wrote
+from steadyrt.analysis.profile.profile_rules import opaque
 from steadyrt.records.explanation import Explanation
-from steadyrt.records.finding import Finding, by_severity
+from steadyrt.records.finding import Finding, about, by_severity
 
 
 def explain_contents(
@@ -23,6 +24,8 @@ def explain_contents(
         found.findings += file_rules.apply(run)
     found.findings += analyse_clock_logs(found.telemetry, found.runs)
     found.findings += [profile_empty(p.source, found.runs) for p in found.profiles if not p.layers]
+    for profile in found.profiles:
+        found.findings += about(profile.source, [opaque([profile])])
     for empty in empty_files:
         source = empty.source or ""
         named = "prof" in source.lower().rpartition("/")[2]

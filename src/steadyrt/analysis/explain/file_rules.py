@@ -1,5 +1,7 @@
 """Findings on a run that was read from files. Each rule's docstring is its condition."""
 
+import re
+
 from msgspec import structs
 
 from steadyrt.analysis import gpu_rules, run_rules
@@ -42,12 +44,33 @@ def no_summary(run: FileRun) -> Finding | None:
         return None
     if flags & {"skipInference", "buildOnly"}:
         why, remedy = "it only built the engine", "Run the engine with --loadEngine."
-    elif flags & {"dumpProfile", "exportProfile"} and "separateProfileRun" not in flags:
+    elif _profiles_while_timing(run):
         why = "profiling distorts the timing, so trtexec drops it, and --exportTimes with it"
         remedy = "Add --separateProfileRun to get both."
     else:
         why, remedy = "those lines are missing", "Save the whole log."
     return Finding("no-summary", "info", f"There is no summary, because {why}.", remedy)
+
+
+def _profiles_while_timing(run: FileRun) -> bool:
+    flags = run.setup.flags.keys()
+    return bool(flags & {"dumpProfile", "exportProfile"}) and "separateProfileRun" not in flags
+
+
+def timed_with_profiler(run: FileRun) -> Finding | None:
+    """Before TensorRT 8.4, trtexec prints the summary of a run that its profiler disturbed."""
+    release = tuple(map(int, re.findall(r"\d+", run.setup.version or "")[:2]))
+    if run.setup.library != "TensorRT" or not (7,) <= release < (8, 4):
+        return None
+    if not (run.latency_ms and _profiles_while_timing(run)):
+        return None
+    return Finding(
+        id="timed-with-profiler",
+        severity="warning",
+        message="These times were taken with the layer profiler on. It adds to each layer and "
+        "makes each launch wait for the GPU, so they are not the engine's speed.",
+        remedy="Add --separateProfileRun, or time it without a profile.",
+    )
 
 
 def warmup_too_short(run: FileRun) -> Finding | None:
@@ -173,7 +196,8 @@ def apply(run: FileRun) -> list[Finding]:
     """A record of steadyrt's brings findings of its own on what limits it."""
     found = [rule(run) for rule in (two_modes, stalls, pauses)]
     if "record" not in run.formats:
-        limits = gpu_rules.apply(_observed(run))
+        profiled = timed_with_profiler(run)
+        limits = [profiled] if profiled else gpu_rules.apply(_observed(run))
         defaulted = run_rules.dimension_filled(run.setup.defaulted_inputs)
         own = (failed, no_summary, warmup_too_short, warmup_included, moving)
         found = [*(rule(run) for rule in own), defaulted, *map(respelled, limits), *found]

@@ -199,14 +199,18 @@ DEFINITIONS = (
 )
 
 
-def define(name: str) -> list[Definition]:
-    """`all` gives every definition."""
-    if name.lower() == "all":
+def define(names: str) -> list[Definition]:
+    """Of one name, of several between commas, or of `all`."""
+    if names.lower() == "all":
         return list(DEFINITIONS)
+    return [_definition(name.strip()) for name in names.split(",")]
+
+
+def _definition(name: str) -> Definition:
     by_name = {alias: entry for entry in DEFINITIONS for alias in (entry.name, *entry.also)}
     by_key = {_key(alias): entry for alias, entry in reversed(by_name.items())}
     if entry := by_name.get(name) or by_key.get(_key(name)):
-        return [entry]
+        return entry
     close = difflib.get_close_matches(name, by_name, 3, 0.5)
     hint = f"Did you mean {' or '.join(close)}? " if close else ""
     raise InputError(f"There is no metric or field {name!r}. {hint}--metric all lists them.")

@@ -1,7 +1,10 @@
 """Findings on how far a profile can be trusted. Each rule's docstring is its condition."""
 
+from collections.abc import Sequence
+
 from steadyrt.analysis import gpu_rules, host_rules, run_rules
 from steadyrt.records.finding import Finding
+from steadyrt.records.layers import Profile
 from steadyrt.records.profiling import Profiling
 
 DISTORTION = 0.1
@@ -28,16 +31,16 @@ def distorted(record: Profiling) -> Finding | None:
     return Finding("time-between-layers", "info", message, remedy)
 
 
-def opaque(record: Profiling) -> Finding | None:
+def opaque(profiles: Sequence[Profile]) -> Finding | None:
     """A tenth of the time is in regions that TensorRT's compiler reports as one layer."""
     share = max(
         sum(layer.percent or 0 for layer in profile.layers if "{ForeignNode[" in layer.name) / 100
-        for profile in record.profiles
+        for profile in profiles
     )
     if share < OPAQUE_SHARE:
         return None
-    message = f"Up to {share:.0%} of the time is in ForeignNode regions, which TensorRT compiles "
-    message += "whole. It cannot be given to the single nodes in them."
+    message = f"{'Up to ' * (len(profiles) > 1)}{share:.0%} of the time is in ForeignNode regions, "
+    message += "which TensorRT compiles whole. It cannot be given to the single nodes in them."
     return Finding("opaque-layers", "info", message, "Nsight Systems shows their kernels.")
 
 
@@ -61,7 +64,8 @@ def host_times(record: Profiling) -> Finding | None:
 def apply(record: Profiling) -> list[Finding | None]:
     seen = gpu_rules.Observed(states=[run.gpu for run in record.runs if run.gpu])
     return [
-        *(rule(record) for rule in (host_times, distorted, opaque, nodes_unknown)),
+        *(rule(record) for rule in (host_times, distorted, nodes_unknown)),
+        opaque(record.profiles),
         *record.build.findings,
         run_rules.inputs_filled(record.build.inputs),
         *gpu_rules.apply(seen),

@@ -14,6 +14,7 @@ import psutil
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.protocol import Unusable
+from steadyrt.cores import usable_cores
 from steadyrt.experiments.worker import Link
 
 
@@ -52,7 +53,7 @@ def _cpu_seat(host: str) -> Seat:
     with suppress(OSError):
         # Containers have names of their own, but share a kernel with those on the same cores.
         machine = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    cores = getattr(psutil.Process(), "cpu_affinity", list)() or every
+    cores = usable_cores()
     span = f"core {cores[0]}" if len(cores) == 1 else f"cores {cores[0]}-{cores[-1]}"
     parts = tuple(f"{machine} core {core}" for core in cores)
     size = f"{len(cores)} core{'s' * (len(cores) > 1)}"

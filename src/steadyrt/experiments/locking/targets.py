@@ -156,7 +156,7 @@ def _no_entry(
     backends = {target.backend for target in found}
     like = next((entry for entry in lock.entries if entry.target.backend in backends), None)
     return InputError(
-        f"{source} has no build for this machine. It holds: {held}. {why} "
+        f"{source} has no build for this machine. It holds: {held}. {why.rstrip('.')}. "
         f"To add this device: {_command(request, source, like)}"
     )
 
