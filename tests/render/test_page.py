@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from reported import ODD_NAMES, RECORDINGS, bench_of, fleet_variance, renamed
 
 import steadyrt
+from steadyrt.records.build import Device
 from steadyrt.render.outline import outline
 from steadyrt.render.text import printable
 
@@ -223,6 +224,16 @@ def test_several_records_begin_with_a_summary_that_links_to_each(opened):
     ids = page.eval_on_selector_all("[id]", "all => all.map(e => e.id)")
     assert len(ids) == len(set(ids))
     assert_fits(page, PHONE)
+
+
+def test_a_lock_for_two_kinds_of_device_tells_them_apart(opened):
+    record, other = (steadyrt.load(H200 / "lock-format-1.json.gz") for _ in range(2))
+    other.build.device, record.other_kinds = Device("Other GPU"), [other]
+    page = opened(record)
+    assert page.inner_text("h1") == record.model.name
+    first, second = page.locator("nav li").all_inner_texts()
+    assert ("H200" in first, "Other GPU" in second) == (True, True)
+    assert len(page.evaluate(CHARTS)) == 2
 
 
 def elements(page):

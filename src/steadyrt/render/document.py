@@ -155,6 +155,10 @@ class Section:
         self.blocks = list(filter(None, self.blocks))
 
     @property
+    def name(self) -> str:
+        return " against ".join(title.name for title in self.titles)
+
+    @property
     def tells(self) -> bool:
         """Whether a summary has anything to say of it."""
         return bool(self.answer or self.findings)

@@ -28,6 +28,7 @@ from steadyrt.render.text import (
     more_in_json,
     percent,
     rounded,
+    signed,
     spread,
     supported,
 )
@@ -169,8 +170,8 @@ def _layers(record: Variance, most: int) -> Block:
     if any(layer.delta_ms is not None for layer in varying):
         text += f" The slowest takes {rounded(gap_ms, 2)} ms more than the fastest; by layer:"
     rows = [
-        [layer.layer, ", ".join(layer.kinds), f"{layer.delta_ms:+.2g} ms" if layer.delta_ms else ""]
-        for layer in varying[:most]
+        [one.layer, ", ".join(one.kinds), f"{signed(one.delta_ms, 2)} ms" if one.delta_ms else ""]
+        for one in varying[:most]
     ]
     if more := varying[most:]:
         rows.append([more_in_json(len(more))])

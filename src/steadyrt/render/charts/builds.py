@@ -70,10 +70,9 @@ def race_chart(record: LockSearch) -> Chart | None:
 
     raced = [one for one in record.candidates if one.state == "raced" and one.race_ms]
     rows = sorted(map(row, raced), key=lambda row: row.value.value)
-    caption = (
-        "A dot is a run, and the stroke is the candidate's time in the race. A race flatters its "
-        "winner, so the answer above comes from fresh runs."
-    )
+    caption = "A dot is a run, and the stroke is the candidate's time in the race."
+    if record.verified:
+        caption += " A race flatters its winner, so the answer above comes from fresh runs."
     return _times_chart(Topic.BUILDS, rows, record.metric, caption) if len(rows) > 1 else None
 
 

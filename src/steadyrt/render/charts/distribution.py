@@ -6,10 +6,17 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter
 
 from steadyrt.records.columns import Column
-from steadyrt.render.charts.canvas import Canvas, Chart, log_ticks, plain, series_colour
+from steadyrt.render.charts.canvas import (
+    Canvas,
+    Chart,
+    log_ticks,
+    plain,
+    round_ticks,
+    series_colour,
+)
 from steadyrt.render.charts.timeline import LOGARITHMIC_FROM, Lane
 from steadyrt.render.document import Topic
 from steadyrt.render.text import queries
@@ -59,9 +66,9 @@ def _bulk(axes: Axes, groups: list[Column]) -> None:
         axes.stairs(shares, edges, color=series_colour(index), fill=True, alpha=0.25, lw=0)
         axes.stairs(shares, edges, color=series_colour(index), lw=1.3)
     axes.set_ylabel("of queries")
-    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(round_ticks(4))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{plain(share * 100)}%"))
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(round_ticks(5))
 
 
 def _tail(axes: Axes, groups: list[Column]) -> None:

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.columns import Column
-from steadyrt.render.charts.canvas import SERIES, Canvas, Chart
+from steadyrt.render.charts.canvas import SERIES, Canvas, Chart, round_ticks
 from steadyrt.render.document import Topic
 from steadyrt.render.text import counted
 from steadyrt.stats.slices import sliced
@@ -16,6 +15,7 @@ from steadyrt.stats.slices import sliced
 _PANELS = {"gpu_mhz": "GPU MHz", "busy_percent": "% busy", "power_w": "W", "temperature_c": "°C"}
 LEAST_RANGE, _LEAST_CLOCK_RANGE = 0.002, 0.04
 _MOST_MARKED = 60
+_TICK_PX = 24
 
 
 def clock_log_chart(log: ClockLog) -> Chart | None:
@@ -36,9 +36,7 @@ def clock_log_chart(log: ClockLog) -> Chart | None:
         for axes, (label, values) in zip(panels, shown.items(), strict=True):
             draw_readings(axes, [(at, values)], label, canvas.width)
         panels[-1].set_xlabel("seconds" if timed else "reading")
-        panels[-1].xaxis.set_major_locator(
-            MaxNLocator(4 if canvas.narrow else 9, steps=[1, 2, 5, 10])
-        )
+        panels[-1].xaxis.set_major_locator(round_ticks(4 if canvas.narrow else 9))
         canvas.figure.align_ylabels()
 
     caption = f"{log.source}: {counted(len(at), 'reading')}, idle or busy."
@@ -82,4 +80,4 @@ def leave_room(
     """Limits that do not blow up a change of under `least_share` to the panel's whole height."""
     room = max((high - low) * 0.12, abs(high) * least_share) or 1
     axes.set_ylim(low - room, high + room)
-    axes.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(round_ticks(max(int(axes.bbox.height / _TICK_PX), 3)))

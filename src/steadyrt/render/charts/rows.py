@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from steadyrt.records.figures import Estimate
-from steadyrt.render.charts.canvas import INK, MUTED, SERIES, Canvas
+from steadyrt.render.charts.canvas import INK, MUTED, SERIES, Canvas, round_ticks
 from steadyrt.render.text import printable
 
 _ROW_PX, _BAR_ROW_PX = 26, 33
@@ -60,4 +59,4 @@ def draw_bars(canvas: Canvas, rows: Sequence[Row], axis_label: str) -> None:
 def _finish(canvas: Canvas, axes: Axes, count: int, axis_label: str) -> None:
     axes.set_ylim(count - 0.4, -0.6)
     axes.set_xlabel(axis_label)
-    axes.xaxis.set_major_locator(MaxNLocator(4 if canvas.narrow else 8, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(round_ticks(4 if canvas.narrow else 8))

@@ -5,11 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.warmup import Warmup
-from steadyrt.render.charts.canvas import MUTED, SERIES, SHADE_ALPHA, WARNING, Canvas, Chart, plain
+from steadyrt.render.charts.canvas import (
+    MUTED,
+    SERIES,
+    SHADE_ALPHA,
+    WARNING,
+    Canvas,
+    Chart,
+    plain,
+    round_ticks,
+)
 from steadyrt.render.charts.readings import LEAST_RANGE, draw_readings, leave_room
 from steadyrt.render.document import Topic
 from steadyrt.render.text import queries
@@ -31,7 +39,7 @@ def averages_chart(run: FileRun) -> Chart | None:
             axes, [(lines, times)], "compute time, ms", canvas.width, SERIES[0], LEAST_RANGE
         )
         axes.set_xlabel("line of the log")
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.xaxis.set_major_locator(round_ticks(5, whole=True))
 
     caption = (
         f"Each of the log's lines is the mean of {queries(averages.size)}, "
@@ -56,7 +64,7 @@ def runs_chart(record: Warmup) -> Chart | None:
         for axes in panels * (settled > 1):
             axes.axvspan(0.5, settled - 0.5, color=MUTED, alpha=SHADE_ALPHA, lw=0)
         panels[-1].set_xlabel("run")
-        panels[-1].xaxis.set_major_locator(MaxNLocator(_MOST_TICKS, integer=True))
+        panels[-1].xaxis.set_major_locator(round_ticks(_MOST_TICKS, whole=True))
 
     shaded = " The shaded runs had not yet settled." * (settled > 1)
     return Chart(Topic.WARMUP, f"Each run's mean, after its own warm-up.{shaded}", draw)

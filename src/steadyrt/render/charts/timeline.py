@@ -11,7 +11,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import FuncFormatter
 
 from steadyrt.records.columns import Column
 from steadyrt.render.charts.canvas import (
@@ -25,6 +25,7 @@ from steadyrt.render.charts.canvas import (
     Chart,
     log_ticks,
     plain,
+    round_ticks,
 )
 from steadyrt.render.charts.readings import LEAST_RANGE, draw_readings, leave_room
 from steadyrt.render.document import Topic
@@ -125,9 +126,7 @@ def _draw(canvas: Canvas, runs: list[_Placed], name: str) -> None:
     bottom = panels[-1]
     counts_queries = runs[0].origin_ms is None
     bottom.set_xlabel("query" if counts_queries else "seconds")
-    bottom.xaxis.set_major_locator(
-        MaxNLocator(4 if canvas.narrow else 9, steps=[1, 2, 5, 10], integer=counts_queries)
-    )
+    bottom.xaxis.set_major_locator(round_ticks(4 if canvas.narrow else 9, whole=counts_queries))
     bottom.xaxis.set_major_formatter(FuncFormatter(plain))
     canvas.figure.align_ylabels()
 
