@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 from command import steadyrt
+from typer.main import get_command
+from users_files import write_users_files
 
+from steadyrt.cli.app import app
 from steadyrt.formats.trtexec.flags import FLAGS
 
 ROOT = Path(__file__).parents[1]
@@ -14,11 +17,15 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 QUICKER = {
     "bench": "--max-time 1",
     "compare": "--max-time 1",
-    "variance": "--builds 2 --runs 1 --run-time 0.05",
-    "determinism": "--levels call --calls 4",
-    "warmup": "--rest 0 --runs 1 --run-time 0.05 --no-idle",
+    "determinism": "--calls 4 --runs 2 --builds 2 --no-reference",
+    "doctor": "--max-time 1",
+    "lock": "--max-time 1 --runs 1 --run-time 0.05",
     "profile": "--runs 1 --run-time 0.05",
+    "variance": "--builds 2 --runs 1 --run-time 0.05",
+    "warmup": "--rest 0 --runs 1 --run-time 0.05 --pauses 0,1",
 }
+# These need a GPU, a cluster or another package. Tests of their own run the like.
+ONLY_PARSED = re.compile("--(fp16|min-shapes|devices|scheduler|backend reference)")
 
 
 def blocks(language):
@@ -26,17 +33,21 @@ def blocks(language):
     return [block for page in PAGES for block in re.findall(pattern, page.read_text(), re.M | re.S)]
 
 
-def commands_that_need_no_file_of_the_users():
-    lines = (line for block in blocks("sh") for line in block.splitlines())
-    return [line for line in lines if re.match("steadyrt .*(demo:|tests/|--metric)", line)]
+def commands(block):
+    lines = (line for line in block.splitlines() if re.match("steadyrt [a-z]", line))
+    return [shlex.split(line, comments=True)[1:] for line in lines]
 
 
-@pytest.mark.parametrize("line", commands_that_need_no_file_of_the_users())
-def test_a_command_runs(line, tmp_path):
-    (tmp_path / "tests").symlink_to(ROOT / "tests")
-    _, name, *arguments = shlex.split(line, comments=True)
-    quick = [] if "--from" in arguments else QUICKER.get(name, "").split()
-    assert steadyrt(name, *arguments, *quick, cwd=tmp_path).stdout
+@pytest.mark.parametrize("block", list(filter(commands, blocks("sh"))), ids=lambda b: b[9:50])
+def test_commands_run_in_their_order(block, tmp_path, rng):
+    write_users_files(tmp_path, rng)
+    for name, *arguments in commands(block):
+        if ONLY_PARSED.search(" ".join(arguments)):
+            assert get_command(app).commands[name].make_context(name, arguments).params
+            continue
+        builds = re.search("onnx|demo:", " ".join(arguments)) or name == "doctor"
+        quick = QUICKER.get(name, "").split() if builds else []
+        assert steadyrt(name, *arguments, *quick, cwd=tmp_path).stdout
 
 
 @pytest.mark.parametrize("code", blocks("python"))
@@ -47,10 +58,15 @@ def test_python_runs(code, monkeypatch):
     assert names["record"].findings
 
 
-def test_links_lead_to_pages():
+def test_links_lead_to_pages_and_their_headings():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+        for target, heading in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), f"{page.name}: {target}"
+            if heading:
+                titles = re.findall("^#+ (.+)", path.read_text().lower(), re.M)
+                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert heading in anchors, f"{page.name}: {target}#{heading}"
 
 
 def test_every_finding_is_listed():
@@ -61,5 +77,16 @@ def test_every_finding_is_listed():
     assert ids <= listed
 
 
-def test_every_trtexec_flag_is_listed():
-    assert set(FLAGS) <= set(re.findall(r"`--(\w+)`", (ROOT / "docs" / "trtexec.md").read_text()))
+def test_every_trtexec_flag_stands_beside_ours():
+    rows = re.findall(r"^\| (`.+) \| (.+) \|$", (ROOT / "docs" / "trtexec.md").read_text(), re.M)
+    ours = {
+        flag
+        for param in get_command(app).commands["bench"].params
+        for flag in (*param.opts, *param.secondary_opts)
+    }
+    listed = {"backend"}
+    for left, right in rows:
+        theirs, named = re.findall(r"`--(\w+)`", left), re.findall(r"`(--[\w-]+)`", right)
+        listed.update(theirs)
+        assert set(named) <= ours
+    assert listed == set(FLAGS)
