@@ -1,7 +1,7 @@
 """Inference latency and throughput with honest intervals.
 
 The names in `__all__`, and the fields of the records that they return, are the public API. The
-submodules are private.
+submodules are private, except `steadyrt.extend`.
 """
 
 from importlib import import_module

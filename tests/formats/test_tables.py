@@ -1,9 +1,13 @@
 """Latencies as people save them."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from files import explained, ids
 
+import steadyrt as api
 from steadyrt import InputError
 
 TIMES = [1.25, 12.5, 0.75, 1.5, 1250.5, 2.0]
@@ -124,3 +128,16 @@ def test_a_choice_of_columns_is_left_to_the_user(tmp_path):
 def test_what_is_not_a_list_of_latencies_is_refused(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         explained(tmp_path, t=text)
+
+
+def test_our_own_csv_gives_the_timed_queries_of_each_run_back(tmp_path):
+    saved = Path(__file__).parents[1] / "recordings" / "h100" / "compare-format-1.json.gz"
+    copy = shutil.copy(saved, tmp_path)
+    api.report([saved, copy], csv=tmp_path / "q.csv")
+    sides = api.load(saved).sides
+    runs = [run.measured for side in sides for build in side.builds for run in build.runs] * 2
+    found = api.explain(tmp_path / "q.csv", column="latency_ms")
+    assert sorted(run.latency_ms.mean for run in found.runs) == pytest.approx(
+        sorted(run.latency_ms.mean for run in runs)
+    )
+    assert "rows-untimed" in ids(found)

@@ -27,6 +27,7 @@ from steadyrt.commands.sides import Entry, GivenSide, to_entry
 from steadyrt.errors import InputError
 from steadyrt.experiments.contest import Contest
 from steadyrt.experiments.round_schedule import DEFAULT_BUILDS, RoundGoal
+from steadyrt.experiments.rounds import lack_of_memory
 from steadyrt.experiments.trial import Request, Trial
 from steadyrt.formats.files import PathLike, check_destinations
 from steadyrt.formats.record_file import save
@@ -36,7 +37,6 @@ from steadyrt.records.comparison import Comparison, Side
 from steadyrt.records.finding import Finding
 from steadyrt.records.sampling import Metric
 from steadyrt.render.progress import progress_display
-from steadyrt.telemetry.memory import available_bytes
 
 DEFAULT_MARGIN = 0.01
 
@@ -111,7 +111,8 @@ def compare(
         goal = goal._replace(builds=max(map(len, trials.values())))
         contest = Contest(found, trials, question, interleaved=interleave)
         contest.findings += findings
-        _check_memory(contest)
+        if why := lack_of_memory(first for first, *_ in contest.trials.values()):
+            contest.give_up_interleaving(why)
         return conduct.finish(
             lambda: contest.run(goal, status),
             lambda reason, ended: _record(contest, question, goal, reason, ended),
@@ -169,16 +170,6 @@ def _build(
             if first.built.build.tunes_at_build or (asked and first.built.model.kind != "engine"):
                 trials[label].append(build(label, number))
     return trials
-
-
-def _check_memory(contest: Contest) -> None:
-    """A host that runs out of memory swaps, or kills some other program, before a load fails."""
-    needed = sum(first.built.peak_memory_bytes or 0 for first, *_ in contest.trials.values())
-    if needed > (available := available_bytes()):
-        contest.give_up_interleaving(
-            f"Together they may take {needed / 2**30:.1f} GiB of memory, and "
-            f"{available / 2**30:.1f} GiB is free."
-        )
 
 
 def _record(

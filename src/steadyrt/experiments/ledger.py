@@ -55,7 +55,10 @@ class Ledger:
         record = analyse_builds(
             first.model.name, builds, self._metric, self._precision, run_s, findings
         )
-        record.stop, record.options = Stop(reason, perf_counter() - self._start), self._options
+        record.stop = Stop(reason, perf_counter() - self._start)
+        # A lock may give each kind of device other options.
+        agree = all(made.options == first.options for made, _ in self._made.values())
+        record.options = first.options if agree else self._options
         environments = {place: made.environment for made, place in self._made.values()}
         record.environment = first.environment if len(record.devices) < 2 else None
         for device in record.devices:

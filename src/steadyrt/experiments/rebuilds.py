@@ -12,6 +12,7 @@ from steadyrt.experiments.schedule import Goal, next_pace
 from steadyrt.experiments.trial import Request, Trial, start_trial
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
+from steadyrt.records.options import Options
 from steadyrt.records.run import Run
 from steadyrt.records.sampling import Metric
 from steadyrt.telemetry.environment import describe_environment
@@ -31,6 +32,7 @@ class Made(NamedTuple):
     number: int
     model: Model
     build: Build
+    options: Options
     environment: Environment
     cost_s: float
     files: list[Path]
@@ -98,8 +100,8 @@ def _build(
         trial.check_metric(design.metric, "This backend")
         trials[number], built = trial, trial.built
         cost_s = 0.0 if _only_processes_tune(trial) else trial.cost_s
-        environment = describe_environment(trial.sensor)
-        tell(Made(number, built.model, built.build, environment, cost_s, built.files))
+        options, environment = trial.request.options, describe_environment(trial.sensor)
+        tell(Made(number, built.model, built.build, options, environment, cost_s, built.files))
     return trials
 
 

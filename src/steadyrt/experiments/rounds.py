@@ -1,7 +1,7 @@
 """One round of a comparison: a fresh process for each side, measured close together."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from time import perf_counter
 
@@ -68,12 +68,22 @@ def alternate(
     return [runs[side] for side in sorted(runs)]
 
 
+def lack_of_memory(trials: Iterable[Trial]) -> str | None:
+    """A host that runs out of memory swaps, or kills some other program, before a load fails."""
+    needed = sum(trial.built.peak_memory_bytes or 0 for trial in trials)
+    if needed <= (available := available_bytes()):
+        return None
+    return (
+        f"Together they may take {needed / 2**30:.1f} GiB of memory, and "
+        f"{available / 2**30:.1f} GiB is free."
+    )
+
+
 def play(trials: Sequence[Trial], metric: Metric, side_s: float) -> list[float]:
     """A fresh process of each, taking turns if they fit side by side."""
     rng, names = random.Random(), [f"run {at + 1} of this round" for at in range(len(trials))]
-    needed = sum(trial.built.peak_memory_bytes or 0 for trial in trials)
     try:
-        if len(trials) == 1 or needed > available_bytes():
+        if len(trials) == 1 or lack_of_memory(trials):
             raise NoRoom
         runs = interleave(trials, names, side_s, rng, perf_counter)
     except NoRoom:

@@ -130,7 +130,7 @@ def _findings_of(own: dict[Place, Variance]) -> list[Finding]:
     """What all devices say alike is said once, and the rest under its device's name."""
     everywhere = set.intersection(*(set(part.findings) for part in own.values()))
     return [
-        finding if finding in everywhere else structs.replace(finding, source=place.name)
+        structs.replace(finding, source="Each device" if finding in everywhere else place.name)
         for place, part in own.items()
         for finding in part.findings
         if finding.id not in _OF_A_SHARE

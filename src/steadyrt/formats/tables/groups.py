@@ -10,6 +10,15 @@ from steadyrt.formats.text_file import NotOurs
 from steadyrt.records.columns import Mask
 
 _FEWEST_ROWS = 3
+_UNTIMED = {"warmup", "warm-up", "lead-in", "idle"}
+
+
+def without_untimed(table: Table) -> Table:
+    """A `phase` column, as `report --csv` writes one, marks the queries that do not count."""
+    for column in (at for at, heading in enumerate(table.headings) if heading.text == "phase"):
+        rows = [row for row in table.rows if _UNTIMED.isdisjoint(row[column : column + 1])]
+        return table._replace(rows=rows or table.rows)
+    return table
 
 
 def group_rows(name: str, table: Table) -> list[tuple[str, Mask]]:

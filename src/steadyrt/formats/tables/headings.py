@@ -27,6 +27,7 @@ _ABOUT_TIME: _Rules = (
 )
 _LABELS: _Rules = (
     ("group", r"run|process|trial|build|model|engine|variant|config|backend|precision|batch"),
+    ("group", r"device|side|record(?! (id|no|number) )"),
     ("other", r"i|n|no|id|idx|index|iter\w*|step|query|sample|frame|row"),
 )
 

@@ -19,7 +19,7 @@ from steadyrt.formats.tables.cells import (
     unit_named,
 )
 from steadyrt.formats.tables.choice import choose_column, columns_with
-from steadyrt.formats.tables.groups import group_rows
+from steadyrt.formats.tables.groups import group_rows, without_untimed
 from steadyrt.formats.tables.table import Table, read_table
 from steadyrt.formats.text_file import TextFile
 from steadyrt.formats.trtexec.trace import FIELDS, trace_run, usable_rows
@@ -43,7 +43,10 @@ def read_latencies(file: TextFile, hints: Hints) -> Explanation:
     table = read_table(file)
     if table is None:
         return Explanation()
-    reader = _Reader(file.name, table, hints)
+    reader = _Reader(file.name, timed := without_untimed(table), hints)
+    if left_out := len(table.rows) - len(timed.rows):
+        message = f"Rows whose phase says that they were not timed are left out: {left_out:,}."
+        reader.findings.append(Finding("rows-untimed", "info", message, "", file.name))
     names = [heading.text for heading in table.headings]
     is_trace = {"computeMs", "startComputeMs"} <= set(names) and not hints.column
     runs = reader.trace(names) if is_trace else reader.plain()
