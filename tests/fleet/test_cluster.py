@@ -166,8 +166,10 @@ def test_a_worker_with_other_code_is_left_out(cluster, tmp_path):
     (other / "newer.py").write_text("# A later release.\n")
     cluster.add_worker(environment() | {"PYTHONPATH": str(other.parent)})
     assert "Install the same" in " ".join(steadyrt(*arguments, status=2).stderr.split())
+    (other / "newer.py").unlink()  # The worker has loaded the other code, whatever is there now.
     cluster.add_worker(with_gpus(tmp_path, [{}]))
-    assert "device-left-out" in finding_ids(as_json(*arguments))
+    assert "device-left-out" in finding_ids(record := as_json(*arguments))
+    assert "restart the worker" in str(record["findings"])
 
 
 def test_an_address_with_no_scheduler_is_bad_input(tmp_path):

@@ -39,9 +39,10 @@ class Cluster:
             raise InputError(f"It lacks this steadyrt ({error}). Install it there.") from error
         except Exception as error:
             raise Lost(f"it did not answer ({type(error).__name__})") from error
-        if hello[address].code != (ours := mailbox.code_digest()):
+        if others := hello[address].codes - {ours := mailbox.code_digest()}:
             raise InputError(
-                f"It has steadyrt {hello[address].code}, and this is {ours}. Install the same."
+                f"It has steadyrt {min(others)}, and this is {ours}. Install the same, and "
+                "restart the worker."
             )
         return DaskExecutor(self, address, hello[address])
 

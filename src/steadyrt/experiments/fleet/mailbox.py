@@ -13,6 +13,7 @@ import socket
 import threading
 import traceback
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from time import monotonic
 from typing import Any, NamedTuple
@@ -30,7 +31,8 @@ _HELD_CALL_S = 1.0
 
 
 class Hello(NamedTuple):
-    code: str
+    codes: set[str]
+    """What it has loaded, and what its jobs would load now."""
     store: tuple[str, str]
     has_nanny: bool
     foreign_variables: list[str]
@@ -43,6 +45,9 @@ def code_digest() -> str:
     return f"{_version.__version__} ({digest[:8]})"
 
 
+_first_digest = cache(code_digest)
+
+
 def hello(dask_worker: Any) -> Hello:
     from dask import config
 
@@ -50,7 +55,7 @@ def hello(dask_worker: Any) -> Hello:
     defaults = config.get("distributed.nanny.pre-spawn-environ") | {"PYTHONHASHSEED": 6640}
     foreign = [name for name, value in defaults.items() if os.environ.get(name) == str(value)]
     store, has_nanny = (socket.gethostname(), str(store_folder())), bool(dask_worker.nanny)
-    return Hello(code_digest(), store, has_nanny, foreign * has_nanny)
+    return Hello({_first_digest(), code_digest()}, store, has_nanny, foreign * has_nanny)
 
 
 async def call(function: Callable[..., Any], *arguments: Any) -> bytes:
