@@ -136,3 +136,13 @@ def fuses():
 def falls_back():
     """Inductor leaves the sort to PyTorch, and generates a kernel on either side of it."""
     return (lambda x: x.sin().sort()[0].cos()), torch.rand(64, 4096)
+
+
+class _Nudge(torch.nn.Module):
+    def forward(self, x):
+        return x + float(os.environ["NUDGE"])
+
+
+def nudged_by_its_machine():
+    layers = torch.nn.Linear(8, 8), _Nudge(), torch.nn.Linear(8, 8)
+    return torch.nn.Sequential(*layers), torch.rand(4, 8)

@@ -16,6 +16,7 @@ from loopback import Cluster, disturbed, kill_tree, wait_until
 
 import steadyrt as api
 
+FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
 EACH_ITS_OWN = [{"tactic": n, "ms": 1 + n / 10} for n in range(1, 60)]
 
 
@@ -148,6 +149,19 @@ def test_a_model_travels_once_with_its_weights_and_again_when_it_changes(cluster
     (model.parent / weights).write_bytes(bytes((model.parent / weights).stat().st_size))
     assert "sending" in steadyrt(*arguments).stderr
     assert len(cluster.stored(weights)) == 2 * len(cores)
+
+
+def test_the_first_layer_that_differs_between_machines_is_found(cluster, tmp_path):
+    pytest.importorskip("torch")
+    if len(cores := sorted(os.sched_getaffinity(0))) < 2:
+        pytest.skip("needs two cores")
+    for core, nudge in zip(cores, ("0", "1e-6"), strict=False):
+        cluster.add_worker(environment(NUDGE=nudge), core=core)
+    flags = ("--scheduler", cluster.address, "--provider", "cpu", "--levels", "call", "--calls", 2)
+    record = as_json("determinism", f"{FACTORIES}:nudged_by_its_machine", *flags, "--no-reference")
+    machine = record["levels"]["machine"]
+    assert (machine["exact"], machine["size"]) == (False, "rounding")
+    assert machine["first_layer"].endswith("/add")
 
 
 def test_two_workers_on_one_device_are_not_two_machines(cluster, tmp_path):

@@ -6,7 +6,7 @@ from itertools import groupby
 import models
 import psutil
 import pytest
-from command import as_json, command_line, finding_ids, steadyrt
+from command import QUICK, as_json, command_line, finding_ids, steadyrt
 from gpus import TENSORRT, TIMED, only, users_of, with_gpus
 from loopback import disturbed
 
@@ -61,6 +61,33 @@ def test_the_device_with_other_bits_is_named_and_fails_the_gate(tmp_path):
     # The second kind was rebuilt once, and the first kind's two tries say nothing of it.
     assert (build["exact"], build["tries"]) == (True, 3)
     assert build["rules_out"] == pytest.approx(0.95)
+
+
+def test_a_lock_tells_the_builds_luck_from_the_machine(tmp_path):
+    model, lock = models.ones(tmp_path), ("--lock", tmp_path / "m.lock")
+    env = with_gpus(tmp_path, [{}, {}], [{"tactic": n} for n in range(1, 30)])
+    flags = (*TENSORRT, "--devices", "all", "--levels", "call", "--calls", 2, "--no-locate")
+    assert "builds-not-shared" in finding_ids(as_json("determinism", model, *flags, env=env))
+    steadyrt("lock", model, *lock, *TIMED, "--builds", 1, "--runs", 1, env=env)
+    assert as_json("determinism", model, *flags, *lock, env=env)["levels"]["machine"]["exact"]
+
+
+def test_an_engine_runs_on_every_device(tmp_path):
+    env, engine = with_gpus(tmp_path, [{}, {"slower": 2}]), tmp_path / "m.engine"
+    steadyrt("bench", models.ones(tmp_path), *TENSORRT, *QUICK, "--save-engine", engine, env=env)
+    record = as_json("variance", engine, *TIMED, "--devices", "all", "--runs", 2, env=env)
+    assert record["components"]["build"] is None
+    assert record["components"]["machine"]["value"] == pytest.approx(47, abs=2)
+
+
+def test_a_kind_with_wrong_outputs_is_not_locked_and_the_other_is(tmp_path):
+    env = with_gpus(tmp_path, [{}, {"name": "Wrong GPU", "error": 1}])
+    arguments = (models.ones(tmp_path), "--lock", tmp_path / "m.lock")
+    flags = ("--devices", "all", "--builds", 1, "--runs", 1)
+    record = as_json("lock", *arguments, *TIMED, *flags, env=env, status=1)
+    assert (record["verified"], record["other_kinds"][0]["verified"]) == (False, True)
+    assert record["devices"] == ["TensorRT 10.3.0 on Stand-in GPU"]
+    assert as_json("build", *arguments, env=only(env, 0))["verified"]
 
 
 def test_one_command_locks_every_kind(tmp_path):

@@ -1,1 +1,1 @@
-"""Records as text."""
+"""Records as text, Markdown, a page or CSV."""

@@ -134,6 +134,22 @@ def other_inputs(devices: Collection[str]) -> Finding | None:
     )
 
 
+def own_builds(record: Determinism) -> Finding | None:
+    """The devices differ, and each rolled the builder's dice for itself."""
+    build = record.build
+    if record.levels.machine.exact is not False or build.lock:
+        return None
+    if not (build.tunes_at_build or build.tunes_at_load):
+        return None
+    return Finding(
+        id="builds-not-shared",
+        severity="warning",
+        message="Each device made its own build, with a builder that times its kernels. So the "
+        "difference between machines may be that between builds.",
+        remedy="To tell them apart, run steadyrt lock on these devices, and pass its --lock.",
+    )
+
+
 def non_finite(outputs: Collection[str]) -> Finding | None:
     if not outputs:
         return None

@@ -190,6 +190,7 @@ class SharedInquiry:
         if len({part.record.build.weights_sha256 for part in parts}) > 1:
             caveats.append(rules.weights_differ())
         caveats.append(rules.other_inputs([s.name for s in by_site if s not in numbers]))
+        caveats.append(rules.own_builds(record))
         findings = [*findings, *self._fleet.findings]
         required = self._wishes.required
         return conclude(record, self._plan, required, findings, list(dict.fromkeys(caveats)))
