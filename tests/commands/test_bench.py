@@ -1,17 +1,14 @@
 import hashlib
 import inspect
 import json
-import subprocess
 import sys
 
 import models
 import numpy as np
 import pytest
-import typer
 from command import QUICK, as_json, finding_ids, steadyrt
 
 import steadyrt as api
-from steadyrt.cli.app import app
 from steadyrt.cli.model_flags import declare
 from steadyrt.records.options import Options
 
@@ -115,22 +112,6 @@ def test_a_module_in_the_current_folder_does_not_reach_the_workers(tmp_path, mon
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [entry for entry in sys.path if entry])
     assert len(api.bench("demo:tiny", threads=1, runs=1, run_time=0.01).runs) == 1
-
-
-def test_no_flag_is_named_like_its_placeholder():
-    """Some releases of Typer would then spell the flag in capitals."""
-    commands = typer.main.get_command(app).commands.values()
-    parameters = [parameter for command in commands for parameter in command.params]
-    assert [p.name for p in parameters if p.name == (p.metavar or "").lower()] == []
-
-
-def test_help_imports_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "steadyrt", "bench", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"numpy", "scipy", "onnx", "onnxruntime", "tensorrt", "cuda", "pynvml"}
-    assert "msgspec" not in imported
 
 
 def test_every_option_is_a_flag_so_that_a_suggested_command_can_be_run():

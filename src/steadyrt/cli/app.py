@@ -2,6 +2,7 @@
 
 import io
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -23,26 +24,29 @@ from steadyrt.cli import (
     warmup,
 )
 from steadyrt.cli.html_flag import with_html
+from steadyrt.cli.switches import Command, Group
 from steadyrt.records.invocation import command_line
 
 app = typer.Typer(
+    cls=Group,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(with_html(bench.bench))
-app.command(context_settings=trtexec.SETTINGS, epilog=trtexec.EPILOG)(with_html(trtexec.trtexec))
-app.command()(with_html(variance.variance))
-app.command()(with_html(compare.compare))
-app.command()(with_html(warmup.warmup))
-app.command()(with_html(determinism.determinism))
-app.command()(with_html(lock.lock))
-app.command()(with_html(build.build))
-app.command()(with_html(profile.profile))
-app.command()(with_html(explain.explain))
-app.command()(with_html(diff.diff))
-app.command()(with_html(doctor.doctor))
-app.command()(report.report)
+_command = partial(app.command, cls=Command)
+_command()(with_html(bench.bench))
+_command(context_settings=trtexec.SETTINGS, epilog=trtexec.EPILOG)(with_html(trtexec.trtexec))
+_command()(with_html(variance.variance))
+_command()(with_html(compare.compare))
+_command()(with_html(warmup.warmup))
+_command()(with_html(determinism.determinism))
+_command()(with_html(lock.lock))
+_command()(with_html(build.build))
+_command()(with_html(profile.profile))
+_command()(with_html(explain.explain))
+_command()(with_html(diff.diff))
+_command()(with_html(doctor.doctor))
+_command()(report.report)
 
 
 def _print_version(asked: bool) -> None:

@@ -35,7 +35,7 @@ def compare(
     sides: Annotated[
         list[str],
         Argument(
-            metavar="A B...",
+            metavar="A B",
             help="Each a model, a record, or a folder with a timing file a run. Give a model flags "
             'of its own within quotes: "model.onnx --fp16".',
         ),

@@ -10,7 +10,7 @@ from steadyrt.cli.shared import Debug, Html, Json, Text, exit_codes, show
 
 def report(
     records: Annotated[
-        list[str], Argument(metavar="RECORD...", help="What -o saved, or - for stdin.")
+        list[str], Argument(metavar="RECORD", help="What -o saved, or - for stdin.")
     ],
     html: Html = None,
     markdown: Annotated[

@@ -30,7 +30,7 @@ from steadyrt.errors import InputError
 def warmup(
     paths: Annotated[
         list[str] | None,
-        Argument(metavar="MODEL | --from PATH...", help="A model as for bench, or files to read."),
+        Argument(metavar="MODEL | --from PATH", help="A model as for bench, or files to read."),
     ] = None,
     from_files: Annotated[
         bool, Option("--from", help="Read timing files, in run order, and logs of clocks.")
