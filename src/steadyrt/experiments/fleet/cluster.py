@@ -89,22 +89,23 @@ class DaskExecutor:
     def start(self, job: Job[Any], what: str) -> Running:
         return _RemoteWorker(self, job, what)
 
-    def deliver(self, parcels: Sequence[Parcel], status: Callable[[str], None]) -> dict[str, str]:
+    def deliver(self, parcels: Sequence[Parcel], watch: Watch) -> dict[str, str]:
         with self._store:
             for parcel in (parcel for parcel in parcels if parcel.given not in self._paths):
-                self._paths[parcel.given] = self._find(parcel) or self._send(parcel, status)
+                self._paths[parcel.given] = self._find(parcel) or self._send(parcel, watch)
         return dict(self._paths)
 
     def _find(self, parcel: Parcel) -> str | None:
         found: str | None = self.call(parcels.find, parcel, limit_s=_FILES_S)
         return found
 
-    def _send(self, parcel: Parcel, status: Callable[[str], None]) -> str:
+    def _send(self, parcel: Parcel, watch: Watch) -> str:
+        watch.note(f"sending {parcel.given}")
         transfer = f"arriving-{secrets.token_hex(8)}"
         for name in parcel.files:
             with (parcel.root / name).open("rb") as file:
                 while True:
-                    status(f"sending {parcel.given}")
+                    watch.tick()
                     piece = file.read(_PIECE_BYTES)
                     self.call(parcels.receive, transfer, name, piece, limit_s=_FILES_S)
                     if len(piece) < _PIECE_BYTES:

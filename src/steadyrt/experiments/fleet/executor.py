@@ -1,10 +1,10 @@
 """What starts jobs on one machine: this process, or a worker of a cluster."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from steadyrt.experiments.fleet.parcels import Parcel
-from steadyrt.experiments.supervisor import Job, Running, Worker
+from steadyrt.experiments.supervisor import Job, Running, Watch, Worker
 
 # Enough for a job that is cut short to end its own workers and remove their builds.
 GRACE_S = 5.0
@@ -24,7 +24,7 @@ class Executor(Protocol):
     def start(self, job: Job[Any], what: str) -> Running:
         """In a fresh process."""
 
-    def deliver(self, parcels: Sequence[Parcel], status: Callable[[str], None]) -> dict[str, str]:
+    def deliver(self, parcels: Sequence[Parcel], watch: Watch) -> dict[str, str]:
         """Where each parcel's path lies on that machine, if not where it does here."""
 
 
@@ -35,5 +35,5 @@ class LocalExecutor:
     def start(self, job: Job[Any], what: str) -> Running:
         return Worker(job, what, GRACE_S)
 
-    def deliver(self, parcels: Sequence[Parcel], status: Callable[[str], None]) -> dict[str, str]:
+    def deliver(self, parcels: Sequence[Parcel], watch: Watch) -> dict[str, str]:
         return {}

@@ -70,6 +70,6 @@ class Site:
         self, task: Callable[[Post], Any], brief: Brief, parcels: Sequence[Parcel], relay: Relay
     ) -> Any:
         executor, seat = self.routes[0]
-        paths = executor.deliver(parcels, relay.note)
+        paths = executor.deliver(parcels, relay)
         orders = Orders(brief, paths, seat, executor.foreign_variables, os.getcwd())  # noqa: PTH109
         return run_job(partial(at_post, orders, task), "The job", relay, executor.start)
