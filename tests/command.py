@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,19 @@ def steadyrt(*arguments, env=None, cwd=None, status=0):
     assert done.returncode == status, done.stdout + done.stderr
     assert "--debug" in arguments or "Traceback" not in done.stderr
     return done
+
+
+def started(*arguments, env=None):
+    """The command under way, as in a terminal."""
+    return subprocess.Popen(
+        command_line(*arguments),
+        env=env,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell's background job ignores SIGINT, and would pass that on.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def as_json(*arguments, **keywords):

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from command import command_line
+from command import started
 
 _LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard")
 _QUIET = {
@@ -78,9 +78,8 @@ class Cluster:
 
 def disturbed(arguments, cue, action, *, env=None, status=0):
     """Runs the command, and acts when its progress first shows `cue`. None is Ctrl-C."""
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     out = []
-    with subprocess.Popen(command_line(*arguments, "--json"), env=env, **pipes) as process:
+    with started(*arguments, "--json", env=env) as process:
         try:
             for line in process.stderr:
                 out.append(line)

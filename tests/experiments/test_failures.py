@@ -2,12 +2,11 @@
 
 import json
 import signal
-import subprocess
 import time
 
 import psutil
 import pytest
-from command import command_line, environment, finding_ids
+from command import environment, finding_ids, started
 
 from steadyrt import load
 
@@ -24,15 +23,7 @@ def start(tmp_path):
             TMPDIR=str(tmp_path / "tmp"),
         )
         arguments = (*command, "--backend", "faulty", "--runs", 4, "--run-time", 0.05)
-        return subprocess.Popen(
-            command_line(*arguments, "--json", "-o", tmp_path / "record.json", *flags),
-            env=env,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            # A shell's background job ignores SIGINT, and would pass that on.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        )
+        return started(*arguments, "--json", "-o", tmp_path / "record.json", *flags, env=env)
 
     return begin
 
