@@ -60,19 +60,21 @@ class Faulty:
         return time_calls([lambda: time.sleep(0.001)], pace, is_compute=True)
 
 
-def _first_pids():
-    return Path(os.environ["PIDS"]).read_text().splitlines()[0].split()
+def _note_the_others():
+    pids = Path(os.environ["PIDS"])
+    others = [psutil.Process(int(pid)) for pid in pids.read_text().splitlines()[0].split()]
+    # A process takes its signal only once the kernel next gives it a core.
+    deadline = time.monotonic() + 10
+    while {o.status() for o in others} != {psutil.STATUS_STOPPED} and time.monotonic() < deadline:
+        time.sleep(0.01)
+    pids.with_name("others").write_text(" ".join(other.status() for other in others))
 
 
 FAULTS = {
     "segfault": lambda: ctypes.string_at(0),
     "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "exit": lambda: (print("out of widgets", flush=True), os._exit(7)),
-    "note the others": lambda: (
-        Path(os.environ["PIDS"])
-        .with_name("others")
-        .write_text(" ".join(psutil.Process(int(pid)).status() for pid in _first_pids()))
-    ),
+    "note the others": _note_the_others,
     "exception": lambda: 1 / 0,
     # PyDLL keeps the interpreter's lock, as a stuck native library may.
     "hang": lambda: ctypes.PyDLL(None).sleep(60),
