@@ -1,7 +1,8 @@
 """A CUDA driver whose streams are timelines, so that tests can plant exact times.
 
 Work starts when it is queued or when its stream is free, whichever is later. Waiting takes real
-time. Device memory is host memory.
+time. Device memory is host memory. On the real clock, two events that follow each other in a stream
+are as far apart as the work between them, so a busy machine cannot change a planted time.
 
 STANDIN_GPUS may list the machine's GPUs as JSON, each with a "name", a factor by which it is
 "slower", and an "error" in its outputs. STANDIN_USES may name a file, to which each process adds
@@ -42,7 +43,7 @@ clock = time
 """A test replaces this to run in virtual time."""
 created = []
 """Every stream, event and block of memory."""
-_free_at, _capturing = {}, {}
+_free_at, _capturing, _last_event, _worked_ms = {}, {}, {}, {}
 
 
 def work(stream, milliseconds, effect=None):
@@ -52,6 +53,7 @@ def work(stream, milliseconds, effect=None):
     if effect:
         effect()
     _free_at[stream] = max(_free_at.get(stream, 0), clock.perf_counter()) + milliseconds / 1e3
+    _worked_ms[stream] = _worked_ms.get(stream, 0) + milliseconds
     return (OK,)
 
 
@@ -156,7 +158,8 @@ def cuEventCreate(flags):
 
 def cuEventRecord(event, stream):
     work(stream, 0)
-    event.at = _free_at[stream]
+    event.at, event.worked_ms = _free_at[stream], _worked_ms.pop(stream)
+    event.follows, _last_event[stream] = id(_last_event.get(stream)), event
     return (OK,)
 
 
@@ -167,7 +170,8 @@ def cuEventSynchronize(event):
 def cuEventElapsedTime(start, end):
     if max(start.at, end.at) > clock.perf_counter() + 1e-9:
         return CUresult.CUDA_ERROR_NOT_READY, None
-    return OK, float(np.float32((end.at - start.at) * 1e3))
+    exact = clock is time and end.follows == id(start)
+    return OK, float(np.float32(end.worked_ms if exact else (end.at - start.at) * 1e3))
 
 
 def cuStreamBeginCapture(stream, mode):
