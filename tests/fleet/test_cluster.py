@@ -55,7 +55,7 @@ def test_a_killed_worker_keeps_its_runs_and_none_counts_twice(cluster, tmp_path)
     assert 2 <= len(kept) < 8
     survivors = sum(build.place.name.endswith("GPU 0") for build in record.builds)
     assert len(others) == 2 * survivors
-    assert len({run.samples.latency_ms.tobytes() for run in kept + others}) == len(kept + others)
+    assert len({run.samples.start_ms.tobytes() for run in kept + others}) == len(kept + others)
     assert len({run.source for run in kept + others}) == len(kept + others)
 
 
