@@ -1,14 +1,13 @@
 import json
 import shlex
 import signal
-import subprocess
 from pathlib import Path
 
 import faults
 import models
 import numpy as np
 import pytest
-from command import QUICK, as_json, command_line, finding_ids, lucky_tensorrt, steadyrt
+from command import QUICK, as_json, finding_ids, lucky_tensorrt, started, steadyrt
 from files import ids
 
 import steadyrt as api
@@ -119,9 +118,7 @@ def test_a_gpu_build_comes_before_the_cpus_and_an_unknown_gpu_does_not_fall_back
 def test_an_interrupted_search_goes_on_from_its_candidates(tmp_path):
     arguments = ("lock", models.ones(tmp_path), "--lock", tmp_path / "m.lock", "--builds", 3, *RACE)
     env = lucky_tensorrt(tmp_path, {"tactic": 1, "ms": 0.5}, {"tactic": 2}, {"tactic": 3})
-    with subprocess.Popen(
-        command_line(*arguments), env=env, stderr=subprocess.PIPE, text=True
-    ) as run:
+    with started(*arguments, env=env) as run:
         next(line for line in run.stderr if "candidate 3" in line)
         run.send_signal(signal.SIGTERM)
         assert "goes on from" in run.stderr.read()
