@@ -35,6 +35,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     bf16: bool = False
     int8: bool = False
     best: bool = False
+    calibration_cache: str | None = None
     no_tf32: bool = False
     strongly_typed: bool = False
     sparsity: bool = False
