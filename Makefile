@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
-.PHONY: demo test lint conformance schemas
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test test-slow lint conformance schemas
 
 demo: .venv/installed
 	$(BIN)/steadyrt bench demo:cnn --backend onnxruntime --threads 1 --max-time 15
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
 
 # With the Python that has your TensorRT: make conformance PYTHON=/usr/bin/python3
 conformance:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 STANDINS = Path(__file__).parent / "standins"
 QUICK = ("--runs", "2", "--run-time", "0.05")
+# The fork server, or None in a test that has real processes. conftest.py sets it for each test.
+server = None
 
 
 def environment(standin=None, **variables):
@@ -27,16 +29,18 @@ def command_line(*arguments):
 
 
 def steadyrt(*arguments, env=None, cwd=None, status=0):
-    done = subprocess.run(
-        command_line(*arguments), env=env, cwd=cwd, capture_output=True, text=True, timeout=300
-    )
+    line, env = command_line(*arguments), os.environ if env is None else env
+    if server and server.can_start(env):
+        done = server.run(line, env, cwd, timeout=300)
+    else:
+        done = subprocess.run(line, env=env, cwd=cwd, capture_output=True, text=True, timeout=300)
     assert done.returncode == status, done.stdout + done.stderr
     assert "--debug" in arguments or "Traceback" not in done.stderr
     return done
 
 
 def started(*arguments, env=None):
-    """The command under way, as in a terminal."""
+    """The command under way, as in a terminal. It and its workers are real processes."""
     return subprocess.Popen(
         command_line(*arguments),
         env=env,

@@ -1,13 +1,29 @@
+import os
+import sys
+from contextlib import ExitStack
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
+import command
+import fork_server
 import numpy as np
 import pytest
 from hypothesis import settings
 
 from steadyrt.backends.cuda import driver
 from steadyrt.errors import InputError
+from steadyrt.experiments import supervisor
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# OpenBLAS starts a thread for each core on import, and they spin.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Without .pyc files, each new process compiles steadyrt again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+TESTS = Path(__file__).parent
+SERVER = pytest.StashKey()
+START_REAL_PROCESS = supervisor.start_process
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
@@ -22,11 +38,31 @@ def gpu_is_usable():
     return bool(find_spec("tensorrt") or find_spec("tensorrt_rtx"))
 
 
+def needs_real_processes(item):
+    marked = item.get_closest_marker("real_processes") or item.get_closest_marker("gpu")
+    return marked or item.path.is_relative_to(TESTS / "gpu") or sys.platform != "linux"
+
+
+def server_of(config):
+    """One for each pytest process, started by the first test that may use it."""
+    if SERVER not in config.stash:
+        stack = ExitStack()
+        config.add_cleanup(stack.close)
+        config.stash[SERVER] = stack.enter_context(fork_server.running())
+    return config.stash[SERVER]
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not gpu_is_usable():
         pytest.skip("needs an NVIDIA GPU and TensorRT")
     if item.get_closest_marker("no_gpu") and gpu_is_usable():
         pytest.skip("needs a machine without a GPU")
+    # Not a fixture, since this has to come before the fixtures of a whole module.
+    if needs_real_processes(item):
+        command.server, supervisor.start_process = None, START_REAL_PROCESS
+    else:
+        command.server = server_of(item.config)
+        supervisor.start_process = command.server.start_worker
 
 
 @pytest.fixture

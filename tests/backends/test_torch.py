@@ -137,6 +137,7 @@ def test_a_factory_whose_weights_change_is_not_blamed_on_the_builder():
     assert "not-comparable" in finding_ids(record)
 
 
+@pytest.mark.slow
 def test_inductor_compiles_into_the_builds_own_cache_and_its_kernels_can_be_compared(tmp_path):
     env = os.environ | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "users")}
     flags = (f"{FACTORIES}:convolutions", "--runs", 1, "--run-time", 0.05, "--provider", "cpu")
@@ -165,6 +166,7 @@ def test_a_profile_names_modules_in_eager_and_exported_models(prepare, tmp_path)
     assert profiled(prepare, tmp_path / "m.pt2").nodes["conv2d #2"] == ["2", "conv2d_1"]
 
 
+@pytest.mark.slow
 def test_a_profile_sees_inductors_own_kernels():
     flags = ("--compile", "default", "--provider", "cpu", "--runs", 1, "--run-time", 0.05)
     (profile,) = as_json("profile", f"{FACTORIES}:convolutions", *flags)["profiles"]
@@ -173,6 +175,7 @@ def test_a_profile_sees_inductors_own_kernels():
     assert layers["convolution #2"]["nodes"]
 
 
+@pytest.mark.slow
 def test_an_operator_that_inductor_leaves_alone_lends_its_nodes_to_no_other_kernel():
     flags = ("--compile", "default", "--provider", "cpu", "--runs", 1, "--run-time", 0.05)
     (profile,) = as_json("profile", f"{FACTORIES}:falls_back", *flags)["profiles"]

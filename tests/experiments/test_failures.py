@@ -10,6 +10,8 @@ from command import environment, finding_ids, started
 
 from steadyrt import load
 
+pytestmark = pytest.mark.real_processes
+
 
 @pytest.fixture
 def start(tmp_path):

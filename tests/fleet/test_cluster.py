@@ -16,6 +16,7 @@ from loopback import Cluster, disturbed, kill_tree, wait_until
 
 import steadyrt as api
 
+pytestmark = [pytest.mark.real_processes, pytest.mark.slow]
 FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
 EACH_ITS_OWN = [{"tactic": n, "ms": 1 + n / 10} for n in range(1, 60)]
 

@@ -12,6 +12,7 @@ from loopback import disturbed
 
 import steadyrt as api
 
+pytestmark = [pytest.mark.real_processes, pytest.mark.slow]
 TWO_KINDS = [{}, {"slower": 1.3}, {"name": "Other GPU", "slower": 2, "error": 1e-6}]
 FEW = ("--runs", 2, "--calls", 4, "--builds", 2, "--no-reference")
 

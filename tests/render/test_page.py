@@ -14,6 +14,7 @@ from steadyrt.records.build import Device
 from steadyrt.render.outline import outline
 from steadyrt.render.text import printable
 
+pytestmark = pytest.mark.slow
 PHONE, DESK = 360, 1000
 # Each visible chart's texts and paths, in the page's pixels.
 CHARTS = """() => [...document.querySelectorAll("svg")].filter(s => s.checkVisibility())

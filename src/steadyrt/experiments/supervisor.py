@@ -62,6 +62,15 @@ class Running(Protocol):
     def close(self) -> None: ...
 
 
+def start_process(line: list[str], log: IO[bytes]) -> subprocess.Popen[bytes]:
+    """Start a new interpreter. Forks would share a memory layout, and hide process variance."""
+    # In a session of its own the worker misses the terminal's Ctrl-C, which the parent
+    # handles, and can be killed together with anything that it started.
+    return subprocess.Popen(
+        line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, start_new_session=True
+    )
+
+
 class Worker:
     """A job in a fresh process. `what` names it in errors, as in "Run 3"."""
 
@@ -69,15 +78,8 @@ class Worker:
         """A job that is cut short gets SIGTERM, and `grace_s` to clear up."""
         self._what, self._grace_s, self._killed = what, grace_s, False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # Lives until `close`.
-        # In a session of its own the worker misses the terminal's Ctrl-C, which the parent
-        # handles, and can be killed together with anything that it started.
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _START, *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            start_new_session=True,
-        )
+        line = [sys.executable, "-c", _START, *map(str, sys.path)]
+        self._process = start_process(line, self._log)
         self.pid = self._process.pid
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._exchange, args=(job,), daemon=True).start()
