@@ -47,7 +47,7 @@ def _layer(found: re.Match[str], timings: Timings) -> Layer:
         layer.kernel = timings.kernels.get(layer.tactic)
     contests = [c for c in timings.contests.get(name, ()) if _fits(c, layer, tactic_id(tactic))]
     if hidden and len(contests) == 1:
-        layer.inner_kernels = contests[0].inner_kernels
+        layer.inner_kernels = [one.kernel for one in contests[0].operations if one.kernel]
     elif contests and not hidden:
         contest = min(contests, key=lambda contest: contest.times_ms[contest.winner or ""])
         ranked = sorted(contest.times_ms.items(), key=lambda t: (t[0] != contest.winner, t[1]))
