@@ -54,3 +54,10 @@ def test_nothing_is_ignored(text, message):
 
 def test_messages_use_trtexecs_spelling():
     assert in_trtexec_words("Drop --min-shapes or --inputs.") == "Drop --minShapes or --loadInputs."
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"), [("verbose", "detailed"), ("default", "layer_names_only"), ("none", "none")]
+)
+def test_the_older_names_of_verbosities(given, meant):
+    assert parse(f"--profilingVerbosity={given}").options == {"profiling_verbosity": meant}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.analysis.diff.one_build import add_profile, one_build
+from steadyrt.analysis.explain.file_rules import failed
 from steadyrt.commands.arguments import to_path, to_paths
 from steadyrt.commands.reading import nothing_read, read_files, to_max_mib
 from steadyrt.errors import InputError, RunError
@@ -15,13 +16,14 @@ from steadyrt.formats.model_file import is_engine, is_timing_cache
 from steadyrt.formats.record_file import save
 from steadyrt.formats.sources import list_files
 from steadyrt.formats.tables.latencies import Hints
+from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS, merge_repeats
 from steadyrt.records.diff import Diff
 from steadyrt.records.explanation import Explanation
-from steadyrt.records.finding import Finding
+from steadyrt.records.finding import Finding, about
 from steadyrt.records.layers import Layers
 from steadyrt.records.options import Options
 
-_PARTLY_READ = ("truncated", "several-builds")
+_SHOWN = {"truncated", "several-builds", "run-failed", *LOG_FINDINGS}
 
 
 def diff(
@@ -50,7 +52,7 @@ def diff(
     )
     if first.detailed and os.path.realpath(a) == os.path.realpath(b):
         first.identity = second.identity = first.source
-    record = diff_builds(first, second, list(dict.fromkeys(findings)))
+    record = diff_builds(first, second, merge_repeats(findings))
     if output is not None:
         save(record, output)
     return record
@@ -71,7 +73,10 @@ def _read(path: Path, limit: float, findings: list[Finding]) -> Explanation:
         found.profiles = [p for p in found.profiles if p.source == path_text(path)]
     if found.is_empty:
         raise nothing_read(found.findings + contents.empty_files, f"{path} holds no files.")
-    findings += [finding for finding in found.findings if finding.id in _PARTLY_READ]
+    said = found.findings + [f for run in found.runs for f in about(run.source, [failed(run)])]
+    if file != path:
+        said = [finding for finding in said if finding.source == path_text(path)]
+    findings += [finding for finding in said if finding.id in _SHOWN]
     return found
 
 

@@ -12,17 +12,20 @@ from steadyrt.analysis.diff.one_build import add_profile, one_build
 from steadyrt.analysis.sampling.builds import measured_build, read_build
 from steadyrt.analysis.sampling.levels import runs_of
 from steadyrt.analysis.sampling.run_means import is_timed, run_mean
+from steadyrt.analysis.variance.sizes import closest
 from steadyrt.commands.reading import PASSED_ON, Contents, nothing_read, read_files
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_text
 from steadyrt.formats.model_file import is_engine, is_timing_cache
 from steadyrt.formats.sources import Listed, list_files
 from steadyrt.formats.tables.latencies import Hints
+from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS, merge_repeats
 from steadyrt.records.bench import Bench
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding
 from steadyrt.records.run import Run
 from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.size import Size
 from steadyrt.records.variance import Variance
 
 _NAMED = 3
@@ -52,6 +55,7 @@ class Saved:
         for name, files in groups.items():
             self._read(path_text(Path(name)), files, hints, max_mib, is_own_folder=True)
         self._read(path_text(path), loose, hints, max_mib, is_own_folder=False)
+        self.findings = merge_repeats(self.findings)
         if not (self._folders or self._records):
             raise nothing_read(self.findings, f"{path} holds no timing files.")
 
@@ -62,7 +66,8 @@ class Saved:
         contents = read_files(files, hints, max_mib, for_statistics=True)
         contents.analyse()
         found = contents.found
-        self.findings += [f for f in found.findings if f.id in PASSED_ON] + contents.empty_files
+        self.findings += [f for f in found.findings if f.id in PASSED_ON | LOG_FINDINGS]
+        self.findings += contents.empty_files
         folder = _Folder(name, contents, engines[0].stat().st_size if len(engines) == 1 else None)
         folder.timed = [run for run in found.runs if self._counts(run)]
         if is_own_folder and all(isinstance(record, Bench) for _, record in contents.records):
@@ -80,7 +85,7 @@ class Saved:
 
     def _counts(self, run: FileRun) -> bool:
         if run.status == "failed" or run.error:
-            self._leave_out([run], "failed")
+            self._leave_out([run], "failed", f" Its error is `{run.error}`." if run.error else "")
             return False
         if not is_timed(run):
             return False
@@ -95,10 +100,10 @@ class Saved:
                 return False
         return True
 
-    def _leave_out(self, runs: Sequence[FileRun], why: str) -> None:
+    def _leave_out(self, runs: Sequence[FileRun], why: str, detail: str = "") -> None:
         more = f" and {len(runs) - _NAMED} more" if len(runs) > _NAMED else ""
         listed = ", ".join(run.source for run in runs[:_NAMED]) + more
-        message = f"Runs that {why} are not counted: {listed}."
+        message = f"Runs that {why} are not counted: {listed}.{detail}"
         self.findings.append(Finding("runs-left-out", "warning", message, ""))
 
     @property
@@ -132,9 +137,18 @@ class Saved:
                 self.findings.append(Finding("several-builds", "warning", str(error), ""))
         if layers:
             any(add_profile(layers, profile) for profile in reversed(found.profiles))
+        # All runs are of one engine, and its file or its build's log gives its size most closely.
+        engine = Size.exactly(folder.engine_bytes) or closest(r.engine_size for r in found.runs)
+        memory = closest(run.memory_size for run in found.runs)
+        for run in folder.timed:
+            run.engine_size, run.memory_size = engine, memory
         means = [run_mean(run, metric) for run in folder.timed]
         build = read_build(folder.name, means, found.runs, layers, folder.contents.outputs)
-        build.engine_bytes = folder.engine_bytes or build.engine_bytes
+        build.engine_bytes = engine.nearest_bytes if engine else build.engine_bytes
+        build.memory_bytes = memory.nearest_bytes if memory else build.memory_bytes
+        if build.repeatable:
+            # Outputs that agree in six printed digits can still differ in their bits.
+            build.repeatable = None
         return build
 
 

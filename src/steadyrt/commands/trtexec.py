@@ -17,6 +17,7 @@ from steadyrt.formats.files import PathLike, check_destinations, write_atomicall
 from steadyrt.formats.record_file import save
 from steadyrt.formats.trtexec.findings import respelled
 from steadyrt.formats.trtexec.flags import TrtexecCommand, parse_trtexec
+from steadyrt.formats.trtexec.memory_pools import misreading, trtexec_mib
 from steadyrt.formats.trtexec.profile_writer import format_profile
 from steadyrt.formats.trtexec.times_writer import format_times
 from steadyrt.records.bench import Bench, StopReason
@@ -54,6 +55,7 @@ def trtexec(
 
     with progress_display(progress) as status, conduct.build(request, paths, status) as trial:
         _export_build(trial, command)
+        _warn_of_workspace_suffix(trial.built.build, command)
         if command.skip_inference:
             build = trial.built.build
             return structs.replace(build, findings=list(map(respelled, build.findings)))
@@ -117,6 +119,18 @@ def _export_build(trial: Trial, command: TrtexecCommand) -> None:
         message = f"TensorRT cannot run here, so these are {build.library}'s times on the CPU."
         remedy = "Pass --backend=tensorrt to make this an error."
         build.findings.insert(0, Finding("not-tensorrt", "warning", message, remedy))
+
+
+def _warn_of_workspace_suffix(build: Build, command: TrtexecCommand) -> None:
+    if not (command.onnx and (size := command.workspace_size)):
+        return
+    read_mib = trtexec_mib(size, build.library, build.library_version)
+    if misread := misreading("workspace", size, read_mib):
+        message = (
+            f"The trtexec of TensorRT {build.library_version} {misread[0]}. steadyrt used the "
+            "size that you meant, so its engine can have other tactics than trtexec's."
+        )
+        build.findings.append(Finding("memory-pool-misread", "warning", message, misread[1]))
 
 
 def _run(trial: Trial, command: TrtexecCommand) -> StopReason:

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from steadyrt.records.record import Record
+from steadyrt.records.size import Size
 
 Kind = Literal["tactic", "precision", "format", "shape", "fusion", "reformat", "added", "removed"]
 
@@ -34,7 +35,7 @@ class Change(Struct, kw_only=True):
     a: Choice | None
     b: Choice | None
     delta_ms: float | None = None
-    """B's time less A's."""
+    """B's profiled time less A's."""
 
 
 class Side(Struct, kw_only=True):
@@ -46,6 +47,8 @@ class Side(Struct, kw_only=True):
     device: str | None
     engine_bytes: int | None
     profile_ms: float | None
+    engine_size: Size | None = None
+    """The bounds of `engine_bytes`, which a log rounds."""
 
 
 class Diff(Record, kw_only=True, tag="diff"):
@@ -57,6 +60,8 @@ class Diff(Record, kw_only=True, tag="diff"):
     unchanged: int
     unknown: int
     """Layers that the files do not let one compare."""
+    also_compared: list[Literal["precisions", "formats"]] = []
+    """What both files give in the same words, beside the layers and their tactics."""
     ranked_by: Literal["profile", "builder"] | None = None
     near_ties: list[Change] = []
     """Layers with the same tactic in both builds, whose runner-up was close."""

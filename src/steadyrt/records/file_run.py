@@ -9,6 +9,7 @@ from steadyrt.records.columns import Queries, Telemetry
 from steadyrt.records.figures import Estimate
 from steadyrt.records.machine import HostState
 from steadyrt.records.run import ColdStart, GpuState, SteadyState
+from steadyrt.records.size import Size
 
 
 class Stated(Struct):
@@ -98,11 +99,17 @@ class FileRun(Figures, kw_only=True):
     files: list[str] = []
     status: Literal["passed", "failed"] | None = None
     error: str | None = None
+    """The first error that names why the run failed."""
+    errors: list[str] = []
+    """Every different error in the log, whether or not the run failed."""
     last_step: str | None = None
     build_s: float | None = None
     engine_bytes: int | None = None
     memory_bytes: int | None = None
     """What an execution context takes on the GPU."""
+    engine_size: Size | None = None
+    memory_size: Size | None = None
+    """The bounds of the two above, which a log rounds. Those are None if it gives whole MiB."""
     setup: Setup = field(default_factory=Setup)
     inference_started: datetime | None = None
     inference_ended: datetime | None = None

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from steadyrt.records.figures import Estimate
+from steadyrt.records.size import Size
 
 Form = Literal["inspector", "log", "replay", "profile", "engine", "kernels"]
 
@@ -25,7 +26,7 @@ class Layer(Struct, kw_only=True):
     hidden: bool = False
     """TensorRT's compiler chose its kernels, and the file does not say which."""
     inner_kernels: list[str] = []
-    """For a hidden layer, the kernels that the builder timed fastest."""
+    """For a hidden layer, the kernels that the builder selected, or else timed fastest."""
     precision: str | None = None
     inputs: list[Tensor] = []
     outputs: list[Tensor] = []
@@ -44,6 +45,8 @@ class Layers(Struct, kw_only=True):
     version: str | None = None
     device: str | None = None
     engine_bytes: int | None = None
+    engine_size: Size | None = None
+    """Its bounds, where it comes from a log."""
     identity: str | None = None
     """A digest that only files of the very same build share."""
 

@@ -32,7 +32,7 @@ class VaryingLayer(Struct, kw_only=True):
     variants: list[int]
     """Those in which it is not as in variant 1."""
     delta_ms: float | None = None
-    """Its time in the slowest variant less that in the fastest."""
+    """Its profiled time in the slowest variant less that in the fastest; see `variant_gap_ms`."""
 
 
 class Plan(Struct, kw_only=True):
@@ -65,6 +65,12 @@ class Variance(Record, kw_only=True, tag="variance"):
     variants: int | None = None
     """They are numbered from 1, the fastest, and one kind of device after another."""
     variants_told_by: list[Literal["tactics", "outputs"]] = []
+    outputs_printed: bool = False
+    """The outputs are trtexec's, at six digits. Those can show that bits differ, never that they
+    agree."""
+    variant_gap_ms: float | None = None
+    """The slowest variant's time less the fastest's. None unless shown to be more than noise, and
+    then no layer has a `delta_ms`."""
     layers: int | None = None
     varying_layers: list[VaryingLayer] = []
     next_build_ms: Estimate | None = None

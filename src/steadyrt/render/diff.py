@@ -6,8 +6,10 @@ from itertools import takewhile
 
 from steadyrt.analysis.diff.diff_rules import NEAR_TIE
 from steadyrt.records.diff import Change, Choice, Diff, Side
+from steadyrt.records.size import Size
 from steadyrt.render.conditions import describe_precisions
 from steadyrt.render.document import Block, Column, Facts, Paragraph, Section, Table, Title, Topic
+from steadyrt.render.sizes import size_text
 from steadyrt.render.text import counted, rounded, shortened, signed
 
 _SHOWN_CHANGES = 20
@@ -17,7 +19,9 @@ _SIDE_ROWS: dict[str, Callable[[Side], object]] = {
     "layers": lambda side: side.layers or None,
     "reformats": lambda side: side.reformats if side.layers else None,
     "precisions": lambda side: describe_precisions(side.precisions) or None,
-    "size": lambda side: side.engine_bytes and f"{side.engine_bytes / 2**20:.5g} MiB",
+    "size": lambda side: (
+        size_text(side.engine_size or Size.without_bounds(side.engine_bytes)) or None
+    ),
     "profile": lambda side: side.profile_ms and f"{rounded(side.profile_ms, 4)} ms",
     "version": lambda side: side.version,
     "GPU": lambda side: side.device,
@@ -30,7 +34,7 @@ def diff_section(record: Diff, most: int | None) -> Section:
     blocks = [
         Block(Topic.BUILDS, _sides(record)),
         *(Block(Topic.TACTICS, change_facts(change, whole=bool(most))) for change in shown),
-        Block(Topic.TACTICS, Paragraph(f"{more:,} more changes are in --json." * bool(more))),
+        Block(Topic.TACTICS, Paragraph(f"{more:,} more changes are in --json.") if more else None),
         _near_ties(record, most or _SHOWN_NAMES),
     ]
     titles = [Title(record.a.source, label="A"), Title(record.b.source, label="B")]
@@ -39,7 +43,9 @@ def diff_section(record: Diff, most: int | None) -> Section:
 
 def _answer(record: Diff) -> str:
     if record.identical:
-        return "Identical in layers, tactics, precisions and formats. Weights are not compared."
+        compared = ["layers", "tactics", *record.also_compared]
+        others = [name for name in ("precisions", "formats", "weights") if name not in compared]
+        return f"Identical in {_joined(compared)}. Not compared: {_joined(others)}."
     rest = f"{record.unchanged:,} unchanged"
     rest += f", {record.unknown:,} not comparable" if record.unknown else ""
     if record.identical is None:
@@ -58,8 +64,16 @@ def _answer(record: Diff) -> str:
         )
         text += "." if record.unknown else ", with the same kernels, so from noise or clocks."
     elif record.ranked_by == "builder":
-        text += " The times are the builder's own, for each layer alone."
+        text += (
+            " The times are the builder's own, for each layer alone. They do not show which "
+            "engine is faster; steadyrt compare does."
+        )
     return text
+
+
+def _joined(names: list[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _signed(milliseconds: float) -> str:

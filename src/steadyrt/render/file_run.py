@@ -4,7 +4,8 @@ from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.render.conditions import describe_gpu, describe_switches
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
-from steadyrt.render.text import counted, rounded, supported
+from steadyrt.render.sizes import size_text
+from steadyrt.render.text import counted, queries, rounded, supported
 
 _ROWS = {
     "latency_ms": "latency",
@@ -42,7 +43,10 @@ def _only_compute(run: FileRun) -> bool:
 
 def _answer(run: FileRun) -> str:
     if not (main := headline(run)):
-        return "The run failed." if run.error or run.status == "failed" else "No query times."
+        if run.error or run.status == "failed":
+            return "The run failed."
+        built = f"The engine was built in {rounded(run.build_s)} s. " if run.build_s else ""
+        return f"{built}No query times."
     text = f"Mean {main[0]} {rounded(main[1], 4)} ms"
     if run.throughput_qps:
         unit = "samples" if (run.setup.implicit_batch or 1) > 1 else "queries"
@@ -52,7 +56,10 @@ def _answer(run: FileRun) -> str:
         value, interval = supported(run.steady_mean_ms)
         start = run.steady_state.start_query or 0
         before = counted(start, "row") if run.rows else f"{start:,} timed queries"
-        text += f" Steady {f'after {before}' if start else 'from the start'}, at {value} ms"
+        since = f"after {before}" if start else "from the start"
+        if run.warmup_queries and not (start or run.warmup_rows):
+            since = "from the first timed query"
+        text += f" Steady {since}, at {value} ms"
         text += f" (95% interval for this run alone: {interval})."
     return text
 
@@ -87,7 +94,8 @@ def _details(run: FileRun) -> list[tuple[str, str]]:
         ("GPU", describe_gpu([run.gpu]) + " during the run" if run.gpu else ""),
         ("model", setup.model or ""),
         ("inputs", ", ".join(inputs)),
-        ("loop", describe_switches(switches)),
+        ("engine", size_text(run.engine_size)),
+        ("loop", describe_switches(switches) if headline(run) else ""),
         ("also", ", ".join(run.files[len(run.formats) :])),
     ]
 
@@ -103,6 +111,8 @@ def _origin(run: FileRun) -> str:
         text += f" of the column {run.column!r}"
     if run.warmup_rows:
         text += f", after {run.warmup_rows:,} of warm-up"
+    elif run.rows and run.warmup_queries:
+        text += f", which leave out {queries(run.warmup_queries, 'warm-up')}"
     if run.warmup_assumed:
         text += (
             f" (taking trtexec's default of {DEFAULT_WARMUP_MS:g} ms; pass the log or --warmup-ms "

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 
 from steadyrt.analysis.variance.across_devices import by_device, by_kind
+from steadyrt.analysis.variance.sizes import engine_size, memory_size
+from steadyrt.analysis.variance.variance_rules import evidence
+from steadyrt.analysis.variance.variants import are_outputs_printed, variant_gap_ms
 from steadyrt.records.figures import Estimate
 from steadyrt.records.options import spelled
 from steadyrt.records.sampling import SampledBuild
@@ -21,6 +24,7 @@ from steadyrt.render.document import (
     Topic,
 )
 from steadyrt.render.fleet import device_times, fleet_title
+from steadyrt.render.sizes import size_text, sizes_text
 from steadyrt.render.text import (
     TIME_NAMES,
     counted,
@@ -33,8 +37,7 @@ from steadyrt.render.text import (
     supported,
 )
 
-_SHOWN_BUILDS, _SHOWN_LAYERS = 16, 5
-_EVIDENCE = {"tactics": "tactics", "outputs": "output bits"}
+_SHOWN_BUILDS, _SHOWN_LAYERS, _SHOWN_VARIANTS = 16, 5, 4
 
 
 def variance_section(record: Variance, most: int | None) -> Section:
@@ -67,7 +70,8 @@ def _answer(record: Variance) -> str:
             f"{max(odd):.2f} times the usual time."
         )
         subject = "The other builds"
-    subject += " on one device" * (len(devices) > 1)
+    if len(devices) > 1:
+        subject += " on one device"
     widest = _widest(usual.values())
     if parts.build and not parts.process:
         sentences.append(f"{subject}, each in its one process, differ by up to {widest}.")
@@ -83,15 +87,10 @@ def _answer(record: Variance) -> str:
     if repeated:
         sentences.append(f"Runs of one build differ by up to {_widest(repeated)}.")
     if record.variants and len(builds) > 1:
-        evidence = " and ".join(_EVIDENCE[kind] for kind in record.variants_told_by)
-        if not record.stop and not builds[0].build:
-            evidence = evidence.replace("output bits", "printed outputs")
+        count = "one variant" if record.variants == 1 else f"{record.variants} variants"
         if any(finding.id == "variants-unknown" for finding in record.findings):
-            evidence += ", as far as those show"
-        sentences.append(
-            f"By their {evidence}, the {len(builds)} builds are "
-            f"{'one variant' if record.variants == 1 else f'{record.variants} variants'}."
-        )
+            count = f"at least {count}"
+        sentences.append(f"By their {evidence(record)}, the {len(builds)} builds are {count}.")
     return " ".join(sentences) or "One run cannot show how builds or processes differ."
 
 
@@ -133,24 +132,25 @@ def _builds(record: Variance, most: int) -> Table | None:
     for place, own in devices.items():
         rows += [[f"{place.name}:"]] * (len(devices) > 1)
         rows += _ranked(record, own, max(most // len(devices), 2))
-    figures = (
-        Column(name, "number") for name in (TIME_NAMES[record.metric], "", "variant", "engine")
-    )
+    headings = TIME_NAMES[record.metric], "", "variant", "outputs", "engine"
+    figures = (Column(heading, "number") for heading in headings)
     flagged = [index for index, row in enumerate(rows) if row[1:] and row[-1]]
     return Table([Column(kind="name"), *figures, Column()], rows, flagged)
 
 
 def _ranked(record: Variance, builds: Sequence[SampledBuild], most: int) -> list[list[str]]:
     ranked = sorted(builds, key=lambda build: build.mean_ms)
-    sized = len({build.engine_bytes for build in record.builds}) > 1
+    sized = len(set(map(engine_size, record.builds))) > 1
+    outputs = _distinct_outputs(record)
     rows = [
         [
             build.name,
             f"{rounded(build.mean_ms, 4)} ms",
-            f"+{percent(build.mean_ms / ranked[0].mean_ms - 1)}" * (build is not ranked[0]),
+            "" if build is ranked[0] else f"+{percent(build.mean_ms / ranked[0].mean_ms - 1)}",
             str(build.variant) if record.variants else "",
-            _mib(build.engine_bytes) * sized,
-            "odd" * build.odd,
+            str(outputs.index(build.outputs_sha256) + 1) if len(outputs) > 1 else "",
+            size_text(engine_size(build)) if sized else "",
+            "odd" if build.odd else "",
         ]
         for build in ranked
     ]
@@ -159,35 +159,76 @@ def _ranked(record: Variance, builds: Sequence[SampledBuild], most: int) -> list
     return rows
 
 
+def _distinct_outputs(record: Variance) -> list[str | None]:
+    """In the order of the variants."""
+    if not all(build.outputs_sha256 for build in record.builds):
+        return []
+    ranked = sorted(record.builds, key=lambda build: build.variant or 0)
+    return list(dict.fromkeys(build.outputs_sha256 for build in ranked))
+
+
+def _outputs(record: Variance) -> str:
+    count, builds = len(_distinct_outputs(record)), len(record.builds)
+    if not count or builds < 2:
+        return ""
+    printed = are_outputs_printed(record.builds)
+    if count == 1:
+        same = "printed values" if printed else "bits"
+        text = f"the same {same} in all builds"
+    else:
+        text = f"{count} different results from {builds} builds"
+    if printed and count < builds:
+        text += ". trtexec prints six digits, so FP32 values that print alike can differ in bits."
+    return text
+
+
 def _layers(record: Variance, most: int) -> Block:
     varying = record.varying_layers
     if not varying:
         hidden = (record.variants or 0) > 1 and record.layers is not None
         text = "The variants differ in their outputs, but in no known tactic."
-        return Block(Topic.TACTICS, Paragraph(text * hidden))
-    gap_ms = _variant_ms(record.builds, record.variants) - _variant_ms(record.builds, 1)
+        return Block(Topic.TACTICS, Paragraph(text) if hidden else None)
     text = f"Variants differ in {counted(len(varying), 'place')}, among {record.layers:,} layers."
-    if any(layer.delta_ms is not None for layer in varying):
-        text += f" The slowest takes {rounded(gap_ms, 2)} ms more than the fastest; by layer:"
+    if hidden_layers := max(map(_hidden_layers, record.builds)):
+        text += f" The kernels of {counted(hidden_layers, 'layer')} are not listed, and may differ."
+    on_one_device = len(by_device(record.builds)) == 1
+    gap_ms = variant_gap_ms(record.builds, record.components) if on_one_device else None
+    if gap_ms:
+        text += f" The slowest takes {rounded(gap_ms, 2)} ms more than the fastest"
+        text += "; by layer:" if any(layer.delta_ms for layer in varying) else "."
+    elif on_one_device:
+        text += " No variant is shown to be slower than another."
     rows = [
-        [one.layer, ", ".join(one.kinds), f"{signed(one.delta_ms, 2)} ms" if one.delta_ms else ""]
-        for one in varying[:most]
+        [
+            layer.layer,
+            ", ".join(layer.kinds),
+            _numbers(layer.variants),
+            f"{signed(layer.delta_ms, 2)} ms" if gap_ms and layer.delta_ms else "",
+        ]
+        for layer in varying[:most]
     ]
     if more := varying[most:]:
         rows.append([more_in_json(len(more))])
-    columns = Column("layer", "name"), Column("differs in", "name"), Column("adds", "number")
-    return Block(Topic.TACTICS, Paragraph(text), Table(columns, rows))
+    names = Column("layer", "name"), Column("differs in", "name"), Column("in variants")
+    return Block(Topic.TACTICS, Paragraph(text), Table([*names, Column("adds", "number")], rows))
 
 
-def _variant_ms(builds: Sequence[SampledBuild], variant: int | None) -> float:
-    return fmean(build.mean_ms for build in builds if build.variant == variant)
+def _hidden_layers(build: SampledBuild) -> int:
+    return sum(layer.hidden for layer in build.layers.layers) if build.layers else 0
+
+
+def _numbers(variants: Sequence[int]) -> str:
+    if len(variants) > _SHOWN_VARIANTS:
+        return f"{len(variants)} of them"
+    return ", ".join(map(str, variants))
 
 
 def _outlook(record: Variance) -> list[tuple[str, str]]:
     return [
         ("mean", _mean(record.mean_ms) if record.mean_ms else ""),
-        ("engine", _sizes([build.engine_bytes for build in record.builds])),
-        ("memory", _sizes([build.memory_bytes for build in record.builds])),
+        ("outputs", _outputs(record)),
+        ("engine", sizes_text(list(map(engine_size, record.builds)))),
+        ("memory", sizes_text(list(map(memory_size, record.builds)))),
         ("next build", _next_build(record)),
         ("resolution", _resolution(record)),
         ("plan", _plan(record)),
@@ -196,7 +237,7 @@ def _outlook(record: Variance) -> list[tuple[str, str]]:
 
 def _mean(time_ms: Estimate) -> str:
     value, interval = supported(time_ms)
-    return f"{value} ms" + f" ({interval})" * (time_ms.low is not None)
+    return f"{value} ms" if time_ms.low is None else f"{value} ms ({interval})"
 
 
 def _lock_words(record: Variance) -> list[str]:
@@ -207,21 +248,6 @@ def _lock_words(record: Variance) -> list[str]:
         return []
     given = spelled(options.given_values())
     return ["steadyrt", "lock", record.source, "--lock", "model.lock", *given]
-
-
-def _mib(size: int | None) -> str:
-    return "" if size is None else f"{rounded(size / 2**20, 4)} MiB"
-
-
-def _sizes(sizes: Sequence[int | None]) -> str:
-    known = [size for size in sizes if size]
-    if not known:
-        return ""
-    if min(known) == max(known):
-        return _mib(known[0]) + f" in {'all' if known == sizes else len(known)} builds" * (
-            len(known) > 1
-        )
-    return f"{_mib(min(known))[:-4]} to {_mib(max(known))}, {spread(known)} apart"
 
 
 def _next_build(record: Variance) -> str:
@@ -246,7 +272,7 @@ def _resolution(record: Variance) -> str:
         return ""
     limit = percent(record.resolution_percent / 100)
     text = f"one build and one run a side cannot show a difference under {limit}"
-    return text + ", and an odd build can feign a larger one" * bool(record.usual_components)
+    return f"{text}, and an odd build can feign a larger one" if record.usual_components else text
 
 
 def _plan(record: Variance) -> str:
@@ -254,5 +280,5 @@ def _plan(record: Variance) -> str:
         return ""
     whose = "the usual builds'" if record.usual_components else "the"
     text = f"{whose} mean to ±{plan.precision * 100:g}% takes {counted(plan.builds, 'build')} with "
-    text += counted(plan.runs, "run") + " each" * (plan.builds > 1)
+    text += counted(plan.runs, "run") + (" each" if plan.builds > 1 else "")
     return text + (f", about {duration(plan.time_s * 1e3)}" if plan.time_s else "")

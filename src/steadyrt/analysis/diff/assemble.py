@@ -7,15 +7,17 @@ from steadyrt.analysis.diff import diff_rules
 from steadyrt.analysis.diff.layer_changes import compare, describe, profiled_ms
 from steadyrt.analysis.diff.layer_matching import match_layers
 from steadyrt.analysis.diff.layer_names import is_reformat
+from steadyrt.analysis.diff.layer_noise import profiled_pair
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.records.diff import Change, Diff, Side
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.layers import Layers
+from steadyrt.records.size import Size
 
 
 def diff_builds(a: Layers, b: Layers, findings: Sequence[Finding] = ()) -> Diff:
-    changed, near_ties = [], []
-    unchanged = unknown = 0
+    changed, unchanged = [], []
+    unknown = 0
     same_build = a.identity is not None and a.identity == b.identity
     for match in match_layers(a.layers, b.layers):
         kinds, known = compare(match, a, b)
@@ -24,9 +26,7 @@ def diff_builds(a: Layers, b: Layers, findings: Sequence[Finding] = ()) -> Diff:
         elif not (known or same_build):
             unknown += 1
         else:
-            unchanged += 1
-            if diff_rules.is_near_tie(same := describe(match, [])):
-                near_ties.append(same)
+            unchanged.append(describe(match, []))
 
     certain = same_build or bool(unchanged and not unknown and a.complete and b.complete)
     record = Diff(
@@ -34,9 +34,10 @@ def diff_builds(a: Layers, b: Layers, findings: Sequence[Finding] = ()) -> Diff:
         a=_side(a),
         b=_side(b),
         changed=changed,
-        unchanged=unchanged,
+        unchanged=len(unchanged),
         unknown=unknown,
-        near_ties=near_ties,
+        also_compared=_also_compared(a, b),
+        near_ties=list(filter(diff_rules.is_near_tie, unchanged)),
     )
     record.ranked_by = _rank(record)
     record.findings = by_severity([*findings, *diff_rules.apply(record, a, b)])
@@ -54,26 +55,38 @@ def _side(build: Layers) -> Side:
         device=build.device,
         engine_bytes=build.engine_bytes,
         profile_ms=profiled_ms(build.layers),
+        engine_size=build.engine_size or Size.exactly(build.engine_bytes),
     )
 
 
+def _also_compared(a: Layers, b: Layers) -> list[Literal["precisions", "formats"]]:
+    compared: list[Literal["precisions", "formats"]] = []
+    if all(any(layer.precision for layer in build.layers) for build in (a, b)):
+        compared.append("precisions")
+    # A log gives a tensor's vector width at most, and not the order of its axes.
+    if a.form == b.form != "log" and _has_layouts(a) and _has_layouts(b):
+        compared.append("formats")
+    return compared
+
+
+def _has_layouts(build: Layers) -> bool:
+    return any(tensor.layout for layer in build.layers for tensor in layer.inputs)
+
+
 def _rank(record: Diff) -> Literal["profile", "builder"] | None:
-    """Sorts the changes by the time that each explains; with one profile, by the time it takes."""
+    """Sorts the changes by the time that each adds; without two profiles, by the time it takes."""
     profiles = sum(side.profile_ms is not None for side in (record.a, record.b))
+    if not profiles:
+        # Each builder timed its own tactic as the faster, so their difference shows nothing.
+        record.changed.sort(key=lambda change: -_builder_ms(change))
+        return "builder" if any(map(_builder_ms, record.changed)) else None
+    if profiles == 2:
+        for change in record.changed:
+            a_ms, b_ms = profiled_pair(change)
+            change.delta_ms = b_ms - a_ms
+    record.changed.sort(key=lambda one: (-abs(one.delta_ms or 0), -sum(profiled_pair(one))))
+    return "profile" if record.changed else None
 
-    def profiled_ms(change: Change) -> list[float]:
-        return [choice.average_ms or 0 if choice else 0 for choice in (change.a, change.b)]
 
-    if profiles == 1:
-        record.changed.sort(key=lambda change: -sum(profiled_ms(change)))
-        return "profile"
-    for change in record.changed:
-        if profiles:
-            ours, theirs = profiled_ms(change)
-            change.delta_ms = theirs - ours
-        elif change.a and change.b and change.a.builder_ms and change.b.builder_ms:
-            change.delta_ms = change.b.builder_ms - change.a.builder_ms
-    record.changed.sort(key=lambda change: -abs(change.delta_ms or 0))
-    if all(change.delta_ms is None for change in record.changed):
-        return None
-    return "profile" if profiles else "builder"
+def _builder_ms(change: Change) -> float:
+    return max(choice.builder_ms or 0 for choice in (change.a, change.b) if choice)

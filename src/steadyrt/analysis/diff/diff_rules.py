@@ -59,7 +59,8 @@ def near_ties(record: Diff) -> Finding | None:
         severity="info",
         message=f"In {close} of the {len(timed)} changes of tactic that both logs timed, the two "
         f"were within {NEAR_TIE:.0%}. Noise in the builder's timing decides such ties.",
-        remedy="Its --timingCacheFile repeats a build's choices; steadyrt lock also verifies them.",
+        remedy="steadyrt lock repeats one build's choices and verifies them. A timing cache alone "
+        "can be rejected, or miss.",
     )
 
 

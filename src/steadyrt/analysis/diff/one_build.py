@@ -38,7 +38,7 @@ def _borrow(best: Layers, other: Layers) -> None:
         return
     for ours, theirs in pairs:
         ours.candidates_ms = ours.candidates_ms or theirs.candidates_ms
-    for name in ("version", "device", "engine_bytes", "identity"):
+    for name in ("version", "device", "engine_bytes", "engine_size", "identity"):
         setattr(best, name, getattr(best, name) or getattr(other, name))
 
 

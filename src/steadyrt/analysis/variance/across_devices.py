@@ -118,8 +118,7 @@ def _count_variants(record: Variance, kinds: list[Devices]) -> None:
     if len(kinds) == 1 and "tactics" in record.variants_told_by:
         record.layers = max(len(build.layers.layers) for build in record.builds if build.layers)
         # Profiles of two devices would give a difference in time that is not the layer's.
-        changed = varying_layers(record.builds)
-        record.varying_layers = [structs.replace(layer, delta_ms=None) for layer in changed]
+        record.varying_layers = varying_layers(record.builds, with_times=False)
 
 
 def _relative_time(devices: Devices, build: SampledBuild) -> float:

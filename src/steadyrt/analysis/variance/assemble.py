@@ -9,7 +9,12 @@ import numpy as np
 from steadyrt.analysis.sampling.levels import query_noise, runs_of, top_means
 from steadyrt.analysis.sampling.shared_rules import mark_odd
 from steadyrt.analysis.variance import variance_rules
-from steadyrt.analysis.variance.variants import number_variants, varying_layers
+from steadyrt.analysis.variance.variants import (
+    are_outputs_printed,
+    number_variants,
+    variant_gap_ms,
+    varying_layers,
+)
 from steadyrt.records.columns import Column
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.sampling import Metric, SampledBuild
@@ -45,12 +50,14 @@ def analyse_variance(
         components=components(builds),
         usual_components=components(usual) if len(usual) < len(builds) else None,
         variants_told_by=number_variants(builds),
+        outputs_printed=are_outputs_printed(builds),
         builds=builds,
     )
     record.variants = max(build.variant or 0 for build in builds) or None
+    record.variant_gap_ms = variant_gap_ms(builds, record.components)
     if "tactics" in record.variants_told_by:
         record.layers = max(len(build.layers.layers) for build in builds if build.layers)
-        record.varying_layers = varying_layers(builds)
+        record.varying_layers = varying_layers(builds, with_times=bool(record.variant_gap_ms))
     if len(builds) > 1:
         record.odd_share = rate_interval(len(builds) - len(usual), len(builds))
     if len(usual) >= MIN_BUILDS_TO_PREDICT:

@@ -2,6 +2,7 @@
 
 from steadyrt.analysis.sampling import shared_rules
 from steadyrt.analysis.sampling.conditions import differences
+from steadyrt.analysis.variance.variants import are_outputs_printed, uncompared_layers
 from steadyrt.records.finding import Finding
 from steadyrt.records.variance import Variance
 
@@ -13,6 +14,14 @@ def is_one_program(record: Variance) -> bool:
     builds = [sampled.build for sampled in record.builds]
     steady = all(b and not (b.tunes_at_build or b.tunes_at_load) for b in builds)
     return steady and record.variants == 1
+
+
+def evidence(record: Variance) -> str:
+    """What the variants were told apart by, in words."""
+    names = {"tactics": "tactics", "outputs": "output bits"}
+    if are_outputs_printed(record.builds):
+        names["outputs"] = "printed outputs"
+    return " and ".join(names[kind] for kind in record.variants_told_by)
 
 
 def not_split(record: Variance) -> Finding | None:
@@ -98,17 +107,27 @@ def outputs_vary(record: Variance) -> Finding | None:
 
 
 def variants_unsure(record: Variance) -> Finding | None:
-    """Nothing tells the builds apart, or only tactics that are partly hidden."""
-    told_by, layers = record.variants_told_by, record.builds[0].layers
-    hidden = sum(layer.hidden for layer in layers.layers) if layers else 0
-    if len(record.builds) < 2 or "outputs" in told_by or (told_by and not hidden):
+    """Nothing tells the builds apart, or those of one variant could differ in unseen tactics."""
+    builds, told_by = record.builds, record.variants_told_by
+    made = [sampled.build for sampled in builds]
+    tunes = not all(b and not (b.tunes_at_build or b.tunes_at_load) for b in made)
+    if len(builds) < 2 or record.variants == len(builds) or ("outputs" in told_by and not tunes):
         return None
-    message = "Not every build came with its tactics or its outputs, so variants were not counted."
-    if told_by:
-        message = f"TensorRT hides the kernels of {hidden} layers, so there may be more variants."
     remedy = "Save each with --profilingVerbosity=detailed --exportLayerInfo=FILE, and its outputs "
     remedy += "with --exportOutput=FILE."
-    return Finding("variants-unknown", "info", message, "" if record.builds[0].build else remedy)
+    if not told_by:
+        message = "Not every build came with its tactics or its outputs, so variants were not "
+        message += "counted."
+    elif "tactics" not in told_by:
+        message = "Not every build came with its tactics, and other tactics can give the same "
+        message += "outputs, so there may be more variants."
+    elif unseen := uncompared_layers(builds):
+        layers = "1 layer" if unseen == 1 else f"{unseen:,} layers"
+        message = f"The kernels of {layers} are not listed, so there may be more variants."
+        remedy = "" if "outputs" in told_by else "Save each build's outputs with --exportOutput."
+    else:
+        return None
+    return Finding("variants-unknown", "info", message, "" if made[0] else remedy)
 
 
 def same_program_differs(record: Variance) -> Finding | None:
@@ -120,7 +139,7 @@ def same_program_differs(record: Variance) -> Finding | None:
         id="unexplained-build-variation",
         severity="warning",
         message="The builds differ in time though they agree in "
-        f"{' and '.join(record.variants_told_by)}. The cause is kernels that leave no trace "
+        f"{evidence(record)}. The cause is kernels that leave no trace "
         "there, a machine that changed between them, or chance.",
         remedy="Measure again, with more runs of each build in a random order.",
     )

@@ -1,14 +1,18 @@
 """Which builds are the same program, and in which layers the others differ."""
 
+import math
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from statistics import fmean
 from typing import Literal
 
 from steadyrt.analysis.diff.assemble import diff_builds
+from steadyrt.analysis.diff.layer_noise import profiled_pair
+from steadyrt.analysis.sampling.levels import runs_of
 from steadyrt.records.diff import Diff
 from steadyrt.records.sampling import SampledBuild
-from steadyrt.records.variance import VaryingLayer
+from steadyrt.records.variance import Components, VaryingLayer
+from steadyrt.stats.intervals import t_factor
 
 Evidence = list[Literal["tactics", "outputs"]]
 
@@ -47,7 +51,39 @@ def _diff(a: SampledBuild, b: SampledBuild) -> Diff:
     return diff_builds(a.layers, b.layers)
 
 
-def varying_layers(builds: Sequence[SampledBuild]) -> list[VaryingLayer]:
+def are_outputs_printed(builds: Sequence[SampledBuild]) -> bool:
+    """A build that steadyrt did not make has only the outputs that trtexec printed."""
+    return any(build.outputs_sha256 and not build.build for build in builds)
+
+
+def uncompared_layers(builds: Sequence[SampledBuild]) -> int:
+    """The most layers in which two builds of one variant could differ unseen."""
+    examples = {build.variant: build for build in reversed(builds)}
+    pairs = ((examples[build.variant], build) for build in builds)
+    return max((_diff(a, b).unknown for a, b in pairs if a is not b), default=0)
+
+
+def variant_gap_ms(builds: Sequence[SampledBuild], parts: Components) -> float | None:
+    """The slowest variant's time less the fastest's, if that is shown to be more than noise."""
+    builds_agree = parts.process and not (parts.build and parts.build.low)
+    if builds_agree and not any(build.odd for build in builds):
+        return None
+    numbers = sorted({build.variant or 0 for build in builds})
+    variants = [[build for build in builds if build.variant == number] for number in numbers]
+    times = [[run.mean_ms for run in runs_of(variant)] for variant in variants]
+    freedom = sum(len(own) - 1 for own in times)
+    if len(variants) < 2 or not freedom:
+        return None
+    variance = sum((time - fmean(own)) ** 2 for own in times for time in own) / freedom
+    error_ms = math.sqrt(variance * (1 / len(times[0]) + 1 / len(times[-1])))
+    fastest_ms, slowest_ms = (fmean(build.mean_ms for build in variants[end]) for end in (0, -1))
+    # These two were picked as the farthest apart of all pairs: Bonferroni's correction.
+    confidence = 1 - 0.05 / math.comb(len(variants), 2)
+    gap_ms = slowest_ms - fastest_ms
+    return gap_ms if gap_ms > t_factor(freedom, confidence) * error_ms else None
+
+
+def varying_layers(builds: Sequence[SampledBuild], *, with_times: bool) -> list[VaryingLayer]:
     """Against the fastest variant; first those that cost the slowest one most."""
     examples = {build.variant or 0: build for build in reversed(builds)}
     found: dict[str, VaryingLayer] = {}
@@ -59,6 +95,7 @@ def varying_layers(builds: Sequence[SampledBuild]) -> list[VaryingLayer]:
             )
             layer.kinds = list(dict.fromkeys([*layer.kinds, *change.kinds]))
             layer.variants = list(dict.fromkeys([*layer.variants, number]))
-            if number == len(examples) and change.delta_ms is not None:
-                layer.delta_ms = (layer.delta_ms or 0) + change.delta_ms
+            if with_times and number == len(examples) and diff.a.profile_ms and diff.b.profile_ms:
+                fastest_ms, slowest_ms = profiled_pair(change)
+                layer.delta_ms = (layer.delta_ms or 0) + slowest_ms - fastest_ms
     return sorted(found.values(), key=lambda layer: (-(layer.delta_ms or 0), -len(layer.variants)))

@@ -4,26 +4,29 @@ import re
 
 from steadyrt.formats.numbers import NUMBER
 from steadyrt.records.file_run import FileRun
+from steadyrt.records.size import Size
 
-_MIB = 2**20
 _FIGURE = re.compile(
     "(Engine built in|Created engine with size|Loaded engine size|Total Activation Memory|"
     rf"Created execution context with device memory size):? ({NUMBER})"
 )
-_LARGEST = 2**50
+_LARGEST = 2**40
 
 
 def read_costs(texts: list[str], run: FileRun) -> None:
-    figures = {found[1]: float(found[2]) for found in map(_FIGURE.match, texts) if found}
+    stated = ((found[1], float(found[2])) for found in map(_FIGURE.match, texts) if found)
+    figures = {label: value for label, value in stated if 0 <= value < _LARGEST}
+    run.build_s = figures.get("Engine built in") or None
 
-    def size(*choices: tuple[str, int]) -> int | None:
-        sizes = (figures.get(label, 0) * unit for label, unit in choices)
-        return next((round(size) for size in sizes if 0 < size < _LARGEST), None)
+    if created := figures.get("Created engine with size"):
+        run.engine_size = Size.from_six_digits(created)
+    elif (loaded := figures.get("Loaded engine size")) is not None:
+        run.engine_size = Size.from_whole_mib(int(loaded))
 
-    if 0 < (seconds := figures.get("Engine built in", 0)) < _LARGEST:
-        run.build_s = seconds
-    # The size on loading is rounded down to whole MiB, so it is a last resort.
-    run.engine_bytes = size(("Created engine with size", _MIB), ("Loaded engine size", _MIB))
-    run.memory_bytes = size(
-        ("Created execution context with device memory size", _MIB), ("Total Activation Memory", 1)
-    )
+    if context := figures.get("Created execution context with device memory size"):
+        run.memory_size = Size.from_six_digits(context)
+    elif activations := figures.get("Total Activation Memory"):
+        run.memory_size = Size.exactly(int(activations))
+
+    run.engine_bytes = run.engine_size.nearest_bytes if run.engine_size else None
+    run.memory_bytes = run.memory_size.nearest_bytes if run.memory_size else None

@@ -1,7 +1,6 @@
 """trtexec's command line."""
 
 import difflib
-import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from steadyrt.errors import InputError
+from steadyrt.formats.trtexec.memory_pools import meant_mib
 
 DEFAULT_WARMUP_MS = 200.0
 
@@ -19,6 +19,8 @@ class TrtexecCommand:
 
     options: dict[str, Any] = field(default_factory=dict)
     """Values for `Options`."""
+    workspace_size: str | None = None
+    """The size in --memPoolSize, as it was written."""
     onnx: str | None = None
     load_engine: str | None = None
     load_inputs: str | None = None
@@ -53,11 +55,15 @@ def _unless_default(text: str) -> int | None:
 
 
 def _workspace_mib(text: str) -> float:
-    found = re.fullmatch(r"workspace:([\d.]+)\s*(?:([KMG])i?B?|(B))?", text, re.IGNORECASE)
-    if not found:
+    pool, _, size = text.partition(":")
+    if pool.lower() != "workspace" or (mib := meant_mib(size)) is None:
         raise ValueError("only workspace:SIZE is supported, with B, K, M or G after the size")
-    unit = (found[2] or found[3] or "M").upper()
-    return float(found[1]) * math.pow(1024, "BKMG".index(unit) - 2)
+    return mib
+
+
+def _verbosity(text: str) -> str:
+    """trtexec still takes the two names that TensorRT 8.0 had."""
+    return {"default": "layer_names_only", "verbose": "detailed"}.get(text, text)
 
 
 def _sparsity(text: str) -> bool:
@@ -118,7 +124,7 @@ _OPTION_FLAGS: dict[str, tuple[str, Any]] = {
     "versionCompatible": ("version_compatible", True),
     "vc": ("version_compatible", True),
     "hardwareCompatibilityLevel": ("hardware_compatibility", str),
-    "profilingVerbosity": ("profiling_verbosity", str),
+    "profilingVerbosity": ("profiling_verbosity", _verbosity),
     "inputIOFormats": ("input_formats", str),
     "outputIOFormats": ("output_formats", str),
     "useDLACore": ("dla_core", _unless_default),
@@ -162,6 +168,8 @@ def parse_trtexec(arguments: Sequence[str]) -> TrtexecCommand:
         elif values.get(name, value) != value:
             raise InputError(f"{argument} contradicts an earlier flag. Give only one of them.")
         values[name] = value
+        if flag == "memPoolSize":
+            own["workspace_size"] = argument.partition(":")[2]
 
     command = TrtexecCommand(options, **own)
     if (command.onnx is None) == (command.load_engine is None):

@@ -11,8 +11,14 @@ from steadyrt.formats.builds.builder_log import HEADING, read_built_layers
 from steadyrt.formats.sources import MAX_RUNS, check_run_count, run_names
 from steadyrt.formats.text_file import TextFile
 from steadyrt.formats.trtexec.costs import read_costs
-from steadyrt.formats.trtexec.errors import first_error, last_step
+from steadyrt.formats.trtexec.errors import (
+    all_errors,
+    cause_of_failure,
+    find_cache_rejection,
+    last_step,
+)
 from steadyrt.formats.trtexec.lines import BANNER, Line, split_runs
+from steadyrt.formats.trtexec.log_findings import log_findings
 from steadyrt.formats.trtexec.profile import read_profile_table
 from steadyrt.formats.trtexec.setup import read_setup
 from steadyrt.formats.trtexec.summary import read_averages, read_summary
@@ -24,7 +30,7 @@ MARKS = (
     *(b"&&&& RUNNING", b"&&&& PASSED", b"&&&& FAILED", b"=== Model Options", b"=== Profile ("),
     *(b"=== Performance summary", b"Latency: min = ", b"Compute Time: min = ", b"Average over "),
     *(b" runs - GPU latency", b"ms (end to end ", b"Timing trace ", b"Engine Layer Information"),
-    *(b"[E] [TRT] ", b"[TRT] [E] "),
+    *(b"[E] [TRT] ", b"[TRT] [E] ", b"] [E] Error["),
 )
 _END_OF_INFERENCE = re.compile(r"Warmup completed|Timing trace|The e2e network|=== P(erf|rofile)")
 
@@ -75,6 +81,7 @@ def _read_segment(lines: list[Line]) -> Explanation:
         formats=["log"],
         setup=read_setup(texts, command, version),
         averages=read_averages(texts),
+        errors=all_errors(lines),
         last_step=last_step(lines),
         inference_started=next((ln.time for ln in own if ln.text == "Starting inference"), None),
         inference_ended=next((ln.time for ln in own if _END_OF_INFERENCE.match(ln.text)), None),
@@ -83,20 +90,22 @@ def _read_segment(lines: list[Line]) -> Explanation:
     if banners and banners[-1][1] != "RUNNING":
         run.status = "passed" if banners[-1][1] == "PASSED" else "failed"
     measured = figures != Figures() or run.averages is not None
+    rejection = find_cache_rejection(lines)
     if run.status == "failed" or not (run.status or measured):
-        run.error = first_error(lines)
+        run.error = cause_of_failure(lines, rejection, said_failed=run.status == "failed")
 
     all_texts = [line.text for line in lines]
     read_costs(all_texts, run)
 
-    part = Explanation()
-    if banners or measured or run.error or "=== Model Options ===" in texts:
+    part = Explanation(findings=log_findings(run, lines, rejection))
+    went_wrong = run.error or run.errors or rejection
+    if banners or measured or went_wrong or "=== Model Options ===" in texts:
         part.runs.append(run)
     if profile := read_profile_table(texts):
         part.profiles.append(profile)
     if build := read_built_layers(all_texts):
         build.version, build.device = run.setup.version, run.setup.device
-        build.engine_bytes = run.engine_bytes
+        build.engine_bytes, build.engine_size = run.engine_bytes, run.engine_size
         part.builds.append(build)
         # trtexec builds once, after any engine for INT8 calibration. A script may build many.
         if not banners and (count := sum(line.text == HEADING for line in lines)) > 1:
