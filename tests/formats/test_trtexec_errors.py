@@ -99,6 +99,11 @@ def test_one_error_in_several_logs_is_said_once(two_builds):
     assert errors.source == ", ".join(str(two_builds / name / "build.log") for name in "ab")
 
 
+def test_a_log_with_errors_and_no_times_is_refused_for_its_lack_of_times(two_builds):
+    with pytest.raises(steadyrt.InputError, match=r"holds no timing files.*rejected the timing"):
+        steadyrt.variance(from_=two_builds / "b" / "build.log")
+
+
 def test_diff_says_that_a_build_failed(tmp_path):
     (tmp_path / "a").write_text(files.verbose_build(x={1: 1}))
     (tmp_path / "b").write_text(log(OTHER, status="FAILED"))

@@ -57,7 +57,11 @@ class Saved:
         self._read(path_text(path), loose, hints, max_mib, is_own_folder=False)
         self.findings = merge_repeats(self.findings)
         if not (self._folders or self._records):
-            raise nothing_read(self.findings, f"{path} holds no timing files.")
+            untimed = f"{path} holds no timing files."
+            # A log's errors are worth showing, but are not why nothing was read.
+            if self.findings and all(finding.id in LOG_FINDINGS for finding in self.findings):
+                self.findings.insert(0, Finding("bad-input", "error", untimed, ""))
+            raise nothing_read(self.findings, untimed)
 
     def _read(
         self, name: str, files: list[Listed], hints: Hints, max_mib: float, *, is_own_folder: bool
