@@ -8,41 +8,51 @@ from typing import NamedTuple
 
 import models
 import pytest
-from command import as_json, environment, lucky_tensorrt, steadyrt
+from command import as_json, environment, finding_ids, lucky_tensorrt, steadyrt
+from transformer import write_transformer
 
-QUICK = ("--backend", "tensorrt", "--runs", 2, "--run-time", 0.05, "--max-time", 1)
-MEANS = {
-    "8.6.1": "the timing cache and an algorithm selector",
-    "10.3.0": "the timing cache and its miss flag",
-    "10.8.0": "the editable timing cache",
-    "11.1.0": "the editable timing cache",
-}
+RUNS = ("--backend", "tensorrt", "--runs", 2, "--run-time", 0.05)
+INSTALLED = [pytest.param(name, marks=pytest.mark.gpu) for name in ("convolutions", "transformer")]
+STANDINS = ["8.5.3.1", "8.6.1", "10.3.0", "10.8.0", "11.1.0"]
 
 
 class Locked(NamedTuple):
-    version: str
     env: dict
     arguments: tuple
+    shapes: tuple
     record: dict
 
 
-@pytest.fixture(scope="module", params=[pytest.param("installed", marks=pytest.mark.gpu), *MEANS])
+@pytest.fixture(scope="module", params=[*INSTALLED, *STANDINS])
 def locked(request, tmp_path_factory):
-    folder, version = tmp_path_factory.mktemp("conformance"), request.param
-    model, env = "demo:cnn", environment()
-    if version in MEANS:
-        luck = ({"tactic": tactic} for tactic in range(1, 40))
-        model, env = models.ones(folder), lucky_tensorrt(folder, *luck, version=version)
+    folder, env, shapes = tmp_path_factory.mktemp("conformance"), environment(), ()
+    if request.param == "convolutions":
+        model = "demo:cnn"
+    elif request.param == "transformer":
+        model, shapes = write_transformer(folder), ("--shapes", "*:4x32")
+    else:
+        luck = ({"tactic": number, "region": number} for number in range(1, 40))
+        model, env = models.ones(folder), lucky_tensorrt(folder, *luck, version=request.param)
     arguments = (model, "--lock", folder / "model.lock")
-    return Locked(
-        version, env, arguments, as_json("lock", *arguments, *QUICK, "--builds", 2, env=env)
-    )
+    record = as_json("lock", *arguments, *shapes, *RUNS, "--max-time", 1, "--builds", 2, env=env)
+    return Locked(env, arguments, shapes, record)
+
+
+def strongest_means(build):
+    if build["library"] == "TensorRT-RTX":
+        return "options alone"
+    major, minor = map(int, build["library_version"].split(".")[:2])
+    if (major, minor) >= (10, 8):
+        return "the editable timing cache"
+    return "the timing cache and an algorithm selector"
 
 
 def test_the_strongest_means_is_used_and_the_lock_is_small(locked):
     (entry,) = json.loads(locked.arguments[-1].read_text())["entries"]
+    means = strongest_means(locked.record["build"])
     assert locked.record["verified"]
-    assert entry["pins"]["means"] == MEANS.get(locked.version, entry["pins"]["means"])
+    assert entry["pins"]["means"] == means
+    assert bool(entry["pins"]["choices"]) == (means != "options alone")
     assert locked.arguments[-1].stat().st_size < 2**20
 
 
@@ -51,19 +61,21 @@ def test_every_rebuild_has_the_same_bits_and_makes_no_choice_of_its_own(locked):
         record = as_json("build", *locked.arguments, env=locked.env)
         assert (record["verified"], record["same_bits"]) == (True, True)
         assert (record["changed"], record["misses"]) == ([], [])
+        assert "timing-cache-rejected" not in finding_ids(record)
 
 
 def test_the_saved_engine_runs(locked, tmp_path):
     steadyrt("build", *locked.arguments, "--save-engine", tmp_path / "m.engine", env=locked.env)
-    record = as_json("bench", tmp_path / "m.engine", *QUICK[:-2], env=locked.env)
+    record = as_json("bench", tmp_path / "m.engine", *RUNS, env=locked.env)
     assert record["estimates"]["compute_ms"]["value"] > 0
 
 
 def test_the_exported_cache_gives_the_same_tactics_to_a_plain_builder(locked, tmp_path):
-    if "selector" in (means := locked.record["rebuild"]["means"]) or "cache" not in means:
-        pytest.skip(f"this TensorRT is pinned by {means}")
+    if "selector" not in (means := locked.record["rebuild"]["means"]):
+        pytest.skip(f"a plain builder cannot use {means}")
     cache, env = tmp_path / "timing.cache", locked.env
     steadyrt("build", *locked.arguments, "--save-timing-cache", cache, env=env)
-    for name, flags in (("a", locked.arguments[1:]), ("b", ("--timing-cache", cache))):
-        steadyrt("bench", locked.arguments[0], *flags, *QUICK[:-2], "-o", tmp_path / name, env=env)
+    plain = ("--timing-cache", cache, *locked.shapes)
+    for name, flags in (("a", locked.arguments[1:]), ("b", plain)):
+        steadyrt("bench", locked.arguments[0], *flags, *RUNS, "-o", tmp_path / name, env=env)
     assert not as_json("diff", tmp_path / "a", tmp_path / "b")["changed"]

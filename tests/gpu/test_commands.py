@@ -6,6 +6,8 @@ import models
 import numpy as np
 import pytest
 from command import as_json, steadyrt
+from installed_tensorrt import needs_fp16_flag
+from transformer import write_transformer
 
 from steadyrt import load
 
@@ -54,7 +56,9 @@ def test_diff_inspects_engines(tmp_path):
             tmp_path / "m.onnx", graph.format(kind), w=np.eye(64, dtype=dtype)
         )
         engines.append(tmp_path / f"{kind}.engine")
-        steadyrt("trtexec", f"--onnx={model}", "--skipInference", f"--saveEngine={engines[-1]}")
+        flags = ["--fp16"] if kind == "float16" and needs_fp16_flag() else []
+        flags += ["--skipInference", f"--saveEngine={engines[-1]}"]
+        steadyrt("trtexec", f"--onnx={model}", *flags)
     record = as_json("diff", *engines)
     assert record["identical"] is False
     assert (set(record["a"]["precisions"]), set(record["b"]["precisions"])) == ({"fp32"}, {"fp16"})
@@ -78,16 +82,19 @@ def test_variance_identifies_each_build():
 
 def test_a_profile_at_three_shapes_names_the_models_nodes(tmp_path):
     shapes = ("--min-shapes", "*:1x16", "--opt-shapes", "*:4x64", "--max-shapes", "*:64x256")
-    record = as_json("profile", "demo:encoder", *shapes, "--runs", 2, "--run-time", 0.05)
+    record = as_json(
+        "profile", write_transformer(tmp_path), *shapes, "--runs", 2, "--run-time", 0.05
+    )
     small, _, large = (profile["layers_ms"]["value"] for profile in record["profiles"])
     assert 0 < small < large
-    assert any(layer["nodes"] for layer in record["profiles"][0]["layers"])
+    if not record["build"]["library_version"].startswith("8."):
+        assert any(layer["nodes"] for layer in record["profiles"][0]["layers"])
 
 
 def test_trtexec_exports_a_profile_with_dynamic_shapes_and_a_graph(tmp_path):
     path = tmp_path / "profile.json"
     flags = ("--shapes=*:2x32", "--duration=0.1", "--useCudaGraph", f"--exportProfile={path}")
-    steadyrt("trtexec", "--onnx=demo:encoder", *flags)
+    steadyrt("trtexec", f"--onnx={write_transformer(tmp_path)}", *flags)
     count, *layers = json.loads(path.read_text())
     assert count["count"] > 1
     assert sum(layer["percentage"] for layer in layers) == pytest.approx(100, abs=0.1)

@@ -9,6 +9,7 @@ import models
 import numpy as np
 import pytest
 from command import as_json, finding_ids
+from installed_tensorrt import has
 
 from steadyrt.backends.protocol import Task, save_samples
 from steadyrt.backends.tensorrt.backend import TensorRt
@@ -49,13 +50,14 @@ def test_bisection_finds_a_leak_as_on_a_tensorrt_without_debug_tensors(tmp_path,
     backend.inputs(read_onnx(path).inputs)
     backend.build(samples)
     save_samples(task, samples)
-    survey = backend.survey(samples[0])._replace(sees_all=False)
+    survey = backend.survey(samples[0])._replace(sees_all=False, layer_outputs=None)
     witness = Witness(*(Query(sample, (0, 6)) for sample in samples), list(survey.flow.outputs))
     desk = SimpleNamespace(backend=backend, rounds=lambda calls, *_: range(calls))
     look = partial(look_at_both, witness, lanes=1, calls=1, desk=desk)
     assert [o.nodes for o in locate(survey, witness.outputs, look).origins] == [["fault"]]
 
 
+@pytest.mark.skipif(not has("bf16"), reason="this TensorRT has no BF16")
 def test_every_type_of_output(tmp_path):
     graph = """(float16[batch, 8] x) => (float16[batch, 8] h, bfloat16[batch, 8] b,
                                          bool[batch, 8] positive, int32[batch, 8] whole) {

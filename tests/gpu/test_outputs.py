@@ -6,6 +6,7 @@ import models
 import numpy as np
 import onnxruntime
 import pytest
+from installed_tensorrt import needs_fp16_flag
 
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Task
@@ -83,7 +84,8 @@ def test_an_input_that_is_a_shape(tmp_path):
 def test_a_half_precision_model_is_reported_as_one(tmp_path, rng):
     graph = "(float16[8, 64] x) => (float16[8, 64] y) { y = MatMul(x, w) }"
     path = models.write_model(tmp_path / "m.onnx", graph, w=np.eye(64, dtype=np.float16))
-    build = check_against_onnxruntime(path, [{"x": rng.random((8, 64)).astype(np.float16)}])
+    samples = [{"x": rng.random((8, 64)).astype(np.float16)}]
+    build = check_against_onnxruntime(path, samples, fp16=needs_fp16_flag())
     assert set(build.precisions) == {"fp16"}
 
 

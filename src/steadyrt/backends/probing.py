@@ -59,6 +59,11 @@ class Survey(NamedTuple):
     any_shape: bool = True
     """The build takes shapes that its samples did not have."""
     unread_outputs: tuple[str, ...] = ()
+    layer_outputs: dict[str, str] | None = None
+    """The tensors between the build's fused layers, each with the layer that writes it.
+
+    Looking at any other splits a layer, whose parts the builder then tunes anew.
+    """
 
 
 class Probe(Protocol):

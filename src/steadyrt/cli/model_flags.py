@@ -82,6 +82,9 @@ def declare(
     fp16: Annotated[bool, trt("--fp16", help="Allow FP16 (before TensorRT 11).")] = False,
     bf16: Annotated[bool, trt("--bf16", help="Allow BF16 (TensorRT 10).")] = False,
     int8: Annotated[bool, trt("--int8", help="Allow INT8 (before TensorRT 11).")] = False,
+    calibration_cache: Annotated[
+        Text, trt(metavar="FILE", help="The scales for --int8, as trtexec's --calib.")
+    ] = None,
     no_tf32: Annotated[bool, trt("--no-tf32", help="Forbid TF32, in PyTorch too.")] = False,
     strongly_typed: Annotated[
         bool, trt("--strongly-typed", help="Keep the model's types.")

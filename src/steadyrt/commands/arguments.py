@@ -21,7 +21,7 @@ from steadyrt.formats.shapes import format_shapes, parse_shapes
 from steadyrt.formats.tensor_files import list_tensor_files
 from steadyrt.records.build import Loop
 from steadyrt.records.determinism import Tolerance
-from steadyrt.records.options import Options, flags
+from steadyrt.records.options import CACHE_OPTIONS, Options, flags
 from steadyrt.records.sampling import Metric
 
 Inputs = PathLike | Mapping[str, Any] | Sequence[PathLike]
@@ -60,8 +60,9 @@ def to_options(values: Mapping[str, Any]) -> Options:
         raise InputError(f"{flags([name])} cannot be {values[name]!r}: {problem}.") from None
     for name in _SHAPE_OPTIONS:
         parse_shapes(getattr(options, name))
-    if options.timing_cache is not None and not to_path(options.timing_cache).is_file():
-        raise InputError(f"The timing cache {options.timing_cache} does not exist.")
+    for name in CACHE_OPTIONS:
+        if (path := getattr(options, name)) is not None and not to_path(path).is_file():
+            raise InputError(f"The {name.replace('_', ' ')} {path} does not exist.")
     return options
 
 

@@ -27,9 +27,7 @@ Result = TypeVar("Result", Bench, Variance, Comparison, Warmup, Profiling, Deter
 
 
 def input_files(request: Request) -> list[Path]:
-    options = request.options
-    lock = request.locked and request.locked.source
-    named = (lock or None, options.timing_cache, *options.plugins, *options.dynamic_plugins)
+    named = (request.locked and request.locked.source, *request.options.files())
     given = [Path(name) for name in named if name] + source_files(request.sources)
     return [find_model(request.model).path, *given]
 

@@ -16,10 +16,10 @@ from steadyrt.formats.files import write_atomically
 from steadyrt.formats.json_text import check_depth
 from steadyrt.formats.text_file import TextFile, read_text
 from steadyrt.records.lock import LOCK_VERSION, Entry, Lock
-from steadyrt.records.options import Options, flags
+from steadyrt.records.options import CACHE_OPTIONS, Options, flags
 
 KIND, _MAX_MIB = "steadyrt-lock", 256
-OF_THE_MACHINE = {"device", "plugins", "dynamic_plugins", "timing_cache"}
+OF_THE_MACHINE = {"device", "plugins", "dynamic_plugins", *CACHE_OPTIONS}
 """Options that a lock never holds: all but the first name files, and a plugin is code."""
 # Other provider options name files, libraries or addresses.
 _SAFE_PROVIDER_OPTION = re.compile(

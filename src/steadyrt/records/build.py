@@ -81,6 +81,8 @@ class Build(Struct, kw_only=True):
     """Whether FP32 layers were allowed to multiply in TF32."""
     layer_info: str | None = None
     """The engine inspector's JSON, verbatim."""
+    region_kernels: dict[str, list[str]] = {}
+    """The kernel launches of each layer whose inside the inspector does not show."""
     layers: list[Layer] | None = None
     """The kernels that a query ran, where there is no inspector."""
     log: list[tuple[str, str]] = []

@@ -38,6 +38,8 @@ class Pins(Struct, frozen=True):
     means: str = "options alone"
     choices: dict[str, str] = {}
     timing_cache: bytes | None = None
+    calibration_cache: str | None = None
+    """The INT8 scales, as the text of TensorRT's calibration cache."""
 
 
 class Expected(Struct, frozen=True):

@@ -8,6 +8,8 @@ from msgspec import Meta, Struct, structs
 Count = Annotated[int, Meta(ge=1)]
 Index = Annotated[int, Meta(ge=0)]
 Provider = Literal["cpu", "cuda", "tensorrt"]
+CACHE_OPTIONS = ("timing_cache", "calibration_cache")
+"""They name a file that the builder reads. A lock holds the contents instead."""
 LOOP_OPTIONS = {"pipelined", "cuda_graph", "spin_wait", "transfers", "streams"}
 
 
@@ -70,6 +72,11 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """The names of the options that differ from their defaults."""
         defaults = structs.asdict(Options())
         return {name for name, value in structs.asdict(self).items() if value != defaults[name]}
+
+    def files(self) -> list[str]:
+        """The caches and plugins that these options name."""
+        caches = filter(None, (getattr(self, name) for name in CACHE_OPTIONS))
+        return [*caches, *self.plugins, *self.dynamic_plugins]
 
     def given_values(self, but: Iterable[str] = ()) -> dict[str, Any]:
         """In order of name."""

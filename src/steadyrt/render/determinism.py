@@ -100,7 +100,7 @@ def _details(record: Determinism, name: LevelName, level: Level) -> Facts:
     if level.location:
         rows += _location(level.location)
     if name == "build":
-        rows.append(("tactics", _tactics(record.changed_tactics)))
+        rows.append(("tactics", _tactics(record.changed_tactics, level.first_layer)))
     return Facts(rows, f"{name}, at its worst:")
 
 
@@ -141,7 +141,7 @@ def _location(location: Location) -> list[tuple[str, str]]:
         text = origin.layer
         if origin.operator not in origin.layer:
             text += f" ({origin.operator})"
-        if others := [node for node in origin.nodes if node != origin.layer]:
+        if others := [node for node in origin.nodes if node not in origin.layer.split(" + ")]:
             text += f", not told apart from {_listed(others, 2)}"
         rows.append(("also" if index else "first layer", text))
     if more := location.origins[_SHOWN:]:
@@ -156,8 +156,12 @@ def _location(location: Location) -> list[tuple[str, str]]:
     return [*rows, ("seen by", "; ".join(filter(None, (how, location.reason))))]
 
 
-def _tactics(changes: list[Change]) -> str:
-    return f"changed in {_listed([c.layer for c in changes], 2)}" if changes else ""
+def _tactics(changes: list[Change], first_layer: str | None = None) -> str:
+    names = [change.layer for change in changes]
+    if first_layer in names:
+        others = f", and in {counted(len(names) - 1, 'other layer')}" if len(names) > 1 else ""
+        return f"changed in that first layer{others}"
+    return f"changed in {_listed(names, 2)}" if names else ""
 
 
 def _elsewhere(against: Elsewhere) -> Facts:

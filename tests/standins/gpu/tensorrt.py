@@ -2,15 +2,20 @@
 
 An engine is the JSON of what the builder was told. A query takes 1 ms, or 0.5 ms in FP16.
 STANDIN_BUILDS may name a file that lists the builder's luck. Each build takes the next entry:
-its "ms", its "tactic", its outputs' "error", and whether it "fails". A build whose timing cache
-holds an earlier one's luck takes that instead, unless its own says that the cache "leaks" in
-silence or "misses". Before 9, the cache holds nothing and only an algorithm selector does.
+its "ms", its "tactic", its outputs' "error", the kernel in its Myelin "region" if it has one, and
+whether it "fails". A build whose timing cache holds an earlier one's luck takes that instead,
+unless its own says that the cache "leaks" in silence or "misses". An algorithm selector holds the
+tactic, and not the region.
+
+As on the real 8.5: a cache that is rejected for its Myelin part (STANDIN_OTHER_CUDNN) still counts
+as attached, and only the log says otherwise; before 10, an optimisation profile serves one context.
 """
 
 import ctypes
 import fcntl
 import json
 import os
+import time
 from enum import IntEnum
 from pathlib import Path
 from types import SimpleNamespace
@@ -19,7 +24,9 @@ from cuda.bindings import driver
 
 __version__ = os.environ["STANDIN_TENSORRT"]
 _VERSION = tuple(map(int, __version__.split(".")[:2]))
-_FROM_10, _BEFORE_11 = _VERSION >= (10, 0), _VERSION < (11, 0)
+_FROM_86, _FROM_10, _BEFORE_11 = _VERSION >= (8, 6), _VERSION >= (10, 0), _VERSION < (11, 0)
+_REGION = '{ForeignNode["x]}'
+_DETAILED_NVTX_S = 0.05
 
 
 def _enum(names):
@@ -27,20 +34,20 @@ def _enum(names):
 
 
 BuilderFlag = _enum(
-    "FP16 INT8 " * _BEFORE_11
-    + "TF32 GPU_FALLBACK SPARSE_WEIGHTS DISABLE_TIMING_CACHE VERSION_COMPATIBLE "
+    "FP16 INT8 PREFER_PRECISION_CONSTRAINTS " * _BEFORE_11
+    + "TF32 GPU_FALLBACK SPARSE_WEIGHTS DISABLE_TIMING_CACHE DIRECT_IO "
+    + "VERSION_COMPATIBLE " * _FROM_86
     + "ERROR_ON_TIMING_CACHE_MISS DISABLE_COMPILATION_CACHE " * _FROM_10
     + "EDITABLE_TIMING_CACHE " * (_VERSION >= (10, 8))
     + "BF16" * (_FROM_10 and _BEFORE_11)
 )
 NetworkDefinitionCreationFlag = _enum("EXPLICIT_BATCH " * _BEFORE_11 + "STRONGLY_TYPED" * _FROM_10)
-PreviewFeature = _enum("PROFILE_SHARING_0806" * _BEFORE_11)
 TacticSource = _enum("CUBLAS CUBLAS_LT CUDNN " * _BEFORE_11 + "EDGE_MASK_CONVOLUTIONS")
 DataType = _enum("FLOAT HALF INT8 INT32 BOOL " + "INT64" * _FROM_10)
 ProfilingVerbosity = _enum("LAYER_NAMES_ONLY NONE DETAILED")
 HardwareCompatibilityLevel = _enum("NONE AMPERE_PLUS")
 TensorFormat = _enum("LINEAR CHW2 HWC8 CHW4")
-LayerType = _enum("CONVOLUTION QUANTIZE DEQUANTIZE")
+LayerType = _enum("CONVOLUTION POOLING CONCATENATION QUANTIZE DEQUANTIZE")
 MemoryPoolType, OnnxParserFlag = _enum("WORKSPACE"), _enum("NATIVE_INSTANCENORM")
 TensorIOMode, TensorLocation = _enum("NONE INPUT OUTPUT"), _enum("DEVICE HOST")
 LayerInformationFormat, DeviceType = _enum("ONELINE JSON"), _enum("GPU DLA")
@@ -59,15 +66,18 @@ if _BEFORE_11:
     class IAlgorithmSelector:
         pass
 
+    class IInt8EntropyCalibrator2:
+        algorithm = "EntropyCalibration2"
 
-def Logger():
-    return SimpleNamespace(log=lambda severity, message: None)
+    class IInt8MinMaxCalibrator:
+        algorithm = "MinMaxCalibration"
 
 
 class _Cache:
     KEY = "0x" + "ab" * 16
 
-    def __init__(self, data):
+    def __init__(self, data, flags):
+        self.is_editable, self.is_loaded = "EDITABLE_TIMING_CACHE" in flags, bool(data)
         self.text, _, held = (data.decode() or "ptrt").partition("|")
         self.luck = json.loads(held or "{}")
 
@@ -77,7 +87,7 @@ class _Cache:
     if _VERSION >= (10, 8):
 
         def queryKeys(self):
-            return [self.KEY] * bool(self.luck)
+            return [self.KEY] if self.luck and self.is_editable else []
 
         def query(self, key):
             return SimpleNamespace(tacticHash=self.luck["tactic"], timingMSec=1.0)
@@ -91,63 +101,101 @@ def init_libnvinfer_plugins(logger, namespace):
 
 
 class _Tensor(SimpleNamespace):
-    is_shape_tensor = False
+    is_shape_tensor, dynamic_range, shape, dtype = False, None, (4,), DataType.FLOAT
 
     def set_dynamic_range(self, low, high):
-        self.range = (low, high)
+        self.dynamic_range = (low, high)
+
+
+class _Layer:
+    num_outputs = 1
+
+    def __init__(self, kind, inputs, output):
+        self.type, self.num_inputs, self.get_input = kind, len(inputs), inputs.__getitem__
+        self.get_output = lambda index: output
 
 
 class _Network:
-    num_outputs, num_layers = 1, 0
+    num_outputs = 1
 
     def __init__(self, flags):
         self.flags = [flag.name for flag in NetworkDefinitionCreationFlag if flags >> flag & 1]
-        self.inputs, self.output = [], _Tensor(dtype=DataType.FLOAT)
+        self.inputs, self.layers, self.output = [], [], _Tensor(name="output")
+        self.tensors, self.parser_flags = {}, []
+        self.get_input, self.get_layer = self.inputs.__getitem__, self.layers.__getitem__
 
     num_inputs = property(lambda self: len(self.inputs))
-
-    def get_input(self, index):
-        return self.inputs[index]
+    num_layers = property(lambda self: len(self.layers))
 
     def get_output(self, index):
         return self.output
 
+    def mark_output(self, tensor):
+        pass
+
 
 class OnnxParser:
     num_errors = 1
+    _TYPES = {"MaxPool": "POOLING", "Concat": "CONCATENATION", "QuantizeLinear": "QUANTIZE"}  # noqa: RUF012
 
     def __init__(self, network, logger):
-        self._network = network
+        self._network, self._logger = network, logger
+        self._error = "This version of TensorRT needs an explicit batch dimension."
 
-    def set_flag(self, flag):
-        pass
+    if _FROM_86:
+
+        def set_flag(self, flag):
+            self._network.parser_flags.append(flag.name)
+
+        def get_used_vc_plugin_libraries(self):
+            return ["libnvinfer_vc_plugin.so"]
 
     def parse_from_file(self, path):
         import onnx
 
-        for value in onnx.load(path).graph.input:
+        graph, network = onnx.load(path).graph, self._network
+        sizes = {node.input[1] for node in graph.node if node.op_type == "Expand"}
+        dtypes = {
+            onnx.TensorProto.INT64: DataType.INT64 if _FROM_10 else DataType.INT32,
+            onnx.TensorProto.FLOAT16: DataType.HALF,
+        }
+        for value in graph.input:
             tensor = value.type.tensor_type
-            integer = DataType.INT64 if _FROM_10 else DataType.INT32
-            dtype = integer if tensor.elem_type == onnx.TensorProto.INT64 else DataType.FLOAT
-            shape = [dim.dim_value or -1 for dim in tensor.shape.dim]
-            self._network.inputs.append(_Tensor(name=value.name, shape=shape, dtype=dtype))
-        return _FROM_10 or "EXPLICIT_BATCH" in self._network.flags
+            network.tensors[value.name] = _Tensor(
+                name=value.name,
+                shape=[dim.dim_value or -1 for dim in tensor.shape.dim],
+                dtype=dtypes.get(tensor.elem_type, DataType.FLOAT),
+                is_shape_tensor=value.name in sizes,
+            )
+        network.inputs += network.tensors.values()
+        for node in graph.node:
+            if node.op_type == "LayerNormalization" and not _FROM_86:
+                message = f"No importer registered for op: {node.op_type}. Attempting to import."
+                self._logger.log(ILogger.Severity.INFO, message)
+                self._error = 'Assertion failed: creator && "Plugin not found"'
+                return False
+            shape = (1, -1) if node.op_type == "NonZero" else (4,)
+            output = network.tensors[node.output[0]] = _Tensor(name=node.output[0], shape=shape)
+            kind = LayerType[self._TYPES.get(node.op_type, "CONVOLUTION")]
+            network.layers.append(_Layer(kind, list(map(network.tensors.get, node.input)), output))
+        return _FROM_10 or "EXPLICIT_BATCH" in network.flags
 
     def get_error(self, index):
-        return "This version of TensorRT needs an explicit batch dimension."
+        return self._error
 
 
 class _Config:
     __slots__ = (
-        *("flags", "workspace", "profile", "cache", "sources", "previews", "DLA_core"),
-        *("avg_timing_iterations", "builder_optimization_level", "max_aux_streams"),
-        *(["algorithm_selector"] if _BEFORE_11 else []),
-        *("profiling_verbosity", "hardware_compatibility_level", "default_device_type"),
+        *("flags", "workspace", "profile", "cache", "sources", "logger", "DLA_core"),
+        *("avg_timing_iterations", "profiling_verbosity", "default_device_type"),
+        *(["builder_optimization_level", "max_aux_streams"] if _FROM_86 else []),
+        *(["hardware_compatibility_level", "plugins_to_serialize"] if _FROM_86 else []),
+        *(["algorithm_selector", "int8_calibrator"] if _BEFORE_11 else []),
         *(["max_num_tactics"] if _VERSION >= (10, 4) else []),
     )
 
-    def __init__(self):
-        self.flags, self.profile, self.previews = ["TF32"], {}, []
+    def __init__(self, logger):
+        self.flags, self.profile, self.logger = ["TF32"], None, logger
         self.sources = 2 ** len(TacticSource) - 1
 
     def set_flag(self, flag):
@@ -155,9 +203,6 @@ class _Config:
 
     def clear_flag(self, flag):
         self.flags.remove(flag.name)
-
-    def set_preview_feature(self, feature, enable):
-        self.previews.append(feature.name)
 
     def set_memory_pool_limit(self, pool, size):
         self.workspace = size
@@ -173,14 +218,17 @@ class _Config:
         return 0
 
     def create_timing_cache(self, data):
-        return _Cache(data)
+        return _Cache(data, self.flags)
 
     def set_timing_cache(self, cache, ignore_mismatch):
-        self.cache = cache
-        return cache.text.startswith("ptrt")
-
-    def get_timing_cache(self):
-        return self.cache
+        if not cache.text.startswith("ptrt"):
+            return False
+        if cache.is_loaded and "STANDIN_OTHER_CUDNN" in os.environ:
+            self.logger.log(ILogger.Severity.ERROR, "1: Myelin (Myelin error from unknown graph)")
+            self.logger.log(ILogger.Severity.ERROR, "4: The timing cache will not be used!")
+        else:
+            self.cache = cache
+        return True
 
 
 def _next_luck():
@@ -196,9 +244,10 @@ def _next_luck():
 
 def _select(selector, luck):
     """Every tactic is on offer. The builder takes its lucky one if the selector lets it."""
-    tensor = SimpleNamespace(
-        dtype=DataType.FLOAT, vectorized_dim=-1, components_per_element=-1, strides=(1,)
-    )
+    layout = {"vectorized_dim": -1, "components_per_element": -1}
+    if not _FROM_86:
+        layout = {"tensor_format": TensorFormat.LINEAR}
+    tensor = SimpleNamespace(dtype=DataType.FLOAT, strides=(1,), **layout)
     context = SimpleNamespace(name="conv", num_inputs=1, num_outputs=1)
     choices = [
         SimpleNamespace(
@@ -216,19 +265,30 @@ def _select(selector, luck):
 
 class Builder:
     num_DLA_cores = 2
-    create_network, create_builder_config = _Network, _Config
+    create_network = _Network
 
     def __init__(self, logger):
         self._logger = logger
 
     def create_optimization_profile(self):
         shapes = {}
-        return SimpleNamespace(shapes=shapes, set_shape=lambda n, *s: shapes.update({n: s}))
+
+        def set_shape(name, *low_best_high):
+            shapes[name] = low_best_high
+
+        return SimpleNamespace(shapes=shapes, set_shape=set_shape, set_shape_input=set_shape)
+
+    def create_builder_config(self):
+        return _Config(self._logger)
 
     def build_serialized_network(self, network, config):
         self._logger.log(ILogger.Severity.VERBOSE, "Timing tactics.")
         if getattr(config, "workspace", 1) == 0:
             self._logger.log(ILogger.Severity.ERROR, "Could not find any implementation.")
+            return None
+        is_open = any(-1 in tensor.shape for tensor in network.tensors.values())
+        if is_open and config.profile is None:
+            self._logger.log(ILogger.Severity.ERROR, "Assertion profile != nullptr failed.")
             return None
         luck = _next_luck()
         if luck.get("fails"):
@@ -241,19 +301,27 @@ class Builder:
         if luck.get("misses") and "ERROR_ON_TIMING_CACHE_MISS" in config.flags:
             self._logger.log(ILogger.Severity.ERROR, "Timing cache miss for conv.")
             return None
-        if selector and luck:
+        if cache and cache.luck and not (luck.get("leaks") or luck.get("misses")):
+            luck = cache.luck
+        if selector and "tactic" in luck:
             luck = _select(selector, luck)
-        elif cache and "tactic" in luck and _FROM_10:
-            holds = cache.luck and not (luck.get("leaks") or luck.get("misses"))
-            luck = cache.luck = cache.luck if holds else luck
+        if cache and "tactic" in luck:
+            cache.luck = luck
         plan = luck | {name: getattr(config, name, None) for name in config.__slots__}
-        plan |= {"cache": cache and cache.text, "algorithm_selector": bool(selector)}
-        inputs = {tensor.name: vars(tensor) for tensor in network.inputs}
-        plan |= {"version": __version__, "network": network.flags, "inputs": inputs}
+        plan |= {"cache": cache and cache.text, "algorithm_selector": bool(selector), "logger": 0}
+        plan |= {"version": __version__, "network": network.flags, "parser": network.parser_flags}
+        plan["inputs"] = {tensor.name: vars(tensor) for tensor in network.inputs}
+        plan["ranges"] = {name: tensor.dynamic_range for name, tensor in network.tensors.items()}
+        if calibrator := plan.get("int8_calibrator"):
+            scales = calibrator.read_calibration_cache().decode()
+            fits = scales.splitlines()[0].endswith(calibrator.algorithm)
+            plan["int8_calibrator"] = scales if fits else "calibrated again, on no data"
         return b"ftrt" + json.dumps(plan).encode()
 
 
 class Runtime:
+    __slots__ = ("_logger", "DLA_core", *(["engine_host_code_allowed"] if _FROM_86 else []))
+
     def __init__(self, logger):
         self._logger = logger
 
@@ -266,6 +334,12 @@ class Runtime:
         if plan["version"] != __version__:
             self._logger.log(ILogger.Severity.ERROR, "Version tag does not match.")
             return None
+        allowed = getattr(self, "engine_host_code_allowed", False)
+        if "VERSION_COMPATIBLE" in plan["flags"] and not allowed:
+            message = "Cannot deserialize engine with lean runtime since "
+            message += "IRuntime::getEngineHostCodeAllowed() is false."
+            self._logger.log(ILogger.Severity.ERROR, message)
+            return None
         return _Engine(plan)
 
 
@@ -273,7 +347,8 @@ class _Engine:
     num_optimization_profiles = 1
 
     def __init__(self, plan):
-        self.plan = plan
+        self.plan, self.contexts = plan, 0
+        self.profiling_verbosity = ProfilingVerbosity(plan["profiling_verbosity"])
         setattr(self, "device_memory_size" + "_v2" * (_VERSION >= (10, 1)), 2**20)
         self._tensors = plan["inputs"] | {"output": {"shape": [4], "dtype": 0}}
         self.num_io_tensors = len(self._tensors)
@@ -296,13 +371,15 @@ class _Engine:
     def get_tensor_location(self, name):
         return TensorLocation.DEVICE
 
-    def get_tensor_format(self, name, profile):
+    def get_tensor_format(self, name, *profile):
+        assert _FROM_86 or not profile
         return TensorFormat.LINEAR
 
     def is_shape_inference_io(self, name):
         return False
 
     def create_execution_context(self):
+        self.contexts += 1
         return _Context(self)
 
     def create_engine_inspector(self):
@@ -315,21 +392,26 @@ class _Engine:
         if tactic := self.plan.get("tactic"):
             layer |= {"LayerType": "CaskConvolution", "TacticValue": hex(tactic)}
         detailed = self.plan["profiling_verbosity"] == ProfilingVerbosity.DETAILED
-        text = json.dumps({"Layers": [layer if detailed else "conv"]})
+        layers = [layer]
+        if "region" in self.plan:
+            layers.append({"Name": _REGION, "LayerType": "Myelin", "TacticValue": "0x0"})
+        text = json.dumps({"Layers": layers if detailed else ["conv"]})
         return SimpleNamespace(get_engine_information=lambda format: text)
 
 
 class _Context:
-    profiler, _rows = None, 1
+    profiler, enqueue_emits_profile, _rows = None, True, 1
 
     def __init__(self, engine):
         self.get_tensor_shape = self.get_tensor_strides = engine.get_tensor_shape
-        self._plan = engine.plan
+        self.engine, self._plan = engine, engine.plan
+        self.nvtx_verbosity = engine.profiling_verbosity
+        self._has_profile = _FROM_10 or engine.contexts == 1 or not engine.plan["profile"]
         self._milliseconds = engine.plan.get("ms", 0.5 if "FP16" in engine.plan["flags"] else 1.0)
 
     def set_input_shape(self, name, shape):
         self._rows = shape[0] if shape else 1
-        return True
+        return self._has_profile
 
     def set_tensor_address(self, name, address):
         if name == "output":
@@ -341,6 +423,13 @@ class _Context:
 
     def execute_async_v3(self, stream):
         spoils = driver.is_capturing(stream) and "STANDIN_NOT_CAPTURABLE" in os.environ
+        if self.profiler and not self.enqueue_emits_profile:
+            driver.add_nodes(stream, "event", "conv_kernel", "event")
+            driver.add_nodes(stream, "event", f"gemm_{self._plan['region']}", "softmax", "event")
+            driver.work(stream, None if spoils else 0)
+            return True
+        if self.nvtx_verbosity == ProfilingVerbosity.DETAILED:
+            time.sleep(_DETAILED_NVTX_S)
         gpu = driver.current
         driver.work(stream, None if spoils else self._milliseconds * gpu.get("slower", 1))
         if "tactic" in self._plan:
@@ -348,7 +437,7 @@ class _Context:
             value += gpu.get("error", 0)
             (ctypes.c_float * 4).from_address(self._output)[:] = [value] * 4
         if self.profiler and "STANDIN_SILENT_PROFILER" not in os.environ:
-            for name, ms in (("conv", 0.5 * self._rows), ('{ForeignNode["x]}', 0.125)):
+            for name, ms in (("conv", 0.5 * self._rows), (_REGION, 0.125)):
                 self.profiler.report_layer_time(name, ms)
                 self.profiler.report_layer_time(name, ms)
         return True

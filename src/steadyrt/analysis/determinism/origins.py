@@ -1,6 +1,6 @@
 """From tensors that were seen to differ or agree, to the steps where a difference begins."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -24,12 +24,18 @@ class Search:
     """A difference counts only if it can reach a differing output through tensors not seen to
     agree. So one that is rounded or masked away again is no origin."""
 
-    def __init__(self, flow: Flow, outputs: Iterable[str]) -> None:
-        self._flow = flow
+    def __init__(
+        self, flow: Flow, outputs: Iterable[str], layer_outputs: Mapping[str, str] | None = None
+    ) -> None:
+        """With `layer_outputs`, only those tensors are looked at, and their layers are named."""
+        self._flow, self._layers = flow, layer_outputs or {}
         self._ends = [tensor for name in outputs for tensor in flow.outputs.get(name, [])]
         self._outputs = {tensor for tensors in flow.outputs.values() for tensor in tensors}
         self.seen: dict[str, bool | None] = {}
         """Whether each differs. None for one that cannot be seen."""
+        if layer_outputs is not None:
+            written = {tensor for step in flow.steps for tensor in step.writes}
+            self.seen = dict.fromkeys(written - layer_outputs.keys() - self._outputs)
 
     def _differs(self, tensor: str) -> bool:
         return bool(self.seen.get(tensor, tensor in self._ends))
@@ -103,7 +109,11 @@ class Search:
             likeliest = next(suspected, None) or next(computing, group[-1])
             nodes = list(dict.fromkeys(node for step in group for node in step.nodes))
             layer = next((n for n in likeliest.nodes if n in suspects), likeliest.nodes[-1])
-            found.append(Origin(layer, likeliest.operator, nodes))
+            fused = next(filter(None, map(self._layers.get, group[-1].writes)), "")
+            if fused.startswith("{ForeignNode["):
+                found.append(Origin(fused, "ForeignNode", nodes))
+            else:
+                found.append(Origin(fused if layer in fused else layer, likeliest.operator, nodes))
         return found
 
     def inheriting(self) -> list[str]:

@@ -7,6 +7,8 @@ from typing import Any
 from steadyrt.backends.cuda import driver
 from steadyrt.errors import RunError
 
+_FIRST_DRIVER_WITH_KERNEL_NAMES = 12030
+
 
 class CaptureFailed(RunError):
     """The workload does something that a CUDA graph cannot hold."""
@@ -15,17 +17,50 @@ class CaptureFailed(RunError):
 def capture_graph(enqueue: Callable[[int], None], stream: int) -> Callable[[], Any]:
     """Returns what launches the graph on that stream."""
     cu = driver.api()
-    # The driver's own type, made once, saves each launch a conversion.
-    handle = cu.CUstream(stream)
-    mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-    driver.check(cu.cuStreamBeginCapture(handle, mode))
     try:
-        try:
-            enqueue(stream)
-        finally:
-            captured = cu.cuStreamEndCapture(handle)
-        graph = driver.check(cu.cuGraphInstantiate(driver.check(captured), 0))
+        graph = driver.check(cu.cuGraphInstantiate(_capture(enqueue, stream), 0))
     except RunError as error:
         raise CaptureFailed(str(error)) from error
+    # The driver's own type, made once, saves each launch a conversion.
+    handle = cu.CUstream(stream)
     driver.check(cu.cuGraphUpload(graph, handle))
     return partial(cu.cuGraphLaunch, graph, handle)
+
+
+def _capture(enqueue: Callable[[int], None], stream: int) -> Any:
+    cu = driver.api()
+    mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+    driver.check(cu.cuStreamBeginCapture(stream, mode))
+    try:
+        enqueue(stream)
+    finally:
+        captured = cu.cuStreamEndCapture(stream)
+    return driver.check(captured)
+
+
+def can_name_kernels() -> bool:
+    return int(driver.check(driver.api().cuDriverGetVersion())) >= _FIRST_DRIVER_WITH_KERNEL_NAMES
+
+
+def kernels_between_events(enqueue: Callable[[int], None], stream: int) -> list[list[str]]:
+    """For each two successive events that a query records, the kernels launched between them."""
+    cu, check, groups = driver.api(), driver.check, list[list[str]]()
+    try:
+        graph = _capture(enqueue, stream)
+        *_, count = cu.cuGraphGetNodes(graph)
+        for node in check(cu.cuGraphGetNodes(graph, count)):
+            kind = check(cu.cuGraphNodeGetType(node))
+            if kind == cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_EVENT_RECORD:
+                groups.append([])
+            elif kind == cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL and groups:
+                groups[-1].append(_describe(check(cu.cuGraphKernelNodeGetParams(node))))
+    except RunError as error:
+        raise CaptureFailed(str(error)) from error
+    return groups[:-1]
+
+
+def _describe(launch: Any) -> str:
+    name = driver.check(driver.api().cuFuncGetName(launch.func)).decode(errors="replace")
+    grid = f"{launch.gridDimX}x{launch.gridDimY}x{launch.gridDimZ}"
+    block = f"{launch.blockDimX}x{launch.blockDimY}x{launch.blockDimZ}"
+    return f"{name} grid {grid} block {block} shared {launch.sharedMemBytes}"

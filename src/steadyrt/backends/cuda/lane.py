@@ -53,6 +53,7 @@ class Lane:
     def __init__(self, workload: Workload, loop: Loop) -> None:
         self._cu = cu = driver.api()
         self._workload, self._transfers = workload, bool(loop.transfers)
+        self._inputs, self._outputs = workload.inputs, workload.outputs
         self._samples = len(workload.inputs)
         non_blocking = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
         self._h2d, self._compute, self._d2h = (
@@ -100,56 +101,62 @@ class Lane:
         self.wait(sample)
 
     def submit(self, number: int) -> None:
-        cu, rows, row = self._cu, self._rows, number * FIELDS
-        events, sample = self._events[number % _SLOTS], number % self._samples
+        # For a small model, each microsecond here lowers the throughput.
+        cu, rows, row, sample = self._cu, self._rows, number * FIELDS, number % self._samples
+        h2d_start, h2d_end, start, end, d2h_start, d2h_end = self._events[number % _SLOTS]
+        record, compute, transfers = cu.cuEventRecord, self._compute, self._transfers
         if self._selects:
             self._workload.select(sample)
         rows[row + SUBMITTED] = perf_counter()
-        if self._transfers:
-            cu.cuEventRecord(events.h2d_start, self._h2d)
-            for buffer in self._workload.inputs[sample]:
-                driver.check(
-                    cu.cuMemcpyHtoDAsync(buffer.device, buffer.host, buffer.used_bytes, self._h2d)
-                )
-            cu.cuEventRecord(events.h2d_end, self._h2d)
-            cu.cuStreamWaitEvent(self._compute, events.h2d_end, 0)
+        if transfers:
+            stream = self._h2d
+            record(h2d_start, stream)
+            for buffer in self._inputs[sample]:
+                result = cu.cuMemcpyHtoDAsync(buffer.device, buffer.host, buffer.used_bytes, stream)
+                if result[0]:
+                    driver.check(result)
+            record(h2d_end, stream)
+            cu.cuStreamWaitEvent(compute, h2d_end, 0)
 
         launch = self._launches[sample]
-        cu.cuEventRecord(events.compute_start, self._compute)
+        record(start, compute)
         before = perf_counter()
         result = launch()
         after = perf_counter()
-        cu.cuEventRecord(events.compute_end, self._compute)
+        record(end, compute)
         if result and result[0]:
             driver.check(result)
 
-        if self._transfers:
-            cu.cuStreamWaitEvent(self._d2h, events.compute_end, 0)
-            cu.cuEventRecord(events.d2h_start, self._d2h)
-            for buffer in self._workload.outputs[sample]:
-                driver.check(
-                    cu.cuMemcpyDtoHAsync(buffer.host, buffer.device, buffer.used_bytes, self._d2h)
-                )
-            cu.cuEventRecord(events.d2h_end, self._d2h)
-        rows[row + ENQUEUE_START], rows[row + ENQUEUE_END] = before, after
+        if transfers:
+            stream = self._d2h
+            cu.cuStreamWaitEvent(stream, end, 0)
+            record(d2h_start, stream)
+            for buffer in self._outputs[sample]:
+                result = cu.cuMemcpyDtoHAsync(buffer.host, buffer.device, buffer.used_bytes, stream)
+                if result[0]:
+                    driver.check(result)
+            record(d2h_end, stream)
+        rows[row + ENQUEUE_START] = before
+        rows[row + ENQUEUE_END] = after
 
     def wait(self, number: int) -> None:
-        result = self._cu.cuEventSynchronize(self._events[number % _SLOTS].d2h_end)
+        result = self._cu.cuEventSynchronize(self._events[number % _SLOTS][-1])
         self._rows[number * FIELDS + FINISHED] = perf_counter()
         if result[0]:
             driver.check(result)
 
     def read(self, number: int) -> None:
         """Stores the event times of a query that has finished. Queries are read in order."""
-        rows, row, events = self._rows, number * FIELDS, self._events[number % _SLOTS]
-        elapsed, check, start = self._cu.cuEventElapsedTime, driver.check, events.h2d_start
+        rows, row, elapsed = self._rows, number * FIELDS, self._cu.cuEventElapsedTime
+        first, h2d_end, start, end, d2h_start, d2h_end = self._events[number % _SLOTS]
         # Elapsed times are float32, which a minute from the origin resolves only 4 µs. So each
         # start is counted from the one before, and the sum is taken in float64.
-        rows[row + START] = check(elapsed(self._previous_start, start))
-        self._previous_start = start
-        rows[row + COMPUTE] = check(elapsed(events.compute_start, events.compute_end))
+        rows[row + START] = driver.check(elapsed(self._previous_start, first))
+        self._previous_start = first
+        # All of the query's events are done, so the other calls fail only if that one does.
+        rows[row + COMPUTE] = elapsed(start, end)[1]
         if self._transfers:
-            rows[row + H2D] = check(elapsed(start, events.h2d_end))
-            rows[row + COMPUTE_OFFSET] = check(elapsed(start, events.compute_start))
-            rows[row + D2H_OFFSET] = check(elapsed(start, events.d2h_start))
-            rows[row + D2H] = check(elapsed(events.d2h_start, events.d2h_end))
+            rows[row + H2D] = elapsed(first, h2d_end)[1]
+            rows[row + COMPUTE_OFFSET] = elapsed(first, start)[1]
+            rows[row + D2H_OFFSET] = elapsed(first, d2h_start)[1]
+            rows[row + D2H] = elapsed(d2h_start, d2h_end)[1]

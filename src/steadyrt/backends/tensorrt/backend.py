@@ -18,16 +18,18 @@ from steadyrt.backends.tensorrt.context import Context
 from steadyrt.backends.tensorrt.engine import Engine
 from steadyrt.backends.tensorrt.library import Library
 from steadyrt.backends.tensorrt.pins import TacticPins
-from steadyrt.backends.tensorrt.probe import EngineProbe, survey_engine, twin_task
-from steadyrt.backends.tensorrt.profiles import Range, given_ranges
+from steadyrt.backends.tensorrt.probe import EngineProbe, survey_engine
+from steadyrt.backends.tensorrt.profiles import Range, given_ranges, with_range
 from steadyrt.backends.tensorrt.profiling import profile_layers
+from steadyrt.backends.tensorrt.regions import region_kernels
 from steadyrt.backends.tensorrt.tensor_types import numpy_name, parse_formats
+from steadyrt.backends.tensorrt.twin import Twin, twin_task
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.formats.files import sha256
 from steadyrt.formats.onnx_graph import OnnxGraph
 from steadyrt.formats.onnx_model import read_onnx
-from steadyrt.formats.tensor_spec import TensorSpec, check_dims
+from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Pins
@@ -39,7 +41,7 @@ _BUILD_OPTIONS = {
     *("timing_cache", "no_timing_cache", "error_on_timing_cache_miss", "no_compilation_cache"),
     *("max_aux_streams", "max_tactics", "tactic_sources", "hardware_compatibility"),
     *("profiling_verbosity", "input_formats", "output_formats", "gpu_fallback"),
-    "distributive_independence",
+    *("distributive_independence", "calibration_cache"),
 }
 _RUN_OPTIONS = {
     *("device", "dla_core", "version_compatible", "plugins", "dynamic_plugins"),
@@ -52,17 +54,20 @@ class TensorRt:
     MODEL_KINDS = frozenset({"onnx", "engine"})
 
     def __init__(self, name: str, task: Task) -> None:
-        self._task = task
         rtx_only = name == "tensorrt-rtx" or bool(task.model.rtx_version)
         self._library = Library(rtx_only, keeps_log=not task.for_application)
-        self._library.dialect.check(task.options)
+        dialect = self._library.dialect
+        self._ignored = dialect.ignored_by_trtexec(task.options) if task.trtexec_defaults else set()
+        options = structs.replace(task.options, **dict.fromkeys(self._ignored, False))
+        self._task = task = task._replace(options=options)
+        dialect.check(options)
         self._device = self._open_device()
         self._library.load_plugins(task.options)
         self._from_onnx = task.model.kind == "onnx"
         self._engine_path = task.folder / ENGINE_FILE if self._from_onnx else task.model.path
         self._ranges: dict[str, Range] = {}
         pins = task.pinning and self._library.dialect.times_tactics
-        self._pins = TacticPins(self._library, task.pins) if pins else None
+        self._pins = TacticPins(self._library, task) if pins else None
 
     def _open_device(self) -> Device | None:
         task, dialect = self._task, self._library.dialect
@@ -84,13 +89,8 @@ class TensorRt:
         if declared is None:
             return [self._engine.spec(name) for name in self._engine.inputs]
         self._ranges = given_ranges(self._task.options, declared)
-        for spec in declared:
-            for shape in self._ranges.get(spec.name, ()):
-                check_dims(spec, shape, "The optimisation profile")
         specs = [
-            spec._replace(default_shape=given.opt, bounds=(given.min, given.max))
-            if (given := self._ranges.get(spec.name))
-            else spec
+            with_range(spec, self._ranges[spec.name]) if spec.name in self._ranges else spec
             for spec in declared
         ]
         formats = parse_formats(self._library.trt, self._task.options.input_formats, len(specs))
@@ -116,6 +116,7 @@ class TensorRt:
         if self._from_onnx:
             unused = dialect.without_effect(task.options)
             build.findings += notices.no_effect(unused, f"{dialect} does not time tactics")
+            build.findings += notices.no_effect(self._ignored, "the network is strongly typed")
             start = perf_counter()
             build.findings += build_engine(
                 self._library, task, self._device, self._ranges, samples, pins=self._pins
@@ -149,7 +150,10 @@ class TensorRt:
             runner.try_capture(build)
         build.layer_info = engine.layer_info(context and context.handle)
         build.memory_bytes = int(getattr(engine.handle, self._library.dialect.memory_attribute))
-        build.precisions = count_precisions(layers_in(build.layer_info).layers)
+        layers = layers_in(build.layer_info).layers
+        if context:
+            build.region_kernels = region_kernels(self._library, context, layers)
+        build.precisions = count_precisions(layers)
         build.findings += notices.precision_not_built(self._task.options, build.precisions)
         build.findings += notices.packed_inputs(
             [name for name in engine.inputs if not engine.is_linear(name)]
@@ -171,9 +175,11 @@ class TensorRt:
         if not (task.folder / ENGINE_FILE).exists():
             self.inputs(read_onnx(model).inputs)
             samples = read_samples(self._task)
-            build_engine(self._library, task, self._device, self._ranges, samples, expose)
-        twin = Engine(self._library, task, task.folder / ENGINE_FILE)
-        return EngineProbe(twin, task, expose, None if expose else OnnxGraph(model).flow())
+            layers = layers_in(self._engine.layer_info(None)).layers
+            twin = Twin(self._library, task, layers, expose)
+            build_engine(self._library, task, self._device, self._ranges, samples, twin=twin)
+        engine = Engine(self._library, task, task.folder / ENGINE_FILE)
+        return EngineProbe(engine, task, expose, None if expose else OnnxGraph(model).flow())
 
     def outlook(self) -> Outlook:
         refusal = "A lock is made of the timing cache, so --no-timing-cache cannot be locked."

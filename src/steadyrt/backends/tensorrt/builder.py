@@ -1,21 +1,24 @@
 """From an ONNX file to a serialised engine."""
 
-from pathlib import Path
+import re
 from typing import Any
 
 from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE, Task
+from steadyrt.backends.tensorrt import int8, notices
 from steadyrt.backends.tensorrt.library import Library
+from steadyrt.backends.tensorrt.network import inputs_of, outputs_of
 from steadyrt.backends.tensorrt.pins import TacticPins
 from steadyrt.backends.tensorrt.profiles import Range, add_profile
 from steadyrt.backends.tensorrt.settings import configure
 from steadyrt.backends.tensorrt.tensor_types import parse_formats
+from steadyrt.backends.tensorrt.timing_cache import attach_cache
+from steadyrt.backends.tensorrt.twin import Twin
 from steadyrt.errors import InputError, RunError
-from steadyrt.formats.files import read_bytes
 from steadyrt.records.build import Device
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
 
-_MADE_UP_RANGE = (-4.0, 4.0)
+_NO_IMPORTER = re.compile(r"No importer registered for op: (\w+)")
 
 
 def build_engine(
@@ -24,13 +27,11 @@ def build_engine(
     device: Device | None,
     ranges: dict[str, Range],
     samples: list[Tensors],
-    expose: list[str] | None = None,
+    *,
     pins: TacticPins | None = None,
+    twin: Twin | None = None,
 ) -> list[Finding]:
-    """Leaves the engine, and the timing cache if there is one, in the task's folder.
-
-    The tensors in `expose` become outputs. An empty list marks all unfused ones for debugging.
-    """
+    """Leaves the engine, and the timing cache if there is one, in the task's folder."""
     trt, options = library.trt, task.options
     builder = trt.Builder(library.logger)
     if options.dla_core is not None and options.dla_core >= builder.num_DLA_cores:
@@ -40,23 +41,23 @@ def build_engine(
         sum(1 << int(getattr(trt.NetworkDefinitionCreationFlag, name)) for name in names)
     )
     # The parser owns the weights, so it has to outlive the build.
-    parser = trt.OnnxParser(network, library.logger)
-    if options.version_compatible:
-        parser.set_flag(trt.OnnxParserFlag.NATIVE_INSTANCENORM)
-    if not parser.parse_from_file(str(task.model.path)):
-        cause = str(parser.get_error(0)) if parser.num_errors else library.errors()
-        raise RunError(f"{library.dialect} cannot import {task.model.path.name}: {cause}")
+    parser = _parse(library, network, task)
 
     config = builder.create_builder_config()
     configure(library, config, options, device)
+    if options.version_compatible and (plugins := parser.get_used_vc_plugin_libraries()):
+        config.plugins_to_serialize = plugins
     _set_formats(library, network, task)
-    if expose is not None:
-        _expose(network, expose)
+    if twin:
+        twin.configure(network, config)
     add_profile(builder, config, network, ranges, samples)
-    findings = _make_up_ranges(trt, network) if options.int8 or options.best else []
-    cache = _attach_cache(library, config, task)
+    findings = int8.set_scales(library, network, config, task)
+    findings += notices.half_model_in_fp32(library, network, options)
     if pins:
-        pins.prepare(config, cache)
+        pins.prepare(config)
+    cache, rejections = attach_cache(library, config, task)
+    if pins and cache is not None:
+        pins.force_entries(cache)
 
     engine = builder.build_serialized_network(network, config)
     if engine is None and pins and pins.relax(config):
@@ -65,36 +66,46 @@ def build_engine(
         raise RunError(f"{library.dialect} cannot build {task.model.path.name}. {library.errors()}")
     (task.folder / ENGINE_FILE).write_bytes(engine)
     if cache is not None:
-        (task.folder / TIMING_CACHE_FILE).write_bytes(config.get_timing_cache().serialize())
+        (task.folder / TIMING_CACHE_FILE).write_bytes(cache.serialize())
     if pins:
-        pins.collect(config.get_timing_cache())
-    return findings
+        pins.collect(cache)
+    return findings + rejections
 
 
-def _layers(network: Any) -> list[Any]:
-    return [network.get_layer(index) for index in range(network.num_layers)]
+def _parse(library: Library, network: Any, task: Task) -> Any:
+    trt, options = library.trt, task.options
+    parser = trt.OnnxParser(network, library.logger)
+    # The plugin that 8.6 uses otherwise is compatible with no other version or GPU.
+    if options.version_compatible or options.hardware_compatibility not in (None, "none"):
+        parser.set_flag(trt.OnnxParserFlag.NATIVE_INSTANCENORM)
+    if not parser.parse_from_file(str(task.model.path)):
+        cause = str(parser.get_error(0)) if parser.num_errors else library.errors()
+        cause = _unknown_operator(library, cause) or cause
+        raise RunError(f"{library.dialect} cannot import {task.model.path.name}: {cause}")
+    return parser
 
 
-def _results(network: Any) -> list[Any]:
-    return [layer.get_output(at) for layer in _layers(network) for at in range(layer.num_outputs)]
-
-
-def _expose(network: Any, names: list[str]) -> None:
-    if not names:
-        network.mark_unfused_tensors_as_debug_tensors()
-    for tensor in _results(network):
-        if tensor is not None and tensor.name in names:
-            network.mark_output(tensor)
+def _unknown_operator(library: Library, cause: str) -> str | None:
+    """The parser tries an unknown operator as a plugin, and its error speaks only of plugins."""
+    names = [found[1] for _, text in library.log if (found := _NO_IMPORTER.search(text))]
+    if not names or "Plugin not found" not in cause:
+        return None
+    if names[-1] == "LayerNormalization":
+        return "it has no LayerNormalization before 8.6. Export the model at opset 16 or lower."
+    return (
+        f"it does not know the operator {names[-1]}. Export the model without it, or pass a "
+        "library that implements it with --plugins."
+    )
 
 
 def _set_formats(library: Library, network: Any, task: Task) -> None:
     typed = library.dialect.always_strongly_typed or task.options.strongly_typed
-    for text, get, count in (
-        (task.options.input_formats, network.get_input, network.num_inputs),
-        (task.options.output_formats, network.get_output, network.num_outputs),
+    for text, tensors in (
+        (task.options.input_formats, inputs_of(network)),
+        (task.options.output_formats, outputs_of(network)),
     ):
-        for index, (dtype, layouts) in enumerate(parse_formats(library.trt, text, count)):
-            tensor = get(index)
+        formats = parse_formats(library.trt, text, len(tensors))
+        for tensor, (dtype, layouts) in zip(tensors, formats, strict=False):
             if dtype is not None and dtype != tensor.dtype:
                 if typed:
                     raise InputError(
@@ -103,35 +114,3 @@ def _set_formats(library: Library, network: Any, task: Task) -> None:
                     )
                 tensor.dtype = dtype
             tensor.allowed_formats = layouts
-
-
-def _make_up_ranges(trt: Any, network: Any) -> list[Finding]:
-    """INT8 without Q/DQ nodes needs scales. For timing, any will do; trtexec invents them too."""
-    quantisers = (trt.LayerType.QUANTIZE, trt.LayerType.DEQUANTIZE)
-    if any(layer.type in quantisers for layer in _layers(network)):
-        return []
-    for tensor in (*map(network.get_input, range(network.num_inputs)), *_results(network)):
-        tensor.set_dynamic_range(*_MADE_UP_RANGE)
-    return [
-        Finding(
-            id="int8-uncalibrated",
-            severity="warning",
-            message="The model has no Q/DQ nodes, so its INT8 scales are made up. The engine's "
-            "speed is meaningful and its outputs are not.",
-            remedy="Quantise the model before you deploy this engine.",
-        )
-    ]
-
-
-def _attach_cache(library: Library, config: Any, task: Task) -> Any:
-    if not library.dialect.times_tactics or task.options.no_timing_cache:
-        return None
-    path, locked = task.options.timing_cache, task.pins and task.pins.timing_cache
-    cache = config.create_timing_cache(locked or (read_bytes(Path(path)) if path else b""))
-    if cache is None or not config.set_timing_cache(cache, False):
-        remedy = "Lock this device anew." if locked else "Move it away to start a new one."
-        raise InputError(
-            f"{library.dialect} rejected the timing cache {path or 'in the lock'}: it is damaged, "
-            f"or from another version or GPU. {remedy} {library.errors()}"
-        )
-    return cache

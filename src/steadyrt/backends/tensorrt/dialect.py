@@ -12,9 +12,14 @@ from steadyrt.formats.numbers import major_minor
 from steadyrt.records.build import Loop
 from steadyrt.records.options import Options, flags
 
-OLDEST = (8, 6)
+OLDEST = (8, 5)
 NEWEST_MAJOR = 11
 _SINCE = {
+    "optimization_level": (8, 6),
+    "max_aux_streams": (8, 6),
+    "version_compatible": (8, 6),
+    "hardware_compatibility": (8, 6),
+    "dynamic_plugins": (8, 6),
     "bf16": (9, 0),
     "strongly_typed": (9, 0),
     "error_on_timing_cache_miss": (9, 0),
@@ -63,21 +68,26 @@ class Dialect(NamedTuple):
     def builds_without_gpu(self) -> bool:
         return self.rtx
 
-    @property
-    def has_bf16(self) -> bool:
-        return self._at_least(*_SINCE["bf16"])
+    def has(self, option: str) -> bool:
+        return self._at_least(*_SINCE[option])
 
     @property
-    def has_distributive_independence(self) -> bool:
-        return self._at_least(*_SINCE["distributive_independence"])
+    def has_formats_by_profile(self) -> bool:
+        return self._at_least(8, 6)
+
+    @property
+    def has_vector_fields(self) -> bool:
+        """An algorithm describes a layout by its vectorised axis, and before that by a name."""
+        return self._at_least(8, 6)
 
     @property
     def has_unfused_debug_tensors(self) -> bool:
         return self._at_least(10, 12)
 
     @property
-    def has_miss_flag(self) -> bool:
-        return self._at_least(*_SINCE["error_on_timing_cache_miss"])
+    def has_selector(self) -> bool:
+        """The algorithm selector is there and not deprecated."""
+        return not self.has_editable_cache
 
     @property
     def has_editable_cache(self) -> bool:
@@ -92,9 +102,9 @@ class Dialect(NamedTuple):
         return "device_memory_size_v2" if self._at_least(10, 1) else "device_memory_size"
 
     @property
-    def preview_features(self) -> tuple[str, ...]:
-        """Before 10, contexts can share an optimisation profile only through a preview feature."""
-        return () if self._at_least(10, 0) else ("PROFILE_SHARING_0806",)
+    def shares_profiles(self) -> bool:
+        """Several contexts of one engine can use the same optimisation profile."""
+        return self._at_least(10, 0)
 
     def network_flags(self, options: Options) -> tuple[str, ...]:
         explicit_batch = () if self._at_least(10, 0) else ("EXPLICIT_BATCH",)
@@ -109,17 +119,22 @@ class Dialect(NamedTuple):
         """Fills in what the options leave open, as an application or as this version's trtexec."""
         if not trtexec_defaults:
             return fill_loop(options)
-        tuned = not self.rtx and self._at_least(11, 0)
+        tuned = self.rtx or self._at_least(11, 0)
         usual = Loop("pipelined", cuda_graph=tuned, spin_wait=tuned, transfers=not tuned)
         return fill_loop(options, usual)
 
     def without_effect(self, options: Options) -> set[str]:
         return set() if self.times_tactics else options.given() & _TACTIC_TIMING
 
+    def ignored_by_trtexec(self, options: Options) -> set[str]:
+        """The precision flags that trtexec drops, with a warning, from a strongly typed build."""
+        drops = options.strongly_typed and not self.always_strongly_typed
+        return options.given() & _PRECISION_FLAGS if drops else set()
+
     def check(self, options: Options) -> None:
         """Refuses what this version cannot do."""
         if not self._at_least(*OLDEST):
-            raise Unusable(f"{self} is too old: steadyrt drives TensorRT 8.6 and later.")
+            raise Unusable(f"{self} is too old: steadyrt drives TensorRT 8.5 and later.")
         given = options.given()
         if precisions := given & _PRECISION_FLAGS:
             if self.always_strongly_typed:
@@ -133,8 +148,15 @@ class Dialect(NamedTuple):
                     f"A strongly typed network takes its precision from the model. "
                     f"Drop {flags(precisions)} or --strongly-typed."
                 )
+        if options.calibration_cache and (self.always_strongly_typed or options.strongly_typed):
+            raise InputError(
+                f"A strongly typed network in {self} takes its INT8 scales from Q/DQ nodes. "
+                "Quantise the model, and drop --calibration-cache."
+            )
+        if options.calibration_cache and not (options.int8 or options.best):
+            raise InputError("--calibration-cache has no effect without --int8. Add that flag.")
         for name, since in _SINCE.items():
-            if name in given and not self._at_least(*since):
+            if name in given and not self.has(name):
                 needed = ".".join(map(str, since))
                 raise InputError(f"{flags([name])} needs TensorRT {needed}; this is {self}.")
         if options.hardware_compatibility == "sameComputeCapability" and not self._at_least(10, 9):

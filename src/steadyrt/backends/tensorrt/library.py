@@ -1,6 +1,8 @@
 """Importing TensorRT, loading plugins, and keeping its log."""
 
 import ctypes
+import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,7 +36,7 @@ class Library:
             ) from error
         self.log: list[tuple[str, str]] = []
         """Each message, with trtexec's letter for its severity."""
-        self.logger = _logger(self.trt, self.log) if keeps_log else self.trt.Logger()
+        self.logger = _logger(self.trt, self.log.append if keeps_log else _print_warning)
 
     def load_plugins(self, options: Options) -> None:
         self.trt.init_libnvinfer_plugins(self.logger, "")
@@ -58,12 +60,19 @@ def _located(path: str) -> str:
     return str(Path(path).resolve()) if Path(path).exists() else path
 
 
-def _logger(trt: Any, log: list[tuple[str, str]]) -> Any:
+def _print_warning(entry: tuple[str, str]) -> None:
+    """TensorRT's own Python logger would write to stdout, among the application's output."""
+    letter, message = entry
+    if letter in "EW":
+        print(f"[TRT] [{letter}] {message}", file=sys.stderr)
+
+
+def _logger(trt: Any, take: Callable[[tuple[str, str]], None]) -> Any:
     class Logger(trt.ILogger):  # type: ignore[misc]
         def __init__(self) -> None:
             trt.ILogger.__init__(self)
 
         def log(self, severity: Any, message: str) -> None:
-            log.append((_LETTERS[severity.name], message.strip()))
+            take((_LETTERS[severity.name], message.strip()))
 
     return Logger()

@@ -1,6 +1,10 @@
 """Where a TensorRT build is not what was asked for."""
 
+from typing import Any
+
 from steadyrt.backends.tensorrt.dialect import NEWEST_MAJOR, Dialect
+from steadyrt.backends.tensorrt.library import Library
+from steadyrt.backends.tensorrt.network import inputs_of, results_of
 from steadyrt.formats.model_file import ModelFile
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import Options, flags
@@ -35,6 +39,16 @@ def precision_not_built(options: Options, built: dict[str, int] | None) -> list[
         for name in asked
         if name not in built
     ]
+
+
+def half_model_in_fp32(library: Library, network: Any, options: Options) -> list[Finding]:
+    if library.dialect.always_strongly_typed or options.strongly_typed:
+        return []
+    tensors = (*inputs_of(network), *results_of(network))
+    if options.fp16 or options.best or all(t.dtype != library.trt.DataType.HALF for t in tensors):
+        return []
+    message = f"The model has FP16 tensors, but without --fp16 {library.dialect} computes in FP32."
+    return [Finding("precision-not-built", "warning", message, "Pass --fp16.")]
 
 
 def packed_inputs(names: list[str]) -> list[Finding]:

@@ -1,17 +1,17 @@
 """An engine whose outputs are compared, and a twin of it that shows its tensors."""
 
 import ctypes
-import hashlib
+import json
 import math
+import re
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.onnx_hazards import scan
 from steadyrt.backends.probing import See, Setting, Survey, narrowest_precision, show_exposed
-from steadyrt.backends.protocol import TIMING_CACHE_FILE, Task
+from steadyrt.backends.protocol import Task
 from steadyrt.backends.tensorrt.context import Context
 from steadyrt.backends.tensorrt.engine import Engine
 from steadyrt.backends.tensorrt.tensor_types import numpy_name
@@ -22,10 +22,13 @@ from steadyrt.formats.tensor_spec import numpy_dtype
 from steadyrt.records.columns import Tensors
 from steadyrt.records.flow import Flow
 
+_OUTPUT_REFORMAT = re.compile(r"^Reformatting CopyNode for Output Tensor \d+ to ")
+
 
 def survey_engine(engine: Engine, task: Task) -> Survey:
     dialect, options = engine.library.dialect, task.options
-    built = {layer.precision or "" for layer in layers_in(engine.layer_info(None)).layers}
+    layer_info = engine.layer_info(None)
+    built = {layer.precision or "" for layer in layers_in(layer_info).layers}
     dtypes = built | {name for name in ("fp16", "bf16") if getattr(options, name)}
     if "int8" in built or options.int8 or options.best:
         dtypes.add("quantised")
@@ -39,8 +42,10 @@ def survey_engine(engine: Engine, task: Task) -> Survey:
         return Survey(precision, None, [], "streams", None, unread_outputs=unread)
 
     graph = OnnxGraph(task.model.path)
-    settings = [Setting({"max_aux_streams": 0}, ("call", "concurrency"))]
-    if dialect.has_distributive_independence:
+    settings = []
+    if dialect.has("max_aux_streams"):
+        settings.append(Setting({"max_aux_streams": 0}, ("call", "concurrency")))
+    if dialect.has("distributive_independence"):
         settings.append(Setting({"distributive_independence": True}, ("batch_position",)))
     return Survey(
         narrowest_precision(dtypes | graph.dtypes()),
@@ -52,21 +57,20 @@ def survey_engine(engine: Engine, task: Task) -> Survey:
         flow=graph.flow(),
         any_shape=bool(options.min_shapes or options.opt_shapes or options.max_shapes),
         unread_outputs=unread,
+        layer_outputs=_layer_outputs(layer_info) if dialect.times_tactics else None,
     )
 
 
-def twin_task(task: Task, expose: list[str]) -> Task:
-    """It starts from the build's timing cache, so that it may choose the same tactics."""
-    folder = task.folder / f"twin-{hashlib.sha256(repr(expose).encode()).hexdigest()[:12]}"
-    folder.mkdir(exist_ok=True)
-    cache = task.folder / TIMING_CACHE_FILE
-    options = structs.replace(
-        task.options,
-        timing_cache=str(cache) if cache.exists() else None,
-        error_on_timing_cache_miss=False,
-        profiling_verbosity="detailed",
-    )
-    return task._replace(folder=folder, options=options, pinning=False, pins=None)
+def _layer_outputs(layer_info: str) -> dict[str, str]:
+    """For each tensor that the engine writes, the layer that computes it."""
+    entries = json.loads(layer_info, strict=False)["Layers"]
+    return {
+        tensor["Name"]: _OUTPUT_REFORMAT.sub("", layer["Name"])
+        for layer in entries
+        if isinstance(layer, dict)
+        for tensor in layer.get("Outputs", [])
+        if "Name" in tensor
+    }
 
 
 class EngineProbe:

@@ -1,12 +1,14 @@
 """The optimisation profile: which shapes an engine is built for."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from steadyrt.backends.tensorrt.network import inputs_of, results_of
 from steadyrt.errors import InputError
 from steadyrt.formats.shapes import Shape, complete_range, format_shape, match_names, parse_shapes
-from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.formats.tensor_spec import TensorSpec, check_dims
 from steadyrt.records.columns import Tensors
 from steadyrt.records.options import Options
 
@@ -35,16 +37,46 @@ def given_ranges(options: Options, specs: list[TensorSpec]) -> dict[str, Range]:
     return ranges
 
 
+def with_range(spec: TensorSpec, given: Range) -> TensorSpec:
+    """For an input that holds sizes, the range is of its values, as in trtexec."""
+    count = _count_of_sizes(spec)
+    if count is None:
+        for shape in given:
+            check_dims(spec, shape, "The optimisation profile")
+        return spec._replace(default_shape=given.opt, bounds=(given.min, given.max))
+    if len(given.opt) != count:
+        raise InputError(
+            f"The input {spec.name!r} holds {count} sizes, so the optimisation profile gives its "
+            f"values, not its shape. {format_shape(given.opt)} has {len(given.opt)}."
+        )
+    return spec._replace(default_values=given.opt, default_shape=_fixed_shape(spec))
+
+
+def _fixed_shape(spec: TensorSpec) -> Shape | None:
+    sizes = tuple(size for size in spec.dims or () if isinstance(size, int))
+    return sizes if sizes == spec.dims else None
+
+
+def _count_of_sizes(spec: TensorSpec) -> int | None:
+    """How many values a shape tensor has. None for any other input."""
+    shape = _fixed_shape(spec)
+    if shape is None or len(shape) > 1 or spec.use != "size":
+        return None
+    return math.prod(shape)
+
+
 def add_profile(
     builder: Any, config: Any, network: Any, ranges: dict[str, Range], samples: list[Tensors]
 ) -> None:
     """An input without a given range gets the one that its samples span."""
-    profile, needed = builder.create_optimization_profile(), False
-    for tensor in map(network.get_input, range(network.num_inputs)):
+    profile = builder.create_optimization_profile()
+    # An output whose shape depends on the data needs a profile too, even an empty one.
+    needed = any(_is_open(tensor) for tensor in results_of(network))
+    for tensor in inputs_of(network):
         values = [sample[tensor.name] for sample in samples]
         if tensor.is_shape_tensor:
             span = _span([tuple(value.reshape(-1).tolist()) for value in values])
-            profile.set_shape_input(tensor.name, *span)
+            profile.set_shape_input(tensor.name, *ranges.get(tensor.name, span))
         elif -1 in tuple(tensor.shape):
             span = ranges.get(tensor.name) or _span([value.shape for value in values])
             profile.set_shape(tensor.name, *span)
@@ -53,6 +85,11 @@ def add_profile(
         needed = True
     if needed and config.add_optimization_profile(profile) < 0:
         raise InputError("TensorRT rejected the shapes. Check them against the model's inputs.")
+
+
+def _is_open(tensor: Any) -> bool:
+    # The bindings cannot iterate over a shape of unknown rank, whose length is -1.
+    return tensor.shape.__len__() < 0 or -1 in tuple(tensor.shape)
 
 
 def _span(shapes: list[Shape]) -> Range:

@@ -1,6 +1,7 @@
 """Times by layer, from TensorRT's profiler."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from steadyrt.backends.cuda.runner import GpuRunner
@@ -19,7 +20,7 @@ def profile_layers(engine: Engine, sample: Tensors, pace: Pace) -> LayerTimes:
     runner = GpuRunner([context], Loop(cuda_graph=False, spin_wait=True, transfers=False))
     runner.query()
     # The context does not keep its profiler alive.
-    profiler = context.handle.profiler = _profiler(engine.library.trt, queries)
+    profiler = context.handle.profiler = make_profiler(engine.library.trt, queries)
     for _ in pace.ticks(0):
         queries.append(defaultdict(float))
         runner.query()
@@ -28,7 +29,9 @@ def profile_layers(engine: Engine, sample: Tensors, pace: Pace) -> LayerTimes:
     return LayerTimes([dict(query) for query in queries], {one.name: one.nodes for one in layers})
 
 
-def _profiler(trt: Any, queries: list[dict[str, float]]) -> Any:
+def make_profiler(trt: Any, queries: Sequence[dict[str, float]]) -> Any:
+    """It adds each layer's time to the last of `queries`."""
+
     class Profiler(trt.IProfiler):  # type: ignore[misc]
         def __init__(self) -> None:
             trt.IProfiler.__init__(self)

@@ -40,7 +40,7 @@ def configure(library: Library, config: Any, options: Options, device: Device | 
     given = options.given() - dialect.without_effect(options)
     if options.best:
         ampere = device is not None and float(device.compute_capability or 0) >= 8
-        given |= {"fp16", "int8"} | ({"bf16"} if ampere and dialect.has_bf16 else set())
+        given |= {"fp16", "int8"} | ({"bf16"} if ampere and dialect.has("bf16") else set())
 
     if dialect.times_tactics:
         config.avg_timing_iterations = TRTEXEC_TIMING_ITERATIONS
@@ -48,8 +48,6 @@ def configure(library: Library, config: Any, options: Options, device: Device | 
         config.set_flag(getattr(trt.BuilderFlag, _FLAGS[name]))
     for name in given & _PROPERTIES.keys():
         setattr(config, _PROPERTIES[name], getattr(options, name))
-    for feature in dialect.preview_features:
-        config.set_preview_feature(getattr(trt.PreviewFeature, feature), True)
 
     # Only a detailed engine can say which precisions were built.
     verbosity = (options.profiling_verbosity or "detailed").upper()
@@ -63,13 +61,27 @@ def configure(library: Library, config: Any, options: Options, device: Device | 
         level = _COMPATIBILITY[options.hardware_compatibility]
         config.hardware_compatibility_level = getattr(trt.HardwareCompatibilityLevel, level)
     if options.dla_core is not None:
-        config.default_device_type = trt.DeviceType.DLA
+        _use_dla(library, config, options)
     if options.tactic_sources:
         _set_tactic_sources(library, config, options.tactic_sources)
     if dialect.builds_without_gpu and device:
         # The default targets are the RTX cards, which this GPU may not be one of.
         config.num_compute_capabilities = 1
         config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
+
+
+def _use_dla(library: Library, config: Any, options: Options) -> None:
+    """Set what trtexec sets. Without these flags, layers fail to build or run on the GPU."""
+    trt = library.trt
+    config.default_device_type = trt.DeviceType.DLA
+    if not options.gpu_fallback:
+        # Reformatting inputs and outputs would need the GPU.
+        config.set_flag(trt.BuilderFlag.DIRECT_IO)
+    if not (library.dialect.always_strongly_typed or options.strongly_typed):
+        config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+        # A DLA has no FP32.
+        if not (options.int8 or options.best):
+            config.set_flag(trt.BuilderFlag.FP16)
 
 
 def _set_tactic_sources(library: Library, config: Any, changes: str) -> None:

@@ -80,7 +80,7 @@ class _Locator:
 
     def _bisect(self) -> Search | None:
         assert self._survey.flow
-        search = Search(self._survey.flow, self._outputs)
+        search = Search(self._survey.flow, self._outputs, self._survey.layer_outputs)
         halves, proved, failures = list[list[str]](), list[object](), 0
         while self._location.looks < _MOST_LOOKS and failures < _MOST_FAILURES_IN_A_ROW:
             still_open = search.open_tensors()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.backends.protocol import read_samples
-from steadyrt.errors import InputError, SteadyrtError
+from steadyrt.errors import InputError, RunError, SteadyrtError
 from steadyrt.experiments.determinism import tries
 from steadyrt.experiments.determinism.batches import Batching, NoBatch, find_batching
 from steadyrt.experiments.determinism.locate import locate
@@ -239,6 +239,9 @@ class Study:
         tally, _, (a, b) = self._tried[name]
         witness, survey = tally.witness, self.baseline.survey
         assert witness
+        if name != "build":
+            # Within one build, a difference outlives a change of tactics.
+            survey = survey._replace(layer_outputs=None)
 
         def look(expose: list[str]) -> Glimpse:
             self._status(f"looking for the first layer that differs by {name.replace('_', ' ')}")
@@ -254,6 +257,8 @@ class Study:
                 glimpse = compare_views(first, in_fresh_process(b, "A look", one))
                 if glimpse.shows(witness.outputs):
                     break
+            if survey.layer_outputs is not None and glimpse.unchanged is False:
+                raise RunError("it changed the builds' own bits, so it would show other builds")
             return glimpse
 
         return locate(survey, witness.outputs, look)

@@ -22,8 +22,7 @@ class Brief(NamedTuple):
     reference: str | bool = False
 
     def parcels(self) -> list[Parcel]:
-        options = self.request.options
-        named = (self.lock, options.timing_cache, *options.plugins, *options.dynamic_plugins)
+        named = (self.lock, *self.request.options.files())
         inputs = (s.values for s in self.request.sources if isinstance(s.values, Path))
         return [
             *_model_parcels(self.request.model),
@@ -45,6 +44,7 @@ class Brief(NamedTuple):
         options = structs.replace(
             options,
             timing_cache=there(options.timing_cache),
+            calibration_cache=there(options.calibration_cache),
             plugins=tuple(map(there, options.plugins)),
             dynamic_plugins=tuple(map(there, options.dynamic_plugins)),
         )

@@ -19,7 +19,7 @@ from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options
 from steadyrt.records.determinism import Tolerance
 from steadyrt.records.lock import Entry, Target
 from steadyrt.records.locking import Candidate
-from steadyrt.records.options import Options
+from steadyrt.records.options import CACHE_OPTIONS, Options
 from steadyrt.records.record import now
 
 TIMES_AT_LOAD = (
@@ -138,6 +138,7 @@ class Maker:
     def rebuild(self, entry: Entry, source: str) -> AbstractContextManager[Trial]:
         """From the entry alone, in a clean process."""
         own = {name: getattr(self._request.options, name) for name in OF_THE_MACHINE}
-        options = structs.replace(locked_options(entry, source), **own | {"timing_cache": None})
+        own |= dict.fromkeys(CACHE_OPTIONS)
+        options = structs.replace(locked_options(entry, source), **own)
         request = self._request._replace(options=options, locked=Locked(entry, source, True))
         return self._start(request, f"{source} from its choices")

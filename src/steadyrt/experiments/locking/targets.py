@@ -24,7 +24,7 @@ from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.records.build import Model
 from steadyrt.records.lock import Entry, Lock, Target
-from steadyrt.records.options import LOOP_OPTIONS, Options, flags
+from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, Options, flags
 from steadyrt.telemetry.environment import describe_environment
 
 
@@ -88,7 +88,7 @@ def with_lock(request: Request, path: Path, *, same_inputs: bool = False) -> Req
     lock, source = read_lock(path), path_text(path)
     entry = _entry(lock, source, request)
     locked, given = locked_options(entry, source), request.options
-    fixed = given.given() - LOOP_OPTIONS - (OF_THE_MACHINE - {"timing_cache"}) - {"backend"}
+    fixed = given.given() - LOOP_OPTIONS - OF_THE_MACHINE.difference(CACHE_OPTIONS) - {"backend"}
     if clash := [name for name in fixed if getattr(given, name) != getattr(locked, name)]:
         raise InputError(f"{source} decides {flags(clash)}. Drop that, or make another lock.")
     if plugin_digests(given) != entry.plugins_sha256:

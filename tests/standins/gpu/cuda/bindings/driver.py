@@ -37,6 +37,7 @@ CUstreamCaptureMode = SimpleNamespace(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL=1)
 CUdevice_attribute = SimpleNamespace(
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR=8, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR=9
 )
+CUgraphNodeType = SimpleNamespace(CU_GRAPH_NODE_TYPE_KERNEL=0, CU_GRAPH_NODE_TYPE_EVENT_RECORD=7)
 OK = CUresult.CUDA_SUCCESS
 
 clock = time
@@ -194,6 +195,29 @@ def cuGraphLaunch(graph, stream):
     for node in graph:
         work(stream, *node)
     return (OK,)
+
+
+def add_nodes(stream, *names):
+    """Adds events, and kernels of these names, to the graph that is being captured."""
+    _capturing[stream] += [(0, name) for name in names]
+
+
+def cuGraphGetNodes(graph, count=0):
+    names = [name for _, name in graph if isinstance(name, str)]
+    return OK, names[:count], len(names)
+
+
+def cuGraphNodeGetType(node):
+    return OK, 7 if node == "event" else 0
+
+
+def cuGraphKernelNodeGetParams(node):
+    sizes = {f"{what}Dim{axis}": 1 for what in ("grid", "block") for axis in "XYZ"}
+    return OK, SimpleNamespace(func=node, sharedMemBytes=0, **sizes)
+
+
+def cuFuncGetName(function):
+    return OK, function.encode()
 
 
 def is_capturing(stream):

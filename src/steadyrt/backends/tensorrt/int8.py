@@ -1,0 +1,131 @@
+"""INT8 scales for a model without Q/DQ nodes: from a calibration cache, or made up for timing."""
+
+import re
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from steadyrt.backends.protocol import Task
+from steadyrt.backends.tensorrt.library import Library
+from steadyrt.backends.tensorrt.network import inputs_of, layers_of, outputs_of, results_of
+from steadyrt.errors import InputError
+from steadyrt.formats.text_file import read_text
+from steadyrt.records.finding import Finding
+
+# TensorRT ignores a cache whose first line names another algorithm than the calibrator's.
+_CALIBRATORS = {
+    "EntropyCalibration2": "IInt8EntropyCalibrator2",
+    "EntropyCalibration": "IInt8EntropyCalibrator",
+    "MinMaxCalibration": "IInt8MinMaxCalibrator",
+}
+_HEADER = re.compile(r"TRT-\d+-(\w+)")
+_SCALE = re.compile(r"(.+): ?([0-9a-fA-F]{1,8})")
+# trtexec's made-up ranges, so that both tools compute the same bits.
+_INPUT_RANGE, _RESULT_RANGE = 2.0, 4.0
+_INT8_MAX = 127
+
+
+def calibration_text(task: Task) -> str | None:
+    """The calibration cache that the lock holds, or else the one that the user named."""
+    if task.pins:
+        return task.pins.calibration_cache
+    path = task.options.calibration_cache
+    return read_text(Path(path)).text if path else None
+
+
+def set_scales(library: Library, network: Any, config: Any, task: Task) -> list[Finding]:
+    """Give the tensors their scales, if the build uses INT8 and the model has none."""
+    trt, options, cache = library.trt, task.options, calibration_text(task)
+    formats = f"{options.input_formats},{options.output_formats}".lower()
+    typed = library.dialect.always_strongly_typed or options.strongly_typed
+    if typed or not (options.int8 or options.best or "int8:" in formats):
+        return []
+    quantisers = (trt.LayerType.QUANTIZE, trt.LayerType.DEQUANTIZE)
+    if any(layer.type in quantisers for layer in layers_of(network)):
+        if cache is not None:
+            raise InputError(
+                "The model's Q/DQ nodes hold its scales, so TensorRT would ignore a calibration "
+                "cache. Drop --calibration-cache."
+            )
+        return []
+    if cache is not None:
+        _calibrate(trt, network, config, cache)
+        return []
+    for tensor, limit in _made_up_ranges(trt, network):
+        if tensor is not None and tensor.dynamic_range is None:
+            tensor.set_dynamic_range(-limit, limit)
+    return [
+        Finding(
+            id="int8-uncalibrated",
+            severity="warning",
+            message="The model has no Q/DQ nodes, so its INT8 scales are made up. The engine's "
+            "speed is meaningful and its outputs are not.",
+            remedy="Pass --calibration-cache, or quantise the model, before you deploy the engine.",
+        )
+    ]
+
+
+def _made_up_ranges(trt: Any, network: Any) -> Iterator[tuple[Any, float]]:
+    for layer in layers_of(network):
+        is_concat = layer.type == trt.LayerType.CONCATENATION
+        for index in range(layer.num_inputs):
+            yield layer.get_input(index), _RESULT_RANGE if is_concat else _INPUT_RANGE
+        is_pooling = layer.type == trt.LayerType.POOLING
+        for index in range(layer.num_outputs):
+            yield layer.get_output(index), _INPUT_RANGE if is_pooling else _RESULT_RANGE
+
+
+def _calibrate(trt: Any, network: Any, config: Any, cache: str) -> None:
+    lines = [line.strip() for line in cache.splitlines() if line.strip()]
+    algorithm, scales = _read_scales(lines)
+    if not any(tensor.name in scales for tensor in results_of(network)):
+        raise InputError(
+            "The calibration cache is for another model: it has a scale for none of this model's "
+            "layers. Calibrate this model again."
+        )
+    # The builder checks INT8 inputs and outputs for a range before it reads the cache.
+    for tensor in (*inputs_of(network), *outputs_of(network)):
+        if tensor.dtype == trt.DataType.INT8 and tensor.name in scales:
+            limit = _INT8_MAX * scales[tensor.name]
+            tensor.set_dynamic_range(-limit, limit)
+    base = getattr(trt, _CALIBRATORS[algorithm])
+    config.int8_calibrator = _calibrator(base, "".join(f"{line}\n" for line in lines).encode())
+
+
+def _read_scales(lines: list[str]) -> tuple[str, dict[str, float]]:
+    """Return the cache's algorithm, and each tensor's scale, which it writes as FP32 in hex."""
+    header = _HEADER.fullmatch(lines[0]) if lines else None
+    if not header or header[1] not in _CALIBRATORS:
+        raise InputError(
+            "The calibration cache does not start with a line such as "
+            f"TRT-8503-EntropyCalibration2. steadyrt reads: {', '.join(_CALIBRATORS)}."
+        )
+    scales = {}
+    for line in lines[1:]:
+        if not (found := _SCALE.fullmatch(line)):
+            raise InputError(f"The calibration cache is damaged: {line!r} is not NAME: SCALE.")
+        scales[found[1]] = struct.unpack(">f", bytes.fromhex(found[2].zfill(8)))[0]
+    return header[1], scales
+
+
+def _calibrator(base: Any, cache: bytes) -> Any:
+    """A calibrator that has no data, and only hands over the cache."""
+
+    class Calibrator(base):  # type: ignore[misc]
+        def __init__(self) -> None:
+            base.__init__(self)
+
+        def get_batch_size(self) -> int:
+            return 1
+
+        def get_batch(self, names: list[str]) -> None:
+            return None
+
+        def read_calibration_cache(self) -> bytes:
+            return cache
+
+        def write_calibration_cache(self, data: Any) -> None:
+            """The user's file is only read."""
+
+    return Calibrator()
