@@ -79,9 +79,10 @@ def main() -> None:
         # Unlike the link's thread, this works while native code holds the interpreter's lock.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
-    job, send = link.take_job(), link.send
-    # A collection would land inside some query, and the process is short-lived.
+    # A collection would slow the job's imports or land inside some query, and the process is
+    # short-lived.
     gc.disable()
+    job, send = link.take_job(), link.send
     try:
         send(Done(job(link)))
     except SteadyrtError as error:
