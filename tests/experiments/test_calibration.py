@@ -1,4 +1,6 @@
-"""A quick part of benchmarks/calibration.py. The bounds allow for the few trials."""
+"""A part of benchmarks/calibration.py. The bounds on coverage allow for the few trials."""
+
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -15,20 +17,43 @@ CASES = {
 }
 
 
+def keeps_5_percent(raises_false_alarm):
+    """Wald's sequential test of a false-alarm rate of 5% against one of 10%.
+
+    A rate of 10% passes for at most 1 seed in 100, and one of 5% fails for at most 1 in 1,000.
+    """
+    likelihood_ratio = 1.0
+    while 0.01 < likelihood_ratio < 1000:
+        likelihood_ratio *= 0.10 / 0.05 if raises_false_alarm() else 0.90 / 0.95
+    return likelihood_ratio < 1
+
+
+def claims_a_difference(record):
+    return record.verdict in ("faster", "slower")
+
+
+def test_the_check_tells_10_percent_of_false_alarms_from_5(rng):
+    assert sum(keeps_5_percent(lambda: rng.random() < 0.10) for _ in range(500)) <= 10
+    assert sum(keeps_5_percent(lambda: rng.random() < 0.05) for _ in range(500)) >= 497
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("truth", CASES.values(), ids=CASES)
 def test_compare_keeps_its_error_rates(rng, truth):
     same = [simulate_compare([truth, truth], rng) for _ in range(TRIALS)]
     slower = [simulate_compare([truth, truth._replace(time_ms=1.02)], rng) for _ in range(TRIALS)]
     hits = [covers(r.ratio, 1) for r in same] + [covers(r.ratio, 1.02) for r in slower]
     assert np.mean(hits) >= 0.9
-    assert np.mean([record.verdict in ("faster", "slower") for record in same]) <= 0.1
+    more = chain(same, iter(lambda: simulate_compare([truth, truth], rng), None))
+    assert keeps_5_percent(lambda: claims_a_difference(next(more)))
     assert np.mean([record.verdict == "slower" for record in slower]) >= 0.9
 
 
+@pytest.mark.slow
 def test_a_lucky_build_is_not_taken_for_a_better_model(rng):
-    records = [simulate_compare([Truth(build_sd=0.03)] * 2, rng) for _ in range(TRIALS)]
-    assert np.mean([record.verdict in ("faster", "slower") for record in records]) <= 0.1
-    assert records[0].contrasts[0].units == (5, 5)
+    sides = [Truth(build_sd=0.03)] * 2
+    assert keeps_5_percent(lambda: claims_a_difference(simulate_compare(sides, rng)))
+    assert simulate_compare(sides, rng).contrasts[0].units == (5, 5)
 
 
 def test_one_sides_warm_up_is_not_its_speed(rng):
@@ -66,6 +91,7 @@ def test_the_time_between_turns_is_not_counted_against_throughput(rng):
     assert len(run.lead_in.start_ms) == pytest.approx(len(run.samples.start_ms) / 4, rel=0.25)
 
 
+@pytest.mark.slow
 def test_variance_keeps_its_coverage(rng):
     truth = Truth(build_sd=0.015, correlation=0.9)
     results = [simulate_variance(truth, rng, (1, 2, 2, 3, 4, 4)) for _ in range(TRIALS)]
@@ -74,6 +100,10 @@ def test_variance_keeps_its_coverage(rng):
     assert np.mean([covers(r.next_build_ms, further) for r, further in results]) >= 0.88
 
 
+@pytest.mark.slow
 def test_a_drifting_machine_is_not_blamed_on_the_builds(rng):
-    records = [simulate_variance(Truth(ramp=0.1), rng, (3,) * 5)[0] for _ in range(TRIALS)]
-    assert np.mean([record.components.build.low > 0 for record in records]) <= 0.08
+    def blames_the_builds():
+        record, _ = simulate_variance(Truth(ramp=0.1), rng, (3,) * 5)
+        return record.components.build.low > 0
+
+    assert keeps_5_percent(blames_the_builds)
