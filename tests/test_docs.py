@@ -9,6 +9,7 @@ from command import steadyrt
 from typer.main import get_command
 from users_files import write_users_files
 
+from steadyrt import load, to_text
 from steadyrt.cli.app import app
 from steadyrt.formats.trtexec.flags import FLAGS
 
@@ -26,6 +27,22 @@ QUICKER = {
 }
 # These need a GPU, a cluster or another package. Tests of their own run the like.
 ONLY_PARSED = re.compile("--(fp16|min-shapes|devices|scheduler|backend reference)")
+WRITTEN_FILES = re.compile(r"--(?:csv|export[\w-]+|html|lock|markdown|save-[\w-]+)[ =](\S+)")
+HAS_ANSWER = {
+    "bench": lambda record: record.runs and record.estimates.latency_ms.value > 0,
+    "build": lambda record: record.verified and record.same_bits,
+    "compare": lambda record: record.contrasts and record.ratio.value > 0,
+    "determinism": lambda record: record.levels.call.exact,
+    "diff": lambda record: [change.layer for change in record.changed] == ["conv"],
+    "doctor": lambda record: "onnxruntime" in {one.name for one in record.backends if one.works},
+    "explain": lambda record: record.runs or record.definitions,
+    "lock": lambda record: record.verified and record.time_ms.value > 0,
+    "profile": lambda record: record.profiles and all(one.layers for one in record.profiles),
+    "report": lambda record: re.search(r"\d [mµ]s", record.markdown),
+    "trtexec": lambda record: record.estimates.throughput_qps.value > 0,
+    "variance": lambda record: record.builds and record.mean_ms.value > 0,
+    "warmup": lambda record: record.run_means_ms and min(record.run_means_ms) > 0,
+}
 
 
 def blocks(language):
@@ -38,6 +55,19 @@ def commands(block):
     return [shlex.split(line, comments=True)[1:] for line in lines]
 
 
+def assert_shows(name, record, shown):
+    """The output gives the result that was saved."""
+    if name == "trtexec":
+        throughput = float(re.search(r"Throughput: (\S+) qps", shown)[1])
+        assert throughput == pytest.approx(record.estimates.throughput_qps.value, rel=0.01)
+        assert shown.splitlines()[-1].startswith("&&&& PASSED")
+    elif name == "report" and not record.files:
+        assert shown == record.markdown
+    else:
+        assert shown == to_text(record) + "\n"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("block", list(filter(commands, blocks("sh"))), ids=lambda b: b[9:50])
 def test_commands_run_in_their_order(block, tmp_path, rng):
     write_users_files(tmp_path, rng)
@@ -47,7 +77,16 @@ def test_commands_run_in_their_order(block, tmp_path, rng):
             continue
         builds = re.search("onnx|demo:", " ".join(arguments)) or name == "doctor"
         quick = QUICKER.get(name, "").split() if builds else []
-        assert steadyrt(name, *arguments, *quick, cwd=tmp_path).stdout
+        if "-o" not in arguments:
+            arguments += ["-o", "saved.json"]
+        shown = steadyrt(name, *arguments, *quick, cwd=tmp_path).stdout
+        record = load(tmp_path / arguments[arguments.index("-o") + 1])
+        assert HAS_ANSWER[name](record), shown
+        assert_shows(name, record, shown)
+        for file in map(Path, WRITTEN_FILES.findall(" ".join(arguments))):
+            # Several profiles are numbered, as in profile.1.json.
+            written = tmp_path.glob(f"{file.stem}*{file.suffix}")
+            assert any(path.stat().st_size for path in written), file
 
 
 @pytest.mark.parametrize("code", blocks("python"))
@@ -56,6 +95,7 @@ def test_python_runs(code, monkeypatch):
     names = {}
     exec(code, names)
     assert names["record"].findings
+    assert HAS_ANSWER[names["record"].__struct_config__.tag](names["record"])
 
 
 def test_links_lead_to_pages_and_their_headings():
