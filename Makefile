@@ -3,6 +3,8 @@ BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
 
 export ORT_DISABLE_TELEMETRY := 1
+# The dev packages are compiled when first imported, which most of their modules never are.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow lint conformance schemas
 
@@ -39,5 +41,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
