@@ -28,12 +28,16 @@ def command_line(*arguments):
     return [sys.executable, "-m", "steadyrt", *map(str, arguments)]
 
 
-def steadyrt(*arguments, env=None, cwd=None, status=0):
-    line, env = command_line(*arguments), os.environ if env is None else env
+def python(*arguments, env=None, cwd=None):
+    """Runs `python -m ...` or `python -c ...` to its end, as a fork where the test allows it."""
+    line, env = [sys.executable, *map(str, arguments)], os.environ if env is None else env
     if server and server.can_start(env):
-        done = server.run(line, env, cwd, timeout=300)
-    else:
-        done = subprocess.run(line, env=env, cwd=cwd, capture_output=True, text=True, timeout=300)
+        return server.run(line, env, cwd, timeout=300)
+    return subprocess.run(line, env=env, cwd=cwd, capture_output=True, text=True, timeout=300)
+
+
+def steadyrt(*arguments, env=None, cwd=None, status=0):
+    done = python("-m", "steadyrt", *arguments, env=env, cwd=cwd)
     assert done.returncode == status, done.stdout + done.stderr
     assert "--debug" in arguments or "Traceback" not in done.stderr
     return done

@@ -18,11 +18,13 @@ from steadyrt.experiments import supervisor
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # OpenBLAS starts a thread for each core on import, and they spin.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# To use vector instructions on the CPU, Inductor first tries each set, again for each build.
+os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
 # Without .pyc files, each new process compiles steadyrt again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 TESTS = Path(__file__).parent
-SERVER = pytest.StashKey()
+SERVERS = pytest.StashKey()
 START_REAL_PROCESS = supervisor.start_process
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -43,13 +45,15 @@ def needs_real_processes(item):
     return marked or item.path.is_relative_to(TESTS / "gpu") or sys.platform != "linux"
 
 
-def server_of(config):
-    """One for each pytest process, started by the first test that may use it."""
-    if SERVER not in config.stash:
+def server_of(item):
+    """Each pytest process starts its own, with the first test that may use it."""
+    marker = item.get_closest_marker("preload")
+    modules, servers = marker.args if marker else (), item.config.stash.setdefault(SERVERS, {})
+    if modules not in servers:
         stack = ExitStack()
-        config.add_cleanup(stack.close)
-        config.stash[SERVER] = stack.enter_context(fork_server.running())
-    return config.stash[SERVER]
+        item.config.add_cleanup(stack.close)
+        servers[modules] = stack.enter_context(fork_server.running(*modules))
+    return servers[modules]
 
 
 def pytest_runtest_setup(item):
@@ -61,7 +65,7 @@ def pytest_runtest_setup(item):
     if needs_real_processes(item):
         command.server, supervisor.start_process = None, START_REAL_PROCESS
     else:
-        command.server = server_of(item.config)
+        command.server = server_of(item)
         supervisor.start_process = command.server.start_worker
 
 

@@ -25,7 +25,7 @@ from pathlib import Path
 
 from steadyrt.experiments import supervisor
 
-# Not here: what a stand-in replaces, and PyTorch, which reads its variables on import.
+# Not here: what a stand-in replaces, and PyTorch, whose compiler reads variables on import.
 _LIBRARIES = ("matplotlib.backends.backend_svg", "onnx", "onnxruntime", "scipy.stats")
 _NEED_PYTORCH = ("steadyrt.backends.torch.", "steadyrt.demos.torch")
 _NOT_LIBRARIES = ("steadyrt.__main__", "steadyrt.pytest_plugin")
@@ -118,11 +118,11 @@ class Fork:
 
 
 @contextmanager
-def running():
-    """A server. It ends when its stdin closes, so it cannot outlive this process."""
+def running(*modules):
+    """A server that also imports `modules`. It cannot outlive this process, which has its stdin."""
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     sockets = [ours.fileno(), theirs.fileno()]
-    line = [sys.executable, __file__, *map(str, sockets)]
+    line = [sys.executable, __file__, *map(str, sockets), *modules]
     with ours, subprocess.Popen(line, stdin=subprocess.PIPE, pass_fds=sockets) as process:
         theirs.close()
         try:
@@ -131,8 +131,8 @@ def running():
             process.kill()
 
 
-def _preload():
-    for name in _LIBRARIES:
+def _preload(modules):
+    for name in (*_LIBRARIES, *modules):
         importlib.import_module(name)
     for module in pkgutil.walk_packages(sys.modules["steadyrt"].__path__, "steadyrt."):
         if not module.name.startswith(_NEED_PYTORCH + _NOT_LIBRARIES):
@@ -237,9 +237,9 @@ def _execute(flag, program, *arguments):
 
 
 def main():
-    client, requests = (socket.socket(fileno=int(number)) for number in sys.argv[1:])
+    client, requests = (socket.socket(fileno=int(number)) for number in sys.argv[1:3])
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    _preload()
+    _preload(sys.argv[3:])
     supervisor.start_process = Server(client).start_worker
     (arguments, *state), descriptors = _serve(requests)
     _become(*state, descriptors)

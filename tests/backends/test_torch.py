@@ -130,6 +130,7 @@ def test_other_pt2_files_are_refused(prepare, tmp_path, member, cause):
         prepare(path)
 
 
+@pytest.mark.preload("torch._dynamo")
 def test_a_factory_whose_weights_change_is_not_blamed_on_the_builder():
     flags = ("--builds", 2, "--runs", 1, "--run-time", 0.05, "--provider", "cpu")
     model = "torch_factories:other_weights_each_time"

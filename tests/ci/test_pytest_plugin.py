@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import faults
 import models
 import pytest
-from command import QUICK, lucky_tensorrt, steadyrt
+from command import QUICK, lucky_tensorrt, python, steadyrt
 from files import RECORD_FORMAT_1, write_runs
 from msgspec import structs
 
@@ -33,7 +33,9 @@ def run(imported, pytester, monkeypatch):
 
     def run(source, *arguments):
         pytester.makepyfile(test_it=source)
-        pytester.runpytest_subprocess(*PLUGIN, "--junitxml=results.xml", *arguments, timeout=300)
+        files = ("--junitxml=results.xml", f"--basetemp={pytester.path / 'temp'}")
+        done = python("-m", "pytest", *PLUGIN, *files, *arguments)
+        assert (pytester.path / "results.xml").exists(), done.stdout + done.stderr
         return {
             case.get("name"): next(((e.tag, said(e)) for e in case), ("passed", ""))
             for case in ElementTree.parse(pytester.path / "results.xml").iter("testcase")
@@ -198,6 +200,7 @@ def test_every_assertion_has_a_file_of_its_own_whatever_its_id(run, pytester, ti
     assert [api.load(path).gate.passed for path in paths] == [True, False] * 6
 
 
+@pytest.mark.slow
 def test_under_xdist_no_other_test_runs_beside_one_that_measures(run, pytester, timings):
     pytest.importorskip("xdist")
     source = """

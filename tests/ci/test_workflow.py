@@ -50,6 +50,7 @@ def run_job(repository, temp, base, **variables):
     return failed
 
 
+@pytest.mark.slow
 @pytest.mark.no_gpu
 @pytest.mark.parametrize(("layers", "passes"), [(10, True), (100, False)])
 def test_an_equal_model_passes_and_a_slower_one_fails(tmp_path, monkeypatch, layers, passes):

@@ -107,6 +107,7 @@ def test_an_error_is_one_line_and_json_stays_json(tmp_path):
     assert finding_ids(json.loads(done.stdout)) == {"bad-input"}
 
 
+@pytest.mark.real_processes
 def test_a_module_in_the_current_folder_does_not_reach_the_workers(tmp_path, monkeypatch):
     (tmp_path / "onnx.py").write_text("raise SystemExit")
     monkeypatch.chdir(tmp_path)

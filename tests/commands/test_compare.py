@@ -99,6 +99,7 @@ def test_compute_times_are_not_compared_with_latencies(tmp_path, rng):
     assert (record.metric, record.verdict) == ("compute", "equivalent")
 
 
+@pytest.mark.real_processes
 def test_live_models_take_turns_in_fresh_processes(tmp_path):
     small, large = (models.chain(tmp_path, layers) for layers in (2, 20))
     path = tmp_path / "record.json.gz"

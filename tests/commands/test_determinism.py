@@ -52,6 +52,7 @@ def test_a_random_node_differs_by_call_and_the_rest_follows(tmp_path, nodes):
     assert [hazard.nodes for hazard in record.hazards] == [["fault"]]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="a race needs two cores")
 @pytest.mark.parametrize("nodes", [10, 500])
 def test_a_scatter_races_on_several_threads_and_one_thread_cures_it(tmp_path, nodes):
@@ -160,12 +161,12 @@ def test_a_wrong_engine_is_told_from_rounding(tmp_path):
     assert record["gate"]["failed"] == ["call", "reference"]
 
 
+@pytest.mark.preload("torch._dynamo")
 @pytest.mark.parametrize(
     ("factory", "options", "expected"),
     [
         ("leaks", {"levels": "batch_neighbours"}, {"batch_neighbours": "2/mean"}),
         ("jitters", {"levels": "call"}, {"call": "2/rand_like"}),
-        ("jitters", {"levels": "call", "compile": "default"}, {"call": "randint"}),
         ("half_written", {"levels": "call"}, {"call": "copy_"}),
         ("other_weights_each_time", {"levels": "process"}, {"process": "addmm"}),
         ("every_type", {"levels": "concurrency,batch", "reference": True}, {}),
@@ -178,6 +179,16 @@ def test_pytorch_names_its_own_operators(factory, options, expected):
     assert record.unwritten == ({"output": 6} if factory == "half_written" else {})
 
 
+@pytest.mark.preload("torch._inductor.compile_fx")
+@pytest.mark.slow
+def test_inductor_names_its_own_operators():
+    pytest.importorskip("torch")
+    options = {"provider": "cpu", "levels": "call", "compile": "default"}
+    record = api.determinism(f"{FACTORIES}:jitters", **BARE | options)
+    assert (own_faults(record), record.unwritten) == ({"call": "randint"}, {})
+
+
+@pytest.mark.preload("torch._dynamo")
 def test_an_exported_program_is_scanned_and_watched(tmp_path):
     torch = pytest.importorskip("torch")
     import torch_factories

@@ -198,6 +198,7 @@ def test_outputs_that_change_by_call_are_not_claimed_as_verified(tmp_path):
     assert {"bits-not-verified", "accuracy-unchecked"} <= ids(record)
 
 
+@pytest.mark.preload("torch._inductor.compile_fx")
 @pytest.mark.slow
 def test_inductors_template_is_replayed_without_timing(tmp_path):
     torch = pytest.importorskip("torch")

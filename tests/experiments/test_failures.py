@@ -10,7 +10,7 @@ from command import environment, finding_ids, started
 
 from steadyrt import load
 
-pytestmark = pytest.mark.real_processes
+pytestmark = [pytest.mark.real_processes, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -156,6 +156,7 @@ def garbled(text, edits):
     return "".join(tokens)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("text", [*SAMPLES.values(), small_record()], ids=[*SAMPLES, "record"])
 @settings(max_examples=80)
