@@ -84,7 +84,7 @@ def main(stack, model, shapes=None):
     turns = {
         "bare graph launches": bare_launches(runner.workloads[0]),
         "steadyrt, pipelined": our_loop(runner),
-        "Polygraphy": polygraphy_runner(spare.contexts[0].handle, samples[0], stack),
+        "Polygraphy": polygraphy_runner(spare.workloads[0].handle, samples[0], stack),
     }
     counts = {name: int(turn(100) * TURN_S) + 1 for name, turn in turns.items()}
     rates = np.array([[turn(counts[name]) for name, turn in turns.items()] for _ in range(ROUNDS)])
