@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses auto --dist worksteal
+# One more process than cores, since many tests wait while a run is measured.
+JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
 
 export ORT_DISABLE_TELEMETRY := 1
 # The dev packages are compiled when first imported, which most of their modules never are.
