@@ -17,7 +17,9 @@ from steadyrt.errors import InputError, MismatchError, SteadyrtError
 if TYPE_CHECKING:
     from steadyrt.formats.record_file import AnyRecord
 
-GATE_FAILED, BAD_INPUT, FAILED, INTERRUPTED = 1, 2, 3, 130
+GATE_FAILED, BAD_INPUT, FAILED, UNDECIDED, INTERRUPTED = 1, 2, 3, 4, 130
+BISECT_SKIP = 125
+"""What `git bisect run` takes as "this commit cannot be tested"."""
 
 Text = str | None
 Number = float | None
@@ -60,6 +62,9 @@ NoReference = Annotated[bool, gate("--no-reference", help="Compare with nothing.
 Atol = Annotated[Number, gate(metavar="X", help="Allow this absolute error.")]
 Rtol = Annotated[Number, gate(metavar="X", help="Allow this relative error on top.")]
 Ulp = Annotated[Count, gate(metavar="N", help="Or this many units in the last place.")]
+Bisect = Annotated[
+    bool, gate("--bisect", help="Exit 125, not 4, if the gate is undecided: for git bisect run.")
+]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
 
 
@@ -76,6 +81,14 @@ def reference_keyword(reference: str | None, no_reference: bool) -> str | bool:
     if no_reference and reference is not None:
         raise InputError("Give --reference or --no-reference, not both.")
     return not no_reference if reference is None else reference
+
+
+def exit_unless_passed(passed: bool | None, bisect: bool) -> None:
+    """End a command that has a gate. None means that the evidence decides neither way."""
+    if passed is None:
+        raise typer.Exit(BISECT_SKIP if bisect else UNDECIDED)
+    if not passed:
+        raise typer.Exit(GATE_FAILED)
 
 
 @contextmanager
