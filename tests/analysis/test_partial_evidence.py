@@ -121,6 +121,21 @@ def test_the_builders_own_timings_explain_no_gap(tmp_path, rng):
     assert steadyrt.diff(tmp_path / "a", tmp_path / "b").changed[0].delta_ms is None
 
 
+@pytest.mark.parametrize(("changed_ms", "delta_ms"), [(1.03, None), (1.1, 0.1)])
+def test_diff_blames_a_layer_only_beyond_what_unchanged_layers_move(tmp_path, changed_ms, delta_ms):
+    before = dict.fromkeys("abcdex", 1) | {"tiny": 0.001}
+    after = before | {"a": 1.02, "b": 0.99, "tiny": 0.002, "x": changed_ms}
+    for tactic, times in enumerate((before, after)):
+        layers = (layer(name, tactic if name == "x" else 7) for name in times)
+        folder = tmp_path / str(tactic)
+        folder.mkdir()
+        (folder / "layers").write_text(layer_info(*layers))
+        (folder / "profile").write_text(files.profile(**times))
+    record = steadyrt.diff(tmp_path / "0", tmp_path / "1")
+    assert record.changed[0].delta_ms == pytest.approx(delta_ms)
+    assert ("no changed layer is shown" in words(record)) == (delta_ms is None)
+
+
 def test_the_three_recorded_builds(public_data):
     record = steadyrt.variance(from_=public_data / "h200/trt8.5-resnet50/builds")
     assert (record.variants, record.variant_gap_ms) == (3, None)

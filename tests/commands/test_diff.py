@@ -140,8 +140,9 @@ def test_profiles_rank_the_changes_by_the_time_that_they_explain(diff):
         "profile_b": files.profile(x=9.5, y=3, z=2),
     }
     record = diff(a, b, **profiles)
-    assert [(change.layer, change.delta_ms) for change in record.changed] == [("y", 2), ("x", 0.5)]
-    assert "make +2.50 ms of that, and the others +1.00 ms" in " ".join(api.to_text(record).split())
+    # x moved less than the unchanged z.
+    assert [(change.layer, change.delta_ms) for change in record.changed] == [("y", 2), ("x", None)]
+    assert "make +2.00 ms of that, and all other layers +1.50 ms" in files.words(record)
     record = diff(a, b, profile_a=files.profile(other=1))
     assert (record.ranked_by, ids(record)) == (None, {"profile-mismatch"})
 

@@ -35,7 +35,7 @@ class Change(Struct, kw_only=True):
     a: Choice | None
     b: Choice | None
     delta_ms: float | None = None
-    """B's profiled time less A's."""
+    """B's profiled time less A's. None where that is not shown to be more than noise."""
 
 
 class Side(Struct, kw_only=True):

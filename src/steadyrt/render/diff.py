@@ -56,13 +56,14 @@ def _answer(record: Diff) -> str:
     text = f"The builds differ in {counted(len(record.changed), 'place')} ({listed}); {rest}."
     a_ms, b_ms = record.a.profile_ms, record.b.profile_ms
     if a_ms and b_ms:
-        explained_ms = sum(change.delta_ms or 0 for change in record.changed)
-        text += (
-            f" B's profile is {_signed(b_ms - a_ms)} ({b_ms / a_ms - 1:+.1%}): the changed layers "
-            f"make {_signed(explained_ms)} of that, and the others "
-            f"{_signed(b_ms - a_ms - explained_ms)}"
-        )
-        text += "." if record.unknown else ", with the same kernels, so from noise or clocks."
+        text += f" B's profile is {_signed(b_ms - a_ms)} ({b_ms / a_ms - 1:+.1%})"
+        if shown_ms := [change.delta_ms for change in record.changed if change.delta_ms]:
+            text += (
+                f": the changes that are more than noise make {_signed(sum(shown_ms))} of that, "
+                f"and all other layers {_signed(b_ms - a_ms - sum(shown_ms))}."
+            )
+        else:
+            text += ", but no changed layer is shown to have moved by more than noise."
     elif record.ranked_by == "builder":
         text += (
             " The times are the builder's own, for each layer alone. They do not show which "

@@ -7,7 +7,7 @@ from steadyrt.analysis.diff import diff_rules
 from steadyrt.analysis.diff.layer_changes import compare, describe, profiled_ms
 from steadyrt.analysis.diff.layer_matching import match_layers
 from steadyrt.analysis.diff.layer_names import is_reformat
-from steadyrt.analysis.diff.layer_noise import profiled_pair
+from steadyrt.analysis.diff.layer_noise import is_beyond_noise, profiled_pair
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.records.diff import Change, Diff, Side
 from steadyrt.records.finding import Finding, by_severity
@@ -39,7 +39,7 @@ def diff_builds(a: Layers, b: Layers, findings: Sequence[Finding] = ()) -> Diff:
         also_compared=_also_compared(a, b),
         near_ties=list(filter(diff_rules.is_near_tie, unchanged)),
     )
-    record.ranked_by = _rank(record)
+    record.ranked_by = _rank(record, unchanged)
     record.findings = by_severity([*findings, *diff_rules.apply(record, a, b)])
     return record
 
@@ -73,7 +73,7 @@ def _has_layouts(build: Layers) -> bool:
     return any(tensor.layout for layer in build.layers for tensor in layer.inputs)
 
 
-def _rank(record: Diff) -> Literal["profile", "builder"] | None:
+def _rank(record: Diff, unchanged: Sequence[Change]) -> Literal["profile", "builder"] | None:
     """Sorts the changes by the time that each adds; without two profiles, by the time it takes."""
     profiles = sum(side.profile_ms is not None for side in (record.a, record.b))
     if not profiles:
@@ -82,8 +82,9 @@ def _rank(record: Diff) -> Literal["profile", "builder"] | None:
         return "builder" if any(map(_builder_ms, record.changed)) else None
     if profiles == 2:
         for change in record.changed:
-            a_ms, b_ms = profiled_pair(change)
-            change.delta_ms = b_ms - a_ms
+            if is_beyond_noise(change, unchanged):
+                a_ms, b_ms = profiled_pair(change)
+                change.delta_ms = b_ms - a_ms
     record.changed.sort(key=lambda one: (-abs(one.delta_ms or 0), -sum(profiled_pair(one))))
     return "profile" if record.changed else None
 
