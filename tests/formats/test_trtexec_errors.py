@@ -81,8 +81,9 @@ def two_builds(tmp_path, rng):
         lambda folder: steadyrt.variance(from_=folder),
         lambda folder: steadyrt.diff(folder / "a", folder / "b"),
         lambda folder: steadyrt.compare(folder / "a", folder / "b"),
+        lambda folder: steadyrt.warmup(from_=[folder]),
     ],
-    ids=["explain", "variance", "diff", "compare"],
+    ids=["explain", "variance", "diff", "compare", "warmup"],
 )
 def test_each_command_and_its_report_show_them(two_builds, command):
     record = command(two_builds)

@@ -32,7 +32,7 @@ def test_workspace_units(size):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("--calib=c --safe", "does not support --calib, --safe"),
+        ("--refit --safe", "does not support --refit, --safe"),
         ("--warmup=5", "Did you mean --warmUp"),
         ("--duration 5", "joins a flag to its value"),
         ("--duration", "needs a value"),
@@ -50,6 +50,10 @@ def test_workspace_units(size):
 def test_nothing_is_ignored(text, message):
     with pytest.raises(InputError, match=message):
         parse(text)
+
+
+def test_a_calibration_cache():
+    assert parse("--int8 --calib=c.txt").options == {"int8": True, "calibration_cache": "c.txt"}
 
 
 def test_messages_use_trtexecs_spelling():

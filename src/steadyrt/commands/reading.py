@@ -16,6 +16,7 @@ from steadyrt.formats.sources import Listed
 from steadyrt.formats.tables.cells import unit_named
 from steadyrt.formats.tables.latencies import Hints
 from steadyrt.formats.text_file import DEFAULT_MAX_MIB, NotOurs, TextFile, read_text
+from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS
 from steadyrt.records.bench import Bench
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.finding import Finding, about
@@ -23,7 +24,7 @@ from steadyrt.records.profiling import Profiling
 from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
 
-# What each run says of itself is for `explain`; these change what was counted.
+# What each run says of itself is for `explain`; these change what was counted, or what was built.
 PASSED_ON = {
     "unreadable-file",
     "truncated",
@@ -31,6 +32,7 @@ PASSED_ON = {
     "unit-assumed",
     "decimal-assumed",
     "not-comparable",
+    *LOG_FINDINGS,
 }
 _NAMED = 5
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
@@ -139,6 +141,10 @@ def _from_bench(source: str, record: Bench) -> Explanation:
 
 
 def nothing_read(findings: Sequence[Finding], otherwise: str) -> InputError:
+    # A log's errors are worth showing, but are not why nothing was read.
+    findings = sorted(findings, key=lambda finding: finding.id in LOG_FINDINGS)
+    if findings and findings[0].id in LOG_FINDINGS:
+        findings.insert(0, Finding("bad-input", "error", otherwise, ""))
     reasons = [_reason(finding) for finding in findings[:_NAMED]]
     error = InputError(" ".join(reasons) or otherwise)
     error.findings = findings

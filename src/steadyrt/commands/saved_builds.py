@@ -19,7 +19,7 @@ from steadyrt.formats.files import path_text
 from steadyrt.formats.model_file import is_engine, is_timing_cache
 from steadyrt.formats.sources import Listed, list_files
 from steadyrt.formats.tables.latencies import Hints
-from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS, merge_repeats
+from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.records.bench import Bench
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding
@@ -57,11 +57,7 @@ class Saved:
         self._read(path_text(path), loose, hints, max_mib, is_own_folder=False)
         self.findings = merge_repeats(self.findings)
         if not (self._folders or self._records):
-            untimed = f"{path} holds no timing files."
-            # A log's errors are worth showing, but are not why nothing was read.
-            if self.findings and all(finding.id in LOG_FINDINGS for finding in self.findings):
-                self.findings.insert(0, Finding("bad-input", "error", untimed, ""))
-            raise nothing_read(self.findings, untimed)
+            raise nothing_read(self.findings, f"{path} holds no timing files.")
 
     def _read(
         self, name: str, files: list[Listed], hints: Hints, max_mib: float, *, is_own_folder: bool
@@ -70,7 +66,7 @@ class Saved:
         contents = read_files(files, hints, max_mib, for_statistics=True)
         contents.analyse()
         found = contents.found
-        self.findings += [f for f in found.findings if f.id in PASSED_ON | LOG_FINDINGS]
+        self.findings += [f for f in found.findings if f.id in PASSED_ON]
         self.findings += contents.empty_files
         folder = _Folder(name, contents, engines[0].stat().st_size if len(engines) == 1 else None)
         folder.timed = [run for run in found.runs if self._counts(run)]

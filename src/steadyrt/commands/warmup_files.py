@@ -16,6 +16,7 @@ from steadyrt.formats.files import check_destinations, path_text
 from steadyrt.formats.record_file import save
 from steadyrt.formats.sources import list_files
 from steadyrt.formats.tables.latencies import Hints
+from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding, by_severity
@@ -38,6 +39,7 @@ def warmup_from_files(
     found = contents.found
     runs = [run for run in found.runs if is_timed(run) and run.status != "failed"]
     findings = [f for f in found.findings if f.id in PASSED_ON | _OF_LOGS] + contents.empty_files
+    findings = merge_repeats(findings)
     if not (runs or found.telemetry):
         raise nothing_read(findings, "These files hold no timed run and no clocks.")
 

@@ -108,6 +108,7 @@ _OPTION_FLAGS: dict[str, tuple[str, Any]] = {
     "bf16": ("bf16", True),
     "int8": ("int8", True),
     "best": ("best", True),
+    "calib": ("calibration_cache", str),
     "noTF32": ("no_tf32", True),
     "stronglyTyped": ("strongly_typed", True),
     "sparsity": ("sparsity", _sparsity),
