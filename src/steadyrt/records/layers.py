@@ -27,6 +27,8 @@ class Layer(Struct, kw_only=True):
     """TensorRT's compiler chose its kernels, and the file does not say which."""
     inner_kernels: list[str] = []
     """For a hidden layer, the kernels that the builder selected, or else timed fastest."""
+    launches: list[str] = []
+    """For a hidden layer, the kernels that a query was seen to launch."""
     precision: str | None = None
     inputs: list[Tensor] = []
     outputs: list[Tensor] = []
@@ -35,6 +37,10 @@ class Layer(Struct, kw_only=True):
     average_ms: float | None = None
     candidates_ms: dict[str, float] = {}
     """The builder's time for each tactic that it tried in this layer's format, fastest first."""
+
+    @property
+    def has_unknown_kernels(self) -> bool:
+        return self.hidden and not self.launches
 
 
 class Layers(Struct, kw_only=True):

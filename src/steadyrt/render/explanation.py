@@ -96,7 +96,7 @@ def _build(build: Layers) -> Section:
         text += f"; by precision, without copies: {precisions}"
     if build.detailed:
         text += ". steadyrt diff compares their tactics with another build's."
-        if hidden := sum(layer.hidden for layer in build.layers):
+        if hidden := sum(layer.has_unknown_kernels for layer in build.layers):
             text += f" The file does not list the kernels of {counted(hidden, 'layer')}."
     else:
         text += ", by name only. For their tactics, build with --profilingVerbosity=detailed."

@@ -214,7 +214,7 @@ def _layers(record: Variance, most: int) -> Block:
 
 
 def _hidden_layers(build: SampledBuild) -> int:
-    return sum(layer.hidden for layer in build.layers.layers) if build.layers else 0
+    return sum(layer.has_unknown_kernels for layer in build.layers.layers) if build.layers else 0
 
 
 def _numbers(variants: Sequence[int]) -> str:

@@ -23,7 +23,7 @@ def cannot_tell(record: Diff, a: Layers, b: Layers) -> list[Finding]:
         return []
     findings = []
     for build in (a, b) if a.source != b.source else (a,):
-        hidden = any(layer.hidden for layer in build.layers)
+        hidden = any(layer.has_unknown_kernels for layer in build.layers)
         if not build.layers and build.form == "engine":
             continue
         if not build.layers:

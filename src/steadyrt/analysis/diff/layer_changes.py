@@ -1,5 +1,6 @@
 """How two builds differ in one part of the model."""
 
+from itertools import zip_longest
 from typing import NamedTuple
 
 from steadyrt.analysis.diff.layer_matching import Match
@@ -80,6 +81,8 @@ def _nodes_differ(a: Layer, b: Layer) -> bool:
 
 def _tactic_differs(a: Layer, b: Layer, types_comparable: bool) -> bool | None:
     """None if the files cannot tell."""
+    if a.launches and b.launches:
+        return a.launches != b.launches
     if a.hidden or b.hidden:
         open_one = b if a.hidden else a
         if not open_one.hidden and (open_one.tactic or open_one.kernel):
@@ -134,6 +137,8 @@ def _choice(own: list[Layer], other: list[Layer], kinds: list[Kind]) -> Choice |
     (layer,) = own
     choice.type, choice.tactic = layer.type, layer.tactic
     choice.kernel = layer.kernel or ", ".join(layer.inner_kernels) or None
+    if layer.launches and len(other) == 1:
+        choice.kernel = _first_other_launch(layer.launches, other[0].launches)
     if layer.inputs or layer.outputs:
         sides = (
             ", ".join(_tensor(t, kinds) for t in side) for side in (layer.inputs, layer.outputs)
@@ -147,6 +152,15 @@ def _choice(own: list[Layer], other: list[Layer], kinds: list[Kind]) -> Choice |
             rival_ms = layer.candidates_ms.get(key)
             choice.rival = None if rival_ms is None else rival_ms / choice.builder_ms - 1
     return choice
+
+
+def _first_other_launch(ours: list[str], theirs: list[str]) -> str:
+    """Describe a region by the first of its kernels that the other build does not launch there."""
+    pairs = zip_longest(ours, theirs[: len(ours)])
+    different = [launch for launch, other in pairs if launch != other]
+    if not different:
+        return f"{len(ours)} kernels"
+    return f"{len(different)} of {len(ours)} kernels differ, first {different[0]}"
 
 
 def _tensor(tensor: Tensor, kinds: list[Kind]) -> str:

@@ -127,6 +127,17 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
             "steadyrt build verifies them." if repeat else "steadyrt determinism finds out why."
         )
         yield Finding("bits-not-verified", "info" if repeat else "warning", message, remedy)
+    layers = entry.tactics.layers if entry.tactics else []
+    unseen = [layer.name for layer in layers if layer.type == "Myelin" and not layer.launches]
+    if record.verified and record.same_tactics is None and unseen:
+        yield Finding(
+            id="region-not-verified",
+            severity="warning",
+            message=f"The kernels inside {_some(unseen)} could not be read, so the lock does not "
+            "show that they are the same. The speed may differ from the locked build's.",
+            remedy="To read them, steadyrt needs a driver for CUDA 12.3 or later, and a query that "
+            "a CUDA graph can hold.",
+        )
     driver = record.build.device and record.build.device.cuda_driver
     if entry.driver and driver and driver != entry.driver:
         message = f"The lock was made under CUDA driver {entry.driver}, and this is {driver}."

@@ -76,6 +76,8 @@ def nodes_by_tensor(layer_info: str) -> dict[str, list[str]]:
 def recorded_layers(build: Build, source: str) -> Layers | None:
     if build.layer_info:
         layers = layers_in(build.layer_info, source)
+        for layer in layers.layers:
+            layer.launches = build.region_kernels.get(layer.name, [])
     elif build.layers:
         layers = Layers(source=source, form="kernels", layers=build.layers)
     else:
