@@ -15,7 +15,7 @@ from steadyrt.records.fleet import Place
 from steadyrt.records.sampling import SampledBuild
 
 RECORDINGS = [
-    path for path in sorted(H200.parent.glob("*/*-format-1.json.gz")) if "report" not in path.name
+    path for path in sorted(H200.parent.glob("h*/*-format-1.json.gz")) if "report" not in path.name
 ]
 ODD_NAMES = [
     "<script>alert(1)</script>",

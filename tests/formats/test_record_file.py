@@ -1,4 +1,4 @@
-"""Records that real GPU runs saved in format 1 open whole, and bad ones are refused."""
+"""Records that earlier releases saved in format 1 open whole, and bad ones are refused."""
 
 import gzip
 import json
