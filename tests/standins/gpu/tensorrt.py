@@ -424,7 +424,7 @@ class _Context:
     def execute_async_v3(self, stream):
         spoils = driver.is_capturing(stream) and "STANDIN_NOT_CAPTURABLE" in os.environ
         if self.profiler and not self.enqueue_emits_profile:
-            driver.add_nodes(stream, "event", "conv_kernel", "event")
+            driver.add_nodes(stream, "event", "conv_kernel")
             driver.add_nodes(stream, "event", f"gemm_{self._plan['region']}", "softmax", "event")
             driver.work(stream, None if spoils else 0)
             return True

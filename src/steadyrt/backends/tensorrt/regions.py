@@ -1,7 +1,7 @@
 """The kernels inside Myelin regions, which the engine inspector shows as one layer each.
 
-A query is captured as a CUDA graph while a profiler is attached. TensorRT then records events
-round each layer, so the kernels between two events belong to one layer.
+A query is captured as a CUDA graph while a profiler is attached. TensorRT then records an event
+before each layer and after the last, so the kernels between two events belong to one layer.
 """
 
 from collections import defaultdict
@@ -36,8 +36,6 @@ def region_kernels(library: Library, context: Context, layers: list[Layer]) -> d
     finally:
         del profiler
     names = list(reported[0])
-    if len(groups) == 2 * len(names) - 1:
-        groups = groups[::2]
     if len(groups) != len(names):
         return {}
     return {name: group for name, group in zip(names, groups, strict=True) if name in regions}
