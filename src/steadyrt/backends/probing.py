@@ -59,6 +59,10 @@ class Survey(NamedTuple):
     any_shape: bool = True
     """The build takes shapes that its samples did not have."""
     unread_outputs: tuple[str, ...] = ()
+    held: dict[str, str] | None = None
+    """A digest of each tensor that a factory's model holds beside its weights."""
+    code_sha256: str | None = None
+    """Of a factory's own files."""
     layer_outputs: dict[str, str] | None = None
     """The tensors between the build's fused layers, each with the layer that writes it.
 

@@ -74,6 +74,8 @@ class Link:
 
 def main() -> None:
     link = Link()
+    # ONNX Runtime's telemetry writes a device identifier into the user's cache folder.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     faulthandler.enable()
     if sys.platform == "linux":
         # Unlike the link's thread, this works while native code holds the interpreter's lock.

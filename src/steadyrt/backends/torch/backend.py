@@ -1,6 +1,7 @@
 """The PyTorch backend. Those of the package's modules that import torch are imported late."""
 
 import gc
+import json
 from contextlib import ExitStack
 from functools import cached_property
 from time import perf_counter
@@ -22,6 +23,7 @@ from steadyrt.backends.torch.library import (
     inductor_folder,
 )
 from steadyrt.backends.torch.wrappers import is_compiled
+from steadyrt.errors import InputError
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Tensors
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
 
 # Graphs are left to --cuda-graph, which captures eager and compiled models alike.
 _MODES = {"default": "default", "max-autotune": "max-autotune-no-cudagraphs"}
+_OF_MODEL, _NAMED = "model: ", 5
+_CHANGED_ARGUMENTS_FILE = "changed-arguments.json"
 
 
 class Torch:
@@ -49,9 +53,11 @@ class Torch:
             driver.use_device(self._device.index)
             self._torch.cuda.set_device(self._device)
         self._ledger, self._hooks = Ledger(task.pins), ExitStack()
+        self._identity: dict[str, str] = {}
 
     @cached_property
     def _program(self) -> "Program":
+        from steadyrt.backends.torch.identity import numbers_digest
         from steadyrt.backends.torch.internals import can_pin_inductor, pin_inductor
         from steadyrt.backends.torch.loading import load_program
 
@@ -60,9 +66,26 @@ class Torch:
         configure(self._torch, self._task)
         program = load_program(self._task.model, self._device)
         self._torch.set_grad_enabled(False)
+        if self._task.pinning and self._task.model.factory:
+            self._identity = program.held | numbers_digest(program.model)
+            self._check_identity()
         if mode := self._task.options.compile:
             program.call = self._torch.compile(program.model, mode=_MODES[mode], dynamic=False)
         return program
+
+    def _check_identity(self) -> None:
+        """Each device's entry has its own, since a computed buffer may be rounded otherwise."""
+        choices = self._task.pins.choices if self._task.pins else {}
+        locked = {
+            k.removeprefix(_OF_MODEL): v for k, v in choices.items() if k.startswith(_OF_MODEL)
+        }
+        names = {name for name, _ in locked.items() ^ self._identity.items()}
+        if locked and names:
+            raise InputError(
+                f"The lock is for another model: {self._task.model.name} has other values in its "
+                f"{', '.join(sorted(names)[:_NAMED])}. Lock it again, with --replace. A factory "
+                "must give the same values in every process."
+            )
 
     def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
         return self._program.specs()
@@ -88,6 +111,9 @@ class Torch:
         if runner.is_compiled:
             build.build_s = perf_counter() - start
             build.tunes_at_build = self._on_gpu or options.compile != "default"
+        if changed := runner.changed_arguments():
+            (self._task.folder / _CHANGED_ARGUMENTS_FILE).write_text(json.dumps(changed))
+            runner = self.load(samples, structs.replace(build.loop, streams=1))
         build.memory_bytes, build.layers = runner.working_memory(), runner.kernels()
         operators = [layer.name.rpartition("/")[2] for layer in build.layers or []]
         may_convolve = not operators or any("conv" in name for name in operators)
@@ -102,7 +128,9 @@ class Torch:
     def load(self, samples: list[Tensors], loop: Loop) -> "ProgramRunner":
         from steadyrt.backends.torch.runner import ProgramRunner
 
-        runner = ProgramRunner(self._program, samples, loop, inductor_folder(self._task))
+        file = self._task.folder / _CHANGED_ARGUMENTS_FILE
+        changed = json.loads(file.read_text()) if file.exists() else []
+        runner = ProgramRunner(self._program, samples, loop, inductor_folder(self._task), changed)
         # Each further shape is compiled or tuned on first sight, which must not be timed.
         for sample in range(1, len(samples)):
             runner.query(sample)
@@ -117,6 +145,10 @@ class Torch:
         from steadyrt.backends.torch.probe import survey_program
 
         return survey_program(self._program, sample, inductor_folder(self._task))
+
+    def threads(self) -> int:
+        """A factory may have overruled --threads."""
+        return self._program.threads
 
     def probe(self, expose: list[str] | None = None) -> "ProgramProbe":
         from steadyrt.backends.torch.probe import ProgramProbe
@@ -140,10 +172,12 @@ class Torch:
     def pinned(self) -> Pinned:
         from steadyrt.backends.torch.internals import can_pin_inductor
 
+        model = {_OF_MODEL + name: digest for name, digest in self._identity.items()}
         if not (is_compiled(inductor_folder(self._task)) and can_pin_inductor()):
-            return Pinned(Pins(), [])
+            return Pinned(Pins(choices=model), [])
         ledger = self._ledger
-        return Pinned(Pins("Inductor's choices", ledger.choices), ledger.misses, ledger.timed)
+        pins = Pins("Inductor's choices", model | ledger.choices)
+        return Pinned(pins, ledger.misses, ledger.timed)
 
     def hand_over(self, samples: list[Tensors]) -> Handed:
         from steadyrt.backends.torch.handover import LockedModule, own_random_state
@@ -151,7 +185,7 @@ class Torch:
         with own_random_state():
             try:
                 program, mode = self._program, self._task.options.compile
-                module = program.call = LockedModule(program.model, mode and _MODES[mode])
+                module = program.call = LockedModule(program, mode and _MODES[mode])
                 outputs = [self.probe().run(sample) for sample in samples]
             finally:
                 self._hooks.close()

@@ -16,8 +16,9 @@ from typing import Any
 import torch
 
 from steadyrt.backends.probing import See
+from steadyrt.backends.torch.contents import Contents
 from steadyrt.backends.torch.eager_watch import memory, tensors_in
-from steadyrt.backends.torch.tensors import named_tensors, to_numpy
+from steadyrt.backends.torch.tensors import to_numpy
 from steadyrt.backends.torch.wrappers import kernel_called, origin_named
 from steadyrt.formats.builds.torch_trace import numbered
 from steadyrt.records.flow import Flow, Step
@@ -136,7 +137,7 @@ class CompiledWatch:
 
     def flow(self, result: Any) -> Flow:
         outputs, last = {}, self._steps[-1].writes if self._steps else []
-        for name, tensor in named_tensors(result, "output"):
+        for name, tensor in Contents(result).tensors.items():
             if not (writers := self._writers_within(tensor)):
                 writers = [f"{name}:end"]
                 self._steps.append(Step([_OUTSIDE], _OUTSIDE, last, writers))

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from steadyrt.backends.probing import See
+from steadyrt.backends.torch.contents import Contents
 from steadyrt.backends.torch.tensors import named_tensors, to_numpy
 from steadyrt.formats.builds.torch_trace import numbered
 from steadyrt.records.flow import Flow, Step
@@ -89,5 +90,5 @@ class EagerWatch:
                 self._see(key, to_numpy(tensor))
 
     def flow(self, result: Any) -> Flow:
-        outputs = named_tensors(result, "output")
+        outputs = Contents(result).tensors.items()
         return Flow(self._steps, {n: self._writers.get(memory(t), []) for n, t in outputs})

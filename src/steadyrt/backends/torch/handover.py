@@ -1,14 +1,16 @@
 """A locked program in the application's own process."""
 
+import inspect
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import torch
 
-from steadyrt.backends.torch.internals import inductor
+from steadyrt.backends.torch.internals import compiler_error, inductor, map_tensors
+from steadyrt.backends.torch.program import Program
 from steadyrt.errors import RunError
 
 
@@ -28,20 +30,53 @@ def own_random_state() -> Iterator[None]:
 class LockedModule(torch.nn.Module):  # type: ignore[misc]
     """Runs without gradients. Once sealed, it refuses a call that would compile anew."""
 
-    def __init__(self, model: Any, mode: str | None) -> None:
+    def __init__(self, program: Program, mode: str | None) -> None:
         super().__init__()
-        self.sealed = False
+        self.sealed, self._program, self._compiles = False, program, bool(mode)
 
         def compile_once(graph: Any, inputs: Any) -> Any:
             if self.sealed:
                 raise RunError(
-                    "These arguments differ from the locked ones in shape, type, layout, sharing "
-                    "or inference mode, so they would run a build that nobody has verified."
+                    "These arguments differ from the locked ones in number, shape, type, layout "
+                    "or sharing, so they would run a build that nobody has verified."
                 )
             return inductor(mode or "default")(graph, inputs)
 
+        model = program.model
         self.model = torch.compile(model, backend=compile_once, dynamic=False) if mode else model
 
+    def __getattr__(self, name: str) -> Any:
+        """The model's own attributes, such as `config`."""
+        with suppress(AttributeError):
+            return super().__getattr__(name)
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = getattr(self._program.model, name)
+        if self._compiles and inspect.ismethod(found):
+            raise AttributeError(f"{name}() would run the model without its locked kernels.")
+        return found
+
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        with torch.no_grad():
-            return self.model(*args, **kwargs)
+        if self._compiles and torch.is_inference_mode_enabled():
+            with torch.inference_mode(False):
+                return self.forward(*args, **kwargs)
+        if self._compiles:
+            # PyTorch would compile again for another way to pass the same values.
+            args, kwargs = self._program.as_examples(args, kwargs)
+            args, kwargs = tuple(map(_plain, args)), {k: _plain(v) for k, v in kwargs.items()}
+        try:
+            with torch.no_grad():
+                return self.model(*args, **kwargs)
+        except Exception as error:
+            if isinstance(refusal := compiler_error(error), RunError):
+                raise refusal from None
+            raise
+
+
+def _plain(value: Any) -> Any:
+    """With tensors as the examples are: without gradients, and not of inference mode."""
+    if not isinstance(value, torch.Tensor):
+        return map_tensors(_plain, value)
+    if value.is_inference():
+        return value.clone()
+    return value.detach() if value.requires_grad else value

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 
+from msgspec import structs
+
 from steadyrt.backends.onnx_hazards import REPEATED, Note, hazards_among, random_note
 from steadyrt.records.determinism import Hazard
 
 _LIST = "the list in torch.use_deterministic_algorithms"
 _FIXED, _REFUSED = "--deterministic", "replace it, since --deterministic refuses it"
+_TRAINING = "the model is in training mode, so call its eval() before you export it"
 _ANYWHERE = {
     "random": random_note("torch.Tag.nondeterministic_seeded"),
     **dict.fromkeys(("index_put", "index_copy"), Note(REPEATED, _LIST, _FIXED)),
@@ -33,4 +36,8 @@ _ON_A_GPU = {
 
 def scan(operators: Iterable[tuple[str, str, bool]], on_gpu: bool) -> list[Hazard]:
     plain = ((node, operator.strip("_"), is_random) for node, operator, is_random in operators)
-    return hazards_among(plain, _ANYWHERE | (_ON_A_GPU if on_gpu else {}))
+    found = hazards_among(plain, _ANYWHERE | (_ON_A_GPU if on_gpu else {}))
+    return [
+        structs.replace(hazard, advice=_TRAINING) if "dropout" in hazard.operator else hazard
+        for hazard in found
+    ]

@@ -7,6 +7,7 @@ hold generated code, so `pin_inductor` takes hold of the decisions themselves.
 
 import hashlib
 import inspect
+import json
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 import torch
+from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from steadyrt.backends.pinning import Ledger
@@ -45,6 +47,42 @@ def after_each_operator(tell: OnOperator) -> AbstractContextManager[Any]:
 def uncompiled(model: Any) -> Any:
     """The module within `torch.compile`'s wrapper, which itself takes *args."""
     return getattr(model, "_orig_mod", model)
+
+
+def map_tensors(change: Callable[[Any], Any], value: Any) -> Any:
+    return _pytree.tree_map_only(torch.Tensor, change, value)
+
+
+def compiler_error(error: Exception) -> Any:
+    """What a `torch.compile` backend raised, if this wraps that."""
+    return getattr(error, "inner_exception", None)
+
+
+def register_output_classes(graph_json: bytes) -> None:
+    """Lets an exported program load without the libraries that define its outputs' containers.
+
+    Each class that PyTorch does not know becomes a dict, or a tuple if its fields have no names.
+    """
+
+    def rebuild(values: Any, context: Any) -> Any:
+        # A dataclass lists the fields that have values, and then those that are None.
+        values, names = list(values), context if isinstance(context, list) else []
+        if names and isinstance(names[0], list):
+            names = names[0]
+        named = len(names) == len(values) and all(isinstance(name, str) for name in names)
+        return dict(zip(names, values, strict=True)) if named else tuple(values)
+
+    calls = json.loads(graph_json)["graph_module"]["module_call_graph"]
+    specs = [json.loads(call["signature"]["out_spec"])[1] for call in calls if call["signature"]]
+    while specs:
+        specs += (spec := specs.pop())["children_spec"]
+        if spec["type"] and spec["type"] not in _pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE:
+            _pytree.register_pytree_node(
+                type("Output", (), {}),
+                lambda _: ([], None),
+                rebuild,
+                serialized_type_name=spec["type"],
+            )
 
 
 def can_pin_inductor() -> bool:

@@ -22,7 +22,7 @@ _CPP_KERNEL = re.compile(
 
 
 def trace_queries(
-    query: Callable[[], Any], pace: Pace, module: Any, on_gpu: bool, trace: Path
+    next_query: Callable[[], Callable[[], Any]], pace: Pace, module: Any, on_gpu: bool, trace: Path
 ) -> list[list[Layer]]:
     """The profiler slows every later launch in its process, so this comes after any timing.
 
@@ -34,6 +34,7 @@ def trace_queries(
             if name and not isinstance(part, torch.jit.ScriptModule):
                 _label(part, name, hooks)
         for _ in pace.ticks(0):
+            query = next_query()
             with record_function(QUERY):
                 query()
                 if on_gpu:

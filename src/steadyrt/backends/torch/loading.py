@@ -1,9 +1,8 @@
-"""From a .pt2 file or a user's factory to a program on the device. Either runs the user's code."""
+"""From a .pt2 file or a user's factory to a program on the device."""
 
 import importlib
 import importlib.util
 import sys
-import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import reduce
@@ -12,13 +11,29 @@ from typing import Any
 
 import torch
 
+from steadyrt.backends.torch.archive import load_archive
+from steadyrt.backends.torch.identity import code_digest, tensor_digests
 from steadyrt.backends.torch.program import Program
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.model_file import ModelFile
 
+_FACTORY_MODULE = "steadyrt_factory"
+
 
 def load_program(model: ModelFile, device: Any) -> Program:
-    made = _call_factory(model) if model.factory else _load_exported(model.path)
+    if not model.factory:
+        return _from_exported(load_archive(model.path), model.name, device)
+    known = set(sys.modules) - {_FACTORY_MODULE}
+    made = _call_factory(model)
+    imported = [module for name, module in list(sys.modules.items()) if name not in known]
+    program = _from_made(made, model, device)
+    program.held = tensor_digests(program.model)
+    folder = model.path.resolve().parent if model.path.suffix == ".py" else Path.cwd()
+    program.code_sha256 = code_digest(imported, folder)
+    return program
+
+
+def _from_made(made: Any, model: ModelFile, device: Any) -> Program:
     if isinstance(made, torch.export.ExportedProgram):
         return _from_exported(made, model.name, device)
     module, examples = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
@@ -66,35 +81,12 @@ def _import(model: ModelFile) -> Any:
         sys.path.append(str(Path.cwd()))
         return importlib.import_module(str(model.path))
     sys.path.append(str(model.path.resolve().parent))
-    spec = importlib.util.spec_from_file_location("steadyrt_factory", model.path)
+    spec = importlib.util.spec_from_file_location(_FACTORY_MODULE, model.path)
     assert spec
     assert spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-def _load_exported(path: Path) -> Any:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            compiled = any("data/aotinductor/" in name for name in archive.namelist())
-    except zipfile.BadZipFile:
-        raise InputError(
-            f"{path} is not a whole .pt2 archive. Save it again with torch.export.save."
-        ) from None
-    if compiled:
-        raise InputError(
-            f"{path} is an AOTInductor package. Pass the program that torch.export.save wrote, "
-            "or a factory that returns the loaded package with its example inputs."
-        )
-    try:
-        with path.open("rb") as file:
-            return torch.export.load(file)
-    except Exception as error:
-        raise InputError(
-            f"PyTorch {torch.__version__} cannot load {path}. It needs a file from "
-            f"torch.export.save of a compatible version, and the device that it names. {error}"
-        ) from error
 
 
 def _from_exported(exported: Any, name: str, device: Any) -> Program:

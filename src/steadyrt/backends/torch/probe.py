@@ -11,6 +11,7 @@ import torch
 
 from steadyrt.backends.probing import CALL_LEVELS, See, Setting, Survey, narrowest_precision
 from steadyrt.backends.torch.compiled_watch import CompiledWatch, own_names
+from steadyrt.backends.torch.contents import Contents
 from steadyrt.backends.torch.eager_watch import (
     EagerWatch,
     Namer,
@@ -22,7 +23,7 @@ from steadyrt.backends.torch.hazards import scan
 from steadyrt.backends.torch.internals import after_each_operator
 from steadyrt.backends.torch.program import Program
 from steadyrt.backends.torch.runner import explained
-from steadyrt.backends.torch.tensors import dtype_name, named_tensors, to_numpy
+from steadyrt.backends.torch.tensors import dtype_name
 from steadyrt.backends.torch.wrappers import is_compiled
 from steadyrt.formats.builds.torch_trace import numbered
 from steadyrt.records.columns import Tensors
@@ -42,7 +43,7 @@ def survey_program(program: Program, sample: Tensors, cache: Path) -> Survey:
         )
 
     with explained(), torch.compiler.set_stance("force_eager"), after_each_operator(tell):
-        program.bind(sample)[0]()
+        result = program.bind(sample)[0]()
     if isinstance(program.model, torch.fx.GraphModule):
         operators = list(_exported_operators(program.model))
     if on_gpu and (torch.backends.cudnn.allow_tf32 or torch.backends.cuda.matmul.allow_tf32):
@@ -59,6 +60,9 @@ def survey_program(program: Program, sample: Tensors, cache: Path) -> Survey:
         "streams" if on_gpu else "threads",
         "each kernel's results" if is_compiled(cache) else "each operator's results",
         sees_all=True,
+        unread_outputs=tuple(Contents(result).unread),
+        held=program.held,
+        code_sha256=program.code_sha256,
     )
 
 
@@ -138,6 +142,6 @@ class ProgramProbe:
         return ExitStack() if is_compiled(self._cache) else after_each_operator(tell)
 
     def _read(self, result: Any) -> Tensors:
-        outputs = {name: to_numpy(tensor) for name, tensor in named_tensors(result, "output")}
+        outputs = Contents(result).arrays
         self._output_bytes = [values.nbytes for values in outputs.values()]
         return outputs

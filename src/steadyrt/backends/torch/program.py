@@ -2,12 +2,13 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import torch
 
+from steadyrt.backends.torch.contents import Contents
 from steadyrt.backends.torch.internals import uncompiled
 from steadyrt.backends.torch.tensors import (
     dtype_name,
@@ -20,6 +21,7 @@ from steadyrt.backends.torch.tensors import (
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.columns import Tensors
 
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
@@ -29,6 +31,7 @@ class Program:
     ) -> None:
         """With `args` None there are no examples, and each required parameter takes a tensor."""
         self.model, self.call, self.device = model, model, device
+        self.threads: int = torch.get_num_threads()
         parameters = _positional_parameters(model)
         self._has_examples = args is not None
         if args is None:
@@ -36,13 +39,16 @@ class Program:
             args = (torch.empty(0, dtype=self._floating_type()),) * max(required, 1)
         names = [parameter.name for parameter in parameters]
         names += [f"input{index}" for index in range(len(names), len(args))]
-        self._positional = names[: len(args)]
+        self._names, self._positional = names, names[: len(args)]
         self._arguments = {**dict(zip(names, args, strict=False)), **kwargs}
         self.examples = dict(
             pair for name, value in self._arguments.items() for pair in named_tensors(value, name)
         )
         self.dims: dict[str, tuple[int | str | None, ...]] = {}
         """The shapes that an exported program insists on."""
+        self.held: dict[str, str] = {}
+        """A digest of each tensor that a factory's model holds outside its `state_dict`."""
+        self.code_sha256: str | None = None
 
     def _state(self) -> dict[str, Any]:
         state = self.model.state_dict() if isinstance(self.model, torch.nn.Module) else {}
@@ -75,7 +81,21 @@ class Program:
             for name, example in self.examples.items()
         ]
 
-    def bind(self, sample: Tensors, call: Any = None) -> tuple[Callable[[], Any], list[Any]]:
+    def as_examples(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        """The same arguments, by position or by keyword as the examples are."""
+        named = dict(zip(self._names, args, strict=False)) | kwargs
+        if len(named) < len(args) + len(kwargs) or named.keys() != self._arguments.keys():
+            return args, kwargs
+        ordered = {name: named[name] for name in self._arguments}
+        return tuple(map(ordered.pop, self._positional)), ordered
+
+    def passed(self, call: "partial[Any]") -> Tensors:
+        """What the arguments of a call from `bind` hold at this moment."""
+        named = dict(zip(self._positional, call.args, strict=True)) | call.keywords
+        contents = (Contents(value, name).arrays for name, value in named.items())
+        return {name: values for arrays in contents for name, values in arrays.items()}
+
+    def bind(self, sample: Tensors, call: Any = None) -> tuple["partial[Any]", list[Any]]:
         """One query on this sample, and its input tensors on the device."""
         tensors = {
             name: to_torch(sample[name], example, self.device)

@@ -1,7 +1,9 @@
 """Tensors within nested arguments and results, and their passage to and from NumPy."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ import torch
 from numpy.typing import NDArray
 
 from steadyrt.formats.tensor_spec import numpy_dtype
+
+_OF_EVERY_MODULE = vars(torch.nn.Module()).keys()
 
 
 def named_tensors(value: Any, name: str) -> Iterator[tuple[str, Any]]:
@@ -21,9 +25,20 @@ def named_tensors(value: Any, name: str) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, list | tuple):
         for index, part in enumerate(value):
             yield from named_tensors(part, f"{name}.{index}")
-    elif dataclasses.is_dataclass(value):
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         for field in dataclasses.fields(value):
             yield from named_tensors(getattr(value, field.name), f"{name}.{field.name}")
+
+
+def held_tensors(model: Any) -> dict[str, Any]:
+    """A module's buffers, and the tensors in its own and its submodules' attributes."""
+    if not isinstance(model, torch.nn.Module):
+        return {}
+    held = dict(model.named_buffers(remove_duplicate=False))
+    for path, module in model.named_modules():
+        for name in sorted(vars(module).keys() - _OF_EVERY_MODULE):
+            held.update(named_tensors(vars(module)[name], f"{path}.{name}".lstrip(".")))
+    return held
 
 
 def with_tensors(value: Any, name: str, make: Callable[[str], Any]) -> Any:
@@ -39,6 +54,10 @@ def with_tensors(value: Any, name: str, make: Callable[[str], Any]) -> Any:
         names = (field.name for field in dataclasses.fields(value) if field.init)
         fields = {key: with_tensors(getattr(value, key), f"{name}.{key}", make) for key in names}
         return dataclasses.replace(value, **fields)
+    if hasattr(value, "__dict__") and not callable(value):
+        # The model may write to it, as to a cache. One that holds a lock or a file stays shared.
+        with suppress(TypeError):
+            return copy.deepcopy(value)
     return value
 
 

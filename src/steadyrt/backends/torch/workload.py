@@ -1,14 +1,16 @@
 """A program bound to its samples on the GPU: the workload that the GPU loop times."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
 
 from steadyrt.backends.cuda.buffer import Buffer
 from steadyrt.backends.cuda.graphs import CaptureFailed
+from steadyrt.backends.torch.contents import Contents
 from steadyrt.backends.torch.program import Program
-from steadyrt.backends.torch.tensors import named_tensors, to_numpy
+from steadyrt.backends.torch.tensors import named_tensors
 from steadyrt.records.columns import Tensors
 
 
@@ -16,7 +18,7 @@ class CudaWorkload:
     _current_stream: ClassVar[int | None] = None
 
     def __init__(self, program: Program, samples: list[Tensors], transfers: bool) -> None:
-        self.calls: list[Callable[[], Any]] = []
+        self.calls: list[partial[Any]] = []
         self.inputs: list[list[Buffer]] = []
         self.outputs: list[list[Buffer]] = [[] for _ in samples]
         self._results: list[Any] = [None] * len(samples)
@@ -59,8 +61,7 @@ class CudaWorkload:
         return launch
 
     def read_outputs(self, sample: int) -> Tensors:
-        found = named_tensors(self._results[sample], "output")
-        return {name: to_numpy(tensor) for name, tensor in found}
+        return Contents(self._results[sample]).arrays
 
     def _use(self, stream: int) -> None:
         # Setting it takes microseconds, during which the timed GPU would wait.
