@@ -172,8 +172,8 @@ def test_the_command_can_be_pasted_into_a_shell():
 def test_a_record_from_python_gets_a_call_that_builds_the_same():
     record = api.bench("demo:tiny", backend="onnxruntime", threads=1, runs=1, run_time=0.05)
     assert record.command is None
-    again = eval(f"{code_of(record)[:-1]}, runs=1, run_time=0.05)", {"steadyrt": api})
-    assert (again.model, again.options) == (record.model, record.options)
+    again = eval(code_of(record), {"steadyrt": api})
+    assert (again.model, again.options, len(again.runs)) == (record.model, record.options, 1)
 
 
 @pytest.mark.parametrize(

@@ -76,23 +76,28 @@ def test_a_failed_run(start, tmp_path, fault, cause):
     assert_two_runs_kept_and_nothing_left(tmp_path, stdout)
 
 
-@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupt(start, tmp_path, signal_number):
     process = start("hang", 3)
     assert eventually(lambda: len(pids(tmp_path)) == 6)
-    process.send_signal(signal_number)
+    # An impatient user sends more, which fall into the clean-up.
+    for _ in range(5):
+        process.send_signal(signal_number)
+        time.sleep(0.01)
     stdout, _ = process.communicate(timeout=30)
     assert process.returncode == 130
     assert json.loads(stdout)["stop"]["reason"] == "interrupted"
     assert_two_runs_kept_and_nothing_left(tmp_path, stdout)
 
 
-def test_a_stuck_worker_dies_with_a_parent_that_is_killed(start, tmp_path):
-    process = start("hang", 1)
-    assert eventually(lambda: len(pids(tmp_path)) == 2)
+def test_a_parent_that_is_killed_leaves_its_runs_and_no_stuck_worker(start, tmp_path):
+    process = start("hang", 3)
+    assert eventually(lambda: len(pids(tmp_path)) == 6)
     process.kill()
     process.communicate()
-    worker, its_child = pids(tmp_path)
+    record = load(tmp_path / "record.json")
+    assert (len(record.runs), record.stop.reason) == (2, "interrupted")
+    worker, its_child = pids(tmp_path)[-2:]
     assert eventually(lambda: gone(worker))
     psutil.Process(its_child).kill()
 

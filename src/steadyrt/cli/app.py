@@ -1,6 +1,5 @@
 """The `steadyrt` command."""
 
-import io
 import sys
 from functools import partial
 from typing import Annotated
@@ -24,7 +23,8 @@ from steadyrt.cli import (
     warmup,
 )
 from steadyrt.cli.html_flag import with_html
-from steadyrt.cli.switches import Command, Group
+from steadyrt.cli.parsing import Command, Group
+from steadyrt.cli.process import guard_streams, handle_signals, ignore_signals
 from steadyrt.records.invocation import command_line
 
 app = typer.Typer(
@@ -65,8 +65,10 @@ def _root(
 
 
 def main() -> None:
-    # A result that took minutes must not be lost to a console that cannot print "±".
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    guard_streams()
+    handle_signals()
     command_line.set(["steadyrt", *sys.argv[1:]])
-    app(prog_name="steadyrt")
+    try:
+        app(prog_name="steadyrt")
+    finally:
+        ignore_signals()

@@ -4,8 +4,8 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from functools import wraps
-from pathlib import Path
 from typing import Any
 
 import typer
@@ -13,8 +13,7 @@ import typer
 import steadyrt
 from steadyrt.cli.shared import Html, Page, exit_codes, wanted_page
 from steadyrt.errors import InputError
-
-_PAGE_START = re.compile(rb"\s*(<!doctype html|<html|$)", re.IGNORECASE)
+from steadyrt.records.invocation import output_kinds, setting
 
 
 def with_html(command: Callable[..., None]) -> Callable[..., None]:
@@ -22,20 +21,23 @@ def with_html(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def reporting(*, html: str | None, **arguments: Any) -> None:
-        if html is None:
-            return command(**arguments)
-        with exit_codes(arguments["debug"], arguments["as_json"]):
-            _check(html, list(_paths(arguments.values())))
-        page = Page()
-        token = wanted_page.set(page)
-        try:
-            return command(**arguments)
-        finally:
-            wanted_page.reset(token)
-            if page.record:
-                # The one JSON object has been printed.
-                with exit_codes(arguments["debug"], as_json=False):
-                    steadyrt.report(page.record, html=html)
+        from steadyrt.commands.public import kinds_by_path
+
+        page = None if html is None else Page()
+        with ExitStack() as stack:
+            with exit_codes(arguments["debug"], arguments["as_json"]):
+                kinds = kinds_by_path(command.__name__, arguments | {"html": html})
+                stack.enter_context(setting(output_kinds, kinds))
+                if html is not None:
+                    _check(html, list(_paths(arguments.values())))
+            stack.enter_context(setting(wanted_page, page))
+            try:
+                command(**arguments)
+            finally:
+                if page and page.record:
+                    # The one JSON object has been printed.
+                    with exit_codes(arguments["debug"], as_json=False):
+                        steadyrt.report(page.record, html=html)
 
     signature = inspect.signature(command)
     parameters = list(signature.parameters.values())
@@ -61,14 +63,9 @@ def _paths(values: Iterable[Any]) -> Iterator[str]:
 def _check(html: str, others: list[str]) -> None:
     """Before any work. Only the command knows all its inputs, but none of them is a page."""
     from steadyrt.commands.arguments import to_path
-    from steadyrt.formats.files import check_destinations, read_bytes
+    from steadyrt.formats.files import check_destinations
 
     path = to_path(html)
-    check_destinations([path], [])
-    real = Path(os.path.realpath(path))
-    if str(real) in others:
+    if os.path.realpath(path) in others:
         raise InputError(f"{path} is named twice, and --html would overwrite it. Use another name.")
-    if not path.is_file() or _PAGE_START.match(read_bytes(path, 100)):
-        return
-    if real.suffix.lower() not in (".html", ".htm") or any(map(real.is_relative_to, others)):
-        raise InputError(f"{path} is no page, and --html would overwrite it. Use another name.")
+    check_destinations([path], [])

@@ -1,6 +1,5 @@
 """The flags that every command has, and how errors become exit codes."""
 
-import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -93,12 +92,8 @@ def exit_unless_passed(passed: bool | None, bisect: bool) -> None:
 
 @contextmanager
 def exit_codes(debug: bool, as_json: bool, reword: Callable[[str], str] = str) -> Iterator[None]:
-    # A CI job is cancelled with SIGTERM, and deserves the same clean-up as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield
-    except BrokenPipeError:
-        raise
     except (Exception, KeyboardInterrupt) as error:
         if debug:
             traceback.print_exc()
@@ -107,7 +102,7 @@ def exit_codes(debug: bool, as_json: bool, reword: Callable[[str], str] = str) -
             show(finished, as_json)
         _complain(reword(message))
         if as_json and not finished:
-            _print_findings(error, finding, reword(message))
+            print_error_as_json(error, finding, reword(message))
         raise typer.Exit(code) from None
 
 
@@ -129,7 +124,7 @@ def _complain(message: str) -> None:
     print(f"error: {printable(' '.join(message.split()))}", file=sys.stderr)
 
 
-def _print_findings(error: BaseException, finding_id: str, message: str) -> None:
+def print_error_as_json(error: BaseException, finding_id: str, message: str) -> None:
     import json
 
     from msgspec import to_builtins

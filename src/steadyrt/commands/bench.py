@@ -19,17 +19,18 @@ from steadyrt.commands.arguments import (
     to_request,
     to_seconds,
 )
+from steadyrt.commands.public import public
 from steadyrt.errors import InputError
 from steadyrt.experiments import schedule
 from steadyrt.experiments.schedule import Goal
 from steadyrt.experiments.trial import Trial
-from steadyrt.formats.files import PathLike, write_atomically
-from steadyrt.formats.perfetto import format_trace
+from steadyrt.formats.files import PathLike
 from steadyrt.records.bench import Bench, StopReason
 from steadyrt.records.build import Build, Loop
 from steadyrt.render.progress import progress_display
 
 
+@public
 def bench(
     model: PathLike,
     *,
@@ -77,8 +78,7 @@ def bench(
         record = conduct.conclude(
             trial, goal, lambda: _run_until_done(trial, goal, status), record_path
         )
-    if trace_path:
-        write_atomically(trace_path, format_trace(record.runs))
+    conduct.export_trace(record, trace_path)
     return record
 
 

@@ -21,6 +21,7 @@ from steadyrt.commands.arguments import (
     to_seconds,
     to_share,
 )
+from steadyrt.commands.public import public
 from steadyrt.commands.reading import refuse_reading_flags, to_hints, to_max_mib
 from steadyrt.commands.saved_builds import Saved, usual_metric
 from steadyrt.commands.sides import Entry, GivenSide, to_entry
@@ -41,6 +42,7 @@ from steadyrt.render.progress import progress_display
 DEFAULT_MARGIN = 0.01
 
 
+@public
 def compare(
     *sides: GivenSide,
     margin: float | str | None = None,

@@ -1,7 +1,8 @@
 """What the commands that build and run a model share."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import TypeVar
@@ -12,18 +13,25 @@ from steadyrt.commands.arguments import source_files
 from steadyrt.errors import InputError, Interrupted, MismatchError, RunError
 from steadyrt.experiments.schedule import Goal
 from steadyrt.experiments.trial import Request, Trial, find_model, start_trial
-from steadyrt.formats.files import check_destinations, write_atomically
-from steadyrt.formats.record_file import save
+from steadyrt.formats.files import check_destinations, is_stream, write_atomically
+from steadyrt.formats.perfetto import format_trace
+from steadyrt.formats.privacy import anonymous
+from steadyrt.formats.record_file import keeping, save
 from steadyrt.records.bench import Bench, Environment, Stop, StopReason
 from steadyrt.records.comparison import Comparison
 from steadyrt.records.determinism import Determinism
 from steadyrt.records.finding import Finding
+from steadyrt.records.invocation import setting
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
+from steadyrt.render.progress import on_progress
 from steadyrt.telemetry.environment import describe_environment
 
 Result = TypeVar("Result", Bench, Variance, Comparison, Warmup, Profiling, Determinism)
+
+# Each save writes all runs again, so a large record is saved less often than after every run.
+_FREE_SAVING_S, _SAVING_SHARE = 2.0, 0.1
 
 
 def input_files(request: Request) -> list[Path]:
@@ -102,15 +110,21 @@ def finish(
             save(result, path)
         return result
 
+    def interrupted(message: str) -> Result:
+        message += f" The figures come from the runs that had finished: {count_runs()}."
+        remedy = "Run it again for a full result."
+        return saved("interrupted", Finding("interrupted", "warning", message, remedy))
+
+    unfinished = partial(interrupted, "This was saved before the measurement had ended.")
+    checkpoint = _Checkpoint(unfinished, count_runs) if path and not is_stream(path) else None
     try:
-        reason = make_runs()
+        with setting(on_progress, checkpoint):
+            reason = make_runs()
     except KeyboardInterrupt:
-        interrupted = Interrupted()
-        if count := count_runs():
-            message = f"Interrupted. The figures come from the runs that had finished: {count}."
-            finding = Finding("interrupted", "warning", message, "Run it again for a full result.")
-            interrupted.record = saved("interrupted", finding)
-        raise interrupted from None
+        interruption = Interrupted()
+        if count_runs():
+            interruption.record = interrupted("Interrupted.")
+        raise interruption from None
     except (InputError, RunError) as error:
         if not (count := count_runs()):
             raise
@@ -119,3 +133,28 @@ def finish(
         failure.record = saved("failed", Finding("run-failed", "error", str(error), remedy))
         raise failure from error
     return saved(reason)
+
+
+class _Checkpoint:
+    """Saves the finished runs as the work goes on, since SIGKILL leaves no time for it."""
+
+    def __init__(self, save_runs: Callable[[], object], count_runs: Callable[[], int]) -> None:
+        self._save_runs, self._count_runs = save_runs, count_runs
+        self._start, self._spent_s, self._saved_runs = perf_counter(), 0.0, 0
+
+    def __call__(self) -> None:
+        now, count = perf_counter(), self._count_runs()
+        allowed_s = max(_FREE_SAVING_S, _SAVING_SHARE * (now - self._start))
+        if count > self._saved_runs and self._spent_s < allowed_s:
+            # The last save reports a full disk, after the result has been printed.
+            with suppress(InputError):
+                self._save_runs()
+            self._saved_runs = count
+            self._spent_s += perf_counter() - now
+
+
+def export_trace(record: Bench | Warmup | Profiling, path: Path | None) -> None:
+    if path:
+        trace = format_trace(record.runs, record.profiles if isinstance(record, Profiling) else ())
+        with keeping(record):
+            write_atomically(path, anonymous(trace.decode()).encode())

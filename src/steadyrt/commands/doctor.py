@@ -10,6 +10,7 @@ from steadyrt.backends.protocol import NotInstalled
 from steadyrt.backends.registry import added_backends
 from steadyrt.commands.arguments import refuse_unused, to_path, to_paths, to_seconds
 from steadyrt.commands.compare import compare
+from steadyrt.commands.public import public
 from steadyrt.errors import SteadyrtError
 from steadyrt.experiments.trial import Request, find_model, start_trial
 from steadyrt.formats.files import PathLike, check_destinations
@@ -29,6 +30,7 @@ _TORCH_MODEL = "steadyrt.demos.torch_tiny:make"
 _ANY_PRECISION = "0.0001%"
 
 
+@public
 def doctor(
     model: PathLike | None = None,
     *,

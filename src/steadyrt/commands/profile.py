@@ -19,11 +19,12 @@ from steadyrt.commands.arguments import (
     to_request,
     to_seconds,
 )
+from steadyrt.commands.public import public
 from steadyrt.errors import InputError
 from steadyrt.experiments.profiler import Profiler
 from steadyrt.experiments.trial import find_model
 from steadyrt.formats.files import PathLike, check_destinations, write_atomically
-from steadyrt.formats.perfetto import format_trace
+from steadyrt.formats.record_file import keeping
 from steadyrt.formats.shapes import complete_range, parse_shapes
 from steadyrt.formats.trtexec.profile_writer import format_profile
 from steadyrt.records.bench import Stop, StopReason
@@ -36,6 +37,7 @@ DEFAULT_RUNS, DEFAULT_RUN_TIME_S = 5, 0.5
 Shapes = str | Mapping[str, Sequence[int]]
 
 
+@public
 def profile(
     model: PathLike,
     *,
@@ -77,10 +79,10 @@ def profile(
             lambda: profiler.processes,
             record_path,
         )
-    for path, one in zip(exports, record.profiles, strict=False):
-        write_atomically(path, format_profile(one))
-    if trace_path:
-        write_atomically(trace_path, format_trace(record.runs, record.profiles))
+    with keeping(record):
+        for path, one in zip(exports, record.profiles, strict=False):
+            write_atomically(path, format_profile(one))
+    conduct.export_trace(record, trace_path)
     return record
 
 

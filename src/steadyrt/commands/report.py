@@ -8,8 +8,10 @@ from pathlib import Path
 from msgspec import structs
 
 from steadyrt.commands.arguments import to_path, to_paths
+from steadyrt.commands.public import public
 from steadyrt.errors import InputError
 from steadyrt.formats.files import PathLike, check_destinations, path_text, write_atomically
+from steadyrt.formats.privacy import anonymous, anonymous_copy
 from steadyrt.formats.record_file import AnyRecord, is_record, parse_record, save
 from steadyrt.formats.text_file import read_text
 from steadyrt.records.finding import Finding, by_severity
@@ -23,6 +25,7 @@ from steadyrt.render.traces import lacks_samples
 _FLAGS_BY_SUFFIX = {".html": "--html", ".htm": "--html", ".md": "--markdown", ".csv": "--csv"}
 
 
+@public
 def report(
     records: AnyRecord | PathLike | Iterable[AnyRecord | PathLike],
     *,
@@ -85,7 +88,7 @@ def _named(given: AnyRecord | PathLike, number: int) -> tuple[str, AnyRecord]:
         raise InputError(f"A report takes records or their files, not a {type(given).__name__}.")
     if isinstance(record, Report):
         raise InputError(f"{name} is the record of a report. Name the records that it was made of.")
-    return name, record
+    return anonymous(name), anonymous_copy(record)
 
 
 def _read(path: Path) -> tuple[str, AnyRecord]:

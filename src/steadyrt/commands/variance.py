@@ -17,6 +17,7 @@ from steadyrt.commands.arguments import (
     to_precision,
     to_seconds,
 )
+from steadyrt.commands.public import public
 from steadyrt.commands.reading import refuse_reading_flags, to_hints, to_max_mib
 from steadyrt.commands.saved_builds import Saved, usual_metric
 from steadyrt.commands.spreading import brief_files, to_brief, to_spread
@@ -37,6 +38,7 @@ from steadyrt.render.progress import progress_display
 DEFAULT_BUILDS = 8
 
 
+@public
 def variance(
     model: PathLike | None = None,
     *,

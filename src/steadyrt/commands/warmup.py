@@ -30,14 +30,14 @@ from steadyrt.commands.arguments import (
     to_request,
     to_seconds,
 )
+from steadyrt.commands.public import public
 from steadyrt.commands.reading import refuse_reading_flags, to_hints, to_max_mib
 from steadyrt.commands.warmup_files import warmup_from_files
 from steadyrt.errors import InputError
 from steadyrt.experiments import pauses as paused
 from steadyrt.experiments.schedule import MAX_QUERIES
 from steadyrt.experiments.trial import Trial
-from steadyrt.formats.files import PathLike, write_atomically
-from steadyrt.formats.perfetto import format_trace
+from steadyrt.formats.files import PathLike
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.machine import GpuFacts
@@ -58,6 +58,7 @@ class _Plan(NamedTuple):
     """None leaves out the comparison of loops."""
 
 
+@public
 def warmup(
     model: PathLike | None = None,
     *,
@@ -116,8 +117,7 @@ def warmup(
         with progress_display(progress) as say, conduct.build(request, destinations, say) as trial:
             study = _Study(trial, plan, say)
             record = conduct.finish(study.run, study.record, lambda: len(trial.runs), record_path)
-    if trace_path:
-        write_atomically(trace_path, format_trace(record.runs))
+    conduct.export_trace(record, trace_path)
     return record
 
 

@@ -5,10 +5,12 @@ import os
 import re
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from steadyrt.errors import InputError
+from steadyrt.formats.output_kinds import HEAD_BYTES, is_blank, kind_of
+from steadyrt.records.invocation import output_kinds
 
 PathLike = str | os.PathLike[str]
 
@@ -17,27 +19,49 @@ _BLOCK_BYTES = 1 << 20
 
 def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
     """Refuses, before any work is done, outputs that cannot be written or would destroy a file."""
-    taken = dict.fromkeys(inputs, "is an input")
+    taken, kinds = dict.fromkeys(inputs, "is an input"), output_kinds.get() or {}
     for path in filter(None, outputs):
-        folder = path.resolve().parent
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Give the name of a file to write.")
-        if not folder.is_dir():
-            raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
-        if not _is_stream(path) and not os.access(folder, os.W_OK):
-            raise InputError(f"Cannot write {path}: the folder {path.parent} is read-only.")
+        with _writing(path):
+            _check_writable(path)
         for other, role in taken.items():
             if _same_file(path, other):
                 raise InputError(f"{path} {role} too, and would be overwritten. Use another name.")
+        _check_kind(path, kinds.get(path))
         taken[path] = "is another output"
+
+
+def _check_writable(path: Path) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        path.stat()  # Fails on a name that is too long, and on a loop of links.
+    folder = path.resolve().parent
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    if is_stream(path):
+        return
+    if not folder.is_dir():
+        raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot write {path}: the folder {path.parent} is read-only.")
+
+
+def _check_kind(path: Path, kind: str | None) -> None:
+    """A flag without its value takes the next word, which is often the first input."""
+    if kind and path.is_file():
+        head = read_bytes(path, HEAD_BYTES)
+        if not is_blank(head) and kind_of(head) != kind:
+            raise InputError(
+                f"{path} is no {kind}, and would be overwritten. If it is an input, give the "
+                "flag before it a name of its own. To replace it, delete it first."
+            )
 
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Leaves the old file or the whole new one, whatever happens meanwhile."""
-    try:
-        if _is_stream(path):
+    with _writing(path):
+        if is_stream(path):
             path.write_bytes(data)
             return
+        _check_kind(path, kind_of(data))
         target = path.resolve()
         partial = target.with_name(f".{secrets.token_hex(6)}.partial")
         try:
@@ -50,6 +74,12 @@ def write_atomically(path: Path, data: bytes) -> None:
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -92,10 +122,12 @@ def sha256(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """A pipe or a device such as /dev/null, which a rename would replace."""
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
 def _same_file(a: Path, b: Path) -> bool:
-    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+    with suppress(OSError):
+        return a.samefile(b)
+    return os.path.realpath(a) == os.path.realpath(b)

@@ -3,6 +3,8 @@
 import gzip
 import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,36 +14,14 @@ from msgspec import structs
 
 from steadyrt.errors import InputError
 from steadyrt.formats.files import PathLike, clean, write_atomically
+from steadyrt.formats.output_kinds import kind_of
+from steadyrt.formats.privacy import anonymous
 from steadyrt.formats.text_file import TextFile, read_text
-from steadyrt.records.bench import Bench
+from steadyrt.records.any_record import AnyRecord as AnyRecord
 from steadyrt.records.build import Build
-from steadyrt.records.checkup import Checkup
-from steadyrt.records.comparison import Comparison
-from steadyrt.records.determinism import Determinism
-from steadyrt.records.diff import Diff
-from steadyrt.records.explanation import Explanation
-from steadyrt.records.invocation import command_line
-from steadyrt.records.locking import LockSearch, Rebuild
-from steadyrt.records.profiling import Profiling
+from steadyrt.records.invocation import command_line, python_call
 from steadyrt.records.record import FORMAT_VERSION
-from steadyrt.records.report import Report
-from steadyrt.records.variance import Variance
-from steadyrt.records.warmup import Warmup
 
-AnyRecord = (
-    Bench
-    | Explanation
-    | Diff
-    | Variance
-    | Comparison
-    | Warmup
-    | Profiling
-    | Checkup
-    | Determinism
-    | LockSearch
-    | Rebuild
-    | Report
-)
 _RAW_FIELDS = {
     *("Run.samples", "Run.telemetry", "Run.lead_in", "Fingerprint.layers"),
     *("Build.layer_info", "Build.layers", "SampledBuild.layers"),
@@ -56,15 +36,30 @@ class _Header(msgspec.Struct):
 
 def save(record: AnyRecord, path: PathLike) -> None:
     """Writes a record with its raw samples, atomically. A name ending in .gz is compressed."""
-    write_json(_encode(with_command(record)), Path(path))
+    with keeping(record):
+        write_json(_encode(with_command(record)), Path(path))
+
+
+@contextmanager
+def keeping(record: AnyRecord) -> Iterator[None]:
+    """A file that cannot be written does not lose the result: the error carries it."""
+    try:
+        yield
+    except InputError as error:
+        error.record = record
+        raise
 
 
 def with_command(record: AnyRecord) -> AnyRecord:
     words = record.command or command_line.get()
-    return structs.replace(record, command=words and list(map(clean, words)))
+    call = record.call or python_call.get()
+    return structs.replace(record, command=words and list(map(clean, words)), call=call)
 
 
 def write_json(data: bytes, path: Path) -> None:
+    # A search's progress is of no such kind: it stays here, and is read back as it was.
+    if kind_of(data):
+        data = anonymous(data.decode()).encode()
     write_atomically(path, gzip.compress(data, 3) if path.suffix == ".gz" else data)
 
 
@@ -98,7 +93,7 @@ def decode_versioned(file: TextFile, kind: Any, what: str) -> Any:
 def to_json_without_samples(record: AnyRecord | Build) -> str:
     brief = record if isinstance(record, Build) else _without_samples(record)
     # The standard library escapes all but ASCII, which every console can carry.
-    return json.dumps(json.loads(_encode(brief)), indent=2)
+    return json.dumps(json.loads(anonymous(_encode(brief).decode())), indent=2)
 
 
 def _without_samples(value: Any) -> Any:

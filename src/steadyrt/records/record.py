@@ -19,3 +19,5 @@ class Record(Struct, kw_only=True, tag_field="kind"):
     findings: list[Finding] = []
     command: list[str] | None = None
     """The words of the command line that made it. None for one that was made in Python."""
+    call: str | None = None
+    """The call that made it, if that was in Python."""

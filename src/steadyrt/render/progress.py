@@ -2,21 +2,29 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 
 from steadyrt.render.text import printable
+
+on_progress: ContextVar[Callable[[], None] | None] = ContextVar("on_progress", default=None)
+"""Other work that has to wait for a moment at which nothing is timed."""
 
 
 @contextmanager
 def progress_display(shown: bool) -> Iterator[Callable[[str], None]]:
-    if not shown:
-        yield lambda _: None
-    elif sys.stderr.isatty():
-        yield from _live_line()
-    else:
-        yield _plain_lines()
+    with _live_line() if shown and sys.stderr.isatty() else nullcontext(_plain_lines()) as draw:
+
+        def status(text: str) -> None:
+            if work := on_progress.get():
+                work()
+            if shown:
+                draw(text)
+
+        yield status
 
 
+@contextmanager
 def _live_line() -> Iterator[Callable[[str], None]]:
     from rich.console import Console
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn

@@ -1,8 +1,10 @@
 """Where a record comes from: its machine and software, and what makes it again."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
+from steadyrt.formats.privacy import HOME
 from steadyrt.formats.record_file import AnyRecord
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
@@ -13,10 +15,10 @@ from steadyrt.records.locking import LockSearch, Rebuild
 from steadyrt.records.options import LOOP_OPTIONS, Options, spelled
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
-from steadyrt.render.document import Block, Code, Command, Facts, Paragraph, Topic
-from steadyrt.render.text import counted
+from steadyrt.render.document import Block, Code, Facts, Paragraph, Topic
+from steadyrt.render.text import counted, shell_word
 
-_NO_COMMAND = "This record holds no command line: it was made in Python, or by an older steadyrt."
+_NO_COMMAND = "This record does not say how it was made."
 _NEAREST = "This call has its model and options, but not its input files, rate, limits or gate."
 
 
@@ -76,10 +78,20 @@ def _machine(environment: Environment | None) -> list[tuple[str, str]]:
 
 def repeat_block(record: AnyRecord) -> Block:
     if record.command:
-        return Block(Topic.REPEAT, Command("", record.command).code)
+        return Block(Topic.REPEAT, Code(" ".join(map(_with_home, record.command))))
+    if record.call:
+        return Block(Topic.REPEAT, Code(record.call, "python"))
     if call := _nearest_call(record):
         return Block(Topic.REPEAT, Paragraph(f"{_NO_COMMAND} {_NEAREST}"), Code(call, "python"))
     return Block(Topic.REPEAT, Paragraph(_NO_COMMAND))
+
+
+def _with_home(word: str) -> str:
+    """Quoted for a shell, which would not expand the `~` of a saved path within quotes."""
+    parts = re.split(rf"(?<![^\s:=,]){HOME}(?=/)", word)
+    if len(parts) == 1:
+        return shell_word(word)
+    return '"$HOME"'.join(shell_word(part) if part else "" for part in parts)
 
 
 def _nearest_call(record: AnyRecord) -> str | None:
