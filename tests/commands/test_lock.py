@@ -193,9 +193,10 @@ def test_the_users_values_stay_out_of_the_lock_and_are_asked_for_again(tmp_path,
 
 
 def test_outputs_that_change_by_call_are_not_claimed_as_verified(tmp_path):
-    record = api.lock(faults.planted(tmp_path, faults.random), lock=tmp_path / "m.lock", **ONE)
-    assert record.rebuild.same_bits is None
-    assert {"bits-not-verified", "accuracy-unchecked"} <= ids(record)
+    model, lock = faults.planted(tmp_path, faults.random), tmp_path / "m.lock"
+    with pytest.raises(api.InputError, match="no rebuild could be verified"):
+        api.lock(model, lock=lock, reference=False, **ONE)
+    assert not lock.exists()
 
 
 @pytest.mark.preload("torch._inductor.compile_fx")

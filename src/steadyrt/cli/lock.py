@@ -35,7 +35,7 @@ def lock(
     model: Annotated[str, Argument(help=MODEL_HELP)],
     lock: Annotated[str, Option(metavar="FILE", help="The lock to write, or to add a device to.")],
     replace: Annotated[
-        bool, Option("--replace", help="Overwrite a lock that is for another model.")
+        bool, Option("--replace", help="Overwrite a build for another model, options or inputs.")
     ] = False,
     metric: Metric = None,
     run_time: RunTime = None,
@@ -64,6 +64,9 @@ def lock(
     atol: Atol = None,
     rtol: Rtol = None,
     ulp: Ulp = None,
+    min_cosine: Annotated[
+        Number, search(metavar="X", help="Accept outputs with this cosine similarity, as in 0.99.")
+    ] = None,
     devices: Devices = None,
     scheduler: Scheduler = None,
     **flags: Any,
@@ -79,6 +82,7 @@ def lock(
             atol=atol,
             rtol=rtol,
             ulp=ulp,
+            min_cosine=min_cosine,
             metric=metric,
             margin=margin,
             max_time=max_time,

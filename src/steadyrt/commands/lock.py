@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from numbers import Real
 from typing import Any
 
+from steadyrt.analysis.lock.accuracy import Limits
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import (
     Inputs,
@@ -18,6 +20,7 @@ from steadyrt.commands.arguments import (
     to_tolerance,
 )
 from steadyrt.commands.grid import to_grid
+from steadyrt.commands.lock_exclusive import exclusive
 from steadyrt.commands.lock_fleet import lock_fleet
 from steadyrt.commands.lock_progress import progress_file
 from steadyrt.commands.lock_quest import Asked, Quest, earlier_lock, resumable
@@ -48,6 +51,7 @@ def lock(
     atol: float | None = None,
     rtol: float | None = None,
     ulp: int | None = None,
+    min_cosine: float | None = None,
     metric: str | None = None,
     margin: float | str | None = None,
     max_time: float | None = None,
@@ -70,9 +74,10 @@ def lock(
     path, (record_path,) = to_path(lock), to_paths(output)
     spread = to_spread(devices, scheduler, options)
     request = to_request(model, options, inputs, timeout, False)
-    gate = Gate(to_reference(reference), to_tolerance(atol, rtol, ulp))
-    if gate.tolerance and not gate.reference:
-        raise InputError("A tolerance would have no effect with --no-reference.")
+    limits = Limits(to_tolerance(atol, rtol, ulp), _to_cosine(min_cosine))
+    gate = Gate(to_reference(reference), limits)
+    if any(limits) and not gate.reference:
+        raise InputError("A limit on the error would have no effect with --no-reference.")
     timing = Timing(
         to_seconds("max_time", max_time) or DEFAULT_MAX_TIME_S,
         to_seconds("run_time", run_time) or DEFAULT_RUN_TIME_S,
@@ -88,7 +93,7 @@ def lock(
     earlier_lock(path)
     widest = asked.widest_options()
 
-    with progress_display(progress) as status:
+    with progress_display(progress) as status, exclusive(path, status):
         if spread:
             brief = Brief(request, reference=gate.reference)
             with open_fleet(spread, brief, status, destinations, widest) as fleet:
@@ -107,6 +112,12 @@ def lock(
     return record
 
 
+def _to_cosine(value: float | None) -> float | None:
+    if value is not None and not (isinstance(value, Real) and 0 < value <= 1):
+        raise InputError(f"--min-cosine cannot be {value!r}. Give a number such as 0.99, up to 1.")
+    return None if value is None else float(value)
+
+
 def _search(quest: Quest, status: Callable[[str], None]) -> LockSearch:
     asked = quest.asked
     with ExitStack() as stack, resumable([quest]):
@@ -117,4 +128,8 @@ def _search(quest: Quest, status: Callable[[str], None]) -> LockSearch:
             field.add(turn)
             quest.keep()
         entry = Search(field, quest.record, quest.timing, quest.keep, status).run()
+    resumed = quest.so_far.candidates[: quest.record.resumed]
+    if not entry and any(one.rejected_for == "rebuild" for one in resumed):
+        quest.restart()
+        return _search(quest, status)
     return quest.conclude(entry)

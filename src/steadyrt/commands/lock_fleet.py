@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from steadyrt.analysis.lock.accuracy import Limits
 from steadyrt.commands.lock_quest import Asked, Quest, resumable
 from steadyrt.errors import InputError, MismatchError, RunError, SteadyrtError
 from steadyrt.experiments.fleet.dispatch import Assignment, Fleet, on_site
@@ -17,7 +18,6 @@ from steadyrt.experiments.locking.search import Search, Timing
 from steadyrt.experiments.locking.targets import Here
 from steadyrt.experiments.reference import Expectation
 from steadyrt.formats.lock_file import OF_THE_MACHINE
-from steadyrt.records.determinism import Tolerance
 from steadyrt.records.finding import Finding, about, by_severity
 from steadyrt.records.fleet import Place
 from steadyrt.records.lock import Entry, Target
@@ -65,11 +65,11 @@ def _lockable(site: Site) -> Here:
 
 class _Terms(NamedTuple):
     target: Target
-    tolerance: Tolerance | None
+    limits: Limits
     expected: Expectation | None
 
     def maker(self, post: Post) -> Maker:
-        gate = Gate(post.reference, self.tolerance)
+        gate = Gate(post.reference, self.limits)
         return Maker(post.request, self.target, gate, post.status, self.expected)
 
 
@@ -95,7 +95,7 @@ class _Kind:
     def __init__(self, quest: Quest) -> None:
         self.quest, self._is_racing, self._is_over = quest, False, False
         self.error: SteadyrtError | None = None
-        self._terms = _Terms(quest.here.target, quest.asked.gate.tolerance, None)
+        self._terms = _Terms(quest.here.target, quest.asked.gate.limits, None)
         self._under_way: list[Turn] = []
         self._places: list[Place] = []
 

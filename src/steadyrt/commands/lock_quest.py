@@ -1,5 +1,6 @@
 """The search for one kind of device: what it tries, its progress, and its entry in the lock."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePath
@@ -13,12 +14,13 @@ from steadyrt.commands.lock_progress import keep_progress, progress_file, resume
 from steadyrt.errors import InputError, Interrupted
 from steadyrt.experiments.locking.candidates import TIMES_AT_LOAD, Gate, Recipe
 from steadyrt.experiments.locking.search import Timing
-from steadyrt.experiments.locking.targets import Here, is_for
+from steadyrt.experiments.locking.targets import Here, is_for, plugin_digests
 from steadyrt.experiments.trial import Request
 from steadyrt.formats.files import path_text
-from steadyrt.formats.lock_file import OF_THE_MACHINE, read_lock, write_lock
+from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock, write_lock
+from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry, Lock
-from steadyrt.records.locking import LockSearch
+from steadyrt.records.locking import LockSearch, Progress
 from steadyrt.records.options import Options, spelled
 from steadyrt.records.sampling import Metric
 from steadyrt.telemetry.environment import describe_environment
@@ -49,10 +51,18 @@ class Asked(NamedTuple):
         return recipes(base, self.grid or usual, here.outlook.settled)
 
     def flags(self) -> list[str]:
-        """Without any path, which would be of this machine."""
-        given, gate = self.request.options.given_values(but=OF_THE_MACHINE), self.gate
-        own = {"builds": self.builds, "metric": self.metric, "no_reference": not gate.reference}
-        own |= structs.asdict(gate.tolerance) if gate.tolerance else {}
+        """Files go by their names alone, since their folders are of this machine."""
+        options, (reference, limits) = self.request.options, self.gate
+        given = options.given_values(but=OF_THE_MACHINE)
+        own: dict[str, object] = {
+            "builds": self.builds,
+            "metric": self.metric,
+            "no_reference": not reference,
+        }
+        files = {"reference": reference, "calibration_cache": options.calibration_cache}
+        own |= {name: PurePath(path).name for name, path in files.items() if isinstance(path, str)}
+        own |= structs.asdict(limits.tolerance) if limits.tolerance else {}
+        own |= {"min_cosine": limits.min_cosine}
         return [*spelled(given | {n: v for n, v in own.items() if v}), *grid_flags(self.grid)]
 
 
@@ -69,12 +79,7 @@ class Quest:
     ) -> None:
         self.asked, self.here, self.timing = asked, here, timing
         self.recipes, metric = asked.recipes_for(here), asked.metric or "latency"
-        earlier = earlier_lock(asked.path)
-        if earlier and not is_for(earlier, here) and not asked.replace:
-            raise InputError(
-                f"{asked.path} is for another model, {earlier.model.name} as it was. Pass "
-                "--replace to drop all that it holds, or name another file."
-            )
+        self._refuse_to_overwrite(earlier_lock(asked.path))
         self.progress_path = progress_file(asked.path, here.target if among_others else None)
         search = search_digest(asked.request, here, self.recipes, asked.gate, metric, timing.side_s)
         self.so_far, findings = resume(self.progress_path, search)
@@ -96,6 +101,53 @@ class Quest:
 
     def keep(self) -> None:
         keep_progress(self.so_far, self.progress_path)
+        # The inputs' values are known only once there is a build.
+        if self.so_far.entries and not self.so_far.rounds:
+            first = next(iter(self.so_far.entries.values()))
+            self._refuse_to_overwrite(earlier_lock(self.asked.path), first)
+
+    def _refuse_to_overwrite(self, found: Lock | None, ours: Entry | None = None) -> None:
+        """Without --replace, an entry gives way only to a search that could have found it."""
+        path = self.asked.path
+        if not found or self.asked.replace:
+            return
+        if not is_for(found, self.here):
+            raise InputError(
+                f"{path} is for another model, {found.model.name} as it was. Pass --replace to "
+                "drop all that it holds, or name another file."
+            )
+        for entry in (one for one in found.entries if one.target == self.here.target):
+            if other := self._other_conditions(entry, ours):
+                raise InputError(
+                    f"{path} holds a build for {entry.target} with {other}. Pass --replace to drop "
+                    "that build, or name another file."
+                )
+
+    def _other_conditions(self, entry: Entry, ours: Entry | None) -> str | None:
+        request, locked = self.asked.request, locked_options(entry, str(self.asked.path))
+        tried = [recipe.options.given_values(but=OF_THE_MACHINE) for recipe in self.recipes]
+        if locked.given_values() not in tried:
+            return f"other options: {shlex.join(spelled(locked.given_values()))}"
+        if entry.plugins_sha256 != plugin_digests(request.options):
+            return "other plugins"
+        if entry.own_inputs != bool(request.sources) or (ours and _inputs(ours) != _inputs(entry)):
+            return "other inputs"
+        if ours and ours.pins.calibration_cache != entry.pins.calibration_cache:
+            return "other INT8 scales"
+        return None
+
+    def restart(self) -> None:
+        """Forget the candidates of the interrupted search."""
+        self.progress_path.unlink(missing_ok=True)
+        self.so_far = Progress(search=self.so_far.search)
+        record = self.record
+        record.candidates, record.rounds = self.so_far.candidates, self.so_far.rounds
+        record.resumed, record.rebuild = 0, None
+        message = (
+            f"The builds in {self.progress_path} could not be made again, so the model's code may "
+            "have changed. This search started from the beginning."
+        )
+        record.findings.append(Finding("search-restarted", "info", message, ""))
 
     def conclude(self, entry: Entry | None) -> LockSearch:
         if entry:
@@ -103,18 +155,23 @@ class Quest:
             self.record.devices = self._write(entry)
         self.progress_path.unlink(missing_ok=True)
         self.record.reference = self.so_far.reference
-        self.record.findings = search_findings(self.record, self.so_far)
+        self.record.findings = search_findings(self.record)
         return self.record
 
     def _write(self, entry: Entry) -> list[str]:
         """Another machine may have added its device meanwhile."""
         found, here = earlier_lock(self.asked.path), self.here
+        self._refuse_to_overwrite(found, entry)
         if not found or not is_for(found, here):
             model = structs.replace(here.model, name=PurePath(here.model.name).name)
             found = Lock(model=model, weights_sha256=here.outlook.build.weights_sha256, entries=[])
         found.entries = [*(one for one in found.entries if one.target != entry.target), entry]
         write_lock(found, self.asked.path)
         return [str(one.target) for one in found.entries]
+
+
+def _inputs(entry: Entry) -> list[dict[str, str]]:
+    return [query.inputs for query in entry.queries]
 
 
 @contextmanager

@@ -16,6 +16,8 @@ from steadyrt.records.options import Options
 from steadyrt.records.record import Record
 from steadyrt.records.sampling import Metric
 
+Step = Literal["build", "outputs", "accuracy", "rebuild", "speed"]
+
 
 class Rebuild(Record, kw_only=True, tag="build", dict=True):
     verified: bool
@@ -60,12 +62,21 @@ class Candidate(Struct, kw_only=True):
     state: Literal["raced", "merged", "rejected"]
     same_as: int | None = None
     reason: str | None = None
+    rejected_for: Step | None = None
+    """The step that rejected it. "outputs" is for those that mean nothing, such as NaN alone."""
     build_s: float | None = None
     accuracy: Size | None = None
     differences: list[Difference] = []
     """From the reference."""
+    cosine: float | None = None
+    """The lowest cosine similarity to the reference, over the outputs and a batch's items."""
+    top1_agreement: float | None = None
+    """Of the rows along the last axis, the share whose largest element is the reference's."""
     race_ms: float | None = None
     runs: int = 0
+
+    def reject(self, step: Step, reason: str) -> None:
+        self.state, self.rejected_for, self.reason = "rejected", step, reason
 
 
 class LockSearch(Record, kw_only=True, tag="lock"):
@@ -110,8 +121,6 @@ class Progress(Record, kw_only=True, tag="lock-progress"):
     tunes: list[str] = []
     """The flags of the candidates whose builder times kernels."""
     reference: str | None = None
-    unjudged: str | None = None
-    """Why there is no reference."""
 
     @property
     def is_whole(self) -> bool:

@@ -1,5 +1,6 @@
 """A search and a rebuild as text."""
 
+from steadyrt.analysis.lock.accuracy import describe_similarity
 from steadyrt.records.locking import Candidate, LockSearch, Rebuild
 from steadyrt.render.conditions import describe_build, describe_inputs, model_title
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic
@@ -76,12 +77,14 @@ def _gain(record: LockSearch) -> str:
     interval = f"{gain.low:.1f} to {gain.high:.1f}%"
     if record.verdict == "faster":
         return f"It takes {gain.value:.1f}% less time than a typical build ({interval})."
-    return f"No gain over a typical build was shown: it saves {interval} of the time."
+    return f"It is not shown to be faster than a typical build (time saved: {interval})."
 
 
 def _sameness(record: Rebuild, article: str) -> str:
-    same = ["tactics"] * bool(record.same_tactics) + ["output bits"] * bool(record.same_bits)
-    text = f"{article} rebuild from the lock has the same {' and '.join(same) or 'options'}."
+    checks = {"tactics": record.same_tactics, "output bits": record.same_bits}
+    if not (same := [name for name, is_same in checks.items() if is_same]):
+        return f"{article} rebuild from the lock has the same tactics where the library shows them."
+    text = f"{article} rebuild from the lock has the same {' and '.join(same)}."
     if record.same_tactics is None and (record.build.layer_info or record.build.layers):
         text += " No tactic that the library shows has changed; it hides some."
     return text
@@ -118,13 +121,15 @@ def _race(record: LockSearch) -> str:
     if not record.rounds or record.risk is None:
         return text
     runs = counted(sum(map(len, record.rounds)), "run")
-    chance = f"under {percent(max(record.risk, 0.001))}" if record.risk < 0.5 else "open"
-    return f"{text}, {runs}; the chance of one over {record.margin * 100:g}% faster is {chance}"
+    other = f"another is over {record.margin * 100:g}% faster"
+    if record.risk >= 0.5:
+        return f"{text}, {runs}; too few to tell whether {other}"
+    return f"{text}, {runs}; the chance that {other} is under {percent(max(record.risk, 0.001))}"
 
 
 def _accuracy(record: LockSearch) -> str:
     if not record.reference:
-        return ""
+        return "not checked, as asked" if record.verified else ""
     judged = [one for one in record.candidates if one.differences]
     own = [one for one in judged if one.number == record.winner] if record.winner else judged
     if not own:
@@ -132,7 +137,9 @@ def _accuracy(record: LockSearch) -> str:
     error = min(max(d.max_abs or 0 for d in one.differences) for one in own)
     scale = min(max(d.of_scale or 0 for d in one.differences) for one in own)
     who = "" if record.winner else "at best "
-    return f"{who}up to {error:.2g} ({scale:.2g} of the scale) from {record.reference}"
+    text = f"{who}up to {error:.2g} ({scale:.2g} of the scale) from {record.reference}"
+    similarity = describe_similarity(max(own, key=lambda one: one.cosine or 0))
+    return f"{text}; {similarity}" if similarity else text
 
 
 def _means(record: Rebuild) -> str:
@@ -144,7 +151,7 @@ def _rebuild_time(record: LockSearch, rebuild: Rebuild) -> str:
     free = record.candidates[(record.winner or 1) - 1].build_s
     if rebuild.build.build_s is None or free is None:
         return ""
-    return f"{duration(rebuild.build.build_s * 1e3)}, against {duration(free * 1e3)} when free"
+    return f"{duration(rebuild.build.build_s * 1e3)}, and {duration(free * 1e3)} without the lock"
 
 
 def rebuild_section(record: Rebuild, most: int | None) -> Section:

@@ -1,31 +1,33 @@
 """What a search should make its reader do."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from steadyrt.analysis.lock.accuracy import accepting_flags, describe_similarity
 from steadyrt.analysis.run_rules import inputs_filled
 from steadyrt.records.finding import Finding, by_severity
-from steadyrt.records.locking import LockSearch, Progress
+from steadyrt.records.locking import Candidate, LockSearch, Step
 from steadyrt.stats.racing import RISK
 
+# The latest step comes first: it is the one that stopped the search.
+_REMEDIES: dict[Step, str] = {
+    "speed": "The machine changed during the search. Search again when it is quiet.",
+    "rebuild": "This builder does not hold its choices. Keep the engine itself.",
+    "accuracy": "No limit accepts such an error. To lock without the check, pass --no-reference.",
+    "outputs": "Pass real values with --inputs, or try a wider precision.",
+    "build": "Change the options.",
+}
 
-def search_findings(record: LockSearch, progress: Progress) -> list[Finding]:
-    unheld = sum(
-        c.state == "rejected" and c.number in progress.entries for c in progress.candidates
-    )
+
+def search_findings(record: LockSearch) -> list[Finding]:
     own = record.rebuild.findings if record.rebuild and record.verified else []
-    found = [*_rules(record, progress.unjudged, unheld), inputs_filled(record.build.inputs)]
+    found = [*_rules(record), inputs_filled(record.build.inputs)]
     return by_severity(dict.fromkeys([*record.findings, *found, *own, *record.build.findings]))
 
 
-def _rules(record: LockSearch, unjudged: str | None, unheld: int) -> Iterator[Finding]:
-    """`unjudged` is why there was no reference; `unheld` counts rebuilds that did not match."""
+def _rules(record: LockSearch) -> Iterator[Finding]:
     if not record.verified:
-        reason = next(one.reason for one in reversed(record.candidates) if one.reason)
-        remedy = "Pass --atol or --rtol for the error that you accept, or --no-reference."
-        if unheld:
-            remedy = "This builder does not hold its choices. Keep the engine itself."
-        yield Finding("nothing-locked", "error", f"No candidate could be locked. {reason}", remedy)
-    elif unheld:
+        yield _nothing_locked(record.candidates)
+    elif unheld := sum(one.rejected_for == "rebuild" for one in record.candidates):
         yield Finding(
             id="lock-unreliable",
             severity="warning",
@@ -40,10 +42,15 @@ def _rules(record: LockSearch, unjudged: str | None, unheld: int) -> Iterator[Fi
             f"{record.margin * 100:g}% faster.",
             remedy="Use a quieter machine, a longer --max-time or --run-time, or a wider --margin.",
         )
-    if record.verdict == "slower":
-        message = "In fresh runs the winner was slower than a typical build."
-        yield Finding("winner-slower", "warning", message, "Search again on a quieter machine.")
-    if unjudged:
-        message = f"No candidate's accuracy was checked: {unjudged.rstrip('.')}."
-        remedy = "Name a model that the CPU can run with --reference."
-        yield Finding("accuracy-unchecked", "warning", message, remedy)
+
+
+def _nothing_locked(candidates: Sequence[Candidate]) -> Finding:
+    step = next(step for step in _REMEDIES if any(c.rejected_for == step for c in candidates))
+    closest = max((c for c in candidates if c.rejected_for == step), key=lambda c: c.cosine or 0)
+    message, remedy = f"No candidate could be locked. {closest.reason}", _REMEDIES[step]
+    if step == "accuracy":
+        if similarity := describe_similarity(closest):
+            message += f" The closest has: {similarity}."
+        if flags := accepting_flags(closest):
+            remedy = f"If that error is acceptable, pass {' or '.join(flags)} as the only limit."
+    return Finding("nothing-locked", "error", message, remedy)

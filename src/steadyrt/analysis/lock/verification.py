@@ -68,10 +68,11 @@ def verify(
     diff = diff_builds(entry.tactics, layers) if entry.tactics and layers else None
     same_tactics = diff.identical if diff else None
     same_bits, changed_outputs = compare_outputs(entry, queries)
-    # Without either, a builder that times kernels may have made anything.
-    shown = same_tactics or same_bits or not build.tunes_at_build or (bool(diff) and not misses)
+    shown = bool(same_tactics or same_bits or (diff and diff.unchanged and not misses))
+    # On the user's other inputs, a builder that times nothing is given by its options alone.
+    needs_proof = locked.same_inputs or build.tunes_at_build
     record = Rebuild(
-        verified=shown and False not in (same_tactics, same_bits),
+        verified=(shown or not needs_proof) and False not in (same_tactics, same_bits),
         model=model,
         lock=locked.source,
         means=entry.pins.means,
@@ -102,8 +103,12 @@ def mismatch(record: Rebuild) -> str:
         parts.append(f"its tactics differ in {_some([c.layer for c in record.changed])}")
     if record.changed_outputs:
         parts.append(f"its bits differ in {_some(record.changed_outputs)}")
-    why = ", and ".join(parts) or "neither its tactics nor its bits can be compared"
-    return f"The rebuild is not the build in {record.lock}: {why}."
+    if not parts:
+        return (
+            f"The rebuild cannot be verified against {record.lock}: neither its tactics nor its "
+            "output bits can be compared."
+        )
+    return f"The rebuild is not the build in {record.lock}: {', and '.join(parts)}."
 
 
 def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:

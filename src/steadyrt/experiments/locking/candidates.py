@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from steadyrt._version import __version__
-from steadyrt.analysis.determinism.verdicts import size_of
+from steadyrt.analysis.lock.accuracy import Limits, judge_accuracy, without_finite_values
 from steadyrt.analysis.lock.verification import Locked
 from steadyrt.backends.protocol import read_samples
 from steadyrt.errors import InputError, RunError
@@ -16,7 +16,7 @@ from steadyrt.experiments.reference import Expectation, expect
 from steadyrt.experiments.trial import Request, Trial, start_trial
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options
-from steadyrt.records.determinism import Tolerance
+from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Entry, Target
 from steadyrt.records.locking import Candidate
 from steadyrt.records.options import CACHE_OPTIONS, Options
@@ -44,7 +44,7 @@ class Turn(NamedTuple):
 
 class Gate(NamedTuple):
     reference: str | bool
-    tolerance: Tolerance | None
+    limits: Limits
 
 
 class Attempt(NamedTuple):
@@ -55,8 +55,6 @@ class Attempt(NamedTuple):
     """None if it cannot race."""
     tunes: bool = False
     expected: Expectation | None = None
-    unjudged: str | None = None
-    """Why it could not be held against the reference."""
 
 
 class Maker:
@@ -80,44 +78,38 @@ class Maker:
         except (InputError, RunError) as error:
             if turn.number == 1:
                 raise
-            candidate.reason = str(error)
+            candidate.reject("build", str(error))
             return Attempt(candidate), None
         build = trial.built.build
         candidate.build_s = trial.cost_s if build.build_s is None else build.build_s
-        if build.tunes_at_load and turn.is_only:
-            raise InputError(f"This build cannot be pinned: {TIMES_AT_LOAD}")
-        if build.tunes_at_load:
-            candidate.reason = f"It cannot be pinned: {TIMES_AT_LOAD}"
+        if refusal := _refusal(trial):
+            if turn.is_only:
+                raise InputError(f"This build cannot be locked: {refusal}")
+            candidate.reject("build", f"It cannot be locked: {refusal}")
             return Attempt(candidate), None
-        unjudged = self._judge(candidate, trial) if self._gate.reference else None
+        self._judge(candidate, trial)
         entry = None if candidate.reason else self._entry(trial)
-        return Attempt(candidate, entry, build.tunes_at_build, self._expected, unjudged), trial
+        return Attempt(candidate, entry, build.tunes_at_build, self._expected), trial
 
     def _start(self, request: Request, label: str) -> AbstractContextManager[Trial]:
         return start_trial(request, lambda _: self._status(f"building {label}"), label.capitalize())
 
-    def _judge(self, candidate: Candidate, trial: Trial) -> str | None:
-        """Notes its accuracy, or says why that cannot be told."""
-        reference, tolerance = self._gate
-        evidence = trial.built.evidence
+    def _judge(self, candidate: Candidate, trial: Trial) -> None:
+        """Reject the candidate unless its outputs are shown to be right."""
+        (reference, limits), evidence = self._gate, trial.built.evidence
         assert evidence
+        if void := without_finite_values(evidence.outputs):
+            candidate.reject("outputs", f"Every value of {', '.join(void)} is NaN or infinite.")
+            return
+        if not reference:
+            return
         if self._expected is None:
             model = reference if isinstance(reference, str) else None
-            self._expected = expect(
-                self._request, read_samples(trial.built.task), model, self._status
-            )
-        found = self._expected.compare(evidence.outputs, tolerance)
-        if found.exact is None:
-            if tolerance or isinstance(reference, str):
-                raise InputError(f"Accuracy cannot be checked against {found.name}: {found.reason}")
-            return found.reason
-        candidate.differences = found.differences
-        candidate.accuracy = size_of(found.differences, [evidence.precision or "fp32"])
-        if tolerance and any(one.beyond_tolerance for one in found.differences):
-            candidate.reason = "Its outputs are beyond the tolerance."
-        elif not tolerance and candidate.accuracy == "large":
-            candidate.reason = "Its outputs are further from the reference than rounding explains."
-        return None
+            samples = read_samples(trial.built.task)
+            self._expected = expect(self._request, samples, model, self._status)
+        pairs = _pairs(self._expected, evidence.outputs)
+        if reason := judge_accuracy(candidate, pairs, evidence.precision or "fp32", limits):
+            candidate.reject("accuracy", reason)
 
     def _entry(self, trial: Trial) -> Entry:
         build, options, evidence = trial.built.build, trial.request.options, trial.built.evidence
@@ -142,3 +134,42 @@ class Maker:
         options = structs.replace(locked_options(entry, source), **own)
         request = self._request._replace(options=options, locked=Locked(entry, source, True))
         return self._start(request, f"{source} from its choices")
+
+
+def _refusal(trial: Trial) -> str | None:
+    build, evidence = trial.built.build, trial.built.evidence
+    assert evidence
+    if any(finding.id == "int8-uncalibrated" for finding in build.findings):
+        return (
+            "its INT8 scales are made up, so its outputs are wrong. Pass --calibration-cache, or "
+            "a model with Q/DQ nodes."
+        )
+    if build.tunes_at_load:
+        return TIMES_AT_LOAD
+    repeats = any(any(query.outputs.values()) for query in evidence.queries)
+    if not (repeats or recorded_layers(build, "")):
+        return (
+            f"its outputs change from call to call, and {build.library} shows no tactics, so no "
+            "rebuild could be verified. steadyrt determinism finds the layer that causes this."
+        )
+    return None
+
+
+def _pairs(expected: Expectation, outputs: list[Tensors]) -> list[tuple[Tensors, Tensors]]:
+    """Return each query's expected and found outputs, or refuse if one cannot be checked."""
+    reason, pairs = expected.reason, []
+    for theirs, ours in zip(expected.outputs, outputs, strict=False):
+        if len(theirs) == len(ours) == 1:
+            theirs = dict(zip(ours, theirs.values(), strict=True))
+        if missing := [name for name in ours if name not in theirs]:
+            reason = reason or f"it has no output {missing[0]}, only {', '.join(theirs)}"
+        if not ours:
+            reason = reason or "no output of the build can be read"
+        pairs.append(({name: theirs[name] for name in ours if name in theirs}, ours))
+    if reason:
+        raise InputError(
+            f"Accuracy cannot be checked against {expected.name}: {reason.rstrip('.')}. Name a "
+            "model that the CPU can run with --reference, or lock without that check with "
+            "--no-reference."
+        )
+    return pairs

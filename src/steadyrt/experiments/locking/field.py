@@ -34,9 +34,7 @@ def admit(progress: Progress, attempt: Attempt) -> None:
     candidate.number = len(progress.candidates) + 1
     if attempt.tunes and candidate.flags not in progress.tunes:
         progress.tunes.append(candidate.flags)
-    if attempt.unjudged:
-        progress.unjudged = attempt.unjudged
-    elif attempt.expected:
+    if attempt.expected:
         progress.reference = attempt.expected.name
     if entry:
         alike = (
@@ -88,8 +86,7 @@ class Field:
         try:
             return self._stack.enter_context(building)
         except MismatchError as error:
-            candidate = self.progress.candidates[number - 1]
-            candidate.state, candidate.reason = "rejected", str(error)
+            self.progress.candidates[number - 1].reject("rebuild", str(error))
             raise
 
     def trial(self, number: int) -> Trial:

@@ -18,7 +18,7 @@ from steadyrt.records.locking import LockSearch, Rebuild
 from steadyrt.stats.racing import Standings
 from steadyrt.stats.ratios import judge
 
-# After so many winners that a rebuild did not give again, the builder is to blame.
+# After so many winners that failed their checks, the builder or the machine is to blame.
 _MOST_WINNERS = 3
 
 
@@ -47,10 +47,11 @@ class Search:
                 break
             try:
                 now = self._race()
-                return self._conclude(now, self._field.rebuild(now.leader))
+                if entry := self._conclude(now, self._field.rebuild(now.leader)):
+                    return entry
             except MismatchError as error:
                 self._record.rebuild = cast(Rebuild, error.record)
-                self._save()
+            self._save()
         return None
 
     def _race(self) -> Standings:
@@ -79,14 +80,20 @@ class Search:
             self._raced_s += perf_counter() - start
         self._save()
 
-    def _conclude(self, now: Standings, winner: Trial) -> Entry:
+    def _conclude(self, now: Standings, winner: Trial) -> Entry | None:
+        """Return None if fresh runs show that the race was wrong about the winner."""
         record, field, fresh = self._record, self._field, []
         middle = typical(field.progress.rounds, field.usual())
         trials = [winner, *map(field.trial, [] if middle == [now.leader] else middle)]
         for number in range(1, self._timing.runs + 1):
             self._status(f"measuring the winner afresh, run {number} of {self._timing.runs}")
             fresh.append(play(trials, record.metric, self._timing.side_s))
-        record.time_ms, ratio = summarise(fresh)
+        time_ms, ratio = summarise(fresh)
+        if ratio and judge(ratio, record.margin) == "slower":
+            reason = f"In fresh runs it took {ratio.value - 1:.1%} more time than a typical build."
+            record.candidates[now.leader - 1].reject("speed", reason)
+            return None
+        record.time_ms = time_ms
         if ratio:
             record.gain_percent, record.verdict = as_gain(ratio), judge(ratio, record.margin)
         record.verified, record.winner, record.typical = True, now.leader, middle
