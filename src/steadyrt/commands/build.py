@@ -8,6 +8,7 @@ from steadyrt.analysis.lock.verification import compare_outputs
 from steadyrt.backends.pinning import Pinning
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import Inputs, to_path, to_paths, to_request
+from steadyrt.commands.public import public
 from steadyrt.errors import InputError, MismatchError
 from steadyrt.experiments.jobs import open_built
 from steadyrt.experiments.locking.targets import with_lock
@@ -21,6 +22,7 @@ from steadyrt.render.progress import progress_display
 from steadyrt.stats.differences import digests
 
 
+@public
 def build(
     model: PathLike,
     *,

@@ -24,6 +24,7 @@ from steadyrt.commands.lock_exclusive import exclusive
 from steadyrt.commands.lock_fleet import lock_fleet
 from steadyrt.commands.lock_progress import progress_file
 from steadyrt.commands.lock_quest import Asked, Quest, earlier_lock, resumable
+from steadyrt.commands.public import public
 from steadyrt.commands.spreading import to_spread
 from steadyrt.errors import InputError, MismatchError
 from steadyrt.experiments.fleet.brief import Brief
@@ -41,6 +42,7 @@ from steadyrt.render.progress import progress_display
 DEFAULT_RUNS, DEFAULT_MARGIN, DEFAULT_MAX_TIME_S, DEFAULT_RUN_TIME_S = 6, 0.005, 300.0, 0.4
 
 
+@public
 def lock(
     model: PathLike,
     *,

@@ -14,6 +14,7 @@ from steadyrt.backends.protocol import Task, Unusable
 from steadyrt.backends.registry import canonical_name, choose_backend
 from steadyrt.demos.catalogue import PREFIX
 from steadyrt.errors import InputError
+from steadyrt.experiments.given_inputs import Source
 from steadyrt.experiments.jobs import describe_model, with_demo
 from steadyrt.experiments.process import FIRST_LOAD_LIMIT_S
 from steadyrt.experiments.supervisor import Watch, run_job
@@ -24,8 +25,11 @@ from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.records.build import Model
 from steadyrt.records.lock import Entry, Lock, Target
-from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, Options, flags
+from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, Options, flags, spelled
 from steadyrt.telemetry.environment import describe_environment
+
+_STILL_THE_USERS = OF_THE_MACHINE.difference(CACHE_OPTIONS)
+_YOUR_INPUTS = "YOUR_INPUT_FILES"
 
 
 class NotLockable(InputError):
@@ -88,7 +92,7 @@ def with_lock(request: Request, path: Path, *, same_inputs: bool = False) -> Req
     lock, source = read_lock(path), path_text(path)
     entry = _entry(lock, source, request)
     locked, given = locked_options(entry, source), request.options
-    fixed = given.given() - LOOP_OPTIONS - OF_THE_MACHINE.difference(CACHE_OPTIONS) - {"backend"}
+    fixed = given.given() - LOOP_OPTIONS - _STILL_THE_USERS - {"backend"}
     if clash := [name for name in fixed if getattr(given, name) != getattr(locked, name)]:
         raise InputError(f"{source} decides {flags(clash)}. Drop that, or make another lock.")
     if plugin_digests(given) != entry.plugins_sha256:
@@ -162,6 +166,16 @@ def _no_entry(
 
 
 def _command(request: Request, source: str, like: Entry | None) -> str:
-    """With the flags of an earlier search, where those suit this machine."""
+    """With the flags of an earlier search, where those suit this machine, and the user's files."""
     words = ["steadyrt", "lock", request.model, "--lock", source, *(like.searched if like else [])]
-    return shlex.join(words)
+    own = request.options.given_values().items()
+    words += spelled({name: value for name, value in own if name in _STILL_THE_USERS})
+    inputs = [_spelled_source(one) for one in request.sources]
+    if like and like.own_inputs and not inputs:
+        inputs = [_YOUR_INPUTS]
+    return shlex.join([*words, *(word for text in inputs for word in ("--inputs", text))])
+
+
+def _spelled_source(source: Source) -> str:
+    values = path_text(source.values) if isinstance(source.values, Path) else _YOUR_INPUTS
+    return f"{source.name}:{values}" if source.name else values
