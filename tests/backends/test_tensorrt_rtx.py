@@ -56,9 +56,9 @@ def test_an_engine_from_another_version_is_named(engine, tmp_path):
 
 
 @pytest.mark.no_gpu
-def test_a_missing_driver_is_named_and_never_passed_over_in_silence():
+def test_with_no_gpu_tensorrt_names_the_driver_and_the_default_is_the_cpu():
     asked = steadyrt("bench", "demo:tiny", "--backend", "tensorrt", status=2)
     assert "NVIDIA driver" in asked.stderr
     record = as_json("bench", "demo:tiny", *QUICK)
     assert record["build"]["backend"] == "onnxruntime"
-    assert "backend-unusable" in finding_ids(record)
+    assert not {"backend-unusable", "gpu-not-used"} & finding_ids(record)

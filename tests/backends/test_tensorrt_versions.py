@@ -21,6 +21,8 @@ def tensorrt(version="10.3.0", **variables):
 def built_with(folder, version, *flags, graph=None):
     """What the builder was told."""
     model = models.write_model(folder / "m.onnx", graph) if graph else models.embedding(folder)
+    if not (graph or "Shapes" in str(flags)):
+        flags += ("--shapes=length:1",)
     engine = folder / "m.engine"
     arguments = ("trtexec", f"--onnx={model}", "--skipInference", f"--saveEngine={engine}")
     steadyrt(*arguments, *flags, env=tensorrt(version))

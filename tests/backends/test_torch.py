@@ -105,7 +105,7 @@ def test_an_exported_program_keeps_its_dynamic_and_fixed_dimensions(prepare, tmp
         ("bare", {"shapes": "input:3x5"}, RunError, "cannot run the model"),
         ("lookup", {"cudnn_benchmark": True}, InputError, "--cudnn-benchmark needs a GPU"),
         ("lookup", {"fp16": True}, InputError, "does not support --fp16"),
-        ("lookup", {"backend": "ort"}, InputError, "a PyTorch factory"),
+        ("lookup", {"backend": "onnxruntime"}, InputError, "a PyTorch factory"),
         (Path("no_such.module:make"), {}, InputError, "No module named 'no_such'"),
         (Path("gone.py:make"), {}, InputError, "gone.py does not exist"),
         (FACTORIES, {}, InputError, "Name the function"),

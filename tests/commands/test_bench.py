@@ -44,9 +44,9 @@ def test_the_json_has_the_fixed_keys_and_the_file_has_the_samples(tmp_path):
     ],
 )
 def test_the_text_says_why_it_stopped_within_80_columns(flags, reason):
-    done = steadyrt("bench", "demo:encoder", *CPU, *flags)
+    done = steadyrt("bench", "demo:encoder", "--shapes", "sequence:4", *CPU, *flags)
     assert reason in done.stdout
-    assert "input_ids:1x1,attention_mask:1x1" in done.stdout
+    assert "at batch 1" in " ".join(done.stdout.split()[:40])
     assert max(map(len, done.stdout.splitlines())) <= 80
     assert "run 1" in done.stderr
 
@@ -66,7 +66,7 @@ def test_nan_in_an_output_is_reported(tmp_path):
 
 
 def test_a_failure_at_a_guessed_shape_points_to_shapes(tmp_path):
-    graph = "(float[n] x) => (float[2, m] y) { y = Reshape(x, to) }"
+    graph = "(float[batch] x) => (float[2, m] y) { y = Reshape(x, to) }"
     model = models.write_model(tmp_path / "m.onnx", graph, to=np.array([2, -1]))
     assert "(x:1); try --shapes" in steadyrt("bench", model, *CPU, status=3).stderr
 

@@ -27,7 +27,7 @@ def own_faults(record):
 
 
 def test_a_clean_model_is_exact_and_says_what_its_tries_rule_out(tmp_path):
-    flags = ("--backend", "ort", "--runs", 3, "--builds", 2, "--require", "call,process")
+    flags = ("--backend", "onnxruntime", "--runs", 3, "--builds", 2, "--require", "call,process")
     path = faults.planted(tmp_path, faults.none, 500)
     record = as_json("determinism", path, *flags, "-o", tmp_path / "record.json")
     assert list(record["levels"]) == list(LEVELS)
@@ -142,7 +142,7 @@ def test_a_model_that_takes_no_other_batch_keeps_its_other_levels(tmp_path):
     ("flags", "status"), [((), 1), (("--atol", 0.01), 1), (("--atol", 1), 0)], ids=str
 )
 def test_the_gate_sets_the_exit_code(tmp_path, flags, status):
-    quick = ("--backend", "ort", "--levels", "call", "--no-locate", "--no-reference")
+    quick = ("--backend", "onnxruntime", "--levels", "call", "--no-locate", "--no-reference")
     path = faults.planted(tmp_path, faults.random)
     record = as_json(
         "determinism", path, *quick, "--no-remedies", "--require", "call", *flags, status=status
@@ -216,5 +216,5 @@ def test_an_exported_program_is_scanned_and_watched(tmp_path):
     ],
 )
 def test_bad_flags_are_refused(flags, words):
-    done = steadyrt("determinism", "demo:tiny", "--backend", "ort", *flags, status=2)
+    done = steadyrt("determinism", "demo:tiny", "--backend", "onnxruntime", *flags, status=2)
     assert words in done.stderr

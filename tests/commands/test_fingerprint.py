@@ -9,7 +9,13 @@ from files import H200
 import steadyrt
 from steadyrt.analysis.determinism import prints
 
-QUICK = {"backend": "ort", "levels": "call", "calls": 4, "reference": False, "remedies": False}
+QUICK = {
+    "backend": "onnxruntime",
+    "levels": "call",
+    "calls": 4,
+    "reference": False,
+    "remedies": False,
+}
 
 
 @pytest.fixture(scope="module")

@@ -112,7 +112,7 @@ def test_a_gpu_build_comes_before_the_cpus_and_an_unknown_gpu_does_not_fall_back
     assert as_json(*arguments, env=env)["build"]["backend"] == "tensorrt"
     env |= {"STANDIN_GPU": "L4"}
     steadyrt(*arguments, env=env, status=2)
-    assert as_json(*arguments, "--backend", "ort", env=env)["verified"]
+    assert as_json(*arguments, "--backend", "onnxruntime", env=env)["verified"]
 
 
 def test_an_interrupted_search_goes_on_from_its_candidates(tmp_path):

@@ -44,17 +44,21 @@ def test_a_call_that_never_settles_stops_at_the_time_limit(spend):
 def test_a_call_slower_than_the_time_limit_gets_a_mean_but_no_interval(spend):
     record = steadyrt.measure(lambda: spend(5000), max_time=1)
     assert record.estimates.latency_ms.value == pytest.approx(5000)
-    assert record.estimates.latency_ms.low is record.estimates.latency_p50_ms is None
-    assert "withheld" in steadyrt.to_text(record)
+    assert record.estimates.latency_ms.low is record.estimates.latency_p99_ms.low is None
+    assert record.estimates.latency_p99_ms.value == record.estimates.latency_max_ms.value == 5000
+    text = " ".join(steadyrt.to_text(record).split())
+    assert "latency p99 5,000 ms too few queries" in text
+    assert "latency max 5,000 ms of 3 queries" in text
 
 
-def test_sync_is_timed_and_its_absence_is_noticed(spend, monkeypatch):
-    torch = SimpleNamespace(cuda=SimpleNamespace(is_initialized=lambda: True))
-    monkeypatch.setitem(sys.modules, "torch", torch)
-    waited = steadyrt.measure(lambda: spend(1), sync=lambda: spend(4))
-    assert waited.estimates.latency_ms.value == pytest.approx(5)
-    assert "no-sync" not in [finding.id for finding in waited.findings]
-    assert "no-sync" in [finding.id for finding in steadyrt.measure(lambda: spend(1)).findings]
+def test_it_waits_for_cuda_which_the_call_itself_starts_unless_given_a_sync(spend, monkeypatch):
+    calls = []
+    cuda = SimpleNamespace(is_initialized=lambda: bool(calls), synchronize=lambda: spend(9))
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
+    waited = steadyrt.measure(lambda: calls.append(spend(1)))
+    assert waited.estimates.latency_ms.value == pytest.approx(10)
+    own = steadyrt.measure(lambda: spend(1), sync=lambda: spend(4))
+    assert own.estimates.latency_ms.value == pytest.approx(5)
 
 
 def test_the_callables_own_error_comes_through():

@@ -9,7 +9,7 @@ from command import as_json, environment, finding_ids, steadyrt
 from steadyrt import InputError, explain, load, profile, to_text
 from steadyrt.demos.catalogue import write_demo
 
-BRIEF = {"runs": 1, "run_time": 0.02, "backend": "ort", "threads": 1}
+BRIEF = {"runs": 1, "run_time": 0.02, "backend": "onnxruntime", "threads": 1}
 QUICK = ("--runs", 2, "--run-time", 0.05)
 RANGE = ("--min-shapes", "x:1x4", "--opt-shapes", "x:2x4", "--max-shapes", "x:8x4")
 
@@ -77,7 +77,7 @@ def test_an_empty_profile_is_an_error_and_no_file(tmp_path, command):
 @pytest.mark.parametrize("demo", ["demo:resnet50", "demo:encoder", "demo:tiny"])
 def test_every_node_belongs_to_one_of_onnxruntimes_layers(tmp_path, demo):
     graph = onnx.load(write_demo(demo, tmp_path)).graph
-    (found,) = profile(demo, **BRIEF).profiles
+    (found,) = profile(demo, shapes="sequence:4" if "encoder" in demo else None, **BRIEF).profiles
     assert sorted(n for layer in found.layers for n in layer.nodes) == sorted(
         node.name for node in graph.node
     )
@@ -129,4 +129,4 @@ def test_a_loops_body_is_not_counted_twice(tmp_path):
 def test_bad_requests_name_their_cause(tmp_path, monkeypatch, keywords, cause):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=cause):
-        profile(models.dense(tmp_path), backend="ort", **keywords)
+        profile(models.dense(tmp_path), backend="onnxruntime", **keywords)

@@ -100,7 +100,13 @@ def test_every_command_has_the_flag():
     "arguments",
     [
         ["bench", "demo:tiny", *QUICK],
-        ["trtexec", "--onnx=demo:tiny", "--duration=0.05", "--warmUp=10", "--dumpProfile"],
+        [
+            "trtexec",
+            "--onnx=demo:tiny",
+            "--backend=onnxruntime",
+            "--duration=0.05",
+            "--dumpProfile",
+        ],
     ],
     ids=lambda arguments: arguments[0],
 )

@@ -74,7 +74,8 @@ def test_an_unsupported_flag_fails_by_name():
 
 
 @pytest.mark.no_gpu
-def test_without_tensorrt_the_log_warns_that_the_times_are_the_cpus():
-    log = steadyrt("trtexec", "--onnx=demo:tiny", "--duration=0.05").stdout
-    assert re.search(r"\[W\] .*ONNX Runtime's times on the CPU", log)
+def test_without_tensorrt_it_fails_and_names_the_flag_for_the_cpu():
+    done = steadyrt("trtexec", "--onnx=demo:tiny", "--duration=0.05", status=2)
+    assert "--backend=onnxruntime" in done.stderr
+    assert "GPU Compute Time" not in done.stdout
     steadyrt("trtexec", "--onnx=demo:tiny", "--useCudaGraph", status=2)

@@ -204,9 +204,9 @@ def test_a_rebuild_that_fails_does_not_lose_the_others(tmp_path):
 def test_onnxruntime_on_the_cpu_is_one_variant(tmp_path):
     # On a busy machine the runs can differ so much that no plan reaches the default precision.
     quick = {"builds": 2, "runs": 2, "run_time": 0.05, "precision": "50%"}
-    record = variance(models.dense(tmp_path), backend="ort", **quick)
+    record = variance(models.dense(tmp_path), backend="onnxruntime", **quick)
     assert (record.variants, record.variants_told_by, record.plan.builds) == (1, ["outputs"], 1)
-    assert "dynamic-dimension-defaulted" in ids(record)
+    assert record.builds[0].build.inputs[0].batch_axis == 0
 
 
 @pytest.mark.parametrize(

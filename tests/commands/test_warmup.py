@@ -133,14 +133,16 @@ def test_a_model_that_cannot_be_captured_loses_only_the_enqueue_row():
 
 
 def test_bench_beyond_the_models_capacity_says_so():
-    record = bench("demo:cnn", rate=100_000, runs=1, run_time=0.1, backend="ort")
+    record = bench("demo:cnn", rate=100_000, runs=1, run_time=0.1, backend="onnxruntime")
     assert "overloaded" in ids(record)
     assert record.estimates.latency_ms.value > 5 * record.estimates.compute_ms.value
     assert "from when a query is due" in words(record)
 
 
 def test_bench_draws_other_random_arrivals_for_each_run():
-    record = bench("demo:tiny", rate=200, arrivals="poisson", runs=2, run_time=0.3, backend="ort")
+    record = bench(
+        "demo:tiny", rate=200, arrivals="poisson", runs=2, run_time=0.3, backend="onnxruntime"
+    )
     first, second = (np.diff(r.samples.start_ms - r.samples.wait_ms)[:20] for r in record.runs)
     assert first.std() > 2
     assert not np.allclose(first, second, atol=0.1)

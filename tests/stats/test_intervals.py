@@ -49,10 +49,11 @@ def test_percentile_intervals_cover_a_skewed_tail(rng, runs, queries, percent):
 
 
 @pytest.mark.parametrize("runs", [1, 2, 10])
-def test_a_percentile_is_withheld_when_its_tail_is_nearly_empty(rng, runs):
+def test_a_percentile_has_no_interval_when_its_tail_is_nearly_empty(rng, runs):
     series = [noise(rng, 1000 // runs) for _ in range(runs)]
-    assert percentile_interval(series, 99) is None
-    assert percentile_interval(series, 90) is not None
+    p99 = percentile_interval(series, 99)
+    assert (p99.low, (np.concatenate(series) > p99.value).sum()) == (None, 10)
+    assert percentile_interval(series, 90).low is not None
 
 
 def test_the_summary_picks_the_rows_that_trtexec_picks():

@@ -26,7 +26,15 @@ def dimension_filled(shapes: dict[str, str]) -> Finding | None:
 
 
 def inputs_filled(inputs: Sequence[Input]) -> Finding | None:
-    return dimension_filled({i.name: format_shape(i.shapes[0]) for i in inputs if i.filled_axes})
+    """A lock was made with a dimension other than the batch left open, or with made-up sizes."""
+    if names := [given.name for given in inputs if given.guessed_values]:
+        return Finding(
+            id="dynamic-dimension-defaulted",
+            severity="warning",
+            message=f"The lock has made-up values for {', '.join(names)}, which set the work.",
+            remedy="Lock again, with your application's values in --inputs.",
+        )
+    return dimension_filled({i.name: format_shape(i.shapes[0]) for i in inputs if i.guessed_axes})
 
 
 def unsteady(states: Sequence[SteadyState]) -> Finding | None:

@@ -4,6 +4,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from typing import NamedTuple, cast
 
+from steadyrt.backends.cuda.presence import has_gpu
 from steadyrt.backends.protocol import Backend, NotInstalled, Task, Unusable
 from steadyrt.errors import InputError
 from steadyrt.records.finding import Finding
@@ -17,13 +18,6 @@ _BUILT_IN = {
     "onnxruntime": "steadyrt.backends.onnxruntime.backend:OnnxRuntime",
     "torch": "steadyrt.backends.torch.backend:Torch",
 }
-_ALIASES = {
-    "ort": "onnxruntime",
-    "trt": "tensorrt",
-    "tensorrt_rtx": "tensorrt-rtx",
-    "pytorch": "torch",
-}
-_BEST_FIRST = ("tensorrt", "onnxruntime", "torch")
 _COMMON_OPTIONS = {"backend", "shapes", "seed"}
 _KINDS = {
     "onnx": "an onnx file",
@@ -33,6 +27,10 @@ _KINDS = {
 }
 
 
+class _Unsupported(InputError):
+    """A backend does not have an option."""
+
+
 class Choice(NamedTuple):
     name: str
     backend: Backend
@@ -40,7 +38,8 @@ class Choice(NamedTuple):
 
 
 def canonical_name(name: str) -> str:
-    return _ALIASES.get(name, name)
+    """Each backend has one name."""
+    return name
 
 
 def backend_class(name: str) -> type[Backend]:
@@ -55,7 +54,7 @@ def backend_class(name: str) -> type[Backend]:
 
 def added_backends() -> list[str]:
     """The names under which other packages offer theirs. None of them is imported."""
-    return sorted(entry_points(group=ENTRY_POINT_GROUP).names - {*_BUILT_IN, *_ALIASES, "auto"})
+    return sorted(entry_points(group=ENTRY_POINT_GROUP).names - {*_BUILT_IN, "auto"})
 
 
 def _added_class(name: str) -> type[Backend]:
@@ -79,41 +78,58 @@ def _added_class(name: str) -> type[Backend]:
 
 
 def choose_backend(task: Task) -> Choice:
-    """The backend that was asked for, or else the best one that can do all that was asked."""
-    asked = task.options.backend
-    if asked and asked != "auto":
-        names = [canonical_name(asked)]
-    else:
-        names = [name for name in _BEST_FIRST if task.model.kind in backend_class(name).MODEL_KINDS]
-    misfits = {name: _misfit(name, task) for name in names}
-    failures: dict[str, Unusable] = {}
-    for name in (name for name in names if not misfits[name]):
+    """The backend that was asked for, or else the one for this model on this machine."""
+    name, kind = task.options.backend, task.model.kind
+    if name and name != "auto":
+        return _open(name, task)
+    if kind != "onnx":
+        return _open("tensorrt" if kind == "engine" else "torch", task)
+    if not (task.trtexec_defaults or has_gpu()):
         try:
-            backend = backend_class(name)(name, task)
-        except Unusable as error:
-            failures[name] = error
-            continue
-        broken = {n: e for n, e in failures.items() if not isinstance(e, NotInstalled)}
-        return Choice(name, backend, [_passed_over(n, e, name) for n, e in broken.items()])
-    missing = failures and all(isinstance(error, NotInstalled) for error in failures.values())
-    raise (NotInstalled if missing else Unusable if failures else InputError)(
-        " ".join([*filter(None, misfits.values()), *map(str, failures.values())])
-    )
+            return _open("onnxruntime", task)
+        except _Unsupported as error:
+            why = "It is the default backend, because this machine has no NVIDIA GPU."
+            raise Unusable(f"{error} {why}") from error
+    try:
+        # Whether it is installed comes first: if not, its options do not matter.
+        tensorrt = backend_class("tensorrt")("tensorrt", task)
+        _check_fit("tensorrt", task)
+    except (Unusable, _Unsupported) as error:
+        if isinstance(error, NotInstalled) and not task.trtexec_defaults:
+            return _without_tensorrt(task, error)
+        flag = "--backend=onnxruntime" if task.trtexec_defaults else "--backend onnxruntime"
+        where = "" if task.options.provider not in (None, "cpu") else " on the CPU"
+        remedy = f"To run on ONNX Runtime{where} instead of TensorRT, pass {flag}."
+        raise type(error)(f"{str(error).rstrip('.')}. {remedy}") from error
+    return Choice("tensorrt", tensorrt, [])
 
 
-def _misfit(name: str, task: Task) -> str | None:
+def _open(name: str, task: Task) -> Choice:
+    _check_fit(name, task)
+    return Choice(name, backend_class(name)(name, task), [])
+
+
+def _check_fit(name: str, task: Task) -> None:
     backend = backend_class(name)
     if task.model.kind not in backend.MODEL_KINDS:
-        return f"The {name} backend cannot run {task.model.name}, {_KINDS[task.model.kind]}."
+        raise InputError(
+            f"The {name} backend cannot run {task.model.name}, {_KINDS[task.model.kind]}."
+        )
     if foreign := task.options.given() - _COMMON_OPTIONS - backend.OPTIONS:
-        return f"The {name} backend does not support {flags(foreign)}."
-    return None
+        raise _Unsupported(f"The {name} backend does not support {flags(foreign)}.")
 
 
-def _passed_over(name: str, error: Unusable, used: str) -> Finding:
-    return Finding(
-        id="backend-unusable",
-        severity="warning",
-        message=f"{name} is installed but cannot run, so {used} was used. {error}",
-        remedy=f"Pass --backend={name} to make this an error, or --backend={used} to accept it.",
-    )
+def _without_tensorrt(task: Task, missing: NotInstalled) -> Choice:
+    try:
+        choice = _open("onnxruntime", task)
+    except _Unsupported as error:
+        raise NotInstalled(f"{error} {missing}") from error
+    if task.options.provider:
+        return choice
+    remedy = f"{missing}. If you mean the CPU, pass --backend onnxruntime."
+    return choice._replace(findings=[gpu_not_used(remedy)])
+
+
+def gpu_not_used(remedy: str) -> Finding:
+    message = "This ran on the CPU, though the machine has an NVIDIA GPU."
+    return Finding("gpu-not-used", "warning", message, remedy)

@@ -17,6 +17,7 @@ MODEL_HELP = (
     "encoder."
 )
 Switch = bool | None
+Texts = list[str] | None
 
 data = partial(Option, rich_help_panel="Inputs")
 host = partial(Option, rich_help_panel="ONNX Runtime and PyTorch")
@@ -37,7 +38,8 @@ def declare(
         Text,
         Option(
             metavar="NAME",
-            help="tensorrt, tensorrt-rtx, onnxruntime or torch. Default: the best that works.",
+            help="tensorrt, tensorrt-rtx, onnxruntime or torch. Default for ONNX: tensorrt with "
+            "a GPU, onnxruntime without.",
         ),
     ] = None,
     device: Annotated[Count, Option(metavar="N", help="Which GPU, as CUDA numbers them.")] = None,
@@ -46,12 +48,17 @@ def declare(
         Count, Option(metavar="N", help="0 to 5 for TensorRT, 0 to 3 for ONNX Runtime.")
     ] = None,
     shapes: Annotated[
-        Text, data(metavar="SPEC", help="As in trtexec: a:1x3x224x224,b:1x8.")
+        Texts,
+        data(
+            metavar="SPEC",
+            help="As in trtexec: a:1x3x224x224,b:1x8; or a dimension: length:128. Repeatable.",
+        ),
     ] = None,
     inputs: Annotated[
         list[str] | None,
         data(
-            metavar="PATH", help="An .npy, .npz or raw file, or a folder; or NAME:PATH. Repeatable."
+            metavar="PATH",
+            help="An .npy, .npz or raw file, or a folder; NAME:PATH; or NAME:NUMBERS. Repeatable.",
         ),
     ] = None,
     seed: Annotated[Count, data(metavar="N", help="For random inputs. Default: 0.")] = None,
@@ -76,9 +83,9 @@ def declare(
     cudnn_benchmark: Annotated[
         bool, host("--cudnn-benchmark", help="Have cuDNN time its convolutions in PyTorch.")
     ] = False,
-    min_shapes: Annotated[Text, trt(metavar="SPEC", help="The profile's smallest.")] = None,
-    opt_shapes: Annotated[Text, trt(metavar="SPEC", help="The shapes to tune for.")] = None,
-    max_shapes: Annotated[Text, trt(metavar="SPEC", help="The profile's largest.")] = None,
+    min_shapes: Annotated[Texts, trt(metavar="SPEC", help="The profile's smallest.")] = None,
+    opt_shapes: Annotated[Texts, trt(metavar="SPEC", help="The shapes to tune for.")] = None,
+    max_shapes: Annotated[Texts, trt(metavar="SPEC", help="The profile's largest.")] = None,
     fp16: Annotated[bool, trt("--fp16", help="Allow FP16 (before TensorRT 11).")] = False,
     bf16: Annotated[bool, trt("--bf16", help="Allow BF16 (TensorRT 10).")] = False,
     int8: Annotated[bool, trt("--int8", help="Allow INT8 (before TensorRT 11).")] = False,
@@ -182,6 +189,8 @@ def given(flags: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in flags.items()
         if value is not _FLAGS[name].default and value not in ([], ())
     }
+    for name in (name for name in keywords if name.endswith("shapes")):
+        keywords[name] = ",".join(keywords[name])
     if entries := keywords.get("provider_options"):
         if odd := [entry for entry in entries if "=" not in entry]:
             raise InputError(f"--provider-options takes KEY=VALUE, not {odd[0]!r}.")

@@ -27,6 +27,10 @@ from steadyrt.records.sampling import Metric
 Inputs = PathLike | Mapping[str, Any] | Sequence[PathLike]
 
 _SHAPE_OPTIONS = ("shapes", "min_shapes", "opt_shapes", "max_shapes")
+_NUMBER = r"(?:true|false|[-+]?(?:\d{1,18}\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
+_LITERAL = re.compile(rf"('[^']*'|[^,]+)[:=]({_NUMBER}(?:\s*[,x]\s*{_NUMBER})*)", re.IGNORECASE)
+# A comma before a number goes on with a row of numbers.
+_NEXT_SOURCE = re.compile(rf",(?!\s*{_NUMBER}\s*(?:,|$))", re.IGNORECASE)
 _MAX_SECONDS = 30 * 24 * 3600
 _MAX_COUNT = 100_000
 _MIN_RATE, _MAX_RATE = 0.01, 1_000_000
@@ -68,7 +72,7 @@ def to_options(values: Mapping[str, Any]) -> Options:
 
 def _plain(name: str, value: Any) -> Any:
     if name in _SHAPE_OPTIONS and isinstance(value, Mapping):
-        return format_shapes(value)
+        return format_shapes({k: [v] if isinstance(v, Integral) else v for k, v in value.items()})
     if name.endswith("plugins"):
         return [_named(str(v)) for v in (value if isinstance(value, list | tuple) else [value])]
     if name == "provider_options" and isinstance(value, Mapping):
@@ -189,7 +193,9 @@ def to_seconds(name: str, value: float | None) -> float | None:
     if value is None:
         return None
     if not isinstance(value, int | float) or not 0 < value <= _MAX_SECONDS:
-        raise InputError(f"{flags([name])} cannot be {value!r}. Give seconds, above 0.")
+        raise InputError(
+            f"{flags([name])} cannot be {value!r}. Give seconds, above 0 and up to 30 days."
+        )
     return float(value)
 
 
@@ -197,10 +203,7 @@ def to_sources(inputs: Inputs | None) -> list[Source]:
     if inputs is None:
         return []
     if isinstance(inputs, Mapping):
-        return [
-            Source(name, to_path(v) if isinstance(v, str | os.PathLike) else np.asarray(v))
-            for name, v in inputs.items()
-        ]
+        return [_to_source(name, values) for name, values in inputs.items()]
     if isinstance(inputs, np.ndarray):
         return [Source(None, inputs)]
     entries = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
@@ -209,8 +212,23 @@ def to_sources(inputs: Inputs | None) -> list[Source]:
     return [source for entry in entries for source in _parse_sources(_named(entry))]
 
 
+def _to_source(name: str, values: Any) -> Source:
+    if isinstance(values, str | os.PathLike):
+        return Source(name, to_path(values))
+    array = np.asarray(values)
+    if isinstance(values, int | float | list | tuple) and array.ndim <= 1 and array.size:
+        return Source(name, array.reshape(-1), is_literal=True)
+    return Source(name, array)
+
+
+def _parse_number(text: str) -> float:
+    if text in ("true", "false"):
+        return text == "true"
+    return int(text) if text.lstrip("+-").isdigit() else float(text)
+
+
 def _parse_sources(text: str) -> list[Source]:
-    """PATH, NAME:PATH or NAME=PATH, or several with commas. Names and paths may hold colons."""
+    """PATH, NAME:PATH or NAME:NUMBERS, or several with commas. Names and paths may hold colons."""
     if text and os.path.exists(text):  # noqa: PTH110  # Path.exists raises on a long name.
         return [Source(None, Path(text))]
     for separator in re.finditer("[:=]", text):
@@ -219,8 +237,11 @@ def _parse_sources(text: str) -> list[Source]:
             if "," in text[: separator.start()]:
                 break
             return [Source(text[: separator.start()].strip("'"), Path(path))]
-    if "," in text:
-        return [source for part in text.split(",") for source in _parse_sources(part)]
+    if literal := _LITERAL.fullmatch(text):
+        numbers = [_parse_number(word.strip()) for word in re.split("[,x]", literal[2].lower())]
+        return [Source(literal[1].strip("'"), np.array(numbers), is_literal=True)]
+    if len(parts := _NEXT_SOURCE.split(text)) > 1:
+        return [source for part in parts for source in _parse_sources(part)]
     raise InputError(f"The input file {re.split('[:=]', text)[-1]!r} does not exist.")
 
 

@@ -1,7 +1,6 @@
 """`steadyrt.measure`."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from time import perf_counter
 
@@ -12,7 +11,6 @@ from steadyrt.experiments import schedule
 from steadyrt.experiments.in_process import time_callable
 from steadyrt.records.bench import Bench, Stop
 from steadyrt.records.build import Build, Model
-from steadyrt.records.finding import Finding
 from steadyrt.records.options import Options
 from steadyrt.telemetry.environment import describe_environment
 
@@ -26,9 +24,9 @@ def measure(
 ) -> Bench:
     """Measures a callable that takes no arguments, in this process, on the host's clock.
 
-    If it only queues work on a GPU, pass `sync`, such as `torch.cuda.synchronize`: that is called
-    after each call, and timed with it. The intervals cover this process only. An exception from
-    the callable reaches the caller unchanged.
+    Where this process uses CUDA, each call is timed until the current GPU is done. `sync` is
+    called in place of that wait, as for another device. The intervals cover this process only. An
+    exception from the callable reaches the caller unchanged.
     """
     if not callable(function):
         raise InputError("measure takes a callable, such as lambda: model(x), not its result.")
@@ -42,8 +40,7 @@ def measure(
     max_time_s = to_seconds("max_time", max_time) or schedule.DEFAULT_MAX_TIME_S
 
     start = perf_counter()
-    call = function if sync is None else lambda: (function(), sync())
-    run, reason = time_callable(call, share, max_time_s)
+    run, reason = time_callable(function, sync, share, max_time_s)
     stop = Stop(reason, perf_counter() - start, share, max_time_s)
     environment = describe_environment()
     build = Build(
@@ -53,20 +50,4 @@ def measure(
         clocks={"latency_ms": "host", "throughput_qps": "host"},
     )
     model = Model(getattr(function, "__qualname__", type(function).__qualname__), "callable")
-    findings = _unsynchronised() if sync is None else []
-    return assemble(model, build, Options(), environment, [run], stop, findings)
-
-
-def _unsynchronised() -> list[Finding]:
-    torch = sys.modules.get("torch")
-    if torch is None or not torch.cuda.is_initialized():
-        return []
-    return [
-        Finding(
-            id="no-sync",
-            severity="warning",
-            message="PyTorch is using CUDA and no sync was given, so this may be only the time "
-            "to queue the work.",
-            remedy="Pass sync=torch.cuda.synchronize.",
-        )
-    ]
+    return assemble(model, build, Options(), environment, [run], stop)

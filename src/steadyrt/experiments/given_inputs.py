@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from steadyrt.errors import InputError
 from steadyrt.experiments.input_shapes import check_shape
+from steadyrt.experiments.random_inputs import check_size
 from steadyrt.formats.files import path_text
 from steadyrt.formats.shapes import Shape, format_shape, match_names
 from steadyrt.formats.tensor_files import Content, list_tensor_files, read_tensor_file
@@ -21,6 +22,8 @@ class Source(NamedTuple):
     """The input, where the values do not say which they are for."""
     values: Path | NDArray[Any] | list[NDArray[Any]]
     """A list has an array for each sample."""
+    is_literal: bool = False
+    """The values are a row of numbers that were typed, and take the input's own shape."""
 
 
 class Given(NamedTuple):
@@ -33,7 +36,7 @@ def read_sources(
 ) -> dict[str, Given]:
     by_name = {spec.name: spec for spec in specs}
     given: dict[str, Given] = {}
-    for source in sources:
+    for source in (source for source in sources if not source.is_literal):
         found: dict[str, list[NDArray[Any]]] = {}
         label = path_text(source.values) if isinstance(source.values, Path) else "an array"
         contents = _contents(source)
@@ -48,6 +51,36 @@ def read_sources(
                 raise InputError(f"Both {given[name].source} and {label} give values for {name!r}.")
             given[name] = Given(arrays, label)
     return given
+
+
+def read_literals(
+    sources: list[Source], specs: list[TensorSpec], given: dict[str, Given]
+) -> dict[str, NDArray[Any]]:
+    literals: dict[str, NDArray[Any]] = {}
+    for source in (source for source in sources if source.is_literal):
+        row = {source.name or "": np.asarray(source.values)}
+        for name, values in match_names(row, [spec.name for spec in specs]).items():
+            if name in given or name in literals:
+                raise InputError(f"--inputs gives values for {name!r} twice.")
+            literals[name] = values
+    return literals
+
+
+def format_literal(values: NDArray[Any]) -> str:
+    """As --inputs reads it."""
+    return ",".join(str(value).lower().removesuffix(".0") for value in values.tolist())
+
+
+def from_literal(spec: TensorSpec, values: NDArray[Any], shape: Shape) -> NDArray[Any]:
+    """One number fills the input, and a row of them is repeated along the other axes."""
+    origin = f"--inputs {spec.name}:{format_literal(values)}"
+    check_size(spec, shape)
+    if values.size not in (1, math.prod(shape), *shape[-1:]):
+        raise InputError(
+            f"{origin} has {values.size} numbers, but {spec.name!r} has the shape "
+            f"{format_shape(shape)}."
+        )
+    return _conform(spec, np.resize(values, shape), None, origin)
 
 
 def _contents(source: Source) -> list[tuple[str, Content]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from steadyrt.analysis.bench.estimates import estimate
 from steadyrt.analysis.run import analyse_run
+from steadyrt.backends.cuda.sync import cuda_sync
 from steadyrt.backends.host_loop import time_calls
 from steadyrt.backends.pace import Pace
 from steadyrt.records.bench import StopReason
@@ -19,11 +20,18 @@ _FEWEST_QUERIES = 3
 
 
 def time_callable(
-    call: Callable[[], object], precision: float, max_time_s: float
+    function: Callable[[], object],
+    sync: Callable[[], object] | None,
+    precision: float,
+    max_time_s: float,
 ) -> tuple[Run, StopReason]:
     """Doubles one run's length until its interval is narrow enough, or the time is up."""
     start = perf_counter()
-    call()
+    function()
+    # That call may be what started CUDA.
+    if wait := sync or cuda_sync():
+        wait()
+    call = (lambda: (function(), wait())) if wait else function
     cold_start = ColdStart(None, (perf_counter() - start) * 1e3)
     queries = Queries(start_ms=np.empty(0), latency_ms=np.empty(0))
     pace = Pace(min(_FIRST_STRETCH_S, max_time_s / 2), _FEWEST_QUERIES, MAX_QUERIES // 4)

@@ -5,23 +5,26 @@ from time import perf_counter
 from typing import NamedTuple, cast
 
 from steadyrt.analysis.lock.verification import Locked
+from steadyrt.backends.cuda.presence import has_gpu
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Backend, GpuLoopRunner, Task, read_samples, save_samples
-from steadyrt.backends.registry import backend_class, choose_backend
+from steadyrt.backends.registry import backend_class, choose_backend, gpu_not_used
 from steadyrt.demos.catalogue import write_demo
 from steadyrt.errors import SteadyrtError
 from steadyrt.experiments.evidence import Evidence, gather
 from steadyrt.experiments.fingerprint import take_fingerprint
 from steadyrt.experiments.given_inputs import Source
-from steadyrt.experiments.samples import make_samples, samples_at
+from steadyrt.experiments.guesses import refuse_empty, refuse_guesses
+from steadyrt.experiments.samples import make_samples, samples_at, with_trtexec_values
 from steadyrt.experiments.worker import Link
 from steadyrt.formats.files import clean, path_text, sha256
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.shapes import format_shape
 from steadyrt.formats.tensor_spec import TensorSpec, non_finite_in
-from steadyrt.records.build import Build, Loop, Model
+from steadyrt.records.build import Build, Input, Loop, Model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.run import ColdStart, Fingerprint
+from steadyrt.stats.differences import digests
 from steadyrt.telemetry.memory import peak_bytes
 
 
@@ -77,19 +80,17 @@ def build_job(task: Task, demo: str | None, wanted: Inputs, link: Link) -> Built
     name, backend, findings = choose_backend(task)
     link.note(name)
     specs = backend.inputs(onnx.inputs if onnx else None)
-    if task.profiling and (wanted.shape_sets or not wanted.locked):
-        samples, inputs = samples_at(wanted.shape_sets, specs, wanted.sources, task.options)
-    else:
-        samples, inputs = make_samples(specs, wanted.sources, task.options, wanted.count_made)
-    if wanted.locked:
-        wanted.locked.check_samples(samples)
+    samples, inputs = _samples(task, specs, wanted)
     try:
         build = backend.build(samples)
     except SteadyrtError as error:
         if guessed := [f"{i.name}:{format_shape(i.shapes[0])}" for i in inputs if i.filled_axes]:
-            hint = f"Open dimensions were set to 1 ({','.join(guessed)}); try --shapes."
+            hint = f"The open batch size was set to 1 ({','.join(guessed)}); try --shapes."
             raise type(error)(f"{error} {hint}") from error
         raise
+    if name == "torch" and not (build.device or task.options.provider) and has_gpu():
+        remedy = "Install a PyTorch that can use it. If you mean the CPU, pass --provider cpu."
+        findings.append(gpu_not_used(remedy))
     build.inputs, build.findings = inputs, findings + build.findings
     save_samples(task, samples)
     evidence = gather(backend, build, samples, not task.pins) if task.pinning else None
@@ -101,6 +102,32 @@ def build_job(task: Task, demo: str | None, wanted: Inputs, link: Link) -> Built
     model, files = describe_model(task, demo, external), [task.model.path, *external]
     shapes = [{name: format_shape(array.shape) for name, array in s.items()} for s in samples]
     return Built(task, name, model, build, files, peak_bytes(), shapes, specs, evidence)
+
+
+def _samples(
+    task: Task, specs: list[TensorSpec], wanted: Inputs
+) -> tuple[list[Tensors], list[Input]]:
+    sources, options, locked = wanted.sources, task.options, wanted.locked
+    if task.trtexec_defaults:
+        sources, options = with_trtexec_values(specs, sources, options)
+    if task.profiling and (wanted.shape_sets or not locked):
+        samples, inputs = samples_at(wanted.shape_sets, specs, sources, options)
+    else:
+        samples, inputs = make_samples(specs, sources, options, wanted.count_made)
+    if locked:
+        locked.check_samples(samples)
+        # What the lock itself was made with is no guess.
+        first = digests(samples[0])
+        guessed = [given.name for given in inputs if given.guessed_values]
+        if any(
+            all(q.inputs[name] == first[name] for name in guessed) for q in locked.entry.queries
+        ):
+            return samples, inputs
+    elif all(source.is_literal for source in sources):
+        refuse_empty(specs, inputs)
+    trtexec_shapes = task.options.shapes or "" if task.trtexec_defaults else None
+    refuse_guesses(specs, inputs, "--at" if wanted.shape_sets else "--shapes", trtexec_shapes)
+    return samples, inputs
 
 
 def open_built(built: Built) -> tuple[Backend, list[Tensors]]:

@@ -18,15 +18,19 @@ _MAX_BYTES = 16 * 2**30
 def random_input(spec: TensorSpec, shape: Shape, seed: int) -> tuple[NDArray[Any], str]:
     """The values, and a few words on how they were chosen."""
     dtype = numpy_dtype(spec.dtype)
-    if (size := math.prod(shape) * dtype.itemsize) > _MAX_BYTES:
-        raise InputError(
-            f"The input {spec.name!r} would take {size / 2**30:,.0f} GiB at the shape "
-            f"{format_shape(shape)}. Check --shapes."
-        )
+    check_size(spec, shape)
     # A stream for each name keeps one input's values apart from the others' shapes.
     rng = np.random.default_rng([seed, zlib.crc32(spec.name.encode())])
     values, how = _choose(spec, shape, dtype, rng)
     return np.broadcast_to(values, shape).astype(dtype, order="C"), how
+
+
+def check_size(spec: TensorSpec, shape: Shape) -> None:
+    if (size := math.prod(shape) * numpy_dtype(spec.dtype).itemsize) > _MAX_BYTES:
+        raise InputError(
+            f"The input {spec.name!r} would take {size / 2**30:,.0f} GiB at the shape "
+            f"{format_shape(shape)}. Check --shapes."
+        )
 
 
 def shuffled(values: NDArray[Any], seed: int) -> NDArray[Any]:
@@ -46,7 +50,7 @@ def _choose(
         return np.reshape(spec.default_values, shape), "the profile's opt values"
     if re.search(r"padding_mask|token_type|segment_id", name):
         return 0, "zeros"
-    if "mask" in name or spec.use == "size":
+    if "mask" in name or spec.use in ("size", "divisor"):
         return 1, "ones"
     if is_floating(dtype):
         return rng.random(shape, np.float32) * 2 - 1, "random, -1 to 1"

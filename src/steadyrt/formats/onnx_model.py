@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from steadyrt.errors import InputError
 from steadyrt.formats.model_file import check_content
+from steadyrt.formats.onnx_work import WorkTracer
 from steadyrt.formats.tensor_spec import TensorSpec
 
 # Operators whose output holds the values of their first input.
@@ -16,9 +17,10 @@ _PASS_THROUGH = {
 }
 _KEEPS_TABLE = {"Cast", "DequantizeLinear", "Identity"}
 # Operands, by position, for which zero is invalid or leaves nothing to compute.
+_DIVISORS = {("Div", 1), ("Mod", 1)}
 _SIZE_OPERANDS = {
-    *(("ConstantOfShape", 0), ("Div", 1), ("Expand", 1), ("Mod", 1), ("Range", 1)),
-    *(("Range", 2), ("Reshape", 1), ("Resize", 3), ("Tile", 1), ("TopK", 1)),
+    *(("ConstantOfShape", 0), ("Expand", 1), ("Range", 1), ("Range", 2)),
+    *(("Reshape", 1), ("Resize", 3), ("Tile", 1), ("TopK", 1)),
 }
 
 
@@ -29,6 +31,7 @@ class OnnxModel(NamedTuple):
 
 def read_onnx(path: Path) -> OnnxModel:
     import onnx
+    import onnx.inliner
     from google.protobuf.message import DecodeError
 
     damaged = InputError(
@@ -47,7 +50,14 @@ def read_onnx(path: Path) -> OnnxModel:
     weights = {tensor.name for tensor in model.graph.initializer}
     tracer = _Tracer(graphs)
     inputs = [_spec(value, tracer) for value in model.graph.input if value.name not in weights]
+    flat = onnx.inliner.inline_local_functions(model) if model.functions else model
+    work = WorkTracer(list(_graphs(flat.graph)))
+    inputs = [_as_work(spec) if work.sets_work(spec) else spec for spec in inputs]
     return OnnxModel(inputs, _external_files(path, graphs))
+
+
+def _as_work(spec: TensorSpec) -> TensorSpec:
+    return spec._replace(use="size" if spec.use in ("size", "divisor") else "work")
 
 
 def _graphs(graph: Any) -> Iterator[Any]:
@@ -78,12 +88,12 @@ class _Tracer:
             for position, name in enumerate(node.input):
                 self._readers[name].append((node, position))
 
-    def trace(self, name: str) -> tuple[Literal["index", "size"] | None, int | None]:
+    def trace(self, name: str) -> tuple[Literal["index", "divisor", "size"] | None, int | None]:
         rows: list[int] = []
-        is_size, pending, seen = False, [name], {name}
+        operands, pending, seen = set[tuple[str, int]](), [name], {name}
         while pending:
             for node, position in self._readers[pending.pop()]:
-                is_size |= (node.op_type, position) in _SIZE_OPERANDS
+                operands.add((node.op_type, position))
                 if (node.op_type, position) == ("Gather", 1):
                     axis = next((a.i for a in node.attribute if a.name == "axis"), 0)
                     dims = self._tables.get(node.input[0], ())
@@ -93,7 +103,9 @@ class _Tracer:
                     seen.update(node.output)
         if rows:
             return "index", min(rows)
-        return ("size" if is_size else None), None
+        if operands & _SIZE_OPERANDS:
+            return "size", None
+        return ("divisor" if operands & _DIVISORS else None), None
 
 
 def _spec(value: Any, tracer: _Tracer) -> TensorSpec:

@@ -36,9 +36,9 @@ def parse_shapes(text: str | None) -> dict[str, Shape]:
                 f"Cannot read the shapes {text!r}. Write NAME:DIMS for each input, with sizes "
                 "joined by x and inputs by commas, as in images:1x3x224x224,mask:1x8."
             )
-        if name in shapes:
-            raise InputError(f"The shapes {text!r} name the input {name!r} twice.")
-        shapes[name] = () if size == "scalar" else tuple(map(int, size.split("x")))
+        shape = () if size == "scalar" else tuple(map(int, size.split("x")))
+        if shapes.setdefault(name, shape) != shape:
+            raise InputError(f"The shapes {text!r} name {name!r} twice. Give it one shape.")
     return shapes
 
 
@@ -54,15 +54,21 @@ def complete_range(
     return high | best | low, low | high | best, low | best | high
 
 
-def match_names(given: Mapping[str, T], inputs: Sequence[str]) -> dict[str, T]:
-    """Gives each value to the inputs that its name matches. An exact name beats a wildcard."""
+def match_names(
+    given: Mapping[str, T], inputs: Sequence[str], dimensions: Sequence[str] = ()
+) -> dict[str, T]:
+    """Gives each value to the inputs that its name matches. An exact name beats a wildcard.
+
+    An error offers the names of `dimensions` too.
+    """
     matched: dict[str, T] = {}
     for pattern in sorted(given, key=lambda name: name in inputs):
         expression = ".*".join(map(re.escape, pattern.split("*", 1)))
         hits = [name for name in inputs if re.fullmatch(expression, name)]
         if not hits:
-            close = difflib.get_close_matches(pattern, inputs, 1)
-            hint = f" Did you mean {close[0]!r}?" if close else ""
+            close = difflib.get_close_matches(pattern, [*inputs, *dimensions], 1)
+            hint = f" Its named dimensions are: {', '.join(dimensions)}." if dimensions else ""
+            hint += f" Did you mean {close[0]!r}?" if close else ""
             raise InputError(
                 f"The model has no input {pattern!r}. "
                 f"Its inputs are: {', '.join(inputs) or 'none'}.{hint}"

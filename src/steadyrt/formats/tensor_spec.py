@@ -18,8 +18,9 @@ class TensorSpec(NamedTuple):
     default_shape: Shape | None = None
     bounds: tuple[Shape, Shape] | None = None
     """The smallest and largest shapes that an engine accepts."""
-    use: Literal["index", "size"] | None = None
-    """What the graph does with integers: looks rows up, or takes them as sizes or divisors."""
+    use: Literal["index", "divisor", "size", "work"] | None = None
+    """What the graph does with the values: looks rows up, divides by them, takes them as a
+    tensor's sizes, or lets them set the amount of work in another way."""
     table_rows: int | None = None
     """The rows of the smallest table that this input indexes."""
     default_values: tuple[int, ...] | None = None

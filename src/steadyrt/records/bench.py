@@ -36,7 +36,7 @@ class Stop(Struct, frozen=True):
 
 
 class Estimates(Struct, kw_only=True):
-    """Means, and percentiles of the latency. None is not measured, or withheld."""
+    """Means, and percentiles of the latency. None is not measured."""
 
     covers: Literal["build", "run"]
     """What the intervals hold for: further processes of this build, or this one process."""
@@ -53,6 +53,8 @@ class Estimates(Struct, kw_only=True):
     latency_p90_ms: Estimate | None = None
     latency_p95_ms: Estimate | None = None
     latency_p99_ms: Estimate | None = None
+    latency_max_ms: Estimate | None = None
+    """The slowest timed query. It never has an interval."""
 
     @property
     def margin(self) -> float | None:

@@ -24,7 +24,15 @@ class Input(Struct, frozen=True):
     samples: int
     source: str
     filled_axes: list[int] = []
-    """Dynamic axes that nothing gave a size for."""
+    """Dynamic axes that nothing gave a size for. They were set to 1."""
+    batch_axis: int | None = None
+    """The one among `filled_axes` that is the batch."""
+    guessed_values: bool = False
+    """Its values set the amount of work, and are made up. Only a lock can ask for that."""
+
+    @property
+    def guessed_axes(self) -> list[int]:
+        return [axis for axis in self.filled_axes if axis != self.batch_axis]
 
 
 class Device(Struct, frozen=True):

@@ -5,8 +5,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
-Count = Annotated[int, Meta(ge=1)]
-Index = Annotated[int, Meta(ge=0)]
+# Runtimes take these as C ints.
+Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Index = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+# Each is a thread or an execution context, which is allocated at once.
+Workers = Annotated[int, Meta(ge=1, le=4096)]
 Provider = Literal["cpu", "cuda", "tensorrt"]
 CACHE_OPTIONS = ("timing_cache", "calibration_cache")
 """They name a file that the builder reads. A lock holds the contents instead."""
@@ -18,11 +21,11 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     backend: str | None = None
     shapes: str | None = None
-    seed: Index = 0
+    seed: Annotated[int, Meta(ge=0)] = 0
     device: Index | None = None
     optimization_level: Annotated[int, Meta(ge=0, le=5)] | None = None
 
-    threads: Count | None = None
+    threads: Workers | None = None
     deterministic: bool = False
     provider: Provider | None = None
     provider_options: dict[str, str] = {}
@@ -66,7 +69,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     cuda_graph: bool | None = None
     spin_wait: bool | None = None
     transfers: bool | None = None
-    streams: Count | None = None
+    streams: Workers | None = None
 
     def given(self) -> set[str]:
         """The names of the options that differ from their defaults."""

@@ -1,37 +1,32 @@
 """A measurement as text."""
 
+from collections.abc import Iterator
+
 from steadyrt.records.bench import Bench
-from steadyrt.render.conditions import conditions, describe_library, short_name
+from steadyrt.render.conditions import assumed_batch, conditions, describe_library, short_name
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
 from steadyrt.render.profiling import SLOWEST_LAYERS, layer_table
-from steadyrt.render.text import counted, duration, plus_minus, supported, time_and_margin
+from steadyrt.render.text import (
+    counted,
+    duration,
+    plus_minus,
+    queries,
+    rounded,
+    supported,
+    time_and_margin,
+)
 
-_ROWS = {
-    "latency_ms": "latency",
-    "wait_ms": "  wait",
-    "h2d_ms": "  copy to GPU",
-    "compute_ms": "  compute",
-    "d2h_ms": "  copy from GPU",
-    "latency_p50_ms": "latency p50",
-    "latency_p90_ms": "latency p90",
-    "latency_p95_ms": "latency p95",
-    "latency_p99_ms": "latency p99",
-    "end_to_end_ms": "end to end",
-    "round_trip_ms": "round trip",
-    "enqueue_ms": "enqueue",
-    "throughput_qps": "throughput",
-}
+_PARTS = {"h2d_ms": "copy to GPU", "compute_ms": "compute", "d2h_ms": "copy from GPU"}
+_PERCENTILES = ("p50", "p90", "p95", "p99")
 _CLOCKS = {"host": "host", "cuda-events": "CUDA events"}
 
 
 def bench_section(record: Bench, most: int | None) -> Section:
     library, device = describe_library(record.build, record.options)
+    if record.model.kind == "callable":
+        device = ""
     return Section(
-        [
-            Title(
-                short_name(record.model.name), [library, device * (record.model.kind != "callable")]
-            )
-        ],
+        [Title(short_name(record.model.name), [library, device])],
         [_answer(record), _why_it_stopped(record)],
         [
             Block(Topic.FIGURES, _table(record)),
@@ -51,15 +46,18 @@ def _answer(record: Bench) -> str:
     regime = "pipelined" if loop.regime == "pipelined" else "one query at a time"
     if loop.streams > 1:
         regime += f" on each of {loop.streams} streams"
+    batch = ""
+    if assumed_batch(record.build):
+        batch = " That is at batch 1, since the model leaves it open; --shapes sets it."
     if loop.rate_qps:
         return (
             f"Latency {time_and_margin(latency)} from when a query is due, "
             f"with {loop.rate_qps:g} queries/s arriving "
-            f"{'at random' if loop.arrivals == 'poisson' else 'evenly'}."
+            f"{'at random' if loop.arrivals == 'poisson' else 'evenly'}.{batch}"
         )
     return (
         f"Latency {time_and_margin(latency)} and "
-        f"{supported(rate)[0]} queries/s{plus_minus(rate)}, {regime}."
+        f"{supported(rate)[0]} queries/s{plus_minus(rate)}, {regime}.{batch}"
     )
 
 
@@ -77,14 +75,32 @@ def _why_it_stopped(record: Bench) -> str:
 
 
 def _table(record: Bench) -> Table:
-    rows = []
-    for name, label in _ROWS.items():
-        is_percentile = name.startswith("latency_p")
-        clock = record.build.clocks.get("latency_ms" if is_percentile else name)
-        if estimate := getattr(record.estimates, name):
+    found, latency_clock = record.estimates, record.build.clocks.get("latency_ms", "host")
+
+    def means(labels: dict[str, str], indent: str = "") -> Iterator[list[str]]:
+        for name, label in labels.items():
+            if estimate := getattr(found, name):
+                value, interval = supported(estimate)
+                clock = _CLOCKS[record.build.clocks.get(name, "host")]
+                yield [indent + label, value, name.rpartition("_")[2], interval, clock]
+
+    rows = list(means({"latency_ms": "latency"}))
+    if found.wait_ms:
+        # At a set rate, the latency is the sum of these two.
+        query = "round_trip_ms" if found.round_trip_ms else "end_to_end_ms"
+        rows += [*means({"wait_ms": "wait", query: "query"}, "  "), *means(_PARTS, "    ")]
+    else:
+        rows += means(_PARTS, "  ")
+    for name in _PERCENTILES:
+        if estimate := getattr(found, f"latency_{name}_ms"):
             value, interval = supported(estimate)
-            rows.append([label, value, name.rpartition("_")[2], interval, _CLOCKS[clock or "host"]])
-        elif is_percentile:
-            rows.append([label, "withheld", "", "", ""])
-    mean = Column("mean", "number"), Column(kind="unit")
-    return Table([Column(), *mean, Column("95% interval"), Column("clock")], rows)
+            interval = "too few queries" if estimate.low is None else interval
+            rows.append([f"latency {name}", value, "ms", interval, _CLOCKS[latency_clock]])
+    slowest = rounded(max(run.latency_ms.max for run in record.runs))
+    count = queries(sum(run.queries for run in record.runs))
+    rows.append(["latency max", slowest, "ms", f"of {count}", _CLOCKS[latency_clock]])
+    if not found.wait_ms:
+        rows += means({"end_to_end_ms": "end to end", "round_trip_ms": "round trip"})
+    rows += means({"enqueue_ms": "enqueue", "throughput_qps": "throughput"})
+    value_columns = Column("mean", "number"), Column(kind="unit")
+    return Table([Column(), *value_columns, Column("95% interval"), Column("clock")], rows)

@@ -33,7 +33,12 @@ def short_name(model: str) -> str:
 
 
 def model_title(name: str, build: Build, options: Options | None) -> Title:
-    return Title(short_name(name), describe_library(build, options))
+    return Title(short_name(name), [*describe_library(build, options), *assumed_batch(build)])
+
+
+def assumed_batch(build: Build) -> list[str]:
+    assumed = any(given.batch_axis is not None for given in build.inputs)
+    return ["batch 1 (assumed)"] if assumed else []
 
 
 def describe_library(build: Build, options: Options | None) -> tuple[str, str]:
@@ -51,7 +56,7 @@ def describe_library(build: Build, options: Options | None) -> tuple[str, str]:
 
 def describe_runtime(sampled: SampledBuild, options: Options | None) -> Sequence[str]:
     if sampled.build:
-        return describe_library(sampled.build, options)
+        return [*describe_library(sampled.build, options), *assumed_batch(sampled.build)]
     setup = next((run.read.setup for run in sampled.runs if run.read), Setup())
     library = setup.library and f"{setup.library} {setup.version}"
     return list(filter(None, (library, setup.device)))

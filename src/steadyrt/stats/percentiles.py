@@ -1,4 +1,4 @@
-"""Percentiles with intervals, or none where the tail has too few queries."""
+"""Percentiles, with intervals where the tail has enough queries."""
 
 import math
 from collections.abc import Sequence
@@ -24,19 +24,19 @@ def _percentile(values: Column, percent: float) -> float:
 
 def percentile_interval(
     runs: Sequence[Column], percent: float, *, sequential: bool = False
-) -> Estimate | None:
-    """The percentile that a run shows on average; of one run, that run's own."""
-    size = group_size(percent)
+) -> Estimate:
+    """The percentile that a run shows on average. With no interval, that of all the queries."""
+    size, observed = group_size(percent), _percentile(np.concatenate(runs), percent)
     if len(runs) == 1:
         pieces = min(BATCHES, len(runs[0]) // size)
         if pieces < MIN_GROUPS:
-            return None
+            return Estimate(observed)
         per_batch = [_percentile(part, percent) for part in np.array_split(runs[0], pieces)]
-        return series_interval(_percentile(runs[0], percent), per_batch, sequential=sequential)
+        return series_interval(observed, per_batch, sequential=sequential)
 
     groups = _pool(runs, size)
     if len(groups) < min(MIN_GROUPS, len(runs)) or sum(map(len, runs)) < MIN_GROUPS * size:
-        return None
+        return Estimate(observed)
     per_group = [_percentile(group, percent) for group in groups]
     return series_interval(float(np.mean(per_group)), per_group, sequential=sequential)
 

@@ -37,6 +37,7 @@ def estimate_with_percentiles(runs: Sequence[Run], *, sequential: bool) -> Estim
     for percent in PERCENTILES:
         found = percentile_interval(timed, percent, sequential=sequential)
         setattr(estimates, f"latency_p{percent}_ms", found)
+    estimates.latency_max_ms = Estimate(max(run.latency_ms.max for run in runs))
     return estimates
 
 

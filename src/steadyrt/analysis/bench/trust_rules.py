@@ -3,10 +3,8 @@
 from statistics import median
 
 from steadyrt.analysis import run_rules
-from steadyrt.analysis.bench.estimates import PERCENTILES
 from steadyrt.records.bench import Bench
 from steadyrt.records.finding import Finding
-from steadyrt.stats.percentiles import MIN_GROUPS, group_size
 
 ODD_RUN_DISTANCE, ODD_RUN_FACTOR = 0.03, 5
 CLOCK_BOUND_MS = 0.002
@@ -21,7 +19,7 @@ def ended_early(record: Bench) -> Finding | None:
     if margin is not None and margin <= stop.precision:
         message = "The measurement ended with too little data to rely on the interval's width."
         return Finding("precision-not-reached", "warning", message, "Raise --max-time.")
-    reached = "no interval" if margin is None else f"±{margin * 100:.2g}%"
+    reached = "There is no interval" if margin is None else f"The interval is ±{margin * 100:.2g}%"
     remedy = "Raise --max-time."
     if stop.reason == "query-limit":
         remedy = "Time a loop of many calls instead of one."
@@ -29,7 +27,7 @@ def ended_early(record: Bench) -> Finding | None:
         needed_s = float(f"{stop.elapsed_s * (margin / stop.precision) ** 2:.1g}")
         remedy = f"At this noise it takes roughly {needed_s:,.0f} s: raise --max-time, stop other "
         remedy += "work on the machine, or ask for less with --precision."
-    message = f"The measurement ended at {reached}, short of ±{stop.precision * 100:g}%."
+    message = f"{reached}. The measurement ended before it reached ±{stop.precision * 100:g}%."
     return Finding("precision-not-reached", "warning", message, remedy)
 
 
@@ -134,21 +132,6 @@ def clocks_unknown(record: Bench) -> Finding | None:
     )
 
 
-def percentiles_withheld(record: Bench) -> Finding | None:
-    """The tail has too few queries for an interval."""
-    missing = [p for p in PERCENTILES if getattr(record.estimates, f"latency_p{p}_ms") is None]
-    if not missing:
-        return None
-    names = ", ".join(f"p{percent}" for percent in missing)
-    return Finding(
-        id="percentiles-withheld",
-        severity="info",
-        message=f"There are too few queries for an interval on {names}.",
-        remedy=f"Measure for longer: p{missing[-1]} needs {MIN_GROUPS} groups of "
-        f"{group_size(missing[-1])} queries.",
-    )
-
-
 def scope(record: Bench) -> Finding:
     """Always: what the intervals do not cover."""
     if record.estimates.covers == "build" and record.build.tunes_at_load:
@@ -178,8 +161,16 @@ def scope(record: Bench) -> Finding:
         "more than they show.",
         remedy="Run the program several times to see by how much."
         if record.model.kind == "callable"
-        else "Use steadyrt bench, with enough --max-time for five runs.",
+        else _for_more_runs(record),
     )
+
+
+def _for_more_runs(record: Bench) -> str:
+    if record.stop.reason == "max-time":
+        return "Raise --max-time, so that five runs fit."
+    if record.stop.reason == "runs":
+        return "Leave out --runs, or give 5 or more."
+    return "Measure again, and let five runs finish."
 
 
 RULES = (
@@ -193,6 +184,5 @@ RULES = (
     non_finite_outputs,
     near_clock_cost,
     clocks_unknown,
-    percentiles_withheld,
     scope,
 )
