@@ -1,6 +1,7 @@
 """From one process's raw samples to its figures."""
 
 from steadyrt.analysis.gpu_state import gpu_state
+from steadyrt.analysis.mixed_samples import in_whole_passes, levelled, streams_of
 from steadyrt.records.columns import Queries, Telemetry
 from steadyrt.records.run import Run, SteadyState
 from steadyrt.stats.steady_state import find_steady_state
@@ -19,7 +20,9 @@ def analyse_run(
     fixed_warmup_queries: int | None = None,
 ) -> Run:
     """Times the queries after the warm-up that was found, or after a fixed one as trtexec does."""
-    verdict, first = find_steady_state(queries.latency_ms)
+    verdict, first = find_steady_state(levelled(queries))
+    if fixed_warmup_queries is None:
+        queries = in_whole_passes(queries, first)
     steady = SteadyState(verdict)
     if verdict not in (None, "unsteady"):
         steady = SteadyState(verdict, first, float(queries.latency_ms[first:].mean()))
@@ -66,4 +69,7 @@ def trtexec_warmup_queries(queries: Queries, warmup_ms: float) -> int:
 
 def lead_in_queries(queries: Queries, until_ms: float) -> int:
     """Those up to a time: at least the first, and never the last."""
+    if queries.sample is not None:
+        # The lead-in ran before these, but for one query on each stream.
+        return streams_of(queries.sample)
     return min(max(trtexec_warmup_queries(queries, until_ms), 1), len(queries.start_ms) - 1)

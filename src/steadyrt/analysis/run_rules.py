@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from steadyrt.analysis.mixed_samples import untimed_samples
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.build import Input
 from steadyrt.records.columns import Queries
@@ -35,6 +36,20 @@ def inputs_filled(inputs: Sequence[Input]) -> Finding | None:
             remedy="Lock again, with your application's values in --inputs.",
         )
     return dimension_filled({i.name: format_shape(i.shapes[0]) for i in inputs if i.guessed_axes})
+
+
+def samples_not_timed(runs: Sequence[Run], inputs: Sequence[Input]) -> Finding | None:
+    """The time ran out before every sample was timed."""
+    samples = max((given.samples for given in inputs), default=1)
+    if not (untimed := untimed_samples(runs, samples)):
+        return None
+    return Finding(
+        id="samples-not-timed",
+        severity="warning",
+        message=f"There was time for {samples - untimed:,} of the {samples:,} samples. They are "
+        "spread evenly over the sizes and the files, but can miss a rare slow one.",
+        remedy="Measure for longer, with --max-time or --runs.",
+    )
 
 
 def unsteady(states: Sequence[SteadyState]) -> Finding | None:

@@ -1,7 +1,7 @@
 """Timing calls that block until their work is done."""
 
 from collections.abc import Callable, Sequence
-from itertools import cycle
+from itertools import cycle, islice
 from time import perf_counter
 from typing import Any
 
@@ -29,8 +29,9 @@ def time_calls(
     start_at: Any = starts.data
     end_at: Any = ends.data
     clock, number, renewing_s = perf_counter, -1, 0.0
+    in_turn = islice(cycle(calls), pace.first_sample, None)
     origin = clock()
-    for number, call in zip(pace.ticks(origin), cycle(calls)):
+    for number, call in zip(pace.ticks(origin), in_turn, strict=False):
         start = clock()
         call()
         end = clock()

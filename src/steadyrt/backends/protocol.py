@@ -73,7 +73,7 @@ class Runner(Protocol):
         """Runs one query to its end."""
 
     def measure(self, pace: Pace) -> Timed:
-        """Runs queries without a break, cycling through the samples."""
+        """Runs queries without a break, cycling through the samples from `pace.first_sample`."""
 
     def outputs(self) -> Tensors:
         """The results of the last `query`."""

@@ -1,5 +1,6 @@
 """What a worker does: one build, or one run."""
 
+from functools import lru_cache
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple, cast
@@ -7,7 +8,14 @@ from typing import NamedTuple, cast
 from steadyrt.analysis.lock.verification import Locked
 from steadyrt.backends.cuda.presence import has_gpu
 from steadyrt.backends.pace import Pace
-from steadyrt.backends.protocol import Backend, GpuLoopRunner, Task, read_samples, save_samples
+from steadyrt.backends.protocol import (
+    Backend,
+    GpuLoopRunner,
+    Runner,
+    Task,
+    read_samples,
+    save_samples,
+)
 from steadyrt.backends.registry import backend_class, choose_backend, gpu_not_used
 from steadyrt.demos.catalogue import write_demo
 from steadyrt.errors import SteadyrtError
@@ -15,6 +23,7 @@ from steadyrt.experiments.evidence import Evidence, gather
 from steadyrt.experiments.fingerprint import take_fingerprint
 from steadyrt.experiments.given_inputs import Source
 from steadyrt.experiments.guesses import refuse_empty, refuse_guesses
+from steadyrt.experiments.sample_order import SampleOrder
 from steadyrt.experiments.samples import make_samples, samples_at, with_trtexec_values
 from steadyrt.experiments.worker import Link
 from steadyrt.formats.files import clean, path_text, sha256
@@ -47,6 +56,10 @@ class Order(NamedTuple):
     pace: Pace
     loop: Loop | None = None
     """In place of the build's own."""
+    lead_in: Pace | None = None
+    """Queries that run first and are not recorded."""
+    size_quantile: float | None = None
+    """Runs only the sample that is this far from the smallest to the largest."""
 
 
 class Loaded(NamedTuple):
@@ -137,14 +150,31 @@ def open_built(built: Built) -> tuple[Backend, list[Tensors]]:
 def run_job(built: Built, link: Link) -> Fingerprint:
     """Says when it is `Loaded`, then measures for each `Order` that it is sent, until None."""
     backend, samples = open_built(built)
+    mix = SampleOrder(samples)
     start = perf_counter()
-    runner = backend.load(samples, built.build.loop)
+    runner = backend.load([samples[number] for number in mix.order], built.build.loop)
     loaded = perf_counter()
     runner.query()
     cold_start = ColdStart((loaded - start) * 1e3, (perf_counter() - loaded) * 1e3)
     non_finite = non_finite_in(runner.outputs())
     order: Order | None = link.ask(Loaded(cold_start, non_finite))
+
+    @lru_cache(1)
+    def runner_of(sample: int) -> Runner:
+        alone = backend.load([samples[sample]], built.build.loop)
+        alone.query()
+        return alone
+
     while order:
-        driven = cast(GpuLoopRunner, runner).in_loop(order.loop) if order.loop else runner
-        order = link.ask(driven.measure(order.pace))
+        driven = runner
+        if order.size_quantile is not None and len(samples) > 1:
+            driven = runner_of(int(mix.by_size[int(order.size_quantile * len(samples))]))
+        if order.loop:
+            driven = cast(GpuLoopRunner, driven).in_loop(order.loop)
+        if order.lead_in:
+            driven.measure(order.lead_in)
+        timed = driven.measure(order.pace)
+        if cycle := order.pace.cycle:
+            timed = timed._replace(queries=mix.labelled(timed.queries, cycle))
+        order = link.ask(timed)
     return take_fingerprint(runner)

@@ -1,4 +1,8 @@
-"""One process, driven with pauses and in other loops. Every pass repeats all of them."""
+"""One process, driven with pauses and in other loops. Every pass repeats all of them.
+
+A pass has too few queries for a mix of samples. So it runs one sample throughout, and the passes
+take theirs evenly from the smallest to the largest.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -10,6 +14,7 @@ from steadyrt.analysis.run import lead_in_queries
 from steadyrt.analysis.warmup.pauses import Stretch, Sweep
 from steadyrt.backends.cuda.graphs import CaptureFailed
 from steadyrt.backends.pace import Pace
+from steadyrt.experiments.jobs import Order
 from steadyrt.experiments.process import Process
 from steadyrt.experiments.schedule import MAX_QUERIES
 from steadyrt.experiments.trial import Trial
@@ -29,9 +34,9 @@ def sweep(trial: Trial, pauses_ms: Sequence[float], warmup_s: float, status: Sta
         process.wait_until_loaded()
         for number in range(PASSES):
             status(f"idle sweep, pass {number + 1} of {PASSES}")
-            found[0].append(_busy(process, warmup_s))
+            found[0].append(_busy(process, number, warmup_s))
             for pause_ms in pauses_ms:
-                found[pause_ms].append(_paused(process, pause_ms / 1e3))
+                found[pause_ms].append(_paused(process, number, pause_ms / 1e3))
     return found
 
 
@@ -69,24 +74,33 @@ def _climb(
         for number in range(PASSES):
             status(f"loops, pass {number + 1} of {PASSES}")
             for index, (name, loop) in enumerate(rungs.items()):
-                found[name].append(_busy(process, 0 if index else warmup_s, loop))
+                found[name].append(_busy(process, number, 0 if index else warmup_s, loop))
             if own.transfers:
-                older.append(_busy(process, 0, TRTEXEC_10))
+                older.append(_busy(process, number, 0, TRTEXEC_10))
             pause_s = max(1 / rate_qps - found[name][-1].caller_ms() / 1e3, 0)
-            found["idle"].append(_paused(process, pause_s, loop, least_s=2 * _STRETCH_S))
+            found["idle"].append(_paused(process, number, pause_s, loop, least_s=2 * _STRETCH_S))
     return found, older
 
 
-def _busy(process: Process, warmup_s: float, loop: Loop | None = None) -> Stretch:
+def _order(pace: Pace, loop: Loop | None, number: int) -> Order:
+    return Order(pace, loop, size_quantile=(number + 0.5) / PASSES)
+
+
+def _busy(process: Process, number: int, warmup_s: float, loop: Loop | None = None) -> Stretch:
     lead_in_s = max(warmup_s, _LEAD_IN_S)
-    queries, origin_s = process.measure(Pace(_STRETCH_S, 3, MAX_QUERIES, lead_in_s), loop)
+    pace = Pace(_STRETCH_S, 3, MAX_QUERIES, lead_in_s)
+    queries, origin_s = process.carry_out(_order(pace, loop, number))
     first = lead_in_queries(queries, lead_in_s * 1e3)
     return Stretch(queries, first, process.telemetry(origin_s, forget=True))
 
 
 def _paused(
-    process: Process, pause_s: float, loop: Loop | None = None, least_s: float = _STRETCH_S
+    process: Process,
+    number: int,
+    pause_s: float,
+    loop: Loop | None = None,
+    least_s: float = _STRETCH_S,
 ) -> Stretch:
     pace = Pace(least_s, 3 if pause_s < 0.5 else 2, MAX_QUERIES, idle_s=pause_s)
-    queries, origin_s = process.measure(pace, loop)
+    queries, origin_s = process.carry_out(_order(pace, loop, number))
     return Stretch(queries, 1, process.telemetry(origin_s, forget=True))

@@ -7,8 +7,8 @@ from time import perf_counter
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Timed
 from steadyrt.experiments import jobs
+from steadyrt.experiments.sample_order import Cursor
 from steadyrt.experiments.supervisor import Watch, Worker
-from steadyrt.records.build import Loop
 from steadyrt.records.columns import Telemetry
 from steadyrt.records.run import Fingerprint
 from steadyrt.telemetry.cpu import core_mhz
@@ -27,6 +27,7 @@ class Process:
     def __init__(
         self,
         built: jobs.Built,
+        cursor: Cursor,
         name: str,
         sensor: Sensor | None,
         timeout_s: float | None,
@@ -34,7 +35,7 @@ class Process:
         watch_closely: bool = False,
     ) -> None:
         self._timeout_s, self._earlier_loads_s = timeout_s, earlier_loads_s
-        self._sensor, self._closely = sensor, watch_closely
+        self._cursor, self._sensor, self._closely = cursor, sensor, watch_closely
         self._started = perf_counter()
         self.load_s: float | None = None
         self._worker = Worker(partial(jobs.run_job, built), name[0].upper() + name[1:])
@@ -53,21 +54,31 @@ class Process:
         self.loaded = self._worker.answer(Watch(self._timeout_s or learned_s))
         self.load_s = perf_counter() - self._started
 
-    def measure(self, pace: Pace, loop: Loop | None = None) -> Timed:
+    def measure(self, pace: Pace) -> Timed:
+        return self.carry_out(jobs.Order(pace))
+
+    def carry_out(self, order: jobs.Order) -> Timed:
+        pace = order.pace
         query_s = self.loaded.cold_start.first_query_ms / 1e3
         # Random arrivals can be several times as far apart as their mean.
         between_s = pace.idle_s + (_SLOWER / pace.rate_qps if pace.rate_qps else 0)
         planned_s = pace.warmup_s + max(pace.duration_s, pace.min_queries * (query_s + between_s))
+        if pace.cycle:
+            planned_s += pace.cycle.pass_overtime_s + pace.cycle.part_overtime_s
+        if order.size_quantile is not None:
+            planned_s += _SLOWER * (self.load_s or 0)
         spare_s = self._timeout_s or _SLOWER * pace.min_queries * query_s + _GRACE_S
         # A short turn still gets a reading.
         interval_s = min(SAMPLE_INTERVAL_S, max(pace.duration_s / 2, CLOSE_INTERVAL_S))
         if self._closely and self._recorder:
             interval_s = CLOSE_INTERVAL_S
             self._recorder.sample()
-        self._worker.reply(jobs.Order(pace, loop))
+        self._worker.reply(order)
         timed: Timed = self._worker.answer(
             _Sampling(planned_s + spare_s, self._recorder, interval_s)
         )
+        if pace.cycle:
+            self._cursor.advance(pace.cycle, timed.queries)
         return timed
 
     def pause(self) -> None:
@@ -76,7 +87,8 @@ class Process:
     def take_turn(self, pace: Pace) -> Timed:
         """For a process that is paused."""
         self._worker.resume()
-        timed = self.measure(pace)
+        pace, lead_in = self._cursor.for_turn(pace)
+        timed = self.carry_out(jobs.Order(pace, lead_in=lead_in))
         self._worker.pause()
         return timed
 

@@ -64,16 +64,18 @@ def make_samples(
     for spec in specs:
         axes, batch = filled.get(spec.name, []), batch_axis(spec, specs)
         has_values = spec.name in given or spec.name in literals or spec.default_values
+        shapes = _distinct_shapes(samples, spec.name)
         inputs.append(
             Input(
                 name=spec.name,
                 dtype=spec.dtype,
-                shapes=_distinct_shapes(samples, spec.name),
+                shapes=shapes,
                 samples=len(samples),
                 source=how[spec.name],
                 filled_axes=axes,
                 batch_axis=batch if batch in axes else None,
                 guessed_values=spec.use in ("size", "work") and not has_values,
+                shape_of_sample=_places(samples, spec.name, shapes),
             )
         )
     return samples, inputs
@@ -97,6 +99,11 @@ def _distinct_shapes(samples: list[Tensors], name: str) -> list[list[int]]:
     return [list(shape) for shape in sorted({sample[name].shape for sample in samples})]
 
 
+def _places(samples: list[Tensors], name: str, shapes: list[list[int]]) -> list[int]:
+    places = {tuple(shape): place for place, shape in enumerate(shapes)}
+    return [places[sample[name].shape] for sample in samples] if len(shapes) > 1 else []
+
+
 def samples_at(
     shape_sets: list[str], specs: list[TensorSpec], sources: list[Source], options: Options
 ) -> tuple[list[Tensors], list[Input]]:
@@ -115,7 +122,10 @@ def samples_at(
     for by_set in zip(*(described for _, described in made), strict=True):
         worst = max(by_set, key=lambda one: (len(one.guessed_axes), len(one.filled_axes)))
         shapes = _distinct_shapes(samples, worst.name)
-        inputs.append(structs.replace(worst, shapes=shapes, samples=len(samples)))
+        places = _places(samples, worst.name, shapes)
+        inputs.append(
+            structs.replace(worst, shapes=shapes, samples=len(samples), shape_of_sample=places)
+        )
     return samples, inputs
 
 

@@ -19,6 +19,7 @@ from steadyrt.errors import InputError, MismatchError
 from steadyrt.experiments import jobs
 from steadyrt.experiments.given_inputs import Source, as_sources
 from steadyrt.experiments.process import Process
+from steadyrt.experiments.sample_order import Cursor
 from steadyrt.experiments.supervisor import Watch, run_job
 from steadyrt.formats.model_file import ModelFile, open_model
 from steadyrt.records.columns import Tensors
@@ -72,12 +73,15 @@ class Trial:
         """How it was verified, if it comes from a lock."""
         self.runs: list[Run] = []
         self._processes: list[Process] = []
+        self._samples = max((given.samples for given in built.build.inputs), default=1)
+        self._cursor = Cursor(self._samples, built.build.loop.streams)
 
     def start(self, name: str) -> Process:
         """A fresh process that begins to load the build. The caller closes it."""
         loads_s = [process.load_s for process in self._processes if process.load_s]
         process = Process(
             self.built,
+            self._cursor,
             name,
             self.sensor,
             self.request.timeout_s,
@@ -95,13 +99,13 @@ class Trial:
         with closing(self.start(name)) as process:
             process.wait_until_loaded()
             host_state = self._meter(process)
-            queries, origin_s = process.measure(pace)
+            queries, origin_s = process.measure(self._cursor.for_run(pace, fixed_warmup))
             host = host_state()
             fingerprint = process.identify() if identify else None
         warmup = trtexec_warmup_queries(queries, pace.warmup_s * 1e3) if fixed_warmup else None
         run = analyse_run(name, queries, process.telemetry(origin_s), warmup)
         run.cold_start, run.non_finite_outputs = process.loaded
-        run.fingerprint, run.host = fingerprint, host
+        run.fingerprint, run.host, run.input_samples = fingerprint, host, self._samples
         self.runs.append(run)
         return run
 

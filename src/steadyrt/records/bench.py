@@ -55,13 +55,25 @@ class Estimates(Struct, kw_only=True):
     latency_p99_ms: Estimate | None = None
     latency_max_ms: Estimate | None = None
     """The slowest timed query. It never has an interval."""
+    untimed_samples: int = 0
+    """Samples of the inputs that no timed query has had."""
 
     @property
     def margin(self) -> float | None:
         """The widest margin among latency, compute time and a throughput that no rate sets."""
+        if self.untimed_samples:
+            return None
         main = (self.latency_ms, self.compute_ms, None if self.wait_ms else self.throughput_qps)
         margins = [estimate.margin for estimate in main if estimate is not None]
         return None if None in margins else max(m for m in margins if m is not None)
+
+
+class ShapeLatency(Struct, frozen=True):
+    shapes: dict[str, list[int]]
+    """Of the inputs whose shape differs between samples."""
+    samples: int
+    queries: int
+    latency_ms: Estimate
 
 
 class Bench(Record, kw_only=True, tag="bench"):
@@ -74,5 +86,7 @@ class Bench(Record, kw_only=True, tag="bench"):
     options: Options
     environment: Environment
     runs: list[Run]
+    by_shape: list[ShapeLatency] = []
+    """Where the samples differ in shape."""
     profiles: list[Profile] = []
     """From `trtexec`, where it was asked for one."""

@@ -29,6 +29,8 @@ class Input(Struct, frozen=True):
     """The one among `filled_axes` that is the batch."""
     guessed_values: bool = False
     """Its values set the amount of work, and are made up. Only a lock can ask for that."""
+    shape_of_sample: list[int] = []
+    """Where there are several `shapes`, the index of each sample's."""
 
     @property
     def guessed_axes(self) -> list[int]:

@@ -46,6 +46,10 @@ class Queries(Table, kw_only=True):
     enqueue_start_ms: Column | None = None
     round_trip_ms: Column | None = None
     wait_ms: Column | None = None
+    sample: Column | None = None
+    """Where there are several samples, the number of the query's, from 0 in the files' order."""
+    shape: Column | None = None
+    """Where their shapes differ, the rank of its shapes by size, from 0."""
 
     @property
     def kernel_start_ms(self) -> Column:

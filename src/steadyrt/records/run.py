@@ -73,6 +73,8 @@ class Run(Struct, kw_only=True):
     gpu: GpuState | None = None
     host: HostState | None = None
     non_finite_outputs: list[str] = []
+    input_samples: int = 1
+    """How many samples its build has. The run may have timed only a part of them."""
     fingerprint: Fingerprint | None = None
     samples: Queries | None = None
     lead_in: Queries | None = None

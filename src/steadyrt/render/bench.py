@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
 from steadyrt.render.conditions import assumed_batch, conditions, describe_library, short_name
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
@@ -9,6 +10,7 @@ from steadyrt.render.profiling import SLOWEST_LAYERS, layer_table
 from steadyrt.render.text import (
     counted,
     duration,
+    more_in_json,
     plus_minus,
     queries,
     rounded,
@@ -18,6 +20,7 @@ from steadyrt.render.text import (
 
 _PARTS = {"h2d_ms": "copy to GPU", "compute_ms": "compute", "d2h_ms": "copy from GPU"}
 _PERCENTILES = ("p50", "p90", "p95", "p99")
+_MOST_SHAPES = 10
 _CLOCKS = {"host": "host", "cuda-events": "CUDA events"}
 
 
@@ -30,6 +33,7 @@ def bench_section(record: Bench, most: int | None) -> Section:
         [_answer(record), _why_it_stopped(record)],
         [
             Block(Topic.FIGURES, _table(record)),
+            *_by_shape(record, most or _MOST_SHAPES),
             *(
                 Block(Topic.LAYERS, layer_table(one, most or SLOWEST_LAYERS))
                 for one in record.profiles
@@ -72,6 +76,23 @@ def _why_it_stopped(record: Bench) -> str:
         "failed": "Stopped by a failure",
     }[stop.reason]
     return f"{why}, after {counted(len(record.runs), 'run')} and {duration(stop.elapsed_s * 1e3)}."
+
+
+def _by_shape(record: Bench, most: int) -> Iterator[Block]:
+    """Of many shapes, it shows some from the smallest to the largest."""
+    if not (found := record.by_shape):
+        return
+    count = min(most, len(found))
+    rows = []
+    for one in (found[at * (len(found) - 1) // max(count - 1, 1)] for at in range(count)):
+        shapes = ", ".join(dict.fromkeys(map(format_shape, one.shapes.values())))
+        value, interval = supported(one.latency_ms)
+        rows.append([shapes, f"{one.samples:,}", f"{one.queries:,}", value, "ms", interval])
+    counts = Column("samples", "number"), Column("queries", "number")
+    latency = Column("latency", "number"), Column(kind="unit"), Column("95% interval")
+    if len(found) > count:
+        rows.append([more_in_json(len(found) - count)])
+    yield Block(Topic.FIGURES, Table([Column("shape"), *counts, *latency], rows))
 
 
 def _table(record: Bench) -> Table:

@@ -5,6 +5,7 @@ from statistics import median
 
 from steadyrt.analysis import gpu_rules, host_rules
 from steadyrt.analysis.bench import trust_rules
+from steadyrt.analysis.bench.by_shape import latency_by_shape
 from steadyrt.analysis.bench.estimates import estimate_with_percentiles, median_cold_start
 from steadyrt.records.bench import Bench, Environment, Stop
 from steadyrt.records.build import Build, Model
@@ -32,6 +33,7 @@ def assemble(
         options=options,
         environment=environment,
         runs=list(runs),
+        by_shape=latency_by_shape(runs, build.inputs),
     )
     on_gpu = gpu_rules.apply(observed(runs, build))
     trust = (rule(record) for rule in trust_rules.RULES)

@@ -16,6 +16,8 @@ def ended_early(record: Bench) -> Finding | None:
     stop, margin, count = record.stop, record.estimates.margin, len(record.runs)
     if stop.reason not in ("max-time", "query-limit") or stop.precision is None:
         return None
+    if record.estimates.untimed_samples:
+        return None
     if margin is not None and margin <= stop.precision:
         message = "The measurement ended with too little data to rely on the interval's width."
         return Finding("precision-not-reached", "warning", message, "Raise --max-time.")
@@ -29,6 +31,11 @@ def ended_early(record: Bench) -> Finding | None:
         remedy += "work on the machine, or ask for less with --precision."
     message = f"{reached}. The measurement ended before it reached ±{stop.precision * 100:g}%."
     return Finding("precision-not-reached", "warning", message, remedy)
+
+
+def samples_not_timed(record: Bench) -> Finding | None:
+    """The time ran out before every sample was timed."""
+    return run_rules.samples_not_timed(record.runs, record.build.inputs)
 
 
 def overloaded(record: Bench) -> Finding | None:
@@ -175,6 +182,7 @@ def _for_more_runs(record: Bench) -> str:
 
 RULES = (
     overloaded,
+    samples_not_timed,
     ended_early,
     dimension_filled,
     unsteady,

@@ -41,30 +41,32 @@ def clocks(loop: Loop) -> dict[str, Literal["host", "cuda-events"]]:
 def time_lanes(lanes: Sequence[Lane], loop: Loop, pace: Pace) -> Timed:
     cu = driver.api()
     origin = driver.check(cu.cuEventCreate(0))
-    tables = [lane.reset(pace.max_queries, origin) for lane in lanes]
+    # A lane takes its sample from the query's number, so the numbers start at the first sample.
+    first = pace.first_sample
+    tables = [lane.reset(first + pace.max_queries, origin) for lane in lanes]
     driver.check(cu.cuCtxSynchronize())
     driver.check(cu.cuEventRecord(origin, 0))
     driver.check(cu.cuEventSynchronize(origin))
     origin_s = perf_counter()
 
     lag = 1 if loop.regime == "pipelined" else 0
-    number = -1
-    for number in pace.ticks(origin_s):
+    number, filled = first - 1, first + lag
+    for number in pace.ticks(origin_s, first):
         for lane in lanes:
             lane.submit(number)
         for lane in lanes:
             # Reading an earlier query's events now, while the GPU works, costs the GPU no time.
-            if number > lag:
+            if number > filled:
                 lane.read(number - lag - 1)
-            if number >= lag:
+            if number >= filled:
                 lane.wait(number - lag)
     for lane in lanes:
         if lag:
             lane.wait(number)
-        for unread in range(max(number - lag, 0), number + 1):
+        for unread in range(max(number - lag, first), number + 1):
             lane.read(unread)
 
-    made = [table[: number + 1] for table in tables]
+    made = [table[first : number + 1] for table in tables]
     return Timed(_queries(made, loop, pace, origin_s), origin_s)
 
 
@@ -72,7 +74,8 @@ def _queries(tables: list[Column], loop: Loop, pace: Pace, origin_s: float) -> Q
     for table in tables:
         table[:, row.START] = np.cumsum(table[:, row.START])
     rows = np.concatenate(tables)
-    field = rows[np.argsort(rows[:, row.START], kind="stable")].T
+    by_start = np.argsort(rows[:, row.START], kind="stable")
+    field = rows[by_start].T
     start, compute = field[row.START], field[row.COMPUTE]
     columns = {
         "start_ms": start,
@@ -92,6 +95,8 @@ def _queries(tables: list[Column], loop: Loop, pace: Pace, origin_s: float) -> Q
             "d2h_ms": field[row.D2H],
             "end_to_end_ms": field[row.D2H_OFFSET] + field[row.D2H],
         }
+    if pace.cycle:
+        columns["sample"] = (pace.first_sample + by_start % len(tables[0])).astype(float)
     submitted_ms = (field[row.SUBMITTED] - origin_s) * 1e3
     columns |= pace.counted_from_due(submitted_ms, columns["round_trip_ms"])
     return Queries(**{name: column.round(6) for name, column in columns.items()})

@@ -83,7 +83,14 @@ class OnnxRuntime:
 
     def load(self, samples: list[Tensors], loop: Loop) -> "_Runner":
         session = open_session(self._ort, self._task, self._provider)
-        return _Runner(self._ort, session, samples, self._provider == "cpu")
+        runner = _Runner(self._ort, session, samples, self._provider == "cpu")
+        if self._provider != "cpu":
+            # Each further shape is tuned or built on first sight, which must not be timed.
+            shapes = [tuple(array.shape for array in sample.values()) for sample in samples]
+            for shape, number in {shape: at for at, shape in enumerate(shapes)}.items():
+                if shape != shapes[0]:
+                    runner.query(number)
+        return runner
 
     def profile(self, sample: Tensors, pace: Pace) -> LayerTimes:
         return profile_layers(self._ort, self._task, self._provider, sample, pace)
