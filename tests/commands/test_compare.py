@@ -131,7 +131,7 @@ def test_a_model_against_a_saved_baseline(tmp_path):
     steadyrt("bench", model, *QUICK, "--threads", 1, "-o", baseline)
     record = as_json("compare", baseline, f"{model} --threads 1 --shapes 'x:2x4'", *QUICK)
     assert (record["design"], record["contrasts"][0]["paired"]) == ("separate", False)
-    assert "not-comparable" in finding_ids(record)
+    assert (record["differences"], record["sides"][1]["own_options"]) == ([], ["shapes", "threads"])
 
 
 def test_an_autotuning_builder_is_rebuilt_so_that_luck_is_no_verdict(tmp_path):

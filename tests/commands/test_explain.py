@@ -39,7 +39,7 @@ def test_bad_files_do_not_lose_the_good_one(tmp_path):
     (tmp_path / "deep" / "good").write_text(files.profile(a=1))
     (tmp_path / "model.onnx").write_bytes(bytes(range(256)))
     (tmp_path / "broken").write_text('{"Layers": [7]}')
-    shown = as_json("explain", tmp_path / "missing", tmp_path, tmp_path / "deep" / "good")
+    shown = as_json("explain", tmp_path / "missing", tmp_path, tmp_path / "deep" / "good", status=2)
     assert [p["layers"][0]["average_ms"] for p in shown["profiles"]] == [1]
     assert [f["id"] for f in shown["findings"]] == [*["unreadable-file"] * 2, "files-skipped"]
 

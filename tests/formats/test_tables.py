@@ -49,26 +49,35 @@ FORMS = {
     "thousands": lines("{i};{t}", "i;ms", comma=True).replace("1250,", "1.250,"),
     "thousands with spaces": lines("{t}", "ms").replace("1250.", "1\N{NO-BREAK SPACE}250."),
 }
+NO_UNIT = {
+    "one a line",
+    "decimal commas",
+    "CSV without a heading",
+    "a timestamp named time",
+    "a list",
+}
 
 
-@pytest.mark.parametrize("text", FORMS.values(), ids=FORMS)
-def test_each_form_gives_the_same_times(tmp_path, text):
-    record = explained(tmp_path, table=text)
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_same_times(tmp_path, form):
+    record = explained(tmp_path, {"unit": "ms"} if form in NO_UNIT else {}, table=FORMS[form])
     np.testing.assert_allclose(record.runs[0].samples.latency_ms, TIMES)
     assert record.runs[0].throughput_qps is None
-    assert not ids(record) & {"rows-skipped", "decimal-assumed"}
+    assert "rows-skipped" not in ids(record)
 
 
-def test_a_missing_unit_is_said_and_can_be_given(tmp_path):
-    assert "unit-assumed" in ids(explained(tmp_path, t=lines("{t}")))
+def test_a_missing_unit_is_asked_for(tmp_path):
+    with pytest.raises(InputError, match="Pass --unit"):
+        explained(tmp_path, t=lines("{t}"))
     record = explained(tmp_path, {"unit": "s"}, t=lines("{t}"))
-    assert (record.runs[0].latency_ms.min, "unit-assumed" in ids(record)) == (750, False)
+    assert record.runs[0].latency_ms.min == 750
 
 
 def test_three_digits_after_a_comma_are_called_ambiguous(tmp_path):
     text = "latency_ms\n1,250\n1,500\n1,250\n"
-    record = explained(tmp_path, t=text)
-    assert (record.runs[0].latency_ms.min, ids(record)) == (1.25, {"decimal-assumed"})
+    with pytest.raises(InputError, match=r"1,250 could have .* Pass --decimal"):
+        explained(tmp_path, t=text)
+    assert explained(tmp_path, {"decimal": "comma"}, t=text).runs[0].latency_ms.min == 1.25
     record = explained(tmp_path, {"decimal": "point"}, t=text)
     assert (record.runs[0].latency_ms.min, ids(record)) == (1250, set())
 
@@ -122,7 +131,7 @@ def test_a_choice_of_columns_is_left_to_the_user(tmp_path):
         ("torch took 1.5 ms\nTensorRT took 0.5 ms\n", "no timings"),
         ("model,latency_ms\nresnet,1.5\nyolo,2.5\n", "a row for each model"),
         (lines("{i},{t},3.5,4.5", "a,b,c,d"), "named like a time"),
-        ("0\n0\n0\n", "no time above zero"),
+        ("ms\n0\n0\n0\n", "no time above zero"),
     ],
 )
 def test_what_is_not_a_list_of_latencies_is_refused(tmp_path, text, cause):

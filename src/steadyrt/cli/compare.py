@@ -4,12 +4,12 @@ import os
 import re
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 import steadyrt
 from steadyrt.cli.model_flags import given, parse_flags, with_model_flags
 from steadyrt.cli.shared import (
-    GATE_FAILED,
+    Bisect,
     Column,
     Count,
     Debug,
@@ -25,9 +25,12 @@ from steadyrt.cli.shared import (
     Timeout,
     Unit,
     exit_codes,
+    exit_unless_passed,
+    gate,
     show,
     stop,
 )
+from steadyrt.errors import InputError
 
 
 @with_model_flags
@@ -44,7 +47,16 @@ def compare(
         Text, Option(metavar="PERCENT", help="Differences within this are equivalent. Default: 1%.")
     ] = None,
     fail_if_slower: Annotated[
-        Text, Option(metavar="PERCENT", help="Exit 1 if a side is slower than A by more than this.")
+        Text,
+        gate(
+            metavar="PERCENT",
+            help="Exit 1 if a side is slower than A by more than this, and 4 if that is undecided.",
+        ),
+    ] = None,
+    bisect: Bisect = False,
+    allow: Annotated[
+        list[str] | None,
+        gate(metavar="NAME,...", help="Give a verdict in spite of these. The output names them."),
     ] = None,
     metric: Metric = None,
     interleave: Annotated[bool, Option(help="Keep the sides loaded, taking short turns.")] = True,
@@ -73,10 +85,13 @@ def compare(
 ) -> None:
     """Say whether B is faster than A, slower or equivalent, from interleaved fresh processes."""
     with exit_codes(debug, as_json):
+        if bisect and fail_if_slower is None:
+            raise InputError("--bisect needs --fail-if-slower, or every commit would be good.")
         record = steadyrt.compare(
             *map(_side, sides),
             margin=margin,
             fail_if_slower=fail_if_slower,
+            allow=allow,
             metric=metric,
             precision=precision,
             max_time=max_time,
@@ -95,8 +110,10 @@ def compare(
             **given(flags),
         )
         show(record, as_json)
-    if record.gate and record.gate.passed is False:
-        raise Exit(GATE_FAILED)
+    if record.gate:
+        exit_unless_passed(record.gate.passed, bisect)
+    elif not all(contrast.comparable for contrast in record.contrasts):
+        exit_unless_passed(None, bisect)
 
 
 def _side(text: str) -> str | dict[str, Any]:

@@ -6,7 +6,18 @@ from typing import Annotated
 from typer import Argument, Option
 
 import steadyrt
-from steadyrt.cli.shared import Column, Debug, Decimal, Json, MaxMib, Output, Unit, exit_codes, show
+from steadyrt.cli.shared import (
+    Column,
+    Debug,
+    Decimal,
+    Json,
+    MaxMib,
+    Output,
+    Unit,
+    exit_codes,
+    exit_if_unread,
+    show,
+)
 
 
 def explain(
@@ -43,3 +54,4 @@ def explain(
             output=output,
         )
         show(record, as_json)
+    exit_if_unread(record.findings, paths or [])

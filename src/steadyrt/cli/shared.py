@@ -2,10 +2,11 @@
 
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,6 +16,7 @@ from steadyrt.errors import InputError, MismatchError, SteadyrtError
 
 if TYPE_CHECKING:
     from steadyrt.formats.record_file import AnyRecord
+    from steadyrt.records.finding import Finding
 
 GATE_FAILED, BAD_INPUT, FAILED, UNDECIDED, INTERRUPTED = 1, 2, 3, 4, 130
 BISECT_SKIP = 125
@@ -88,6 +90,17 @@ def exit_unless_passed(passed: bool | None, bisect: bool) -> None:
         raise typer.Exit(BISECT_SKIP if bisect else UNDECIDED)
     if not passed:
         raise typer.Exit(GATE_FAILED)
+
+
+def exit_if_unread(findings: "Sequence[Finding]", paths: Sequence[str]) -> None:
+    """End a command that showed what it could read, if that was not every file that was named."""
+    from steadyrt.formats.files import path_text
+
+    named = {path_text(Path(path)) for path in paths}
+    unread = [f for f in findings if f.id == "unreadable-file" and f.source in named]
+    if unread:
+        _complain(unread[0].message)
+        raise typer.Exit(BAD_INPUT)
 
 
 @contextmanager

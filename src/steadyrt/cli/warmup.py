@@ -21,6 +21,7 @@ from steadyrt.cli.shared import (
     Timeout,
     Unit,
     exit_codes,
+    exit_if_unread,
     show,
 )
 from steadyrt.errors import InputError
@@ -84,3 +85,4 @@ def warmup(
             **given(flags),
         )
         show(record, as_json)
+    exit_if_unread(record.findings, paths or [])

@@ -1,20 +1,22 @@
 """`steadyrt.compare`."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
 from msgspec import structs
 
-from steadyrt.analysis.compare.assemble import Question, analyse_comparison
-from steadyrt.analysis.sampling.builds import measured_build
+from steadyrt.analysis.compare.assemble import Question, analyse_comparison, conditions_of
+from steadyrt.analysis.compare.unlike import Conditions, find_differences
+from steadyrt.analysis.sampling.builds import measured_build, measured_conditions
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import (
     Inputs,
     refuse_unused,
     to_count,
+    to_list,
     to_metric,
     to_paths,
     to_precision,
@@ -24,7 +26,7 @@ from steadyrt.commands.arguments import (
 from steadyrt.commands.public import public
 from steadyrt.commands.reading import refuse_reading_flags, to_hints, to_max_mib
 from steadyrt.commands.saved_builds import Saved, usual_metric
-from steadyrt.commands.sides import Entry, GivenSide, to_entry
+from steadyrt.commands.sides import Entry, GivenSide, to_entry, with_shapes_of
 from steadyrt.errors import InputError
 from steadyrt.experiments.contest import Contest
 from steadyrt.experiments.round_schedule import DEFAULT_BUILDS, RoundGoal
@@ -40,6 +42,7 @@ from steadyrt.records.sampling import Metric
 from steadyrt.render.progress import progress_display
 
 DEFAULT_MARGIN = 0.01
+_Builder = Callable[[str, Request, int], Trial]
 
 
 @public
@@ -47,6 +50,7 @@ def compare(
     *sides: GivenSide,
     margin: float | str | None = None,
     fail_if_slower: float | str | None = None,
+    allow: str | Sequence[str] | None = None,
     metric: str | None = None,
     precision: float | str | None = None,
     max_time: float | None = None,
@@ -69,7 +73,8 @@ def compare(
 
     A side is a model, a saved record, a timing file, a folder of those, or a dict of a `model`
     and its own options. Every keyword, and each of `options`, is the flag of `steadyrt compare`
-    with that name. A failed gate raises nothing: see `gate.passed`. Errors are as in `bench`.
+    with that name. A gate that fails or is undecided raises nothing: see `gate.passed`.
+    Errors are as in `bench`.
     """
     if not 2 <= len(sides) <= len(ascii_uppercase):
         raise InputError("compare takes from 2 to 26 sides. The first is the baseline.")
@@ -85,7 +90,7 @@ def compare(
         refuse_unused(live | limits | common, "no side is a model to run")
     if len(requests) == len(entries):
         refuse_reading_flags(column, unit, decimal, max_mib, "no side is a file of times")
-    question = _question(margin, fail_if_slower)
+    question = _question(margin, fail_if_slower)._replace(allowed=to_list(allow))
     goal = RoundGoal(
         question.margin / 2 if precision is None else to_precision(precision),
         to_seconds("max_time", max_time),
@@ -109,8 +114,17 @@ def compare(
         return record
 
     with progress_display(progress) as status, ExitStack() as stack:
-        trials = _build(requests, builds, question.metric, path, stack, status)
-        goal = goal._replace(builds=max(map(len, trials.values())))
+
+        def build(label: str, request: Request, number: int) -> Trial:
+            what = f"Build {number} of {label}"
+            return stack.enter_context(conduct.build(request, [path], status, what))
+
+        trials = _first_builds(found, requests, question.metric, build)
+        if _can_give_a_verdict(found, trials, question):
+            _rebuild(trials, builds, build)
+            goal = goal._replace(builds=max(map(len, trials.values())))
+        else:
+            goal = goal._replace(runs=1)
         contest = Contest(found, trials, question, interleaved=interleave)
         contest.findings += findings
         if why := lack_of_memory(first for first, *_ in contest.trials.values()):
@@ -145,33 +159,53 @@ def _side(label: str, entry: Entry, saved: Saved | None, metric: Metric) -> Side
                 f"{entry.name} holds runs of several devices, and times are compared only within "
                 "one. Measure each side on the same device."
             )
-        return Side(label=label, name=entry.name, live=False, builds=builds)
-    assert entry.request
-    return Side(label=label, name=entry.name, live=True, builds=[], options=entry.request.options)
+        return Side(
+            label=label,
+            name=entry.name,
+            live=False,
+            builds=builds,
+            options=saved.options,
+            gaps=sorted(saved.gaps),
+        )
+    own = list(entry.own_options)
+    return Side(label=label, name=entry.name, live=True, builds=[], own_options=own)
 
 
-def _build(
-    requests: dict[str, Request],
-    asked: int | None,
-    metric: Metric,
-    output: Path | None,
-    stack: ExitStack,
-    status: Callable[[str], None],
+def _first_builds(
+    sides: list[Side], requests: dict[str, Request], metric: Metric, build: _Builder
 ) -> dict[str, list[Trial]]:
-    """The sides build in turn: a fault shows early, and all builders meet the same machine."""
+    """A side with no shapes of its own takes those of the first saved side."""
+    saved, trials = next((side for side in sides if not side.live), None), {}
+    for side in (side for side in sides if side.live):
+        request, trial = requests[side.label], None
+        if saved and (alike := with_shapes_of(saved, request)):
+            # If they do not fit this model, its own shapes show as a difference.
+            with suppress(InputError):
+                trial = build(side.label, alike, 1)
+        trial = trial or build(side.label, request, 1)
+        trial.check_metric(metric, side.label)
+        trials[side.label], side.options = [trial], trial.request.options
+    return trials
 
-    def build(label: str, number: int) -> Trial:
-        what = f"Build {number} of {label}"
-        return stack.enter_context(conduct.build(requests[label], [output], status, what))
 
-    trials = {label: [build(label, 1)] for label in requests}
+def _can_give_a_verdict(
+    sides: list[Side], trials: dict[str, list[Trial]], question: Question
+) -> bool:
+    conditions = {side.label: conditions_of(side) for side in sides}
     for label, (first,) in trials.items():
-        first.check_metric(metric, label)
+        model, build = first.built.model, first.built.build
+        known = measured_conditions(model, build, conduct.environment(first))
+        conditions[label] = [Conditions(known, model, build)]
+    unlike = {found.label for found in question.obstacles(find_differences(sides, conditions))}
+    return len(unlike) < len(sides) - 1
+
+
+def _rebuild(trials: dict[str, list[Trial]], asked: int | None, build: _Builder) -> None:
+    """The sides build in turn, so that all builders meet the same machine."""
     for number in range(2, (asked or DEFAULT_BUILDS) + 1):
         for label, (first, *_) in trials.items():
             if first.built.build.tunes_at_build or (asked and first.built.model.kind != "engine"):
-                trials[label].append(build(label, number))
-    return trials
+                trials[label].append(build(label, first.request, number))
 
 
 def _record(

@@ -2,12 +2,14 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.analysis.diff.one_build import add_profile, one_build
 from steadyrt.analysis.explain.file_rules import failed
 from steadyrt.commands.arguments import to_path, to_paths
+from steadyrt.commands.public import public
 from steadyrt.commands.reading import nothing_read, read_files, to_max_mib
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.builds.layer_info import layers_in
@@ -26,6 +28,7 @@ from steadyrt.records.options import Options
 _SHOWN = {"truncated", "several-builds", "run-failed", *LOG_FINDINGS}
 
 
+@public
 def diff(
     a: PathLike,
     b: PathLike,
@@ -44,10 +47,11 @@ def diff(
     named = [to_path(path) for path in (a, b, profile_a, profile_b) if path is not None]
     inputs = [file.path for file in list_files([_without_number(path) for path in named])]
     check_destinations(to_paths(output), inputs)
+    _refuse_models(Path(a), Path(b))
 
     findings: list[Finding] = []
     first, second = (
-        _read_build(Path(path), profile, limit, findings)
+        _read_build(Path(path), profile, limit, findings, _compare_words(a, b))
         for path, profile in ((a, profile_a), (b, profile_b))
     )
     if first.detailed and os.path.realpath(a) == os.path.realpath(b):
@@ -56,6 +60,23 @@ def diff(
     if output is not None:
         save(record, output)
     return record
+
+
+def _compare_words(a: PathLike, b: PathLike) -> str:
+    return shlex.join(["steadyrt", "compare", os.fspath(a), os.fspath(b)])
+
+
+def _refuse_models(a: Path, b: Path) -> None:
+    for model in (path for path in (a, b) if path.suffix.lower() in (".onnx", ".pt2")):
+        build = ""
+        if model.suffix.lower() == ".onnx":
+            export = f"--exportLayerInfo={model.with_suffix('.layers.json')}"
+            words = ["steadyrt", "trtexec", f"--onnx={model}", "--skipInference", export]
+            build = f"With TensorRT, save a build's layers with `{shlex.join(words)}`. "
+        raise InputError(
+            f"{model} is a model, and diff compares builds of TensorRT. {build}"
+            f"To compare the speed: {_compare_words(a, b)}"
+        )
 
 
 def _without_number(path: Path) -> Path:
@@ -81,18 +102,20 @@ def _read(path: Path, limit: float, findings: list[Finding]) -> Explanation:
 
 
 def _read_build(
-    path: Path, profile_path: PathLike | None, limit: float, findings: list[Finding]
+    path: Path, profile_path: PathLike | None, limit: float, findings: list[Finding], compare: str
 ) -> Layers:
-    if path.suffix.lower() in (".onnx", ".pt2"):
-        raise InputError(
-            f"{path} is a model, and diff compares builds. Make one with: steadyrt trtexec "
-            "--onnx=MODEL --skipInference --exportLayerInfo=FILE, or steadyrt bench MODEL -o FILE"
-        )
+    """`compare` is the command that suits the user's two files if they hold no layers."""
     if is_engine(path):
         build, profiles = _inspect_engine(path, findings), []
     else:
         found = _read(path, limit, findings)
         build, profiles = one_build(path_text(path), found), found.profiles
+        setups = [run.setup for run in found.runs if "record" in run.formats]
+        if not build.layers and setups and "TensorRT" not in (library := setups[0].library or ""):
+            raise InputError(
+                f"{path} was measured with {library}, and lists no layers or tactics for diff to "
+                f"compare. To compare the speed: {compare}"
+            )
     if profile_path is not None:
         profiles = _read(Path(profile_path), limit, findings).profiles
         if not profiles:

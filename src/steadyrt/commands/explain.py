@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from steadyrt.analysis.explain.glossary import define
 from steadyrt.commands.arguments import to_path, to_paths
+from steadyrt.commands.public import public
 from steadyrt.commands.reading import nothing_read, read_files, to_hints, to_max_mib
 from steadyrt.errors import InputError
 from steadyrt.formats.files import PathLike, check_destinations
@@ -13,6 +14,7 @@ from steadyrt.formats.sources import list_files
 from steadyrt.records.explanation import Explanation
 
 
+@public
 def explain(
     paths: PathLike | Sequence[PathLike] = (),
     *,

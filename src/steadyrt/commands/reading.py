@@ -29,8 +29,6 @@ PASSED_ON = {
     "unreadable-file",
     "truncated",
     "rows-skipped",
-    "unit-assumed",
-    "decimal-assumed",
     "not-comparable",
     *LOG_FINDINGS,
 }
@@ -45,6 +43,8 @@ class Contents:
     explained: Explanation = field(default_factory=Explanation)
     """From records of `explain`."""
     empty_files: list[Finding] = field(default_factory=list)
+    foreign: list[str] = field(default_factory=list)
+    """A folder's files of other kinds."""
     records: list[tuple[str, Bench | Variance]] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     """Digests of trtexec's outputs. These and `records` are kept only for statistics."""
@@ -82,7 +82,8 @@ def to_max_mib(value: float | None) -> float:
 def read_files(
     files: Sequence[Listed], hints: Hints, max_mib: float, *, for_statistics: bool = False
 ) -> Contents:
-    contents, foreign = Contents(), []
+    contents = Contents()
+    foreign = contents.foreign
     for path, named in files:
         name = path_text(path)
         try:
@@ -145,7 +146,9 @@ def nothing_read(findings: Sequence[Finding], otherwise: str) -> InputError:
     findings = sorted(findings, key=lambda finding: finding.id in LOG_FINDINGS)
     if findings and findings[0].id in LOG_FINDINGS:
         findings.insert(0, Finding("bad-input", "error", otherwise, ""))
-    reasons = [_reason(finding) for finding in findings[:_NAMED]]
+    # What is wrong with many files in the same way is said of the first.
+    firsts = {f.message.replace(f.source or "", ""): f for f in reversed(findings)}.values()
+    reasons = [_reason(finding) for finding in findings if finding in firsts][:_NAMED]
     error = InputError(" ".join(reasons) or otherwise)
     error.findings = findings
     return error
@@ -153,4 +156,4 @@ def nothing_read(findings: Sequence[Finding], otherwise: str) -> InputError:
 
 def _reason(finding: Finding) -> str:
     named = not finding.source or finding.source in finding.message or finding.source == "-"
-    return f"{'' if named else f'{finding.source}: '}{finding.message} {finding.remedy}"
+    return f"{'' if named else f'{finding.source}: '}{finding.message} {finding.remedy}".strip()

@@ -1,9 +1,10 @@
 """Builds and their runs from what was saved: records, timing files and folders of them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 from statistics import fmean
 
 from msgspec import structs
@@ -21,14 +22,21 @@ from steadyrt.formats.sources import Listed, list_files
 from steadyrt.formats.tables.latencies import Hints
 from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.records.bench import Bench
+from steadyrt.records.comparison import Gap
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding
+from steadyrt.records.options import Options
 from steadyrt.records.run import Run
 from steadyrt.records.sampling import Metric, SampledBuild
 from steadyrt.records.size import Size
 from steadyrt.records.variance import Variance
 
 _NAMED = 3
+_DAMAGE = {"unreadable-file", "truncated", "rows-skipped"}
+# Only a saved record of `explain` can hold these.
+_GUESSES = {"unit-assumed", "decimal-assumed"}
+# A table is no run if it has under this many rows, and another beside it this many times as many.
+_FEWEST_ROWS = 10
 
 
 @dataclass
@@ -44,6 +52,8 @@ class Saved:
 
     def __init__(self, path: Path, hints: Hints, max_mib: float) -> None:
         self.findings: list[Finding] = []
+        self.gaps: set[Gap] = set()
+        """Why the runs that were counted may not be all the evidence."""
         self._records: list[tuple[str, Bench | Variance]] = []
         self._folders: list[_Folder] = []
         self._seen: dict[bytes | tuple[object, ...], str] = {}
@@ -68,8 +78,14 @@ class Saved:
         found = contents.found
         self.findings += [f for f in found.findings if f.id in PASSED_ON]
         self.findings += contents.empty_files
+        if guess := next((f for f in found.findings if f.id in _GUESSES), None):
+            raise InputError(
+                f"The times of {guess.source} were saved with a guessed unit or decimal mark. "
+                "Name that file itself, with --unit or --decimal."
+            )
         folder = _Folder(name, contents, engines[0].stat().st_size if len(engines) == 1 else None)
-        folder.timed = [run for run in found.runs if self._counts(run)]
+        folder.timed = self._without_strays([run for run in found.runs if self._counts(run)])
+        self._note_gaps(contents, folder.timed)
         if is_own_folder and all(isinstance(record, Bench) for _, record in contents.records):
             self._records += _joined([(name, record) for _, record in contents.records], True)
         else:
@@ -77,6 +93,7 @@ class Saved:
 
         if folder.timed and not is_own_folder and (self._folders or self._records):
             self._leave_out(folder.timed, "lie outside the builds' folders")
+            self.gaps.add("uncounted-files")
         elif folder.timed:
             self._folders.append(folder)
         elif is_own_folder and not contents.records:
@@ -86,8 +103,12 @@ class Saved:
     def _counts(self, run: FileRun) -> bool:
         if run.status == "failed" or run.error:
             self._leave_out([run], "failed", f" Its error is `{run.error}`." if run.error else "")
+            self.gaps.add("failed-runs")
             return False
         if not is_timed(run):
+            if "log" in run.formats and run.status is None:
+                self._leave_out([run], "did not finish")
+                self.gaps.add("failed-runs")
             return False
         # A copy would pass for a second process that agrees perfectly with the first.
         times = run.samples.latency_ms if run.samples else None
@@ -100,11 +121,47 @@ class Saved:
                 return False
         return True
 
+    def _without_strays(self, runs: list[FileRun]) -> list[FileRun]:
+        """A file such as app.pid reads as a table of one time."""
+        least = min(max((run.rows or 0 for run in runs), default=0) / _FEWEST_ROWS, _FEWEST_ROWS)
+        strays = [run for run in runs if run.formats == ["table"] and (run.rows or 0) <= least]
+        if strays:
+            self._leave_out(strays, "have far fewer rows than the others")
+            self.gaps.add("uncounted-files")
+        return [run for run in runs if not any(run is stray for stray in strays)]
+
+    def _note_gaps(self, contents: Contents, timed: list[FileRun]) -> None:
+        def pattern(name: str) -> str:
+            return re.sub(r"\d+", "0", PurePath(name).name)
+
+        # A run that crashed leaves an empty file, or its error, under a name like the others'.
+        usual = {pattern(run.source) for run in timed}
+        timeless = [*contents.foreign, *(empty.source or "" for empty in contents.empty_files)]
+        crashed = [name for name in timeless if pattern(name) in usual]
+        for name in crashed[:_NAMED]:
+            if name in contents.foreign:
+                message = f"{name} is named like a run, but holds no times."
+                self.findings.append(Finding("runs-left-out", "warning", message, "", name))
+        if crashed or any(finding.id in _DAMAGE for finding in contents.found.findings):
+            self.gaps.add("uncounted-files")
+        for name, record in contents.records:
+            if record.stop and record.stop.reason == "failed":
+                message = f"A build or run failed while {name} was measured."
+                self.findings.append(Finding("runs-left-out", "warning", message, "", name))
+                self.gaps.add("failed-runs")
+
     def _leave_out(self, runs: Sequence[FileRun], why: str, detail: str = "") -> None:
         more = f" and {len(runs) - _NAMED} more" if len(runs) > _NAMED else ""
         listed = ", ".join(run.source for run in runs[:_NAMED]) + more
         message = f"Runs that {why} are not counted: {listed}.{detail}"
         self.findings.append(Finding("runs-left-out", "warning", message, ""))
+
+    @property
+    def options(self) -> Options | None:
+        """Those that all the runs were made with, where records give them."""
+        given = [record.options for _, record in self._records]
+        agree = given and not self._folders and given.count(given[0]) == len(given)
+        return given[0] if agree else None
 
     @property
     def runs(self) -> list[Run | FileRun]:

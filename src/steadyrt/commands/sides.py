@@ -1,18 +1,26 @@
 """What each side of a comparison is: a model with its options, or something saved."""
 
 import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
+from steadyrt.analysis.compare.unlike import SHAPE_OPTIONS
 from steadyrt.commands.arguments import refuse_unused, to_request
 from steadyrt.demos.catalogue import PREFIX
 from steadyrt.errors import InputError
 from steadyrt.experiments.trial import Request, find_model
-from steadyrt.formats.files import PathLike, clean
+from steadyrt.formats.files import PathLike, clean, read_bytes
 from steadyrt.formats.model_file import names_a_model
+from steadyrt.formats.shapes import format_shapes
+from steadyrt.records.comparison import Side
+from steadyrt.records.file_run import Setup
 
 GivenSide = PathLike | Mapping[str, Any]
+_PROGRAM_STARTS = (b"\x7fELF", b"#!")
 
 
 class Entry(NamedTuple):
@@ -20,6 +28,7 @@ class Entry(NamedTuple):
     path: Path
     request: Request | None
     """None for what was saved."""
+    own_options: Sequence[str] = ()
 
 
 def to_entry(
@@ -32,12 +41,50 @@ def to_entry(
     model = os.fspath(model)
     name = clean(str(name or " ".join([model, *map(_as_flag, own.items())])))
     if not (model.startswith(PREFIX) or names_a_model(Path(model))):
+        _refuse_a_program(model)
         refuse_unused(own, f"{model} is read and not run")
         return Entry(name, Path(model), None)
     find_model(model)
     options = {**common, **own}
+    own_names = sorted(key for key, value in own.items() if value is not None)
     inputs = options.pop("inputs", None)
-    return Entry(name, Path(model), to_request(model, options, inputs, timeout_s, telemetry))
+    return Entry(
+        name, Path(model), to_request(model, options, inputs, timeout_s, telemetry), own_names
+    )
+
+
+def with_shapes_of(saved: Side, request: Request) -> Request | None:
+    """Return the request at a saved side's shapes, or None if it has its own or none are known."""
+    if request.sources or request.locked or request.options.given() & SHAPE_OPTIONS:
+        return None
+    first = saved.builds[0]
+    if first.build:
+        inputs = first.build.inputs
+        shapes = {one.name: tuple(one.shapes[0]) for one in inputs if len(one.shapes) == 1}
+        # A factory's own example holds values that the model may depend on.
+        if (
+            saved.options
+            and not saved.options.shapes
+            and first.model
+            and first.model.kind == "factory"
+        ):
+            return None
+        text = format_shapes(shapes)
+    else:
+        setup = next((run.read.setup for run in first.runs if run.read), Setup())
+        text = ",".join(f"'{name}':{shape}" for name, shape in setup.inputs.items())
+    return request._replace(options=structs.replace(request.options, shapes=text)) if text else None
+
+
+def _refuse_a_program(side: str) -> None:
+    program = side if os.path.lexists(side) else next(iter(side.split()), side)
+    # On some disks every file may be executed, so its start has to show a program too.
+    found = shutil.which(program)
+    if found and read_bytes(Path(found), 4).startswith(_PROGRAM_STARTS):
+        raise InputError(
+            f"{program} is a program, which compare does not run. Have each run of it write its "
+            "latencies to a file, and give compare a folder of those files for each side."
+        )
 
 
 def _as_flag(option: tuple[str, Any]) -> str:

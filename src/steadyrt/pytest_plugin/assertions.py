@@ -66,16 +66,15 @@ class Assertions:
             keywords.setdefault("margin", f"{share * 50}%")
         record = self._run(partial(steadyrt.compare, than, model, fail_if_slower=by, **keywords))
         assert record.gate
-        limit = f"{share * 100:g}%"
+        if record.gate.passed:
+            return self._conclude(record, None, policy)
+        why = next(found for found in record.findings if found.id.startswith("gate-")).message
         if record.gate.passed is False:
-            slowdown = f"{record.ratio.value - 1:.1%}"
-            raise _failure(f"It is slower by about {slowdown}, and the limit is {limit}.", record)
-        doubt = None
-        if record.gate.passed is None:
-            doubt = f"a slowdown of over {limit} was neither shown nor ruled out"
-        elif _met_other_conditions(record):
-            doubt = "a saved side was measured under other conditions, which may hide a slowdown"
-        return self._conclude(record, doubt, policy)
+            if record.verdict == "slower" and record.ratio.value > 1 + share:
+                slowdown = f"{record.ratio.value - 1:.1%}"
+                why = f"It is slower by about {slowdown}, and the limit is {share * 100:g}%."
+            raise _failure(why, record)
+        return self._conclude(record, why[0].lower() + why[1:].removesuffix("."), policy)
 
     def deterministic(
         self,
@@ -158,12 +157,6 @@ def _limit(by: float | str) -> float:
         return to_share("by", by, zero=True)
     except InputError as error:
         raise InputError(str(error).removeprefix("--")) from None
-
-
-def _met_other_conditions(record: Comparison) -> bool:
-    """Two live sides differ only as the test told them to."""
-    unlike = any(finding.id == "not-comparable" for finding in record.findings)
-    return unlike and not all(side.live for side in record.sides)
 
 
 def _failure(headline: str, record: Any) -> AssertionError:

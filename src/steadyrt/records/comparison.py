@@ -12,6 +12,7 @@ from steadyrt.records.sampling import Metric, SampledBuild
 
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
 Design = Literal["interleaved", "alternating", "separate"]
+Gap = Literal["failed-runs", "uncounted-files"]
 
 
 class Side(Struct, kw_only=True):
@@ -23,6 +24,19 @@ class Side(Struct, kw_only=True):
     builds: list[SampledBuild]
     time_ms: Estimate | None = None
     options: Options | None = None
+    own_options: list[str] = []
+    """The names of those that were given to this side alone."""
+    gaps: list[Gap] = []
+    """What its files hold beside the runs that were counted."""
+
+
+class Difference(Struct, frozen=True):
+    """A way in which a side differs from A, though no flag of its own asks for that."""
+
+    label: str
+    name: str
+    """As `--allow` takes it."""
+    text: str
 
 
 class Contrast(Struct, kw_only=True):
@@ -36,12 +50,14 @@ class Contrast(Struct, kw_only=True):
     unit: Literal["build", "run"]
     units: tuple[int, int]
     """How many independent ones A has, and this side."""
+    comparable: bool = True
+    """False where a difference stands in the way. The ratio then says nothing of the models."""
 
 
 class Gate(Struct, frozen=True):
     limit: float
     passed: bool | None
-    """None where a slowdown beyond the limit was neither shown nor ruled out."""
+    """None where it is undecided. A finding says why."""
 
 
 class Comparison(Record, kw_only=True, tag="compare"):
@@ -55,6 +71,8 @@ class Comparison(Record, kw_only=True, tag="compare"):
     metric: Metric
     design: Design
     gate: Gate | None = None
+    differences: list[Difference] = []
+    allowed: list[str] = []
     sides: list[Side]
     stop: Stop | None = None
     environment: Environment | None = None

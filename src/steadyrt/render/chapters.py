@@ -21,7 +21,7 @@ class Chapter:
 
 def chapters(records: Sequence[tuple[str, AnyRecord]], most: int) -> list[Chapter]:
     """A long list gets `most` rows."""
-    return [_chapter(record, name * (len(records) > 1), most) for name, record in records]
+    return [_chapter(record, name if len(records) > 1 else "", most) for name, record in records]
 
 
 def _chapter(record: AnyRecord, name: str, most: int) -> Chapter:

@@ -15,7 +15,7 @@ def comparison_section(record: Comparison) -> Section:
             Title(side.name, describe_runtime(side.builds[0], side.options), side.label)
             for side in record.sides
         ],
-        [*answers, _gate(record), _method(record)],
+        [_gate(record), *answers, _method(record)],
         [Block(Topic.COMPARISON, _table(record))],
         record.findings,
         names_sources=True,
@@ -23,6 +23,8 @@ def comparison_section(record: Comparison) -> Section:
 
 
 def _answer(contrast: Contrast, record: Comparison) -> str:
+    if not contrast.comparable:
+        return f"{contrast.label} cannot be compared with A, so there is no verdict."
     value, interval = supported(contrast.ratio)
     label, change = contrast.label, percent(abs(contrast.ratio.value - 1))
     verdict = {
@@ -31,14 +33,18 @@ def _answer(contrast: Contrast, record: Comparison) -> str:
         "equivalent": f"{label} is equivalent to A, within ±{record.margin * 100:g}%",
         "inconclusive": f"{label} against A is inconclusive",
     }[contrast.verdict]
+    if contrast.verdict == "inconclusive" and record.gate and record.gate.passed:
+        verdict = f"No difference shows between {label} and A"
     if contrast.ratio.low is None:
         return f"{verdict}: it took {value} times as long, with no interval."
     return f"{verdict}: it takes {value} times as long ({interval})."
 
 
 def _gate(record: Comparison) -> str:
-    if not (record.gate and record.gate.passed):
+    if not record.gate:
         return ""
+    if not record.gate.passed:
+        return "The gate is undecided." if record.gate.passed is None else "The gate failed."
     return f"The gate passed: a slowdown of over {record.gate.limit * 100:g}% is ruled out."
 
 
@@ -57,7 +63,10 @@ def _method(record: Comparison) -> str:
         made = ", ".join(filter(None, [made, _DESIGNS[record.design]]))
         parts.append(f"{made}; stopped {why}." if why else f"{made}.")
     if len(record.contrasts) > 1:
-        parts.append(f"The ratios' intervals are at {record.confidence:.1%}, and at 95% together.")
+        parts.append(
+            f"Each ratio has a {record.confidence:.1%} interval, so that all hold together with "
+            "95% confidence."
+        )
     return " ".join(parts)
 
 

@@ -73,4 +73,5 @@ def _cells(stretch: _Stretch, name: str, rows: range) -> list[float | None]:
 
 
 def _as_text(label: str) -> str:
-    return "'" * label.lstrip().startswith(_FORMULA_STARTS) + printable(label)
+    text = printable(label)
+    return f"'{text}" if label.lstrip().startswith(_FORMULA_STARTS) else text

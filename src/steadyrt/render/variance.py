@@ -1,6 +1,7 @@
 """The variation of rebuilds as text."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from statistics import fmean, median
 
 from steadyrt.analysis.variance.across_devices import by_device, by_kind
@@ -85,7 +86,9 @@ def _answer(record: Variance) -> str:
         sentences.append(f"Devices of one kind differ by up to {_widest(kinds)}{doubt}.")
     repeated = [[run.mean_ms for run in build.runs] for build in builds if len(build.runs) > 1]
     if repeated:
-        sentences.append(f"Runs of one build differ by up to {_widest(repeated)}.")
+        is_noise = parts.process and not parts.process.low
+        doubt = ", which the noise of their queries can explain" if is_noise else ""
+        sentences.append(f"Runs of one build differ by up to {_widest(repeated)}{doubt}.")
     if record.variants and len(builds) > 1:
         count = "one variant" if record.variants == 1 else f"{record.variants} variants"
         if any(finding.id == "variants-unknown" for finding in record.findings):
@@ -247,7 +250,21 @@ def _lock_words(record: Variance) -> list[str]:
     if (record.variants or 0) <= len(by_kind(by_device(record.builds))):
         return []
     given = spelled(options.given_values())
+    if record.command:
+        given += _flags_among(record.command, ("--inputs", "--metric", "--devices", "--scheduler"))
+    elif record.call and "inputs=" in record.call:
+        # Without those inputs the command would lock another workload.
+        return []
     return ["steadyrt", "lock", record.source, "--lock", "model.lock", *given]
+
+
+def _flags_among(words: list[str], flags: Sequence[str]) -> list[str]:
+    """Return these flags with their values, as they were typed."""
+    return [
+        word
+        for before, word in pairwise(words)
+        if before in flags or word.partition("=")[0] in flags
+    ]
 
 
 def _next_build(record: Variance) -> str:

@@ -63,8 +63,11 @@ def _answer(record: Warmup) -> str:
         sentences.append("These runs show too few of their queries for a warm-up to be seen.")
     flag = record.trtexec_flag
     if flag and (flag_ms := parse_trtexec(["--onnx=model", flag]).warmup_ms):
-        enough = flag_ms <= DEFAULT_WARMUP_MS
-        sentences.append(f"For trtexec: {flag}{', which its default covers' * enough}.")
+        if flag_ms <= DEFAULT_WARMUP_MS:
+            flag += ", which its default covers"
+        elif record.cold_start and record.cold_start.first_query_ms > (record.warmup_ms or 0):
+            flag += ", since its warm-up includes the first query"
+        sentences.append(f"For trtexec: {flag}.")
     if record.idle:
         longest = record.idle[-1].pause_ms
         sentences.append(
@@ -74,27 +77,28 @@ def _answer(record: Warmup) -> str:
         )
     if not record.runs:
         wanders = any(finding.id == "clock-wanders" for finding in record.findings)
-        sentences.append("The GPU's clock changes." * wanders)
-        sentences.append(
-            "The GPU's clock did not move." * (bool(record.clock_phases) and not wanders)
-        )
-        sentences.append(
-            "These files hold no times, so how much of a change in time it explains is open."
-        )
+        if wanders:
+            sentences.append("The GPU's clock changes.")
+        elif record.clock_phases:
+            sentences.append("The GPU's clock did not move.")
+        sentences.append("These files hold no times, so its effect on the time is not known.")
     return " ".join(filter(None, sentences))
 
 
 def _set_up(record: Warmup) -> str:
     if not (start := record.cold_start):
         return ""
-    text = f"Each process loads for {duration(start.load_ms or 0)}, and its first query takes "
+    text = "The first query takes "
+    if start.load_ms is not None:
+        text = f"Each process loads for {duration(start.load_ms)}, and its first query takes "
     factor = start.first_query_ms / median(record.run_means_ms)
     return f"{text}{duration(start.first_query_ms)}, {rounded(factor, 2)} times a later one."
 
 
 def _within(record: Warmup, change: Change | None) -> str:
     if not change:
-        return "No start that is slower or faster recurs." * any(r.samples for r in record.runs)
+        has_rows = any(run.samples for run in record.runs)
+        return "No start that is slower or faster recurs." if has_rows else ""
     runs = moving_runs(record.runs, "warmup" if change.before_ms > change.after_ms else "slowdown")
     if not runs:
         return f"Queries at the start of a run take {_against(change)}. {_why(change)}"
@@ -147,8 +151,9 @@ def _why(change: Change) -> str:
         sentences.append("No cause shows.")
     for label, verdict in (("Possible", "possible"), ("Ruled out", "ruled-out")):
         sentences += [f"{label}: {'; '.join(names)}."] if (names := named(verdict)) else []
-    unread = named("not-read")
-    return " ".join(sentences + [f"Not read: {', '.join(unread)}."] * bool(unread))
+    if unread := named("not-read"):
+        sentences.append(f"Not read: {', '.join(unread)}.")
+    return " ".join(sentences)
 
 
 def _name(found: Evidence) -> str:
@@ -161,7 +166,7 @@ def _name(found: Evidence) -> str:
 def _runs(record: Warmup, most: int) -> Table:
     rows = []
     for run, mean_ms in zip(record.runs[:most], record.run_means_ms, strict=False):
-        settling = duration(settling_ms(run)) if run.steady_state.start_query else ""
+        settling = duration(settling_ms(run)) if settling_ms(run) else ""
         clock = run.gpu and run.gpu.gpu_mhz
         mhz = whole_range(clock.min, clock.max) if clock else ""
         verdict = run.steady_state.verdict or ""

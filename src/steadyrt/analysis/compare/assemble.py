@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from steadyrt.analysis.compare import compare_rules
 from steadyrt.analysis.compare.contrasts import contrasts, each_confidence
+from steadyrt.analysis.compare.gate import far_runs, judge_gate
+from steadyrt.analysis.compare.unlike import Conditions, find_differences
 from steadyrt.analysis.sampling.levels import top_means
 from steadyrt.analysis.sampling.shared_rules import mark_odd
 from steadyrt.records.bench import Stop
-from steadyrt.records.comparison import Comparison, Contrast, Design, Gate, Side
+from steadyrt.records.comparison import Comparison, Design, Difference, Side
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.sampling import Metric
 from steadyrt.stats.intervals import series_interval
@@ -19,6 +21,11 @@ class Question(NamedTuple):
     margin: float
     limit: float | None = None
     """The slowdown that fails the gate."""
+    allowed: Sequence[str] = ()
+    """The names of the differences and gaps that the user accepts."""
+
+    def obstacles(self, differences: Sequence[Difference]) -> list[Difference]:
+        return [found for found in differences if found.name not in self.allowed]
 
 
 def analyse_comparison(
@@ -34,6 +41,11 @@ def analyse_comparison(
         means = top_means(side.builds)
         side.time_ms = series_interval(float(means.mean()), means.tolist(), sequential=False)
     found = contrasts(sides, question.margin, sequential=sequential)
+    conditions = {side.label: conditions_of(side) for side in sides}
+    differences = [*find_differences(sides, conditions), *far_runs(sides)]
+    for contrast in found:
+        if any(one.label == contrast.label for one in question.obstacles(differences)):
+            contrast.comparable, contrast.verdict = False, "inconclusive"
     record = Comparison(
         ratio=found[0].ratio,
         verdict=found[0].verdict,
@@ -42,15 +54,17 @@ def analyse_comparison(
         margin=question.margin,
         metric=question.metric,
         design=design,
-        gate=None if question.limit is None else _gate(found, question.limit),
+        differences=differences,
+        allowed=list(question.allowed),
         sides=sides,
         stop=stop,
     )
-    record.findings = by_severity([*findings, *compare_rules.apply(record)])
+    why = None
+    if question.limit is not None:
+        record.gate, why = judge_gate(record, question.limit)
+    record.findings = by_severity([why, *findings, *compare_rules.apply(record)])
     return record
 
 
-def _gate(found: Sequence[Contrast], limit: float) -> Gate:
-    if any(compare_rules.fails(contrast, limit) for contrast in found):
-        return Gate(limit, False)
-    return Gate(limit, all(compare_rules.clears(contrast, limit) for contrast in found) or None)
+def conditions_of(side: Side) -> list[Conditions]:
+    return [Conditions(build.conditions, build.model, build.build) for build in side.builds]

@@ -6,46 +6,21 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from steadyrt.analysis.sampling import shared_rules
-from steadyrt.analysis.sampling.conditions import differences
 from steadyrt.analysis.sampling.levels import runs_of
-from steadyrt.records.comparison import Comparison, Contrast, Side
+from steadyrt.records.comparison import Comparison, Difference, Side
 from steadyrt.records.finding import Finding
 from steadyrt.stats.intervals import t_factor
 from steadyrt.stats.rebuilds import MAX_PLANNED, units_needed
 
 
-def fails(contrast: Contrast, limit: float) -> bool:
-    """It is slower beyond doubt, and by the best estimate over the limit."""
-    return (contrast.ratio.low or 0) > 1 and contrast.ratio.value > 1 + limit
-
-
-def clears(contrast: Contrast, limit: float) -> bool:
-    return (contrast.ratio.high or math.inf) <= 1 + limit
-
-
-def gate(record: Comparison) -> Finding | None:
-    """A gate was asked for, and it failed or could not be decided."""
-    if not record.gate or record.gate.passed:
-        return None
-    limit = record.gate.limit
-    if failed := [c for c in record.contrasts if fails(c, limit)]:
-        listed = " and ".join(f"{c.label} is {c.ratio.value - 1:.1%} slower" for c in failed)
-        return Finding("gate-failed", "error", f"{listed}, over the limit of {limit * 100:g}%.", "")
-    return Finding(
-        id="gate-undecided",
-        severity="warning",
-        message=f"A slowdown of over {limit * 100:g}% was neither shown nor ruled out, so the "
-        "gate is undecided.",
-        remedy="Measure more before you rely on it.",
-    )
-
-
 def inconclusive(record: Comparison) -> Iterator[Finding]:
     """A side has too few runs for an interval, or the interval allows no verdict."""
+    if record.gate and record.gate.passed:
+        return
     first, *others = record.sides
     for side, contrast in zip(others, record.contrasts, strict=True):
         ratio, units = contrast.ratio, f"{contrast.unit}s"
-        if contrast.verdict != "inconclusive":
+        if contrast.verdict != "inconclusive" or not contrast.comparable:
             continue
         if ratio.high is None:
             lone = [s.label for s, n in zip((first, side), contrast.units, strict=True) if n < 2]
@@ -70,8 +45,9 @@ def inconclusive(record: Comparison) -> Iterator[Finding]:
         yield Finding(
             id="inconclusive",
             severity="warning",
-            message=f"{count} {units} a side show neither that {side.label} differs from A nor "
-            f"that it is within {record.margin * 100:g}%. At this spread, {amount} would.",
+            message=f"The {units} are too noisy to tell whether {side.label} differs from A or is "
+            f"within {record.margin * 100:g}% of it. That needs {amount} {units} of each, and "
+            f"there are {count}.",
             remedy=f"{f'Raise {flag}' if contrast.paired else f'Collect more {units}'}, or accept "
             "a wider --margin.",
         )
@@ -81,36 +57,46 @@ def _roughly(count: int) -> int:
     return int(float(f"{count:.2g}"))
 
 
-def unlike(record: Comparison) -> Finding | None:
-    """The sides differ in their machine, or in how they were measured."""
-    named = [(side.label, build.conditions) for side in record.sides for build in side.builds]
-    if not (listed := differences(named)):
-        return None
-    return Finding(
-        id="not-comparable",
-        severity="warning",
-        message=f"The sides were not measured alike. They differ in {listed}.",
-        remedy="Rely on the ratio only if that is the difference that you mean to measure.",
-    )
+def unlike(record: Comparison) -> Iterator[Finding]:
+    """The sides differ in a way that no flag of their own asks for."""
+
+    def listed(differences: list[Difference]) -> str:
+        return "; ".join(dict.fromkeys(found.text for found in differences))
+
+    if obstacles := [found for found in record.differences if found.name not in record.allowed]:
+        names = ",".join(dict.fromkeys(found.name for found in obstacles))
+        yield Finding(
+            id="not-comparable",
+            severity="error",
+            message=f"The sides were not measured alike. They differ in {listed(obstacles)}.",
+            remedy=f"Measure them alike. If you mean to compare them so, pass --allow {names}.",
+        )
+    if allowed := [found for found in record.differences if found.name in record.allowed]:
+        message = f"As --allow permits, the sides differ in {listed(allowed)}."
+        yield Finding("difference-allowed", "info", message, "")
 
 
 def separate(record: Comparison) -> Finding | None:
     """A side comes from files."""
     if all(side.live for side in record.sides):
         return None
+    builds = (build for side in record.sides for build in side.builds)
+    has_models = all(build.model and build.model.kind != "callable" for build in builds)
     return Finding(
         id="not-interleaved",
         severity="info",
         message="The sides were measured separately, so any change in the machine between them "
         "counts as their difference.",
-        remedy="Give compare the models themselves, and it interleaves them.",
+        remedy="Give compare the models themselves, and it interleaves them."
+        if has_models
+        else "Run the programs in turn (A, B, A, B and so on), so that it falls on all alike.",
     )
 
 
 def lucky_build(record: Comparison) -> Finding | None:
     """A side has one build, from a builder that times its kernels or may have."""
     lone = [side for side in record.sides if len(side.builds) == 1 and _may_be_lucky(side)]
-    if not lone or all(contrast.ratio.low is None for contrast in record.contrasts):
+    if not lone or all(c.ratio.low is None or not c.comparable for c in record.contrasts):
         return None
     known = any(side.builds[0].build for side in lone)
     return Finding(
@@ -172,5 +158,6 @@ def _of_sides(record: Comparison) -> list[Finding]:
 
 
 def apply(record: Comparison) -> list[Finding | None]:
-    rules = (gate, unlike, lucky_build, concurrent_streams, shared_limit, separate)
-    return [*inconclusive(record), *(rule(record) for rule in rules), *_of_sides(record)]
+    rules = (lucky_build, concurrent_streams, shared_limit, separate)
+    found = [*unlike(record), *inconclusive(record), *(rule(record) for rule in rules)]
+    return [*found, *_of_sides(record)]

@@ -15,6 +15,10 @@ from steadyrt.records.layers import Layers
 from steadyrt.records.sampling import RunMean, SampledBuild
 
 
+def measured_conditions(model: Model, build: Build, environment: Environment) -> dict[str, str]:
+    return setup_conditions([setup_of(model, build)]) | machine_conditions(environment)
+
+
 def measured_build(
     name: str, model: Model, build: Build, environment: Environment, runs: list[RunMean]
 ) -> SampledBuild:
@@ -24,7 +28,7 @@ def measured_build(
         engine_bytes=build.engine_bytes,
         memory_bytes=build.memory_bytes,
         precisions=build.precisions,
-        conditions=setup_conditions([setup_of(model, build)]) | machine_conditions(environment),
+        conditions=measured_conditions(model, build, environment),
         model=model,
         build=structs.replace(build, layers=None, layer_info=None),
         layers=recorded_layers(build, name),

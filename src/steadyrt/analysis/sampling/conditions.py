@@ -77,6 +77,6 @@ def _listed(by_value: dict[str, list[str]]) -> str:
     parts = []
     for value, names in list(by_value.items())[:_NAMED]:
         more = len(set(names)) - 1
-        parts.append(f"{value} in {names[0]}" + f" and {more} more" * bool(more))
+        parts.append(f"{value} in {names[0]} and {more} more" if more else f"{value} in {names[0]}")
     others = len(by_value) - _NAMED
-    return ", ".join(parts) + f", and {others} others" * (others > 0)
+    return ", ".join([*parts, f"and {others} others"] if others > 0 else parts)

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
+from msgspec import structs
+
 from steadyrt.analysis import gpu_rules, host_rules, run_rules
 from steadyrt.analysis.bench.assemble import observed
 from steadyrt.analysis.sampling.levels import runs_of
@@ -73,7 +75,14 @@ def _describe_odd(build: SampledBuild, usual: Sequence[SampledBuild]) -> str:
 def unsteady(builds: Sequence[SampledBuild]) -> Finding | None:
     """A third of the runs or more never settled."""
     runs = [run.measured or run.read for run in runs_of(builds)]
-    return run_rules.unsteady([run.steady_state for run in runs if run])
+    finding = run_rules.unsteady([run.steady_state for run in runs if run])
+    return finding if any(run.measured for run in runs_of(builds)) else for_files(finding)
+
+
+def for_files(unsteady: Finding | None) -> Finding | None:
+    """No flag of ours makes another program's runs longer."""
+    remedy = "Stop other work on the machine. To rule out a long warm-up, record longer runs."
+    return unsteady and structs.replace(unsteady, remedy=remedy)
 
 
 def measurement_findings(builds: Sequence[SampledBuild]) -> list[Finding]:

@@ -12,6 +12,7 @@ from steadyrt.analysis.warmup.irregular import irregular
 from steadyrt.analysis.warmup.windows import Window, of_queries, of_run, pooled
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.file_run import FileRun
+from steadyrt.records.run import ColdStart
 from steadyrt.records.sampling import Metric
 from steadyrt.records.warmup import Change, ChangeKind, Warmup
 from steadyrt.stats.settling import MIN_RUNS, first_settled_run
@@ -32,7 +33,7 @@ def analyse_runs(
         settles_at_run=None if settled is None else settled + 1,
         runs=list(runs),
         run_means_ms=means,
-        cold_start=median_cold_start(runs),
+        cold_start=_cold_start(runs),
         clock_phases=[p for name, read in series if read for p in clock_phases(name, read)],
         telemetry=list(logs),
     )
@@ -54,19 +55,37 @@ def moving_runs(runs: Sequence[FileRun], verdict: str) -> list[FileRun]:
 
 
 def settling_ms(run: FileRun) -> float:
-    """How long after its first row the run was steady."""
+    """How long after its first query the run was steady."""
     start = run.steady_state.start_query or 0
     if run.samples:
-        return float(run.samples.start_ms[start] - run.samples.start_ms[0])
+        starts = run.samples.start_ms
+        return float(starts[start] - starts[min(start, _set_up_rows(run))])
     return start * (run.steady_state.mean_ms or 0)
+
+
+def _set_up_rows(run: FileRun) -> int:
+    """Our own runs time the first query apart. In another program's file it is the first row."""
+    is_whole = run.samples and not (run.cold_start or unseen_ms(run))
+    return 1 if is_whole and run.steady_state.verdict == "warmup" else 0
+
+
+def _set_up_ms(run: FileRun) -> float:
+    return float(run.samples.latency_ms[0]) if run.samples and _set_up_rows(run) else 0.0
+
+
+def _cold_start(runs: Sequence[FileRun]) -> ColdStart | None:
+    firsts_ms = list(filter(None, map(_set_up_ms, runs)))
+    return median_cold_start(runs) or (ColdStart(None, median(firsts_ms)) if firsts_ms else None)
 
 
 def _within(runs: Sequence[FileRun], on_gpu: bool) -> Change | None:
     heads, tails = [], []
     for run in max(moving_runs(runs, "warmup"), moving_runs(runs, "slowdown"), key=len):
         assert run.samples
-        cut = run.steady_state.start_query
-        heads.append(of_queries(run.samples, slice(cut), run.telemetry))
+        first, cut = _set_up_rows(run), run.steady_state.start_query
+        if first == cut:
+            continue
+        heads.append(of_queries(run.samples, slice(first, cut), run.telemetry))
         tails.append(of_queries(run.samples, slice(cut, None), run.telemetry))
     # A time and a clock can be set against each other only if they come from the same runs.
     read = [index for index, head in enumerate(heads) if head.gpu_mhz or head.cpu_mhz]
@@ -117,7 +136,7 @@ def unseen_ms(run: FileRun) -> float:
 
 def _length_ms(run: FileRun) -> float:
     if run.samples:
-        return float(run.samples.end_ms[-1])
+        return float(run.samples.end_ms[-1]) - _set_up_ms(run)
     return (run.warmup_ms or 0) + (run.total_host_walltime_s or 0) * 1e3
 
 

@@ -1,6 +1,7 @@
 """Findings on why a time changes, and what to do. Each rule's docstring is its condition."""
 
 from steadyrt.analysis import gpu_rules, host_rules, machine_rules, run_rules
+from steadyrt.analysis.sampling.shared_rules import for_files
 from steadyrt.analysis.warmup.assemble import unseen_ms
 from steadyrt.records.finding import Finding
 from steadyrt.records.machine import is_jetson
@@ -128,7 +129,8 @@ def apply(record: Warmup) -> list[Finding | None]:
         *host_rules.apply(record.runs),
     ]
     if record.runs:
-        found.append(run_rules.unsteady([run.steady_state for run in record.runs]))
+        unsteady = run_rules.unsteady([run.steady_state for run in record.runs])
+        found.append(unsteady if record.build else for_files(unsteady))
     if record.build:
         found += [*record.build.findings, run_rules.inputs_filled(record.build.inputs)]
     return [*found, machine_rules.clock_capped(record.at_rest) if record.at_rest else None]

@@ -72,7 +72,7 @@ def find_decimal(name: str, cells: Sequence[Cell], small_unit: bool, european: b
         return Decimal(".", doubt if european and small_unit else None)
     if european:
         return Decimal(",")
-    return Decimal("." if small_unit else ",", doubt)
+    return Decimal(",", doubt)
 
 
 def to_float(digits: str, mark: str) -> float:

@@ -124,12 +124,10 @@ class _Reader:
             european = table.separator == ";"
             decimal = find_decimal(self._name, present, unit in ("us", "ns"), european)
         if decimal.doubt:
-            message = (
-                f"{decimal.doubt} could have a decimal mark or a thousands separator, and was "
-                f"read as {to_float(decimal.doubt, decimal.mark):g} {unit}."
+            raise InputError(
+                f"In {self._name}, {decimal.doubt} could have a decimal mark or a thousands "
+                "separator. Pass --decimal point or --decimal comma."
             )
-            remedy = "Pass --decimal point or --decimal comma to say which."
-            self.findings.append(Finding("decimal-assumed", "warning", message, remedy, self._name))
         return np.array(
             [
                 to_float(cell.digits, decimal.mark) * UNITS_MS[cell.unit or unit]
@@ -144,7 +142,6 @@ class _Reader:
         titled = unit_named(in_title[1]) if in_title else None
         if unit := self._table.headings[column].unit or in_cells or self._hints.unit or titled:
             return unit
-        message = "It names no unit, so its times were read as milliseconds."
-        remedy = "If they are not, pass --unit with s, us or ns."
-        self.findings.append(Finding("unit-assumed", "warning", message, remedy, self._name))
-        return "ms"
+        raise InputError(
+            f"{self._name} does not say what unit its times have. Pass --unit with s, ms, us or ns."
+        )

@@ -1,0 +1,75 @@
+"""What a command concludes or suggests fits the user's own files, and a suggestion runs."""
+
+import re
+import shlex
+
+import models
+import numpy as np
+import pytest
+from command import QUICK, as_json, lucky_tensorrt, steadyrt
+from files import words, write_runs
+
+import steadyrt as api
+
+CPU = {"backend": "onnxruntime", "threads": 1, "runs": 2, "run_time": 0.02}
+
+
+def suggested(line):
+    return shlex.split(line)[1:]
+
+
+def test_diff_of_models_leads_to_files_that_it_compares(tmp_path):
+    env = lucky_tensorrt(tmp_path, {"tactic": 1})
+    model = models.dense(tmp_path).rename(tmp_path / "my model.onnx")
+    said = steadyrt("diff", model, model, status=2).stderr
+    arguments = suggested(re.search("`(.*)`", said)[1])
+    steadyrt(*arguments, env=env)
+    layers = arguments[-1].partition("=")[2]
+    assert api.diff(layers, layers).identical
+
+
+def test_diff_of_records_without_layers_leads_to_compare(tmp_path):
+    record, paths = api.bench(models.dense(tmp_path), **CPU), [tmp_path / "a 1", tmp_path / "b"]
+    for path in paths:
+        api.save(record, path)
+    with pytest.raises(api.InputError, match="measured with ONNX Runtime") as raised:
+        api.diff(*paths)
+    assert as_json(*suggested(str(raised.value).partition("speed: ")[2]))["ratio"]["value"] == 1
+
+
+def test_variance_suggests_a_lock_on_the_same_inputs(tmp_path):
+    model = models.ones(tmp_path)
+    shape = api.bench(model, **CPU).build.inputs[0].shapes[0]
+    np.save(tmp_path / "my x.npy", np.ones(shape, np.float32))
+    env = lucky_tensorrt(tmp_path, {"tactic": 1}, {"tactic": 2}, *[{"tactic": 1}] * 4)
+    flags = ("--inputs", "my x.npy", "--builds", 2, "--runs", 1, "--run-time", 0.02)
+    said = steadyrt("variance", model.name, *flags, env=env, cwd=tmp_path).stdout
+    arguments = suggested(re.search("to keep one (.*)", said.replace("\\\n", ""))[1])
+    record = as_json(*arguments, "--builds", 1, *QUICK, env=env, cwd=tmp_path)
+    assert "my x.npy" in record["command"]
+    assert record["verified"]
+
+
+def test_runs_that_differ_only_by_their_queries_are_said_to(tmp_path, rng):
+    for number in range(5):
+        times = rng.lognormal(0, 0.3, 40)
+        (tmp_path / f"{number}.csv").write_text("ms\n" + "\n".join(map(str, times)))
+    assert "the noise of their queries can explain" in words(api.variance(from_=tmp_path))
+    apart = write_runs(tmp_path / "apart", rng, [1, 1.1, 0.9, 1.05])
+    assert "can explain" not in words(api.variance(from_=apart))
+
+
+@pytest.mark.parametrize(("slow_ms", "least_ms", "most_ms"), [([], 0, 0), ([9, 7], 16, 30)])
+def test_a_files_first_query_is_set_up_and_no_warm_up(tmp_path, rng, slow_ms, least_ms, most_ms):
+    times = [2500, *slow_ms, *rng.normal(4, 0.01, 60)]
+    (tmp_path / "t.csv").write_text("ms\n" + "\n".join(map(str, times)))
+    record = api.warmup(from_=tmp_path / "t.csv")
+    assert least_ms <= record.warmup_ms <= most_ms
+    assert record.cold_start.first_query_ms == 2500
+    assert int(record.trtexec_flag.partition("=")[2]) > 2500
+
+
+@pytest.mark.parametrize("command", [["explain"], ["warmup", "--from"]])
+def test_a_named_file_that_is_missing_is_bad_input_after_the_rest_is_shown(tmp_path, rng, command):
+    runs = write_runs(tmp_path, rng, [1.0])
+    assert as_json(*command, runs / "run0.csv", runs / "gone.log", status=2)["runs"]
