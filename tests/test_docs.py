@@ -78,7 +78,7 @@ def test_commands_run_in_their_order(block, tmp_path, rng):
         builds = re.search("onnx|demo:", " ".join(arguments)) or name == "doctor"
         quick = QUICKER.get(name, "").split() if builds else []
         if "-o" not in arguments:
-            arguments += ["-o", "saved.json"]
+            arguments += ["-o", f"saved-{name}.json"]
         shown = steadyrt(name, *arguments, *quick, cwd=tmp_path).stdout
         record = load(tmp_path / arguments[arguments.index("-o") + 1])
         assert HAS_ANSWER[name](record), shown

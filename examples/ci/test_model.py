@@ -5,9 +5,9 @@ import os
 
 def test_is_not_slower(steadyrt_assert):
     steadyrt_assert.not_slower(
-        os.environ["MODEL"], than=os.environ["BASELINE"], by=os.environ["SLOWDOWN_LIMIT"], threads=1
+        os.environ["MODEL"], than=os.environ["BASELINE"], by=os.environ["SLOWDOWN_LIMIT"]
     )
 
 
 def test_is_deterministic(steadyrt_assert):
-    steadyrt_assert.deterministic(os.environ["MODEL"], levels="call,process", threads=1)
+    steadyrt_assert.deterministic(os.environ["MODEL"], levels="call,process")

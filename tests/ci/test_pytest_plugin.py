@@ -14,6 +14,7 @@ from files import RECORD_FORMAT_1, write_runs
 from msgspec import structs
 
 import steadyrt as api
+from steadyrt.formats.lock_file import read_lock, write_lock
 
 PLUGIN = ("-p", "steadyrt.pytest_plugin")
 
@@ -159,18 +160,21 @@ def test_a_lock_holds_leaks_or_cannot_tell_and_each_record_is_kept(run, pytester
     env = lucky_tensorrt(folder, {"tactic": 1})
     model, once = models.ones(folder), ("--builds", 1, *QUICK)
     steadyrt("lock", model, "--lock", "ones.lock", *once, env=env)
-    plain = {"backend": "onnxruntime", "threads": 1, "optimization_level": 3, "reference": False}
-    api.lock(
-        faults.planted(folder, faults.random), lock="random10.lock", run_time=0.05, runs=2, **plain
-    )
-    for name, value in lucky_tensorrt(folder, {"tactic": 2}, {"tactic": 7, "leaks": True}).items():
+    # As for outputs that change from call to call, where only the tactics can be locked.
+    lock = read_lock(folder / "ones.lock")
+    for query in lock.entries[0].queries:
+        query.outputs.update(dict.fromkeys(query.outputs))
+    write_lock(lock, folder / "tactics.lock")
+    for name, value in lucky_tensorrt(
+        folder, {"tactic": 2}, {"tactic": 7, "leaks": True}, {}
+    ).items():
         monkeypatch.setenv(name, value)
     source = """
         import pytest
 
-        @pytest.mark.parametrize("name", ["ones", "ones", "random10"])
+        @pytest.mark.parametrize("name", ["ones", "ones", "tactics"])
         def test_lock(steadyrt_assert, name):
-            steadyrt_assert.matches_lock(f"{name}.onnx", lock=f"{name}.lock")
+            steadyrt_assert.matches_lock("ones.onnx", lock=f"{name}.lock")
     """
     holds, leaks, unknown = run(source, "--steadyrt-records=kept").values()
     assert holds == ("passed", "")
