@@ -60,6 +60,12 @@ def test_python_takes_arrays_and_paths_and_prints_nothing(tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_program_is_not_taken_for_a_damaged_model(tmp_path):
+    (tmp_path / "app").write_text("#!/bin/sh\necho 1.5\n")
+    with pytest.raises(api.InputError, match=r"a program.*--from"):
+        api.bench(tmp_path / "app")
+
+
 def test_nan_in_an_output_is_reported(tmp_path):
     model = models.write_model(tmp_path / "m.onnx", "(float[9] x) => (float[9] y) { y = Log(x) }")
     assert "non-finite-outputs" in finding_ids(as_json("bench", model, *CPU, *QUICK))

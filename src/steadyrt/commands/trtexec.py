@@ -61,7 +61,7 @@ def trtexec(
             return structs.replace(build, findings=list(map(respelled, build.findings)))
         status("running")
         record = conduct.conclude(trial, Goal(None, None, 1), lambda: _run(trial, command))
-        record.findings = list(map(respelled, record.findings))
+        record.findings = list(map(_for_trtexec, record.findings))
         (run,) = record.runs
         if command.export_times and run.samples:
             write_atomically(command.export_times, format_times(run.samples, run.warmup_queries))
@@ -76,6 +76,14 @@ def trtexec(
             if record_path:
                 save(record, record_path)
     return record
+
+
+def _for_trtexec(finding: Finding) -> Finding:
+    if finding.id == "one-run":
+        return structs.replace(finding, remedy="Use steadyrt bench, which makes several runs.")
+    if finding.id == "samples-not-timed":
+        return structs.replace(finding, remedy="Raise --duration.")
+    return respelled(finding)
 
 
 def _profile(trial: Trial, command: TrtexecCommand, record: Bench) -> None:
@@ -115,10 +123,6 @@ def _export_build(trial: Trial, command: TrtexecCommand) -> None:
         raise InputError("Layer information needs a TensorRT engine that is loaded on a GPU.")
     if command.export_layer_info and build.layer_info:
         write_atomically(command.export_layer_info, build.layer_info.encode())
-    if not (build.device or command.skip_inference or "backend" in command.options):
-        message = f"TensorRT cannot run here, so these are {build.library}'s times on the CPU."
-        remedy = "Pass --backend=tensorrt to make this an error."
-        build.findings.insert(0, Finding("not-tensorrt", "warning", message, remedy))
 
 
 def _warn_of_workspace_suffix(build: Build, command: TrtexecCommand) -> None:

@@ -16,6 +16,7 @@ _RTX_HEADER = struct.Struct("<16xQ4B")
 _OTHER_FORMATS = {".pt", ".pth", ".safetensors", ".tflite", ".h5", ".keras", ".gguf"}
 _RESULTS = {".log", ".txt", ".json", ".csv", ".gz"}
 _ONNX_START = b"\x08"  # The tag of ir_version.
+_PROGRAM_STARTS = (b"\x7fELF", b"#!")
 _FACTORY = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
 
 
@@ -63,6 +64,11 @@ def open_model(path: Path) -> ModelFile:
         return ModelFile(path, "pt2")
     if suffix == ".py":
         raise InputError(f"Name the function that makes the model, as in {path}:make_model")
+    if head.startswith(_PROGRAM_STARTS):
+        raise InputError(
+            f"{path} is a program, not a model. Run it yourself, have it print each query's "
+            "time, and give that output to steadyrt explain, or to --from."
+        )
     if suffix in _OTHER_FORMATS:
         raise InputError(
             f"{path} is a {suffix} file, which steadyrt cannot run. Export it to ONNX or .pt2, "

@@ -21,7 +21,9 @@ def ended_early(record: Bench) -> Finding | None:
     if margin is not None and margin <= stop.precision:
         message = "The measurement ended with too little data to rely on the interval's width."
         return Finding("precision-not-reached", "warning", message, "Raise --max-time.")
-    reached = "There is no interval" if margin is None else f"The interval is ±{margin * 100:.2g}%"
+    reached = "There is no interval"
+    if margin is not None:
+        reached = f"The interval is ±{float(f'{margin * 100:.2g}'):g}%"
     remedy = "Raise --max-time."
     if stop.reason == "query-limit":
         remedy = "Time a loop of many calls instead of one."
