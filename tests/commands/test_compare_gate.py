@@ -5,6 +5,7 @@ import shlex
 
 import files
 import models
+import numpy as np
 import pytest
 from command import QUICK, as_json, finding_ids, lucky_tensorrt, steadyrt
 from files import RECORD_FORMAT_1, ids, message, words, write_runs
@@ -133,6 +134,7 @@ def test_a_saved_baseline_gives_its_shapes_to_the_model(baseline, tmp_path):
     [
         ({"threads": 1, "shapes": "x:2x4"}, "input-shapes"),
         ({}, "threads"),
+        ({"threads": 1, "shapes": "x:64x4", "inputs": "x:0"}, "inputs"),
         ({"threads": 1, "optimization_level": 0}, "optimization-level"),
     ],
 )
@@ -141,6 +143,19 @@ def test_a_model_that_differs_from_the_baseline_gets_no_verdict(baseline, tmp_pa
     assert ([found.name for found in record.differences], record.gate.passed) == ([name], None)
     assert "there is no verdict" in words(record)
     assert "times as long" not in words(record)
+
+
+def test_samples_that_were_not_timed_leave_the_gate_undecided(baseline, tmp_path):
+    record = api.load(baseline)
+    record.build.inputs[0] = structs.replace(record.build.inputs[0], samples=3)
+    for run in record.runs:
+        run.samples = structs.replace(run.samples, sample=np.arange(len(run.samples.start_ms)) % 2)
+    api.save(record, path := tmp_path / "part.json")
+    for run in record.runs:
+        run.samples.latency_ms[:] *= 100
+    api.save(record, tmp_path / "slow.json")
+    record = api.compare(tmp_path / "slow.json", path, fail_if_slower="5%")
+    assert "--allow untimed-samples" in message(record, "gate-undecided")
 
 
 def test_models_of_other_shapes_get_a_verdict_only_with_the_flag_that_is_named(tmp_path):

@@ -6,7 +6,7 @@ import subprocess
 import models
 import pytest
 from command import environment, steadyrt
-from files import RECORD_FORMAT_1, write_runs
+from files import H200, RECORD_FORMAT_1, write_runs
 
 import steadyrt as api
 from steadyrt.formats.privacy import anonymous
@@ -57,6 +57,13 @@ def test_a_report_takes_them_out_of_an_older_record():
     record.command = ["steadyrt", "variance", "/home/bob/m.onnx", "--scheduler", "gpu7:8786"]
     assert not re.search("bob|gpu7", api.report(record).markdown)
     assert record.command[2] == "/home/bob/m.onnx"
+
+
+def test_a_report_numbers_the_hosts_of_an_older_record():
+    record = api.load(H200 / "variance-fleet-format-1.json.gz")
+    assert record.devices[0].place.name == "vm GPU 0"
+    markdown = api.report(record).markdown
+    assert ("host1 GPU 0" in markdown, "vm GPU" in markdown) == (True, False)
 
 
 def test_a_call_is_kept_without_the_values_of_its_inputs(tmp_path):

@@ -1,11 +1,14 @@
-"""Taking home folders and cluster addresses out of what is saved for others to read."""
+"""Taking home folders and host names out of what is saved for others to read."""
 
 import json
 import os
 import re
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from msgspec import Struct, structs
+
+from steadyrt.records.fleet import Place
 
 T = TypeVar("T")
 
@@ -46,18 +49,43 @@ def _without_home(path: str, home: str) -> str:
     return path
 
 
-def anonymous_copy(value: T) -> T:
-    """Return a record, or a part of one, in which every text is `anonymous`."""
-    copy: Any = value
+def anonymous_copy(record: T) -> T:
+    """Return a record in which every text is `anonymous`, and hosts have numbers for names."""
+    places = {place for place in _places(record) if not re.fullmatch(r"host\d+", place.host)}
+    hosts = sorted({place.host for place in places})
+    numbered = {host: f"host{number}" for number, host in enumerate(hosts, 1)}
+    # A host's name alone can be a common word, so it is replaced only within a device's name.
+    devices = {p.name: p.name.replace(p.host, numbered[p.host], 1) for p in places}
+    names = re.compile(rf"(?<![\w.-])(?:{'|'.join(map(re.escape, devices))})(?!\w)")
+
+    def rewrite(text: str) -> str:
+        if devices:
+            text = names.sub(lambda name: devices[name[0]], text)
+        return anonymous(text) if "/" in text or ":" in text else text
+
+    copy: T = _rewritten(record, rewrite)
+    return copy
+
+
+def _places(value: Any) -> Iterator[Place]:
+    if isinstance(value, Place):
+        yield value
+    elif isinstance(value, list | Struct):
+        for part in value if isinstance(value, list) else structs.astuple(value):
+            yield from _places(part)
+
+
+def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
     if isinstance(value, str):
-        copy = anonymous(value) if "/" in value or ":" in value else value
-    elif isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return rewrite(value)
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
         # Together, since a flag and its value are two words.
-        copy = json.loads(anonymous(json.dumps(value, ensure_ascii=False)))
-    elif isinstance(value, list | tuple):
-        copy = type(value)(map(anonymous_copy, value))
-    elif isinstance(value, dict):
-        copy = {anonymous_copy(key): anonymous_copy(part) for key, part in value.items()}
-    elif isinstance(value, Struct):
-        copy = structs.replace(value, **anonymous_copy(structs.asdict(value)))
-    return copy  # type: ignore[no-any-return]
+        return json.loads(rewrite(json.dumps(value, ensure_ascii=False)))
+    if isinstance(value, list | tuple):
+        return type(value)(_rewritten(part, rewrite) for part in value)
+    if isinstance(value, dict):
+        return {_rewritten(key, rewrite): _rewritten(part, rewrite) for key, part in value.items()}
+    if isinstance(value, Struct):
+        fields = structs.asdict(value).items()
+        return structs.replace(value, **{name: _rewritten(part, rewrite) for name, part in fields})
+    return value

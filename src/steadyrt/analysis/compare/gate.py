@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from statistics import median
 
+from steadyrt.analysis.run_rules import samples_not_timed
 from steadyrt.analysis.sampling.levels import runs_of
 from steadyrt.records.comparison import Comparison, Contrast, Difference, Gate, Side
 from steadyrt.records.finding import Finding
@@ -14,6 +15,7 @@ _GAPS = {
     "failed-runs": "some runs of {} failed or did not finish",
     "uncounted-files": "some files or rows of {} could not be counted",
     "non-finite-outputs": "the outputs of {} hold NaN or infinity",
+    "untimed-samples": "some input samples of {} were not timed",
 }
 
 
@@ -69,7 +71,10 @@ def _fails(contrast: Contrast, limit: float) -> bool:
 
 
 def _gaps(side: Side) -> list[str]:
-    measured = (run.measured for run in runs_of(side.builds) if run.measured)
-    if any(run.non_finite_outputs for run in measured):
-        return [*side.gaps, "non-finite-outputs"]
-    return [*side.gaps]
+    gaps: list[str] = [*side.gaps]
+    runs = [run.measured for run in runs_of(side.builds) if run.measured]
+    if any(run.non_finite_outputs for run in runs):
+        gaps.append("non-finite-outputs")
+    if (build := side.builds[0].build) and samples_not_timed(runs, build.inputs):
+        gaps.append("untimed-samples")
+    return gaps

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from steadyrt.analysis.mixed_samples import levelled
 from steadyrt.analysis.run import analyse_run, lead_in_queries
 from steadyrt.records.columns import Mask, Queries, Telemetry
 from steadyrt.records.run import Run
@@ -38,15 +39,15 @@ class _Joined:
         columns = [turn.columns() for turn in turns]
         self._columns = {name: np.concatenate([c[name] for c in columns]) for name in columns[0]}
 
+    def _queries(self, rows: Mask) -> Queries:
+        return Queries(**{name: column[rows] for name, column in self._columns.items()})
+
     def first_warm_turn(self) -> int:
-        start = find_steady_state(self._columns["latency_ms"][self._kept]).start_query
+        start = find_steady_state(levelled(self._queries(self._kept))).start_query
         return min(int(np.searchsorted(self._starts, start)), len(self._turns) - 1)
 
     def run(self, side: Turns, first_turn: int) -> Run:
-        timed, lead_in = (
-            Queries(**{name: column[rows] for name, column in self._columns.items()})
-            for rows in (self._kept, ~self._kept)
-        )
+        timed, lead_in = self._queries(self._kept), self._queries(~self._kept)
         run = analyse_run(side.source, timed, side.telemetry, int(self._starts[first_turn]))
         spans_ms = [
             float(turn.end_ms[-1] - (turn.end_ms[lead - 1] if lead else turn.start_ms[0]))

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 from steadyrt.formats.shapes import format_shape
@@ -16,6 +17,7 @@ _RUNTIME = {"backend", "provider", "lock"}
 # The flags with which a side asks to differ in a condition.
 _ASKED_BY = {
     SHAPES: {"inputs", *SHAPE_OPTIONS},
+    "inputs": {"inputs"},
     "device": {"device", "dla_core", *_RUNTIME},
     "threads": {"threads", "lock"},
     "CUDA graph": {"cuda_graph", *_RUNTIME},
@@ -29,6 +31,7 @@ _NOT_COMPARED = {
     *(*SHAPE_OPTIONS, *LOOP_OPTIONS, *CACHE_OPTIONS, *_RUNTIME, "device", "threads"),
     *("plugins", "dynamic_plugins", "seed", "profiling_verbosity"),
 }
+_MADE_UP = re.compile(r"random, |the (model|profile)'s |zeros$|ones$|0, 1, 2, ")
 _SHOWN = 4
 
 
@@ -87,6 +90,10 @@ def _values(side: Side, builds: Sequence[Conditions]) -> dict[str, set[str]]:
                 values[name] |= {format_shape(s) for given in build.inputs for s in given.shapes}
             else:
                 values[name].update(re.split(",| and ", value))
+        if build:
+            # A record holds no values, only the name of their file or the numbers that were typed.
+            sources = (given.source for given in build.inputs if not _MADE_UP.match(given.source))
+            values["inputs"] |= {PurePath(source).name for source in sources} or {"made-up values"}
         if build and not build.device and side.options:
             values["threads"].add(_said(side.options, "threads"))
     return dict(values)

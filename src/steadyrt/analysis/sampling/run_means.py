@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from steadyrt.analysis.mixed_samples import levelled
 from steadyrt.errors import InputError
 from steadyrt.records.columns import Column, Queries
 from steadyrt.records.file_run import FileRun
@@ -47,7 +48,7 @@ def first_steady(run: FileRun) -> int:
     """trtexec's fixed warm-up may end before the real one."""
     if run.samples is None:
         return 0
-    return max(run.warmup_rows or 0, find_steady_state(run.samples.latency_ms).start_query)
+    return max(run.warmup_rows or 0, find_steady_state(levelled(run.samples)).start_query)
 
 
 def _period_ms(run: Run | FileRun, samples: Queries | None, first: int) -> float:

@@ -92,7 +92,11 @@ def measurement_findings(builds: Sequence[SampledBuild]) -> list[Finding]:
     if not (first and runs):
         return []
     own = {f.id: f for build in builds if build.build for f in build.build.findings}
-    rules = (run_rules.inputs_filled(first.inputs), run_rules.non_finite_outputs(runs))
+    rules = (
+        run_rules.inputs_filled(first.inputs),
+        run_rules.non_finite_outputs(runs),
+        run_rules.samples_not_timed(runs, first.inputs),
+    )
     return [
         *own.values(),
         *gpu_rules.apply(observed(runs, first)),
