@@ -55,20 +55,12 @@ def to_entry(
 
 def with_shapes_of(saved: Side, request: Request) -> Request | None:
     """Return the request at a saved side's shapes, or None if it has its own or none are known."""
-    if request.sources or request.locked or request.options.given() & SHAPE_OPTIONS:
+    if request.locked or request.options.given() & SHAPE_OPTIONS:
         return None
     first = saved.builds[0]
     if first.build:
         inputs = first.build.inputs
         shapes = {one.name: tuple(one.shapes[0]) for one in inputs if len(one.shapes) == 1}
-        # A factory's own example holds values that the model may depend on.
-        if (
-            saved.options
-            and not saved.options.shapes
-            and first.model
-            and first.model.kind == "factory"
-        ):
-            return None
         text = format_shapes(shapes)
     else:
         setup = next((run.read.setup for run in first.runs if run.read), Setup())
