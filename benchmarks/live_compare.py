@@ -26,7 +26,9 @@ def report(name, a, b, tries):
     records, took_s = [], []
     for _ in range(tries):
         start = perf_counter()
-        records.append(steadyrt.compare(a, b, max_time=MAX_TIME_S, backend="ort", threads=1))
+        records.append(
+            steadyrt.compare(a, b, max_time=MAX_TIME_S, backend="onnxruntime", threads=1)
+        )
         took_s.append(perf_counter() - start)
     ratios = [record.ratio.value for record in records]
     print(

@@ -12,11 +12,14 @@ from msgspec import structs
 import steadyrt
 from steadyrt.analysis.bench.estimates import estimate
 from steadyrt.analysis.compare.turns import Turns, analyse_round
+from steadyrt.analysis.explain.file_run import from_live
 from steadyrt.analysis.run import analyse_run
+from steadyrt.analysis.warmup.assemble import analyse_runs
 from steadyrt.backends.host_loop import time_calls
 from steadyrt.backends.pace import Pace
 from steadyrt.experiments.rounds import TURN
 from steadyrt.experiments.sample_order import Cursor, SampleOrder
+from steadyrt.records.file_run import Setup
 
 CPU = {"backend": "onnxruntime", "threads": 1}
 SORTED = [3] * 300 + [60] * 100
@@ -81,6 +84,13 @@ def test_a_warm_up_is_found_under_the_mix_and_whole_passes_follow_it(model):
     assert (run.steady_state.verdict, run.warmup_queries) == ("warmup", 23)
     assert len(set(Counter(timed_samples(run)).values())) == 1
     assert run.latency_ms.mean == pytest.approx(4.3, rel=0.002)
+
+
+def test_a_mix_of_shapes_is_no_second_mode_and_no_stall(model):
+    mixed = model([1] * 12 + [9] * 7 + [90])
+    runs = [from_live("run", mixed.run(), Setup()) for _ in range(4)]
+    assert not any(run.modes for run in runs)
+    assert not analyse_runs("model", runs, []).changes
 
 
 def test_no_precision_is_claimed_before_every_sample_is_timed(model):

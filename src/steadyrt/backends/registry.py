@@ -37,11 +37,6 @@ class Choice(NamedTuple):
     findings: list[Finding]
 
 
-def canonical_name(name: str) -> str:
-    """Each backend has one name."""
-    return name
-
-
 def backend_class(name: str) -> type[Backend]:
     if name in _BUILT_IN:
         module, _, attribute = _BUILT_IN[name].partition(":")

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from msgspec import structs
 
+from steadyrt.analysis.mixed_samples import levelled
 from steadyrt.analysis.run import METRICS, analyse_run, trtexec_warmup_queries
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.bench import Bench
@@ -128,9 +129,9 @@ def _timestamp_step_ms(samples: Queries) -> float:
 
 
 def _look_closer(run: FileRun, samples: Queries) -> None:
-    times, start = samples.latency_ms, run.steady_state.start_query
+    times, start = levelled(samples), run.steady_state.start_query
     if start is not None and 0 <= start < len(times):
-        run.steady_mean_ms = batch_interval(times[start:], sequential=False)
+        run.steady_mean_ms = batch_interval(samples.latency_ms[start:], sequential=False)
     first = min(max(start or 0, run.warmup_rows or 0), len(times) - 1)
     step_ms = stamp_ms = 0.0
     if "times" in run.formats:
@@ -145,7 +146,7 @@ def _look_closer(run: FileRun, samples: Queries) -> None:
     if run.has_start_times and (run.setup.streams or 1) == 1 and samples.wait_ms is None:
         starts = samples.kernel_start_ms[first:]
         # Each period, were its own query of the usual length.
-        periods = np.diff(starts) - times[first:-1] + np.median(times[first:])
+        periods = np.diff(starts) - samples.latency_ms[first:-1] + np.median(times[first:])
         run.pauses = find_outliers(periods, first, stamp_ms)
 
 

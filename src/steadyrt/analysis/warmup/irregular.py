@@ -5,6 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
+from steadyrt.analysis.mixed_samples import levelled
 from steadyrt.analysis.sampling.run_means import first_steady
 from steadyrt.analysis.warmup.attribution import attributed
 from steadyrt.analysis.warmup.windows import Window, of_queries, pooled
@@ -31,12 +32,12 @@ def irregular(runs: Sequence[FileRun], on_gpu: bool) -> list[Change | None]:
 
 def _slow_mode(run: FileRun, queries: Queries, first: int) -> Mask:
     middle_ms = (run.modes.fast_ms + run.modes.slow_ms) / 2 if run.modes else np.inf
-    return queries.latency_ms[first:] > middle_ms
+    return levelled(queries)[first:] > middle_ms
 
 
 def _stalls(run: FileRun, queries: Queries, first: int) -> Mask:
     """As the caller sees them, since a stall of the host's can lie outside the GPU's events."""
-    times = queries.caller_ms[first:]
+    times = levelled(queries, queries.caller_ms)[first:]
     return outlying(times) & (times > STALL_FACTOR * np.median(times))
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyrt.analysis.host_rules import lost_percent
+from steadyrt.analysis.mixed_samples import levelled
 from steadyrt.records.columns import Column, Mask, Queries, Telemetry
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.machine import THROTTLE_BITS
@@ -39,7 +40,7 @@ def of_queries(
     centre = np.median if as_caller else np.mean
 
     def typical(column: Column | None) -> float | None:
-        return None if column is None else float(centre(column[part]))
+        return None if column is None else float(centre(levelled(queries, column)[part]))
 
     h2d_ms, d2h_ms = typical(queries.h2d_ms), typical(queries.d2h_ms)
     window = Window(

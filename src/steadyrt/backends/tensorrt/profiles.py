@@ -60,7 +60,7 @@ def _fixed_shape(spec: TensorSpec) -> Shape | None:
 def _count_of_sizes(spec: TensorSpec) -> int | None:
     """How many values a shape tensor has. None for any other input."""
     shape = _fixed_shape(spec)
-    if shape is None or len(shape) > 1 or spec.use != "size":
+    if shape is None or len(shape) > 1 or spec.use not in ("size", "work"):
         return None
     return math.prod(shape)
 

@@ -6,15 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, cast
 
+import numpy as np
 from msgspec import structs
 
 from steadyrt.analysis.lock.verification import Locked
 from steadyrt.backends.pinning import Outlook, Pinning
 from steadyrt.backends.protocol import Task, Unusable
-from steadyrt.backends.registry import canonical_name, choose_backend
+from steadyrt.backends.registry import choose_backend
 from steadyrt.demos.catalogue import PREFIX
 from steadyrt.errors import InputError
-from steadyrt.experiments.given_inputs import Source
+from steadyrt.experiments.given_inputs import Source, format_literal
 from steadyrt.experiments.jobs import describe_model, with_demo
 from steadyrt.experiments.process import FIRST_LOAD_LIMIT_S
 from steadyrt.experiments.supervisor import Watch, run_job
@@ -140,7 +141,7 @@ def _entry(lock: Lock, source: str, request: Request) -> Entry:
 
 
 def _fits_flags(target: Target, given: Options) -> bool:
-    backend = canonical_name(given.backend or "auto")
+    backend = given.backend or "auto"
     named = backend == "auto" or target.backend.startswith(backend)
     return named and given.provider in (None, target.provider)
 
@@ -178,4 +179,6 @@ def _command(request: Request, source: str, like: Entry | None) -> str:
 
 def _spelled_source(source: Source) -> str:
     values = path_text(source.values) if isinstance(source.values, Path) else _YOUR_INPUTS
+    if source.is_literal:
+        values = format_literal(np.asarray(source.values))
     return f"{source.name}:{values}" if source.name else values
