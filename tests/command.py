@@ -33,7 +33,10 @@ def python(*arguments, env=None, cwd=None):
     line, env = [sys.executable, *map(str, arguments)], os.environ if env is None else env
     if server and server.can_start(env):
         return server.run(line, env, cwd, timeout=300)
-    return subprocess.run(line, env=env, cwd=cwd, capture_output=True, text=True, timeout=300)
+    # Importing TensorRT 8.5 resets the locale, and with it the default encoding.
+    return subprocess.run(
+        line, env=env, cwd=cwd, capture_output=True, encoding="utf-8", timeout=300
+    )
 
 
 def steadyrt(*arguments, env=None, cwd=None, status=0):
