@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 
 from steadyrt import InputError, RunError
+from steadyrt.backends.onnxruntime.pins import session_outlook
 from steadyrt.backends.onnxruntime.placement import check_placement
 from steadyrt.backends.onnxruntime.session import check_installed, open_session
 from steadyrt.backends.protocol import Task
@@ -71,3 +72,11 @@ def test_nodes_left_on_the_cpu_are_found_in_a_real_profile(tmp_path):
     on_gpu = {"cat": "Node", "name": "c", "args": {"provider": "CUDAExecutionProvider"}}
     (finding,) = check_placement([*events, on_gpu], "cuda")
     assert finding.message == "1 of 2 nodes ran on CPUExecutionProvider: MatMul."
+
+
+@pytest.mark.parametrize(
+    ("version", "searches"), [("1.19.2", ["HEURISTIC"]), ("1.20.0", ["HEURISTIC", "EXHAUSTIVE"])]
+)
+def test_a_lock_races_the_cudnn_searches_that_time_nothing_but_not_the_fallback(version, searches):
+    build = SimpleNamespace(provider="cuda", library_version=version, device=None)
+    assert list(session_outlook(build, Options()).grid.values()) == [searches]

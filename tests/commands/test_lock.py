@@ -113,6 +113,8 @@ def test_a_gpu_build_comes_before_the_cpus_and_an_unknown_gpu_does_not_fall_back
     env |= {"STANDIN_GPU": "L4"}
     steadyrt(*arguments, env=env, status=2)
     assert as_json(*arguments, "--backend", "onnxruntime", env=env)["verified"]
+    too_old = lucky_tensorrt(tmp_path, version="7.2.3")
+    assert "--backend onnxruntime" in steadyrt(*arguments, env=too_old, status=2).stderr
 
 
 def test_an_interrupted_search_goes_on_from_its_candidates(tmp_path):

@@ -12,7 +12,10 @@ from command import QUICK, as_json, lucky_tensorrt, steadyrt
 from files import ids
 
 import steadyrt as api
+from steadyrt.errors import RunError
+from steadyrt.experiments import rounds
 from steadyrt.experiments.locking import search
+from steadyrt.experiments.process import Process
 from steadyrt.stats.similarity import lowest_cosine
 
 ONE = {"backend": "onnxruntime", "threads": 1, "optimization_level": 3}
@@ -100,7 +103,7 @@ def test_a_build_that_cannot_be_shown_right_is_refused(tmp_path, graph, flags, w
 def test_a_winner_that_fresh_runs_show_to_be_slower_gives_way(tmp_path, monkeypatch):
     """Level 1 takes half the time in the race, and twice the time afterwards."""
 
-    def play(trials, metric, side_s):
+    def play(trials, *_):
         is_fresh = any(trial.rebuild for trial in trials)
         levels = (trial.request.options.optimization_level for trial in trials)
         return [1.0 if level == 3 else 2.0 if is_fresh else 0.5 for level in levels]
@@ -110,6 +113,27 @@ def test_a_winner_that_fresh_runs_show_to_be_slower_gives_way(tmp_path, monkeypa
     record = api.lock(models.ones(tmp_path), lock=tmp_path / "m.lock", **flags)
     assert record.options.optimization_level == 3
     assert [one.rejected_for for one in record.candidates] == [None, "speed"]
+
+
+def test_a_process_that_dies_in_the_race_is_reported(tmp_path, monkeypatch):
+    load, deaths = Process.wait_until_loaded, [RunError("Run 1 was killed by SIGKILL.")]
+
+    def die_once(process):
+        if deaths:
+            raise deaths.pop()
+        load(process)
+
+    def interleave(*arguments):
+        monkeypatch.setattr(Process, "wait_until_loaded", die_once)
+        return real(*arguments)
+
+    real = rounds.interleave
+    monkeypatch.setattr(rounds, "interleave", interleave)
+    flags = ONE | {"grid": {"optimization_level": [3, 1]}}
+    record = api.lock(models.ones(tmp_path), lock=tmp_path / "m.lock", **flags)
+    (finding,) = (one for one in record.findings if one.id == "alternated")
+    assert record.verified
+    assert "SIGKILL" in finding.message
 
 
 @pytest.mark.parametrize(

@@ -79,14 +79,22 @@ def lack_of_memory(trials: Iterable[Trial]) -> str | None:
     )
 
 
-def play(trials: Sequence[Trial], metric: Metric, side_s: float) -> list[float]:
-    """A fresh process of each, taking turns if they fit side by side."""
+def play(
+    trials: Sequence[Trial],
+    metric: Metric,
+    side_s: float,
+    on_fallback: Callable[[str], None] = lambda _: None,
+) -> list[float]:
+    """Time a fresh process of each, in turns. If they cannot run side by side, report why."""
     rng, names = random.Random(), [f"run {at + 1} of this round" for at in range(len(trials))]
+    if len(trials) == 1:
+        return [run_mean(alternate(trials, names, side_s, rng)[0], metric).mean_ms]
     try:
-        if len(trials) == 1 or lack_of_memory(trials):
-            raise NoRoom
+        if why := lack_of_memory(trials):
+            raise NoRoom(why)
         runs = interleave(trials, names, side_s, rng, perf_counter)
-    except NoRoom:
+    except NoRoom as error:
+        on_fallback(str(error))
         runs = alternate(trials, names, side_s, rng)
     return [run_mean(run, metric).mean_ms for run in runs]
 

@@ -88,7 +88,7 @@ def describe_build(build: Build) -> str:
     if build.engine_bytes:
         parts.append(f"{rounded(build.engine_bytes / 2**20)} MiB")
     if build.lock:
-        parts.append(f"verified against {build.lock}")
+        parts.append(f"built from {build.lock}")
     if build.build_s is not None:
         parts.append(f"built in {duration(build.build_s * 1e3)}")
     return "; ".join(parts)

@@ -21,6 +21,7 @@ from steadyrt.backends.onnxruntime.session import (
     check_installed,
     import_onnxruntime,
     open_session,
+    times_convolutions,
 )
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.pinning import Handed, Outlook, Pinned
@@ -78,7 +79,8 @@ class OnnxRuntime:
             build.findings += check_placement(events, self._provider)
             search = self._task.options.provider_options.get(CUDNN_SEARCH, "EXHAUSTIVE")
             build.tunes_at_build = self._provider == "tensorrt"
-            build.tunes_at_load = search == "EXHAUSTIVE" and convolves_on_cuda(events)
+            is_timed = search == "EXHAUSTIVE" and times_convolutions(build)
+            build.tunes_at_load = is_timed and convolves_on_cuda(events)
         return build
 
     def load(self, samples: list[Tensors], loop: Loop) -> "_Runner":

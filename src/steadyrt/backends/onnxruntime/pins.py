@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from steadyrt.backends.onnxruntime.session import CUDNN_SEARCH
+from steadyrt.backends.onnxruntime.session import CUDNN_SEARCH, times_convolutions
 from steadyrt.backends.pinning import Outlook
 from steadyrt.backends.protocol import Task
 from steadyrt.cores import thread_counts, usual_threads
@@ -21,7 +21,9 @@ def session_outlook(build: Build, options: Options) -> Outlook:
         settled["threads"] = usual_threads()
         grid = {"threads": thread_counts(), "optimization_level": [2, 3]}
     elif build.provider == "cuda" and CUDNN_SEARCH not in options.provider_options:
-        grid = {f"provider_options.{CUDNN_SEARCH}": ["HEURISTIC", "DEFAULT"]}
+        # DEFAULT is cuDNN's fallback, which is several times slower than either.
+        untimed = ["HEURISTIC"] if times_convolutions(build) else ["HEURISTIC", "EXHAUSTIVE"]
+        grid = {f"provider_options.{CUDNN_SEARCH}": untimed}
     unnamed = build.device and not build.device.compute_capability
     refusal = "A lock has to name its GPU, which needs cuda-bindings: pip install cuda-bindings"
     return Outlook(build, settled, grid, refusal if unnamed else None)

@@ -7,6 +7,7 @@ from typing import Any
 from steadyrt.backends.protocol import NotInstalled, Task, Unusable
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.onnx_graph import with_outputs
+from steadyrt.records.build import Build
 
 PROVIDERS = {
     "cpu": "CPUExecutionProvider",
@@ -27,6 +28,12 @@ def import_onnxruntime() -> Any:
             "Jetson install the onnxruntime-gpu wheel for your JetPack."
         ) from error
     return onnxruntime
+
+
+def times_convolutions(build: Build) -> bool:
+    """Whether cuDNN's EXHAUSTIVE search times anything. From 1.20 on it is a second heuristic."""
+    major, minor = map(int, build.library_version.split(".")[:2])
+    return (major, minor) < (1, 20)
 
 
 def check_installed(ort: Any, provider: str) -> None:

@@ -13,6 +13,7 @@ from steadyrt.experiments.locking.field import Field
 from steadyrt.experiments.locking.race import as_gain, race, summarise, typical
 from steadyrt.experiments.rounds import play
 from steadyrt.experiments.trial import Trial
+from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry
 from steadyrt.records.locking import LockSearch, Rebuild
 from steadyrt.stats.racing import Standings
@@ -75,10 +76,22 @@ class Search:
             trials = list(map(field.trial, numbers))
             self._status(f"round {len(rounds) + 1} of the race, with {len(numbers)} candidates")
             start = perf_counter()
-            times = play(trials, self._record.metric, self._timing.side_s)
+            times = self._measure(trials)
             rounds.append(dict(zip(numbers, times, strict=True)))
             self._raced_s += perf_counter() - start
         self._save()
+
+    def _measure(self, trials: list[Trial]) -> list[float]:
+        return play(trials, self._record.metric, self._timing.side_s, self._note_fallback)
+
+    def _note_fallback(self, why: str) -> None:
+        if all(finding.id != "alternated" for finding in self._record.findings):
+            message = (
+                "In at least one round, the candidates could not run side by side. They ran one "
+                f"process at a time, which cancels less noise. {why}"
+            )
+            remedy = "If memory was the cause, free some or use fewer --builds."
+            self._record.findings.append(Finding("alternated", "warning", message, remedy))
 
     def _conclude(self, now: Standings, winner: Trial) -> Entry | None:
         """Return None if fresh runs show that the race was wrong about the winner."""
@@ -87,7 +100,7 @@ class Search:
         trials = [winner, *map(field.trial, [] if middle == [now.leader] else middle)]
         for number in range(1, self._timing.runs + 1):
             self._status(f"measuring the winner afresh, run {number} of {self._timing.runs}")
-            fresh.append(play(trials, record.metric, self._timing.side_s))
+            fresh.append(self._measure(trials))
         time_ms, ratio = summarise(fresh)
         if ratio and judge(ratio, record.margin) == "slower":
             reason = f"In fresh runs it took {ratio.value - 1:.1%} more time than a typical build."

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import structs
 
 from steadyrt.analysis.lock.verification import Locked
+from steadyrt.backends.cuda.presence import has_gpu
 from steadyrt.backends.pinning import Outlook, Pinning
 from steadyrt.backends.protocol import Task, Unusable
 from steadyrt.backends.registry import choose_backend
@@ -116,6 +117,8 @@ def _entry(lock: Lock, source: str, request: Request) -> Entry:
             break
         if not _fits_flags(target, request.options):
             continue
+        if not target.is_gpu:
+            _refuse_cpu_for_gpu(source, target, seen)
         options = Options(
             backend=target.backend,
             provider=target.provider,
@@ -138,6 +141,17 @@ def _entry(lock: Lock, source: str, request: Request) -> Entry:
         if here.target == target:
             return entry
     raise _no_entry(lock, source, request, seen)
+
+
+def _refuse_cpu_for_gpu(source: str, cpu: Target, seen: dict[str, Here | Unusable]) -> None:
+    """Refuse the CPU's build if the GPU's could not be tried on a machine that has a GPU."""
+    errors = [found for found in seen.values() if isinstance(found, Unusable)]
+    if errors and has_gpu():
+        chosen = spelled({"backend": cpu.backend, "provider": cpu.provider or "cpu"})
+        raise InputError(
+            f"This machine has a GPU, but the GPU's build in {source} cannot be made: "
+            f"{str(errors[0]).rstrip('.')}. For the CPU's build, pass {' '.join(chosen)}."
+        )
 
 
 def _fits_flags(target: Target, given: Options) -> bool:

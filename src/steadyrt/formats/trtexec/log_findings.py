@@ -59,8 +59,9 @@ def _cache_rejected(rejection: CacheRejection) -> Finding:
         severity="warning",
         message="TensorRT rejected the timing cache, so the cache did not decide this build's "
         f"tactics. The log says: {quoted}.",
-        remedy="A cache fits only the TensorRT build and the kind of GPU that wrote it, and can be "
-        "rejected even there. steadyrt lock repeats a build's tactics and verifies them.",
+        remedy="A cache fits only the TensorRT build and the kind of GPU that wrote it. TensorRT "
+        "8.5 also rejects it if cuBLAS or cuDNN is missing or of another version. steadyrt lock "
+        "repeats a build's tactics and verifies them.",
     )
 
 
