@@ -5,23 +5,28 @@ from steadyrt.records.layers import LayerTime, Profile
 from steadyrt.records.profiling import Profiling
 from steadyrt.render.conditions import model_title
 from steadyrt.render.document import Block, Column, Paragraph, Section, Table, Topic
+from steadyrt.render.layer_paths import distinct_names
 from steadyrt.render.text import counted, plus_minus, rounded, supported, time_and_margin
 
 _SHOWN_ALONE, _SHOWN_AMONG_SEVERAL = 15, 8
 SLOWEST_LAYERS = 5
 """Where a profile is not the main thing."""
 _NAME_WIDTH, _WHOLE_NAME_WIDTH = 49, 200
+_PATH_WIDTH = 46
+"""What a terminal has left beside the widest figures."""
 
 
 def profiling_section(record: Profiling, most: int | None) -> Section:
     several = len(record.profiles) > 1
     shown = most or (_SHOWN_AMONG_SEVERAL if several else _SHOWN_ALONE)
     basis = f"Each ± is a 95% interval over {counted(record.processes, 'process', 'processes')}."
-    note = f"{basis * (record.processes > 1)} Every layer and its nodes are in --json.".strip()
+    note = "Every layer and its nodes are in --json."
+    if record.processes > 1:
+        note = f"{basis} {note}"
     tables = [
         Block(
             Topic.LAYERS,
-            Paragraph(f"{at_shapes(profile)}:" * several),
+            Paragraph(f"{at_shapes(profile)}:") if several else None,
             layer_table(profile, shown, whole=bool(most)),
         )
         for profile in record.profiles
@@ -45,7 +50,8 @@ def _answer(profile: Profile) -> str:
         text += f", {time_and_margin(total)} in all."
     if profile.plain_ms and profile.overhead:
         ratio, interval = supported(profile.overhead)
-        text += f" That is {ratio} times{f' ({interval})' * (profile.overhead.low is not None)} the"
+        bounds = "" if profile.overhead.low is None else f" ({interval})"
+        text += f" That is {ratio} times{bounds} the"
         text += f" {supported(profile.plain_ms)[0]} ms that a query takes with no profiler."
     return text
 
@@ -60,9 +66,12 @@ def layer_table(profile: Profile, most: int, *, whole: bool = False) -> Table:
         return [f"{rounded(time.value)} ms", plus_minus(time).strip(), share, name]
 
     mapped = any(layer.nodes for layer in slowest)
+    names = [layer_name(one, mapped, whole) for one in slowest[:most]]
+    if not whole:
+        names = distinct_names(names, _PATH_WIDTH)
     rows = [
-        row(Estimate(one.average_ms, one.low_ms, one.high_ms), layer_name(one, mapped, whole))
-        for one in slowest[:most]
+        row(Estimate(one.average_ms, one.low_ms, one.high_ms), name)
+        for one, name in zip(slowest, names, strict=False)
     ]
     if rest := slowest[most:]:
         rest_ms = sum(layer.average_ms for layer in rest)

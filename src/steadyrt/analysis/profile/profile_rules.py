@@ -39,7 +39,8 @@ def opaque(profiles: Sequence[Profile]) -> Finding | None:
     )
     if share < OPAQUE_SHARE:
         return None
-    message = f"{'Up to ' * (len(profiles) > 1)}{share:.0%} of the time is in ForeignNode regions, "
+    amount = f"Up to {share:.0%}" if len(profiles) > 1 else f"{share:.0%}"
+    message = f"{amount} of the time is in ForeignNode regions, "
     message += "which TensorRT compiles whole. It cannot be given to the single nodes in them."
     return Finding("opaque-layers", "info", message, "Nsight Systems shows their kernels.")
 
@@ -48,7 +49,7 @@ def nodes_unknown(record: Profiling) -> Finding | None:
     """No layer could be tied to a node of the model."""
     if any(layer.nodes for profile in record.profiles for layer in profile.layers):
         return None
-    remedy = "Build it with --profilingVerbosity=detailed." * (record.model.kind == "engine")
+    remedy = "Build it with --profilingVerbosity=detailed." if record.model.kind == "engine" else ""
     message = "The runtime does not say which of the model's nodes each layer computes."
     return Finding("nodes-unknown", "info", message, remedy)
 

@@ -28,7 +28,7 @@ def trace_queries(
 
     `module`, if there is one, lends its submodules' names to the layers.
     """
-    activities = [ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * on_gpu]
+    activities = [ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if on_gpu else [])]
     with ExitStack() as hooks, profile(activities=activities) as profiler:
         for name, part in module.named_modules() if module is not None else ():
             if name and not isinstance(part, torch.jit.ScriptModule):

@@ -1,0 +1,30 @@
+import pytest
+
+from steadyrt.render.layer_paths import distinct_names
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "/resnet/encoder/stages.{}/layers.{}/layer/layer.1/convolution/Conv and 1 more",
+        "resnet.encoder.stages.{}.layers.{}.layer.1.convolution/conv2d",
+    ],
+)
+def test_long_paths_keep_the_parts_that_tell_them_apart(form):
+    places = [(stage, layer) for stage in range(3) for layer in range(4)]
+    short = distinct_names([form.format(*place) for place in places], 46)
+    assert max(map(len, short)) <= 46
+    for (stage, layer), name in zip(places, short, strict=True):
+        assert f"stages.{stage}" in name
+        assert f"layers.{layer}" in name
+
+
+def test_a_word_stays_if_only_it_differs():
+    names = [
+        f"/model/{half}/blocks.0/attention/projection/MatMul" for half in ("encoder", "decoder")
+    ]
+    assert distinct_names([*names, "Relu"], 30) == [
+        ".../encoder/blocks.0.../MatMul",
+        ".../decoder/blocks.0.../MatMul",
+        "Relu",
+    ]
