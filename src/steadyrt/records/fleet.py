@@ -8,5 +8,6 @@ class Place(Struct, frozen=True):
 
     name: str
     host: str
+    """Such as host1: the machines are numbered in the order of their names."""
     kind: str
     """The library, its version and the device's model. Only devices of one kind are alike."""

@@ -29,7 +29,7 @@ class Brief(NamedTuple):
             *(_model_parcels(self.reference) if isinstance(self.reference, str) else ()),
             # A plugin's bare name is for each machine's loader to look up.
             *(pack(name) for name in named if name and Path(name).is_file()),
-            *(pack(str(path), list_tensor_files(path)) for path in inputs),
+            *(pack(str(path), list_tensor_files(path), is_kept=False) for path in inputs),
         ]
 
     def moved(self, paths: Mapping[str, str]) -> "Brief":

@@ -25,6 +25,26 @@ class Cluster:
         self.client = client
         self.stores: dict[object, threading.Lock] = defaultdict(threading.Lock)
         """Workers that share a store take turns to fill it, so a file travels to it once."""
+        self._token = f"session-{secrets.token_hex(8)}"
+        self._sessions: list[Any] = []
+
+    def open_session(self, address: str) -> str:
+        """The name of a folder in that worker's store, which lasts as long as this client."""
+        name = f"{self._token}-{secrets.token_hex(4)}"
+        key = f"steadyrt-{name}"
+        self._sessions.append(self.client.submit(parcels.Session, name, key=key, workers=[address]))
+        return name
+
+    def end_sessions(self) -> None:
+        """On every worker, since a restarted one has the store of one that was lost."""
+        if self._sessions:
+            self.client.run(
+                mailbox.call,
+                parcels.end_sessions,
+                self._token,
+                on_error="ignore",
+                callback_timeout=_CALL_S,
+            )
 
     def addresses(self) -> list[str]:
         try:
@@ -62,9 +82,12 @@ def connect(address: str) -> Iterator[Cluster]:
             f"No Dask scheduler answers at {address}: {str(error).rstrip('.')}. Give the address "
             "that `dask scheduler` printed, such as tcp://HOST:8786."
         ) from error
+    cluster = Cluster(client)
     try:
-        yield Cluster(client)
+        yield cluster
     finally:
+        with suppress(Exception):
+            cluster.end_sessions()
         with suppress(Exception):
             client.close(timeout=_CALL_S)
 
@@ -74,6 +97,7 @@ class DaskExecutor:
         self.cluster, self.name, self._store = cluster, address, cluster.stores[hello.store]
         self.comes_back, self.foreign_variables = hello.has_nanny, hello.foreign_variables
         self._paths: dict[str, str] = {}
+        self._session: str | None = None
 
     def call(self, function: Callable[..., Any], *arguments: Any, limit_s: float = _CALL_S) -> Any:
         if self.name not in self.cluster.addresses():
@@ -101,7 +125,8 @@ class DaskExecutor:
 
     def _send(self, parcel: Parcel, watch: Watch) -> str:
         watch.note(f"sending {parcel.given}")
-        transfer = f"arriving-{secrets.token_hex(8)}"
+        self._session = self._session or self.cluster.open_session(self.name)
+        transfer = f"{self._session}/{secrets.token_hex(8)}"
         for name in parcel.files:
             with (parcel.root / name).open("rb") as file:
                 while True:

@@ -49,6 +49,8 @@ class Fleet:
         """`reconnect` replaces the route on which a site was lost, if it can."""
         self.brief, self._parcels, self._reconnect, self._status = brief, parcels, reconnect, status
         self.sites: list[Site] = []
+        self.left_out: list[str] = []
+        """The workers and devices that cannot run the model."""
         self.findings: list[Finding] = []
         self._events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._busy: dict[Site, threading.Thread] = {}

@@ -5,7 +5,9 @@ import json
 import os
 import shutil
 import time
-from contextlib import suppress
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from steadyrt.errors import RunError
 from steadyrt.formats.files import sha256
 
 KEPT_DAYS = 14
+_PRIVATE_FOLDER, _PRIVATE_FILE = 0o700, 0o600
 
 
 class Parcel(NamedTuple):
@@ -27,19 +30,23 @@ class Parcel(NamedTuple):
     """What `given` names within `root`: empty for the folder itself."""
     in_place: bool = False
     """A machine that has the same file at the same path uses it there, among its neighbours."""
+    is_kept: bool = True
+    """For later commands. Inputs are not."""
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.files, sort_keys=True).encode()).hexdigest()
 
 
-def pack(given: str, files: list[Path] | None = None, *, in_place: bool = False) -> Parcel:
+def pack(
+    given: str, files: list[Path] | None = None, *, in_place: bool = False, is_kept: bool = True
+) -> Parcel:
     """`files` are those of a folder, or those that go with a file."""
     path = Path(given)
     root, main = (path, "") if path.is_dir() else (path.parent, path.name)
-    members = [path] * bool(main) + (files or [])
+    members = ([path] if main else []) + (files or [])
     digests = {file.relative_to(root).as_posix(): sha256(file) for file in members}
-    return Parcel(given, root.absolute(), digests, main, in_place)
+    return Parcel(given, root.absolute(), digests, main, in_place, is_kept)
 
 
 def store_folder() -> Path:
@@ -47,11 +54,13 @@ def store_folder() -> Path:
 
 
 def find(parcel: Parcel) -> str | None:
+    _forget_unused()
     if parcel.in_place and _holds(parcel.root, parcel):
         return str(parcel.root / parcel.main)
-    if not _holds(folder := store_folder() / parcel.digest, parcel):
+    if not (parcel.is_kept and _holds(folder := store_folder() / parcel.digest, parcel)):
         return None
-    os.utime(folder)
+    with _storing():
+        os.utime(folder)
     return str(folder / parcel.main)
 
 
@@ -61,31 +70,62 @@ def _holds(folder: Path, parcel: Parcel) -> bool:
     return False
 
 
+@contextmanager
+def _storing() -> Iterator[None]:
+    """Only its owner may enter the store. Errors omit its path, which a record must not hold."""
+    try:
+        store_folder().mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
+        store_folder().chmod(_PRIVATE_FOLDER)
+        yield
+    except OSError as error:
+        raise RunError(
+            f"Its worker cannot store files in $XDG_CACHE_HOME/steadyrt: {error.strerror}."
+        ) from error
+
+
 def receive(transfer: str, name: str, piece: bytes) -> None:
-    path = store_folder() / transfer / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("ab") as file:
-        file.write(piece)
+    """`transfer` is a folder within a session's."""
+    inside = Path(transfer, name)
+    with _storing():
+        for folder in reversed(inside.parents):
+            (store_folder() / folder).mkdir(_PRIVATE_FOLDER, exist_ok=True)
+        (path := store_folder() / inside).touch(_PRIVATE_FILE)
+        with path.open("ab") as file:
+            file.write(piece)
 
 
 def keep(transfer: str, parcel: Parcel) -> str:
-    """Makes what was received findable, all at once."""
+    """Makes what was received findable, all at once. What is not kept stays with its session."""
     arrived, folder = store_folder() / transfer, store_folder() / parcel.digest
-    try:
-        if not _holds(arrived, parcel):
-            raise RunError(f"{parcel.given} changed while it was being sent. Run this again.")
-        # Another user of the store may have sent the same meanwhile, and be using it.
-        if not _holds(folder, parcel):
-            shutil.rmtree(folder, ignore_errors=True)
+    if not _holds(arrived, parcel):
+        raise RunError(f"{parcel.given} changed while it was being sent. Run this again.")
+    if not parcel.is_kept:
+        return str(arrived / parcel.main)
+    # Another user of the store may have sent the same meanwhile, and be using it.
+    if not _holds(folder, parcel):
+        shutil.rmtree(folder, ignore_errors=True)
+        with _storing():
             arrived.rename(folder)
-    finally:
-        shutil.rmtree(arrived, ignore_errors=True)
-    _forget_unused()
     return str(folder / parcel.main)
 
 
+class Session:
+    """One command's folder in a worker's store, which goes when this object does.
+
+    Dask drops a task's result when its client is gone, even if that was killed.
+    """
+
+    def __init__(self, name: str) -> None:
+        weakref.finalize(self, end_sessions, name)
+
+
+def end_sessions(prefix: str) -> None:
+    for folder in store_folder().glob(f"{prefix}*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _forget_unused() -> None:
-    for folder in store_folder().iterdir():
+    for folder in store_folder().glob("*"):
         with suppress(OSError):
             if time.time() - folder.stat().st_mtime > KEPT_DAYS * 24 * 3600:
                 shutil.rmtree(folder)

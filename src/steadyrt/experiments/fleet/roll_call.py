@@ -47,7 +47,7 @@ def open_fleet(
         parcels = brief.parcels()
         check_destinations(destinations, [p.root / name for p in parcels for name in p.files])
         cluster = stack.enter_context(connect(spread.scheduler)) if spread.scheduler else None
-        roll = _Roll(cluster, spread.indices)
+        roll = _Roll(cluster, spread.indices, status)
         fleet = Fleet(brief, parcels, roll.reconnect, status)
         roll.call(fleet, options)
         yield fleet
@@ -62,8 +62,12 @@ def _look(options: Options | None, post: Post) -> Here | NotLockable:
 
 
 class _Roll:
-    def __init__(self, cluster: Cluster | None, indices: Sequence[int] | None) -> None:
-        self._cluster, self._indices = cluster, indices
+    def __init__(
+        self, cluster: Cluster | None, indices: Sequence[int] | None, status: Callable[[str], None]
+    ) -> None:
+        self._cluster, self._indices, self._status = cluster, indices, status
+        self._hosts: dict[str, str] = {}
+        """What a record says in place of each host's name."""
         self._known: dict[str, tuple[Executor, Seats]] = {}
         self._left_out: dict[str, SteadyrtError] = {}
         self._changing = threading.Lock()
@@ -94,7 +98,11 @@ class _Roll:
         fleet.sites = self._as_used([site for site in fleet.sites if site.routes], is_engine)
         if not fleet.sites:
             raise next(iter(self._left_out.values()), RunError("Every worker was lost."))
-        fleet.findings += [*map(_left_out, self._left_out.items()), *self._shared(fleet.sites)]
+        fleet.left_out = list(self._left_out)
+        for name, error in self._left_out.items():
+            message = f"{name} took no part. {error}"
+            fleet.findings.append(Finding("device-left-out", "warning", message, "", name))
+        fleet.findings += self._shared(fleet.sites)
 
     def _meet_newcomers(self, stop: threading.Event) -> None:
         names = self._cluster.addresses() if self._cluster else [LocalExecutor().name]
@@ -105,7 +113,15 @@ class _Roll:
             except KeyboardInterrupt:
                 stop.set()
                 raise
-        self._known |= {met[0].name: met for met in found if met}
+        for executor, seats in sorted(filter(None, found), key=lambda met: met[1].cpu.host):
+            self._known[executor.name] = executor, self._numbered(seats)
+
+    def _numbered(self, seats: Seats) -> Seats:
+        if (host := seats.cpu.host) not in self._hosts:
+            self._hosts[host] = f"host{len(self._hosts) + 1}"
+            self._status(f"{self._hosts[host]} is {host}")
+        cpu, *gpus = (seat._replace(host=self._hosts[host]) for seat in (seats.cpu, *seats.gpus))
+        return Seats(cpu, gpus)
 
     def _meet(self, stop: threading.Event, name: str) -> tuple[Executor, Seats] | None:
         try:
@@ -128,8 +144,9 @@ class _Roll:
         return [Route(executor, gpus[index]) for index in self._indices if index < len(gpus)]
 
     def _leave_out(self, site: Site, error: SteadyrtError) -> None:
+        worker = f" ({site.routes[0].executor.name})" if self._cluster and site.routes else ""
         site.routes.clear()
-        self._left_out[site.name] = error
+        self._left_out[site.name + worker] = error
 
     def _as_used(self, sites: list[Site], is_engine: bool) -> list[Site]:
         """A model that runs on the CPU makes one device of a machine, whatever GPUs it has."""
@@ -196,8 +213,3 @@ def _sites(routes: list[Route]) -> list[Site]:
 
 def _order(seat: Seat) -> tuple[object, ...]:
     return not seat.visible, seat.host, len(seat.label), seat.label, seat.model, seat.parts
-
-
-def _left_out(item: tuple[str, SteadyrtError]) -> Finding:
-    name, error = item
-    return Finding("device-left-out", "warning", f"It took no part. {error}", "", name)

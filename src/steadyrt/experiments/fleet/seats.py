@@ -56,7 +56,7 @@ def _cpu_seat(host: str) -> Seat:
     cores = usable_cores()
     span = f"core {cores[0]}" if len(cores) == 1 else f"cores {cores[0]}-{cores[-1]}"
     parts = tuple(f"{machine} core {core}" for core in cores)
-    size = f"{len(cores)} core{'s' * (len(cores) > 1)}"
+    size = "1 core" if len(cores) == 1 else f"{len(cores)} cores"
     return Seat(host, "CPU" if cores == every else span, size, parts)
 
 
