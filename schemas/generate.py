@@ -15,7 +15,7 @@ from steadyrt.records.finding import Finding
 from steadyrt.records.lock import LOCK_VERSION, Entry, Lock
 from steadyrt.records.options import Options
 from steadyrt.records.record import FORMAT_VERSION
-from steadyrt.records.saved_fingerprint import SavedFingerprint
+from steadyrt.records.saved_fingerprint import FINGERPRINT_VERSION, SavedFingerprint
 
 Schema = dict[str, Any]
 
@@ -78,6 +78,13 @@ def _single(kind: type) -> tuple[Schema, Schema]:
     return reference, definitions
 
 
+def _fingerprint() -> tuple[Schema, Schema]:
+    root, definitions = _single(SavedFingerprint)
+    versions = list(range(1, FINGERPRINT_VERSION + 1))
+    definitions[SavedFingerprint.__name__]["properties"]["format_version"] = {"enum": versions}
+    return root, definitions
+
+
 def _text(title: str, root: Schema, definitions: Schema) -> str:
     """A line for each definition."""
 
@@ -95,7 +102,7 @@ def schemas() -> dict[str, str]:
     return {
         "record.schema.json": _text("A steadyrt record, or what --json prints", *_record()),
         "lock.schema.json": _text("A steadyrt lock", *_single(LockFile)),
-        "fingerprint.schema.json": _text("A steadyrt fingerprint", *_single(SavedFingerprint)),
+        "fingerprint.schema.json": _text("A steadyrt fingerprint", *_fingerprint()),
     }
 
 

@@ -10,7 +10,7 @@ from command import as_json, environment, finding_ids, steadyrt
 from files import ids, message
 
 import steadyrt as api
-from steadyrt.records.determinism import LEVELS
+from steadyrt.records.determinism import BATCH_LEVELS, LEVELS
 
 FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
 FEW = {"runs": 2, "builds": 2, "calls": 20, "samples": 2}
@@ -116,7 +116,10 @@ def test_every_type_and_a_shape_that_values_decide(tmp_path):
         nan = Sqrt(f)
     }"""
     record = on_cpu(models.write_model(tmp_path / "m.onnx", graph), reference=True)
-    assert [level.exact for level in record.levels.named().values()] == [True] * 7 + [None]
+    levels = record.levels.named().items()
+    assert [name for name, level in levels if not level.exact] == [*BATCH_LEVELS, "machine"]
+    assert not any(level.differences for _, level in levels)
+    assert list(record.levels.batch_position.uncompared) == ["found"]
     assert record.reference.exact
     assert {"non-finite-outputs", "output-not-compared"} <= set(ids(record))
 

@@ -1,3 +1,5 @@
+import base64
+import gzip
 import json
 
 import faults
@@ -8,6 +10,7 @@ from files import H200
 
 import steadyrt
 from steadyrt.analysis.determinism import prints
+from steadyrt.records.determinism import Tolerance
 
 QUICK = {
     "backend": "onnxruntime",
@@ -47,10 +50,15 @@ def test_another_machine_is_sized_located_and_explained(saved, tmp_path):
     assert "Another CPU there" in steadyrt.to_text(record)
 
 
-def test_the_users_own_inputs_travel_with_it(tmp_path, rng):
-    path, file = models.dense(tmp_path), tmp_path / "print.json.gz"
-    steadyrt.determinism(path, inputs=rng.random((3, 4)), save_fingerprint=file, **QUICK)
-    assert steadyrt.determinism(path, against=file, **QUICK).levels.machine.exact
+def test_it_holds_only_digests_of_the_users_inputs(tmp_path, rng):
+    graph = "(float[3, 4] x) => (float[3, 4] y, float[3, 4] same) { y = Exp(x) same = Identity(x) }"
+    path, file = models.write_model(tmp_path / "m.onnx", graph), tmp_path / "print.json.gz"
+    private = rng.random((3, 4), np.float32)
+    steadyrt.determinism(path, inputs=private, save_fingerprint=file, **QUICK)
+    assert base64.b64encode(private.tobytes()) not in gzip.decompress(file.read_bytes())
+    assert steadyrt.determinism(path, against=file, inputs=private, **QUICK).levels.machine.exact
+    with pytest.raises(steadyrt.InputError, match="Pass the same --inputs"):
+        steadyrt.determinism(path, against=file, **QUICK)
     with pytest.raises(steadyrt.InputError, match="other inputs"):
         steadyrt.determinism(path, against=file, inputs=np.ones((3, 4)), **QUICK)
     with pytest.raises(steadyrt.InputError, match="another model"):
@@ -61,7 +69,7 @@ def test_the_users_own_inputs_travel_with_it(tmp_path, rng):
     ("damage", "words"),
     [
         (lambda text: text[:900], "not a whole steadyrt fingerprint"),
-        (lambda text: text.replace('"format_version":1', '"format_version":9'), "Upgrade"),
+        (lambda text: text.replace('"format_version":2', '"format_version":9'), "Upgrade"),
         (lambda text: text.replace('"shape":[1,10]', '"shape":[1,11]'), "is damaged"),
         (lambda text: text.replace('{"dtype":"float32"', '{"dtype":"O"'), "is damaged"),
         (lambda text: text.replace('"fingerprint"', '"bench"'), "not a whole steadyrt fingerprint"),
@@ -78,15 +86,24 @@ def test_it_is_never_written_over_the_one_that_is_read(saved):
         steadyrt.determinism("demo:cnn", against=saved, save_fingerprint=saved, **QUICK)
 
 
-def test_a_large_output_is_sized_from_its_kept_values(rng):
+def test_one_wrong_value_of_a_large_output_is_beyond_the_tolerance(rng):
     values = rng.random((100, 1000), np.float32)
-    kept, changed = {"y": prints.print_output(values)}, values.copy()
+    (kept,), changed = prints.print_samples([{}], [{"y": values}]), values + np.float32(1e-6)
+    changed[43, 21] = -1000
+    (found,), partial = prints.against(kept.outputs, {"y": changed}, Tolerance(atol=1e-3))
+    assert (found.beyond_tolerance, partial) == (1, [])
+
+
+def test_an_output_too_large_to_hold_is_sized_from_its_kept_values(rng, monkeypatch):
+    monkeypatch.setattr(prints, "WHOLE_OUTPUTS_BYTES", 1000)
+    values = rng.random((100, 1000), np.float32)
+    (kept,), changed = prints.print_samples([{}], [{"y": values}]), values.copy()
     changed[:, ::4] += np.float32(0.5)
-    (found,) = prints.against(kept, {"y": changed}, None)
+    (found,), partial = prints.against(kept.outputs, {"y": changed}, None)
     assert (found.share, found.max_abs) == pytest.approx((0.25, 0.5), abs=0.03)
-    assert found.top1_share == pytest.approx(0.75, abs=0.15)
+    assert (found.top1_share, partial) == (pytest.approx(0.75, abs=0.15), ["y"])
     values[0, 1] += np.float32(1e-3)
-    assert prints.against(kept, {"y": values}, None)[0].share is None
+    assert prints.against(kept.outputs, {"y": values}, None).found[0].share is None
 
 
 def test_one_that_a_gpu_saved_in_format_1_is_checked_on_the_cpu():

@@ -4,19 +4,21 @@ import json
 import os
 import shutil
 import socket
+import stat
 from functools import partial
 from pathlib import Path
 
 import models
+import numpy as np
 import psutil
 import pytest
-from command import as_json, environment, finding_ids, steadyrt
+from command import as_json, environment, finding_ids, started, steadyrt
 from gpus import TENSORRT, TIMED, only, users_of, with_gpus
 from loopback import Cluster, disturbed, kill_tree, wait_until
 
 import steadyrt as api
 
-pytestmark = [pytest.mark.real_processes, pytest.mark.slow]
+pytestmark = [pytest.mark.preload("distributed"), pytest.mark.slow]
 FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
 EACH_ITS_OWN = [{"tactic": n, "ms": 1 + n / 10} for n in range(1, 60)]
 
@@ -42,6 +44,7 @@ def runs_on(record, gpu):
     return [run.measured for build in own for run in build.runs]
 
 
+@pytest.mark.real_processes
 def test_a_killed_worker_keeps_its_runs_and_none_counts_twice(cluster, tmp_path):
     _, victim = two_workers(cluster, tmp_path, EACH_ITS_OWN)
     flags = ("--builds", 8, "--runs", 2, "-o", tmp_path / "v.json")
@@ -60,6 +63,7 @@ def test_a_killed_worker_keeps_its_runs_and_none_counts_twice(cluster, tmp_path)
     assert len({run.source for run in kept + others}) == len(kept + others)
 
 
+@pytest.mark.real_processes
 def test_a_search_that_loses_a_worker_makes_each_build_once(cluster, tmp_path):
     _, victim = two_workers(cluster, tmp_path, EACH_ITS_OWN)
     flags = ("--lock", tmp_path / "m.lock", "--builds", 7, "--runs", 1, "--no-reference")
@@ -81,6 +85,7 @@ def test_a_search_that_loses_a_worker_makes_each_build_once(cluster, tmp_path):
     assert len(EACH_ITS_OWN) - unused <= 7 + 7 + 1 + 1
 
 
+@pytest.mark.real_processes
 def test_a_race_goes_on_from_its_rounds_on_another_device(cluster, tmp_path):
     racer, _ = two_workers(cluster, tmp_path, EACH_ITS_OWN)
     flags = ("--lock", tmp_path / "m.lock", "--builds", 3, "--runs", 2, "--no-reference")
@@ -90,6 +95,7 @@ def test_a_race_goes_on_from_its_rounds_on_another_device(cluster, tmp_path):
     assert record["places"][0]["name"].endswith("GPU 1")
 
 
+@pytest.mark.real_processes
 def test_another_device_takes_over_the_levels_of_a_lost_one(cluster, tmp_path):
     lead, _ = two_workers(cluster, tmp_path)
     flags = ("--calls", 5, "--samples", 1, "--runs", 3, "--levels", "process,concurrency")
@@ -102,6 +108,7 @@ def test_another_device_takes_over_the_levels_of_a_lost_one(cluster, tmp_path):
     assert "worker-lost" in finding_ids(record)
 
 
+@pytest.mark.real_processes
 def test_a_worker_that_its_nanny_restarts_takes_its_device_back(cluster, tmp_path):
     nanny = cluster.add_worker(with_gpus(tmp_path, [{}]), nanny=True)
 
@@ -127,7 +134,7 @@ def test_without_its_scheduler_it_ends_with_what_was_finished(cluster, tmp_path)
 def test_one_worker_keeps_all_its_gpus_busy(cluster, tmp_path):
     cluster.add_worker(with_gpus(tmp_path, [{}, {}]))
     done = steadyrt(*spread("variance", tmp_path, cluster, *TIMED, "--builds", 4, "--runs", 3))
-    lines = [line.split(" ", 1)[1] for line in done.stderr.splitlines()]
+    lines = [line.partition(" ")[2] for line in done.stderr.splitlines()]
     for one, other in ((0, 1), (1, 0)):
         assert lines.index(f"GPU {one}: run 1 of 6") < lines.index(f"GPU {other}: run 6 of 6")
 
@@ -152,6 +159,7 @@ def test_a_model_travels_once_with_its_weights_and_again_when_it_changes(cluster
     assert len(cluster.stored(weights)) == 2 * len(cores)
 
 
+@pytest.mark.preload("torch._dynamo")
 def test_the_first_layer_that_differs_between_machines_is_found(cluster, tmp_path):
     pytest.importorskip("torch")
     if len(cores := sorted(os.sched_getaffinity(0))) < 2:
@@ -174,6 +182,7 @@ def test_two_workers_on_one_device_are_not_two_machines(cluster, tmp_path):
     assert "device-shared" in finding_ids(record)
 
 
+@pytest.mark.real_processes
 def test_a_worker_with_other_code_is_left_out(cluster, tmp_path):
     arguments = spread("variance", tmp_path, cluster, *TIMED, "--builds", 2, "--runs", 1)
     assert "no workers" in steadyrt(*arguments, status=2).stderr
@@ -185,6 +194,36 @@ def test_a_worker_with_other_code_is_left_out(cluster, tmp_path):
     cluster.add_worker(with_gpus(tmp_path, [{}]))
     assert "device-left-out" in finding_ids(record := as_json(*arguments))
     assert "restart the worker" in str(record["findings"])
+
+
+def test_workers_keep_the_model_private_and_no_inputs(cluster, tmp_path):
+    cluster.add_worker(environment())
+    np.save(tmp_path / "secret.npy", np.ones(4, np.float32))
+    flags = ("--backend", "onnxruntime", "--inputs", tmp_path / "secret.npy")
+    arguments = spread("determinism", tmp_path, cluster, *flags, "--no-reference")
+    record = steadyrt(*arguments, "--levels", "call", "--json").stdout
+    (model,) = cluster.stored("*")
+    modes = [stat.S_IMODE(path.stat().st_mode) for path in (model, *model.parents[:2])]
+    assert (model.name, modes) == ("ones.onnx", [0o600, 0o700, 0o700])
+    assert list(model.parents[1].iterdir()) == [model.parent]
+    assert json.loads(record)["devices"][0]["place"]["host"] == "host1"
+    assert f'"{socket.gethostname()}' not in record
+
+    with started(*arguments, "--runs", 10_000) as client:
+        wait_until(lambda: cluster.stored("*/secret.npy"), "The inputs' arrival")
+        client.kill()
+    wait_until(lambda: not cluster.stored("*/secret.npy"), "The inputs' removal")
+
+
+def test_a_worker_that_cannot_store_the_model_leaves_the_gate_undecided(cluster, tmp_path):
+    two_workers(cluster, tmp_path)
+    (cluster.folder / "cache2").write_text("A file, where its folder should be.")
+    flags = ("--levels", "call", "--calls", 2, "--no-reference", "--require", "all")
+    record = as_json(*spread("determinism", tmp_path, cluster, *TENSORRT, *flags), status=4)
+    (left_out,) = (one for one in record["findings"] if one["id"] == "device-left-out")
+    assert left_out["message"].startswith("host1 GPU 1")
+    assert "cannot store files" in left_out["message"]
+    assert record["gate"]["undecided"] == ["call", "machine"]
 
 
 def test_an_address_with_no_scheduler_is_bad_input(tmp_path):

@@ -12,7 +12,7 @@ from loopback import disturbed
 
 import steadyrt as api
 
-pytestmark = [pytest.mark.real_processes, pytest.mark.slow]
+pytestmark = pytest.mark.slow
 TWO_KINDS = [{}, {"slower": 1.3}, {"name": "Other GPU", "slower": 2, "error": 1e-6}]
 FEW = ("--runs", 2, "--calls", 4, "--builds", 2, "--no-reference")
 
@@ -65,11 +65,13 @@ def test_the_device_with_other_bits_is_named_and_fails_the_gate(tmp_path):
 
 
 def test_a_lock_tells_the_builds_luck_from_the_machine(tmp_path):
-    model, lock = models.ones(tmp_path), ("--lock", tmp_path / "m.lock")
+    model, lock = models.ones(tmp_path), ("--lock", tmp_path / "model.lock")
     env = with_gpus(tmp_path, [{}, {}], [{"tactic": n} for n in range(1, 30)])
     flags = (*TENSORRT, "--devices", "all", "--levels", "call", "--calls", 2, "--no-locate")
-    assert "builds-not-shared" in finding_ids(as_json("determinism", model, *flags, env=env))
-    steadyrt("lock", model, *lock, *TIMED, "--builds", 1, "--runs", 1, env=env)
+    record = as_json("determinism", model, *flags, env=env)
+    assert "builds-not-shared" in finding_ids(record)
+    quick = ("--run-time", 0.05, "--builds", 2, "--runs", 1)
+    steadyrt(*record["lock_command"][1:], *quick, env=env, cwd=tmp_path)
     assert as_json("determinism", model, *flags, *lock, env=env)["levels"]["machine"]["exact"]
 
 

@@ -1,7 +1,7 @@
 """What `determinism` asks of a backend, beyond `protocol.Backend`."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -78,6 +78,13 @@ class Probe(Protocol):
 
     def watch(self, sample: Tensors, see: See, poison: int | None) -> tuple[Tensors, Flow | None]:
         """The same in lane 0. Gives the flow too, unless the survey did."""
+
+
+@runtime_checkable
+class CountsThreads(Protocol):
+    """A backend whose model may run on another number of threads than its options say."""
+
+    def threads(self) -> int: ...
 
 
 class Probing(Protocol):

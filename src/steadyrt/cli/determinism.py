@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 import steadyrt
 from steadyrt.cli.model_flags import MODEL_HELP, Devices, Scheduler, given, with_model_flags
 from steadyrt.cli.shared import (
-    GATE_FAILED,
     Atol,
+    Bisect,
     Count,
     Debug,
     Json,
@@ -21,6 +21,7 @@ from steadyrt.cli.shared import (
     Timeout,
     Ulp,
     exit_codes,
+    exit_unless_passed,
     gate,
     reference_keyword,
     show,
@@ -45,8 +46,8 @@ def determinism(
         Names,
         tries(
             metavar="LEVEL,...",
-            help="Of call, process, concurrency, batch_neighbours, batch_position, batch_size, "
-            "build and machine. Default: all.",
+            help="Of call, process, concurrency, threads, batch_neighbours, batch_position, "
+            "batch_size, build and machine. Default: all.",
         ),
     ] = None,
     samples: Annotated[Count, tries(metavar="N", help="Inputs. Default: 4, or all files.")] = None,
@@ -61,8 +62,9 @@ def determinism(
     locate: Annotated[bool, tries(help="Find the first layer that differs.")] = True,
     remedies: Annotated[bool, tries(help="Try the backend's settings on what differs.")] = True,
     require: Annotated[
-        Names, gate(metavar="LEVEL,...", help="Exit 1 unless these hold. Also all, or reference.")
+        Names, gate(metavar="LEVEL,...", help="Exit 0 only if these hold. Also all, or reference.")
     ] = None,
+    bisect: Bisect = False,
     reference: Reference = None,
     no_reference: NoReference = False,
     atol: Atol = None,
@@ -101,5 +103,5 @@ def determinism(
             **given(flags),
         )
         show(record, as_json)
-    if record.gate and not record.gate.passed:
-        raise Exit(GATE_FAILED)
+    if record.gate:
+        exit_unless_passed(record.gate.passed, bisect)

@@ -1,7 +1,8 @@
 """`steadyrt.determinism`."""
 
 import math
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ from steadyrt.commands.arguments import (
     to_tolerance,
     to_whole,
 )
+from steadyrt.commands.public import public
 from steadyrt.commands.spreading import brief_files, to_brief, to_spread
 from steadyrt.errors import InputError
 from steadyrt.experiments.determinism import machines
@@ -28,20 +30,21 @@ from steadyrt.experiments.determinism.study import Plan, Study
 from steadyrt.experiments.determinism.tries import Effort
 from steadyrt.experiments.fleet.inquiry import SharedInquiry
 from steadyrt.experiments.fleet.roll_call import open_fleet
-from steadyrt.experiments.trial import find_model
-from steadyrt.formats.files import PathLike, check_destinations, path_text, sha256
+from steadyrt.experiments.trial import Request, find_model
+from steadyrt.formats.files import PathLike, check_destinations, clean, path_text, sha256
 from steadyrt.formats.fingerprint_file import read_fingerprint, write_fingerprint
 from steadyrt.records.determinism import BATCH_LEVELS, LEVELS, Determinism
-from steadyrt.records.options import LOOP_OPTIONS, flags
+from steadyrt.records.options import LOOP_OPTIONS, flags, spelled
 from steadyrt.records.saved_fingerprint import SavedFingerprint
 from steadyrt.render.progress import progress_display
 
 DEFAULT_SAMPLES, DEFAULT_CALLS, DEFAULT_RUNS, DEFAULT_BUILDS, DEFAULT_LANES = 4, 200, 6, 4, 4
 CALLS_LIMIT_S = 5.0
 _MOST_LANES = 64
-_GROUPS = {"batch": BATCH_LEVELS, "streams": ("concurrency",), "threads": ("concurrency",)}
+_GROUPS = {"batch": BATCH_LEVELS}
 
 
+@public
 def determinism(
     model: PathLike,
     *,
@@ -73,13 +76,15 @@ def determinism(
     """Says at which levels a model's outputs are bit-exact, and where they stop being so.
 
     Every keyword, and each of `options`, is the flag of `steadyrt determinism` with that name.
-    A failed gate raises nothing: see `gate.passed`. Errors are as in `bench`.
+    A gate raises nothing: `gate.passed` is True, False, or None if it is undecided.
+    Errors are as in `bench`.
     """
     refuse_unused({name: options.get(name) for name in LOOP_OPTIONS}, "nothing is timed")
     path, print_path, against_path = to_paths(output, save_fingerprint, against)
     tolerance = to_tolerance(atol, rtol, ulp)
     required = _names("require", require, "all", "reference") or ["all"] * bool(tolerance)
     wanted = _names("levels", levels, "all") or ["all"]
+    named_levels = list(wanted)
     if spread := to_spread(devices, scheduler, options):
         prints = {"against": against, "save_fingerprint": save_fingerprint}
         refuse_unused(prints, "the devices are compared with each other")
@@ -110,7 +115,9 @@ def determinism(
     if isinstance(plain := to_reference(reference), str):
         read.append(find_model(plain).path)
     check_destinations([path, print_path], read + brief_files(brief))
-    wishes = Wishes(plain, locate, remedies, required)
+    shared_flags = {"reference": reference, "timeout": timeout, "devices": devices}
+    lock = _lock_command(brief.request, inputs, shared_flags | {"scheduler": scheduler})
+    wishes = Wishes(plain, locate, remedies, required, named_levels=named_levels, lock_command=lock)
     if spread:
         brief = brief._replace(request=request, reference=plain)
         with progress_display(progress) as say, open_fleet(spread, brief, say, [path]) as fleet:
@@ -119,19 +126,38 @@ def determinism(
 
     saved = _fingerprint(against_path, request.model) if against_path else None
     if saved:
-        request = machines.with_its_inputs(request, saved[0])
+        request = machines.with_its_inputs(request, *saved)
         plan = plan._replace(samples=plan.samples or len(saved[0].samples))
     save = partial(write_fingerprint, path=print_path) if print_path else None
 
     with progress_display(progress) as status, ExitStack() as stack:
         trial = stack.enter_context(conduct.build(request, [path, print_path], status))
-        study = Study(trial, plan, stack, status)
+        study, environment = Study(trial, plan, stack, status), conduct.environment(trial)
         if saved:
             machines.check_model(*saved, trial.built.model, trial.built.build.weights_sha256)
             machines.check_inputs(*saved, study)
+            study.start()
+            machines.check_factory(*saved, study, environment)
         wishes = wishes._replace(against=saved, save=save)
-        inquiry = Inquiry(study, wishes, conduct.environment(trial), status)
+        inquiry = Inquiry(study, wishes, environment, status)
         return conduct.finish(inquiry.run, inquiry.record, study.count_levels, path)
+
+
+def _lock_command(request: Request, inputs: Inputs | None, given: dict[str, Any]) -> list[str]:
+    """With the user's own arguments. Empty if some input is an array, which has no spelling."""
+    if isinstance(inputs, Mapping):
+        entries = [(f"{name}:", value) for name, value in inputs.items()]
+    else:
+        listed = inputs if isinstance(inputs, list | tuple) else [inputs]
+        entries = [("", value) for value in listed if value is not None]
+    if not all(isinstance(value, str | os.PathLike) for _, value in entries):
+        return []
+    values = {name: v for name, v in given.items() if v is not None and v is not True}
+    if isinstance(values.get("devices"), list | tuple | range):
+        values["devices"] = ",".join(map(str, values["devices"]))
+    values["inputs"] = tuple(f"{name}{value}" for name, value in entries)
+    words = spelled(request.options.given_values() | values)
+    return list(map(clean, ["steadyrt", "lock", request.model, "--lock", "model.lock", *words]))
 
 
 def _fingerprint(path: Path, model: str) -> tuple[SavedFingerprint, str]:

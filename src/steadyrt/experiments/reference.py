@@ -9,10 +9,13 @@ from steadyrt.errors import SteadyrtError
 from steadyrt.experiments.determinism.tries import compute
 from steadyrt.experiments.determinism.workers import in_fresh_process
 from steadyrt.experiments.trial import Request, find_model, start_trial
+from steadyrt.formats.files import clean
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Reference, Tolerance
 from steadyrt.records.options import Options
 from steadyrt.stats.differences import differences, worst
+
+_NAMED = 5
 
 
 class Expectation(NamedTuple):
@@ -22,16 +25,42 @@ class Expectation(NamedTuple):
     """Why there are none."""
 
     def compare(self, outputs: list[Tensors], tolerance: Tolerance | None) -> Reference:
+        """It has a verdict only if each of `outputs` has a counterpart."""
         if self.reason:
             return Reference(name=self.name, reason=self.reason)
-        found = []
+        found, paired, reason = [], dict[str, str](), None
         for theirs, ours in zip(self.outputs, outputs, strict=True):
-            if len(theirs) == len(ours) == 1:
-                theirs = dict(zip(ours, theirs.values(), strict=True))
-            if not (shared := {output: theirs[output] for output in ours if output in theirs}):
-                return Reference(name=self.name, reason="its outputs have other names")
-            found += differences(shared, {output: ours[output] for output in shared}, tolerance)
-        return Reference(name=self.name, exact=not found, differences=worst(found))
+            names = pair_names(list(ours), list(theirs))
+            expected = {own: theirs[other] for own, other in names.items()}
+            found += differences(expected, {own: ours[own] for own in names}, tolerance)
+            paired |= {own: other for own, other in names.items() if own != other}
+            if alone := [own for own in ours if own not in names]:
+                reason = f"it has no output for {_some(alone)}. It has {_some(list(theirs))}"
+        exact = None if reason else not found
+        return Reference(
+            name=self.name, exact=exact, reason=reason, differences=worst(found), paired=paired
+        )
+
+
+def pair_names(ours: list[str], theirs: list[str]) -> dict[str, str]:
+    """By name, where `output.scores` is `scores`. The rest in order, if both have as many left."""
+    pairs = {name: name for name in ours if name in theirs}
+    left = {_bare(name): name for name in theirs if name not in pairs}
+    for name in ours:
+        if name not in pairs and _bare(name) in left:
+            pairs[name] = left.pop(_bare(name))
+    alone = [name for name in ours if name not in pairs]
+    spare = [name for name in theirs if name not in pairs.values()]
+    return pairs | (dict(zip(alone, spare, strict=True)) if len(alone) == len(spare) else {})
+
+
+def _bare(name: str) -> str:
+    return name.removeprefix("output.").replace(".", "_")
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
 
 
 def expect(
@@ -46,14 +75,20 @@ def expect(
         options = Options(backend="onnxruntime", provider="cpu", threads=1, optimization_level=0)
     else:
         name = "eager PyTorch on the CPU"
-        options = Options(backend="torch", provider="cpu", seed=request.options.seed)
+        seed, threads = request.options.seed, request.options.threads
+        options = Options(backend="torch", provider="cpu", seed=seed, threads=threads)
     plain = request._replace(model=model or request.model, options=options).on_samples(samples)
+    if model:
+        name = f"{clean(model)} ({name})"
+        if len(plain.sources) == 1:
+            # An export may have given the only input another name.
+            plain = plain._replace(sources=[plain.sources[0]._replace(name=None)])
     try:
         with start_trial(
             plain, lambda _: status("running the reference"), "The reference"
         ) as trial:
             job = partial(compute, read_samples(trial.built.task), None)
-            outputs, calls = in_fresh_process(trial, "The reference", job)
+            outputs, calls, _ = in_fresh_process(trial, "The reference", job)
     except SteadyrtError as error:
         return Expectation(name, [], str(error))
     unsteady = "its own outputs change from call to call" if calls.differing else None

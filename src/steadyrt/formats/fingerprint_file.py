@@ -8,19 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrt.errors import InputError
-from steadyrt.formats.record_file import decode_versioned, write_json
+from steadyrt.formats.record_file import write_json
 from steadyrt.formats.tensor_spec import is_floating, numpy_dtype
 from steadyrt.formats.text_file import read_text
-from steadyrt.records.saved_fingerprint import SavedFingerprint, TensorPrint
+from steadyrt.records.saved_fingerprint import FINGERPRINT_VERSION, SavedFingerprint, TensorPrint
 
+WHOLE_OUTPUTS_BYTES = 2**26
 KEPT_VALUES = 2048
+"""Of each output that does not fit within `WHOLE_OUTPUTS_BYTES`."""
 # A prime, so that the kept places neither repeat nor fall in step with a tensor's rows.
 _STRIDE = 2_654_435_761
 _MAX_MIB = 256
 
 
+class _Header(msgspec.Struct):
+    kind: str
+    format_version: int
+
+
 def kept_places(size: int) -> NDArray[np.int64]:
-    """Of the values that a fingerprint holds for an output."""
+    """Of the values that a fingerprint holds for an output that is not whole."""
     if size <= KEPT_VALUES:
         return np.arange(size)
     return np.arange(KEPT_VALUES, dtype=np.int64) * _STRIDE % size
@@ -42,7 +49,16 @@ def write_fingerprint(fingerprint: SavedFingerprint, path: Path) -> None:
 
 def read_fingerprint(path: Path) -> SavedFingerprint:
     file = read_text(path, _MAX_MIB)
-    found: SavedFingerprint = decode_versioned(file, SavedFingerprint, "fingerprint")
+    try:
+        version = msgspec.json.decode(file.data, type=_Header).format_version
+        if version > FINGERPRINT_VERSION:
+            raise InputError(
+                f"{file.name} has fingerprint format {version}, and this steadyrt reads formats up "
+                f"to {FINGERPRINT_VERSION}. Upgrade steadyrt."
+            )
+        found = msgspec.json.decode(file.data, type=SavedFingerprint)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
+        raise InputError(f"{file.name} is not a whole steadyrt fingerprint: {error}.") from error
     for sample in found.samples:
         for tensors, most in ((sample.inputs, math.inf), (sample.outputs, KEPT_VALUES)):
             for name, tensor in tensors.items():
@@ -51,15 +67,26 @@ def read_fingerprint(path: Path) -> SavedFingerprint:
                     or sample.inputs.keys() != found.samples[0].inputs.keys()
                 ):
                     raise InputError(f"{file.name} is damaged: its tensor {name!r} is not whole.")
-    return found
+    return _from_format_1(found) if version < 2 else found
 
 
-def _is_whole(tensor: TensorPrint, most: float) -> bool:
+def _from_format_1(old: SavedFingerprint) -> SavedFingerprint:
+    """It keeps the inputs' values that it may hold, so it needs no --inputs."""
+    return msgspec.structs.replace(
+        old,
+        format_version=FINGERPRINT_VERSION,
+        every_output=old.build.backend != "torch",
+        threads=old.options.threads,
+    )
+
+
+def _is_whole(tensor: TensorPrint, sampled: float) -> bool:
     if tensor.values is None:
         return True
     try:
         dtype = numpy_dtype(tensor.dtype)
     except (InputError, ValueError, SyntaxError):
         return False
-    count = min(math.prod(tensor.shape), most)
-    return holds_numbers(dtype) and len(tensor.values) == count * dtype.itemsize
+    size = math.prod(tensor.shape)
+    lengths = (count * dtype.itemsize for count in (size, min(size, sampled)))
+    return holds_numbers(dtype) and len(tensor.values) in lengths

@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from steadyrt.records.bench import Environment, Stop
 from steadyrt.records.build import Build, Model
@@ -16,6 +16,7 @@ LevelName = Literal[
     "call",
     "process",
     "concurrency",
+    "threads",
     "batch_neighbours",
     "batch_position",
     "batch_size",
@@ -24,6 +25,9 @@ LevelName = Literal[
 ]
 LEVELS: tuple[LevelName, ...] = get_args(LevelName)
 BATCH_LEVELS: tuple[LevelName, ...] = ("batch_neighbours", "batch_position", "batch_size")
+NOT_ASKED = "not in --levels"
+ANY_REQUEST = "*"
+"""In an output's name, the place in a list that has an entry for each request."""
 Size = Literal["rounding", "discrete", "unknown", "large"]
 
 
@@ -82,7 +86,7 @@ class Location(Struct, kw_only=True):
 
 class Level(Struct, kw_only=True):
     exact: bool | None = None
-    """None where it was not tested, for `reason`."""
+    """None where it was not tested, or showed no difference but has `uncompared` outputs."""
     first_layer: str | None = None
     applies: bool = True
     reason: str | None = None
@@ -96,12 +100,15 @@ class Level(Struct, kw_only=True):
     size: Size | None = None
     differences: list[Difference] = []
     location: Location | None = None
+    uncompared: dict[str, str] = {}
+    """The outputs that its tries say nothing of, or too little, each with the reason."""
 
 
 class Levels(Struct, kw_only=True):
     call: Level
     process: Level
     concurrency: Level
+    threads: Level = field(default_factory=lambda: Level(reason=NOT_ASKED))
     batch_neighbours: Level
     batch_position: Level
     batch_size: Level
@@ -123,6 +130,10 @@ class Reference(Struct, kw_only=True):
     reason: str | None = None
     size: Size | None = None
     differences: list[Difference] = []
+    is_named: bool = False
+    """The user chose it."""
+    paired: dict[str, str] = {}
+    """For each output that it names otherwise, its own name."""
 
 
 class Hazard(Struct, frozen=True):
@@ -166,6 +177,8 @@ class Elsewhere(Struct, kw_only=True):
     same_tactics: bool | None = None
     changed_tactics: list[Change] = []
     unsteady_there: list[LevelName] = []
+    its_options: str | None = None
+    """The flags that would give this run the fingerprint's options."""
 
 
 class DeviceLevels(Struct, kw_only=True):
@@ -182,8 +195,12 @@ class DeviceLevels(Struct, kw_only=True):
 class Requirement(Struct, kw_only=True):
     levels: list[str]
     tolerance: Tolerance | None
-    passed: bool
+    passed: bool | None
+    """None where nothing required was seen to differ, but not all of it could be checked."""
     failed: list[str]
+    """Those that did not pass."""
+    undecided: list[str] = []
+    """Those of `failed` that could not be checked in full."""
 
 
 class Determinism(Record, kw_only=True, tag="determinism"):
@@ -192,6 +209,8 @@ class Determinism(Record, kw_only=True, tag="determinism"):
     precision: str
     """The narrowest type that the model may compute in, which decides what rounding can do."""
     samples: int
+    outputs: list[str] = []
+    """Those that were compared."""
     batch_axes: dict[str, int] = {}
     """By input."""
     batch_assumed: bool = False
@@ -207,6 +226,8 @@ class Determinism(Record, kw_only=True, tag="determinism"):
     against: Elsewhere | None = None
     devices: list[DeviceLevels] = []
     gate: Requirement | None = None
+    lock_command: list[str] = []
+    """Where builds may differ: the command that keeps one."""
     stop: Stop
     build: Build
     options: Options

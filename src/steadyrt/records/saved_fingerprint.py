@@ -11,13 +11,15 @@ from steadyrt.records.layers import Layers
 from steadyrt.records.options import Index, Options
 from steadyrt.records.record import Record
 
+FINGERPRINT_VERSION = 2
+
 
 class TensorPrint(Struct, frozen=True, omit_defaults=True):
     dtype: str
     shape: list[Index]
     sha256: str
     values: bytes | None = None
-    """Little-endian. Of an input, all. Of an output, all or evenly spread ones."""
+    """Little-endian. Of an output, all or evenly spread ones. Of an input, only in format 1."""
     top1: list[int] | None = None
     """For an output's first rows, where its values are not all here."""
 
@@ -28,6 +30,7 @@ class SamplePrint(Struct, frozen=True):
 
 
 class SavedFingerprint(Record, kw_only=True, tag="fingerprint"):
+    format_version: int = FINGERPRINT_VERSION
     model: Model
     build: Build
     options: Options
@@ -41,3 +44,12 @@ class SavedFingerprint(Record, kw_only=True, tag="fingerprint"):
     tactics: Layers | None = None
     unsteady: list[LevelName] = []
     """The levels at which it differed from itself on its own machine."""
+    own_inputs: bool = False
+    """The user gave the inputs' values."""
+    every_output: bool = True
+    """False in format 1, which holds only those outputs of a PyTorch model that are tensors."""
+    threads: int | None = None
+    held: dict[str, str] | None = None
+    """A digest of each tensor that a factory's model holds beside its weights."""
+    code_sha256: str | None = None
+    """Of a factory's own files."""

@@ -1,7 +1,15 @@
 """The table of levels as text."""
 
-from steadyrt.analysis.determinism.determinism_rules import spoken
+from typing import get_args
+
+from steadyrt.analysis.determinism.determinism_rules import (
+    cure,
+    far_from_reference,
+    spoken,
+    uncompared_outputs,
+)
 from steadyrt.records.determinism import (
+    NOT_ASKED,
     Determinism,
     Difference,
     Elsewhere,
@@ -10,14 +18,15 @@ from steadyrt.records.determinism import (
     Location,
     Reference,
     Remedy,
+    Size,
 )
 from steadyrt.records.diff import Change
 from steadyrt.render.conditions import describe_inputs, model_title
-from steadyrt.render.document import Block, Column, Facts, Paragraph, Section, Table, Topic
+from steadyrt.render.document import Block, Column, Command, Facts, Paragraph, Section, Table, Topic
 from steadyrt.render.fleet import device_outputs, fleet_title
 from steadyrt.render.text import counted, percent, shortened, supported
 
-_SHOWN = 3
+_SHOWN, _SHOWN_OUTPUTS = 3, 12
 _SIZES = {
     "rounding": "by no more than rounding can",
     "discrete": "in whole numbers",
@@ -29,6 +38,7 @@ _SIZES = {
 def determinism_section(record: Determinism) -> Section:
     own = record.levels.own_differences()
     details = [
+        ("compared", _listed(record.outputs, _SHOWN_OUTPUTS) if record.outputs else ""),
         *_reference(record.reference),
         *_hazards(record),
         *(("tried", _remedy(remedy)) for remedy in record.remedies),
@@ -41,7 +51,7 @@ def determinism_section(record: Determinism) -> Section:
         Block(Topic.DETERMINISM, device_outputs(record.devices)),
         *(Block(Topic.DETERMINISM, _details(record, name, level)) for name, level in own.items()),
         Block(Topic.DETERMINISM, _elsewhere(record.against) if record.against else None),
-        Block(Topic.DETAILS, Facts(details)),
+        Block(Topic.DETAILS, Facts(details), Command("lock it", record.lock_command)),
     ]
     alone = model_title(record.model.name, record.build, record.options)
     title = fleet_title(record.model.name, [device.place for device in record.devices], alone)
@@ -55,15 +65,64 @@ def _listed(words: list[str], most: int | None = None) -> str:
 
 
 def _answer(record: Determinism) -> list[str]:
-    lines = []
-    for name, level in record.levels.own_differences().items():
-        first = f" The first layer that differs is {level.first_layer}." * bool(level.first_layer)
-        lines.append(f"Outputs differ {spoken(name)}, {_SIZES[level.size or 'unknown']}.{first}")
+    """The largest difference first, then what is not known, and then what held."""
+    sized = [_level_answer(record, *one) for one in record.levels.own_differences().items()]
+    sized += _reference_answer(record)
+    lines = [text for _, text in sorted(sized, key=lambda one: -get_args(Size).index(one[0]))]
+    if doubts := _doubts(record):
+        start = "Not known" if lines else "Undecided. No difference was seen, but this is not known"
+        lines.append(f"{start}: {'; '.join(doubts)}.")
     exact = [name for name, level in record.levels.named().items() if level.exact]
-    if lines and "call" in exact:
-        return [f"The same input gave the same bits in every call. {lines[0]}", *lines[1:]]
-    tried = counted(len(exact), "level")
-    return lines or [f"The outputs were bit-exact in every try, at {tried}."]
+    if not lines:
+        return [f"The outputs were bit-exact in every try, at {counted(len(exact), 'level')}."]
+    if "call" in exact:
+        lines.append("The same input gave the same bits in every call.")
+    return lines
+
+
+def _level_answer(record: Determinism, name: LevelName, level: Level) -> tuple[Size, str]:
+    size = level.size or "unknown"
+    text = f"Outputs differ {spoken(record, name)}, {_amount(size, level.differences)}."
+    if name == "machine" and (options := cure(record, name)):
+        return size, f"{text} The cause is the options: with {options}, they are the same."
+    if level.first_layer:
+        text += f" The first layer that differs is {level.first_layer}."
+    return size, text
+
+
+def _reference_answer(record: Determinism) -> list[tuple[Size, str]]:
+    """Rounding against the default reference is usual, and no news."""
+    if not (reference := record.reference) or not reference.size:
+        return []
+    is_required = record.gate and "reference" in record.gate.levels
+    if not (reference.is_named or is_required or far_from_reference(record)):
+        return []
+    amount = _amount(reference.size, reference.differences)
+    return [(reference.size, f"Outputs differ from those of {reference.name}, {amount}.")]
+
+
+def _amount(size: Size, differences: list[Difference]) -> str:
+    is_text = any(one.dtype == "object" for one in differences)
+    return "in their text" if size == "discrete" and is_text else _SIZES[size]
+
+
+def _doubts(record: Determinism) -> list[str]:
+    undecided = record.gate.undecided if record.gate else []
+    outputs = [name for names in uncompared_outputs(record).values() for name in names]
+    doubts = [f"{_listed(outputs, _SHOWN)} could not be compared in full"] if outputs else []
+    untried: dict[str, list[str]] = {}
+    for name, level in record.levels.named().items():
+        was_asked = name in undecided or (level.applies and level.reason != NOT_ASKED)
+        if level.exact is None and was_asked and not level.uncompared:
+            untried.setdefault(level.reason or "", []).append(name)
+    reference = record.reference
+    is_required = reference and (reference.is_named or "reference" in undecided)
+    if reference and is_required and reference.exact is None and not outputs:
+        untried.setdefault(reference.reason or "", []).append("the reference")
+    for reason, names in untried.items():
+        why = shortened(reason.rstrip("."), 200)
+        doubts.append(f"{_listed(names)} could not be checked ({why})")
+    return doubts
 
 
 def _levels(record: Determinism) -> Block:
@@ -75,10 +134,12 @@ def _levels(record: Determinism) -> Block:
     )
     note = "So many tries catch a fault of that rate 95% of the time. A rarer one may remain."
     bounded = any(level.rules_out for level in levels.values())
-    return Block(Topic.DETERMINISM, table, Paragraph(note * bounded))
+    return Block(Topic.DETERMINISM, table, Paragraph(note) if bounded else None)
 
 
 def _outcome(record: Determinism, name: LevelName, level: Level) -> tuple[str, str, str]:
+    if level.exact is None and level.tries:
+        return "undecided", f"{level.tries:,}", level.reason or ""
     if level.exact is None:
         return "not tried" if level.applies else "n/a", "", level.reason or ""
     borrowed = name == "build" and record.build.tunes_at_load and not record.build.tunes_at_build
@@ -113,11 +174,11 @@ def _share(share: float) -> str:
 
 
 def _difference(one: Difference) -> str:
-    start = f"{one.output} ({one.dtype}): "
+    start = f"{one.output} ({'text' if one.dtype == 'object' else one.dtype}): "
     if one.shapes:
         return f"{start}its shape was {one.shapes[0]}, then {one.shapes[1]}"
     if one.share is None:
-        return f"{start}its digest differs, in elements that the fingerprint does not hold"
+        return f"{start}its digest differs, in values that the fingerprint does not hold"
     parts = [f"{_share(one.share)} of elements"]
     if one.max_abs:
         parts.append(f"up to {_number(one.max_abs)} ({_number(one.of_scale or 0)} of its scale)")
@@ -176,7 +237,7 @@ def _elsewhere(against: Elsewhere) -> Facts:
         ("tactics", tactics or _tactics(against.changed_tactics)),
         ("matching", _listed(against.matching_outputs, _SHOWN) if against.matching_outputs else ""),
         ("there", f"it differed from itself by {_listed(list(unsteady))}" if unsteady else ""),
-        ("sizes", "from a sample of each large output's elements" * against.sampled),
+        ("sizes", "from only some of the values" if against.sampled else ""),
     ]
     return Facts(rows, f"Against {against.source}:")
 
@@ -184,13 +245,19 @@ def _elsewhere(against: Elsewhere) -> Facts:
 def _reference(reference: Reference | None) -> list[tuple[str, str]]:
     if not reference:
         return []
-    if reference.exact is None:
-        return [("reference", f"none: {shortened(reference.reason or '', 200)}")]
-    if reference.exact:
-        return [("reference", f"the same bits as {reference.name}")]
-    shown = map(_difference, reference.differences[:_SHOWN])
-    first = f"differs from {reference.name}, {_SIZES[reference.size or 'unknown']}"
-    return [("reference", first), *(("", text) for text in shown)]
+    reason = shortened(reference.reason or "", 300)
+    if reference.size:
+        first = f"differs from {reference.name}, {_amount(reference.size, reference.differences)}"
+    else:
+        first = f"the same bits as {reference.name}" if reference.exact else ""
+    pairs = [f"{ours} with {theirs}" for ours, theirs in reference.paired.items()]
+    lines = [
+        first,
+        *map(_difference, reference.differences[:_SHOWN]),
+        f"no verdict: {reason}" if reason else "",
+        f"paired {_listed(pairs, _SHOWN)}" if pairs else "",
+    ]
+    return [("" if row else "reference", text) for row, text in enumerate(filter(None, lines))]
 
 
 def _hazards(record: Determinism) -> list[tuple[str, str]]:

@@ -1,10 +1,12 @@
 """How large a difference is, which level it comes from, and whether it passes a gate."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import get_args
 
 from steadyrt.records.determinism import (
+    ANY_REQUEST,
     Difference,
     Level,
     LevelName,
@@ -21,12 +23,15 @@ _SIGNIFICANT_BITS = {"fp64": 53, "fp32": 24, "tf32": 11, "fp16": 11, "bf16": 8}
 _RESTS_ON: dict[LevelName, tuple[LevelName, ...]] = {
     "process": ("call",),
     "concurrency": ("call",),
+    "threads": ("call", "process", "build"),
     "batch_neighbours": ("call",),
     "batch_position": ("call", "batch_neighbours"),
     "batch_size": ("call", "batch_neighbours"),
     "build": ("call", "process"),
     "machine": ("call", "process", "build"),
 }
+# Another machine, or number of threads, is a case of its own and no random try.
+WITHOUT_RATE = ("threads", "machine")
 # The worst of a few tries scatters widely, so only a far larger error is a new one.
 _SAME_ORDER = 10
 
@@ -53,11 +58,12 @@ def size_of(differences: Sequence[Difference], precisions: Sequence[str]) -> Siz
 
 
 def accounts_for(lower: Sequence[Difference], differences: Sequence[Difference]) -> bool:
-    floor = {one.output: _error(one) for one in lower}
-    return all(
-        one.output in floor and _error(one) <= _SAME_ORDER * floor[one.output]
-        for one in differences
-    )
+    def is_explained(one: Difference) -> bool:
+        name = re.compile(re.escape(one.output).replace(re.escape(f".{ANY_REQUEST}"), r"\.[\d*]+"))
+        floors = (_error(other) for other in lower if name.fullmatch(other.output))
+        return any(_error(one) <= _SAME_ORDER * floor for floor in floors)
+
+    return all(map(is_explained, differences))
 
 
 def _error(one: Difference) -> float:
@@ -69,12 +75,16 @@ def judge_levels(
 ) -> None:
     named = levels.named()
     for name, level in named.items():
-        if level.exact:
-            # Another machine is a single try, however many inputs it ran.
-            level.rules_out = None if name == "machine" else rate_interval(0, level.tries).high
+        if level.exact and level.uncompared:
+            level.exact, level.reason = None, "not every output was compared"
+        elif level.exact:
+            level.rules_out = None if name in WITHOUT_RATE else rate_interval(0, level.tries).high
         elif level.exact is False:
             there = [precision_there] if name == "machine" and precision_there else []
             level.size = size_of(level.differences, [precision, *there])
+            is_partial = any(one.output in level.uncompared for one in level.differences)
+            if is_partial and level.size != "large":
+                level.size = "unknown"
             lower = [
                 n for n in _RESTS_ON.get(name, ()) if not (process_is_build and n == "process")
             ]
@@ -104,16 +114,35 @@ def name_first_layers(levels: Levels) -> None:
 
 
 def check_requirement(
-    levels: Levels, reference: Reference | None, asked: list[str], tolerance: Tolerance | None
+    levels: Levels,
+    reference: Reference | None,
+    asked: list[str],
+    tolerance: Tolerance | None,
+    *,
+    reference_may_round: bool = False,
+    is_complete: bool = True,
 ) -> Requirement:
-    """A level that could not be tried fails."""
-    results: dict[str, Level | Reference] = {str(n): one for n, one in levels.named().items()}
-    results["reference"] = reference or Reference(name="none")
+    """What was seen to differ fails. What could not be checked in full leaves it undecided.
 
-    def passes(result: Level | Reference) -> bool:
-        within = all(one.beyond_tolerance == 0 for one in result.differences)
-        return bool(result.exact or (result.exact is False and within))
+    Without `is_complete`, the run was cut short or a device took no part, so no level passes.
+    """
+
+    def beyond(differences: Sequence[Difference]) -> bool:
+        return any(one.beyond_tolerance != 0 for one in differences)
+
+    passes: dict[str, bool | None] = {"reference": None}
+    for name, level in levels.named().items():
+        is_whole = is_complete and level.exact is not None and not level.uncompared
+        passes[name] = False if beyond(level.differences) else is_whole or None
+    if reference:
+        rounds = reference_may_round and not tolerance and reference.size == "rounding"
+        is_far = beyond(reference.differences) and not rounds
+        passes["reference"] = False if is_far else reference.exact is not None or None
 
     required = list(dict.fromkeys(["call", *asked]))
-    failed = [name for name in required if not passes(results[name])]
-    return Requirement(levels=required, tolerance=tolerance, passed=not failed, failed=failed)
+    failed = [name for name in required if not passes[name]]
+    undecided = [name for name in required if passes[name] is None]
+    passed = None if failed and failed == undecided else not failed
+    return Requirement(
+        levels=required, tolerance=tolerance, passed=passed, failed=failed, undecided=undecided
+    )

@@ -78,7 +78,8 @@ class Contents:
 
     def _read_sequence(self, values: list[Any] | tuple[Any, ...], name: str) -> None:
         kinds = set(map(type, values))
-        if len(kinds) == 1 and kinds <= {*_NUMBERS, str}:
+        is_empty_list = isinstance(values, list) and not kinds
+        if is_empty_list or (len(kinds) == 1 and kinds <= {*_NUMBERS, str}):
             self._keep(name, np.array(values, object if str in kinds else None))
         else:
             self._add_all(enumerate(values), name)

@@ -56,13 +56,16 @@ class Batching(NamedTuple):
 
     def resized(self, sample: Tensors, size: int) -> Tensors:
         own = self.size(sample)
-        repeated = self._taken(sample, [place % own for place in range(size)])
+        repeated = self.taken(sample, [place % own for place in range(size)])
         return self._among_strangers(repeated, range(min(own, size)), 0)
 
     def other_sizes(self, size: int, asked: Sequence[int]) -> list[int]:
         smaller = {max(self.low, 1), max(self.low, size // 2)} - {size}
         usual = smaller or {int(min(self.high, 2 * size))}
         return sorted((set(asked) or usual) - {size})
+
+    def next_size(self, size: int) -> int | None:
+        return next((n for n in (size - 1, size + 1) if max(self.low, 1) <= n <= self.high), None)
 
     def moves(self, base: Tensors, number: int) -> Iterator[Pair]:
         """`number` is the sample's, and decides which rows are followed."""
@@ -73,9 +76,9 @@ class Batching(NamedTuple):
         for shift in {1, size // 2}:
             order = np.roll(range(size), shift).tolist()
             everyone = Rows(range(size), size)
-            yield Pair("batch_position", self._taken(base, order), Rows(order, size), everyone)
+            yield Pair("batch_position", self.taken(base, order), Rows(order, size), everyone)
         # A request that lands elsewhere in a server's batch has other company too.
-        last = self._among_strangers(self._taken(base, [0] * size), [size - 1], size)
+        last = self._among_strangers(self.taken(base, [0] * size), [size - 1], size)
         yield Pair("batch_position", last, Rows([0], size), Rows([size - 1], size))
 
     def resizes(self, base: Tensors, asked: Sequence[int]) -> Iterator[Pair]:
@@ -85,7 +88,7 @@ class Batching(NamedTuple):
             rows = Rows(shared, size), Rows(shared, other)
             yield Pair("batch_size", self.resized(base, other), *rows)
 
-    def _taken(self, sample: Tensors, places: Sequence[int]) -> Tensors:
+    def taken(self, sample: Tensors, places: Sequence[int]) -> Tensors:
         return sample | {n: sample[n].take(places, axis) for n, axis in self.axes.items()}
 
     def _among_strangers(self, sample: Tensors, kept: Sequence[int], seed: int) -> Tensors:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
+from msgspec import structs
+
 from steadyrt.analysis.determinism import determinism_rules as rules
 from steadyrt.analysis.determinism import verdicts
 from steadyrt.experiments.determinism import machines
@@ -34,25 +36,50 @@ class Wishes(NamedTuple):
     against: tuple[SavedFingerprint, str] | None = None
     """With its file's name."""
     save: Callable[[SavedFingerprint], None] | None = None
+    named_levels: Sequence[str] = ()
+    lock_command: Sequence[str] = ()
 
 
 def conclude(
     record: Determinism,
     plan: Plan,
-    required: list[str],
+    wishes: Wishes,
     findings: Sequence[Finding],
     caveats: Sequence[Finding | None],
+    *,
+    is_complete: bool = True,
 ) -> Determinism:
-    """Adds the gate and the findings."""
-    if required:
-        levels = record.levels.named()
-        tried = [name for name in plan.levels if levels[name].applies]
-        asked = [name for one in required for name in (tried if one == "all" else [one])]
+    """Adds the gate, the command to go on with, and the findings.
+
+    `is_complete` is False if a device took no part.
+    """
+    if required := wishes.required:
+        every = _all(record, plan, wishes)
+        asked = [name for one in required for name in (every if one == "all" else [one])]
         record.gate = verdicts.check_requirement(
-            record.levels, record.reference, asked, plan.effort.tolerance
+            record.levels,
+            record.reference,
+            asked,
+            plan.effort.tolerance,
+            reference_may_round="reference" not in required,
+            is_complete=is_complete and record.stop.reason == "runs",
         )
+    if rules.a_lock_helps(record) and rules.weights_differ() not in caveats:
+        record.lock_command = list(wishes.lock_command)
     record.findings = by_severity([*findings, *rules.apply(record, plan.levels), *caveats])
     return record
+
+
+def _all(record: Determinism, plan: Plan, wishes: Wishes) -> list[str]:
+    """Whatever the user named, and the other levels that can occur with these options."""
+    levels = record.levels.named()
+    fixed = ["threads"] if record.options.threads else []
+    names: list[str] = [
+        name
+        for name in plan.levels
+        if name in wishes.named_levels or (levels[name].applies and name not in fixed)
+    ]
+    return [*names, "reference"] if isinstance(wishes.reference, str) else names
 
 
 class Inquiry:
@@ -75,6 +102,8 @@ class Inquiry:
         if wishes.against:
             held = machines.hold_against(study, *wishes.against, self._environment)
             self._machine, self._elsewhere = held
+            if self._machine.differences and self._elsewhere.its_options and wishes.remedies:
+                self._remedies.append(machines.try_its_options(study, wishes.against[0]))
         own = self._levels().own_differences()
         if wishes.save:
             self._status("taking the fingerprint")
@@ -99,7 +128,7 @@ class Inquiry:
 
     def _levels(self) -> Levels:
         levels, against = self._study.levels(), self._wishes.against
-        levels.machine = self._machine
+        levels.machine = structs.replace(self._machine)
         verdicts.judge_levels(
             levels,
             self._study.baseline.survey.precision,
@@ -116,11 +145,16 @@ class Inquiry:
         survey, reference = study.baseline.survey, self._reference
         if reference:
             reference.size = verdicts.size_of(reference.differences, [survey.precision])
+            reference.is_named = isinstance(self._wishes.reference, str)
+            if reference.exact is not None and study.uncompared:
+                reference.exact, reference.reason = None, "not every output was compared"
+        compared = dict.fromkeys(name for found in study.baseline.outputs for name in found)
         record = Determinism(
             model=built.model,
             levels=self._levels(),
             precision=survey.precision,
             samples=len(study.samples),
+            outputs=[name for name in compared if name not in study.uncompared],
             unwritten=study.baseline.unwritten,
             reference=reference,
             hazards=survey.hazards,
@@ -134,17 +168,12 @@ class Inquiry:
         )
         if study.batching and record.levels.batch_position.tries:
             record.batch_axes, record.batch_assumed = study.batching.axes, study.batching.assumed
-        return conclude(record, study.plan, self._wishes.required, findings, self.caveats(record))
+        return conclude(record, study.plan, self._wishes, findings, self.caveats(record))
 
     def caveats(self, record: Determinism) -> list[Finding | None]:
         study = self._study
         non_finite = {name for found in study.baseline.outputs for name in non_finite_in(found)}
-        without_rows = study.without_rows if record.levels.batch_position.tries else ()
         return [
             rules.weights_differ() if study.weights_differ else None,
-            rules.non_finite(non_finite - record.unwritten.keys()),
-            rules.not_compared(
-                study.baseline.survey.unread_outputs, "", "its layout is vectorised"
-            ),
-            rules.not_compared(without_rows, " across batches", "it has no row for each request"),
+            rules.non_finite(sorted(non_finite - {*record.unwritten, *study.uncompared})),
         ]

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from msgspec import structs
 
-from steadyrt.analysis.determinism import prints
+from steadyrt.analysis.determinism import coverage, prints
 from steadyrt.analysis.determinism.origins import spread
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.errors import InputError, SteadyrtError
@@ -16,23 +17,24 @@ from steadyrt.experiments.determinism.looks import (
     compare_views,
     look_at_one,
 )
+from steadyrt.experiments.determinism.remedies import as_flags
 from steadyrt.experiments.determinism.study import Study
 from steadyrt.experiments.determinism.tally import Query, Tally
 from steadyrt.experiments.determinism.workers import in_fresh_process
 from steadyrt.experiments.trial import Request
 from steadyrt.formats.builds.layer_info import recorded_layers
-from steadyrt.formats.fingerprint_file import KEPT_VALUES, kept_values
+from steadyrt.formats.fingerprint_file import kept_values
 from steadyrt.formats.shapes import format_shapes
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
-from steadyrt.records.determinism import Elsewhere, Level, LevelName, Location
+from steadyrt.records.columns import Tensors
+from steadyrt.records.determinism import Elsewhere, Level, LevelName, Location, Remedy, Tolerance
 from steadyrt.records.layers import Layers
 from steadyrt.records.options import Options, flags
-from steadyrt.records.saved_fingerprint import SamplePrint, SavedFingerprint
+from steadyrt.records.saved_fingerprint import SavedFingerprint
 from steadyrt.stats.differences import described_digest, whole_digest
 
-# Inputs that a seed gives again are kept only if they are tiny.
-_SEEDED_BYTES, _GIVEN_BYTES = 2**16, 2**23
+_NOT_REPLAYED = {"backend", "provider", "seed", "device", "threads", "dla_core"}
 _EXPOSED_LAYERS, _SEEN_LAYERS = 5 * TENSORS_A_LOOK, 2000
 
 
@@ -40,23 +42,19 @@ def take_fingerprint(
     study: Study, environment: Environment, unsteady: Sequence[LevelName]
 ) -> SavedFingerprint:
     built, survey = study.trial.built, study.baseline.survey
-    size = sum(values.nbytes for sample in study.samples for values in sample.values())
-    keep = size <= (_GIVEN_BYTES if study.trial.request.sources else _SEEDED_BYTES)
     fingerprint = SavedFingerprint(
         model=built.model,
         build=structs.replace(built.build, layer_info=None, layers=None, log=[]),
         options=study.trial.request.options,
         environment=environment,
         precision=survey.precision,
-        samples=[
-            SamplePrint(
-                {name: prints.print_input(v, with_values=keep) for name, v in sample.items()},
-                {name: prints.print_output(values) for name, values in outputs.items()},
-            )
-            for sample, outputs in zip(study.samples, study.baseline.outputs, strict=True)
-        ],
+        samples=prints.print_samples(study.samples, study.baseline.outputs),
         tactics=_tactics(built.build),
         unsteady=list(unsteady),
+        own_inputs=bool(study.trial.request.sources),
+        threads=study.threads,
+        held=survey.held,
+        code_sha256=survey.code_sha256,
     )
     try:
         view = _view(study, _layers_to_expose(study)) if survey.method else None
@@ -99,12 +97,18 @@ def _view(study: Study, tensors: list[str]) -> View:
     return view._replace(tensors={n: d for one in views for n, d in one.tensors.items()})
 
 
-def with_its_inputs(request: Request, saved: SavedFingerprint) -> Request:
+def with_its_inputs(request: Request, saved: SavedFingerprint, source: str) -> Request:
     """The request for the fingerprint's inputs, unless it names its own."""
-    if request.sources or request.options.shapes:
-        return request._replace(samples=len(saved.samples))
-    seed = request.options.seed or saved.options.seed
-    request = request._replace(options=structs.replace(request.options, seed=seed))
+    if saved.own_inputs and not request.sources:
+        raise InputError(
+            f"{source} was taken with --inputs ({_origins(saved)}), and holds only their digests. "
+            "Pass the same --inputs."
+        )
+    options = structs.replace(request.options, seed=request.options.seed or saved.options.seed)
+    if request.sources or options.shapes:
+        options = structs.replace(options, shapes=options.shapes or saved.options.shapes)
+        return request._replace(options=options, samples=len(saved.samples))
+    request = request._replace(options=options)
     samples = [
         {
             n: v.reshape(t.shape)
@@ -118,6 +122,10 @@ def with_its_inputs(request: Request, saved: SavedFingerprint) -> Request:
     shapes = format_shapes({name: tensor.shape for name, tensor in saved.samples[0].inputs.items()})
     options = structs.replace(request.options, shapes=shapes)
     return request._replace(options=options, samples=len(samples))
+
+
+def _origins(saved: SavedFingerprint) -> str:
+    return "; ".join(dict.fromkeys(given.source for given in saved.build.inputs))
 
 
 def check_model(saved: SavedFingerprint, source: str, model: Model, weights: str | None) -> None:
@@ -144,44 +152,121 @@ def check_inputs(saved: SavedFingerprint, source: str, study: Study) -> None:
         for ours, theirs in zip(study.samples, saved.samples, strict=True)
     )
     if not same:
-        origins = "; ".join(dict.fromkeys(given.source for given in saved.build.inputs))
         raise InputError(
-            f"{source} was taken on other inputs: {len(saved.samples)} from {origins}. Drop "
-            "--shapes, --seed and --samples, and if they came from files pass the same --inputs."
+            f"{source} was taken on other inputs: {len(saved.samples)} from {_origins(saved)}. "
+            "Drop --shapes, --seed and --samples. If they came from files, pass the same --inputs."
         )
+
+
+def _against(
+    saved: SavedFingerprint, sample: int, outputs: Tensors, tolerance: Tolerance | None
+) -> prints.Held:
+    theirs = saved.samples[sample].outputs
+    ours = {name: v for name, v in outputs.items() if saved.every_output or name in theirs}
+    return prints.against(theirs, ours, tolerance)
+
+
+def _machine_level(study: Study, saved: SavedFingerprint, outputs: list[Tensors]) -> Level:
+    tally = Tally()
+    for number, (ours, sample) in enumerate(zip(outputs, study.samples, strict=True)):
+        found, partial_outputs = _against(saved, number, ours, study.plan.effort.tolerance)
+        tally.add(found, Query(sample))
+        tally.uncompared |= dict.fromkeys(partial_outputs, coverage.PARTIAL)
+        if not saved.every_output:
+            absent = (name for name in ours if name not in saved.samples[number].outputs)
+            tally.uncompared |= dict.fromkeys(absent, coverage.ABSENT)
+    return tally.level("inputs", study.uncompared)
 
 
 def hold_against(
     study: Study, saved: SavedFingerprint, source: str, environment: Environment
 ) -> tuple[Level, Elsewhere]:
-    tally, build = Tally(), study.trial.built.build
-    for theirs, ours, sample in zip(
-        saved.samples, study.baseline.outputs, study.samples, strict=True
-    ):
-        tally.add(prints.against(theirs.outputs, ours, study.plan.effort.tolerance), Query(sample))
-    differing, first = {one.output for one in tally.differences}, study.baseline.outputs[0]
-    there = _conditions(saved.build, saved.options, saved.environment)
-    here = _conditions(build, study.trial.request.options, environment)
+    level, build = _machine_level(study, saved, study.baseline.outputs), study.trial.built.build
+    there = _conditions(saved.build, saved.options, saved.environment, saved.threads)
+    threads = study.threads if saved.threads else None
+    here = _conditions(build, study.trial.request.options, environment, threads)
+    changed = {k: [there.get(k), here.get(k)] for k in here | there if there.get(k) != here.get(k)}
+    changed |= _other_tensors(study, saved)
+    not_matching = {one.output for one in level.differences} | level.uncompared.keys()
     elsewhere = Elsewhere(
         source=source,
-        changed={
-            key: [there.get(key), here.get(key)]
-            for key in here | there
-            if there.get(key) != here.get(key)
-        },
-        matching_outputs=[name for name in first if name not in differing],
-        sampled=any(first[name].size > KEPT_VALUES for name in differing & first.keys()),
+        changed=changed,
+        matching_outputs=[name for name in study.baseline.outputs[0] if name not in not_matching],
+        sampled=coverage.PARTIAL in level.uncompared.values(),
         unsteady_there=saved.unsteady,
+        its_options=as_flags(_its_options(study, saved)) or None,
     )
     if saved.tactics and saved.build.library == build.library and (tactics := _tactics(build)):
         diff = diff_builds(saved.tactics, tactics)
         elsewhere.same_tactics, elsewhere.changed_tactics = diff.identical, diff.changed
-    return tally.level("inputs"), elsewhere
+    return level, elsewhere
+
+
+def _other_tensors(study: Study, saved: SavedFingerprint) -> dict[str, list[str | None]]:
+    theirs, ours = saved.held, study.baseline.survey.held
+    if theirs is None or ours is None:
+        return {}
+    names = sorted({name for name, _ in theirs.items() ^ ours.items()})
+    return {name: [theirs.get(name), ours.get(name)] for name in names}
+
+
+def check_factory(saved: SavedFingerprint, source: str, study: Study, here: Environment) -> None:
+    """Other code with the same results, or a buffer that another machine or library computed,
+    need not be another model."""
+    built, code = study.trial.built, study.baseline.survey.code_sha256
+    other_code = None not in (code, saved.code_sha256) and code != saved.code_sha256
+    ours = here.cpu, built.build.library_version, built.build.device
+    is_alike = ours == (saved.environment.cpu, saved.build.library_version, saved.build.device)
+    if (tensors := list(_other_tensors(study, saved))) and (other_code or is_alike):
+        raise InputError(
+            f"{source} is of another model: {built.model.name} has other values in its "
+            f"{tensors[0]}. Use the same model on both machines."
+        )
+    if other_code and _machine_level(study, saved, study.baseline.outputs).differences:
+        raise InputError(
+            f"{source} is of another model: the code of {built.model.name} has changed, and its "
+            "outputs differ. Use the same files on both machines, or compare two models with "
+            "--reference."
+        )
+
+
+def _its_options(study: Study, saved: SavedFingerprint) -> dict[str, Any]:
+    """The values that the fingerprint had where this run has others, if both run alike."""
+    options, build = study.trial.request.options, study.trial.built.build
+    if (build.backend, bool(build.device)) != (saved.build.backend, bool(saved.build.device)):
+        return {}
+    names = sorted((options.given() | saved.options.given()) - _NOT_REPLAYED)
+    found = {}
+    for name in names:
+        theirs, ours = getattr(saved.options, name), getattr(options, name)
+        # Text could name a file to load, which a fingerprint must not decide.
+        is_number = isinstance(ours if theirs is None else theirs, int | float)
+        if theirs != ours and (is_number or name == "compile"):
+            found[name] = theirs
+    if study.threads and (saved.threads or options.threads) and saved.threads != study.threads:
+        found["threads"] = saved.threads
+    return found
+
+
+def try_its_options(study: Study, saved: SavedFingerprint) -> Remedy:
+    """Whether the options, and not the machine, make the difference."""
+    values, request = _its_options(study, saved), study.trial.request
+    remedy = Remedy(flags=as_flags(values))
+    changed = request._replace(options=structs.replace(request.options, **values), locked=None)
+    try:
+        with study.building(changed, f"trying {remedy.flags}") as trial:
+            outputs = study.compute(trial, f"The run with {remedy.flags}").outputs
+    except SteadyrtError as error:
+        remedy.error = str(error)
+        return remedy
+    level = _machine_level(study, saved, outputs)
+    remedy.levels["machine"], remedy.tries["machine"] = level.exact, level.tries
+    return remedy
 
 
 def locate_against(study: Study, saved: SavedFingerprint) -> Location:
     first, survey = study.baseline.outputs[0], study.baseline.survey
-    outputs = [one.output for one in prints.against(saved.samples[0].outputs, first, None)]
+    outputs = [one.output for one in _against(saved, 0, first, None).found]
     if not outputs or not saved.layers:
         why = "its first input agrees" if saved.layers else "it holds no layers"
         return Location(outcome="unavailable", reason=f"the fingerprint cannot tell, as {why}")
@@ -201,9 +286,13 @@ def locate_against(study: Study, saved: SavedFingerprint) -> Location:
     return locate(survey._replace(method=method), outputs, look, once=True)
 
 
-def _conditions(build: Build, options: Options, environment: Environment) -> dict[str, str | None]:
+def _conditions(
+    build: Build, options: Options, environment: Environment, threads: int | None
+) -> dict[str, str | None]:
     device = build.device
     named = options.given_values(but={"backend", "shapes", "seed", "device"})
+    if threads:
+        named["threads"] = threads
     return {
         "device": device.name if device else environment.cpu,
         "library": f"{build.library} {build.library_version}",

@@ -28,7 +28,7 @@ def try_settings(
         levels = [name for name in differing if name in setting.levels]
         if not levels or options == request.options:
             continue
-        remedy = Remedy(flags=_named(setting.options))
+        remedy = Remedy(flags=as_flags(setting.options))
 
         def say(text: str, label: str = remedy.flags) -> None:
             status(f"trying {label}: {text}")
@@ -55,6 +55,7 @@ def try_settings(
         differing = [name for name in differing if name not in remedy.fixed]
 
 
-def _named(options: dict[str, Any]) -> str:
-    off = [name for name, value in options.items() if value is False]
-    return f"no {flags(off)}" if off else shlex.join(spelled(options))
+def as_flags(options: dict[str, Any]) -> str:
+    off = [name for name, value in options.items() if value is False or value is None]
+    on = shlex.join(spelled({name: value for name, value in options.items() if name not in off}))
+    return " and ".join(filter(None, (on, f"no {flags(off)}" if off else "")))

@@ -5,8 +5,13 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import structs
+
+from steadyrt.analysis.determinism import coverage
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.backends.protocol import read_samples
+from steadyrt.backends.registry import backend_class
+from steadyrt.cores import usual_threads
 from steadyrt.errors import InputError, RunError, SteadyrtError
 from steadyrt.experiments.determinism import tries
 from steadyrt.experiments.determinism.batches import Batching, NoBatch, find_batching
@@ -21,12 +26,23 @@ from steadyrt.experiments.determinism.tally import Query, Tally
 from steadyrt.experiments.determinism.workers import in_fresh_process
 from steadyrt.experiments.trial import Request, Trial, start_trial
 from steadyrt.formats.builds.layer_info import recorded_layers
+from steadyrt.formats.tensor_spec import is_floating
 from steadyrt.records.columns import Tensors
-from steadyrt.records.determinism import BATCH_LEVELS, LEVELS, Level, LevelName, Levels, Location
+from steadyrt.records.determinism import (
+    ANY_REQUEST,
+    BATCH_LEVELS,
+    LEVELS,
+    NOT_ASKED,
+    Level,
+    LevelName,
+    Levels,
+    Location,
+)
 from steadyrt.records.diff import Change
 from steadyrt.stats.differences import differences, worst
 
 _BATCHED_SAMPLES, _SIGHTINGS = 4, 10
+_NO_ROWS = "no output has a part for each request"
 
 
 class Plan(NamedTuple):
@@ -47,6 +63,12 @@ class _Tried(NamedTuple):
     """Those of the witness's two queries."""
 
 
+def _halved(sample: Tensors) -> Tensors:
+    """Other data of another scale. Vectors stay as they are, since they may hold sizes."""
+    data = {name: v for name, v in sample.items() if is_floating(v.dtype) and v.ndim > 1}
+    return sample | {name: (values * 0.5).astype(values.dtype) for name, values in data.items()}
+
+
 class Study:
     baseline: tries.Baseline
 
@@ -60,7 +82,11 @@ class Study:
         self._tried: dict[LevelName, _Tried] = {}
         self._untested: dict[LevelName, Level] = {}
         self.batching: Batching | None = None
-        self.without_rows: set[str] = set()
+        self.uncompared: dict[str, str] = {}
+        """The outputs that no level can compare, each with the reason."""
+        self._without_rows: set[str] = set()
+        self._first_query: Tensors | None = None
+        """Of the process with the largest difference."""
         self.changed_tactics: list[Change] = []
         self.weights_differ = False
 
@@ -70,20 +96,29 @@ class Study:
     def levels(self) -> Levels:
         """As far as they have been tried."""
         found = {name: Level(reason="it was not reached") for name in LEVELS}
-        found |= {n: Level(reason="not in --levels") for n in LEVELS if n not in self.plan.levels}
-        found |= {n: t.tally.level(t.varied) for n, t in self._tried.items() if t.tally.tries}
+        found |= {n: Level(reason=NOT_ASKED) for n in LEVELS if n not in self.plan.levels}
+        tried = {name: one for name, one in self._tried.items() if one.tally.tries}
+        found |= {name: t.tally.level(t.varied, self.uncompared) for name, t in tried.items()}
         return Levels(**{str(name): level for name, level in (found | self._untested).items()})
+
+    def start(self) -> None:
+        """Makes the `baseline`, if there is none yet."""
+        if "call" not in self._tried:
+            if any(level in self.plan.levels for level in BATCH_LEVELS):
+                self.batching = self._batching()
+            self._calls()
 
     def run(self) -> None:
         wanted, built = self.plan.levels, self.trial.built
-        if any(level in wanted for level in BATCH_LEVELS):
-            self.batching = self._batching()
-        self._calls()
+        self.start()
         if "process" in wanted or ("build" in wanted and built.build.tunes_at_load):
             self._processes()
         if "concurrency" in wanted:
             with self._unless_it_fails("concurrency"):
                 self._together()
+        if "threads" in wanted:
+            with self._unless_it_fails("threads"):
+                self._thread_counts()
         if self.batching:
             self._batches(self.batching)
         if "build" in wanted and built.model.kind == "engine":
@@ -119,15 +154,36 @@ class Study:
         self._status("calling again and again")
         job = partial(tries.call_again, self.samples, self.plan.effort)
         self.baseline = in_fresh_process(self.trial, "The first run", job)
-        if not any(self.baseline.outputs):
-            raise InputError(f"{self.trial.built.model.name} gives no tensor that can be compared.")
+        outputs, model = self.baseline.outputs, self.trial.built.model.name
+        if not any(outputs):
+            raise InputError(f"{model} gives no output that can be compared.")
+        blank, differs = coverage.without_values(outputs), self.baseline.calls.differing
+        if all(one.keys() <= blank.keys() for one in outputs) and not (
+            differs or self.trial.request.sources
+        ):
+            name, why = next(iter(blank.items()))
+            raise InputError(
+                f"{model} gives nothing to compare for these made-up inputs ({name}: {why}). "
+                "Pass real --inputs."
+            )
+        unread = self.baseline.survey.unread_outputs
+        self.uncompared = blank | dict.fromkeys(unread, coverage.UNREAD)
         self._begin("call", "calls").include(self.baseline.calls)
 
-    def _one_more(self, tally: Tally, trial: Trial, what: str) -> None:
-        """A process is one try, however many samples it runs."""
+    def compute(self, trial: Trial, what: str, first: Tensors | None = None) -> tries.Computed:
         job = partial(tries.compute, self.samples, self._tolerance)
-        outputs, calls = in_fresh_process(trial, what, job)
-        self._note_calls(calls, trial)
+        return in_fresh_process(trial, what, partial(tries.after_query, first, job))
+
+    def _one_more(
+        self, tally: Tally, trial: Trial, what: str, first: Tensors | None = None
+    ) -> None:
+        computed = self.compute(trial, what, first)
+        self._note_calls(computed.calls, trial)
+        self._add_process(tally, computed)
+
+    def _add_process(self, tally: Tally, computed: tries.Computed) -> None:
+        """A process is one try, however many samples it runs."""
+        outputs, calls, _ = computed
         pairs = zip(self.baseline.outputs, outputs, strict=True)
         found = [differences(*pair, self._tolerance) for pair in pairs]
         at = next((at for at, some in enumerate(found) if some), 0)
@@ -140,7 +196,43 @@ class Study:
         count = max(self.plan.runs, self.plan.builds if build.tunes_at_load else 0)
         for number in range(2, count + 1):
             self._status(f"process {number} of {count}")
-            self._one_more(tally, self.trial, f"Run {number}")
+            first, before = _halved(self.samples[(number - 1) % len(self.samples)]), tally.witness
+            self._one_more(tally, self.trial, f"Run {number}", first)
+            if tally.witness is not before:
+                self._first_query = first
+
+    @property
+    def threads(self) -> int | None:
+        """Within an operator. None on a GPU, or where the backend has no such option."""
+        built = self.trial.built
+        if built.build.device or "threads" not in backend_class(built.backend).OPTIONS:
+            return None
+        return self.baseline.threads or self.trial.request.options.threads or usual_threads()
+
+    def _thread_counts(self) -> None:
+        if not (own := self.threads):
+            why = "it runs on a GPU" if self.trial.built.build.device else "it takes no --threads"
+            return self._skip(["threads"], why)
+        if self.trial.built.build.tunes_at_build:
+            return self._skip(["threads"], "each number of them is another tuned build")
+        counts, request = sorted({1, 2, usual_threads()} - {own}), self.trial.request
+        varied = f"{', '.join(map(str, counts))} against {own}"
+        tally = self._begin("threads", varied)
+        for count in counts:
+            options, before = structs.replace(request.options, threads=count), tally.witness
+            label = f"a build with --threads {count}"
+            with ExitStack() as stack:
+                changed = request._replace(options=options, locked=None)
+                trial = stack.enter_context(self.building(changed, label))
+                computed = self.compute(trial, f"The run of {label}")
+                if computed.threads not in (None, count):
+                    return self._skip(["threads"], "the model sets their number itself")
+                # Calls that differ only on these threads say nothing against the user's own.
+                self._add_process(tally, computed)
+                if tally.witness is not before:
+                    self._tried["threads"] = _Tried(tally, varied, (self.trial, trial))
+                    self._stack.push(stack.pop_all())
+        return None
 
     def _together(self) -> None:
         varied = f"{self.plan.lanes} {self.baseline.survey.lanes}"
@@ -192,7 +284,7 @@ class Study:
             job = partial(tries.rearrange, bases, batching, sizes, self._tolerance)
             results.append((trial, result := in_fresh_process(trial, "The run of batches", job)))
             self._note_calls(result.calls, trial)
-            self.without_rows |= result.without_rows
+            self._without_rows |= result.without_rows
 
         trial, wide = self.trial, self.baseline.survey.any_shape
         with self._unless_it_fails(*BATCH_LEVELS):
@@ -200,8 +292,8 @@ class Study:
                 trial, wide = self._widened(batching, bases), True
             # Whether rows leak decides what the other two levels mean.
             attempt(trial, None)
-            if self.without_rows >= self.baseline.outputs[0].keys():
-                return self._skip(BATCH_LEVELS, "no output has a row for each request")
+            if self._without_rows >= self.baseline.outputs[0].keys():
+                return self._skip(BATCH_LEVELS, _NO_ROWS, applies=True)
             if not sizes:
                 self._skip(["batch_size"], f"the batch is fixed at {size}")
             elif "batch_size" in self.plan.levels:
@@ -214,15 +306,18 @@ class Study:
     ) -> None:
         varied = {"batch_size": f"{', '.join(map(str, sizes))} against {size}"}
         for trial, result in results:
-            for level, found, queries in result.tries:
+            for level, found, queries, changed in result.tries:
                 if level not in self._tried:
                     self._begin(level, varied.get(level, f"in batches of {size}"), trial)
-                kept = [one for one in found if one.output not in self.without_rows]
-                self._tried[level].tally.add(kept, *queries)
+                tally = self._tried[level].tally
+                tally.add([one for one in found if one.output not in self._without_rows], *queries)
+                # One that is the same for every batch needs no rows.
+                for name in sorted(changed & self._without_rows):
+                    tally.uncompared[name] = coverage.NO_ROWS
         if results and "batch_neighbours" not in self._tried:
             self._skip(["batch_neighbours"], "the inputs' values are all alike", applies=True)
-        if results and self.without_rows >= self.baseline.outputs[0].keys():
-            self._skip(BATCH_LEVELS, "no output has a row for each request")
+        if results and self._without_rows >= self.baseline.outputs[0].keys():
+            self._skip(BATCH_LEVELS, _NO_ROWS, applies=True)
 
     def _widened(self, batching: Batching, bases: list[Tensors]) -> Trial:
         """One more engine, whose profile spans the sizes and is tuned for the base batch."""
@@ -239,22 +334,28 @@ class Study:
         tally, _, (a, b) = self._tried[name]
         witness, survey = tally.witness, self.baseline.survey
         assert witness
+        if witness.a.row and witness.b.row and witness.a.row[0] == witness.b.row[0]:
+            place = f".{witness.a.row[0]}"
+            own = [output.replace(f".{ANY_REQUEST}", place) for output in witness.outputs]
+            witness = witness._replace(outputs=own)
         if name != "build":
             # Within one build, a difference outlives a change of tactics.
             survey = survey._replace(layer_outputs=None)
 
         def look(expose: list[str]) -> Glimpse:
             self._status(f"looking for the first layer that differs by {name.replace('_', ' ')}")
-            if name not in ("process", "build"):
+            if name not in ("process", "threads", "build"):
                 lanes = self.plan.lanes if name == "concurrency" else 1
                 calls = 1 if name in BATCH_LEVELS else self.calls_to_see(name)
                 job = partial(look_at_both, witness, expose, lanes, calls)
                 return in_fresh_process(a, "A look", job)
             one = partial(look_at_one, witness.a, expose, name == "build")
-            first = in_fresh_process(a, "A look", one)
+            starts = (self.samples[0], self._first_query) if name == "process" else (None, None)
+            jobs = [partial(tries.after_query, sample, one) for sample in starts]
+            first = in_fresh_process(a, "A look", jobs[0])
             by_process = name == "process" or a.built.build.tunes_at_load
             for _ in range(self.plan.runs if by_process else 1):
-                glimpse = compare_views(first, in_fresh_process(b, "A look", one))
+                glimpse = compare_views(first, in_fresh_process(b, "A look", jobs[1]))
                 if glimpse.shows(witness.outputs):
                     break
             if survey.layer_outputs is not None and glimpse.unchanged is False:

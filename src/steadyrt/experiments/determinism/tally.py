@@ -26,6 +26,7 @@ class Tally:
         self.tries = self.differing = 0
         self.differences: list[Difference] = []
         self.witness: Witness | None = None
+        self.uncompared: dict[str, str] = {}
         self._largest = -1.0
 
     def add(self, found: list[Difference], a: Query, b: Query | None = None) -> None:
@@ -45,11 +46,13 @@ class Tally:
         self.differences = worst([*self.differences, *other.differences])
         self.witness = self.witness or other.witness
 
-    def level(self, varied: str) -> Level:
+    def level(self, varied: str, uncompared: dict[str, str]) -> Level:
+        """`uncompared` are the outputs that no level can compare."""
         return Level(
             exact=not self.differing,
             varied=varied,
             tries=self.tries,
             differing_tries=self.differing,
             differences=self.differences,
+            uncompared=uncompared | self.uncompared,
         )

@@ -1,21 +1,30 @@
 """The jobs that run a model and compare its outputs, each within one worker."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from steadyrt.backends.probing import Survey
+from steadyrt.backends.probing import CountsThreads, Probe, Survey
+from steadyrt.errors import SteadyrtError
 from steadyrt.experiments.determinism.batches import Batching, Pair
+from steadyrt.experiments.determinism.requests import (
+    Compared,
+    compare_requests,
+    entry,
+    lists_of_length,
+)
 from steadyrt.experiments.determinism.tally import Query, Tally
 from steadyrt.experiments.determinism.workers import Desk, other_lanes
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Difference, LevelName, Tolerance
-from steadyrt.stats.differences import Array, bits, differences
-from steadyrt.stats.rows import Rows, batch_axes, rows_difference
+from steadyrt.stats.differences import Array, bits, differences, digests
+from steadyrt.stats.rows import Rows
 
+T = TypeVar("T")
 # As floats, a NaN and a huge number: neither is a likely result.
 POISONS = (0xFF, 0x7B)
 _REPEATS = 2
@@ -50,6 +59,7 @@ class Baseline(NamedTuple):
     calls: Tally
     unwritten: dict[str, int]
     survey: Survey
+    threads: int | None
 
 
 def call_again(samples: list[Tensors], effort: Effort, desk: Desk) -> Baseline:
@@ -63,7 +73,8 @@ def call_again(samples: list[Tensors], effort: Effort, desk: Desk) -> Baseline:
             left = np.logical_and(*map(_still_holds, (side[name] for side in sides), POISONS))
             if count := int(left.sum()):
                 unwritten[name] = max(count, unwritten.get(name, 0))
-    return Baseline(outputs, caller.calls, unwritten, desk.backend.survey(samples[0]))
+    survey = desk.backend.survey(samples[0])
+    return Baseline(outputs, caller.calls, unwritten, survey, _threads(desk))
 
 
 def _still_holds(values: Array, poison: int) -> Array:
@@ -71,11 +82,27 @@ def _still_holds(values: Array, poison: int) -> Array:
     return np.asarray(flat == int.from_bytes(bytes([poison]) * flat.itemsize, "little"))
 
 
-def compute(
-    samples: list[Tensors], tolerance: Tolerance | None, desk: Desk
-) -> tuple[list[Tensors], Tally]:
+class Computed(NamedTuple):
+    outputs: list[Tensors]
+    calls: Tally
+    threads: int | None
+
+
+def compute(samples: list[Tensors], tolerance: Tolerance | None, desk: Desk) -> Computed:
     caller = Caller(desk, tolerance)
-    return caller.outputs(samples), caller.calls
+    return Computed(caller.outputs(samples), caller.calls, _threads(desk))
+
+
+def _threads(desk: Desk) -> int | None:
+    return desk.backend.threads() if isinstance(desk.backend, CountsThreads) else None
+
+
+def after_query(sample: Tensors | None, job: Callable[[Desk], T], desk: Desk) -> T:
+    """A model may keep something of its first query, as in a cache that is never renewed."""
+    if sample is not None:
+        with suppress(SteadyrtError):  # The model need not take made-up values.
+            desk.backend.probe().run(sample)
+    return job(desk)
 
 
 def call_together(
@@ -100,6 +127,8 @@ class BatchTry(NamedTuple):
     level: LevelName
     found: list[Difference]
     queries: tuple[Query, Query]
+    changed: set[str]
+    """The outputs that are not the same as a whole."""
 
 
 class BatchTries(NamedTuple):
@@ -121,44 +150,50 @@ def rearrange(
     result = BatchTries([], set(), caller.calls)
     for number, base in enumerate(bases):
         (expected,) = caller.outputs([base])
+        lists = _lists_by_request(caller.probe, batching, base, expected)
         for pair in (
             batching.moves(base, number) if sizes is None else batching.resizes(base, sizes)
         ):
             if pair.level == "batch_neighbours" and not differences(base, pair.other, None):
                 continue
             (outputs,) = caller.outputs([pair.other])
-            compare = partial(_rows, expected, outputs, batching.axis, tolerance, result)
-            found = compare(pair)
+            compare = partial(
+                compare_requests,
+                (expected, outputs),
+                lists=lists,
+                usual_axis=batching.axis,
+                tolerance=tolerance,
+            )
+            found, without_rows = compare((pair.rows, pair.other_rows))
+            result.without_rows.update(without_rows)
             place, other = _first_differing(pair, compare) if found else (0, 0)
             a = Query(base, (place, pair.rows.size))
             b = Query(pair.other, (other, pair.other_rows.size))
-            result.tries.append(BatchTry(pair.level, found, (a, b) if found else (a, a)))
+            before, after = digests(expected), digests(outputs)
+            changed = {name for name, _ in before.items() ^ after.items()}
+            result.tries.append(BatchTry(pair.level, found, (a, b) if found else (a, a), changed))
     return result
 
 
-def _rows(
-    expected: Tensors,
-    outputs: Tensors,
-    usual_axis: int,
-    tolerance: Tolerance | None,
-    result: BatchTries,
-    pair: Pair,
-) -> list[Difference]:
-    found, rows = [], (pair.rows, pair.other_rows)
-    result.without_rows.update(expected.keys() ^ outputs.keys())
-    for name in (name for name in expected if name in outputs):
-        sides = expected[name], outputs[name]
-        if axes := batch_axes(*sides, (rows[0].size, rows[1].size), usual_axis):
-            found.append(rows_difference(name, sides, rows, axes, tolerance))
-        else:
-            result.without_rows.add(name)
-    return list(filter(None, found))
+def _lists_by_request(
+    probe: Probe, batching: Batching, base: Tensors, outputs: Tensors
+) -> list[str]:
+    """A tuple of four outputs is no list for a batch of four, so one more query has to show it."""
+    size = batching.size(base)
+    if not (names := lists_of_length(outputs, size)):
+        return []
+    if other := batching.next_size(size):
+        with suppress(SteadyrtError):
+            return sorted(names & lists_of_length(probe.run(batching.resized(base, other)), other))
+    # Where the batch is fixed, equal requests have to give equal entries.
+    alike = probe.run(batching.taken(base, [0] * size))
+    entries = {name: [digests(entry(alike, name, at)) for at in range(size)] for name in names}
+    return sorted(name for name, found in entries.items() if found.count(found[0]) == size)
 
 
-def _first_differing(pair: Pair, compare: "partial[list[Difference]]") -> tuple[int, int]:
+def _first_differing(pair: Pair, compare: "partial[Compared]") -> tuple[int, int]:
     places = list(zip(pair.rows.places, pair.other_rows.places, strict=True))
     for a, b in places:
-        one = Rows([a], pair.rows.size), Rows([b], pair.other_rows.size)
-        if compare(Pair(pair.level, pair.other, *one)):
+        if compare((Rows([a], pair.rows.size), Rows([b], pair.other_rows.size))).found:
             return a, b
     return places[0]

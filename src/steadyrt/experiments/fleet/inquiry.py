@@ -1,6 +1,7 @@
 """`determinism` on a fleet: each device tries a share, and then their outputs are compared."""
 
 from collections import Counter
+from collections.abc import Collection
 from contextlib import ExitStack
 from functools import partial
 from time import perf_counter
@@ -137,11 +138,16 @@ class SharedInquiry:
                 pairs = zip(first.outputs, part.outputs, strict=True)
                 found = [d for p in pairs for d in differences(*p, self._plan.effort.tolerance)]
                 tally.add(worst(found), Query({}))
-        if tally.tries:
-            return tally.level("devices"), numbers
-        if len(self._fleet.sites) == 1:
-            return Level(applies=False, reason="there is one device"), numbers
-        return Level(reason="no other device ran the same inputs"), numbers
+        calls = (part.record.levels.call for part in latest.values())
+        level = tally.level("devices", {k: v for one in calls for k, v in one.uncompared.items()})
+        if level.differences or not (absent := self._absent(numbers)):
+            only_one = Level(applies=False, reason="there is one device")
+            return level if tally.tries else only_one, numbers
+        level.exact, level.reason = None, f"{', '.join(absent)} took no part"
+        return level, numbers
+
+    def _absent(self, compared: Collection[Site]) -> list[str]:
+        return [*self._fleet.left_out, *(s.name for s in self._fleet.sites if s not in compared)]
 
     def _locate(self) -> None:
         """The builds were seen to repeat, so new ones will do for looking inside."""
@@ -192,5 +198,5 @@ class SharedInquiry:
         caveats.append(rules.other_inputs([s.name for s in by_site if s not in numbers]))
         caveats.append(rules.own_builds(record))
         findings = [*findings, *self._fleet.findings]
-        required = self._wishes.required
-        return conclude(record, self._plan, required, findings, list(dict.fromkeys(caveats)))
+        absent, unique = self._absent(numbers), list(dict.fromkeys(caveats))
+        return conclude(record, self._plan, self._wishes, findings, unique, is_complete=not absent)
