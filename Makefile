@@ -24,7 +24,7 @@ conformance:
 	$(PYTHON) -m venv --system-site-packages .venv-conformance
 	.venv-conformance/bin/pip install --quiet --editable '.[tensorrt]' hypothesis pytest
 	.venv-conformance/bin/steadyrt bench demo:tiny --backend tensorrt --runs 1 --run-time 0.1
-	.venv-conformance/bin/pytest tests/conformance -m gpu -v
+	.venv-conformance/bin/python -m pytest tests/conformance -m gpu -v
 
 schemas: .venv/installed
 	$(BIN)/python schemas/generate.py

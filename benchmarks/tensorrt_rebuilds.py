@@ -14,6 +14,7 @@ Each step leaves its records in FOLDER. `cache` follows `locked`, and needs trte
 import argparse
 import shutil
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -57,7 +58,10 @@ class Steps:
         search = {"builds": self._builds, "runs": 3, "max_time": 20, "lock": self._lock}
         search["min_cosine"] = 0.99
         output = self._path("search.json.gz")
-        record = steadyrt.lock(self._model, output=output, **search, **self._options, **LOOP)
+        try:
+            record = steadyrt.lock(self._model, output=output, **search, **self._options, **LOOP)
+        except steadyrt.MismatchError as error:
+            sys.exit(steadyrt.to_text(error.record))
         print(steadyrt.to_text(record))
 
     def locked(self):
