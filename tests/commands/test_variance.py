@@ -139,7 +139,8 @@ def test_builds_measured_differently_are_not_passed_off_as_rebuilds(tmp_path, rn
         (tmp_path / name).mkdir()
         log = files.log(files.summary(rng.normal(1, 0.01, 50)), flags=f"--onnx=m.onnx {flags}")
         (tmp_path / name / "run.log").write_text(log)
-    assert "CUDA graph (on in a, off in b)" in message(variance(from_=tmp_path), "not-comparable")
+    with pytest.raises(InputError, match=r"CUDA graph \(on in .*a.run.log, off in .*b.run.log"):
+        variance(from_=tmp_path)
 
 
 def test_lists_of_kernels_and_compute_times(tmp_path, rng):

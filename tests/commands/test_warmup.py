@@ -72,7 +72,10 @@ def test_timestamps_tie_one_log_to_several_runs_and_a_still_clock_is_cleared(tmp
     assert "No cause shows" in words(record)
     assert "the GPU's clock, which did not move from 1980 MHz" in words(record)
     backwards = [tmp_path / f"run{number}.log" for number in (3, 2, 1, 0)]
-    assert "runs-out-of-order" in ids(warmup(from_=backwards))
+    record = warmup(from_=backwards)
+    assert (record.settles_at_run, "runs-out-of-order" in ids(record)) == (2, True)
+    with pytest.raises(InputError, match="has no timestamp"):
+        warmup(from_=[*backwards, write_runs(tmp_path / "more", rng, [1])])
 
 
 @pytest.mark.parametrize(

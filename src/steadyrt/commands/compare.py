@@ -35,6 +35,7 @@ from steadyrt.experiments.trial import Request, Trial
 from steadyrt.formats.files import PathLike, check_destinations
 from steadyrt.formats.record_file import save
 from steadyrt.formats.sources import list_files
+from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.comparison import Comparison, Side
 from steadyrt.records.finding import Finding
@@ -106,7 +107,10 @@ def compare(
     saved = {k: Saved(e.path, hints, limit) for k, e in entries.items() if k not in requests}
     question = question._replace(metric=wanted or usual_metric(saved.values()))
     found = [_side(label, e, saved.get(label), question.metric) for label, e in entries.items()]
-    findings = list(dict.fromkeys(f for files in saved.values() for f in files.findings))
+    # Runs that differ within a side are among the differences that the analysis finds.
+    findings = merge_repeats(
+        f for files in saved.values() for f in files.findings if f.id != "not-comparable"
+    )
     if not requests:
         record = analyse_comparison(found, question, "separate", None, findings)
         if path:

@@ -19,6 +19,7 @@ from steadyrt.formats.text_file import DEFAULT_MAX_MIB, NotOurs, TextFile, read_
 from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS
 from steadyrt.records.bench import Bench
 from steadyrt.records.explanation import Explanation
+from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding, about
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.variance import Variance
@@ -32,7 +33,8 @@ PASSED_ON = {
     "not-comparable",
     *LOG_FINDINGS,
 }
-_NAMED = 5
+FEW_ROWS = "have far fewer rows than the others"
+_NAMED, _NAMED_RUNS = 5, 3
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 
@@ -139,6 +141,13 @@ def _from_bench(source: str, record: Bench) -> Explanation:
     if layers := recorded_layers(record.build, source):
         found.builds.append(layers)
     return found
+
+
+def left_out(runs: Sequence[FileRun], why: str, detail: str = "") -> Finding:
+    more = f" and {len(runs) - _NAMED_RUNS} more" if len(runs) > _NAMED_RUNS else ""
+    listed = ", ".join(run.source for run in runs[:_NAMED_RUNS]) + more
+    message = f"Runs that {why} are not counted: {listed}.{detail}"
+    return Finding("runs-left-out", "warning", message, "")
 
 
 def nothing_read(findings: Sequence[Finding], otherwise: str) -> InputError:

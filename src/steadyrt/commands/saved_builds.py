@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from statistics import fmean
@@ -12,9 +12,17 @@ from msgspec import structs
 from steadyrt.analysis.diff.one_build import add_profile, one_build
 from steadyrt.analysis.sampling.builds import measured_build, read_build
 from steadyrt.analysis.sampling.levels import runs_of
+from steadyrt.analysis.sampling.like_runs import by_engine, strays
 from steadyrt.analysis.sampling.run_means import is_timed, run_mean
 from steadyrt.analysis.variance.sizes import closest
-from steadyrt.commands.reading import PASSED_ON, Contents, nothing_read, read_files
+from steadyrt.commands.reading import (
+    FEW_ROWS,
+    PASSED_ON,
+    Contents,
+    left_out,
+    nothing_read,
+    read_files,
+)
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_text
 from steadyrt.formats.model_file import is_engine, is_timing_cache
@@ -23,6 +31,7 @@ from steadyrt.formats.tables.latencies import Hints
 from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.records.bench import Bench
 from steadyrt.records.comparison import Gap
+from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import Options
@@ -35,8 +44,6 @@ _NAMED = 3
 _DAMAGE = {"unreadable-file", "truncated", "rows-skipped"}
 # Only a saved record of `explain` can hold these.
 _GUESSES = {"unit-assumed", "decimal-assumed"}
-# A table is no run if it has under this many rows, and another beside it this many times as many.
-_FEWEST_ROWS = 10
 
 
 @dataclass
@@ -48,7 +55,7 @@ class _Folder:
 
 
 class Saved:
-    """A path's builds. Each folder within it is one, and so is each record of `bench`."""
+    """A path's builds. Each folder, each engine that its logs name, and each `bench` is one."""
 
     def __init__(self, path: Path, hints: Hints, max_mib: float) -> None:
         self.findings: list[Finding] = []
@@ -65,9 +72,8 @@ class Saved:
         for name, files in groups.items():
             self._read(path_text(Path(name)), files, hints, max_mib, is_own_folder=True)
         self._read(path_text(path), loose, hints, max_mib, is_own_folder=False)
-        self.findings = merge_repeats(self.findings)
         if not (self._folders or self._records):
-            raise nothing_read(self.findings, f"{path} holds no timing files.")
+            raise nothing_read(merge_repeats(self.findings), f"{path} holds no timing files.")
 
     def _read(
         self, name: str, files: list[Listed], hints: Hints, max_mib: float, *, is_own_folder: bool
@@ -84,7 +90,8 @@ class Saved:
                 "Name that file itself, with --unit or --decimal."
             )
         folder = _Folder(name, contents, engines[0].stat().st_size if len(engines) == 1 else None)
-        folder.timed = self._without_strays([run for run in found.runs if self._counts(run)])
+        counted = filter(self._counts, self._without_failed(found.runs))
+        folder.timed = self._without_strays(list(counted))
         self._note_gaps(contents, folder.timed)
         if is_own_folder and all(isinstance(record, Bench) for _, record in contents.records):
             self._records += _joined([(name, record) for _, record in contents.records], True)
@@ -92,22 +99,18 @@ class Saved:
             self._records += _joined(contents.records, False)
 
         if folder.timed and not is_own_folder and (self._folders or self._records):
-            self._leave_out(folder.timed, "lie outside the builds' folders")
+            self.findings.append(left_out(folder.timed, "lie outside the builds' folders"))
             self.gaps.add("uncounted-files")
         elif folder.timed:
-            self._folders.append(folder)
+            self._folders += _one_for_each_engine(folder)
         elif is_own_folder and not contents.records:
             message = "It holds no timed run, so it is not counted as a build."
             self.findings.append(Finding("runs-left-out", "warning", message, "", name))
 
     def _counts(self, run: FileRun) -> bool:
-        if run.status == "failed" or run.error:
-            self._leave_out([run], "failed", f" Its error is `{run.error}`." if run.error else "")
-            self.gaps.add("failed-runs")
-            return False
         if not is_timed(run):
             if "log" in run.formats and run.status is None:
-                self._leave_out([run], "did not finish")
+                self.findings.append(left_out([run], "did not finish"))
                 self.gaps.add("failed-runs")
             return False
         # A copy would pass for a second process that agrees perfectly with the first.
@@ -117,18 +120,26 @@ class Saved:
             key = (run.queries, stated.min, stated.max, stated.mean)
             first = self._seen.setdefault(key if times is None else times.tobytes(), run.source)
             if first != run.source:
-                self._leave_out([run], f"are copies of {first}")
+                self.findings.append(left_out([run], f"are copies of {first}"))
                 return False
         return True
 
+    def _without_failed(self, runs: list[FileRun]) -> list[FileRun]:
+        by_error = defaultdict(list)
+        for run in filter(_has_failed, runs):
+            by_error[run.error].append(run)
+        for error, failed in by_error.items():
+            self.findings.append(
+                left_out(failed, "failed", f" The error is `{error}`." if error else "")
+            )
+            self.gaps.add("failed-runs")
+        return [run for run in runs if not _has_failed(run)]
+
     def _without_strays(self, runs: list[FileRun]) -> list[FileRun]:
-        """A file such as app.pid reads as a table of one time."""
-        least = min(max((run.rows or 0 for run in runs), default=0) / _FEWEST_ROWS, _FEWEST_ROWS)
-        strays = [run for run in runs if run.formats == ["table"] and (run.rows or 0) <= least]
-        if strays:
-            self._leave_out(strays, "have far fewer rows than the others")
+        if others := strays(runs):
+            self.findings.append(left_out(others, FEW_ROWS))
             self.gaps.add("uncounted-files")
-        return [run for run in runs if not any(run is stray for stray in strays)]
+        return [run for run in runs if not any(run is other for other in others)]
 
     def _note_gaps(self, contents: Contents, timed: list[FileRun]) -> None:
         def pattern(name: str) -> str:
@@ -149,12 +160,6 @@ class Saved:
                 message = f"A build or run failed while {name} was measured."
                 self.findings.append(Finding("runs-left-out", "warning", message, "", name))
                 self.gaps.add("failed-runs")
-
-    def _leave_out(self, runs: Sequence[FileRun], why: str, detail: str = "") -> None:
-        more = f" and {len(runs) - _NAMED} more" if len(runs) > _NAMED else ""
-        listed = ", ".join(run.source for run in runs[:_NAMED]) + more
-        message = f"Runs that {why} are not counted: {listed}.{detail}"
-        self.findings.append(Finding("runs-left-out", "warning", message, ""))
 
     @property
     def options(self) -> Options | None:
@@ -207,6 +212,21 @@ class Saved:
             # Outputs that agree in six printed digits can still differ in their bits.
             build.repeatable = None
         return build
+
+
+def _has_failed(run: FileRun) -> bool:
+    return run.status == "failed" or bool(run.error)
+
+
+def _one_for_each_engine(folder: _Folder) -> list[_Folder]:
+    """Split a folder whose logs name several engines. Its other files fit none for certain."""
+    counted, folders = set(map(id, folder.timed)), []
+    for engine, runs in by_engine(folder.contents.found.runs).items():
+        if timed := [run for run in runs if id(run) in counted]:
+            if engine is None:
+                return [folder]
+            folders.append(_Folder(engine, Contents(Explanation(runs=runs)), None, timed))
+    return folders if len(folders) > 1 else [folder]
 
 
 def usual_metric(saved: Iterable[Saved]) -> Metric:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from steadyrt.analysis.variance.across_devices import analyse_builds
+from steadyrt.analysis.variance.variance_rules import refuse_other_work
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import (
     Inputs,
@@ -31,6 +32,7 @@ from steadyrt.experiments.trial import find_model
 from steadyrt.formats.files import PathLike, check_destinations, path_text
 from steadyrt.formats.record_file import save
 from steadyrt.formats.sources import list_files
+from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.records.bench import StopReason
 from steadyrt.records.variance import Variance
 from steadyrt.render.progress import progress_display
@@ -83,7 +85,9 @@ def variance(
         saved = Saved(folder, to_hints(column, unit, decimal), to_max_mib(max_mib))
         wanted = wanted or usual_metric([saved])
         found = saved.builds(wanted)
-        record = analyse_builds(path_text(folder), found, wanted, share, None, saved.findings)
+        refuse_other_work(found)
+        findings = merge_repeats(saved.findings)
+        record = analyse_builds(path_text(folder), found, wanted, share, None, findings)
         if path:
             save(record, path)
         return record

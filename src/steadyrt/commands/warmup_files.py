@@ -7,10 +7,12 @@ import numpy as np
 
 from steadyrt.analysis.explain.clock_logs import BUSY_PERCENT
 from steadyrt.analysis.gpu_state import gpu_state
+from steadyrt.analysis.sampling.like_runs import strays
 from steadyrt.analysis.sampling.run_means import is_timed
 from steadyrt.analysis.warmup import warmup_rules
 from steadyrt.analysis.warmup.assemble import analyse_runs
-from steadyrt.commands.reading import PASSED_ON, nothing_read, read_files
+from steadyrt.analysis.warmup.series import in_natural_order, in_time_order, refuse_unlike
+from steadyrt.commands.reading import FEW_ROWS, PASSED_ON, left_out, nothing_read, read_files
 from steadyrt.errors import InputError
 from steadyrt.formats.files import check_destinations, path_text
 from steadyrt.formats.record_file import save
@@ -32,7 +34,7 @@ def warmup_from_files(
     """Saves the record to the first of `destinations`."""
     if not paths:
         raise InputError("--from needs the files or folders to read.")
-    files = list_files(paths)
+    files = list_files(in_natural_order(paths))
     check_destinations(destinations, [file.path for file in files])
     contents = read_files(files, hints, max_mib)
     contents.analyse()
@@ -42,6 +44,10 @@ def warmup_from_files(
     findings = merge_repeats(findings)
     if not (runs or found.telemetry):
         raise nothing_read(findings, "These files hold no timed run and no clocks.")
+    if others := strays(runs):
+        findings.append(left_out(others, FEW_ROWS))
+        runs = [run for run in runs if not any(run is other for other in others)]
+    refuse_unlike(runs)
 
     if paired := _pair_by_order(runs, found.telemetry):
         findings.append(paired)
@@ -51,8 +57,13 @@ def warmup_from_files(
     metric: Metric = (
         "latency" if all(r.latency_ms and r.latency_ms.mean for r in runs) else "compute"
     )
-    record = analyse_runs(source, runs, found.telemetry, metric)
-    record.findings = by_severity([*findings, _out_of_order(runs), *warmup_rules.apply(record)])
+    ordered, logs = in_time_order(runs), found.telemetry
+    if any(run is not given for run, given in zip(ordered, runs, strict=True)):
+        message = "The runs are taken in the order of their timestamps, not that of their files."
+        findings.append(Finding("runs-out-of-order", "info", message, ""))
+        logs = _in_the_order_of(ordered, logs)
+    record = analyse_runs(source, ordered, logs, metric)
+    record.findings = by_severity([*findings, *warmup_rules.apply(record)])
     if destinations[0]:
         save(record, destinations[0])
     return record
@@ -74,9 +85,12 @@ def _pair_by_order(runs: list[FileRun], logs: list[ClockLog]) -> Finding | None:
     return Finding("paired-by-order", "info", message, "")
 
 
-def _out_of_order(runs: list[FileRun]) -> Finding | None:
-    ends = [run.inference_ended for run in runs if run.inference_ended]
-    if ends == sorted(ends):
-        return None
-    message = "By their timestamps, the runs were not made in the order of their files."
-    return Finding("runs-out-of-order", "warning", message, "Name the files in the runs' order.")
+def _in_the_order_of(runs: list[FileRun], logs: list[ClockLog]) -> list[ClockLog]:
+    places = {run.source: place for place, run in enumerate(runs)}
+
+    def first_run(log: ClockLog) -> int:
+        return min(
+            (places[name] for name in log.lined_up_with if name in places), default=len(runs)
+        )
+
+    return sorted(logs, key=first_run)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from steadyrt.analysis.compare import compare_rules
 from steadyrt.analysis.compare.contrasts import contrasts, each_confidence
 from steadyrt.analysis.compare.gate import far_runs, judge_gate
-from steadyrt.analysis.compare.unlike import Conditions, find_differences
+from steadyrt.analysis.compare.unlike import Conditions, find_differences, mixed_runs
 from steadyrt.analysis.sampling.levels import top_means
 from steadyrt.analysis.sampling.shared_rules import mark_odd
 from steadyrt.records.bench import Stop
@@ -42,7 +42,7 @@ def analyse_comparison(
         side.time_ms = series_interval(float(means.mean()), means.tolist(), sequential=False)
     found = contrasts(sides, question.margin, sequential=sequential)
     conditions = {side.label: conditions_of(side) for side in sides}
-    differences = [*find_differences(sides, conditions), *far_runs(sides)]
+    differences = [*find_differences(sides, conditions), *mixed_runs(sides), *far_runs(sides)]
     for contrast in found:
         if any(one.label == contrast.label for one in question.obstacles(differences)):
             contrast.comparable, contrast.verdict = False, "inconclusive"

@@ -6,6 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
+from steadyrt.analysis.sampling.conditions import differing
+from steadyrt.analysis.sampling.levels import runs_of
+from steadyrt.analysis.sampling.like_runs import workload
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.build import Build, Model
 from steadyrt.records.comparison import Difference, Side
@@ -51,12 +54,25 @@ def find_differences(
     return [found for b in others for found in _between(a, b, builds[a.label], builds[b.label])]
 
 
+def mixed_runs(sides: Sequence[Side]) -> Iterator[Difference]:
+    """Where a side's own runs differ, its mean depends on how many it has of each kind."""
+    for side in sides:
+        runs = [(run.source, workload(run.read)) for run in runs_of(side.builds) if run.read]
+        for name, holders in differing(runs).items():
+            text = f"{name} ({_listed(set(holders))} among the runs of {side.label})"
+            for other in sides[1:] if side is sides[0] else [side]:
+                yield Difference(other.label, _slug(name), text)
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[\W_]+", "-", name.lower())
+
+
 def _between(
     a: Side, b: Side, of_a: Sequence[Conditions], of_b: Sequence[Conditions]
 ) -> Iterator[Difference]:
     def differ(name: str, in_a: str, in_b: str) -> Difference:
-        slug = re.sub(r"[\W_]+", "-", name.lower())
-        return Difference(b.label, slug, f"{name} ({in_a} in A, {in_b} in {b.label})")
+        return Difference(b.label, _slug(name), f"{name} ({in_a} in A, {in_b} in {b.label})")
 
     own = {*a.own_options, *b.own_options}
     ours, theirs = _values(a, of_a), _values(b, of_b)

@@ -76,7 +76,10 @@ def differences(conditions: Named) -> str:
 def _listed(by_value: dict[str, list[str]]) -> str:
     parts = []
     for value, names in list(by_value.items())[:_NAMED]:
-        more = len(set(names)) - 1
-        parts.append(f"{value} in {names[0]} and {more} more" if more else f"{value} in {names[0]}")
+        # A run that was joined from a log and a times file has both in its name.
+        first, more = names[0].partition(" + ")[0], len(set(names)) - 1
+        parts.append(f"{value} in {first} and {more} more" if more else f"{value} in {first}")
     others = len(by_value) - _NAMED
-    return ", ".join([*parts, f"and {others} others"] if others > 0 else parts)
+    if others > 0:
+        parts.append("and one other" if others == 1 else f"and {others} others")
+    return ", ".join(parts)

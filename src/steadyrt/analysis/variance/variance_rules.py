@@ -1,9 +1,15 @@
 """Findings on what a set of rebuilds shows. Each rule's docstring is its condition."""
 
+from collections.abc import Sequence
+
+from steadyrt.analysis.explain.file_run import setup_of
 from steadyrt.analysis.sampling import shared_rules
-from steadyrt.analysis.sampling.conditions import differences
+from steadyrt.analysis.sampling.conditions import differences, run_conditions
+from steadyrt.analysis.sampling.like_runs import workload
 from steadyrt.analysis.variance.variants import are_outputs_printed, uncompared_layers
+from steadyrt.errors import InputError
 from steadyrt.records.finding import Finding
+from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
 
 _NAMED = 3
@@ -57,15 +63,38 @@ def one_build(record: Variance) -> Finding | None:
     return Finding("one-build", "warning", "One build cannot show how builds differ.", remedy)
 
 
+def refuse_other_work(builds: Sequence[SampledBuild]) -> None:
+    """The spread of runs that did different work is not that of builds. A machine is no work."""
+    named = []
+    for build in (build for build in builds if not build.place):
+        named += [(run.source, workload(run.read)) for run in build.runs if run.read]
+        if build.model and build.build:
+            known = run_conditions(setup_of(build.model, build.build))
+            named.append((build.name, known | _model_file(build)))
+    for _, known in named:
+        known.pop("device", None)
+    if listed := differences(named):
+        raise InputError(
+            f"These are not rebuilds of one thing. They differ in {listed}. Give --from only the "
+            "builds of one model, run with the same flags. To compare two setups, use steadyrt "
+            "compare."
+        )
+
+
+def _model_file(build: SampledBuild) -> dict[str, str]:
+    """Each rebuild is another engine file."""
+    model = build.model
+    if not (model and model.sha256) or model.kind == "engine":
+        return {}
+    return {"model file": model.sha256[:8]}
+
+
 def not_rebuilds(record: Variance) -> Finding | None:
     """The builds differ in their model, their weights, or how they were measured."""
     named = []
     for build in record.builds:
-        digests = {
-            "model file": build.model and build.model.sha256,
-            "weights": build.build and build.build.weights_sha256,
-        }
-        known = {label: digest[:8] for label, digest in digests.items() if digest}
+        weights = build.build and build.build.weights_sha256
+        known = _model_file(build) | ({"weights": weights[:8]} if weights else {})
         named.append((build.name, build.conditions | known))
     if not (listed := differences(named)):
         return None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 
 from steadyrt.analysis.bench.estimates import median_cold_start
+from steadyrt.analysis.mixed_samples import levelled
 from steadyrt.analysis.sampling.run_means import first_steady, run_mean
 from steadyrt.analysis.warmup.attribution import attributed
 from steadyrt.analysis.warmup.clock_phases import clock_phases
@@ -19,6 +20,8 @@ from steadyrt.stats.settling import MIN_RUNS, first_settled_run
 
 RESERVE = 1.5
 _FIRST_ROW_MS = 50
+# A start that does not recur is noise, unless it differs or moves the mean by these shares.
+_SINGLE_START, _SLIGHT_BIAS = 0.02, 0.001
 
 
 def analyse_runs(
@@ -51,7 +54,19 @@ def analyse_runs(
 def moving_runs(runs: Sequence[FileRun], verdict: str) -> list[FileRun]:
     """The runs with this verdict, if it is the rule or holds for the one from idle."""
     found = [run for run in runs if run.steady_state.verdict == verdict and run.samples]
-    return found if 2 * len(found) >= len(runs) else [run for run in found if run is runs[0]]
+    if 2 * len(found) < len(runs):
+        found = [run for run in found if run is runs[0]]
+    return [] if len(found) == 1 and _is_slight(found[0]) else found
+
+
+def _is_slight(run: FileRun) -> bool:
+    """Whether its start differs too little, and for too short a time, to move its mean."""
+    start, steady_ms = run.steady_state.start_query, run.steady_state.mean_ms
+    if not (run.samples and start and steady_ms):
+        return False
+    times = levelled(run.samples)
+    excess = abs(float(times[:start].mean() / times[start:].mean()) - 1)
+    return excess < _SINGLE_START and excess * start / len(times) < _SLIGHT_BIAS
 
 
 def settling_ms(run: FileRun) -> float:
@@ -124,7 +139,12 @@ def _needed_ms(record: Warmup) -> float | None:
     if 2 * len(steady) < len(verdicts) or not steady:
         return earlier_ms or None
     # A run that is steady from its first row shows only that the rows left out were enough.
-    own_ms = [(settling_ms(r) + unseen_ms(r)) * (RESERVE if settling_ms(r) else 1) for r in steady]
+    recurs = len(moving_runs(record.runs, "warmup")) > 1
+    seen_ms = [0.0 if _is_slight(run) and not recurs else settling_ms(run) for run in steady]
+    own_ms = [
+        (ms + unseen_ms(run)) * (RESERVE if ms else 1)
+        for run, ms in zip(steady, seen_ms, strict=True)
+    ]
     return max(own_ms[0], median(own_ms), earlier_ms)
 
 

@@ -102,9 +102,8 @@ def never_settles(record: Warmup) -> Finding | None:
     if len(record.runs) >= MIN_RUNS:
         message = f"The time is still changing after {len(record.runs)} runs."
         return Finding("not-settled", "warning", message, "Make more runs, or longer ones.")
-    message = (
-        f"Settling across runs takes {MIN_RUNS} timed runs to see; there are {len(record.runs)}."
-    )
+    message = f"To see whether the time settles across runs, {MIN_RUNS} timed runs are needed, "
+    message += f"not {len(record.runs)}."
     remedy = "Raise --runs." if record.build else "Add a timing file for each run, in their order."
     return Finding("too-few-runs", "info", message, remedy)
 
