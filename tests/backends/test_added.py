@@ -112,7 +112,7 @@ def test_only_its_own_device_has_its_clocks_read(model, device, mhz):
         ("in-place", 3, "changed its input 'x'"),
         ("silent", 3, "must return a steadyrt.extend.Built"),
         ("graphed", 2, "cannot have 'cuda_graph' among its OPTIONS"),
-        ("no-class", 2, "is no steadyrt.extend.Backend"),
+        ("no-class", 2, "is not a steadyrt.extend.Backend"),
         ("no-library", 2, "No module named 'no_such_library'"),
         ("unheard-of", 2, "torch, accelerated, counting"),
     ],

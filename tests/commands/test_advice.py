@@ -6,10 +6,11 @@ import shlex
 import models
 import numpy as np
 import pytest
-from command import QUICK, as_json, lucky_tensorrt, steadyrt
-from files import words, write_runs
+from command import QUICK, as_json, environment, lucky_tensorrt, steadyrt
+from files import log, summary, words, write_runs
 
 import steadyrt as api
+from steadyrt.formats.trtexec.flags import parse_trtexec
 
 CPU = {"backend": "onnxruntime", "threads": 1, "runs": 2, "run_time": 0.02}
 
@@ -73,3 +74,44 @@ def test_a_files_first_query_is_set_up_and_no_warm_up(tmp_path, rng, slow_ms, le
 def test_a_named_file_that_is_missing_is_bad_input_after_the_rest_is_shown(tmp_path, rng, command):
     runs = write_runs(tmp_path, rng, [1.0])
     assert as_json(*command, runs / "run0.csv", runs / "gone.log", status=2)["runs"]
+
+
+def test_compare_and_variance_give_the_tail_of_the_timed_queries(tmp_path, rng):
+    for number in range(2):
+        times = np.r_[np.full(20, 50.0), rng.normal(1, 0.001, 300)]
+        times[100:300:25], times[150] = 3, 9 + number
+        (tmp_path / f"{number}.csv").write_text("ms\n" + "\n".join(map(str, times)))
+    assert "p95 1.00 ms, p99 3.00 ms, max 10.0 ms, of 600" in words(api.variance(from_=tmp_path))
+    assert "B 1.00 ms 3.00 ms 10.0 ms 600" in words(api.compare(tmp_path, tmp_path))
+
+
+def test_logs_give_as_much_of_the_tail_as_they_print(tmp_path):
+    for number in range(2):
+        times = np.r_[np.full(199, 1 + number / 100), 5 + number]
+        (tmp_path / f"{number}.log").write_text(log(summary(times, h2d=0, d2h=0)))
+    tail = api.variance(from_=tmp_path).tail
+    assert (tail.queries, tail.p95_ms, tail.max_ms) == (400, None, 6)
+    assert tail.p99_ms == pytest.approx(1.005)
+
+
+def test_more_rounds_are_asked_for_with_the_flag_that_limits_them(tmp_path):
+    model = models.dense(tmp_path)
+    assert "Raise --runs." in words(api.compare(model, model, **CPU | {"runs": 1}))
+
+
+def test_an_engine_that_cannot_be_read_here_is_named_in_the_command_for_elsewhere(tmp_path):
+    engine = tmp_path / "my model.engine"
+    engine.write_bytes(b"ftrt" + bytes(64))
+    program, *flags = shlex.split(re.search("run `(.*?)`", words(api.diff(engine, engine)))[1])
+    assert (program, parse_trtexec(flags).load_engine) == ("trtexec", str(engine))
+
+
+def test_an_error_as_json_holds_no_home_folder(tmp_path):
+    env = environment(HOME=str(tmp_path))
+    said = as_json("explain", tmp_path / "gone.log", env=env, status=2)["findings"][0]["message"]
+    assert said == "~/gone.log does not exist."
+
+
+def test_a_models_name_that_is_too_long_is_bad_input():
+    with pytest.raises(api.InputError, match="too long"):
+        api.bench("m" * 300)

@@ -38,7 +38,7 @@ def test_one_run_a_side_is_inconclusive_however_far_apart(side):
     record = compare(side("a", 1, runs=1) / "run0.csv", side("b", 2), fail_if_slower="2%")
     assert (record.verdict, record.ratio.low, record.gate.passed) == ("inconclusive", None, None)
     assert "A has one run" in message(record, "too-few-runs")
-    assert "five runs a side" in message(record, "too-few-runs")
+    assert "five or more runs of each" in message(record, "too-few-runs")
 
 
 def test_builds_are_the_unit_where_a_side_has_several(side, tmp_path):

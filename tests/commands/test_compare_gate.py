@@ -129,6 +129,18 @@ def test_a_saved_baseline_gives_its_shapes_to_the_model(baseline, tmp_path):
     assert (record.differences, record.contrasts[0].comparable) == ([], True)
 
 
+def test_a_baselines_shapes_go_with_the_models_input_values(tmp_path):
+    graph = """(float[batch, frames] x, int64[1] length) => (float[batch, n] y) {
+        y = Slice(x, zero, length, one)
+    }"""
+    model = models.write_model(tmp_path / "m.onnx", graph, zero=np.array([0]), one=np.array([1]))
+    given = {"inputs": {"length": 30}, **CPU}
+    api.bench(model, shapes="x:2x40", output=tmp_path / "b.json", **given)
+    record = api.compare(tmp_path / "b.json", model, **given)
+    assert (record.differences, "input x 2x40 float32" in words(record)) == ([], True)
+    assert "Raise --max-time" not in words(record)
+
+
 @pytest.mark.parametrize(
     ("keywords", "name"),
     [
@@ -195,3 +207,5 @@ def test_a_program_is_named_as_one(tmp_path, arguments):
     program.chmod(0o755)
     with pytest.raises(api.InputError, match="is a program"):
         api.compare(f"{program}{arguments}", f"{program}{arguments}")
+    with pytest.raises(api.InputError, match="is a program"):
+        api.bench(f"{program}{arguments}")

@@ -66,9 +66,9 @@ def test_a_file_of_another_kind_is_refused_before_any_work(folder, arguments):
 
 def test_python_keeps_such_a_file_too(folder):
     before, record = contents(folder), api.load(RECORD_FORMAT_1)
-    with pytest.raises(api.InputError, match="is no record of steadyrt bench"):
+    with pytest.raises(api.InputError, match="is not a record of steadyrt bench"):
         api.save(record, folder / "keep.onnx")
-    with pytest.raises(api.InputError, match="is no Markdown report"):
+    with pytest.raises(api.InputError, match="is not a Markdown report"):
         api.report(record, html=folder / "new.html", markdown=folder / "before.json.gz")
     assert contents(folder) == before
 

@@ -145,9 +145,9 @@ def test_a_search_that_locks_nothing_still_writes_the_page(tmp_path):
         ("bench demo:tiny --inputs input:r.html --html r.html", "named twice"),
         ("trtexec --onnx=demo:tiny --exportTimes=r.html --html r.html", "named twice"),
         ("trtexec --onnx=demo:tiny --skipInference --html r.html", "no page to write"),
-        ("explain runs --html runs/run0.csv", "is no page"),
-        ("explain runs --html runs/run1.html", "is no page"),
-        ("explain runs --html link.html", "is no page"),
+        ("explain runs --html runs/run0.csv", "is not a page"),
+        ("explain runs --html runs/run1.html", "is not a page"),
+        ("explain runs --html link.html", "is not a page"),
     ],
 )
 def test_a_bad_destination_is_refused_before_any_work(tmp_path, rng, arguments, message):

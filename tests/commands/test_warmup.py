@@ -139,7 +139,7 @@ def test_bench_beyond_the_models_capacity_says_so():
     record = bench("demo:cnn", rate=100_000, runs=1, run_time=0.1, backend="onnxruntime")
     assert "overloaded" in ids(record)
     assert record.estimates.latency_ms.value > 5 * record.estimates.compute_ms.value
-    assert "from when a query is due" in words(record)
+    assert "cannot keep up with 100000 queries/s" in words(record)
 
 
 def test_bench_draws_other_random_arrivals_for_each_run():
@@ -150,6 +150,7 @@ def test_bench_draws_other_random_arrivals_for_each_run():
     assert first.std() > 2
     assert not np.allclose(first, second, atol=0.1)
     assert "overloaded" not in ids(record)
+    assert "from when a query is due" in words(record)
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,7 @@ def test_a_parent_that_is_killed_leaves_its_runs_and_no_stuck_worker(start, tmp_
     worker, its_child = pids(tmp_path)[-2:]
     assert eventually(lambda: gone(worker))
     psutil.Process(its_child).kill()
+    assert eventually(lambda: not list((tmp_path / "tmp").glob("steadyrt*")))
 
 
 def test_a_failure_in_the_first_run_writes_no_record_and_debug_shows_where(start, tmp_path):

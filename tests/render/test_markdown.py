@@ -5,6 +5,7 @@ from markdown_it import MarkdownIt
 from reported import ODD_NAMES, RECORDINGS, renamed
 
 import steadyrt
+from steadyrt.records.finding import Finding
 from steadyrt.records.layers import LayerTime
 from steadyrt.render.outline import outline
 from steadyrt.render.text import printable
@@ -60,3 +61,15 @@ def test_a_command_cannot_close_its_fence():
     record.command = ["steadyrt", "```", "a\n```\nb"]
     (fence,) = (token for token in parsed(record) if token.type == "fence")
     assert fence.content == "steadyrt '```' $'a\\x0a```\\x0ab'\n"
+
+
+def test_a_findings_quote_of_several_words_is_one_piece_of_code():
+    record = recording("doctor")
+    said = "Its error is `@all: out of <b>memory</b>`. A stray ` stays (`a_b c`)."
+    record.findings = [Finding("run-failed", "error", said, "")]
+    tokens = parsed(record)
+    code = [p.content for token in tokens for p in token.children or () if p.type == "code_inline"]
+    assert code[:3] == ["@all: out of <b>memory</b>", "`", "a_b c"]
+    assert "Error: Its error is @all: out of <b>memory</b>. A stray ` stays (a_b c)." in texts(
+        tokens
+    )

@@ -22,16 +22,17 @@ def cpu_contended(hosts: Sequence[HostState]) -> Finding | None:
     """In the typical run the hypervisor stole 2% of the CPU, or others took 15% of a full one."""
     steal = median(host.steal_percent or 0 for host in hosts)
     others = median(map(lost_percent, hosts)) - steal
-    causes = [f"the hypervisor gave {steal:.1f}% of it to other machines"] * (
-        steal >= STEAL_PERCENT
-    )
-    causes += [f"other processes took {others:.0f}% of it"] * (others >= OTHERS_PERCENT)
+    causes = []
+    if steal >= STEAL_PERCENT:
+        causes.append(f"the hypervisor gave {steal:.1f}% of it to other machines")
+    if others >= OTHERS_PERCENT:
+        causes.append(f"other processes took {others:.0f}% of it")
     if not causes:
         return None
     return Finding(
         id="cpu-contended",
         severity="warning",
-        message=f"The CPU was short: {' and '.join(causes)}.",
+        message=f"The CPU was busy: {' and '.join(causes)}.",
         remedy="Stop other work, or measure on a machine with cores of its own.",
     )
 

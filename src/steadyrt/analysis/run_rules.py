@@ -57,11 +57,11 @@ def unsteady(states: Sequence[SteadyState]) -> Finding | None:
     count = sum(state.verdict == "unsteady" for state in states)
     if count < COMMON_SHARE * len(states):
         return None
+    where = "at the end of the run" if len(states) == 1 else f"in {count} of {len(states)} runs"
     return Finding(
         id="unsteady",
         severity="warning",
-        message=f"Latency was still moving in {count} of {len(states)} runs. The figures "
-        "average over that movement.",
+        message=f"Latency was still changing {where}. The figures average over that change.",
         remedy="Stop other work on the machine. To rule out a long warm-up, measure for longer "
         "with --run-time.",
     )

@@ -64,12 +64,9 @@ def _added_class(name: str) -> type[Backend]:
             f"The {name} backend cannot be imported from {point.value}: "
             f"{type(error).__name__}: {error}"
         ) from error
-    if isinstance(found, type) and issubclass(found, extend.Backend):
-        return cast(type[Backend], adapt(name, found))
-    # One on the private protocol has a loop of its own, and may break with any release.
-    if not hasattr(found, "MODEL_KINDS"):
-        raise Unusable(f"The {name} backend, {point.value}, is no steadyrt.extend.Backend.")
-    return cast(type[Backend], found)
+    if not (isinstance(found, type) and issubclass(found, extend.Backend)):
+        raise Unusable(f"The {name} backend, {point.value}, is not a steadyrt.extend.Backend.")
+    return cast(type[Backend], adapt(name, found))
 
 
 def choose_backend(task: Task) -> Choice:

@@ -73,7 +73,8 @@ def compare(
         stop(metavar="SECONDS", help="The time for all runs, after the builds. Default: 30."),
     ] = None,
     builds: Annotated[
-        Count, stop(metavar="N", help="Builds a side. Default: 5 if the builder autotunes, else 1.")
+        Count,
+        stop(metavar="N", help="Builds of each side. Default: 5 if the builder autotunes, else 1."),
     ] = None,
     runs: Annotated[Count, stop(metavar="N", help="Make exactly this many runs a build.")] = None,
     run_time: RunTime = None,

@@ -142,10 +142,11 @@ def print_error_as_json(error: BaseException, finding_id: str, message: str) -> 
 
     from msgspec import to_builtins
 
+    from steadyrt.formats.privacy import anonymous_copy
     from steadyrt.records.finding import Finding
 
     findings = getattr(error, "findings", ()) or [Finding(finding_id, "error", message, "")]
-    print(json.dumps({"findings": to_builtins(findings)}))
+    print(json.dumps({"findings": to_builtins(anonymous_copy(list(findings)))}))
 
 
 def show(record: "AnyRecord", as_json: bool, text: str | None = None) -> None:

@@ -143,7 +143,9 @@ def _inspect_engine(path: Path, findings: list[Finding]) -> Layers:
             layers = layers_in(trial.built.build.layer_info or "", source)
     except (InputError, RunError) as error:
         message = f"Only the TensorRT and GPU that built an engine can list its layers. {error}"
-        remedy = "There, run: trtexec --loadEngine=FILE --exportLayerInfo=layers.json"
+        export = f"--exportLayerInfo={path.with_suffix('.layers.json')}"
+        words = ["trtexec", f"--loadEngine={path}", "--profilingVerbosity=detailed", export]
+        remedy = f"There, run `{shlex.join(words)}`."
         findings.append(Finding("cannot-tell", "warning", message, remedy, source))
     layers.engine_bytes, layers.identity = path.stat().st_size, sha256(path)
     return layers

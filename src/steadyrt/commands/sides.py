@@ -1,7 +1,6 @@
 """What each side of a comparison is: a model with its options, or something saved."""
 
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,14 +12,13 @@ from steadyrt.commands.arguments import refuse_unused, to_request
 from steadyrt.demos.catalogue import PREFIX
 from steadyrt.errors import InputError
 from steadyrt.experiments.trial import Request, find_model
-from steadyrt.formats.files import PathLike, clean, read_bytes
-from steadyrt.formats.model_file import names_a_model
+from steadyrt.formats.files import PathLike, clean
+from steadyrt.formats.model_file import names_a_model, program_in
 from steadyrt.formats.shapes import format_shapes
 from steadyrt.records.comparison import Side
 from steadyrt.records.file_run import Setup
 
 GivenSide = PathLike | Mapping[str, Any]
-_PROGRAM_STARTS = (b"\x7fELF", b"#!")
 
 
 class Entry(NamedTuple):
@@ -69,10 +67,7 @@ def with_shapes_of(saved: Side, request: Request) -> Request | None:
 
 
 def _refuse_a_program(side: str) -> None:
-    program = side if os.path.lexists(side) else next(iter(side.split()), side)
-    # On some disks every file may be executed, so its start has to show a program too.
-    found = shutil.which(program)
-    if found and read_bytes(Path(found), 4).startswith(_PROGRAM_STARTS):
+    if program := program_in(side):
         raise InputError(
             f"{program} is a program, which compare does not run. Have each run of it write its "
             "latencies to a file, and give compare a folder of those files for each side."

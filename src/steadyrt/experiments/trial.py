@@ -1,6 +1,5 @@
 """One build and its runs, each in a fresh process."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -21,6 +20,7 @@ from steadyrt.experiments.given_inputs import Source, as_sources
 from steadyrt.experiments.process import Process
 from steadyrt.experiments.sample_order import Cursor
 from steadyrt.experiments.supervisor import Watch, run_job
+from steadyrt.experiments.work_folder import work_folder
 from steadyrt.formats.model_file import ModelFile, open_model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.locking import Rebuild
@@ -134,7 +134,7 @@ def start_trial(
     model, start = find_model(request.model), perf_counter()
     demo = request.model if request.model.startswith(PREFIX) else None
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="steadyrt-")))
+        folder = stack.enter_context(work_folder())
         task = Task(
             model,
             request.options,

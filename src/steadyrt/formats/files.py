@@ -50,7 +50,7 @@ def _check_kind(path: Path, kind: str | None) -> None:
         head = read_bytes(path, HEAD_BYTES)
         if not is_blank(head) and kind_of(head) != kind:
             raise InputError(
-                f"{path} is no {kind}, and would be overwritten. If it is an input, give the "
+                f"{path} is not a {kind}, and would be overwritten. If it is an input, give the "
                 "flag before it a name of its own. To replace it, delete it first."
             )
 

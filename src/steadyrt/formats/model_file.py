@@ -2,12 +2,13 @@
 
 import os
 import re
+import shutil
 import struct
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from steadyrt.errors import InputError
-from steadyrt.formats.files import read_bytes
+from steadyrt.formats.files import read_bytes, reading
 
 ENGINE_SUFFIXES = {".engine", ".plan", ".trt"}
 _RTX_MAGIC = b"vtrt"
@@ -44,10 +45,16 @@ def open_model(path: Path) -> ModelFile:
         if factory.path.suffix == ".py":
             read_bytes(factory.path, 1)
         return factory
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name the .onnx, .engine or .pt2 file in it.")
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a regular file. Save the model to a file first.")
+    if program := program_in(str(path)):
+        raise InputError(
+            f"{program} is a program, not a model. Run it yourself, have it print each query's "
+            "time, and give that output to steadyrt explain, or to --from."
+        )
+    with reading(path):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name the .onnx, .engine or .pt2 file in it.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a regular file. Save the model to a file first.")
     head = check_content(path)
     suffix = path.suffix.lower()
     if head.startswith(_RTX_MAGIC) and len(head) >= _RTX_HEADER.size:
@@ -64,11 +71,6 @@ def open_model(path: Path) -> ModelFile:
         return ModelFile(path, "pt2")
     if suffix == ".py":
         raise InputError(f"Name the function that makes the model, as in {path}:make_model")
-    if head.startswith(_PROGRAM_STARTS):
-        raise InputError(
-            f"{path} is a program, not a model. Run it yourself, have it print each query's "
-            "time, and give that output to steadyrt explain, or to --from."
-        )
     if suffix in _OTHER_FORMATS:
         raise InputError(
             f"{path} is a {suffix} file, which steadyrt cannot run. Export it to ONNX or .pt2, "
@@ -79,6 +81,15 @@ def open_model(path: Path) -> ModelFile:
             f"{path} is not a model. steadyrt explain reads logs and results, as does --from."
         )
     return ModelFile(path, "onnx")
+
+
+def program_in(text: str) -> str | None:
+    """Return the program that this path or command line names, if it names one."""
+    name = text if os.path.lexists(text) else next(iter(text.split()), text)
+    file = name if os.path.isfile(name) else shutil.which(name)  # noqa: PTH113  # is_file can raise.
+    if not file or name.lower().endswith(".py") or os.path.isdir(name):  # noqa: PTH112
+        return None
+    return name if read_bytes(Path(file), 4).startswith(_PROGRAM_STARTS) else None
 
 
 def names_a_model(path: Path) -> bool:

@@ -8,7 +8,7 @@ from steadyrt.records.bench import Environment, Stop
 from steadyrt.records.figures import Estimate
 from steadyrt.records.options import Options
 from steadyrt.records.record import Record
-from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.sampling import Metric, SampledBuild, Tail
 
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
 Design = Literal["interleaved", "alternating", "separate"]
@@ -23,6 +23,7 @@ class Side(Struct, kw_only=True):
     """Measured by this comparison, and not read from files."""
     builds: list[SampledBuild]
     time_ms: Estimate | None = None
+    tail: Tail | None = None
     options: Options | None = None
     own_options: list[str] = []
     """The names of those that were given to this side alone."""

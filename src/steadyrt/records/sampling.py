@@ -28,6 +28,15 @@ class RunMean(Struct, kw_only=True):
     read: FileRun | None = None
 
 
+class Tail(Struct, frozen=True):
+    """Of the compute time if that is the metric, and otherwise of the latency."""
+
+    queries: int
+    p95_ms: float | None
+    p99_ms: float | None
+    max_ms: float
+
+
 class SampledBuild(Struct, kw_only=True):
     name: str
     runs: list[RunMean]

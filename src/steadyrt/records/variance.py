@@ -10,7 +10,7 @@ from steadyrt.records.figures import Estimate
 from steadyrt.records.fleet import Place
 from steadyrt.records.options import Options
 from steadyrt.records.record import Record
-from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.sampling import Metric, SampledBuild, Tail
 
 
 class Components(Struct, kw_only=True):
@@ -59,6 +59,8 @@ class Variance(Record, kw_only=True, tag="variance"):
     metric: Metric
     mean_ms: Estimate | None
     """None where the devices are of several kinds."""
+    tail: Tail | None = None
+    """Of all builds' queries, where they ran on one device."""
     components: Components
     usual_components: Components | None = None
     """Without the odd builds, if there are any."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from steadyrt.analysis.bench.trust_rules import overloading_ms
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
 from steadyrt.render.conditions import assumed_batch, conditions, describe_library, short_name
@@ -53,6 +54,12 @@ def _answer(record: Bench) -> str:
     batch = ""
     if assumed_batch(record.build):
         batch = " That is at batch 1, since the model leaves it open; --shapes sets it."
+    if loop.rate_qps and (serving_ms := overloading_ms(record)):
+        return (
+            f"The model cannot keep up with {loop.rate_qps:g} queries/s: it serves at most "
+            f"{rounded(1e3 / serving_ms)}. The latency below includes a queue that grows with the "
+            f"length of the run.{batch}"
+        )
     if loop.rate_qps:
         return (
             f"Latency {time_and_margin(latency)} from when a query is due, "

@@ -1,9 +1,9 @@
 """A comparison as text."""
 
 from steadyrt.records.comparison import Comparison, Contrast
-from steadyrt.render.conditions import describe_runtime
-from steadyrt.render.document import Block, Column, Section, Table, Title, Topic
-from steadyrt.render.text import TIME_NAMES, counted, duration, percent, supported
+from steadyrt.render.conditions import describe_inputs, describe_runtime
+from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
+from steadyrt.render.text import TIME_NAMES, counted, duration, percent, rounded, supported
 
 _DESIGNS = {"interleaved": "interleaved", "alternating": "one process at a time", "separate": ""}
 
@@ -16,7 +16,11 @@ def comparison_section(record: Comparison) -> Section:
             for side in record.sides
         ],
         [_gate(record), *answers, _method(record)],
-        [Block(Topic.COMPARISON, _table(record))],
+        [
+            Block(Topic.COMPARISON, _table(record)),
+            Block(Topic.COMPARISON, _tails(record)),
+            Block(Topic.DETAILS, Facts(_inputs(record))),
+        ],
         record.findings,
         names_sources=True,
     )
@@ -80,3 +84,27 @@ def _table(record: Comparison) -> Table:
         rows.append([side.label, value and f"{value} ms", interval, str(builds), str(runs)])
     time = Column(TIME_NAMES[record.metric], "number"), Column("95% interval")
     return Table([Column(), *time, Column("builds", "number"), Column("runs", "number")], rows)
+
+
+def _tails(record: Comparison) -> Table:
+    rows = []
+    for side in record.sides:
+        if tail := side.tail:
+            times_ms = tail.p95_ms, tail.p99_ms, tail.max_ms
+            times = (f"{rounded(ms)} ms" if ms else "" for ms in times_ms)
+            rows.append([side.label, *times, f"{tail.queries:,}"])
+    figures = (Column(heading, "number") for heading in ("p95", "p99", "max", "queries"))
+    return Table([Column(), *figures], rows)
+
+
+def _inputs(record: Comparison) -> list[tuple[str, str]]:
+    """Those that all sides share are listed once."""
+    lines = {
+        side.label: describe_inputs(build)
+        for side in record.sides
+        if (build := side.builds[0].build)
+    }
+    first = next(iter(lines.values()), [])
+    if len(lines) == len(record.sides) and all(own == first for own in lines.values()):
+        return [("input", line) for line in first]
+    return [(f"input of {label}", line) for label, own in lines.items() for line in own]

@@ -23,6 +23,8 @@ _MOST_ROWS = 20
 # stop those, so a word with any of it is set as code.
 _NOT_PROSE = re.compile(r"[\\`*_\[\]<>|~$@#&^{}]|--|://|:(?!\d\d:)[\w+-]+:|\w\.[A-Za-z]{2}")
 _WORD = re.compile(r"(\(?)(.*?)([.,;:)]{0,3})")
+# A finding quotes a log's line or a command in backticks.
+_QUOTE_OR_WORD = re.compile(r"(\(?`[^`]+`[.,;:)]{0,3})(?!\S)|(\S+)")
 _LIST_MARK = re.compile(r"^([-+=]|\d+[.)](?= |$))")
 
 
@@ -44,7 +46,7 @@ def _section(section: Section) -> Iterator[str]:
     yield from map(_line, section.answer)
     yield "\n".join(
         f"- **{finding_label(finding).capitalize()}:** "
-        + _text(f"{finding_message(finding, section.names_sources)} {finding.remedy}")
+        + _with_quotes(f"{finding_message(finding, section.names_sources)} {finding.remedy}")
         for finding in section.findings
     )
     for topic, elements in by_topic(section):
@@ -92,6 +94,12 @@ def _line(text: str) -> str:
 
 def _text(text: str) -> str:
     return " ".join(map(_word, printable(text).split()))
+
+
+def _with_quotes(text: str) -> str:
+    """What stands in backticks is code already, however many words it has."""
+    parts = _QUOTE_OR_WORD.findall(printable(text))
+    return " ".join(quote or _word(word) for quote, word in parts)
 
 
 def _word(word: str) -> str:

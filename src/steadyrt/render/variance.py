@@ -10,7 +10,7 @@ from steadyrt.analysis.variance.variance_rules import evidence
 from steadyrt.analysis.variance.variants import are_outputs_printed, variant_gap_ms
 from steadyrt.records.figures import Estimate
 from steadyrt.records.options import spelled
-from steadyrt.records.sampling import SampledBuild
+from steadyrt.records.sampling import SampledBuild, Tail
 from steadyrt.records.variance import Components, Variance
 from steadyrt.render.conditions import describe_runtime, short_name
 from steadyrt.render.document import (
@@ -32,6 +32,7 @@ from steadyrt.render.text import (
     duration,
     more_in_json,
     percent,
+    queries,
     rounded,
     signed,
     spread,
@@ -229,6 +230,7 @@ def _numbers(variants: Sequence[int]) -> str:
 def _outlook(record: Variance) -> list[tuple[str, str]]:
     return [
         ("mean", _mean(record.mean_ms) if record.mean_ms else ""),
+        ("tail", _tail(record.tail) if record.tail else ""),
         ("outputs", _outputs(record)),
         ("engine", sizes_text(list(map(engine_size, record.builds)))),
         ("memory", sizes_text(list(map(memory_size, record.builds)))),
@@ -241,6 +243,12 @@ def _outlook(record: Variance) -> list[tuple[str, str]]:
 def _mean(time_ms: Estimate) -> str:
     value, interval = supported(time_ms)
     return f"{value} ms" if time_ms.low is None else f"{value} ms ({interval})"
+
+
+def _tail(tail: Tail) -> str:
+    figures = {"p95": tail.p95_ms, "p99": tail.p99_ms, "max": tail.max_ms}
+    listed = ", ".join(f"{name} {rounded(ms)} ms" for name, ms in figures.items() if ms)
+    return f"{listed}, of {queries(tail.queries)}"
 
 
 def _lock_words(record: Variance) -> list[str]:
@@ -288,8 +296,12 @@ def _resolution(record: Variance) -> str:
     if record.resolution_percent is None:
         return ""
     limit = percent(record.resolution_percent / 100)
-    text = f"one build and one run a side cannot show a difference under {limit}"
-    return f"{text}, and an odd build can feign a larger one" if record.usual_components else text
+    text = f"one run of one build of each of two models cannot show a difference under {limit}"
+    return (
+        f"{text}, and an odd build can make a larger one appear"
+        if record.usual_components
+        else text
+    )
 
 
 def _plan(record: Variance) -> str:

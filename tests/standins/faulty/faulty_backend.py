@@ -14,50 +14,43 @@ from pathlib import Path
 
 import psutil
 
-from steadyrt.backends.host_loop import time_calls
-from steadyrt.records.build import Build
+from steadyrt.extend import Backend, Built
 
 
-class Faulty:
-    OPTIONS, MODEL_KINDS = frozenset(), frozenset({"onnx"})
+class Faulty(Backend):
+    def __init__(self):
+        self._is_building, self._queries = False, 0
 
-    def __init__(self, name, task):
-        self._name, self._child = name, None
-
-    def inputs(self, declared):
-        return declared
-
-    def build(self, samples):
+    def build(self, task):
         print("Libraries write to stdout.")
-        return Build(backend=self._name, library="Faulty", library_version="1")
+        self._is_building = True
+        return Built(library="Faulty", version="1", tunes=False)
 
-    def load(self, samples, loop):
-        if os.environ["FAULT"] == "room for one":
+    def load(self, task):
+        if os.environ["FAULT"] == "room for one" and not self._is_building:
             self._memory = Path(os.environ["PIDS"]).with_name("memory").open("w")
             try:
                 fcntl.flock(self._memory, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise MemoryError from None
-        return self
+        return self._query
 
-    def kernels(self):
-        return None
-
-    def query(self):
-        pass
-
-    def outputs(self):
+    def _query(self, inputs):
+        self._queries += 1
+        # The first query is the cold start, which comes before the measurement.
+        if self._queries == 2 and not self._is_building:
+            _start_measuring()
+        time.sleep(0.001)
         return {}
 
-    def measure(self, pace):
-        pids = Path(os.environ["PIDS"])
-        if not self._child:
-            self._child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
-            with pids.open("a") as file:
-                print(os.getpid(), self._child.pid, file=file)
-            if len(pids.read_text().splitlines()) == int(os.environ["FAULT_IN_RUN"]):
-                FAULTS[os.environ["FAULT"]]()
-        return time_calls([lambda: time.sleep(0.001)], pace, is_compute=True)
+
+def _start_measuring():
+    pids = Path(os.environ["PIDS"])
+    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(60)"])
+    with pids.open("a") as file:
+        print(os.getpid(), child.pid, file=file)
+    if len(pids.read_text().splitlines()) == int(os.environ["FAULT_IN_RUN"]):
+        FAULTS[os.environ["FAULT"]]()
 
 
 def _note_the_others():

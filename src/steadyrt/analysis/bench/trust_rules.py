@@ -23,7 +23,7 @@ def ended_early(record: Bench) -> Finding | None:
         return Finding("precision-not-reached", "warning", message, "Raise --max-time.")
     reached = "There is no interval"
     if margin is not None:
-        reached = f"The interval is ±{float(f'{margin * 100:.2g}'):g}%"
+        reached = f"The widest interval of a mean is ±{float(f'{margin * 100:.2g}'):g}%"
     remedy = "Raise --max-time."
     if stop.reason == "query-limit":
         remedy = "Time a loop of many calls instead of one."
@@ -40,14 +40,21 @@ def samples_not_timed(record: Bench) -> Finding | None:
     return run_rules.samples_not_timed(record.runs, record.build.inputs)
 
 
-def overloaded(record: Bench) -> Finding | None:
-    """Queries arrive about as fast as they can be served, or faster."""
+def overloading_ms(record: Bench, least_load: float = 1.0) -> float | None:
+    """Return the time to serve one query, if the rate needs this share of all time or more."""
     rate, found = record.build.loop.rate_qps, record.estimates
     if not (rate and found.wait_ms):
         return None
     serving_ms = found.latency_ms.value - found.wait_ms.value
-    if (load := rate * serving_ms / 1e3) < OVERLOAD:
+    return serving_ms if rate * serving_ms / 1e3 >= least_load else None
+
+
+def overloaded(record: Bench) -> Finding | None:
+    """Queries arrive about as fast as they can be served, or faster."""
+    rate, serving_ms = record.build.loop.rate_qps, overloading_ms(record, OVERLOAD)
+    if not (rate and serving_ms):
         return None
+    load = rate * serving_ms / 1e3
     return Finding(
         id="overloaded",
         severity="warning",

@@ -9,6 +9,7 @@ from steadyrt.analysis.compare.gate import far_runs, judge_gate
 from steadyrt.analysis.compare.unlike import Conditions, find_differences, mixed_runs
 from steadyrt.analysis.sampling.levels import top_means
 from steadyrt.analysis.sampling.shared_rules import mark_odd
+from steadyrt.analysis.sampling.tail import tail_of
 from steadyrt.records.bench import Stop
 from steadyrt.records.comparison import Comparison, Design, Difference, Side
 from steadyrt.records.finding import Finding, by_severity
@@ -40,6 +41,7 @@ def analyse_comparison(
         mark_odd(side.builds)
         means = top_means(side.builds)
         side.time_ms = series_interval(float(means.mean()), means.tolist(), sequential=False)
+        side.tail = tail_of(side.builds, question.metric)
     found = contrasts(sides, question.margin, sequential=sequential)
     conditions = {side.label: conditions_of(side) for side in sides}
     differences = [*find_differences(sides, conditions), *mixed_runs(sides), *far_runs(sides)]

@@ -18,6 +18,7 @@ def inconclusive(record: Comparison) -> Iterator[Finding]:
     if record.gate and record.gate.passed:
         return
     first, *others = record.sides
+    more_runs = "--runs" if record.stop and record.stop.reason == "runs" else "--max-time"
     for side, contrast in zip(others, record.contrasts, strict=True):
         ratio, units = contrast.ratio, f"{contrast.unit}s"
         if contrast.verdict != "inconclusive" or not contrast.comparable:
@@ -29,10 +30,10 @@ def inconclusive(record: Comparison) -> Iterator[Finding]:
                 severity="warning",
                 message=f"{' and '.join(lone)} {'has' if len(lone) == 1 else 'have'} one run, "
                 "and however many queries it holds, one run cannot show how much processes differ.",
-                remedy="Raise --max-time or --runs."
+                remedy=f"Raise {more_runs}."
                 if contrast.paired
-                else "Collect five runs a side or more, each in a fresh process, taking the "
-                "sides in turn. Put each side's files in a folder.",
+                else "Collect five or more runs of each, in fresh processes and in turn (A, B, A, "
+                "B and so on). Put each one's files in a folder.",
             )
             continue
         count = min(contrast.units)
@@ -41,7 +42,7 @@ def inconclusive(record: Comparison) -> Iterator[Finding]:
         # Whatever the truth, an interval this narrow either leaves 1 or fits in the margin.
         needed = units_needed(sd, record.margin / 2, record.confidence)
         amount = f"about {_roughly(needed):,}" if needed else f"over {MAX_PLANNED:,}"
-        flag = "--builds" if contrast.unit == "build" else "--max-time"
+        flag = "--builds" if contrast.unit == "build" else more_runs
         yield Finding(
             id="inconclusive",
             severity="warning",
@@ -89,7 +90,7 @@ def separate(record: Comparison) -> Finding | None:
         "counts as their difference.",
         remedy="Give compare the models themselves, and it interleaves them."
         if has_models
-        else "Run the programs in turn (A, B, A, B and so on), so that it falls on all alike.",
+        else "Run the programs in turn (A, B, A, B and so on), so that it affects all alike.",
     )
 
 
@@ -135,7 +136,7 @@ def shared_limit(record: Comparison) -> Finding | None:
         id="shared-throttling",
         severity="warning",
         message="Turns are shorter than the GPU's reaction to its power and heat, so the sides "
-        "share one clock. The hungrier one looks better than it would alone.",
+        "share one clock. The one that draws more power looks better than it would alone.",
         remedy="Check with --no-interleave --run-time 10.",
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from steadyrt.analysis.sampling.levels import query_noise, runs_of, top_means
 from steadyrt.analysis.sampling.shared_rules import mark_odd
+from steadyrt.analysis.sampling.tail import tail_of
 from steadyrt.analysis.variance import variance_rules
 from steadyrt.analysis.variance.variants import (
     are_outputs_printed,
@@ -47,6 +48,7 @@ def analyse_variance(
         source=source,
         metric=metric,
         mean_ms=mean_interval(top_means(builds)),
+        tail=tail_of(builds, metric),
         components=components(builds),
         usual_components=components(usual) if len(usual) < len(builds) else None,
         variants_told_by=number_variants(builds),
