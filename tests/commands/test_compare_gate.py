@@ -12,6 +12,8 @@ from files import RECORD_FORMAT_1, ids, message, words, write_runs
 from msgspec import structs
 
 import steadyrt as api
+from steadyrt.analysis.compare.gate import judge_gate
+from steadyrt.backends.registry import gpu_not_used
 
 GATE = ("--fail-if-slower", "5%")
 CPU = {"backend": "onnxruntime", "runs": 2, "run_time": 0.03}
@@ -36,6 +38,11 @@ def test_an_undecided_gate_has_its_own_exit_code(sides, flags, status):
     lone = (side / "run0.csv" for side in sides)
     record = as_json("compare", *lone, *GATE, *flags, status=status)
     assert (record["gate"]["passed"], "gate-undecided" in finding_ids(record)) == (None, True)
+
+
+def test_bisect_skips_a_commit_that_cannot_be_measured(sides):
+    steadyrt("compare", sides[0], "not-yet-added.onnx", *GATE, "--bisect", status=125)
+    steadyrt("compare", *sides, "--bisect", status=2)
 
 
 @pytest.mark.parametrize("status", ["FAILED", None])
@@ -157,6 +164,17 @@ def test_a_model_that_differs_from_the_baseline_gets_no_verdict(baseline, tmp_pa
     assert "times as long" not in words(record)
 
 
+def test_a_folder_that_has_grown_since_the_baseline_is_another_workload(tmp_path):
+    model, folder = models.dense(tmp_path), tmp_path / "samples"
+    folder.mkdir()
+    for number in range(3):
+        np.save(folder / f"{number}.npy", np.ones((1, 4), np.float32))
+        if number == 1:
+            api.bench(model, inputs=folder, output=tmp_path / "b.json", **CPU)
+    record = api.compare(tmp_path / "b.json", model, inputs=folder, **CPU)
+    assert "2 samples from samples in A, 3 samples" in message(record, "not-comparable")
+
+
 def test_samples_that_were_not_timed_leave_the_gate_undecided(baseline, tmp_path):
     record = api.load(baseline)
     record.build.inputs[0] = structs.replace(record.build.inputs[0], samples=3)
@@ -187,6 +205,15 @@ def test_a_graph_that_was_not_captured_gets_no_verdict_and_no_further_builds(tmp
     record = as_json("compare", model, f"{model} --cuda-graph", *QUICK, env=env, status=4)
     assert [found["name"] for found in record["differences"]] == ["cuda-graph"]
     assert [len(side["builds"]) for side in record["sides"]] == [1, 1]
+
+
+def test_a_cpu_that_nobody_asked_for_does_not_pass_for_the_gpu():
+    record = api.compare(RECORD_FORMAT_1, RECORD_FORMAT_1, fail_if_slower="50%")
+    assert record.gate.passed
+    record.sides[1].live = True
+    record.sides[1].builds[0].build.findings.append(gpu_not_used("Install TensorRT."))
+    gate, why = judge_gate(record, 0.5)
+    assert (gate.passed, "B ran on the CPU" in why.message) == (None, True)
 
 
 def test_advice_on_files_names_no_flag_for_live_runs(tmp_path, rng):

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from concurrent.futures import Future
 from types import SimpleNamespace
 
 import pytest
@@ -74,3 +75,16 @@ async def coroutine():
 def test_what_would_time_nothing_is_refused(thing):
     with pytest.raises(steadyrt.InputError, match="lambda"):
         steadyrt.measure(thing)
+
+
+def test_a_callable_that_only_starts_its_work_is_refused():
+    async def infer():
+        pass
+
+    def tokens():
+        yield 1
+
+    for function in (lambda: infer(), lambda: tokens(), Future):
+        with pytest.raises(steadyrt.InputError, match="its work"):
+            steadyrt.measure(function)
+    assert steadyrt.measure(Future, sync=lambda: None, max_time=0.05).runs

@@ -85,7 +85,7 @@ def compare(
     **flags: Any,
 ) -> None:
     """Say whether B is faster than A, slower or equivalent, from interleaved fresh processes."""
-    with exit_codes(debug, as_json):
+    with exit_codes(debug, as_json, bisect=bisect and fail_if_slower is not None):
         if bisect and fail_if_slower is None:
             raise InputError("--bisect needs --fail-if-slower, or every commit would be good.")
         record = steadyrt.compare(

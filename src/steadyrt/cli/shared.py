@@ -64,7 +64,7 @@ Atol = Annotated[Number, gate(metavar="X", help="Allow this absolute error.")]
 Rtol = Annotated[Number, gate(metavar="X", help="Allow this relative error on top.")]
 Ulp = Annotated[Count, gate(metavar="N", help="Or this many units in the last place.")]
 Bisect = Annotated[
-    bool, gate("--bisect", help="Exit 125, not 4, if the gate is undecided: for git bisect run.")
+    bool, gate("--bisect", help="For git bisect run: exit 125 if the gate decides nothing.")
 ]
 Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks.")]
 
@@ -104,7 +104,9 @@ def exit_if_unread(findings: "Sequence[Finding]", paths: Sequence[str]) -> None:
 
 
 @contextmanager
-def exit_codes(debug: bool, as_json: bool, reword: Callable[[str], str] = str) -> Iterator[None]:
+def exit_codes(
+    debug: bool, as_json: bool, reword: Callable[[str], str] = str, *, bisect: bool = False
+) -> Iterator[None]:
     try:
         yield
     except (Exception, KeyboardInterrupt) as error:
@@ -116,7 +118,8 @@ def exit_codes(debug: bool, as_json: bool, reword: Callable[[str], str] = str) -
         _complain(reword(message))
         if as_json and not finished:
             print_error_as_json(error, finding, reword(message))
-        raise typer.Exit(code) from None
+        # git would take a commit whose model cannot be measured for one that fails the gate.
+        raise typer.Exit(BISECT_SKIP if bisect and code in (BAD_INPUT, FAILED) else code) from None
 
 
 def _describe(error: BaseException) -> tuple[int, str, str]:

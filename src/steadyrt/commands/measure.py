@@ -1,6 +1,5 @@
 """`steadyrt.measure`."""
 
-import inspect
 from collections.abc import Callable
 from time import perf_counter
 
@@ -30,12 +29,6 @@ def measure(
     """
     if not callable(function):
         raise InputError("measure takes a callable, such as lambda: model(x), not its result.")
-    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
-    if any(is_lazy(function) for is_lazy in lazy):
-        raise InputError(
-            "Calling an async function or a generator does none of its work. Wrap it, as in "
-            "lambda: loop.run_until_complete(f()) or lambda: list(f())."
-        )
     share = to_precision(precision)
     max_time_s = to_seconds("max_time", max_time) or schedule.DEFAULT_MAX_TIME_S
 

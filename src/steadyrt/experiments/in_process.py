@@ -1,6 +1,8 @@
 """Timing a user's own callable, which cannot be moved to another process."""
 
+import inspect
 from collections.abc import Callable
+from concurrent.futures import Future
 from time import perf_counter
 
 import numpy as np
@@ -10,6 +12,7 @@ from steadyrt.analysis.run import analyse_run
 from steadyrt.backends.cuda.sync import cuda_sync
 from steadyrt.backends.host_loop import time_calls
 from steadyrt.backends.pace import Pace
+from steadyrt.errors import InputError
 from steadyrt.records.bench import StopReason
 from steadyrt.records.columns import Queries
 from steadyrt.records.run import ColdStart, Run
@@ -27,7 +30,7 @@ def time_callable(
 ) -> tuple[Run, StopReason]:
     """Doubles one run's length until its interval is narrow enough, or the time is up."""
     start = perf_counter()
-    function()
+    _refuse_work_not_done(function(), has_sync=sync is not None)
     # That call may be what started CUDA.
     if wait := sync or cuda_sync():
         wait()
@@ -49,6 +52,21 @@ def time_callable(
         if count >= MAX_QUERIES:
             return run, "query-limit"
         pace = Pace(min(queries.end_ms[-1] / 1e3, left_s), 1, MAX_QUERIES - count)
+
+
+def _refuse_work_not_done(result: object, *, has_sync: bool) -> None:
+    if inspect.iscoroutine(result):
+        result.close()  # Or Python warns that it was never awaited.
+    if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+        raise InputError(
+            "Calling an async function or a generator does none of its work. Wrap it, as in "
+            "lambda: loop.run_until_complete(f()) or lambda: list(f())."
+        )
+    if isinstance(result, Future) and not has_sync:
+        raise InputError(
+            "The callable returns a Future, so it only starts its work. Wait for that, as in "
+            "lambda: f().result(), or pass a function that waits as sync."
+        )
 
 
 def _joined(earlier: Queries, later: Queries) -> Queries:

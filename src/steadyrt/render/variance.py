@@ -296,7 +296,7 @@ def _resolution(record: Variance) -> str:
     if record.resolution_percent is None:
         return ""
     limit = percent(record.resolution_percent / 100)
-    text = f"one run of one build of each of two models cannot show a difference under {limit}"
+    text = f"with one build and one run of each model, a difference under {limit} cannot be shown"
     return (
         f"{text}, and an odd build can make a larger one appear"
         if record.usual_components

@@ -16,6 +16,7 @@ _GAPS = {
     "uncounted-files": "some files or rows of {} could not be counted",
     "non-finite-outputs": "the outputs of {} hold NaN or infinity",
     "untimed-samples": "some input samples of {} were not timed",
+    "gpu-not-used": "{} ran on the CPU, though the machine has a GPU",
 }
 
 
@@ -77,4 +78,8 @@ def _gaps(side: Side) -> list[str]:
         gaps.append("non-finite-outputs")
     if (build := side.builds[0].build) and samples_not_timed(runs, build.inputs):
         gaps.append("untimed-samples")
+    # A passing test shows no warning, so nobody would learn that the GPU is never tested.
+    found = build.findings if build and side.live else []
+    if any(one.id == "gpu-not-used" and one.severity == "warning" for one in found):
+        gaps.append("gpu-not-used")
     return gaps

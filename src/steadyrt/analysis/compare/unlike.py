@@ -10,7 +10,7 @@ from steadyrt.analysis.sampling.conditions import differing
 from steadyrt.analysis.sampling.levels import runs_of
 from steadyrt.analysis.sampling.like_runs import workload
 from steadyrt.formats.shapes import format_shape
-from steadyrt.records.build import Build, Model
+from steadyrt.records.build import Build, Input, Model
 from steadyrt.records.comparison import Difference, Side
 from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, Options
 
@@ -108,11 +108,16 @@ def _values(side: Side, builds: Sequence[Conditions]) -> dict[str, set[str]]:
                 values[name].update(re.split(",| and ", value))
         if build:
             # A record holds no values, only the name of their file or the numbers that were typed.
-            sources = (given.source for given in build.inputs if not _MADE_UP.match(given.source))
-            values["inputs"] |= {PurePath(source).name for source in sources} or {"made-up values"}
+            own = (given for given in build.inputs if not _MADE_UP.match(given.source))
+            values["inputs"] |= set(map(_source, own)) or {"made-up values"}
         if build and not build.device and side.options:
             values["threads"].add(_said(side.options, "threads"))
     return dict(values)
+
+
+def _source(given: Input) -> str:
+    name = PurePath(given.source).name
+    return f"{given.samples:,} samples from {name}" if given.samples > 1 else name
 
 
 def _builds_alike(a: Conditions, b: Conditions) -> bool:
