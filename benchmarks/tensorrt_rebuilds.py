@@ -6,16 +6,16 @@
     free     `variance` over six builds that share nothing
     lock     the search, which writes FOLDER/NAME.lock
     locked   five rebuilds from that lock
-    cache    five builds by trtexec, each with a copy of the lock's timing cache
+    cache    a build by trtexec, and five more that each get a copy of its timing cache
 
-Each step leaves its records in FOLDER. `cache` follows `locked`, and needs trtexec on the PATH.
+Each step leaves its records in FOLDER, and needs the GPU to itself. `cache` needs trtexec on the
+PATH.
 """
 
 import argparse
 import shutil
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from suite import SHAPES
@@ -65,29 +65,23 @@ class Steps:
         print(steadyrt.to_text(record))
 
     def locked(self):
-        """All at once: a rebuild that timed anything would be disturbed by the others."""
-
-        def rebuild(number):
-            files = {"output": self._path(f"rebuild-{number}.json.gz")}
-            if not number:
-                files |= {"save_engine": self._path("engine")}
-                files |= {"save_timing_cache": self._path("cache")}
+        records = []
+        for number in range(REBUILDS):
+            output = self._path(f"rebuild-{number}.json.gz")
             try:
-                return steadyrt.build(self._model, lock=self._lock, load=False, **files)
+                record = steadyrt.build(self._model, lock=self._lock, load=False, output=output)
             except steadyrt.MismatchError as error:
-                return error.record
-
-        with ThreadPoolExecutor(REBUILDS) as pool:
-            records = list(pool.map(rebuild, range(REBUILDS)))
-        print(steadyrt.to_text(records[0]))
+                record = error.record
+            records.append(record)
+            print(steadyrt.to_text(record), flush=True)
         _count("from the lock", [r.same_tactics for r in records], [r.same_bits for r in records])
 
     def cache(self):
-        """All at once, like `locked`."""
-
-        def rebuild(number):
+        def build(number):
             cache, engine = (self._path(f"trtexec-{number}.{kind}") for kind in ("cache", "engine"))
-            shutil.copy(self._path("cache"), cache)
+            cache.unlink(missing_ok=True)
+            if number:
+                shutil.copy(self._path("trtexec-0.cache"), cache)
             flags = (
                 *(f"--onnx={self._model}", f"--shapes={SHAPES[self._name]}", "--fp16"),
                 *(f"--tacticSources={TACTIC_SOURCES}", "--profilingVerbosity=detailed"),
@@ -97,10 +91,7 @@ class Steps:
                 subprocess.run(["trtexec", *flags], stdout=log, stderr=log, check=True)
             return _identify(engine)
 
-        with ThreadPoolExecutor(1 + REBUILDS) as pool:
-            locked = pool.submit(_identify, self._path("engine"))
-            rebuilt = list(pool.map(rebuild, range(REBUILDS)))
-        layers, bits = locked.result()
+        (layers, bits), *rebuilt = map(build, range(1 + REBUILDS))
         _count(
             "by trtexec from the timing cache",
             [diff_builds(layers, other).identical for other, _ in rebuilt],

@@ -1,6 +1,7 @@
 """Myelin regions, whose kernels only the timing cache holds and only a captured graph shows."""
 
 import json
+import shlex
 
 import models
 from command import QUICK, as_json, finding_ids, lucky_tensorrt, steadyrt
@@ -66,3 +67,15 @@ def test_a_lock_holds_the_scales_of_a_calibration_cache(tmp_path):
     steadyrt("build", model, "--lock", lock, "--save-engine", engine, env=env)
     assert json.loads(engine.read_bytes()[4:])["int8_calibrator"] == text
     assert str(tmp_path) not in lock.read_text()
+
+
+def test_a_cache_that_lacks_the_layers_is_not_saved_and_the_suggested_lock_gives_one(tmp_path):
+    arguments, cache = (models.ones(tmp_path), "--lock", tmp_path / "m.lock"), tmp_path / "m.cache"
+    env = tensorrt(tmp_path, {}, {"tactic": 2}, {"tactic": 3})
+    steadyrt("lock", *arguments, *SEARCH, env=env)
+    for command in ("bench", "build"):
+        said = steadyrt(command, *arguments, "--save-timing-cache", cache, env=env, status=2).stderr
+        assert not cache.exists()
+    steadyrt(*shlex.split(said.partition("alone: steadyrt")[2]), *QUICK, env=env)
+    record = as_json("build", *arguments, "--save-timing-cache", cache, env=env)
+    assert (record["means"], cache.exists()) == ("the timing cache", True)

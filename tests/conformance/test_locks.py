@@ -73,9 +73,15 @@ def test_the_saved_engine_runs(locked, tmp_path):
 def test_the_exported_cache_gives_the_same_tactics_to_a_plain_builder(locked, tmp_path):
     if "selector" not in (means := locked.record["rebuild"]["means"]):
         pytest.skip(f"a plain builder cannot use {means}")
-    cache, env = tmp_path / "timing.cache", locked.env
-    steadyrt("build", *locked.arguments, "--save-timing-cache", cache, env=env)
-    plain = ("--timing-cache", cache, *locked.shapes)
-    for name, flags in (("a", locked.arguments[1:]), ("b", plain)):
-        steadyrt("bench", locked.arguments[0], *flags, *RUNS, "-o", tmp_path / name, env=env)
+    (model, *_), cache, env = locked.arguments, tmp_path / "timing.cache", locked.env
+    export = ("--save-timing-cache", cache)
+    assert (
+        "--no-selector" in steadyrt("build", *locked.arguments, *export, env=env, status=2).stderr
+    )
+
+    lock, search = ("--lock", tmp_path / "m.lock"), ("--max-time", 1, "--builds", 1)
+    steadyrt("lock", model, *lock, "--no-selector", *locked.shapes, *RUNS, *search, env=env)
+    steadyrt("build", model, *lock, *export, env=env)
+    for name, flags in (("a", lock), ("b", ("--timing-cache", cache, *locked.shapes))):
+        steadyrt("bench", model, *flags, *RUNS, "-o", tmp_path / name, env=env)
     assert not as_json("diff", tmp_path / "a", tmp_path / "b")["changed"]

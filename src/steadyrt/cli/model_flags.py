@@ -136,6 +136,9 @@ def declare(
     no_compilation_cache: Annotated[
         bool, rare("--no-compilation-cache", help="Keep compiled code out of the cache.")
     ] = False,
+    no_selector: Annotated[
+        bool, rare("--no-selector", help="For lock: pin by the timing cache alone, for trtexec.")
+    ] = False,
     dynamic_plugins: Annotated[
         list[str] | None, rare(metavar="FILE", help="A library for the registry. Repeatable.")
     ] = None,

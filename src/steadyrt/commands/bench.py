@@ -22,6 +22,7 @@ from steadyrt.commands.arguments import (
 from steadyrt.commands.public import public
 from steadyrt.errors import InputError
 from steadyrt.experiments import schedule
+from steadyrt.experiments.locking.targets import check_cache_export
 from steadyrt.experiments.schedule import Goal
 from steadyrt.experiments.trial import Trial
 from steadyrt.formats.files import PathLike
@@ -67,6 +68,8 @@ def bench(
     paced = to_rate(rate, arrivals, request.options)
     paths = to_paths(output, save_engine, save_timing_cache, export_trace)
     record_path, engine_path, cache_path, trace_path = paths
+    if cache_path:
+        check_cache_export(request)
 
     with progress_display(progress) as status, conduct.build(request, paths, status) as trial:
         if engine_path:

@@ -11,7 +11,7 @@ from steadyrt.commands.arguments import Inputs, to_path, to_paths, to_request
 from steadyrt.commands.public import public
 from steadyrt.errors import InputError, MismatchError
 from steadyrt.experiments.jobs import open_built
-from steadyrt.experiments.locking.targets import with_lock
+from steadyrt.experiments.locking.targets import check_cache_export, with_lock
 from steadyrt.experiments.trial import Trial
 from steadyrt.formats.files import PathLike, write_atomically
 from steadyrt.formats.record_file import save
@@ -58,8 +58,10 @@ def build(
         entry = request.locked.entry
         if engine_path and not entry.target.backend.startswith("tensorrt"):
             raise InputError(f"{entry.target.library} makes no engine to save to {engine_path}.")
-        if cache_path and not entry.pins.timing_cache:
-            raise InputError(f"The build for {entry.target} has no timing cache to save.")
+        if cache_path:
+            if not entry.pins.timing_cache:
+                raise InputError(f"The build for {entry.target} has no timing cache to save.")
+            check_cache_export(request)
         try:
             with conduct.build(request, destinations, status) as trial:
                 record = trial.rebuild

@@ -32,6 +32,10 @@ class Target(Struct, frozen=True, kw_only=True):
         return f"{self.library} {self.library_version}{provider} on {self.device}"
 
 
+SELECTOR = "the timing cache and an algorithm selector"
+"""The `means` whose timing cache lacks the layers' tactics: those are in `choices`."""
+
+
 class Pins(Struct, frozen=True):
     """The builder's choices."""
 

@@ -51,6 +51,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     no_timing_cache: bool = False
     error_on_timing_cache_miss: bool = False
     no_compilation_cache: bool = False
+    no_selector: bool = False
     max_aux_streams: Index | None = None
     max_tactics: Count | None = None
     tactic_sources: str | None = None

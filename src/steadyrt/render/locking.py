@@ -134,6 +134,8 @@ def _accuracy(record: LockSearch) -> str:
     own = [one for one in judged if one.number == record.winner] if record.winner else judged
     if not own:
         return f"the same bits as {record.reference}"
+    if all(any(d.shapes for d in one.differences) for one in own):
+        return f"an output has another shape than that of {record.reference}"
     error = min(max(d.max_abs or 0 for d in one.differences) for one in own)
     scale = min(max(d.of_scale or 0 for d in one.differences) for one in own)
     who = "" if record.winner else "at best "

@@ -8,7 +8,8 @@ unless its own says that the cache "leaks" in silence or "misses". An algorithm 
 tactic, and not the region.
 
 As on the real 8.5: a cache that is rejected for its Myelin part (STANDIN_OTHER_CUDNN) still counts
-as attached, and only the log says otherwise; before 10, an optimisation profile serves one context.
+as attached, and only the log says otherwise; a cache that was written under a selector holds no
+layer's tactic; before 10, an optimisation profile serves one context.
 """
 
 import ctypes
@@ -298,13 +299,14 @@ class Builder:
             getattr(config, "cache", None),
             getattr(config, "algorithm_selector", None),
         )
-        if luck.get("misses") and "ERROR_ON_TIMING_CACHE_MISS" in config.flags:
+        if (luck.get("misses") or selector) and "ERROR_ON_TIMING_CACHE_MISS" in config.flags:
             self._logger.log(ILogger.Severity.ERROR, "Timing cache miss for conv.")
             return None
         if cache and cache.luck and not (luck.get("leaks") or luck.get("misses")):
-            luck = cache.luck
+            lacks_layers = cache.luck.get("by_selector") and not selector
+            luck = cache.luck | {"tactic": luck["tactic"]} if lacks_layers else cache.luck
         if selector and "tactic" in luck:
-            luck = _select(selector, luck)
+            luck = _select(selector, luck) | {"by_selector": True}
         if cache and "tactic" in luck:
             cache.luck = luck
         plan = luck | {name: getattr(config, name, None) for name in config.__slots__}

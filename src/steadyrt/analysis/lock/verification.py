@@ -1,5 +1,6 @@
 """A rebuild against its lock. A cache that was passed is not a lock that held."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,12 +11,14 @@ from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding, by_severity
+from steadyrt.records.layers import Layer
 from steadyrt.records.lock import Entry, Expected
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.options import Options
 from steadyrt.stats.differences import digests
 
 _NAMED = 5
+_FUSED_GEMM = re.compile(r"_gemm_\w+_fused\d+_kernel ")
 
 
 class Locked(NamedTuple):
@@ -111,10 +114,34 @@ def mismatch(record: Rebuild) -> str:
     return f"The rebuild is not the build in {record.lock}: {', and '.join(parts)}."
 
 
+def _is_unheld(launch: str, entry: Entry) -> bool:
+    return entry.target.library_version.startswith("8.5.") and bool(_FUSED_GEMM.search(launch))
+
+
+def _unheld(layer: Layer, entry: Entry) -> int:
+    """Count the kernels of a Myelin region that neither the selector nor the cache holds."""
+    return sum(_is_unheld(launch, entry) for launch in layer.launches)
+
+
+def _only_unheld_differ(record: Rebuild, entry: Entry) -> bool:
+    def held(launches: Sequence[str]) -> list[str]:
+        return [launch for launch in launches if not _is_unheld(launch, entry)]
+
+    layers = entry.tactics.layers if entry.tactics else []
+    locked = {layer.name: layer.launches for layer in layers if _unheld(layer, entry)}
+    rebuilt = record.build.region_kernels
+    return all(
+        change.layer in locked and held(locked[change.layer]) == held(rebuilt.get(change.layer, []))
+        for change in record.changed
+    )
+
+
 def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
     if not record.verified:
         remedy = "Build again, since a cache may leak only at times, or lock this device anew."
-        if not record.changed and not record.misses:
+        if record.changed and record.same_bits and _only_unheld_differ(record, entry):
+            remedy = "The lock cannot hold those kernels. Build again while the GPU is idle."
+        elif not record.changed and not record.misses:
             remedy = (
                 "No tactic is seen to differ. steadyrt determinism shows whether the bits change "
                 "by call or by process; if not, lock this device anew."
@@ -142,6 +169,15 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
             "show that they are the same. The speed may differ from the locked build's.",
             remedy="To read them, steadyrt needs a driver for CUDA 12.3 or later, and a query that "
             "a CUDA graph can hold.",
+        )
+    if unheld := {layer.name: count for layer in layers if (count := _unheld(layer, entry))}:
+        yield Finding(
+            id="choice-not-held",
+            severity="warning",
+            message=f"The lock cannot hold {sum(unheld.values())} kernels inside "
+            f"{_some(list(unheld))}. They are matrix products with a fused operation, which "
+            "TensorRT 8.5 times again in every build. A rebuild that chooses others exits 1.",
+            remedy="Build while the GPU is idle, or keep the engine: steadyrt build --save-engine.",
         )
     driver = record.build.device and record.build.device.cuda_driver
     if entry.driver and driver and driver != entry.driver:

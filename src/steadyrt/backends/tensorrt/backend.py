@@ -41,7 +41,7 @@ _BUILD_OPTIONS = {
     *("timing_cache", "no_timing_cache", "error_on_timing_cache_miss", "no_compilation_cache"),
     *("max_aux_streams", "max_tactics", "tactic_sources", "hardware_compatibility"),
     *("profiling_verbosity", "input_formats", "output_formats", "gpu_fallback"),
-    *("distributive_independence", "calibration_cache"),
+    *("distributive_independence", "calibration_cache", "no_selector"),
 }
 _RUN_OPTIONS = {
     *("device", "dla_core", "version_compatible", "plugins", "dynamic_plugins"),
@@ -117,6 +117,9 @@ class TensorRt:
             unused = dialect.without_effect(task.options)
             build.findings += notices.no_effect(unused, f"{dialect} does not time tactics")
             build.findings += notices.no_effect(self._ignored, "the network is strongly typed")
+            if task.options.no_selector and not (self._pins and dialect.has_selector):
+                why = "only a lock on TensorRT 10.7 or earlier uses a selector"
+                build.findings += notices.no_effect({"no_selector"}, why)
             start = perf_counter()
             build.findings += build_engine(
                 self._library, task, self._device, self._ranges, samples, pins=self._pins

@@ -7,10 +7,10 @@ from steadyrt.backends.protocol import Task
 from steadyrt.backends.tensorrt.int8 import calibration_text
 from steadyrt.backends.tensorrt.library import Library
 from steadyrt.backends.tensorrt.selector import describe_algorithm, make_selector, tactic_of
-from steadyrt.records.lock import Pins
+from steadyrt.records.lock import SELECTOR, Pins
 
 EDITABLE = "the editable timing cache"
-SELECTOR = "the timing cache and an algorithm selector"
+CACHE = "the timing cache"
 _NAMED_MISSES = 20
 
 
@@ -26,13 +26,17 @@ def set_cache_flags(library: Library, config: Any) -> None:
 
 class TacticPins:
     """Before the editable cache, two means are needed. The selector holds each layer's tactic and
-    formats. It is never asked about reformats or the inside of a Myelin region: the cache is."""
+    formats. It is never asked about reformats or the inside of a Myelin region: the cache is.
+
+    With a selector, the builder times every layer again, and keeps no layer in the cache.
+    """
 
     def __init__(self, library: Library, task: Task) -> None:
         self._library, self._given, self._ledger = library, task.pins, Ledger(task.pins)
         self._calibration = calibration_text(task)
-        strongest = SELECTOR if library.dialect.has_selector else EDITABLE
-        self._means = task.pins.means if task.pins else strongest
+        plain = CACHE if task.options.no_selector else SELECTOR
+        means = EDITABLE if library.dialect.has_editable_cache else plain
+        self._means = task.pins.means if task.pins else means
         self._forbids_misses = False
         self.pinned = Pinned(Pins(), [])
 
@@ -41,7 +45,7 @@ class TacticPins:
         set_cache_flags(self._library, config)
         if self._means == SELECTOR:
             config.algorithm_selector = make_selector(self._library, self._select, self._report)
-        if self._given and self._library.dialect.has("error_on_timing_cache_miss"):
+        elif self._given and self._library.dialect.has("error_on_timing_cache_miss"):
             config.set_flag(self._library.trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
             self._forbids_misses = True
 

@@ -26,7 +26,7 @@ from steadyrt.formats.files import path_text, sha256
 from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.records.build import Model
-from steadyrt.records.lock import Entry, Lock, Target
+from steadyrt.records.lock import SELECTOR, Entry, Lock, Target
 from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, Options, flags, spelled
 from steadyrt.telemetry.environment import describe_environment
 
@@ -106,6 +106,18 @@ def with_lock(request: Request, path: Path, *, same_inputs: bool = False) -> Req
         raise InputError(f"{source} was made with --inputs, and holds no values. Pass them again.")
     options = structs.replace(locked, **given.given_values(but={"backend"}))
     return request._replace(options=options, locked=Locked(entry, source, same_inputs))
+
+
+def check_cache_export(request: Request) -> None:
+    """Refuse to save a lock's timing cache that would not give the locked tactics."""
+    if request.locked and request.locked.entry.pins.means == SELECTOR:
+        command = _command(request, request.locked.source, request.locked.entry)
+        raise InputError(
+            f"The timing cache in {request.locked.source} would not give the locked build: an "
+            "algorithm selector holds the layers' tactics, and TensorRT then leaves them out of "
+            f"the cache. Save the engine instead, or lock by the cache alone: {command} "
+            "--no-selector --replace"
+        )
 
 
 def _entry(lock: Lock, source: str, request: Request) -> Entry:

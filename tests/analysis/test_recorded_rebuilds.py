@@ -1,0 +1,55 @@
+"""Verification, on what TensorRT 8.5.3 really built on an H100."""
+
+from pathlib import Path
+
+import pytest
+from files import ids
+
+import steadyrt
+from steadyrt.analysis.diff.assemble import diff_builds
+from steadyrt.analysis.lock.verification import Locked, verify
+from steadyrt.formats.builds.layer_info import recorded_layers
+from steadyrt.formats.lock_file import read_lock
+
+RECORDED = Path(__file__).parents[1] / "recordings" / "tensorrt-8.5"
+
+
+def load(name):
+    return steadyrt.load(RECORDED / f"{name}.json.gz")
+
+
+def verified(rebuild):
+    (entry,) = read_lock(RECORDED / "bert-base.lock").entries
+    facts = rebuild.model, rebuild.build, rebuild.options, rebuild.environment
+    return verify(Locked(entry, "bert-base.lock", True), *facts, entry.queries, [], None)
+
+
+def test_a_rebuild_that_matches_still_names_the_kernels_that_the_lock_cannot_hold():
+    record = verified(load("bert-base-search").rebuild)
+    assert (record.verified, record.same_tactics) == (True, True)
+    (finding,) = record.findings
+    assert finding.id == "choice-not-held"
+    assert "12 kernels inside {ForeignNode[" in finding.message
+
+
+def test_a_rebuild_on_a_busy_gpu_chose_other_fused_kernels_and_fails():
+    record = verified(load("bert-base-rebuild"))
+    assert (record.verified, record.same_tactics) == (False, False)
+    assert record.changed[0].b.kernel.startswith("2 of 90 kernels differ")
+    assert "lock-mismatch" in ids(record)
+    assert "cannot hold those" in record.findings[0].remedy
+
+
+def test_a_change_in_a_held_kernel_is_not_put_down_to_the_fused_ones():
+    rebuild = load("bert-base-rebuild")
+    (launches,) = rebuild.build.region_kernels.values()
+    launches[2] = launches[2].replace("tilesize64x128", "tilesize128x128")
+    assert "cannot hold those" not in verified(rebuild).findings[0].remedy
+
+
+@pytest.mark.parametrize(
+    ("other", "changes"), [("resnet50-rebuild", 0), ("resnet50-determinism", 20)]
+)
+def test_a_locked_resnet_is_the_same_and_a_free_one_is_not(other, changes):
+    a, b = (recorded_layers(load(name).build, name) for name in ("resnet50-search", other))
+    assert len(diff_builds(a, b).changed) == changes
