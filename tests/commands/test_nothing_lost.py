@@ -64,12 +64,19 @@ def test_a_file_of_another_kind_is_refused_before_any_work(folder, arguments):
     assert contents(folder) == before
 
 
+def test_save_replaces_a_record_of_any_command(folder):
+    api.save(api.explain(folder / "runs"), folder / "before.json.gz")
+    assert api.load(folder / "before.json.gz").runs[0].formats == ["table"]
+
+
 def test_python_keeps_such_a_file_too(folder):
     before, record = contents(folder), api.load(RECORD_FORMAT_1)
     with pytest.raises(api.InputError, match="is not a record of steadyrt bench"):
         api.save(record, folder / "keep.onnx")
     with pytest.raises(api.InputError, match="is not a Markdown report"):
         api.report(record, html=folder / "new.html", markdown=folder / "before.json.gz")
+    with pytest.raises(api.InputError, match="is not a file of trtexec's times"):
+        api.trtexec(["--onnx=demo:tiny", f"--exportTimes={folder / 'keep.onnx'}"])
     assert contents(folder) == before
 
 

@@ -6,7 +6,6 @@ import steadyrt
 from steadyrt.cli.shared import Debug, Json, Output, Timeout, exit_codes, show, wanted_page
 from steadyrt.errors import InputError
 from steadyrt.formats.trtexec.flags import FLAGS, in_trtexec_words, parse_trtexec
-from steadyrt.records.invocation import output_kinds, setting
 
 SETTINGS = {"allow_extra_args": True, "ignore_unknown_options": True}
 EPILOG = "trtexec's flags, written --flag=value: " + " ".join(f"--{flag}" for flag in FLAGS)
@@ -20,7 +19,6 @@ def trtexec(
     debug: Debug = False,
 ) -> None:
     """Take trtexec's flags, and print its summary and write its files."""
-    from steadyrt.commands.public import kinds_by_path
     from steadyrt.formats.record_file import to_json_without_samples
     from steadyrt.records.bench import Bench
     from steadyrt.render.trtexec_log import banner, trtexec_log
@@ -33,9 +31,7 @@ def trtexec(
             command = parse_trtexec(arguments)
             if command.skip_inference and wanted_page.get():
                 raise InputError("--skipInference measures nothing, so there is no page to write.")
-            kinds = kinds_by_path("trtexec", vars(command) | {"output": output})
-            with setting(output_kinds, kinds):
-                result = steadyrt.trtexec(arguments, timeout=timeout, output=output, progress=True)
+            result = steadyrt.trtexec(arguments, timeout=timeout, output=output, progress=True)
             log = "" if as_json else "\n".join(trtexec_log(result, command))
             if isinstance(result, Bench):
                 show(result, as_json, log)

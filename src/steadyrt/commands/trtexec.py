@@ -9,6 +9,7 @@ from msgspec import structs
 from steadyrt.backends.pace import Pace
 from steadyrt.commands import conduct
 from steadyrt.commands.arguments import to_options, to_paths, to_seconds, to_sources
+from steadyrt.commands.public import kinds_by_path, public
 from steadyrt.errors import InputError, RunError
 from steadyrt.experiments.profiler import Profiler
 from steadyrt.experiments.schedule import Goal
@@ -23,6 +24,7 @@ from steadyrt.formats.trtexec.times_writer import format_times
 from steadyrt.records.bench import Bench, StopReason
 from steadyrt.records.build import Build
 from steadyrt.records.finding import Finding
+from steadyrt.records.invocation import output_kinds, setting
 from steadyrt.render.progress import progress_display
 
 _MAX_QUERIES = 20_000_000
@@ -30,6 +32,7 @@ _MAX_QUERIES = 20_000_000
 _MAX_QUERIES_PER_S = 500_000
 
 
+@public
 def trtexec(
     arguments: Sequence[str] | str,
     *,
@@ -51,7 +54,8 @@ def trtexec(
     paths = [record_path, command.save_engine, command.export_times, command.export_layer_info]
     paths.append(command.export_profile)
     # The cache is the one file that trtexec both reads and writes.
-    check_destinations([*paths, command.timing_cache], [Path(request.model)])
+    with setting(output_kinds, kinds_by_path("trtexec", vars(command) | {"output": output})):
+        check_destinations([*paths, command.timing_cache], [Path(request.model)])
 
     with progress_display(progress) as status, conduct.build(request, paths, status) as trial:
         _export_build(trial, command)

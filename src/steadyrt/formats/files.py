@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from steadyrt.errors import InputError
-from steadyrt.formats.output_kinds import HEAD_BYTES, is_blank, kind_of
+from steadyrt.formats.output_kinds import HEAD_BYTES, is_blank, is_record, kind_of
 from steadyrt.records.invocation import output_kinds
 
 PathLike = str | os.PathLike[str]
@@ -55,13 +55,20 @@ def _check_kind(path: Path, kind: str | None) -> None:
             )
 
 
+def _kind_at(path: Path) -> str | None:
+    return kind_of(read_bytes(path, HEAD_BYTES))
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     """Leaves the old file or the whole new one, whatever happens meanwhile."""
     with _writing(path):
         if is_stream(path):
             path.write_bytes(data)
             return
-        _check_kind(path, kind_of(data))
+        kind = kind_of(data)
+        # A command has checked its own outputs more strictly. `steadyrt.save` takes any record.
+        if not (is_record(kind) and path.is_file() and is_record(_kind_at(path))):
+            _check_kind(path, kind)
         target = path.resolve()
         partial = target.with_name(f".{secrets.token_hex(6)}.partial")
         try:

@@ -34,6 +34,10 @@ def record_of(command: str) -> str:
     return f"record of steadyrt {command}"
 
 
+def is_record(kind: str | None) -> bool:
+    return bool(kind and kind.startswith(record_of("")))
+
+
 def kind_of(data: bytes) -> str | None:
     """Return the kind of a file that starts so, or None if no output flag writes such a file."""
     head = data[:HEAD_BYTES]

@@ -15,7 +15,6 @@ import pytest
 
 import steadyrt
 from steadyrt.commands.arguments import to_share
-from steadyrt.commands.public import public
 from steadyrt.errors import InputError, MismatchError, RunError
 from steadyrt.pytest_plugin import FIXTURE, Undecided
 
@@ -88,9 +87,7 @@ class Assertions:
         policy = self._policy(undecided)
         if not require:
             raise InputError("require cannot be empty. Name some levels, or all.")
-        record = self._run(
-            partial(public(steadyrt.determinism), model, require=require, **keywords)
-        )
+        record = self._run(partial(steadyrt.determinism, model, require=require, **keywords))
         assert record.gate
         results = {str(name): level.exact for name, level in record.levels.named().items()}
         results["reference"] = record.reference.exact if record.reference else None
@@ -111,7 +108,7 @@ class Assertions:
         """A rebuild is the locked build. The other keywords are `steadyrt.build`'s."""
         policy = self._policy(undecided)
         keywords.setdefault("load", False)
-        record = self._run(partial(public(steadyrt.build), model, lock=lock, **keywords))
+        record = self._run(partial(steadyrt.build, model, lock=lock, **keywords))
         doubt = "the bits of its outputs could not be compared with the lock's"
         return self._conclude(record, None if record.same_bits else doubt, policy)
 
