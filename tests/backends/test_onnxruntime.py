@@ -10,6 +10,7 @@ import pytest
 from steadyrt import InputError, RunError
 from steadyrt.backends.onnxruntime.pins import session_outlook
 from steadyrt.backends.onnxruntime.placement import check_placement
+from steadyrt.backends.onnxruntime.probe import survey_session
 from steadyrt.backends.onnxruntime.session import check_installed, open_session
 from steadyrt.backends.protocol import Task
 from steadyrt.formats.model_file import open_model
@@ -80,3 +81,14 @@ def test_nodes_left_on_the_cpu_are_found_in_a_real_profile(tmp_path):
 def test_a_lock_races_the_cudnn_searches_that_time_nothing_but_not_the_fallback(version, searches):
     build = SimpleNamespace(provider="cuda", library_version=version, device=None)
     assert list(session_outlook(build, Options()).grid.values()) == [searches]
+
+
+@pytest.mark.parametrize(("is_timed", "searches"), [(True, ["HEURISTIC"]), (False, [])])
+def test_cudnns_search_is_blamed_and_replaced_only_where_it_times(tmp_path, is_timed, searches):
+    graph = "(float[1, 1, 4] x) => (float[1, 1, 4] y) { y = Conv(x, w) }"
+    path = models.write_model(tmp_path / "m.onnx", graph, w=np.ones((1, 1, 1), np.float32))
+    convolving = Task(open_model(path), Options(), tmp_path)
+    survey = survey_session(convolving, "cuda", times_convolutions=is_timed)
+    tried = [one.options.get("provider_options", {}) for one in survey.settings]
+    assert [search for options in tried for search in options.values()] == searches
+    assert [hazard.setting.partition("=")[2] for hazard in survey.hazards] == searches

@@ -32,8 +32,9 @@ _CUDA_REDUCE = Note(
 _CUDA_CONVOLUTION = Note(
     "each process times cuDNN's algorithms",
     "ONNX Runtime, cuda_provider_options.h",
-    "--provider-options cudnn_conv_algo_search=DEFAULT",
+    "--provider-options cudnn_conv_algo_search=HEURISTIC",
 )
+_TIMED = dict.fromkeys(("Conv", "ConvTranspose"), _CUDA_CONVOLUTION)
 _NOTES = {
     "cpu": {
         "random": _RANDOM,
@@ -45,7 +46,6 @@ _NOTES = {
         "random": _RANDOM,
         **dict.fromkeys(_SCATTERS, _CUDA_SCATTER),
         **dict.fromkeys(("ReduceSum", "ReduceMean"), _CUDA_REDUCE),
-        **dict.fromkeys(("Conv", "ConvTranspose"), _CUDA_CONVOLUTION),
     },
     "tensorrt": {
         "random": random_note("NvInfer.h, addFill"),
@@ -54,10 +54,10 @@ _NOTES = {
 }
 
 
-def scan(graph: OnnxGraph, runtime: str) -> list[Hazard]:
+def scan(graph: OnnxGraph, runtime: str, *, times_convolutions: bool = False) -> list[Hazard]:
     """`runtime` is cpu or cuda for ONNX Runtime's providers, or tensorrt."""
     nodes = ((name, node.op_type, graph.is_random(node)) for name, node in graph.nodes())
-    return hazards_among(nodes, _NOTES[runtime])
+    return hazards_among(nodes, _NOTES[runtime] | (_TIMED if times_convolutions else {}))
 
 
 def hazards_among(

@@ -77,11 +77,13 @@ class OnnxRuntime:
         else:
             events = json.loads(Path(session.end_profiling()).read_bytes())
             build.findings += check_placement(events, self._provider)
-            search = self._task.options.provider_options.get(CUDNN_SEARCH, "EXHAUSTIVE")
             build.tunes_at_build = self._provider == "tensorrt"
-            is_timed = search == "EXHAUSTIVE" and times_convolutions(build)
-            build.tunes_at_load = is_timed and convolves_on_cuda(events)
+            build.tunes_at_load = self._searches_by_time(build) and convolves_on_cuda(events)
         return build
+
+    def _searches_by_time(self, build: Build) -> bool:
+        search = self._task.options.provider_options.get(CUDNN_SEARCH, "EXHAUSTIVE")
+        return search == "EXHAUSTIVE" and times_convolutions(build)
 
     def load(self, samples: list[Tensors], loop: Loop) -> "_Runner":
         session = open_session(self._ort, self._task, self._provider)
@@ -98,7 +100,8 @@ class OnnxRuntime:
         return profile_layers(self._ort, self._task, self._provider, sample, pace)
 
     def survey(self, sample: Tensors) -> Survey:
-        return survey_session(self._task, self._provider)
+        is_timed = self._provider == "cuda" and self._searches_by_time(self._unbuilt())
+        return survey_session(self._task, self._provider, times_convolutions=is_timed)
 
     def probe(self, expose: list[str] | None = None) -> SessionProbe:
         session = open_session(self._ort, self._task, self._provider, expose=expose)

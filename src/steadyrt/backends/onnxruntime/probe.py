@@ -21,14 +21,15 @@ from steadyrt.formats.onnx_graph import OnnxGraph
 from steadyrt.records.columns import Tensors
 
 
-def survey_session(task: Task, provider: str) -> Survey:
+def survey_session(task: Task, provider: str, *, times_convolutions: bool) -> Survey:
     graph, own = OnnxGraph(task.model.path), task.options.provider_options
     dtypes, settings = graph.dtypes(), [Setting({"threads": 1}, CALL_LEVELS)]
     if provider == "cuda":
-        untimed = {"provider_options": own | {CUDNN_SEARCH: "DEFAULT"}}
+        # DEFAULT times nothing either, but it is cuDNN's slow fallback.
+        untimed = {"provider_options": own | {CUDNN_SEARCH: "HEURISTIC"}}
         settings = [
             Setting({"deterministic": True}, CALL_LEVELS),
-            Setting(untimed, ("process", "build")),
+            *([Setting(untimed, ("process", "build"))] if times_convolutions else []),
             Setting({"optimization_level": 0}, ("call",)),
         ]
     if provider == "tensorrt":
@@ -41,7 +42,7 @@ def survey_session(task: Task, provider: str) -> Survey:
         dtypes.add("tf32")
     return Survey(
         narrowest_precision(dtypes),
-        scan(graph, provider),
+        scan(graph, provider, times_convolutions=times_convolutions),
         settings,
         "threads",
         "bisection",
