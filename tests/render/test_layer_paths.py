@@ -28,3 +28,8 @@ def test_a_word_stays_if_only_it_differs():
         ".../decoder/blocks.0.../MatMul",
         "Relu",
     ]
+
+
+def test_a_short_name_fits_no_layer_that_is_not_shown():
+    shown, other = (f"/model/blocks.0/attention/{part}/MatMul" for part in ("query", "key"))
+    assert distinct_names([shown], 16, [other]) == [".../query/MatMul"]

@@ -9,10 +9,11 @@ _GAP = "..."
 _PART = re.compile(r"[/.]?[^/.]+(?:\.\d+(?=[/.]|$))*|[/.]")
 
 
-def distinct_names(names: Sequence[str], width: int) -> list[str]:
+def distinct_names(names: Sequence[str], width: int, others: Sequence[str] = ()) -> list[str]:
     """Leaves out parts of each path, first those without an index and those that most names share.
 
-    The last part stays, and so does any without which a name could be another one.
+    The last part stays, and so does any without which a name could be another one, or one of
+    `others`.
     """
     paths = [_PART.findall(name) for name in names]
     counts = Counter(part for parts in paths for part in set(parts))
@@ -27,7 +28,7 @@ def distinct_names(names: Sequence[str], width: int) -> list[str]:
             if len(_joined(kept)) <= width:
                 break
             fewer = [*kept[:at], None, *kept[at + 1 :]]
-            if not any(_fits(other, fewer) for other in names if other != name):
+            if not any(_fits(other, fewer) for other in (*names, *others) if other != name):
                 kept = fewer
         return _joined(kept)
 

@@ -66,9 +66,8 @@ def layer_table(profile: Profile, most: int, *, whole: bool = False) -> Table:
         return [f"{rounded(time.value)} ms", plus_minus(time).strip(), share, name]
 
     mapped = any(layer.nodes for layer in slowest)
-    names = [layer_name(one, mapped, whole) for one in slowest[:most]]
-    if not whole:
-        names = distinct_names(names, _PATH_WIDTH)
+    every = [layer_name(one, mapped, whole) for one in slowest]
+    names = every[:most] if whole else distinct_names(every[:most], _PATH_WIDTH, every[most:])
     rows = [
         row(Estimate(one.average_ms, one.low_ms, one.high_ms), name)
         for one, name in zip(slowest, names, strict=False)
