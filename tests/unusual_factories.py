@@ -49,3 +49,8 @@ def with_a_limit():
     model = torch.nn.Identity()
     model.register_buffer("limit", torch.tensor(float(os.environ["LIMIT"])), persistent=False)
     return model, torch.ones(2, 3)
+
+
+def fails_later():
+    left = [0] * int(os.environ["GOOD_CALLS"])
+    return (lambda x: x + left.pop()), torch.ones(2, 3)

@@ -157,3 +157,25 @@ def test_a_fingerprint_refuses_other_code_and_other_buffers(tmp_path, monkeypatc
     monkeypatch.setenv("LIMIT", "3")
     with pytest.raises(api.InputError, match=r"another model: .* in its tensor limit"):
         on_torch("with_a_limit", against=saved)
+
+
+@TORCH
+@pytest.mark.parametrize(("good", "start"), [(2, "a later one failed"), (30, "Call 31 failed")])
+def test_a_failure_on_an_input_that_ran_before_is_told_as_such(monkeypatch, good, start):
+    monkeypatch.setenv("GOOD_CALLS", str(good))
+    with pytest.raises(api.RunError, match=f"{start}.*IndexError.*unusual_factories.py line"):
+        on_torch("fails_later", calls=40)
+
+
+def test_a_quantised_models_difference_is_given_as_a_figure(tmp_path):
+    graph = """(float[batch, 8] x) => (float[batch, 8] y) {
+        q, scale, zero = DynamicQuantizeLinear(x)  y = DequantizeLinear(q, scale, zero) }"""
+    record = on_onnx(models.write_model(tmp_path / "m.onnx", graph), levels="batch_neighbours")
+    (found,) = record.levels.batch_neighbours.differences
+    assert f"by up to {found.of_scale:.2g} of their scale" in headline(record)
+
+
+def test_the_advice_for_a_known_operator_is_its_own(tmp_path):
+    graph = "(float[4] x) => (float[4] y) { y = RandomUniformLike(x) }"
+    record = on_onnx(models.write_model(tmp_path / "m.onnx", graph), locate=True)
+    assert record.findings[0].remedy == "Feed the numbers as an input."

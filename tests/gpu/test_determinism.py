@@ -64,7 +64,8 @@ def test_every_type_of_output(tmp_path):
         h = Neg(x)  b = Cast<to = 16>(x)  positive = Greater(x, h)  whole = Cast<to = 6>(x)
     }"""
     record = as_json("determinism", models.write_model(tmp_path / "m.onnx", graph), *TENSORRT)
-    assert [level["exact"] for level in record["levels"].values()] == [True] * 7 + [None]
+    untried = [name for name, level in record["levels"].items() if level["exact"] is not True]
+    assert untried == ["threads", "machine"]
     assert record["reference"]["exact"]
 
 

@@ -16,7 +16,6 @@ from steadyrt.records.determinism import (
     Level,
     LevelName,
     Location,
-    Reference,
     Remedy,
     Size,
 )
@@ -26,7 +25,7 @@ from steadyrt.render.document import Block, Column, Command, Facts, Paragraph, S
 from steadyrt.render.fleet import device_outputs, fleet_title
 from steadyrt.render.text import counted, percent, shortened, supported
 
-_SHOWN, _SHOWN_OUTPUTS = 3, 12
+_SHOWN, _SHOWN_OUTPUTS = 3, 8
 _SIZES = {
     "rounding": "by no more than rounding can",
     "discrete": "in whole numbers",
@@ -39,7 +38,7 @@ def determinism_section(record: Determinism) -> Section:
     own = record.levels.own_differences()
     details = [
         ("compared", _listed(record.outputs, _SHOWN_OUTPUTS) if record.outputs else ""),
-        *_reference(record.reference),
+        *_reference(record),
         *_hazards(record),
         *(("tried", _remedy(remedy)) for remedy in record.remedies),
         *(("input", line) for line in describe_inputs(record.build)),
@@ -70,8 +69,8 @@ def _answer(record: Determinism) -> list[str]:
     sized += _reference_answer(record)
     lines = [text for _, text in sorted(sized, key=lambda one: -get_args(Size).index(one[0]))]
     if doubts := _doubts(record):
-        start = "Not known" if lines else "Undecided. No difference was seen, but this is not known"
-        lines.append(f"{start}: {'; '.join(doubts)}.")
+        start = "Also," if lines else "Undecided: no difference was seen, but"
+        lines.append(f"{start} {'; '.join(doubts)}.")
     exact = [name for name, level in record.levels.named().items() if level.exact]
     if not lines:
         return [f"The outputs were bit-exact in every try, at {counted(len(exact), 'level')}."]
@@ -82,7 +81,7 @@ def _answer(record: Determinism) -> list[str]:
 
 def _level_answer(record: Determinism, name: LevelName, level: Level) -> tuple[Size, str]:
     size = level.size or "unknown"
-    text = f"Outputs differ {spoken(record, name)}, {_amount(size, level.differences)}."
+    text = f"Outputs differ {spoken(record, name)}, {_amount(record, size, level.differences)}."
     if name == "machine" and (options := cure(record, name)):
         return size, f"{text} The cause is the options: with {options}, they are the same."
     if level.first_layer:
@@ -97,11 +96,17 @@ def _reference_answer(record: Determinism) -> list[tuple[Size, str]]:
     is_required = record.gate and "reference" in record.gate.levels
     if not (reference.is_named or is_required or far_from_reference(record)):
         return []
-    amount = _amount(reference.size, reference.differences)
+    amount = _amount(record, reference.size, reference.differences)
     return [(reference.size, f"Outputs differ from those of {reference.name}, {amount}.")]
 
 
-def _amount(size: Size, differences: list[Difference]) -> str:
+def _amount(record: Determinism, size: Size, differences: list[Difference]) -> str:
+    scales = [one.of_scale for one in differences if one.of_scale]
+    is_whole = len(scales) == len(differences) and not (record.against and record.against.sampled)
+    if size == "unknown" and scales and is_whole:
+        return (
+            f"by up to {_number(max(scales))} of their scale (quantised, so rounding has no limit)"
+        )
     is_text = any(one.dtype == "object" for one in differences)
     return "in their text" if size == "discrete" and is_text else _SIZES[size]
 
@@ -242,12 +247,13 @@ def _elsewhere(against: Elsewhere) -> Facts:
     return Facts(rows, f"Against {against.source}:")
 
 
-def _reference(reference: Reference | None) -> list[tuple[str, str]]:
-    if not reference:
+def _reference(record: Determinism) -> list[tuple[str, str]]:
+    if not (reference := record.reference):
         return []
     reason = shortened(reference.reason or "", 300)
     if reference.size:
-        first = f"differs from {reference.name}, {_amount(reference.size, reference.differences)}"
+        amount = _amount(record, reference.size, reference.differences)
+        first = f"differs from {reference.name}, {amount}"
     else:
         first = f"the same bits as {reference.name}" if reference.exact else ""
     pairs = [f"{ours} with {theirs}" for ours, theirs in reference.paired.items()]

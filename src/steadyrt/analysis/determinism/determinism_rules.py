@@ -58,6 +58,10 @@ def cure(record: Determinism, name: LevelName) -> str | None:
 def _way_out(record: Determinism, name: LevelName) -> str:
     if flags := cure(record, name):
         return f"Run with {flags}."
+    layer = record.levels.named()[name].first_layer
+    for hazard in record.hazards or []:
+        if name == "call" and hazard.advice and layer in hazard.nodes:
+            return f"{hazard.advice[0].upper()}{hazard.advice[1:]}."
     if name == "machine" and record.against:
         options = record.against.its_options
         if options and not any("machine" in remedy.levels for remedy in record.remedies):
@@ -137,6 +141,8 @@ def far_from_reference(record: Determinism) -> Finding | None:
 def untested(record: Determinism, asked: Collection[LevelName]) -> Iterator[Finding]:
     reasons: dict[str | None, list[str]] = {}
     for name, level in record.levels.named().items():
+        if name == "machine" and record.devices:
+            continue  # Each device that took no part has a finding of its own.
         if level.exact is None and level.applies and not level.tries and name in asked:
             reasons.setdefault(level.reason, []).append(name)
     for reason, names in reasons.items() if record.stop.reason == "runs" else ():
@@ -225,6 +231,8 @@ def gate_verdict(record: Determinism) -> Finding | None:
     if gate.passed is None:
         message = f"Required, and could not be shown to be {standard}: {', '.join(gate.undecided)}."
         remedy = "Remove the cause, or name only the other levels in --require."
+        if "call" in gate.undecided:
+            remedy = "Every gate needs the call level, so remove the cause."
         return Finding("gate-undecided", "error", message, remedy)
     differing = [name for name in gate.failed if name not in gate.undecided]
     message = f"Required, and not {standard}: {', '.join(differing)}."

@@ -29,6 +29,7 @@ from steadyrt.stats.differences import differences
 
 _IDENTIFYING = Pace(1.0, 3, 7)
 _GROWING_QUERIES = 3
+_LATER = "The first query ran, and a later one failed"
 _NOT_THE_MODEL = Path(torch.__file__).parent, Path(__file__).parents[2]
 
 
@@ -90,7 +91,7 @@ class ProgramRunner:
         return list(changed)
 
     def measure(self, pace: Pace) -> Timed:
-        with explained("The first query ran, and a later one failed"):
+        with explained(_LATER):
             if self.gpu:
                 self._check_gpu_loop(self._loop)
                 timed = self.gpu.measure(pace)
@@ -169,7 +170,8 @@ class ProgramRunner:
         # Hooks on a compiled module would have it compiled again.
         named = model if isinstance(model, torch.nn.Module) and not self.is_compiled else None
         path = self._cache.with_name("trace.json")
-        return trace_queries(self._first_query, pace, named, self.gpu is not None, path)
+        with explained(_LATER):
+            return trace_queries(self._first_query, pace, named, self.gpu is not None, path)
 
 
 @contextmanager

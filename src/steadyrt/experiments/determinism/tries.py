@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from steadyrt.backends.probing import CountsThreads, Probe, Survey
-from steadyrt.errors import SteadyrtError
+from steadyrt.errors import RunError, SteadyrtError
 from steadyrt.experiments.determinism.batches import Batching, Pair
 from steadyrt.experiments.determinism.requests import (
     Compared,
@@ -50,7 +50,14 @@ class Caller:
         first = [self.probe.run(sample) for sample in samples]
         for number in self.desk.rounds(calls or _REPEATS * len(samples), limit_s, len(samples)):
             at = number % len(samples)
-            self.calls.add(self.compare(first[at], self.probe.run(samples[at])), Query(samples[at]))
+            try:
+                again = self.probe.run(samples[at])
+            except RunError as error:
+                raise RunError(
+                    f"Call {len(samples) + number + 1} failed on an input that ran before, so look "
+                    f"for state that the model keeps between calls. {error}"
+                ) from error
+            self.calls.add(self.compare(first[at], again), Query(samples[at]))
         return first
 
 

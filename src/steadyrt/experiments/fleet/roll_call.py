@@ -70,6 +70,8 @@ class _Roll:
         """What a record says in place of each host's name."""
         self._known: dict[str, tuple[Executor, Seats]] = {}
         self._left_out: dict[str, SteadyrtError] = {}
+        self._addresses: dict[str, str] = {}
+        """Of the workers whose devices are left out."""
         self._changing = threading.Lock()
 
     def call(self, fleet: Fleet, options: Options | None) -> None:
@@ -100,7 +102,8 @@ class _Roll:
             raise next(iter(self._left_out.values()), RunError("Every worker was lost."))
         fleet.left_out = list(self._left_out)
         for name, error in self._left_out.items():
-            message = f"{name} took no part. {error}"
+            worker = f" ({self._addresses[name]})" if name in self._addresses else ""
+            message = f"{name}{worker} took no part. {error}"
             fleet.findings.append(Finding("device-left-out", "warning", message, "", name))
         fleet.findings += self._shared(fleet.sites)
 
@@ -144,9 +147,10 @@ class _Roll:
         return [Route(executor, gpus[index]) for index in self._indices if index < len(gpus)]
 
     def _leave_out(self, site: Site, error: SteadyrtError) -> None:
-        worker = f" ({site.routes[0].executor.name})" if self._cluster and site.routes else ""
+        if self._cluster and site.routes:
+            self._addresses[site.name] = site.routes[0].executor.name
         site.routes.clear()
-        self._left_out[site.name + worker] = error
+        self._left_out[site.name] = error
 
     def _as_used(self, sites: list[Site], is_engine: bool) -> list[Site]:
         """A model that runs on the CPU makes one device of a machine, whatever GPUs it has."""
