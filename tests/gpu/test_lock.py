@@ -1,11 +1,18 @@
 """`lock` and `build` on a real GPU. tests/conformance has more for TensorRT."""
 
+import struct
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import onnx
+import onnxruntime
 import pytest
 from command import as_json, steadyrt
+from installed_tensorrt import needs_fp16_flag
+
+from steadyrt.demos.catalogue import write_demo
 
 pytestmark = pytest.mark.gpu
 FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
@@ -48,3 +55,28 @@ def test_templates_with_neighbours_to_fuse_are_replayed(tmp_path):
     flags = ("--lock", tmp_path / "m.lock", "--compile", "max-autotune", "--no-reference", *QUICK)
     rebuild = as_json("lock", f"{FACTORIES}:fuses", *flags)["rebuild"]
     assert (rebuild["same_tactics"], rebuild["misses"], rebuild["timed"]) == (True, [], 0)
+
+
+def write_calibration_cache(model, path):
+    """Scales that cover each tensor's values for one random input."""
+    graph = onnx.load(model)
+    inner = [name for node in graph.graph.node[:-1] for name in node.output]
+    graph.graph.output.extend(onnx.ValueInfoProto(name=name) for name in inner)
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    feed = {"input": np.random.default_rng(0).uniform(-1, 1, (1, 3, 96, 96)).astype(np.float32)}
+    names = [output.name for output in session.get_outputs()]
+    tensors = feed | dict(zip(names, session.run(None, feed), strict=True))
+    scales = {name: struct.pack(">f", abs(x).max() / 100).hex() for name, x in tensors.items()}
+    lines = ["TRT-8503-EntropyCalibration2", *(f"{name}: {s}" for name, s in scales.items())]
+    path.write_text("\n".join(lines))
+    return path
+
+
+@pytest.mark.skipif(not needs_fp16_flag(), reason="this TensorRT has no --int8")
+def test_an_int8_lock_keeps_its_calibration(tmp_path):
+    model = write_demo("demo:cnn", tmp_path)
+    scales, lock = write_calibration_cache(model, tmp_path / "scales"), tmp_path / "m.lock"
+    flags = ("--int8", "--calibration-cache", scales, "--min-cosine", 0.99)
+    assert "int8" in as_json("lock", model, "--lock", lock, *flags, *QUICK)["build"]["precisions"]
+    scales.unlink()
+    assert as_json("build", model, "--lock", lock)["same_bits"]
