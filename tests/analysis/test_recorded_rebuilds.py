@@ -53,3 +53,11 @@ def test_a_change_in_a_held_kernel_is_not_put_down_to_the_fused_ones():
 def test_a_locked_resnet_is_the_same_and_a_free_one_is_not(other, changes):
     a, b = (recorded_layers(load(name).build, name) for name in ("resnet50-search", other))
     assert len(diff_builds(a, b).changed) == changes
+
+
+def test_diff_reads_the_records_of_rebuilds(tmp_path):
+    steadyrt.save(load("bert-base-search").rebuild, tmp_path / "same.json")
+    (change,) = steadyrt.diff(
+        tmp_path / "same.json", RECORDED / "bert-base-rebuild.json.gz"
+    ).changed
+    assert "tilesize64x128x32" in change.b.kernel

@@ -40,7 +40,7 @@ def diff(
 ) -> Diff:
     """Compares two TensorRT builds, layer by layer.
 
-    Each is a layer file, a verbose log, a tactic replay, an engine, a record of `bench`, or a
+    Each is a layer file, a verbose log, a tactic replay, an engine, a record, or a
     folder with one build's files. `identical` is None where the files cannot tell.
     """
     limit = to_max_mib(max_mib)

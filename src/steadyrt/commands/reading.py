@@ -21,6 +21,7 @@ from steadyrt.records.bench import Bench
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding, about
+from steadyrt.records.locking import Rebuild
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
@@ -118,6 +119,10 @@ def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool
         contents.explained.include(Explanation(runs=record.runs, telemetry=record.telemetry))
     elif isinstance(record, Profiling) and not for_statistics:
         contents.explained.include(Explanation(profiles=record.profiles))
+    elif isinstance(record, Rebuild) and not for_statistics:
+        if not (layers := recorded_layers(record.build, file.name)):
+            raise NotOurs(f"{file.name} is a record of a build that lists no layers.")
+        contents.explained.include(Explanation(builds=[layers]))
     elif record:
         kind = record.__struct_config__.tag
         raise NotOurs(f"{file.name} is a record of steadyrt {kind}, which this cannot use.")

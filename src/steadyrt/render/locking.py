@@ -77,7 +77,8 @@ def _gain(record: LockSearch) -> str:
     interval = f"{gain.low:.1f} to {gain.high:.1f}%"
     if record.verdict == "faster":
         return f"It takes {gain.value:.1f}% less time than a typical build ({interval})."
-    return f"It is not shown to be faster than a typical build (time saved: {interval})."
+    shares = f"{100 - gain.high:.1f} to {100 - gain.low:.1f}%"
+    return f"It is not shown to be faster than a typical build: it takes {shares} of that time."
 
 
 def _sameness(record: Rebuild, article: str) -> str:

@@ -35,7 +35,9 @@ class Locked(NamedTuple):
                 f"{'; '.join(sorted(found))}. Other shapes need a lock of their own."
             )
         if self.same_inputs and not any(inputs in theirs for inputs in ours):
-            remedy = "Pass the same --inputs." if self.entry.own_inputs else "Drop --inputs."
+            remedy = "Drop --inputs, or lock again if the model's example inputs have changed."
+            if self.entry.own_inputs:
+                remedy = "Pass the same --inputs."
             raise InputError(f"The outputs in {self.source} are for other input values. {remedy}")
 
 

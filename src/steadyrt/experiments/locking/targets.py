@@ -1,7 +1,6 @@
 """What this machine would build with, and which of a lock's builds is for it."""
 
 import shlex
-import tempfile
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -21,6 +20,7 @@ from steadyrt.experiments.jobs import describe_model, with_demo
 from steadyrt.experiments.process import FIRST_LOAD_LIMIT_S
 from steadyrt.experiments.supervisor import Watch, run_job
 from steadyrt.experiments.trial import Request, find_model
+from steadyrt.experiments.work_folder import work_folder
 from steadyrt.experiments.worker import Link
 from steadyrt.formats.files import path_text, sha256
 from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock
@@ -71,8 +71,8 @@ def look_round(request: Request) -> Here:
     if model.kind == "engine":
         raise NotLockable(f"{request.model} is built already. A lock goes with its ONNX model.")
     demo = request.model if request.model.startswith(PREFIX) else None
-    with tempfile.TemporaryDirectory(prefix="steadyrt-") as folder:
-        job = partial(_look_round, Task(model, request.options, Path(folder)), demo)
+    with work_folder() as folder:
+        job = partial(_look_round, Task(model, request.options, folder), demo)
         return run_job(job, "Reading the model", Watch(request.timeout_s or FIRST_LOAD_LIMIT_S))
 
 
