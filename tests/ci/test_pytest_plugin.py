@@ -250,3 +250,19 @@ def test_its_entry_point_loads_it_and_nothing_else_of_ours(pytester):
             assert ours == {"", "_version", "errors", "pytest_plugin"}
     """)
     pytester.runpytest_subprocess("-W", "error").assert_outcomes(passed=1)
+
+
+def test_an_output_that_differs_fails_though_another_could_not_be_compared(run, pytester):
+    two = "(float[2, 4] x) => (float[2, 4] y, float[2, 4] z) { y = Neg(x)  z = Abs(x) }"
+    models.write_model(pytester.path / "two.onnx", two)
+    models.write_model(
+        pytester.path / "one.onnx", "(float[2, 4] x) => (float[2, 4] y) { y = Exp(x) }"
+    )
+    source = """
+        def test_export(steadyrt_assert):
+            steadyrt_assert.deterministic(
+                "two.onnx", backend="onnxruntime", threads=1, levels="call", calls=4,
+                reference="one.onnx",
+            )
+    """
+    assert outcomes(run(source, "--steadyrt-undecided=skip")) == {"export": "failure"}

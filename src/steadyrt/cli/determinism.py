@@ -75,7 +75,7 @@ def determinism(
     **flags: Any,
 ) -> None:
     """Say whether the outputs are bit-exact, at which level they stop being so, and where."""
-    with exit_codes(debug, as_json):
+    with exit_codes(debug, as_json, bisect=bisect):
         record = steadyrt.determinism(
             model,
             levels=levels,

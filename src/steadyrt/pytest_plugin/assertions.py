@@ -89,13 +89,11 @@ class Assertions:
             raise InputError("require cannot be empty. Name some levels, or all.")
         record = self._run(partial(steadyrt.determinism, model, require=require, **keywords))
         assert record.gate
-        results = {str(name): level.exact for name, level in record.levels.named().items()}
-        results["reference"] = record.reference.exact if record.reference else None
-        failed = record.gate.failed
-        if differing := [name for name in failed if results[name] is False]:
+        gate = record.gate
+        if differing := [name for name in gate.failed if name not in gate.undecided]:
             raise _failure(f"Its outputs differ by {', '.join(differing)}.", record)
-        doubt = f"{', '.join(failed)} could not be tried"
-        return self._conclude(record, doubt if failed else None, policy)
+        doubt = f"{', '.join(gate.undecided)} could not be tried"
+        return self._conclude(record, None if gate.passed else doubt, policy)
 
     def matches_lock(
         self,

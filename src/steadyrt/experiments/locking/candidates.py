@@ -12,7 +12,7 @@ from steadyrt.analysis.lock.verification import Locked
 from steadyrt.backends.protocol import read_samples
 from steadyrt.errors import InputError, RunError
 from steadyrt.experiments.locking.targets import plugin_digests
-from steadyrt.experiments.reference import Expectation, expect
+from steadyrt.experiments.reference import Expectation, expect, pair_names
 from steadyrt.experiments.trial import Request, Trial, start_trial
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options
@@ -159,13 +159,12 @@ def _pairs(expected: Expectation, outputs: list[Tensors]) -> list[tuple[Tensors,
     """Return each query's expected and found outputs, or refuse if one cannot be checked."""
     reason, pairs = expected.reason, []
     for theirs, ours in zip(expected.outputs, outputs, strict=False):
-        if len(theirs) == len(ours) == 1:
-            theirs = dict(zip(ours, theirs.values(), strict=True))
-        if missing := [name for name in ours if name not in theirs]:
+        names = pair_names(list(ours), list(theirs))
+        if missing := [name for name in ours if name not in names]:
             reason = reason or f"it has no output {missing[0]}, only {', '.join(theirs)}"
         if not ours:
             reason = reason or "no output of the build can be read"
-        pairs.append(({name: theirs[name] for name in ours if name in theirs}, ours))
+        pairs.append(({own: theirs[other] for own, other in names.items()}, ours))
     if reason:
         raise InputError(
             f"Accuracy cannot be checked against {expected.name}: {reason.rstrip('.')}. Name a "
