@@ -6,6 +6,7 @@ import os
 import sys
 import textwrap
 import zipfile
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -38,12 +39,14 @@ def prepare(tmp_path, monkeypatch):
     def build(model, **fields):
         task = Task(open_model(Path(model)), Options(provider="cpu"), tmp_path, **fields)
         backend = choose_backend(task).backend
+        # A worker's hooks in Inductor end with its process.
+        stack.callback(lambda: backend._hooks.close())
         samples, _ = make_samples(backend.inputs(None), [], task.options)
         built = backend.build(samples)
         runner = backend.load(samples, built.loop)
         return SimpleNamespace(backend=backend, build=built, samples=samples, runner=runner)
 
-    with torch.enable_grad():
+    with torch.enable_grad(), ExitStack() as stack:
         yield build
 
 
@@ -175,6 +178,51 @@ def test_what_a_state_dict_omits_is_part_of_a_locked_model(prepare, tmp_path, se
     assert build(20.0, pins=pins).backend.pinned().pins == pins
     with pytest.raises(InputError, match=f"another model.*{named}"):
         build(300.0, pins=pins)
+
+
+CLAMPED = """
+import torch
+LIMIT = 20.0
+
+def clamped(x):
+    return x.clamp(max=LIMIT)
+
+class Model(torch.nn.Module):
+    def forward(self, x):
+        # Neither limit is reached.
+        return self.floored(clamped(x))
+
+    def floored(self, x):
+        return x.clamp(min=-30.0)
+
+    def loss(self, x):
+        return x.sum()
+
+def make():
+    return Model(), torch.ones(2, 4)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        ("20.0", "21.0", False),
+        ("-30.0", "-31.0", False),
+        ("x.clamp(max=", "x.abs().clamp(max=", False),
+        ("# Neither limit is reached.", '"""Another text."""', True),
+        ("x.sum()", "x.mean()", True),
+    ],
+)
+def test_the_code_that_forward_reaches_is_part_of_a_locked_model(
+    prepare, tmp_path, old, new, is_same
+):
+    def build(name, source, **fields):
+        (path := tmp_path / f"{tmp_path.name}_{name}.py").write_text(source)
+        return prepare(f"{path}:make", pinning=True, **fields).backend.pinned().pins
+
+    pins = build("locked", CLAMPED)
+    with nullcontext() if is_same else pytest.raises(InputError, match="changed in its code"):
+        assert build("edited", CLAMPED.replace(old, new), pins=pins) == pins
 
 
 def test_a_lock_without_digests_of_buffers_still_fits_its_model(prepare):

@@ -175,6 +175,16 @@ def test_a_folder_that_has_grown_since_the_baseline_is_another_workload(tmp_path
     assert "2 samples from samples in A, 3 samples" in message(record, "not-comparable")
 
 
+def test_a_file_with_other_values_than_the_baseline_had_is_another_workload(tmp_path):
+    model, file, saved = models.dense(tmp_path), tmp_path / "x.npy", tmp_path / "b.json"
+    np.save(file, np.ones((1, 4), np.float32))
+    api.bench(model, inputs=file, output=saved, **CPU)
+    assert "not-comparable" not in ids(api.compare(saved, model, inputs=file, **CPU))
+    np.save(file, np.zeros((1, 4), np.float32))
+    record = api.compare(saved, model, inputs=file, **CPU)
+    assert "other values for x" in message(record, "not-comparable")
+
+
 def test_samples_that_were_not_timed_leave_the_gate_undecided(baseline, tmp_path):
     record = api.load(baseline)
     record.build.inputs[0] = structs.replace(record.build.inputs[0], samples=3)

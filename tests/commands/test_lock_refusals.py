@@ -154,6 +154,18 @@ def test_a_build_for_other_conditions_is_replaced_only_on_request(tmp_path, chan
     assert lock.read_bytes() != before
 
 
+@pytest.mark.slow
+def test_the_lock_of_a_factory_whose_code_changed_is_replaced_only_on_request(tmp_path):
+    source = "import torch\ndef make():\n    return lambda x: x.clamp(max={}), torch.ones(4)\n"
+    file, flags = tmp_path / "clamp.py", {"threads": 1, "runs": 1, "run_time": 0.02}
+    flags |= {"lock": tmp_path / "m.lock", "reference": False}
+    file.write_text(source.format(5))
+    api.lock(f"{file}:make", **flags)
+    file.write_text(source.format(50))
+    with pytest.raises(api.InputError, match=r"other code.*--replace"):
+        api.lock(f"{file}:make", **flags)
+
+
 def test_two_searches_on_one_file_lose_neither(tmp_path):
     lock, paths = tmp_path / "m.lock", (models.ones(tmp_path), models.chain(tmp_path, 1))
     with ThreadPoolExecutor(2) as pool:

@@ -134,6 +134,8 @@ class Quest:
             return "other inputs"
         if ours and ours.pins.calibration_cache != entry.pins.calibration_cache:
             return "other INT8 scales"
+        if ours and entry.pins.model_digests() not in ({}, ours.pins.model_digests()):
+            return "other code, buffers or attributes in the model"
         return None
 
     def restart(self) -> None:

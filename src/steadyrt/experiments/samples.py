@@ -1,5 +1,7 @@
 """The samples that queries cycle through: given values, and random ones for the rest."""
 
+import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Input
 from steadyrt.records.columns import Tensors
 from steadyrt.records.options import Options
+from steadyrt.stats.differences import whole_digest
 
 
 def make_samples(
@@ -76,9 +79,15 @@ def make_samples(
                 batch_axis=batch if batch in axes else None,
                 guessed_values=spec.use in ("size", "work") and not has_values,
                 shape_of_sample=_places(samples, spec.name, shapes),
+                values_sha256=_digest(given[spec.name].arrays) if spec.name in given else None,
             )
         )
     return samples, inputs
+
+
+def _digest(arrays: Iterable[NDArray[Any]]) -> str:
+    """In any order of the samples."""
+    return hashlib.sha256(repr(sorted(map(whole_digest, arrays))).encode()).hexdigest()[:16]
 
 
 def _sized(spec: TensorSpec, row: NDArray[Any] | None, symbols: dict[str, int]) -> TensorSpec:

@@ -31,6 +31,8 @@ class Input(Struct, frozen=True):
     """Its values set the amount of work, and are made up. Only a lock can ask for that."""
     shape_of_sample: list[int] = []
     """Where there are several `shapes`, the index of each sample's."""
+    values_sha256: str | None = None
+    """The start of a digest of all its samples, if the user gave them in files or arrays."""
 
     @property
     def guessed_axes(self) -> list[int]:

@@ -32,6 +32,7 @@ class Target(Struct, frozen=True, kw_only=True):
         return f"{self.library} {self.library_version}{provider} on {self.device}"
 
 
+OF_MODEL = "model: "
 SELECTOR = "the timing cache and an algorithm selector"
 """The `means` whose timing cache lacks the layers' tactics: those are in `choices`."""
 
@@ -44,6 +45,11 @@ class Pins(Struct, frozen=True):
     timing_cache: bytes | None = None
     calibration_cache: str | None = None
     """The INT8 scales, as the text of TensorRT's calibration cache."""
+
+    def model_digests(self) -> dict[str, str]:
+        """Those of `choices` that identify a factory's model, beyond its weights."""
+        pairs = self.choices.items()
+        return {key.removeprefix(OF_MODEL): v for key, v in pairs if key.startswith(OF_MODEL)}
 
 
 class Expected(Struct, frozen=True):

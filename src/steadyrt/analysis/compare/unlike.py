@@ -83,6 +83,12 @@ def _between(
         if theirs.get(name, values) != values and not asking & _ASKED_BY.get(name, set()):
             yield differ(name, _listed(values), _listed(theirs[name]))
 
+    if "inputs" not in own and ours.get("inputs") == theirs.get("inputs"):
+        before, now = _digests(of_a), _digests(of_b)
+        if changed := {key[0] for key in before.keys() & now.keys() if before[key] != now[key]}:
+            text = f"inputs (the same file names, but other values for {_listed(changed)})"
+            yield Difference(b.label, "inputs", text)
+
     if a.live != b.live and a.options and b.options and _builds_alike(of_a[0], of_b[0]):
         given = (a.options.given() | b.options.given()) - _NOT_COMPARED - own
         for name in () if "lock" in own else sorted(given):
@@ -107,12 +113,18 @@ def _values(side: Side, builds: Sequence[Conditions]) -> dict[str, set[str]]:
             else:
                 values[name].update(re.split(",| and ", value))
         if build:
-            # A record holds no values, only the name of their file or the numbers that were typed.
+            # A record holds no values, only their file's name or the numbers that were typed.
             own = (given for given in build.inputs if not _MADE_UP.match(given.source))
             values["inputs"] |= set(map(_source, own)) or {"made-up values"}
         if build and not build.device and side.options:
             values["threads"].add(_said(side.options, "threads"))
     return dict(values)
+
+
+def _digests(builds: Sequence[Conditions]) -> dict[tuple[str, str], str]:
+    """By name and type, since a file's values are converted to the type of each model."""
+    inputs = (given for one in builds if one.build for given in one.build.inputs)
+    return {(one.name, one.dtype): one.values_sha256 for one in inputs if one.values_sha256}
 
 
 def _source(given: Input) -> str:

@@ -27,7 +27,7 @@ from steadyrt.errors import InputError
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Tensors
-from steadyrt.records.lock import Pins
+from steadyrt.records.lock import OF_MODEL, Pins
 
 if TYPE_CHECKING:
     from steadyrt.backends.torch.probe import ProgramProbe
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 # Graphs are left to --cuda-graph, which captures eager and compiled models alike.
 _MODES = {"default": "default", "max-autotune": "max-autotune-no-cudagraphs"}
-_OF_MODEL, _NAMED = "model: ", 5
+_NAMED = 5
 _CHANGED_ARGUMENTS_FILE = "changed-arguments.json"
 
 
@@ -57,8 +57,9 @@ class Torch:
 
     @cached_property
     def _program(self) -> "Program":
+        from steadyrt.backends.torch.forward_code import forward_digest
         from steadyrt.backends.torch.identity import numbers_digest
-        from steadyrt.backends.torch.internals import can_pin_inductor, pin_inductor
+        from steadyrt.backends.torch.internals import can_pin_inductor, pin_inductor, uncompiled
         from steadyrt.backends.torch.loading import load_program
 
         if self._task.pinning and can_pin_inductor():
@@ -68,6 +69,7 @@ class Torch:
         self._torch.set_grad_enabled(False)
         if self._task.pinning and self._task.model.factory:
             self._identity = program.held | numbers_digest(program.model)
+            self._identity["code"] = forward_digest(uncompiled(program.model))
             self._check_identity()
         if mode := self._task.options.compile:
             program.call = self._torch.compile(program.model, mode=_MODES[mode], dynamic=False)
@@ -75,14 +77,11 @@ class Torch:
 
     def _check_identity(self) -> None:
         """Each device's entry has its own, since a computed buffer may be rounded otherwise."""
-        choices = self._task.pins.choices if self._task.pins else {}
-        locked = {
-            k.removeprefix(_OF_MODEL): v for k, v in choices.items() if k.startswith(_OF_MODEL)
-        }
+        locked = self._task.pins.model_digests() if self._task.pins else {}
         names = {name for name, _ in locked.items() ^ self._identity.items()}
         if locked and names:
             raise InputError(
-                f"The lock is for another model: {self._task.model.name} has other values in its "
+                f"The lock is for another model: {self._task.model.name} has changed in its "
                 f"{', '.join(sorted(names)[:_NAMED])}. Lock it again, with --replace. A factory "
                 "must give the same values in every process."
             )
@@ -172,7 +171,7 @@ class Torch:
     def pinned(self) -> Pinned:
         from steadyrt.backends.torch.internals import can_pin_inductor
 
-        model = {_OF_MODEL + name: digest for name, digest in self._identity.items()}
+        model = {OF_MODEL + name: digest for name, digest in self._identity.items()}
         if not (is_compiled(inductor_folder(self._task)) and can_pin_inductor()):
             return Pinned(Pins(choices=model), [])
         ledger = self._ledger
