@@ -56,7 +56,7 @@ class Steps:
 
     def lock(self):
         search = {"builds": self._builds, "runs": 3, "max_time": 20, "lock": self._lock}
-        search["min_cosine"] = 0.99
+        search["min_cosine"] = 0.999
         output = self._path("search.json.gz")
         try:
             record = steadyrt.lock(self._model, output=output, **search, **self._options, **LOOP)
