@@ -20,7 +20,7 @@ from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS
 from steadyrt.records.bench import Bench
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun
-from steadyrt.records.finding import Finding, about
+from steadyrt.records.finding import Finding, about, first_names
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.variance import Variance
@@ -99,8 +99,7 @@ def read_files(
             else:
                 contents.found.findings.append(_unreadable(name, error))
     if foreign:
-        more = f" and {len(foreign) - _NAMED:,} more" if len(foreign) > _NAMED else ""
-        message = f"Files of other kinds were passed over: {', '.join(foreign[:_NAMED])}{more}."
+        message = f"Files of other kinds were passed over: {first_names(foreign)}."
         contents.found.findings.append(Finding("files-skipped", "info", message, ""))
     return contents
 

@@ -12,10 +12,9 @@ from steadyrt.experiments.trial import Request, find_model, start_trial
 from steadyrt.formats.files import clean
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Reference, Tolerance
+from steadyrt.records.finding import first_names
 from steadyrt.records.options import Options
 from steadyrt.stats.differences import differences, worst
-
-_NAMED = 5
 
 
 class Expectation(NamedTuple):
@@ -35,7 +34,8 @@ class Expectation(NamedTuple):
             found += differences(expected, {own: ours[own] for own in names}, tolerance)
             paired |= {own: other for own, other in names.items() if own != other}
             if alone := [own for own in ours if own not in names]:
-                reason = f"it has no output for {_some(alone)}. It has {_some(list(theirs))}"
+                reason = f"it has no output for {first_names(alone)}. "
+                reason += f"It has {first_names(list(theirs))}"
         exact = None if reason else not found
         return Reference(
             name=self.name, exact=exact, reason=reason, differences=worst(found), paired=paired
@@ -56,11 +56,6 @@ def pair_names(ours: list[str], theirs: list[str]) -> dict[str, str]:
 
 def _bare(name: str) -> str:
     return name.removeprefix("output.").replace(".", "_")
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
 
 
 def expect(

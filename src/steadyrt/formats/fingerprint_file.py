@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrt.errors import InputError
-from steadyrt.formats.record_file import write_json
+from steadyrt.formats.record_file import decode_versioned, write_json
 from steadyrt.formats.tensor_spec import is_floating, numpy_dtype
 from steadyrt.formats.text_file import read_text
 from steadyrt.records.saved_fingerprint import FINGERPRINT_VERSION, SavedFingerprint, TensorPrint
@@ -19,11 +19,6 @@ KEPT_VALUES = 2048
 # A prime, so that the kept places neither repeat nor fall in step with a tensor's rows.
 _STRIDE = 2_654_435_761
 _MAX_MIB = 256
-
-
-class _Header(msgspec.Struct):
-    kind: str
-    format_version: int
 
 
 def kept_places(size: int) -> NDArray[np.int64]:
@@ -49,16 +44,9 @@ def write_fingerprint(fingerprint: SavedFingerprint, path: Path) -> None:
 
 def read_fingerprint(path: Path) -> SavedFingerprint:
     file = read_text(path, _MAX_MIB)
-    try:
-        version = msgspec.json.decode(file.data, type=_Header).format_version
-        if version > FINGERPRINT_VERSION:
-            raise InputError(
-                f"{file.name} has fingerprint format {version}, and this steadyrt reads formats up "
-                f"to {FINGERPRINT_VERSION}. Upgrade steadyrt."
-            )
-        found = msgspec.json.decode(file.data, type=SavedFingerprint)
-    except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise InputError(f"{file.name} is not a whole steadyrt fingerprint: {error}.") from error
+    found: SavedFingerprint = decode_versioned(
+        file, SavedFingerprint, "fingerprint", FINGERPRINT_VERSION
+    )
     for sample in found.samples:
         for tensors, most in ((sample.inputs, math.inf), (sample.outputs, KEPT_VALUES)):
             for name, tensor in tensors.items():
@@ -67,7 +55,7 @@ def read_fingerprint(path: Path) -> SavedFingerprint:
                     or sample.inputs.keys() != found.samples[0].inputs.keys()
                 ):
                     raise InputError(f"{file.name} is damaged: its tensor {name!r} is not whole.")
-    return _from_format_1(found) if version < 2 else found
+    return _from_format_1(found) if found.format_version < 2 else found
 
 
 def _from_format_1(old: SavedFingerprint) -> SavedFingerprint:

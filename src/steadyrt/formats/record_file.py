@@ -77,13 +77,13 @@ def parse_record(file: TextFile) -> AnyRecord:
     return record
 
 
-def decode_versioned(file: TextFile, kind: Any, what: str) -> Any:
+def decode_versioned(file: TextFile, kind: Any, what: str, newest: int = FORMAT_VERSION) -> Any:
     try:
         version = msgspec.json.decode(file.data, type=_Header).format_version
-        if version > FORMAT_VERSION:
+        if version > newest:
             raise InputError(
                 f"{file.name} has {what} format {version}, and this steadyrt reads formats up to "
-                f"{FORMAT_VERSION}. Upgrade steadyrt."
+                f"{newest}. Upgrade steadyrt."
             )
         return msgspec.json.Decoder(kind, dec_hook=_to_column).decode(file.data)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:

@@ -90,8 +90,8 @@ class Assertions:
         record = self._run(partial(steadyrt.determinism, model, require=require, **keywords))
         assert record.gate
         gate = record.gate
-        if differing := [name for name in gate.failed if name not in gate.undecided]:
-            raise _failure(f"Its outputs differ by {', '.join(differing)}.", record)
+        if gate.differing:
+            raise _failure(f"Its outputs differ by {', '.join(gate.differing)}.", record)
         doubt = f"{', '.join(gate.undecided)} could not be tried"
         return self._conclude(record, None if gate.passed else doubt, policy)
 

@@ -202,6 +202,11 @@ class Requirement(Struct, kw_only=True):
     undecided: list[str] = []
     """Those of `failed` that could not be checked in full."""
 
+    @property
+    def differing(self) -> list[str]:
+        """Those of `failed` that were seen to differ."""
+        return [name for name in self.failed if name not in self.undecided]
+
 
 class Determinism(Record, kw_only=True, tag="determinism"):
     model: Model

@@ -1,12 +1,13 @@
 """Something that the user should know about a result."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct, structs
 
 Severity = Literal["info", "warning", "error"]
 _MOST_SEVERE_FIRST = ("error", "warning", "info")
+_NAMED = 5
 
 
 class Finding(Struct, frozen=True):
@@ -16,6 +17,12 @@ class Finding(Struct, frozen=True):
     remedy: str
     source: str | None = None
     """The file, or the run within one, that it is about."""
+
+
+def first_names(names: Sequence[str]) -> str:
+    """List the first few for a message, and count the rest."""
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
 
 
 def by_severity(findings: Iterable[Finding | None]) -> list[Finding]:

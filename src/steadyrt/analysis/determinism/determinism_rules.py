@@ -6,7 +6,7 @@ from steadyrt.analysis.determinism import coverage
 from steadyrt.analysis.determinism.verdicts import accounts_for, rounding_limit
 from steadyrt.analysis.run_rules import inputs_filled
 from steadyrt.records.determinism import Determinism, Level, LevelName
-from steadyrt.records.finding import Finding
+from steadyrt.records.finding import Finding, first_names
 
 _SPOKEN: dict[LevelName, str] = {
     "call": "from call to call",
@@ -39,7 +39,6 @@ _TO_COMPARE = {
     "smaller --shapes.",
     coverage.ABSENT: "Save the fingerprint again.",
 }
-_NAMED = 5
 
 
 def spoken(record: Determinism, name: LevelName) -> str:
@@ -165,8 +164,7 @@ def uncompared_outputs(record: Determinism) -> dict[str, list[str]]:
 
 def not_compared(record: Determinism) -> Iterator[Finding]:
     for why, names in uncompared_outputs(record).items():
-        more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-        message = f"Not compared in full: {', '.join(names[:_NAMED])}{more}. Reason: {why}."
+        message = f"Not compared in full: {first_names(names)}. Reason: {why}."
         yield Finding("output-not-compared", "warning", message, _TO_COMPARE.get(why, ""))
 
 
@@ -234,8 +232,7 @@ def gate_verdict(record: Determinism) -> Finding | None:
         if "call" in gate.undecided:
             remedy = "Every gate needs the call level, so remove the cause."
         return Finding("gate-undecided", "error", message, remedy)
-    differing = [name for name in gate.failed if name not in gate.undecided]
-    message = f"Required, and not {standard}: {', '.join(differing)}."
+    message = f"Required, and not {standard}: {', '.join(gate.differing)}."
     return Finding("gate-failed", "error", message, "")
 
 

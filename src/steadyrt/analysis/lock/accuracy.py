@@ -4,10 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
+from steadyrt.analysis.determinism import coverage
 from steadyrt.analysis.determinism.verdicts import size_of
-from steadyrt.formats.tensor_spec import is_floating
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Difference, Tolerance
 from steadyrt.records.locking import Candidate
@@ -28,16 +26,10 @@ class Limits(NamedTuple):
     min_cosine: float | None = None
 
 
-def without_finite_values(outputs: Sequence[Tensors]) -> list[str]:
+def without_finite_values(outputs: list[Tensors]) -> list[str]:
     """Return the outputs that hold NaN or infinity, and nothing else, in every query."""
-
-    def is_void(name: str) -> bool:
-        arrays = [one[name] for one in outputs if name in one and one[name].size]
-        return bool(arrays) and all(
-            is_floating(a.dtype) and not np.isfinite(a).any() for a in arrays
-        )
-
-    return [name for name in outputs[0] if is_void(name)]
+    blank = coverage.without_values(outputs)
+    return [name for name in outputs[0] if blank.get(name) == coverage.NON_FINITE]
 
 
 def judge_accuracy(

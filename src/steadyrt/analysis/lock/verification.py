@@ -10,14 +10,13 @@ from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
 from steadyrt.records.columns import Tensors
-from steadyrt.records.finding import Finding, by_severity
+from steadyrt.records.finding import Finding, by_severity, first_names
 from steadyrt.records.layers import Layer
 from steadyrt.records.lock import Entry, Expected
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.options import Options
 from steadyrt.stats.differences import digests
 
-_NAMED = 5
 _FUSED_GEMM = re.compile(r"_gemm_\w+_fused\d+_kernel ")
 
 
@@ -97,17 +96,12 @@ def verify(
     return record
 
 
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
-
-
 def mismatch(record: Rebuild) -> str:
     parts = []
     if record.changed:
-        parts.append(f"its tactics differ in {_some([c.layer for c in record.changed])}")
+        parts.append(f"its tactics differ in {first_names([c.layer for c in record.changed])}")
     if record.changed_outputs:
-        parts.append(f"its bits differ in {_some(record.changed_outputs)}")
+        parts.append(f"its bits differ in {first_names(record.changed_outputs)}")
     if not parts:
         return (
             f"The rebuild cannot be verified against {record.lock}: neither its tactics nor its "
@@ -151,7 +145,8 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         yield Finding("lock-mismatch", "error", mismatch(record), remedy)
     if record.misses:
         held = " This time it chose as before." if record.verified else ""
-        message = f"The builder made choices anew: {_some(record.misses).rstrip('.')}.{held}"
+        missed = first_names(record.misses).rstrip(".")
+        message = f"The builder made choices anew: {missed}.{held}"
         yield Finding("lock-leaked", "warning", message, "Verify every rebuild.")
     if record.verified and record.same_bits is None:
         repeat = any(any(query.outputs.values()) for query in entry.queries)
@@ -167,8 +162,8 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         yield Finding(
             id="region-not-verified",
             severity="warning",
-            message=f"The kernels inside {_some(unseen)} could not be read, so the lock does not "
-            "show that they are the same. The speed may differ from the locked build's.",
+            message=f"The kernels inside {first_names(unseen)} could not be read, so the lock "
+            "does not show that they are the same. The speed may differ from the locked build's.",
             remedy="To read them, steadyrt needs a driver for CUDA 12.3 or later, and a query that "
             "a CUDA graph can hold.",
         )
@@ -177,7 +172,7 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
             id="choice-not-held",
             severity="warning",
             message=f"The lock cannot hold {sum(unheld.values())} kernels inside "
-            f"{_some(list(unheld))}. They are matrix products with a fused operation, which "
+            f"{first_names(list(unheld))}. They are matrix products with a fused operation, which "
             "TensorRT 8.5 times again in every build. A rebuild that chooses others exits 1.",
             remedy="Build while the GPU is idle, or keep the engine: steadyrt build --save-engine.",
         )

@@ -6,6 +6,7 @@ from typing import Any
 
 from steadyrt.backends.protocol import NotInstalled, Task, Unusable
 from steadyrt.errors import InputError, RunError
+from steadyrt.formats.numbers import major_minor
 from steadyrt.formats.onnx_graph import with_outputs
 from steadyrt.records.build import Build
 
@@ -32,8 +33,7 @@ def import_onnxruntime() -> Any:
 
 def times_convolutions(build: Build) -> bool:
     """Whether cuDNN's EXHAUSTIVE search times anything. From 1.20 on it is a second heuristic."""
-    major, minor = map(int, build.library_version.split(".")[:2])
-    return (major, minor) < (1, 20)
+    return major_minor(build.library_version) < (1, 20)
 
 
 def check_installed(ort: Any, provider: str) -> None:

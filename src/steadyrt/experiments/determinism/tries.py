@@ -157,6 +157,7 @@ def rearrange(
     result = BatchTries([], set(), caller.calls)
     for number, base in enumerate(bases):
         (expected,) = caller.outputs([base])
+        before = digests(expected)
         lists = _lists_by_request(caller.probe, batching, base, expected)
         for pair in (
             batching.moves(base, number) if sizes is None else batching.resizes(base, sizes)
@@ -176,8 +177,7 @@ def rearrange(
             place, other = _first_differing(pair, compare) if found else (0, 0)
             a = Query(base, (place, pair.rows.size))
             b = Query(pair.other, (other, pair.other_rows.size))
-            before, after = digests(expected), digests(outputs)
-            changed = {name for name, _ in before.items() ^ after.items()}
+            changed = {name for name, _ in before.items() ^ digests(outputs).items()}
             result.tries.append(BatchTry(pair.level, found, (a, b) if found else (a, a), changed))
     return result
 
