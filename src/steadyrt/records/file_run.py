@@ -95,7 +95,10 @@ class Outliers(Struct, frozen=True):
 
 class FileRun(Figures, kw_only=True):
     source: str
-    formats: list[Literal["log", "times", "table", "record"]]
+    formats: list[Literal["log", "times", "table", "summary", "record"]]
+    """`log` and `times` are trtexec's. `summary` is another tool's figures, without its queries."""
+    tool: str | None = None
+    """The program that wrote the file, where it is known and is not trtexec or steadyrt."""
     files: list[str] = []
     status: Literal["passed", "failed"] | None = None
     error: str | None = None
@@ -123,7 +126,11 @@ class FileRun(Figures, kw_only=True):
     warmup_assumed: bool = False
     has_start_times: bool = False
     column: str | None = None
-    """The column of a table that was read."""
+    """The column of a table that was read, or the pattern that found the times in a log."""
+    unit: str | None = None
+    """The unit that the times have there: s, ms, us or ns."""
+    rows_left_out: dict[str, int] = {}
+    """How many rows were not taken for queries, by reason."""
     samples_per_s: float | None = None
 
     steady_state: SteadyState = SteadyState(None)

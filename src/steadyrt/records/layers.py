@@ -79,6 +79,14 @@ class Profile(Struct, kw_only=True):
     iterations: int | None
     layers: list[LayerTime]
     complete: bool = True
+    tool: str | None = None
+    """The program that wrote the file, where it is known and is not trtexec or steadyrt."""
+    kind: Literal["layer", "kernel", "node"] = "layer"
+    """What `layers` lists. A kernel's time is that of all its launches in the whole trace."""
+    column: str | None = None
+    unit: str | None = None
+    rows_left_out: dict[str, int] = {}
+    """These three say how a table was read, as they do for a run."""
     shapes: dict[str, str] = {}
     layers_ms: Estimate | None = None
     """The sum of the layers."""

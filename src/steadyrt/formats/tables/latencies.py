@@ -37,6 +37,7 @@ class Hints(NamedTuple):
     column: str | None = None
     unit: str | None = None
     decimal: str | None = None
+    pattern: str | None = None
 
 
 def read_latencies(file: TextFile, hints: Hints) -> Explanation:
