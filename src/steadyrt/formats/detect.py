@@ -33,15 +33,34 @@ def read_file(file: TextFile, hints: Hints) -> Explanation:
     head = bytes(file.data[:_HEAD_BYTES])
     if head.strip() in (b"", b"[]") and len(file.data) < _HEAD_BYTES:
         raise Empty(f"{file.name} is {'cut short' if file.cut_short else 'empty'}.")
-    logs = None if _JSON.match(head) else _read_logs(file)
-    found = logs or _read_json(file, head)
-    if found is None and _JSON.match(head):
+    # Flags always win, but a folder may hold a known format beside the table that they are for.
+    readers = [_read_known, _read_table]
+    if hints.pattern or hints.column:
+        readers.reverse()
+    refusal: InputError | None = None
+    for reader in readers:
+        try:
+            found = reader(file, head, hints)
+        except InputError as error:
+            if reader is not _read_table:
+                raise
+            refusal = error
+        else:
+            if found and not found.is_empty:
+                return found
+    raise refusal or NotOurs(f"{file.name} holds no timings, layers or clocks that steadyrt knows.")
+
+
+def _read_known(file: TextFile, head: bytes, _: Hints) -> Explanation | None:
+    if _JSON.match(head):
+        return _read_json(file, head)
+    return _read_logs(file) or _read_json(file, head) or _read_clocks(file, head)
+
+
+def _read_table(file: TextFile, head: bytes, hints: Hints) -> Explanation:
+    if _JSON.match(head):
         check_depth(file)
-    elif found is None:
-        found = _read_other_text(file, head, hints)
-    if found is None or found.is_empty:
-        raise NotOurs(f"{file.name} holds no timings, layers or clocks that steadyrt knows.")
-    return found
+    return read_latencies(file, hints)
 
 
 def _read_logs(file: TextFile) -> Explanation | None:
@@ -73,7 +92,7 @@ def _with_build(build: Layers) -> Explanation:
     return Explanation(builds=[build], findings=findings)
 
 
-def _read_other_text(file: TextFile, head: bytes, hints: Hints) -> Explanation:
+def _read_clocks(file: TextFile, head: bytes) -> Explanation | None:
     if is_nvidia_smi(file):
         return read_nvidia_smi(file)
     if _SMI_ROW.match(head):
@@ -81,4 +100,4 @@ def _read_other_text(file: TextFile, head: bytes, hints: Hints) -> Explanation:
             f"{file.name} looks like nvidia-smi's CSV without its heading, so its columns are "
             f"unknown. Record it without noheader: {QUERY}"
         )
-    return read_latencies(file, hints)
+    return None
