@@ -48,8 +48,16 @@ Metric = Annotated[
     Text, typer.Option(metavar="NAME", help="latency (default), median, compute or throughput.")
 ]
 stop = partial(typer.Option, rich_help_panel="When to stop")
-_table = partial(typer.Option, rich_help_panel="Tables of latencies")
+_table = partial(typer.Option, rich_help_panel="Tables and logs of latencies")
 Column = Annotated[Text, _table(metavar="NAME", help="Its heading, or its number.")]
+Pattern = Annotated[
+    Text,
+    _table(
+        metavar="TEXT",
+        help="Pick the times out of any log, as in 'took {ms} ms'. The text is literal, and one "
+        "of {s}, {ms}, {us} and {ns} stands for the number.",
+    ),
+]
 Unit = Annotated[Text, _table(metavar="NAME", help="s, ms, us or ns, if unstated.")]
 Decimal = Annotated[Text, _table(metavar="MARK", help="point or comma.")]
 ExportTrace = Annotated[
@@ -131,6 +139,8 @@ def _describe(error: BaseException) -> tuple[int, str, str]:
         return BAD_INPUT, "bad-input", str(error)
     if isinstance(error, SteadyrtError | OSError):
         return FAILED, "run-failed", str(error)
+    if isinstance(error, MemoryError):
+        return FAILED, "run-failed", "Out of memory. Use fewer or smaller inputs."
     return FAILED, "internal-error", f"{type(error).__name__}: {error}. --debug shows where."
 
 

@@ -63,6 +63,7 @@ def compare(
     timeout: float | None = None,
     telemetry: bool = True,
     column: str | int | None = None,
+    pattern: str | None = None,
     unit: str | None = None,
     decimal: str | None = None,
     max_mib: float | None = None,
@@ -90,7 +91,7 @@ def compare(
         limits = {"max_time": max_time, "timeout": timeout}
         refuse_unused(live | limits | common, "no side is a model to run")
     if len(requests) == len(entries):
-        refuse_reading_flags(column, unit, decimal, max_mib, "no side is a file of times")
+        refuse_reading_flags(column, pattern, unit, decimal, max_mib, "no side is a file of times")
     question = _question(margin, fail_if_slower)._replace(allowed=to_list(allow))
     goal = RoundGoal(
         question.margin / 2 if precision is None else to_precision(precision),
@@ -103,7 +104,7 @@ def compare(
     (path,) = to_paths(output)
     check_destinations([path], [file for entry in entries.values() for file in _files(entry)])
 
-    hints, limit = to_hints(column, unit, decimal), to_max_mib(max_mib)
+    hints, limit = to_hints(column, pattern, unit, decimal), to_max_mib(max_mib)
     saved = {k: Saved(e.path, hints, limit) for k, e in entries.items() if k not in requests}
     question = question._replace(metric=wanted or usual_metric(saved.values()))
     found = [_side(label, e, saved.get(label), question.metric) for label, e in entries.items()]

@@ -21,6 +21,7 @@ def explain(
     metric: str | None = None,
     warmup_ms: float | None = None,
     column: str | int | None = None,
+    pattern: str | None = None,
     unit: str | None = None,
     decimal: str | None = None,
     max_mib: float | None = None,
@@ -38,7 +39,7 @@ def explain(
         raise InputError("Name the files or folders to explain, or a --metric to define.")
     if warmup_ms is not None and not warmup_ms >= 0:
         raise InputError(f"--warmup-ms cannot be {warmup_ms!r}. Give 0 or more.")
-    hints, limit = to_hints(column, unit, decimal), to_max_mib(max_mib)
+    hints, limit = to_hints(column, pattern, unit, decimal), to_max_mib(max_mib)
     files = list_files(list(map(to_path, given)))
     check_destinations(to_paths(output), [file.path for file in files])
 

@@ -1,9 +1,10 @@
 """What the commands that read files share. One bad file never loses the others."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from steadyrt.analysis.explain.assemble import explain_contents
+from steadyrt.analysis.explain.assemble import explain_contents, out_of_memory
 from steadyrt.analysis.explain.file_run import from_bench
 from steadyrt.commands.arguments import refuse_unused
 from steadyrt.errors import InputError
@@ -36,6 +37,7 @@ PASSED_ON = {
 }
 FEW_ROWS = "have far fewer rows than the others"
 _NAMED, _NAMED_RUNS = 5, 3
+_PLACEHOLDER = re.compile(r"\{[mun]?s\}")
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 
@@ -58,7 +60,16 @@ class Contents:
         self.found.include(self.explained)
 
 
-def to_hints(column: str | int | None, unit: str | None, decimal: str | None) -> Hints:
+def to_hints(
+    column: str | int | None, pattern: str | None, unit: str | None, decimal: str | None
+) -> Hints:
+    if pattern is not None:
+        if not isinstance(pattern, str) or len(_PLACEHOLDER.findall(pattern)) != 1:
+            raise InputError(
+                f"--pattern cannot be {pattern!r}. Give the text around the number, with exactly "
+                "one of {s}, {ms}, {us} and {ns} in its place, as in 'took {ms} ms'."
+            )
+        refuse_unused({"column": column, "unit": unit}, "--pattern gives the number and its unit")
     if unit is not None and not unit_named(unit):
         raise InputError(f"--unit cannot be {unit!r}. Give s, ms, us or ns.")
     if decimal is not None and decimal not in _DECIMAL_MARKS:
@@ -67,13 +78,20 @@ def to_hints(column: str | int | None, unit: str | None, decimal: str | None) ->
         None if column is None else str(column),
         unit and unit_named(unit),
         decimal and _DECIMAL_MARKS[decimal],
+        pattern,
     )
 
 
 def refuse_reading_flags(
-    column: str | int | None, unit: str | None, decimal: str | None, max_mib: float | None, why: str
+    column: str | int | None,
+    pattern: str | None,
+    unit: str | None,
+    decimal: str | None,
+    max_mib: float | None,
+    why: str,
 ) -> None:
-    refuse_unused({"column": column, "unit": unit, "decimal": decimal, "max_mib": max_mib}, why)
+    hints = {"column": column, "pattern": pattern, "unit": unit, "decimal": decimal}
+    refuse_unused(hints | {"max_mib": max_mib}, why)
 
 
 def to_max_mib(value: float | None) -> float:
@@ -91,6 +109,8 @@ def read_files(
         name = path_text(path)
         try:
             _read(read_text(path, max_mib), hints, contents, for_statistics)
+        except MemoryError:
+            contents.found.findings.append(out_of_memory(name))
         except Empty as error:
             contents.empty_files.append(_unreadable(name, error))
         except InputError as error:
@@ -132,7 +152,11 @@ def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool
     elif kernels := kernel_list(file):
         contents.found.builds.append(kernels)
     else:
-        contents.found.include(read_file(file, hints))
+        found = read_file(file, hints)
+        for run in found.runs:
+            if run.is_summary:
+                run.files = [file.name]
+        contents.found.include(found)
 
 
 def _unreadable(name: str, error: InputError) -> Finding:

@@ -12,8 +12,8 @@ from msgspec import structs
 from steadyrt.analysis.diff.one_build import add_profile, one_build
 from steadyrt.analysis.sampling.builds import measured_build, read_build
 from steadyrt.analysis.sampling.levels import runs_of
-from steadyrt.analysis.sampling.like_runs import by_engine, strays
-from steadyrt.analysis.sampling.run_means import is_timed, run_mean
+from steadyrt.analysis.sampling.like_runs import by_engine, refuse_configurations, strays
+from steadyrt.analysis.sampling.run_means import is_timed, run_mean, shared_metric
 from steadyrt.analysis.variance.sizes import closest
 from steadyrt.commands.reading import (
     FEW_ROWS,
@@ -89,6 +89,7 @@ class Saved:
                 f"The times of {guess.source} were saved with a guessed unit or decimal mark. "
                 "Name that file itself, with --unit or --decimal."
             )
+        refuse_configurations(found.runs)
         folder = _Folder(name, contents, engines[0].stat().st_size if len(engines) == 1 else None)
         counted = filter(self._counts, self._without_failed(found.runs))
         folder.timed = self._without_strays(list(counted))
@@ -230,10 +231,10 @@ def _one_for_each_engine(folder: _Folder) -> list[_Folder]:
 
 
 def usual_metric(saved: Iterable[Saved]) -> Metric:
-    """Latency, unless a file gives only the compute time."""
+    """Latency, unless a file gives only the compute time or the median."""
     runs = [run for files in saved for run in files.runs]
-    if not all(run.latency_ms and run.latency_ms.mean for run in runs):
-        return "compute"
+    if (metric := shared_metric(runs)) != "latency":
+        return metric
     # A table's only column stands in for the latency, whatever it holds.
     tables = (run for run in runs if isinstance(run, FileRun) and run.formats == ["table"])
     stands_in = any(run.latency_ms == run.compute_ms for run in tables)

@@ -56,6 +56,7 @@ def variance(
     timeout: float | None = None,
     telemetry: bool = True,
     column: str | int | None = None,
+    pattern: str | None = None,
     unit: str | None = None,
     decimal: str | None = None,
     max_mib: float | None = None,
@@ -82,7 +83,7 @@ def variance(
         refuse_unused(live | where | options, "with --from nothing is run")
         folder = to_path(from_)
         check_destinations([path], [file.path for file in list_files([folder])])
-        saved = Saved(folder, to_hints(column, unit, decimal), to_max_mib(max_mib))
+        saved = Saved(folder, to_hints(column, pattern, unit, decimal), to_max_mib(max_mib))
         wanted = wanted or usual_metric([saved])
         found = saved.builds(wanted)
         refuse_other_work(found)
@@ -92,7 +93,9 @@ def variance(
             save(record, path)
         return record
 
-    refuse_reading_flags(column, unit, decimal, max_mib, "no files are read without --from")
+    refuse_reading_flags(
+        column, pattern, unit, decimal, max_mib, "no files are read without --from"
+    )
     if not isinstance(model, str | os.PathLike):
         raise InputError("variance takes the path of a model.")
     if to_path(model).is_dir():

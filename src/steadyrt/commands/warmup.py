@@ -73,6 +73,7 @@ def warmup(
     timeout: float | None = None,
     telemetry: bool = True,
     column: str | int | None = None,
+    pattern: str | None = None,
     unit: str | None = None,
     decimal: str | None = None,
     max_mib: float | None = None,
@@ -96,10 +97,12 @@ def warmup(
             live | {"inputs": inputs, "timeout": timeout} | options, "with --from nothing is run"
         )
         paths = [from_] if isinstance(from_, str | os.PathLike) else from_
-        hints, limit = to_hints(column, unit, decimal), to_max_mib(max_mib)
+        hints, limit = to_hints(column, pattern, unit, decimal), to_max_mib(max_mib)
         record = warmup_from_files(list(map(to_path, paths)), hints, limit, destinations)
     else:
-        refuse_reading_flags(column, unit, decimal, max_mib, "no files are read without --from")
+        refuse_reading_flags(
+            column, pattern, unit, decimal, max_mib, "no files are read without --from"
+        )
         if not isinstance(model, str | os.PathLike):
             raise InputError("warmup takes the path of a model.")
         request = to_request(model, options, inputs, timeout, telemetry)

@@ -7,8 +7,8 @@ import numpy as np
 
 from steadyrt.analysis.explain.clock_logs import BUSY_PERCENT
 from steadyrt.analysis.gpu_state import gpu_state
-from steadyrt.analysis.sampling.like_runs import strays
-from steadyrt.analysis.sampling.run_means import is_timed
+from steadyrt.analysis.sampling.like_runs import refuse_configurations, strays
+from steadyrt.analysis.sampling.run_means import is_timed, shared_metric
 from steadyrt.analysis.warmup import warmup_rules
 from steadyrt.analysis.warmup.assemble import analyse_runs
 from steadyrt.analysis.warmup.series import in_natural_order, in_time_order, refuse_unlike
@@ -22,7 +22,6 @@ from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding, by_severity
-from steadyrt.records.sampling import Metric
 from steadyrt.records.warmup import Warmup
 
 _OF_LOGS = {"no-telemetry", "gpu-never-busy", "gpu-load-unknown", "run-failed"}
@@ -44,6 +43,7 @@ def warmup_from_files(
     findings = merge_repeats(findings)
     if not (runs or found.telemetry):
         raise nothing_read(findings, "These files hold no timed run and no clocks.")
+    refuse_configurations(runs)
     if others := strays(runs):
         findings.append(left_out(others, FEW_ROWS))
         runs = [run for run in runs if not any(run is other for other in others)]
@@ -54,9 +54,10 @@ def warmup_from_files(
     else:
         findings += [finding for finding in found.findings if finding.id == "not-lined-up"]
     source = path_text(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-    metric: Metric = (
-        "latency" if all(r.latency_ms and r.latency_ms.mean for r in runs) else "compute"
-    )
+    metric = shared_metric(runs)
+    for run in runs:
+        if metric == "latency" and not (run.latency_ms and run.latency_ms.mean):
+            raise InputError(f"{run.source} gives no mean latency, which warmup needs.")
     ordered, logs = in_time_order(runs), found.telemetry
     if any(run is not given for run, given in zip(ordered, runs, strict=True)):
         message = "The runs are taken in the order of their timestamps, not that of their files."

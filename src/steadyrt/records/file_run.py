@@ -99,6 +99,8 @@ class FileRun(Figures, kw_only=True):
     """`log` and `times` are trtexec's. `summary` is another tool's figures, without its queries."""
     tool: str | None = None
     """The program that wrote the file, where it is known and is not trtexec or steadyrt."""
+    configuration: dict[str, str] = {}
+    """What sets it apart from its file's other runs, by heading. Empty for plain repeats."""
     files: list[str] = []
     status: Literal["passed", "failed"] | None = None
     error: str | None = None
@@ -147,3 +149,7 @@ class FileRun(Figures, kw_only=True):
     samples: Queries | None = None
     telemetry: Telemetry | None = None
     """This, `host` and `cold_start` come only from steadyrt's own runs."""
+
+    @property
+    def is_summary(self) -> bool:
+        return self.formats == ["summary"]

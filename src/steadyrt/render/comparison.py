@@ -3,6 +3,7 @@
 from steadyrt.records.comparison import Comparison, Contrast
 from steadyrt.render.conditions import describe_inputs, describe_runtime
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
+from steadyrt.render.origin import builds_read_line
 from steadyrt.render.text import TIME_NAMES, counted, duration, percent, rounded, supported
 
 _DESIGNS = {"interleaved": "interleaved", "alternating": "one process at a time", "separate": ""}
@@ -10,6 +11,7 @@ _DESIGNS = {"interleaved": "interleaved", "alternating": "one process at a time"
 
 def comparison_section(record: Comparison) -> Section:
     answers = [_answer(contrast, record) for contrast in record.contrasts]
+    read = builds_read_line(build for side in record.sides for build in side.builds)
     return Section(
         [
             Title(side.name, describe_runtime(side.builds[0], side.options), side.label)
@@ -19,7 +21,7 @@ def comparison_section(record: Comparison) -> Section:
         [
             Block(Topic.COMPARISON, _table(record)),
             Block(Topic.COMPARISON, _tails(record)),
-            Block(Topic.DETAILS, Facts(_inputs(record))),
+            Block(Topic.DETAILS, Facts([*_inputs(record), read])),
         ],
         record.findings,
         names_sources=True,

@@ -13,19 +13,21 @@ from steadyrt.render.conditions import describe_gpu, describe_precisions
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
 from steadyrt.render.file_run import headline, run_section
 from steadyrt.render.guide import guide_section
+from steadyrt.render.origin import origin_lines
 from steadyrt.render.profiling import SLOWEST_LAYERS, layer_table
+from steadyrt.render.summary_runs import as_stated, summary_section
 from steadyrt.render.text import counted, queries, rounded
 
 
 def explanation_sections(record: Explanation, most: int | None) -> list[Section]:
-    # A run's first files are those that its figures come from: one for each of its formats.
+    groups = _grouped(record.runs)
     subjects: list[tuple[list[str], Section]] = [
-        *(([run.source, *run.files[: len(run.formats)]], run_section(run)) for run in record.runs),
+        *map(_runs, groups),
         *(([log.source], _clock_log(log)) for log in record.telemetry),
         *(([profile.source], _profile(profile, most)) for profile in record.profiles),
         *(([build.source], _build(build)) for build in record.builds),
     ]
-    parts = *record.runs, *record.telemetry, *record.profiles, *record.builds
+    parts = *(runs[0] for runs in groups), *record.telemetry, *record.profiles, *record.builds
     for part, (_, section) in zip(parts, subjects, strict=True):
         section.subject = part
     shown = {source for sources, _ in subjects for source in sources}
@@ -33,7 +35,7 @@ def explanation_sections(record: Explanation, most: int | None) -> list[Section]
     for finding in record.findings:
         by_source[finding.source if finding.source in shown else None].append(finding)
 
-    overview = Block(Topic.FIGURES, _overview(record.runs))
+    overview = Block(Topic.FIGURES, _overview([runs[0] for runs in groups if len(runs) == 1]))
     sections = [Section(blocks=[overview], findings=by_source.pop(None, []), names_sources=True)]
     for sources, section in subjects:
         section.findings = [finding for name in sources for finding in by_source.pop(name, [])]
@@ -45,6 +47,22 @@ def explanation_sections(record: Explanation, most: int | None) -> list[Section]
     return sections + list(map(_definition, record.definitions))
 
 
+def _grouped(runs: list[FileRun]) -> list[list[FileRun]]:
+    """One file's summaries share a section. Any other run has its own."""
+    groups = defaultdict(list)
+    for index, run in enumerate(runs):
+        groups[run.files[0] if run.is_summary and run.files else index].append(run)
+    return list(groups.values())
+
+
+def _runs(runs: list[FileRun]) -> tuple[list[str], Section]:
+    """Return the sources that a section is about, and the section."""
+    section = summary_section(runs) if runs[0].is_summary else run_section(runs[0])
+    section.names_sources = len(runs) > 1
+    # A run's first files are those that its figures come from: one for each of its formats.
+    return [name for run in runs for name in (run.source, *run.files[: len(run.formats)])], section
+
+
 def _overview(runs: list[FileRun]) -> Table | None:
     if len(runs) < 2:
         return None
@@ -53,7 +71,7 @@ def _overview(runs: list[FileRun]) -> Table | None:
         main = headline(run)
         rate = run.throughput_qps and run.throughput_qps / (run.setup.implicit_batch or 1)
         mean, steady, qps = (
-            rounded(value, 4) if value else "-"
+            (as_stated(value) if run.is_summary else rounded(value, 4)) if value else "-"
             for value in (main[1] if main else None, run.steady_state.mean_ms, rate)
         )
         rows.append([run.source, "failed" if run.status == "failed" else mean, steady, qps])
@@ -80,14 +98,21 @@ def _profile(profile: Profile, most: int | None) -> Section:
     titles = [Title(profile.source, ["profile"])]
     if not (total_ms := sum(layer.average_ms for layer in profile.layers)):
         return Section(titles)
-    text = f"{counted(len(profile.layers), 'layer')} take {rounded(total_ms, 4)} ms"
-    count = profile.iterations
-    text += f", averaged over {queries(count)}." if count else "."
+    verb = "takes" if len(profile.layers) == 1 else "take"
+    text = f"{counted(len(profile.layers), profile.kind)} {verb} {rounded(total_ms, 4)} ms"
+    if profile.kind == "kernel":
+        text += " in the whole trace. Each time is that of all the kernel's launches."
+    else:
+        text += f", averaged over {queries(profile.iterations)}." if profile.iterations else "."
     copies = [layer for layer in profile.layers if is_reformat(layer.name)]
-    if copies_ms := sum(layer.average_ms for layer in copies):
+    if profile.kind == "layer" and (copies_ms := sum(layer.average_ms for layer in copies)):
         text += f" Reformats take {copies_ms / total_ms:.1%} of that."
     table = layer_table(profile, most or SLOWEST_LAYERS)
-    return Section(titles, [text], [Block(Topic.LAYERS, table)])
+    return Section(
+        titles,
+        [text],
+        [Block(Topic.LAYERS, table), Block(Topic.DETAILS, Facts(origin_lines(profile)))],
+    )
 
 
 def _build(build: Layers) -> Section:

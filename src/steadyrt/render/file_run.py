@@ -4,6 +4,7 @@ from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.render.conditions import describe_gpu, describe_switches
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
+from steadyrt.render.origin import origin_lines
 from steadyrt.render.sizes import size_text
 from steadyrt.render.text import counted, queries, rounded, supported
 
@@ -90,6 +91,7 @@ def _details(run: FileRun) -> list[tuple[str, str]]:
     inputs = [f"{name} {shape}" for name, shape in setup.inputs.items()]
     return [
         ("figures", _origin(run)),
+        *origin_lines(run),
         ("series", _series(run)),
         ("GPU", describe_gpu([run.gpu]) + " during the run" if run.gpu else ""),
         ("model", setup.model or ""),
@@ -107,8 +109,6 @@ def _origin(run: FileRun) -> str:
         return "as printed" if headline(run) else ""
     timed = (run.rows or 0) - (run.warmup_rows or 0) if run.rows else run.queries or 0
     text = f"from {counted(timed, 'row')}"
-    if run.column:
-        text += f" of the column {run.column!r}"
     if run.warmup_rows:
         text += f", after {run.warmup_rows:,} of warm-up"
     elif run.rows and run.warmup_queries:

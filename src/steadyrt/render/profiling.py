@@ -76,7 +76,7 @@ def layer_table(profile: Profile, most: int, *, whole: bool = False) -> Table:
         rest_ms = sum(layer.average_ms for layer in rest)
         rows.append(row(Estimate(rest_ms), counted(len(rest), "other")))
     time = Column("time", "number"), Column(kind="unit")
-    return Table([*time, Column("share", "number"), Column("layer", "name")], rows)
+    return Table([*time, Column("share", "number"), Column(profile.kind, "name")], rows)
 
 
 def layer_name(layer: LayerTime, mapped: bool, whole: bool = False) -> str:

@@ -25,6 +25,7 @@ from steadyrt.render.document import (
     Topic,
 )
 from steadyrt.render.fleet import device_times, fleet_title
+from steadyrt.render.origin import builds_read_line
 from steadyrt.render.sizes import size_text, sizes_text
 from steadyrt.render.text import (
     TIME_NAMES,
@@ -44,12 +45,13 @@ _SHOWN_BUILDS, _SHOWN_LAYERS, _SHOWN_VARIANTS = 16, 5, 4
 
 def variance_section(record: Variance, most: int | None) -> Section:
     name = short_name(record.source) if record.stop else record.source
+    details = Facts([*_outlook(record), builds_read_line(record.builds)])
     blocks = [
         Block(Topic.VARIATION, _components(record)),
         Block(Topic.VARIATION, device_times(record)),
         Block(Topic.BUILDS, _builds(record, most or _SHOWN_BUILDS)),
         _layers(record, most or _SHOWN_LAYERS),
-        Block(Topic.DETAILS, Facts(_outlook(record)), Command("to keep one", _lock_words(record))),
+        Block(Topic.DETAILS, details, Command("to keep one", _lock_words(record))),
     ]
     alone = Title(name, describe_runtime(record.builds[0], record.options))
     title = fleet_title(name, [device.place for device in record.devices], alone)

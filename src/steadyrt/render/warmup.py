@@ -7,6 +7,7 @@ from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS, parse_trtexec
 from steadyrt.records.warmup import Change, Evidence, Warmup
 from steadyrt.render.conditions import model_title
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
+from steadyrt.render.origin import read_line
 from steadyrt.render.pauses import gap_block, idle_block
 from steadyrt.render.text import duration, more_in_json, percent, rounded, spread, whole_range
 
@@ -42,6 +43,7 @@ def warmup_section(record: Warmup, most: int | None) -> Section:
         Block(Topic.CLOCKS, _phases(record, most or _SHOWN) if record.telemetry else None),
         idle_block(record),
         gap_block(record),
+        Block(Topic.DETAILS, Facts([read_line(record.runs)])),
     ]
     return Section([title], [_answer(record)], blocks, record.findings, names_sources=True)
 

@@ -18,13 +18,19 @@ def explain_contents(
 ) -> None:
     """Fills in what the readers left open."""
     join(found)
-    for run in found.runs:
-        if "record" not in run.formats:
-            analyse_file_run(run, warmup_ms)
-        found.findings += file_rules.apply(run)
+    runs, found.runs = found.runs, []
+    for run in runs:
+        try:
+            if "record" not in run.formats:
+                analyse_file_run(run, warmup_ms)
+            found.findings += file_rules.apply(run)
+            found.runs.append(run)
+        except MemoryError:
+            found.findings.append(out_of_memory(run.source))
     found.findings += analyse_clock_logs(found.telemetry, found.runs)
-    found.findings += [profile_empty(p.source, found.runs) for p in found.profiles if not p.layers]
-    for profile in found.profiles:
+    of_engines = [p for p in found.profiles if p.kind == "layer" and not p.tool]
+    found.findings += [profile_empty(p.source, found.runs) for p in of_engines if not p.layers]
+    for profile in of_engines:
         found.findings += about(profile.source, [opaque([profile])])
     for empty in empty_files:
         source = empty.source or ""
@@ -32,3 +38,8 @@ def explain_contents(
         exported = any(wrote(run, "exportProfile", source) for run in found.runs)
         found.findings.append(profile_empty(source, found.runs) if named or exported else empty)
     found.findings = by_severity([not_comparable(found.runs), *found.findings])
+
+
+def out_of_memory(source: str) -> Finding:
+    message = f"There is not enough memory to read {source}. Split it, or free some memory."
+    return Finding("unreadable-file", "warning", message, "", source)

@@ -8,7 +8,8 @@ from steadyrt.records.finding import Finding
 
 def not_comparable(runs: list[FileRun]) -> Finding | None:
     """Timed runs differ in how they were measured. Model and precision are what one compares."""
-    timed = [run for run in runs if run.latency_ms or run.compute_ms]
+    # A file that lists its configurations is meant to compare them.
+    timed = [run for run in runs if (run.latency_ms or run.compute_ms) and not run.configuration]
     named = [(run.source, run_conditions(run.setup)) for run in timed]
     if not (listed := differences(named)):
         return None

@@ -148,9 +148,8 @@ def stalls(run: FileRun) -> Finding | None:
     if (ratio := stated.max / stated.p99) <= STALL_IN_SUMMARY:
         return None
     message = f"The slowest query took {ratio:.0f} times the 99th percentile."
-    return Finding(
-        "stalls", "info", message, "Add --exportTimes to see how many stalled, and when."
-    )
+    how = "Record each query's time" if run.is_summary else "Add --exportTimes"
+    return Finding("stalls", "info", message, f"{how} to see how many stalled, and when.")
 
 
 def pauses(run: FileRun) -> Finding | None:
@@ -195,7 +194,7 @@ def _observed(run: FileRun) -> gpu_rules.Observed:
 def apply(run: FileRun) -> list[Finding]:
     """A record of steadyrt's brings findings of its own on what limits it."""
     found = [rule(run) for rule in (two_modes, stalls, pauses)]
-    if "record" not in run.formats:
+    if "record" not in run.formats and not run.is_summary:
         profiled = timed_with_profiler(run)
         limits = [profiled] if profiled else gpu_rules.apply(_observed(run))
         defaulted = run_rules.dimension_filled(run.setup.defaulted_inputs)

@@ -18,7 +18,7 @@ _SAME_MEAN = 5e-3
 def join(found: Explanation) -> None:
     logs = [run for run in found.runs if run.formats == ["log"]]
     for run in found.runs:
-        run.files = [run.source]
+        run.files = run.files or [run.source]
     _drop_printed_copies(found, logs)
     for log in reversed(logs):
         for flag, items in (("exportProfile", found.profiles), ("exportLayerInfo", found.builds)):

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from steadyrt.analysis.sampling.conditions import run_conditions
+from steadyrt.analysis.sampling.conditions import differences, run_conditions
+from steadyrt.errors import InputError
 from steadyrt.records.file_run import FileRun
 
 _PRECISION_FLAGS = ("best", "bf16", "fp16", "fp8", "int4", "int8", "noTF32", "stronglyTyped")
@@ -20,9 +21,19 @@ def strays(runs: Sequence[FileRun]) -> list[FileRun]:
     return [run for run in runs if run.formats == ["table"] and (run.rows or 0) <= least]
 
 
+def refuse_configurations(runs: Sequence[FileRun]) -> None:
+    """Refuse to take a file's models, concurrencies or commands for repeats of one thing."""
+    if listed := differences([(run.source, run.configuration) for run in runs]):
+        raise InputError(
+            f"These runs are not repeats of one thing. They differ in {listed}. Save each in a "
+            "file of its own. steadyrt explain shows them side by side."
+        )
+
+
 def workload(run: FileRun) -> dict[str, str]:
     """Return what a run's files say of its work and its loop, by name."""
     known, flags = run_conditions(run.setup), run.setup.flags
+    known |= run.configuration | ({"tool": run.tool} if run.tool else {})
     if "onnx" in flags and "loadEngine" not in flags:
         asked = " ".join(f"--{flag}" for flag in _PRECISION_FLAGS if flag in flags)
         known |= {"model": _path(flags["onnx"]).name, "precision flags": asked or "none"}

@@ -1,6 +1,6 @@
 """A run as one number, with what its queries say of that number's noise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,18 @@ from steadyrt.stats.steady_state import find_steady_state
 
 
 def is_timed(run: FileRun) -> bool:
+    if run.is_summary:
+        return bool(run.latency_ms or run.throughput_qps)
     return any(stated and stated.mean for stated in (run.latency_ms, run.compute_ms))
+
+
+def shared_metric(runs: Sequence[Run | FileRun]) -> Metric:
+    """Return the mean latency, unless a run lacks it and all give another time."""
+    if all(run.latency_ms and run.latency_ms.mean for run in runs):
+        return "latency"
+    if all(run.compute_ms for run in runs):
+        return "compute"
+    return "median" if all(run.latency_ms and run.latency_ms.median for run in runs) else "latency"
 
 
 def run_mean(run: Run | FileRun, metric: Metric, place: int | None = None) -> RunMean:

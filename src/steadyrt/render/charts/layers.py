@@ -26,7 +26,7 @@ def profile_chart(profile: Profile, prefix: str = "") -> Chart | None:
         )
         for layer in sorted(profile.layers, key=lambda layer: -layer.average_ms)[:_MOST_BARS]
     ]
-    caption = f"{prefix}The slowest {len(rows)} of {counted(len(profile.layers), 'layer')}"
+    caption = f"{prefix}The slowest {len(rows)} of {counted(len(profile.layers), profile.kind)}"
     caption += ", with 95% intervals" * any(row.value.low is not None for row in rows)
     return Chart(Topic.LAYERS, f"{caption}.", lambda canvas: draw_bars(canvas, rows, "ms"))
 
