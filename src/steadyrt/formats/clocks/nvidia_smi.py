@@ -1,5 +1,6 @@
 """The logs of `nvidia-smi --query-gpu --format=csv` and `nvidia-smi dmon`."""
 
+import csv
 import re
 from collections.abc import Iterator
 from typing import Literal
@@ -8,7 +9,6 @@ from steadyrt.errors import InputError
 from steadyrt.formats import damage
 from steadyrt.formats.clocks.readings import Reading, clock_log, to_time
 from steadyrt.formats.sources import check_run_count
-from steadyrt.formats.tables.rows import split_cells
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.explanation import Explanation
 
@@ -79,8 +79,13 @@ def _heading(line: str) -> tuple[str | None, list[str]] | None:
     if not _FIELD.search(line) or "nvidia-smi" in line:
         return None
     separator = next((mark for mark in "\t;|" if mark in line), ",")
-    names = (cell.partition("[")[0].strip().lower() for cell in split_cells(line, separator))
+    names = (cell.partition("[")[0].strip().lower() for cell in _cells(line, separator))
     return separator, [re.sub(r"^clocks_\w+_(?=reasons)|\.current", "", name) for name in names]
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
 
 
 def _rows(file: TextFile) -> Iterator[dict[str, str] | None]:
@@ -96,7 +101,7 @@ def _rows(file: TextFile) -> Iterator[dict[str, str] | None]:
                     f"Record this instead: {QUERY}"
                 )
         elif names and re.search(r"\d", line) and not line.lstrip().startswith("#"):
-            cells = split_cells(line, separator) if separator else line.split()
+            cells = _cells(line, separator) if separator else line.split()
             # A last line with no end, whose last cell is shorter than the one above, was cut.
             ends = number < len(file.lines) or file.text.endswith("\n") or len(cells[-1]) >= width
             width = len(cells[-1]) if cells else 0
