@@ -146,6 +146,24 @@ def profile(count=100, **average_ms):
     return f'[\n  {{ "count" : {count} }}\n{"".join(entries)}]\n'
 
 
+def onnxruntime_profile(**times_ms):
+    """Each node's time in each query. A span is written when it ends."""
+
+    def span(category, name, start_us, time_us, **args):
+        event = {"cat": category, "pid": 1, "tid": 1, "dur": time_us, "ts": start_us, "ph": "X"}
+        return json.dumps(event | {"name": name, "args": args})
+
+    events, now = [span("Session", "session_initialization", 3, 900)], 1000
+    for query in zip(*times_ms.values(), strict=True):
+        start, now = now, now + 10
+        for name, time_ms in zip(times_ms, query, strict=True):
+            time_us, where = round(time_ms * 1e3), "CPUExecutionProvider"
+            events.append(span("Node", f"{name}_kernel_time", now, time_us, provider=where))
+            now += time_us + 10
+        events.append(span("Session", "model_run", start, now - start))
+    return "[\n" + ",\n".join(events) + "\n]\n"
+
+
 def layer(name, tactic=1, kind="CaskConvolution", words="Row major linear FP32", nodes=(), **more):
     tensor = {"Name": "t", "Dimensions": [1, 3, 8, 8], "Format/Datatype": words}
     entry = {"Name": name, "LayerType": kind, "Inputs": [tensor], "Outputs": [tensor]}

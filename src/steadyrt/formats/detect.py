@@ -11,6 +11,8 @@ from steadyrt.formats.clocks.tegrastats import is_tegrastats, read_tegrastats
 from steadyrt.formats.json_text import check_depth
 from steadyrt.formats.tables.latencies import Hints, read_latencies
 from steadyrt.formats.text_file import NotOurs, TextFile
+from steadyrt.formats.tools import onnxruntime_profile
+from steadyrt.formats.tools.summaries import read_tool_output
 from steadyrt.formats.trtexec import log
 from steadyrt.formats.trtexec.profile import read_profiles
 from steadyrt.formats.trtexec.times import read_times
@@ -70,6 +72,7 @@ def _read_logs(file: TextFile) -> Explanation | None:
         found.include(log.read_log(file))
     if is_tegrastats(file) or (not found.is_empty and b" GR3D_FREQ " in file.data):
         found.include(read_tegrastats(file))
+    found.include(read_tool_output(file, alone=found.is_empty))
     return None if found.is_empty else found
 
 
@@ -77,6 +80,8 @@ def _read_json(file: TextFile, head: bytes) -> Explanation | None:
     if re.search(rb'"computeMs"\s*:', head):
         check_depth(TextFile(file.name, head))
         return read_times(file)
+    if onnxruntime_profile.START.match(head):
+        return onnxruntime_profile.read_onnxruntime_profile(file)
     if _PROFILE.match(head):
         return read_profiles(file)
     if re.search(rb'"Layers"\s*:\s*\[|"LayerType"\s*:', head):

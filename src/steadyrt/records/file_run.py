@@ -100,7 +100,7 @@ class FileRun(Figures, kw_only=True):
     tool: str | None = None
     """The program that wrote the file, where it is known and is not trtexec or steadyrt."""
     configuration: dict[str, str] = {}
-    """What sets it apart from its file's other runs, by heading. Empty for plain repeats."""
+    """What its file says was measured, such as the model or the concurrency. Repeats share it."""
     files: list[str] = []
     status: Literal["passed", "failed"] | None = None
     error: str | None = None

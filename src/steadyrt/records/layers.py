@@ -8,6 +8,7 @@ from steadyrt.records.figures import Estimate
 from steadyrt.records.size import Size
 
 Form = Literal["inspector", "log", "replay", "profile", "engine", "kernels"]
+ONNXRUNTIME_PROFILER = "ONNX Runtime's profiler"
 
 
 class Tensor(Struct, frozen=True):

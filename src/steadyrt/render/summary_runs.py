@@ -27,7 +27,7 @@ def summary_section(runs: Sequence[FileRun]) -> Section:
         lines = [
             ("figures", f"as printed, of {queries(count)}" if count else ""),
             *origin_lines(first),
-            ("model", setup.model or ""),
+            *(({"model": setup.model or ""} | first.configuration).items()),
         ]
     blocks = [Block(Topic.FIGURES, table), Block(Topic.DETAILS, Facts(lines))]
     return Section([title], [answer], blocks)
@@ -51,8 +51,11 @@ def _in_order(names: set[str]) -> list[str]:
     return sorted(names, key=lambda name: ranks.get(name) or float(name[1:]))
 
 
-def _rate_unit(run: FileRun) -> str:
-    return "samples/s" if (run.setup.implicit_batch or 1) > 1 else "queries/s"
+def _rate(run: FileRun) -> dict[str, str]:
+    """Return the throughput by its unit, if there is one."""
+    of_queries = run.throughput_qps and (run.setup.implicit_batch or 1) == 1
+    rate = run.throughput_qps or run.samples_per_s
+    return {"queries/s" if of_queries else "samples/s": as_stated(rate)} if rate else {}
 
 
 def _answer(run: FileRun) -> str:
@@ -60,8 +63,7 @@ def _answer(run: FileRun) -> str:
     if name := next((name for name in ("mean", "median", *latencies) if name in latencies), None):
         word = name if name.startswith("p") else name.capitalize()
         parts.append(f"{word} latency {latencies[name]} ms")
-    if run.throughput_qps:
-        parts.append(f"{as_stated(run.throughput_qps)} {_rate_unit(run)}")
+    parts += [f"{rate} {unit}" for unit, rate in _rate(run).items()]
     return f"{' and '.join(parts) or 'No query times'}."
 
 
@@ -77,19 +79,23 @@ def _table_of_runs(runs: Sequence[FileRun]) -> Table:
     figures = [_latencies(run) for run in runs]
     names = _in_order({name for own in figures for name in own})
     for run, own in zip(runs, figures, strict=True):
-        if run.throughput_qps:
-            own[_rate_unit(run)] = as_stated(run.throughput_qps)
-    rates = sorted({_rate_unit(run) for run in runs if run.throughput_qps})
+        own |= _rate(run)
+    rates = sorted({unit for run in runs for unit in _rate(run)})
     if len(names) + len(rates) > _MOST_FIGURES:
         names = [name for name in names if name in _STATISTICS and name != "p90"]
     names += rates
+    settings = {name for run in runs for name in run.configuration} - {"command"}
+    varied = {name for name in settings if len({r.configuration.get(name) for r in runs}) > 1}
     rows = [
-        [_name_within_file(run), *(own.get(name, "-") for name in names)]
+        [_name_within_file(run, varied), *(own.get(name, "-") for name in names)]
         for run, own in zip(runs, figures, strict=True)
     ]
     return Table([Column("run", "name"), *(Column(name, "number") for name in names)], rows)
 
 
-def _name_within_file(run: FileRun) -> str:
+def _name_within_file(run: FileRun, varied: set[str]) -> str:
     name = run.source.removeprefix(run.files[0])
+    if name.startswith("#"):
+        own = (f"{key} {value}" for key, value in run.configuration.items() if key in varied)
+        return f"{name} {', '.join(own)}".strip()
     return name[2:-1] if name.startswith(" (") and name.endswith(")") else name or run.source

@@ -6,11 +6,13 @@ from msgspec import structs
 
 from steadyrt.analysis import gpu_rules, run_rules
 from steadyrt.analysis.explain.file_run import averages_as_queries
+from steadyrt.analysis.profile.profile_rules import launch_times
 from steadyrt.formats.trtexec.findings import respelled
 from steadyrt.formats.trtexec.setup import major_version
 from steadyrt.records.build import Loop
 from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.records.finding import Finding, Severity, about
+from steadyrt.records.layers import ONNXRUNTIME_PROFILER
 
 DRIFT = 0.01
 # Below this share of the time, stalls and pauses are noted and not warned of.
@@ -71,6 +73,15 @@ def timed_with_profiler(run: FileRun) -> Finding | None:
         "makes each launch wait for the GPU, so they are not the engine's speed.",
         remedy="Add --separateProfileRun, or time it without a profile.",
     )
+
+
+def onnxruntime_profiled(run: FileRun) -> list[Finding | None]:
+    """The queries come from ONNX Runtime's profiler."""
+    if run.tool != ONNXRUNTIME_PROFILER:
+        return []
+    message = "These times were taken with the profiler on. It adds to each node's time."
+    profiled = Finding("timed-with-profiler", "info", message, "steadyrt bench times without it.")
+    return [profiled, launch_times(run.setup.device)]
 
 
 def warmup_too_short(run: FileRun) -> Finding | None:
@@ -193,7 +204,7 @@ def _observed(run: FileRun) -> gpu_rules.Observed:
 
 def apply(run: FileRun) -> list[Finding]:
     """A record of steadyrt's brings findings of its own on what limits it."""
-    found = [rule(run) for rule in (two_modes, stalls, pauses)]
+    found = [rule(run) for rule in (two_modes, stalls, pauses)] + onnxruntime_profiled(run)
     if "record" not in run.formats and not run.is_summary:
         profiled = timed_with_profiler(run)
         limits = [profiled] if profiled else gpu_rules.apply(_observed(run))

@@ -1,5 +1,6 @@
 """Findings on how far a profile can be trusted. Each rule's docstring is its condition."""
 
+import re
 from collections.abc import Sequence
 
 from steadyrt.analysis import gpu_rules, host_rules, run_rules
@@ -9,6 +10,7 @@ from steadyrt.records.profiling import Profiling
 
 DISTORTION = 0.1
 OPAQUE_SHARE = 0.1
+_ON_GPU = re.compile("cuda|tensorrt|rocm|migraphx|dml|webgpu", re.IGNORECASE)
 
 
 def distorted(record: Profiling) -> Finding | None:
@@ -54,9 +56,9 @@ def nodes_unknown(record: Profiling) -> Finding | None:
     return Finding("nodes-unknown", "info", message, remedy)
 
 
-def host_times(record: Profiling) -> Finding | None:
+def launch_times(providers: str | None) -> Finding | None:
     """ONNX Runtime profiles a GPU provider."""
-    if record.build.provider in (None, "cpu"):
+    if not _ON_GPU.search(providers or ""):
         return None
     message = "ONNX Runtime times each node on the host, so on a GPU these are launch times."
     return Finding("host-times-only", "warning", message, "Profile with --backend tensorrt.")
@@ -65,7 +67,8 @@ def host_times(record: Profiling) -> Finding | None:
 def apply(record: Profiling) -> list[Finding | None]:
     seen = gpu_rules.Observed(states=[run.gpu for run in record.runs if run.gpu])
     return [
-        *(rule(record) for rule in (host_times, distorted, nodes_unknown)),
+        launch_times(record.build.provider),
+        *(rule(record) for rule in (distorted, nodes_unknown)),
         opaque(record.profiles),
         *record.build.findings,
         run_rules.inputs_filled(record.build.inputs),

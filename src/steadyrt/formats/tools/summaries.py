@@ -1,0 +1,85 @@
+"""The runs in a log of a tool that prints a summary, and not its queries."""
+
+import re
+from collections.abc import Iterator
+
+from steadyrt.errors import InputError
+from steadyrt.formats import damage
+from steadyrt.formats.numbers import NUMBER
+from steadyrt.formats.sources import run_names
+from steadyrt.formats.text_file import TextFile
+from steadyrt.formats.tools.summary_layouts import LAYOUTS, Layout
+from steadyrt.records.explanation import Explanation
+from steadyrt.records.file_run import FileRun, Setup, Stated
+
+_SETTINGS = ("model", "runner", "threads", "batch", "concurrency", "rate", "command")
+_UNITS_MS = {"s": 1e3, "ms": 1.0, "us": 1e-3}
+# OpenVINO's bare "Latency" is the median.
+_NAMES = {"average": "mean", "avg": "mean", "p50": "median", "latency": "median"}
+_STATISTIC = re.compile(r"min|max|mean|median|p\d+")
+# A number that the file's end or a wrapped line may have cut is not read.
+_WHOLE_NUMBER = NUMBER + r"(?![\d.]|\Z|\n[\d.]+\n)"
+
+
+def read_tool_output(file: TextFile, *, alone: bool) -> Explanation:
+    """`alone` says that the file holds nothing else."""
+    layouts = [layout for layout in LAYOUTS if re.search(layout.marker, file.data)]
+    printed = [(layout, run) for layout in layouts for run in _printed_runs(layout, file.text)]
+    started = [(layout, run) for layout, run in printed if "started" in run]
+    runs: list[FileRun] = []
+    for layout, figures in printed:
+        run, rates = _to_run(layout.tool, figures), (other.samples_per_s for other in runs)
+        if run.latency_ms and (run.samples_per_s not in rates if layout.repeats else run.queries):
+            runs.append(run)
+    if alone and started and not runs:
+        raise InputError(
+            f"{file.name} is a log of {started[0][0].tool} without a whole summary. Look there "
+            "for an error, or save the whole log, with no lines wrapped."
+        )
+    found = Explanation(runs=runs)
+    if any(list(run)[-1] not in layout.ends for layout, run in started):
+        found.findings.append(damage.truncated(file.name, f"{len(runs)} of {len(started)} runs"))
+    for run, name in zip(runs, run_names(file.name, len(runs)), strict=True):
+        run.source = name
+    return found
+
+
+def _printed_runs(layout: Layout, text: str) -> Iterator[dict[str, str]]:
+    """A run ends where a line belongs before the last one, or repeats a figure."""
+    lines = (line.replace("<time>", "<time> ?(?P<unit>[mu]?s)") for line in layout.lines)
+    patterns = (re.sub(r"(?<!P)<\w+>", lambda m: f"(?P{m[0]}{_WHOLE_NUMBER})", x) for x in lines)
+    matches = [(m, line) for line, one in enumerate(patterns) for m in re.finditer(one, text)]
+    run: dict[str, str] = {}
+    shared: dict[str, str] = {}
+    last, end = -1, 0
+    for match, line in sorted(matches, key=lambda pair: pair[0].start()):
+        if match.start() < end:
+            continue
+        figures = {name: value for name, value in match.groupdict().items() if value}
+        if "time" in figures:
+            name = figures.pop("statistic", shared.get("statistic", "")).lower()
+            time_ms = float(figures.pop("time")) * _UNITS_MS[figures.pop("unit")]
+            figures[f"p{name}" if name.isdigit() else _NAMES.get(name, name)] = f"{time_ms:.12g}"
+        if line < last or (line == last and figures.keys() & run.keys()):
+            yield run
+            shared = shared if line >= layout.shared_lines else {}
+            run = dict(shared)
+        shared |= figures if line < layout.shared_lines else {}
+        run |= figures
+        last, end = line, match.end()
+    yield run
+
+
+def _to_run(tool: str, printed: dict[str, str]) -> FileRun:
+    run = FileRun(source="", formats=["summary"], tool=tool)
+    run.configuration = {name: printed[name].strip() for name in _SETTINGS if name in printed}
+    batch = int(float(printed.get("batch", 0))) or None
+    run.setup = Setup(model=printed.get("model"), implicit_batch=batch)
+    run.queries = int(float(printed.get("queries", 0))) * (batch or 1) or None
+    run.samples_per_s = float(printed.get("samples_per_s", 0)) or None
+    run.throughput_qps = float(printed.get("qps", 0)) or (batch and run.samples_per_s)
+    if times := {name: float(printed[name]) for name in filter(_STATISTIC.fullmatch, printed)}:
+        usual = {name: times.pop(name) for name in Stated.__struct_fields__ if name in times}
+        others = {f"{name[1:3]}.{name[3:]}".rstrip(".") + "%": ms for name, ms in times.items()}
+        run.latency_ms = Stated(**usual, other_percentiles=others)
+    return run
