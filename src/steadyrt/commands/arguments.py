@@ -7,15 +7,13 @@ import re
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 import msgspec
 import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.experiments.given_inputs import Source
-from steadyrt.experiments.locking.targets import with_lock
-from steadyrt.experiments.trial import Request
 from steadyrt.formats.files import PathLike
 from steadyrt.formats.shapes import format_shapes, parse_shapes
 from steadyrt.formats.tensor_files import list_tensor_files
@@ -23,6 +21,9 @@ from steadyrt.records.build import Loop
 from steadyrt.records.determinism import Tolerance
 from steadyrt.records.options import CACHE_OPTIONS, Options, flags
 from steadyrt.records.sampling import Metric
+
+if TYPE_CHECKING:
+    from steadyrt.experiments.trial import Request
 
 Inputs = PathLike | Mapping[str, Any] | Sequence[PathLike]
 
@@ -42,8 +43,12 @@ def to_request(
     inputs: Inputs | None,
     timeout: float | None,
     telemetry: bool,
-) -> Request:
+) -> "Request":
     """A `lock` among the options brings its own."""
+    # The commands that only read files start faster without these.
+    from steadyrt.experiments.locking.targets import with_lock
+    from steadyrt.experiments.trial import Request
+
     own = {name: value for name, value in options.items() if name != "lock"}
     given = to_options(own), to_sources(inputs), to_seconds("timeout", timeout)
     request, lock = Request(_named(model), *given, telemetry), options.get("lock")

@@ -40,7 +40,7 @@ def resume(path: Path, search: str) -> tuple[Progress, list[Finding]]:
     if not path.exists():
         return Progress(search=search), []
     file = read_text(path, _PROGRESS_MIB)
-    if b'"lock-progress"' not in file.data[:100]:
+    if '"lock-progress"' not in file.head[:100]:
         raise InputError(f"{path} is in the way: a search keeps its progress under that name.")
     with suppress(InputError):
         found: Progress = decode_versioned(file, Progress, "search")

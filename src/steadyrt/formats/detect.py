@@ -20,10 +20,9 @@ from steadyrt.formats.trtexec.trex import read_trex_metadata
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.layers import Layers
 
-_HEAD_BYTES = 65536
-_JSON = re.compile(rb'\s*(\[\s*[\[\]{"]|\{\s*["{}])')
-_PROFILE = re.compile(rb'[^{[]*\[\s*\{\s*"(count"\s*:|[^\n]*"averageMs"|[^{]*"averageMs")')
-_SMI_ROW = re.compile(rb"[^\n]*, [0-9.]{1,9} (MHz|MiB|W|%)[,\r\n]")
+_JSON = re.compile(r'\s*(\[\s*[\[\]{"]|\{\s*["{}])')
+_PROFILE = re.compile(r'[^{[]*\[\s*\{\s*"(count"\s*:|[^\n]*"averageMs"|[^{]*"averageMs")')
+_SMI_ROW = re.compile(r"[^\n]*, [0-9.]{1,9} (MHz|MiB|W|%)[,\r\n]")
 
 
 class Empty(InputError):
@@ -32,8 +31,7 @@ class Empty(InputError):
 
 def read_file(file: TextFile, hints: Hints) -> Explanation:
     """What the file holds, not yet analysed."""
-    head = bytes(file.data[:_HEAD_BYTES])
-    if head.strip() in (b"", b"[]") and len(file.data) < _HEAD_BYTES:
+    if file.head.strip() in ("", "[]") and file.head == file.text:
         raise Empty(f"{file.name} is {'cut short' if file.cut_short else 'empty'}.")
     # Flags always win, but a folder may hold a known format beside the table that they are for.
     readers = [_read_known, _read_table]
@@ -42,7 +40,7 @@ def read_file(file: TextFile, hints: Hints) -> Explanation:
     refusal: InputError | None = None
     for reader in readers:
         try:
-            found = reader(file, head, hints)
+            found = reader(file, hints)
         except InputError as error:
             if reader is not _read_table:
                 raise
@@ -53,14 +51,14 @@ def read_file(file: TextFile, hints: Hints) -> Explanation:
     raise refusal or NotOurs(f"{file.name} holds no timings, layers or clocks that steadyrt knows.")
 
 
-def _read_known(file: TextFile, head: bytes, _: Hints) -> Explanation | None:
-    if _JSON.match(head):
-        return _read_json(file, head)
-    return _read_logs(file) or _read_json(file, head) or _read_clocks(file, head)
+def _read_known(file: TextFile, _: Hints) -> Explanation | None:
+    if _JSON.match(file.head):
+        return _read_json(file)
+    return _read_logs(file) or _read_json(file) or _read_clocks(file)
 
 
-def _read_table(file: TextFile, head: bytes, hints: Hints) -> Explanation:
-    if _JSON.match(head):
+def _read_table(file: TextFile, hints: Hints) -> Explanation:
+    if _JSON.match(file.head):
         check_depth(file)
     return read_latencies(file, hints)
 
@@ -68,27 +66,27 @@ def _read_table(file: TextFile, head: bytes, hints: Hints) -> Explanation:
 def _read_logs(file: TextFile) -> Explanation | None:
     """tegrastats may have run in the background of the same terminal."""
     found = Explanation()
-    if any(mark in file.data for mark in log.MARKS):
+    if any(mark in file.text for mark in log.MARKS):
         found.include(log.read_log(file))
-    if is_tegrastats(file) or (not found.is_empty and b" GR3D_FREQ " in file.data):
+    if is_tegrastats(file) or (not found.is_empty and " GR3D_FREQ " in file.text):
         found.include(read_tegrastats(file))
     found.include(read_tool_output(file, alone=found.is_empty))
     return None if found.is_empty else found
 
 
-def _read_json(file: TextFile, head: bytes) -> Explanation | None:
-    if re.search(rb'"computeMs"\s*:', head):
-        check_depth(TextFile(file.name, head))
+def _read_json(file: TextFile) -> Explanation | None:
+    if re.search(r'"computeMs"\s*:', file.head):
+        check_depth(TextFile(file.name, file.head))
         return read_times(file)
-    if onnxruntime_profile.START.match(head):
+    if onnxruntime_profile.START.match(file.head):
         return onnxruntime_profile.read_onnxruntime_profile(file)
-    if _PROFILE.match(head):
+    if _PROFILE.match(file.head):
         return read_profiles(file)
-    if re.search(rb'"Layers"\s*:\s*\[|"LayerType"\s*:', head):
+    if re.search(r'"Layers"\s*:\s*\[|"LayerType"\s*:', file.head):
         return _with_build(read_layer_info(file))
-    if replay.START.search(head.decode(errors="replace")):
+    if replay.START.search(file.head):
         return _with_build(replay.read_replay(file))
-    return read_trex_metadata(file) if b'"performance_summary"' in head else None
+    return read_trex_metadata(file) if '"performance_summary"' in file.head else None
 
 
 def _with_build(build: Layers) -> Explanation:
@@ -97,10 +95,10 @@ def _with_build(build: Layers) -> Explanation:
     return Explanation(builds=[build], findings=findings)
 
 
-def _read_clocks(file: TextFile, head: bytes) -> Explanation | None:
+def _read_clocks(file: TextFile) -> Explanation | None:
     if is_nvidia_smi(file):
         return read_nvidia_smi(file)
-    if _SMI_ROW.match(head):
+    if _SMI_ROW.match(file.head):
         raise InputError(
             f"{file.name} looks like nvidia-smi's CSV without its heading, so its columns are "
             f"unknown. Record it without noheader: {QUERY}"

@@ -22,7 +22,7 @@ _DECODER = json.JSONDecoder(strict=False)
 
 def check_depth(file: TextFile) -> None:
     # The first pass refuses a large file that is nothing but brackets without reading it all.
-    for text in (file.text[:65536], file.text):
+    for text in (file.head, file.text):
         codes = np.frombuffer(_STRING.sub("", text).encode(), np.uint8) | 0x20
         brackets = codes[(codes == ord("{")) | (codes == ord("}"))]
         if np.cumsum(np.where(brackets == ord("{"), 1, -1)).max(initial=0) > MAX_DEPTH:

@@ -69,7 +69,7 @@ def load(path: PathLike) -> AnyRecord:
 
 
 def is_record(file: TextFile) -> bool:
-    return file.data[:100].lstrip().startswith(b"{") and b'"format_version"' in file.data
+    return file.head[:100].lstrip().startswith("{") and '"format_version"' in file.text
 
 
 def parse_record(file: TextFile) -> AnyRecord:
@@ -79,13 +79,13 @@ def parse_record(file: TextFile) -> AnyRecord:
 
 def decode_versioned(file: TextFile, kind: Any, what: str, newest: int = FORMAT_VERSION) -> Any:
     try:
-        version = msgspec.json.decode(file.data, type=_Header).format_version
+        version = msgspec.json.decode(file.text, type=_Header).format_version
         if version > newest:
             raise InputError(
                 f"{file.name} has {what} format {version}, and this steadyrt reads formats up to "
                 f"{newest}. Upgrade steadyrt."
             )
-        return msgspec.json.Decoder(kind, dec_hook=_to_column).decode(file.data)
+        return msgspec.json.Decoder(kind, dec_hook=_to_column).decode(file.text)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise InputError(f"{file.name} is not a whole steadyrt {what}: {error}.") from error
 

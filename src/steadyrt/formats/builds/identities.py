@@ -10,24 +10,24 @@ from steadyrt.errors import InputError
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.layers import Layer, Layers
 
-_START = re.compile(rb'"values"\s*:\s*\[')
-_VALUES = re.compile(_START.pattern + rb"([^\]]*)\]")
-_HEAD_BYTES = 4096
+_START = re.compile(r'"values"\s*:\s*\[')
+_VALUES = re.compile(_START.pattern + r"([^\]]*)\]")
+_HEAD_LENGTH = 4096
 
 
 def holds_outputs(file: TextFile) -> bool:
     """Whether it is from --exportOutput. Its numbers must never pass for times."""
-    return bool(_START.search(file.data[:_HEAD_BYTES])) and b'"dimensions"' in file.data
+    return bool(_START.search(file.head[:_HEAD_LENGTH])) and '"dimensions"' in file.text
 
 
 def outputs_digest(file: TextFile) -> str:
     """Of the values alone. Their six digits can show a difference, and not rule one out."""
-    tensors = _VALUES.findall(file.data)
-    if file.cut_short or len(tensors) != len(_START.findall(file.data)):
+    tensors = _VALUES.findall(file.text)
+    if file.cut_short or len(tensors) != len(_START.findall(file.text)):
         raise InputError(f"{file.name} stops short, so its outputs were not compared.")
     digest = hashlib.sha256()
     for values in tensors:
-        cells = values.replace(b",", b" ").replace(b'"', b" ").split()
+        cells = values.replace(",", " ").replace('"', " ").split()
         try:
             digest.update(np.array([float(cell) for cell in cells]).tobytes())
         except ValueError:

@@ -56,7 +56,7 @@ def read_layer_info(file: TextFile) -> Layers:
 def layers_in(layer_info: str, source: str = "") -> Layers:
     """The layers in a build's record, or none if the inspector's answer cannot be read."""
     try:
-        return read_layer_info(TextFile(source, layer_info.encode()))
+        return read_layer_info(TextFile(source, layer_info))
     except InputError:
         return Layers(source=source, form="inspector", layers=[], complete=False)
 

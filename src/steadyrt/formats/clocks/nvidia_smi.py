@@ -43,7 +43,7 @@ _TIME = re.compile(r"(\d{4})[/-]?(\d\d)[/-]?(\d\d)[ T](\d\d):(\d\d):(\d\d)(?:[.,
 
 
 def is_nvidia_smi(file: TextFile) -> bool:
-    return any(_heading(line) for line in file.text[:65536].split("\n"))
+    return any(_heading(line) for line in file.head.split("\n"))
 
 
 def read_nvidia_smi(file: TextFile) -> Explanation:

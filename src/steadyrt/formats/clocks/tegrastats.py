@@ -25,7 +25,7 @@ _OTHERS = {
 
 
 def is_tegrastats(file: TextFile) -> bool:
-    lines = file.text[:65536].split("\n")
+    lines = file.head.split("\n")
     return any(_WHOLE_LINE.search(line) or _gpu_fields(line) for line in lines)
 
 

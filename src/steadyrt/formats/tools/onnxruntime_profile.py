@@ -18,7 +18,7 @@ from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun, Setup
 from steadyrt.records.layers import ONNXRUNTIME_PROFILER, LayerTime, Profile
 
-START = re.compile(rb'\s*\[\s*\{(?=[^]]{0,999}"cat"\s*:\s*"(Session|Node)")')
+START = re.compile(r'\s*\[\s*\{(?=[^]]{0,999}"cat"\s*:\s*"(Session|Node)")')
 
 
 class _Span(TypedDict):

@@ -23,7 +23,7 @@ _WHOLE_NUMBER = NUMBER + r"(?![\d.]|\Z|\n[\d.]+\n)"
 
 def read_tool_output(file: TextFile, *, alone: bool) -> Explanation:
     """`alone` says that the file holds nothing else."""
-    layouts = [layout for layout in LAYOUTS if re.search(layout.marker, file.data)]
+    layouts = [layout for layout in LAYOUTS if re.search(layout.marker, file.text)]
     printed = [(layout, run) for layout in layouts for run in _printed_runs(layout, file.text)]
     started = [(layout, run) for layout, run in printed if "started" in run]
     runs: list[FileRun] = []

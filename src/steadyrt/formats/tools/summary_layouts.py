@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 class Layout(NamedTuple):
     tool: str
-    marker: bytes
+    marker: str
     """A pattern that only this tool's logs hold."""
     lines: tuple[str, ...]
     ends: tuple[str, ...] = ("mean",)
@@ -59,9 +59,9 @@ _BENCHMARK_APP = (
 )
 
 LAYOUTS = (
-    Layout("onnxruntime_perf_test", b"inference time cost", _PERF_TEST, ("mean", "qps", "p999")),
-    Layout("Polygraphy", rb"\| (?:Activating and|Completed \d+ iter)", _POLYGRAPHY, shared_lines=1),
-    Layout("perf_analyzer", b"Request (?:concurrency|Rate): ", _PERF_ANALYZER, ("mean", "p99"), 2),
-    Layout("perf_analyzer", b"Second vs. Client ", _PERF_ANALYZER_LAST, (), 3, repeats=True),
-    Layout("OpenVINO benchmark_app", rb"\[Step 11?/11\] [PD]", _BENCHMARK_APP, ("samples_per_s",)),
+    Layout("onnxruntime_perf_test", "inference time cost", _PERF_TEST, ("mean", "qps", "p999")),
+    Layout("Polygraphy", r"\| (?:Activating and|Completed \d+ iter)", _POLYGRAPHY, shared_lines=1),
+    Layout("perf_analyzer", "Request (?:concurrency|Rate): ", _PERF_ANALYZER, ("mean", "p99"), 2),
+    Layout("perf_analyzer", "Second vs. Client ", _PERF_ANALYZER_LAST, (), 3, repeats=True),
+    Layout("OpenVINO benchmark_app", r"\[Step 11?/11\] [PD]", _BENCHMARK_APP, ("samples_per_s",)),
 )

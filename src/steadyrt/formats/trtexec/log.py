@@ -27,10 +27,10 @@ from steadyrt.records.file_run import Figures, FileRun
 from steadyrt.records.finding import Finding, about
 
 MARKS = (
-    *(b"&&&& RUNNING", b"&&&& PASSED", b"&&&& FAILED", b"=== Model Options", b"=== Profile ("),
-    *(b"=== Performance summary", b"Latency: min = ", b"Compute Time: min = ", b"Average over "),
-    *(b" runs - GPU latency", b"ms (end to end ", b"Timing trace ", b"Engine Layer Information"),
-    *(b"[E] [TRT] ", b"[TRT] [E] ", b"] [E] Error["),
+    *("&&&& RUNNING", "&&&& PASSED", "&&&& FAILED", "=== Model Options", "=== Profile ("),
+    *("=== Performance summary", "Latency: min = ", "Compute Time: min = ", "Average over "),
+    *(" runs - GPU latency", "ms (end to end ", "Timing trace ", "Engine Layer Information"),
+    *("[E] [TRT] ", "[TRT] [E] ", "] [E] Error["),
 )
 _END_OF_INFERENCE = re.compile(r"Warmup completed|Timing trace|The e2e network|=== P(erf|rofile)")
 

@@ -17,9 +17,9 @@ from steadyrt.records.columns import Column
 from steadyrt.records.explanation import Explanation
 
 # Small enough that a block's rows stay in the CPU's cache, and never add up in memory.
-_BLOCK_BYTES = 1 << 18
-_ROW = re.compile(rb"\{[^{}]*\}")
-_COMPUTE = re.compile(rb'"computeMs"')
+_BLOCK_LENGTH = 1 << 18
+_ROW = re.compile(r"\{[^{}]*\}")
+_COMPUTE = re.compile(r'"computeMs"')
 
 
 def read_times(file: TextFile) -> Explanation:
@@ -27,16 +27,16 @@ def read_times(file: TextFile) -> Explanation:
     spans = list(_arrays(file))
     found = Explanation()
     for source, (start, stop) in zip(run_names(file.name, len(spans)), spans, strict=True):
-        last = file.data.rfind(b"}", start, stop) + 1
-        fields, rows = _columns(file.data, start, last)
+        last = file.text.rfind("}", start, stop) + 1
+        fields, rows = _columns(file.text, start, last)
         kept = len(fields["computeMs"])
         if kept:
             found.runs.append(trace_run(source, fields))
-        if file.data.startswith(b"[", start):
-            closed = file.data.find(b"]", max(last, start), stop) >= 0
+        if file.text.startswith("[", start):
+            closed = file.text.find("]", max(last, start), stop) >= 0
         else:
-            closed = not file.data[last:stop].strip(b"] \r\n")
-        if not closed or (file.cut_short and stop == len(file.data)):
+            closed = not file.text[last:stop].strip("] \r\n")
+        if not closed or (file.cut_short and stop == len(file.text)):
             found.findings.append(damage.truncated(source, f"{kept:,} rows"))
         found.findings += damage.skipped(source, rows - kept, "a row with inf, nan or a gap")
     if not found.runs:
@@ -46,30 +46,30 @@ def read_times(file: TextFile) -> Explanation:
 
 def _arrays(file: TextFile) -> Iterator[tuple[int, int]]:
     """Rows hold no brackets, so an array reaches from the one before a row to the next."""
-    data, position = file.data, 0
+    data, position = file.text, 0
     for _ in range(MAX_RUNS + 1):
         if not (row := _COMPUTE.search(data, position)):
             return
-        start = max(data.rfind(b"[", position, row.start()), position)
-        following = data.find(b"[", row.end())
+        start = max(data.rfind("[", position, row.start()), position)
+        following = data.find("[", row.end())
         position = len(data) if following < 0 else following
         yield start, position
 
 
-def _columns(data: bytes | bytearray, start: int, stop: int) -> tuple[dict[str, Column], int]:
+def _columns(data: str, start: int, stop: int) -> tuple[dict[str, Column], int]:
     """The usable rows by field, and how many rows there were."""
-    heads = b"".join(_ROW.findall(data, start, min(stop, start + 8192))[:3])
-    names = [name for name in FIELDS if name == "computeMs" or f'"{name}"'.encode() in heads]
+    heads = "".join(_ROW.findall(data, start, min(stop, start + 8192))[:3])
+    names = [name for name in FIELDS if name == "computeMs" or f'"{name}"' in heads]
     row_type: Any = msgspec.defstruct("Row", [(name, float) for name in names], gc=False)
     one, many = msgspec.json.Decoder(row_type), msgspec.json.Decoder(list[row_type])
 
     parts: dict[str, list[Column]] = {name: [np.empty(0)] for name in names}
     count = 0
-    while 0 <= (start := data.find(b"{", start, stop)) < stop:
-        end = data.find(b"}", min(start + _BLOCK_BYTES, stop - 1), stop) + 1
-        block, start = bytes(data[start:end]), end
+    while 0 <= (start := data.find("{", start, stop)) < stop:
+        end = data.find("}", min(start + _BLOCK_LENGTH, stop - 1), stop) + 1
+        block, start = data[start:end], end
         try:
-            rows = many.decode(b"[%b]" % block)
+            rows = many.decode(f"[{block}]")
             count += len(rows)
         except (msgspec.DecodeError, ValueError, RecursionError):
             texts = _ROW.findall(block)
@@ -80,7 +80,7 @@ def _columns(data: bytes | bytearray, start: int, stop: int) -> tuple[dict[str, 
     return usable_rows({name: np.concatenate(parts.pop(name)) for name in names}), count
 
 
-def _decode(decoder: Any, text: bytes) -> Any:
+def _decode(decoder: Any, text: str) -> Any:
     try:
         return decoder.decode(text)
     except (msgspec.DecodeError, ValueError, RecursionError):
