@@ -59,6 +59,14 @@ def test_every_encoding_gives_the_same(tmp_path, name):
         assert found == plain, encoding
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("start", ["", "\x1b[1m", "# coding: latin-1\n"])
+def test_names_outside_ascii_are_kept(tmp_path, encoding, start):
+    name = "\N{MICRO SIGN}-Schicht_\N{EURO SIGN}"
+    record = explained(tmp_path, p=(start + files.profile(**{name: 1})).encode(encoding))
+    assert record.profiles[0].layers[0].name == name
+
+
 @pytest.mark.parametrize("name", sorted(SAMPLES.keys() - {"table", "trex"}))
 def test_a_truncated_file_gives_what_it_holds_and_says_so(tmp_path, name):
     text = SAMPLES[name]

@@ -24,7 +24,7 @@ _GZIP = b"\x1f\x8b"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]|\x1b\(B")
 # Without the codes that are half of a Latin, Greek or Cyrillic letter in UTF-16.
-_CONTROL = re.compile(rb"\0\0\0|[\x02\x05-\x07\x0e-\x1a]")
+_CONTROL = re.compile(rb"[\x02\x05-\x07\x0e-\x1a]")
 
 
 class NotOurs(InputError):
@@ -85,6 +85,8 @@ def _refuse_binary(name: str, start: bytes) -> None:
     """A folder's models and engines are passed over without being read."""
     if start.startswith(_GZIP):
         raise NotOurs(f"{name} is gzipped twice. Unpack it.")
-    start = start.rstrip(b"\0")
-    if len(_CONTROL.findall(start)) > 8 + len(start) / 50:
+    if (
+        len(re.findall(rb"\0\0\0+", start)) > 3
+        or len(_CONTROL.findall(start)) > 8 + len(start) / 50
+    ):
         raise NotOurs(f"{name} is not a text file.")
