@@ -7,7 +7,10 @@ from typer import Argument, Option
 import steadyrt
 from steadyrt.cli.shared import Debug, Json, MaxMib, Output, exit_codes, show
 
-_BUILD = "A layer file, verbose log, tactic replay, engine or record, or a folder of one build's."
+_BUILD = (
+    "A layer file, verbose log, tactic replay, engine or record, a folder of one build's, or a "
+    "profile of ONNX Runtime."
+)
 
 
 def diff(
@@ -22,7 +25,7 @@ def diff(
     output: Output = None,
     debug: Debug = False,
 ) -> None:
-    """Show how two TensorRT builds differ: tactics, precisions, formats, fusions and size."""
+    """Show how two TensorRT builds differ, or which of ONNX Runtime's nodes slowed."""
     with exit_codes(debug, as_json):
         record = steadyrt.diff(
             a, b, profile_a=profile_a, profile_b=profile_b, max_mib=max_mib, output=output

@@ -53,6 +53,8 @@ class Contents:
     records: list[tuple[str, Bench | Variance]] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
     """Digests of trtexec's outputs. These and `records` are kept only for statistics."""
+    profiled: list[Bench | Profiling] = field(default_factory=list)
+    """The records that the profiles came from."""
 
     def analyse(self, empty_files: Sequence[Finding] = (), warmup_ms: float | None = None) -> None:
         """Completes `found`, and then adds what was explained already."""
@@ -126,6 +128,8 @@ def read_files(
 
 def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool) -> None:
     record = parse_record(file) if is_record(file) else None
+    if isinstance(record, Bench | Profiling) and record.profiles:
+        contents.profiled.append(record)
     if for_statistics and isinstance(record, Bench | Variance):
         if not (record.runs if isinstance(record, Bench) else record.builds):
             raise InputError(f"{file.name} holds no runs.")

@@ -7,7 +7,18 @@ from msgspec import Struct
 from steadyrt.records.record import Record
 from steadyrt.records.size import Size
 
-Kind = Literal["tactic", "precision", "format", "shape", "fusion", "reformat", "added", "removed"]
+Kind = Literal[
+    "tactic",
+    "precision",
+    "format",
+    "shape",
+    "fusion",
+    "reformat",
+    "added",
+    "removed",
+    "slower",
+    "faster",
+]
 
 
 class Choice(Struct, kw_only=True):
@@ -21,6 +32,8 @@ class Choice(Struct, kw_only=True):
     tensors: str | None = None
     average_ms: float | None = None
     """From a profile."""
+    median_ms: float | None = None
+    """From a profile of ONNX Runtime, whose `delta_ms` and `profile_ms` are of medians."""
     builder_ms: float | None = None
     """The builder's own timing."""
     runner_up: float | None = None
@@ -51,6 +64,17 @@ class Side(Struct, kw_only=True):
     """The bounds of `engine_bytes`, which a log rounds."""
 
 
+class NodeTimes(Struct, kw_only=True):
+    """How the nodes of two ONNX Runtime profiles were compared."""
+
+    factor: float | None
+    """The least change that counts as slower or faster. None where queries are too few."""
+    typical_ratio: float | None
+    """B over A, for the node in the middle of the time."""
+    moved_together: list[Change]
+    """Where that ratio is far from 1, the nodes that did not stand out, by how far they moved."""
+
+
 class Diff(Record, kw_only=True, tag="diff"):
     identical: bool | None
     """None where the files cannot tell."""
@@ -65,3 +89,4 @@ class Diff(Record, kw_only=True, tag="diff"):
     ranked_by: Literal["profile", "builder"] | None = None
     near_ties: list[Change] = []
     """Layers with the same tactic in both builds, whose runner-up was close."""
+    nodes: NodeTimes | None = None

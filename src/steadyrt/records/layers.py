@@ -1,5 +1,7 @@
 """An engine's layers: how each is computed, and how long it takes."""
 
+from collections.abc import Sequence
+from statistics import fmean, median
 from typing import Literal
 
 from msgspec import Struct
@@ -73,6 +75,14 @@ class LayerTime(Struct, frozen=True):
     """The 95% interval of the average, over processes."""
     nodes: tuple[str, ...] = ()
     """The model's own nodes that it computes."""
+    p10_ms: float | None = None
+    """A tenth of the queries spent less than this in it."""
+
+    @classmethod
+    def of(cls, name: str, times_ms: Sequence[float]) -> "LayerTime":
+        """Summarise its time in each query of one process."""
+        p10_ms = sorted(times_ms)[len(times_ms) // 10]
+        return cls(name, fmean(times_ms), sum(times_ms), median(times_ms), p10_ms=p10_ms)
 
 
 class Profile(Struct, kw_only=True):

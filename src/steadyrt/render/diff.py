@@ -9,6 +9,7 @@ from steadyrt.records.diff import Change, Choice, Diff, Side
 from steadyrt.records.size import Size
 from steadyrt.render.conditions import describe_precisions
 from steadyrt.render.document import Block, Column, Facts, Paragraph, Section, Table, Title, Topic
+from steadyrt.render.node_diff import node_diff_section
 from steadyrt.render.sizes import size_text
 from steadyrt.render.text import counted, rounded, shortened, signed
 
@@ -29,6 +30,8 @@ _SIDE_ROWS: dict[str, Callable[[Side], object]] = {
 
 
 def diff_section(record: Diff, most: int | None) -> Section:
+    if record.nodes:
+        return node_diff_section(record, record.nodes, most)
     shown = record.changed[: most or _SHOWN_CHANGES]
     more = len(record.changed) - len(shown)
     blocks = [

@@ -41,6 +41,7 @@ def combine(
                 average_ms=average.value,
                 total_ms=average.value * len(rows),
                 median_ms=float(np.median(rows[:, index])),
+                p10_ms=float(np.sort(rows[:, index])[len(rows) // 10]),
                 percent=100 * average.value / fmean(sums),
                 low_ms=average.low,
                 high_ms=average.high,

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from statistics import fmean, median
 from typing import Annotated, TypedDict
 
 import numpy as np
@@ -52,8 +51,7 @@ def read_onnxruntime_profile(file: TextFile) -> Explanation:
         if starts[0] <= span["ts"] / 1e3 <= end_ms:
             calls[span["name"].removesuffix("_kernel_time")].append(span["dur"] / 1e3)
     # The first query also allocates memory and prepares kernels.
-    later = {name: own[1:] or own for name, own in calls.items()}
-    nodes = [LayerTime(name, fmean(own), sum(own), median(own)) for name, own in later.items()]
+    nodes = [LayerTime.of(name, own[1:] or own) for name, own in calls.items()]
     profile = Profile(source=file.name, iterations=len(times) - 1 or 1, layers=nodes, kind="node")
     profile.tool, profile.complete = run.tool, members.complete
     profile.rows_left_out = {"of the first query": len(nodes)} if len(times) > 1 else {}
