@@ -67,7 +67,7 @@ def test_a_files_first_query_is_set_up_and_no_warm_up(tmp_path, rng, slow_ms, le
     record = api.warmup(from_=tmp_path / "t.csv")
     assert least_ms <= record.warmup_ms <= most_ms
     assert record.cold_start.first_query_ms == 2500
-    assert int(record.trtexec_flag.partition("=")[2]) > 2500
+    assert "trtexec" not in words(record)
 
 
 @pytest.mark.parametrize("command", [["explain"], ["warmup", "--from"]])

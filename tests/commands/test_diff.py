@@ -196,3 +196,12 @@ def test_engines_are_inspected_where_they_load(tmp_path):
     elsewhere = as_json("diff", *engines, env=environment("gpu", STANDIN_TENSORRT="8.6.1"))
     assert (elsewhere["identical"], finding_ids(elsewhere)) == (None, {"cannot-tell"})
     assert elsewhere["a"]["engine_bytes"] == engines[0].stat().st_size
+
+
+def test_a_file_past_the_limit_is_named_and_the_rest_of_its_folder_is_compared(tmp_path):
+    for side, tactic in (("a", 1), ("b", 2)):
+        (tmp_path / side).mkdir()
+        (tmp_path / side / "layers.json").write_text(layer_info(layer("conv", tactic)))
+    (tmp_path / "b" / "profile.json").write_text(files.profile(conv=1) + " " * 2**20)
+    record = api.diff(tmp_path / "a", tmp_path / "b", max_mib=1)
+    assert (record.identical, "--max-mib" in message(record, "unreadable-file")) == (False, True)

@@ -28,7 +28,7 @@ from steadyrt.records.finding import Finding, about, first_names
 from steadyrt.records.layers import ONNXRUNTIME_PROFILER, Layers
 from steadyrt.records.options import Options
 
-_SHOWN = {"truncated", "several-builds", "run-failed", *LOG_FINDINGS}
+_SHOWN = {"unreadable-file", "truncated", "several-builds", "run-failed", *LOG_FINDINGS}
 _TO_PROFILE = "For ONNX Runtime's nodes, diff two records of steadyrt profile MODEL -o FILE. "
 
 

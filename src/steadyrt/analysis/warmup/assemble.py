@@ -46,8 +46,9 @@ def analyse_runs(
     if (needed_ms := _needed_ms(record)) is not None:
         record.warmup_ms = _rounded_up(needed_ms)
         first_ms = record.cold_start.first_query_ms if record.cold_start else 0
-        # trtexec's warm-up is also spent on the first query's set-up.
-        if not any(run.tool or run.is_summary for run in runs):
+        # trtexec's warm-up is also spent on the first query's set-up. Another program's
+        # set-up says nothing of that.
+        if not any(run.formats in (["table"], ["summary"]) for run in runs):
             record.trtexec_flag = f"--warmUp={_rounded_up(needed_ms + RESERVE * first_ms):.0f}"
     return record
 
