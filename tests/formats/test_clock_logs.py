@@ -1,4 +1,5 @@
 import files
+import numpy as np
 import pytest
 from files import explained, ids, smi, tegrastats
 
@@ -62,11 +63,65 @@ def test_dmon_gives_a_log_for_each_gpu(tmp_path):
     assert (busy.gpu_mhz.max, busy.busy.throttled) == (1410, {"power cap": 1})
 
 
+def without_index(gpus, period_ms=100):
+    """Each 0 starts a round of readings."""
+    rounds = np.cumsum(np.equal(gpus, 0))
+    return "timestamp, clocks.sm [MHz]\n" + "".join(
+        f"2025/03/01 10:00:{(turn * period_ms + 3 * gpu) / 1e3:06.3f}, {2000 - 100 * gpu} MHz\n"
+        for turn, gpu in zip(rounds, gpus, strict=True)
+    )
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 8])
+@pytest.mark.parametrize("period_ms", [100, 1000])
+def test_gpus_without_an_index_are_told_apart_by_their_times(tmp_path, count, period_ms):
+    logs = explained(tmp_path, s=without_index([*range(count)] * 9, period_ms)).telemetry
+    found = [(log.samples, log.gpu_mhz.min, log.gpu_mhz.max) for log in logs]
+    assert found == [(9, 2000 - 100 * gpu, 2000 - 100 * gpu) for gpu in range(count)]
+
+
+def test_units_name_the_columns_where_there_is_no_heading(tmp_path):
+    text = "".join(f"{n % 2}, {n * 15} %, 30 %, {900 + n % 2} MHz, 61, 68.5 W\n" for n in range(6))
+    first, second = explained(tmp_path, s=text).telemetry
+    assert (first.busy_samples, first.busy.power_w.mean, second.gpu_mhz.min) == (2, 68.5, 901)
+    assert first.columns == ["2 as utilization.gpu", "4 as clocks.sm", "6 as power.draw"]
+
+
+@pytest.mark.parametrize("table", [files.DMON, smi((1980, 99, 4), (1980, 99, 4))])
+def test_sentences_after_a_table_are_no_rows(tmp_path, table):
+    prose = "We took off 2 side panels first\nIt ran, at 30 degrees, all day, twice, and, well\n"
+    record = explained(tmp_path, a=table, b=f"```\n{table}```\n{prose}")
+    assert {log.samples for log in record.telemetry} == {2}
+    assert not {"rows-skipped", "truncated"} & ids(record)
+
+
+@pytest.mark.parametrize(
+    ("heading", "row", "expected"),
+    [
+        ("uptime,CPU1,GPU,Temp gpu,Power VDD_GPU_SOC,Power TOT", "0:41,5,90,50,5000,9", (5, 50)),
+        ("uptime,nvp model,CPU1,GPU,Temp GPU,power cur", "0:41,MAXN,5,90,50,5000", (None, 50)),
+        ("cpu_pct,gpu_pct,gpu_freq_mhz,power_mw", "3,90,918,5000", (5, None, 918)),
+        ("GPU Load (%),GPU clock (kHz),GPU Temp (°C)", "90,918000,50", (None, 50, 918)),
+        ("gpu_util,gpu_freq,gpu_power,gpu_mem_util", "90,918,5000,3", (None, None)),
+    ],
+    ids=["jtop 4", "jtop 3", "units in names", "units in brackets", "no units"],
+)
+def test_loads_are_readings_and_no_latencies(tmp_path, heading, row, expected):
+    text = f"time,{heading}\n" + "".join(f"2025-03-01 10:00:0{n}.5,{row}\n" for n in range(6))
+    record = explained(tmp_path, t=text)
+    ((log,), runs) = record.telemetry, record.runs
+    found = log.busy.power_w, log.busy.temperature_c, log.busy.gpu_mhz
+    assert (runs, log.busy_samples, log.started.second) == ([], 6, 0)
+    assert tuple(x and x.mean for x in found) == (*expected, None)[:3]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("# gpu pid type sm\n0 12 C 5\n", "pmon"),
-        (smi((345, 0, 1)).partition("\n")[2], "noheader"),
+        ("9 %, 1 %\n8 %, 2 %\n7 %, 3 %\n", "noheader"),
+        ("clocks.sm [MHz]\n" + "2040 MHz\n1410 MHz\n" * 9, "2 GPUs.*add index"),
+        (without_index([0, 1, 0, 1, 0, 0, 1, 0, 1]), "several GPUs.*add index"),
     ],
 )
 def test_near_misses_are_named(tmp_path, text, cause):

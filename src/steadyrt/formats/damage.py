@@ -9,6 +9,12 @@ def truncated(source: str, held: str) -> Finding:
     return Finding("truncated", "warning", message, remedy, source)
 
 
+def cut_lines(source: str, example: str) -> Finding:
+    message = f"Its lines are cut or wrapped, so figures are missing. One ends `{example[-40:]}`."
+    remedy = "Save the output straight to a file, and not from a terminal or a pager."
+    return Finding("truncated", "warning", message, remedy, source or None)
+
+
 def skipped(source: str, count: int, example: str) -> list[Finding]:
     if not count:
         return []

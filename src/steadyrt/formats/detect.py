@@ -6,9 +6,11 @@ from steadyrt.errors import InputError
 from steadyrt.formats import damage
 from steadyrt.formats.builds import replay
 from steadyrt.formats.builds.layer_info import read_layer_info
-from steadyrt.formats.clocks.nvidia_smi import QUERY, is_nvidia_smi, read_nvidia_smi
+from steadyrt.formats.clocks.layouts import ANY_LOGGER, DMON, JTOP, NVIDIA_SMI
+from steadyrt.formats.clocks.table import read_clock_table, read_without_heading
 from steadyrt.formats.clocks.tegrastats import is_tegrastats, read_tegrastats
 from steadyrt.formats.json_text import check_depth
+from steadyrt.formats.saved_logs import restore, unpack
 from steadyrt.formats.tables.latencies import Hints, read_latencies
 from steadyrt.formats.text_file import NotOurs, TextFile
 from steadyrt.formats.tools import onnxruntime_profile
@@ -18,11 +20,13 @@ from steadyrt.formats.trtexec.profile import read_profiles
 from steadyrt.formats.trtexec.times import read_times
 from steadyrt.formats.trtexec.trex import read_trex_metadata
 from steadyrt.records.explanation import Explanation
+from steadyrt.records.finding import Finding
 from steadyrt.records.layers import Layers
 
 _JSON = re.compile(r'\s*(\[\s*[\[\]{"]|\{\s*["{}])')
-_PROFILE = re.compile(r'[^{[]*\[\s*\{\s*"(count"\s*:|[^\n]*"averageMs"|[^{]*"averageMs")')
-_SMI_ROW = re.compile(r"[^\n]*, [0-9.]{1,9} (MHz|MiB|W|%)[,\r\n]")
+_JSON_FIRST = r'\[$|[\[,]? *\{ *(?:"|$)'
+_JSON_LINE = r'^[][{},\s]*(?:"[\w/]+"\s*:|$)'
+_PROFILE = re.compile(r'[^{]*\[\s*\{\s*"(count"\s*:|[^\n]*"averageMs"|[^{]*"averageMs")')
 
 
 class Empty(InputError):
@@ -33,6 +37,22 @@ def read_file(file: TextFile, hints: Hints) -> Explanation:
     """What the file holds, not yet analysed."""
     if file.head.strip() in ("", "[]") and file.head == file.text:
         raise Empty(f"{file.name} is {'cut short' if file.cut_short else 'empty'}.")
+    found, errors = Explanation(), []
+    for part in unpack(file):
+        try:
+            found.include(_read_part(part, hints))
+        except InputError as error:
+            if part.name == file.name:
+                raise
+            if not isinstance(error, NotOurs):
+                errors.append(Finding("unreadable-file", "warning", str(error), "", part.name))
+    if found.is_empty:
+        raise InputError(errors[0].message) if errors else _nothing_in(file)
+    found.findings += errors
+    return found
+
+
+def _read_part(file: TextFile, hints: Hints) -> Explanation:
     # Flags always win, but a folder may hold a known format beside the table that they are for.
     readers = [_read_known, _read_table]
     if hints.pattern or hints.column:
@@ -48,7 +68,14 @@ def read_file(file: TextFile, hints: Hints) -> Explanation:
         else:
             if found and not found.is_empty:
                 return found
-    raise refusal or NotOurs(f"{file.name} holds no timings, layers or clocks that steadyrt knows.")
+    is_free = not (hints.pattern or hints.column) and isinstance(refusal, NotOurs | None)
+    if is_free and (found := read_clock_table(file, ANY_LOGGER)):
+        return found
+    raise refusal or _nothing_in(file)
+
+
+def _nothing_in(file: TextFile) -> NotOurs:
+    return NotOurs(f"{file.name} holds no timings, layers or clocks that steadyrt knows.")
 
 
 def _read_known(file: TextFile, _: Hints) -> Explanation | None:
@@ -75,6 +102,8 @@ def _read_logs(file: TextFile) -> Explanation | None:
 
 
 def _read_json(file: TextFile) -> Explanation | None:
+    if re.search(r'"\s*:', file.head):
+        file = restore(file, _JSON_FIRST, _JSON_LINE, least=1)
     if re.search(r'"computeMs"\s*:', file.head):
         check_depth(TextFile(file.name, file.head))
         return read_times(file)
@@ -96,11 +125,5 @@ def _with_build(build: Layers) -> Explanation:
 
 
 def _read_clocks(file: TextFile) -> Explanation | None:
-    if is_nvidia_smi(file):
-        return read_nvidia_smi(file)
-    if _SMI_ROW.match(file.head):
-        raise InputError(
-            f"{file.name} looks like nvidia-smi's CSV without its heading, so its columns are "
-            f"unknown. Record it without noheader: {QUERY}"
-        )
-    return None
+    logs = (read_clock_table(file, layout) for layout in (NVIDIA_SMI, DMON, JTOP))
+    return next(filter(None, logs), None) or read_without_heading(file)

@@ -9,13 +9,17 @@ from steadyrt.records.columns import Telemetry
 from steadyrt.records.figures import Summary
 from steadyrt.records.run import GpuState
 
+ClockFormat = Literal["tegrastats", "nvidia-smi", "dmon", "jtop", "table"]
+
 
 class ClockLog(Struct, kw_only=True):
     source: str
-    format: Literal["tegrastats", "nvidia-smi", "dmon"]
+    format: ClockFormat
     device: str | None = None
     gpu: str | None = None
     """Its index or id, in a file of several."""
+    columns: list[str] = []
+    """Those that were read, where no tool's own heading names them."""
     samples: int
     samples_with_gpu_mhz: int = 0
     gpu_mhz: Summary | None = None

@@ -89,6 +89,7 @@ def _clock_log(log: ClockLog) -> Section:
         busy = f"{counted(log.busy_samples or 0, 'reading')} at {BUSY_PERCENT}% load or more"
         busy += f": {state}" if (state := describe_gpu([log.busy])) else ""
     lines = [("while busy", busy), ("overall", overall), ("lined up", ", ".join(log.lined_up_with))]
+    lines.append(("columns", ", ".join(log.columns)))
     return Section(
         [Title(log.source, [log.format, log.device])], blocks=[Block(Topic.CLOCKS, Facts(lines))]
     )

@@ -19,6 +19,8 @@ _HOW_TO_RECORD = {
     "tegrastats": "Run tegrastats as root, which adds the clocks: sudo tegrastats --interval 100",
     "nvidia-smi": "Add timestamp, clocks.sm and utilization.gpu to --query-gpu.",
     "dmon": "Record with: nvidia-smi dmon -s pucv -o DT",
+    "jtop": "jtop does not log it. Record with: sudo tegrastats --interval 100",
+    "table": "Add columns whose names state the unit, such as gpu_clock_mhz and gpu_util_pct.",
 }
 
 

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.records.clock_log import ClockLog
+from steadyrt.records.clock_log import ClockFormat, ClockLog
 from steadyrt.records.columns import Telemetry
 
 EPOCH = datetime(1970, 1, 1)
@@ -29,9 +29,7 @@ def to_time(fields: Sequence[str], fraction: str | None = None) -> datetime | No
         return None
 
 
-def clock_log(
-    source: str, tool: Literal["tegrastats", "nvidia-smi", "dmon"], readings: list[Reading]
-) -> ClockLog:
+def clock_log(source: str, tool: ClockFormat, readings: list[Reading]) -> ClockLog:
     times = [reading.time for reading in readings]
     started = next(filter(None, times), None)
     offsets = [(t - started).total_seconds() * 1e3 if t and started else math.nan for t in times]

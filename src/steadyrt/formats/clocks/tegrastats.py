@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 from steadyrt.formats import damage
 from steadyrt.formats.clocks.readings import EPOCH, Reading, clock_log, to_time
+from steadyrt.formats.saved_logs import restore
 from steadyrt.formats.sources import run_names
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.clock_log import ClockLog
@@ -12,15 +13,16 @@ from steadyrt.records.explanation import Explanation
 
 _CLOCKS = r"(\[[0-9, ]{1,60}\]|[0-9]{1,5})"
 _WHOLE_LINE = re.compile(r"RAM [0-9]{1,9}/[0-9]{1,9}MB")
-_GPU = re.compile(rf"GR3D2?(?:_FREQ)? (?=[0-9@])(?:([0-9]{{1,3}})%)?(?:@{_CLOCKS})?")
+_GPU = re.compile(rf"GR3D2?(?:_FREQ ?| )(?=[0-9@])(?:([0-9]{{1,3}})%)?(?:@{_CLOCKS})?")
 _BARE = re.compile(rf"[| \t]{{0,9}}([0-9]{{1,3}}) ?%[|@ \t]{{1,20}}(?=[\[0-9]){_CLOCKS}[| \t]*$")
+_SENSOR = re.compile(r"@-?[0-9.]+C|GR3D [0-9]")
 _DATE = re.compile(r"(\d\d)-(\d\d)-(\d{4}) (\d\d):(\d\d):(\d\d)")
 _EPOCH = re.compile(r"\s*(\d{10})(?:\.(\d{1,9}))?::")
 _OTHERS = {
-    "memory_mhz": (re.compile(r"EMC(?:_FREQ)? (?:\d{1,3}%)?@(\d{1,5})"), 1),
+    "memory_mhz": (re.compile(r"EMC(?:_FREQ)? ?(?:\d{1,3}%)?@(\d{1,5})"), 1),
     # A sensor that is off reads -256C.
-    "temperature_c": (re.compile(r"\b(?:GPU|gpu)@(\d{1,3}(?:\.\d{1,6})?)C"), 1),
-    "power_w": (re.compile(r"GPU\w{0,12} (\d{1,6})(?:mW)?/\d"), 1e-3),
+    "temperature_c": (re.compile(r"(?:GPU|gpu)@(\d{1,3}(?:\.\d{1,6})?)C"), 1),
+    "power_w": (re.compile(r"GPU[A-Z_]{0,12} ?(\d{1,6})(?:mW)?/\d"), 1e-3),
 }
 
 
@@ -30,8 +32,17 @@ def is_tegrastats(file: TextFile) -> bool:
 
 
 def read_tegrastats(file: TextFile) -> Explanation:
+    raw = [line for line in file.lines if _WHOLE_LINE.search(line)]
+    if "MB" in file.head:
+        file = restore(file, r"\S*(\d\d-\d\d-\d{4} |\d::|RAM \d)", r"RAM \d|^RA|^\d+-", least=1)
     lines = [line for line in file.lines if _WHOLE_LINE.search(line)]
     found = Explanation()
+    # The temperatures follow the clocks, so lines of one width with none may end within a clock.
+    one_width = any(len(own) > 1 and len(set(map(len, own))) == 1 for own in (raw, lines))
+    strays = sum(bool(_GPU.search(line)) and "RAM" not in line for line in file.lines)
+    if lines and (strays > 1 or (one_width and not _SENSOR.search(file.text))):
+        found.findings.append(damage.cut_lines(file.name, lines[0]))
+        lines = [line.rpartition(" ")[0] for line in lines]
     # A last line with no end and fewer fields than the first was cut, perhaps within a number.
     last = file.text.rpartition("\n")[2]
     cut = bool(lines) and 0 < len(last.split()) < len(lines[0].split()) and last.strip() != "^C"

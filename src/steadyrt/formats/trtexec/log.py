@@ -8,6 +8,7 @@ from msgspec import structs
 
 from steadyrt.formats import damage
 from steadyrt.formats.builds.builder_log import HEADING, read_built_layers
+from steadyrt.formats.saved_logs import restore
 from steadyrt.formats.sources import MAX_RUNS, check_run_count, run_names
 from steadyrt.formats.text_file import TextFile
 from steadyrt.formats.trtexec.costs import read_costs
@@ -21,7 +22,7 @@ from steadyrt.formats.trtexec.lines import BANNER, Line, split_runs
 from steadyrt.formats.trtexec.log_findings import log_findings
 from steadyrt.formats.trtexec.profile import read_profile_table
 from steadyrt.formats.trtexec.setup import read_setup
-from steadyrt.formats.trtexec.summary import read_averages, read_summary
+from steadyrt.formats.trtexec.summary import find_cut_line, read_averages, read_summary
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import Figures, FileRun
 from steadyrt.records.finding import Finding, about
@@ -32,10 +33,14 @@ MARKS = (
     *(" runs - GPU latency", "ms (end to end ", "Timing trace ", "Engine Layer Information"),
     *("[E] [TRT] ", "[TRT] [E] ", "] [E] Error["),
 )
+_FIRST = r"&&&& |\[\d\d/\d\d/\d{4}-"
+_START = r"\[[IWEVF]\]|&&&& |RAM \d|^Layer\("
+_START_WITHOUT_LEVEL = rf"{_START}|^[\w -]+:|^Average "
 _END_OF_INFERENCE = re.compile(r"Warmup completed|Timing trace|The e2e network|=== P(erf|rofile)")
 
 
 def read_log(file: TextFile) -> Explanation:
+    file = restore(file, _FIRST, _START if "[I]" in file.head else _START_WITHOUT_LEVEL)
     segments = list(islice(split_runs(file.lines), 2 * MAX_RUNS + 2))
     # What lies between two runs is a segment too.
     check_run_count(file.name, len(segments) // 2)
@@ -55,6 +60,7 @@ def read_log(file: TextFile) -> Explanation:
             run.source = source
         part.findings = about(source, part.findings)
         if _stops_short(part) or (file.cut_short and part is parts[-1]):
+            part.findings = [finding for finding in part.findings if finding.id != "truncated"]
             step = part.runs[0].last_step if part.runs else None
             part.findings.append(
                 damage.truncated(source, f"up to `{step}`" if step else "its lines")
@@ -98,6 +104,8 @@ def _read_segment(lines: list[Line]) -> Explanation:
     read_costs(all_texts, run)
 
     part = Explanation(findings=log_findings(run, lines, rejection))
+    if cut := find_cut_line(texts):
+        part.findings.append(damage.cut_lines("", cut))
     went_wrong = run.error or run.errors or rejection
     if banners or measured or went_wrong or "=== Model Options ===" in texts:
         part.runs.append(run)

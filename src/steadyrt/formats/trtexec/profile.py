@@ -13,9 +13,11 @@ from steadyrt.formats.text_file import TextFile
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.layers import LayerTime, Profile
 
-_ENTRY = re.compile(r'\{\s*"(?=(?:name|count)"\s*:)')
+_ENTRY = re.compile(r'\{\s*"(?=(?:name|count|timeMs)"\s*:)')
 _NAME = re.compile(r'name"\s*:\s*"(.*)",\s*"timeMs"', re.DOTALL)
-_VALUE = re.compile(rf'(count|timeMs|averageMs|medianMs|percentage)"\s*:\s*({NUMBER})\s*[,}}]')
+_VALUE = re.compile(
+    rf'(count|timeMs|averageMs|medianMs|percentage)"\s*:\s*({NUMBER})(?=\s*(?:,\s*"|}}))'
+)
 _HEADING = re.compile(rf"=== Profile \(({WHOLE}) iterations")
 _NUMBER = re.compile(NUMBER)
 
@@ -25,7 +27,7 @@ def read_profiles(file: TextFile) -> Explanation:
     entries, complete = _as_json(file), True
     if entries is None:
         entries = _with_bare_names(file.text)
-        complete = file.text.rstrip("` \n").endswith("]")
+        complete = file.text.rpartition("}")[2].lstrip().startswith("]")
     profiles: list[Profile] = []
     for entry in entries:
         count, layer = _number(entry, "count"), _layer(entry)
@@ -34,14 +36,16 @@ def read_profiles(file: TextFile) -> Explanation:
             profiles.append(Profile(source="", iterations=iterations, layers=[]))
         if layer:
             profiles[-1].layers.append(layer)
+        elif count is None and profiles:
+            profiles[-1].complete = False
     if not profiles:
         raise InputError(f"{file.name} starts like trtexec's profile, but holds no whole entry.")
+    found = Explanation(profiles=profiles)
+    profiles[-1].complete &= complete and not file.cut_short
     for source, profile in zip(run_names(file.name, len(profiles)), profiles, strict=True):
         profile.source = source
-    found, last = Explanation(profiles=profiles), profiles[-1]
-    if file.cut_short or not complete:
-        last.complete = False
-        found.findings.append(damage.truncated(last.source, f"{len(last.layers):,} layers"))
+        if not profile.complete:
+            found.findings.append(damage.truncated(source, f"{len(profile.layers):,} layers"))
     return found
 
 
@@ -70,8 +74,9 @@ def _number(entry: dict[str, Any], key: str) -> float | None:
 
 def _layer(entry: dict[str, Any]) -> LayerTime | None:
     name, average = entry.get("name"), _number(entry, "averageMs")
-    if not isinstance(name, str) or average is None:
+    if average is None:
         return None
+    name = "(no name)" if name is None else str(name)
     total, median, percent = (_number(entry, key) for key in ("timeMs", "medianMs", "percentage"))
     return LayerTime(clean(name), average, total, median, percent)
 
@@ -93,7 +98,9 @@ def read_profile_table(texts: list[str]) -> Profile | None:
             continue
         name = cells.pop(0 if name_first else -1)
         if name == "Total":
-            profile.complete = True
+            # Each total is rounded, perhaps to two decimals.
+            total = sum(layer.total_ms or 0 for layer in profile.layers) + len(profile.layers) / 100
+            profile.complete = bool(_NUMBER.fullmatch(cells[0])) and total * 1.001 > float(cells[0])
             break
         if all(map(_NUMBER.fullmatch, cells)):
             total, average, *median, percent = map(float, cells)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 from steadyrt.formats.numbers import NUMBER, WHOLE
 from steadyrt.records.file_run import Averages, Figures, Stated
@@ -29,7 +30,7 @@ _COUNTS = [
         rf"(?:Total GPU Compute Time|total compute time): +(?P<total_compute_s>{NUMBER}) s",
     )
 ]
-_IN_LINE = re.compile(rf"\b(?:(min|max|mean|median)|percentile\(({NUMBER})%\)) += +({NUMBER}) ms")
+_IN_LINE = re.compile(rf"\b(?:(min|max|mean|median)|percentile\(({NUMBER})%\))=({NUMBER})ms")
 _IN_BLOCK = re.compile(
     rf"(min|max|mean|median|percentile): +({NUMBER}) ms(?: (?:at |\()({NUMBER})%\)?)?"
     rf"(?: \(end to end ({NUMBER}) ms)?"
@@ -40,6 +41,10 @@ _BLOCK_TOTALS = {
     ("latency_ms", "walltime"): "total_host_walltime_s",
     ("compute_ms", "walltime"): "total_compute_s",
 }
+_CUT = re.compile(
+    r"(Average o(ver|n) \d|Timing trace has|Throughput: +\d|Total (Host Wall|GPU Compute T)\w+: +\d"
+    r"|[\w -]+: min =)(?!.*(\d ?(m?s|qps)|\)\.?)$)|Layer\((?!.*->)"
+)
 _AVERAGE = re.compile(
     rf"(?:GPU compute time a|A)verage o(?:ver|n) ({WHOLE}) runs (?:is|- GPU latency:) ({NUMBER}) ms"
     rf"(?: (?:\(host walltime is|\(latency average|- Host latency:) ({NUMBER}) ms)?"
@@ -52,7 +57,7 @@ def read_summary(texts: Iterable[str]) -> Figures:
         label, _, rest = text.partition(":")
         if metric := METRICS.get(label.lower()):
             block = None if rest.strip() else metric
-            for name, percent, value in _IN_LINE.findall(rest):
+            for name, percent, value in _IN_LINE.findall("".join(rest.split())):
                 _state(figures, metric, name or percent, value)
         elif block and (found := _IN_BLOCK.match(text)):
             if statistic := found[3] if found[1] == "percentile" else found[1]:
@@ -65,6 +70,14 @@ def read_summary(texts: Iterable[str]) -> Figures:
             for name, value in found.groupdict().items():
                 setattr(figures, name, int(value) if name.endswith("queries") else float(value))
     return figures
+
+
+def find_cut_line(texts: list[str]) -> str | None:
+    """A line of figures that lacks its end."""
+    statistics = [text for text in texts if METRICS.get(text.partition(": min")[0].lower())]
+    most = max((text.count("ms") for text in statistics), default=0)
+    cut = [text for text in statistics if text.count("ms") < max(most, 3) and ":" in text]
+    return next(chain(cut, filter(_CUT.match, texts)), None)
 
 
 def _state(figures: Figures, metric: str, statistic: str, value: str | None) -> None:

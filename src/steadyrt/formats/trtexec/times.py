@@ -19,6 +19,7 @@ from steadyrt.records.explanation import Explanation
 # Small enough that a block's rows stay in the CPU's cache, and never add up in memory.
 _BLOCK_LENGTH = 1 << 18
 _ROW = re.compile(r"\{[^{}]*\}")
+_ARRAY = re.compile(r"\[\s*[]{]")
 _COMPUTE = re.compile(r'"computeMs"')
 
 
@@ -28,7 +29,7 @@ def read_times(file: TextFile) -> Explanation:
     found = Explanation()
     for source, (start, stop) in zip(run_names(file.name, len(spans)), spans, strict=True):
         last = file.text.rfind("}", start, stop) + 1
-        fields, rows = _columns(file.text, start, last)
+        fields = _columns(file.text, start, last)
         kept = len(fields["computeMs"])
         if kept:
             found.runs.append(trace_run(source, fields))
@@ -38,7 +39,8 @@ def read_times(file: TextFile) -> Explanation:
             closed = not file.text[last:stop].strip("] \r\n")
         if not closed or (file.cut_short and stop == len(file.text)):
             found.findings.append(damage.truncated(source, f"{kept:,} rows"))
-        found.findings += damage.skipped(source, rows - kept, "a row with inf, nan or a gap")
+        lost = file.text.count("{", start, stop if closed else last) - kept
+        found.findings += damage.skipped(source, lost, "a row with inf, nan or a gap")
     if not found.runs:
         raise InputError(f"{file.name} starts like trtexec's times, but holds no whole row.")
     return found
@@ -51,33 +53,29 @@ def _arrays(file: TextFile) -> Iterator[tuple[int, int]]:
         if not (row := _COMPUTE.search(data, position)):
             return
         start = max(data.rfind("[", position, row.start()), position)
-        following = data.find("[", row.end())
-        position = len(data) if following < 0 else following
+        following = _ARRAY.search(data, row.end())
+        position = following.start() if following else len(data)
         yield start, position
 
 
-def _columns(data: str, start: int, stop: int) -> tuple[dict[str, Column], int]:
-    """The usable rows by field, and how many rows there were."""
+def _columns(data: str, start: int, stop: int) -> dict[str, Column]:
+    """The usable rows by field."""
     heads = "".join(_ROW.findall(data, start, min(stop, start + 8192))[:3])
     names = [name for name in FIELDS if name == "computeMs" or f'"{name}"' in heads]
     row_type: Any = msgspec.defstruct("Row", [(name, float) for name in names], gc=False)
     one, many = msgspec.json.Decoder(row_type), msgspec.json.Decoder(list[row_type])
 
     parts: dict[str, list[Column]] = {name: [np.empty(0)] for name in names}
-    count = 0
     while 0 <= (start := data.find("{", start, stop)) < stop:
         end = data.find("}", min(start + _BLOCK_LENGTH, stop - 1), stop) + 1
         block, start = data[start:end], end
         try:
             rows = many.decode(f"[{block}]")
-            count += len(rows)
         except (msgspec.DecodeError, ValueError, RecursionError):
-            texts = _ROW.findall(block)
-            rows = list(filter(None, (_decode(one, text) for text in texts)))
-            count += len(texts)
+            rows = list(filter(None, (_decode(one, text) for text in _ROW.findall(block))))
         for name, columns in parts.items():
             columns.append(np.fromiter(map(attrgetter(name), rows), np.float64, len(rows)))
-    return usable_rows({name: np.concatenate(parts.pop(name)) for name in names}), count
+    return usable_rows({name: np.concatenate(parts.pop(name)) for name in names})
 
 
 def _decode(decoder: Any, text: str) -> Any:
