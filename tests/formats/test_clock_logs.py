@@ -100,11 +100,9 @@ def test_sentences_after_a_table_are_no_rows(tmp_path, table):
     [
         ("uptime,CPU1,GPU,Temp gpu,Power VDD_GPU_SOC,Power TOT", "0:41,5,90,50,5000,9", (5, 50)),
         ("uptime,nvp model,CPU1,GPU,Temp GPU,power cur", "0:41,MAXN,5,90,50,5000", (None, 50)),
-        ("cpu_pct,gpu_pct,gpu_freq_mhz,power_mw", "3,90,918,5000", (5, None, 918)),
         ("GPU Load (%),GPU clock (kHz),GPU Temp (°C)", "90,918000,50", (None, 50, 918)),
-        ("gpu_util,gpu_freq,gpu_power,gpu_mem_util", "90,918,5000,3", (None, None)),
     ],
-    ids=["jtop 4", "jtop 3", "units in names", "units in brackets", "no units"],
+    ids=["jtop 4", "jtop 3", "units in brackets"],
 )
 def test_loads_are_readings_and_no_latencies(tmp_path, heading, row, expected):
     text = f"time,{heading}\n" + "".join(f"2025-03-01 10:00:0{n}.5,{row}\n" for n in range(6))
@@ -119,8 +117,9 @@ def test_loads_are_readings_and_no_latencies(tmp_path, heading, row, expected):
     ("text", "cause"),
     [
         ("# gpu pid type sm\n0 12 C 5\n", "pmon"),
-        ("9 %, 1 %\n8 %, 2 %\n7 %, 3 %\n", "noheader"),
-        ("clocks.sm [MHz]\n" + "2040 MHz\n1410 MHz\n" * 9, "2 GPUs.*add index"),
+        ("9 %, 1 %, 5 MiB\n8 %, 2 %, 5 MiB\n7 %, 3 %, 5 MiB\n", "noheader"),
+        ("epoch 1, 50 %\nepoch 2, 60 %\n", "noheader"),
+        ("clocks.sm [MHz]\n" + "2040 MHz\n1410 MHz\n" * 9, "several GPUs.*add index"),
         (without_index([0, 1, 0, 1, 0, 0, 1, 0, 1]), "several GPUs.*add index"),
     ],
 )

@@ -73,6 +73,8 @@ def under_used(seen: Observed) -> Finding | None:
         remedy = "Drop --idleTime to measure throughput."
     elif transfer_bound(seen):
         cause, remedy = "It waits for the copies.", "Shorten those first."
+    elif loop.transfers and not seen.h2d_ms:
+        cause, remedy = "The copies' times are not known.", _relieve_the_host(loop)
     else:
         copies = "The copies are too short to explain it" if seen.h2d_ms else "Nothing is copied"
         cause = f"{copies}, which leaves the host's loop."

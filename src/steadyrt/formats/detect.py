@@ -53,41 +53,34 @@ def read_file(file: TextFile, hints: Hints) -> Explanation:
 
 
 def _read_part(file: TextFile, hints: Hints) -> Explanation:
-    # Flags always win, but a folder may hold a known format beside the table that they are for.
-    readers = [_read_known, _read_table]
-    if hints.pattern or hints.column:
-        readers.reverse()
-    refusal: InputError | None = None
-    for reader in readers:
-        try:
-            found = reader(file, hints)
-        except InputError as error:
-            if reader is not _read_table:
-                raise
-            refusal = error
-        else:
-            if found and not found.is_empty:
-                return found
-    is_free = not (hints.pattern or hints.column) and isinstance(refusal, NotOurs | None)
-    if is_free and (found := read_clock_table(file, ANY_LOGGER)):
+    has_flags = bool(hints.pattern or hints.column)
+    if not has_flags and (found := _read_known(file)):
         return found
-    raise refusal or _nothing_in(file)
+    try:
+        if _JSON.match(file.head):
+            check_depth(file)
+        if (found := read_latencies(file, hints)).is_empty:
+            raise _nothing_in(file)
+    except InputError as refusal:
+        # Flags always win, but a folder may hold a known format beside the table that they are for.
+        found = _read_known(file) if has_flags else None
+        if not has_flags and isinstance(refusal, NotOurs):
+            found = read_clock_table(file, ANY_LOGGER)
+        if not found:
+            raise
+    return found
 
 
 def _nothing_in(file: TextFile) -> NotOurs:
     return NotOurs(f"{file.name} holds no timings, layers or clocks that steadyrt knows.")
 
 
-def _read_known(file: TextFile, _: Hints) -> Explanation | None:
+def _read_known(file: TextFile) -> Explanation | None:
     if _JSON.match(file.head):
         return _read_json(file)
-    return _read_logs(file) or _read_json(file) or _read_clocks(file)
-
-
-def _read_table(file: TextFile, hints: Hints) -> Explanation:
-    if _JSON.match(file.head):
-        check_depth(file)
-    return read_latencies(file, hints)
+    tables = (read_clock_table(file, layout) for layout in (NVIDIA_SMI, DMON, JTOP))
+    found = _read_logs(file) or _read_json(file) or next(filter(None, tables), None)
+    return found or read_without_heading(file)
 
 
 def _read_logs(file: TextFile) -> Explanation | None:
@@ -122,8 +115,3 @@ def _with_build(build: Layers) -> Explanation:
     held = f"{len(build.layers):,} layers"
     findings = [] if build.complete else [damage.truncated(build.source, held)]
     return Explanation(builds=[build], findings=findings)
-
-
-def _read_clocks(file: TextFile) -> Explanation | None:
-    logs = (read_clock_table(file, layout) for layout in (NVIDIA_SMI, DMON, JTOP))
-    return next(filter(None, logs), None) or read_without_heading(file)

@@ -25,7 +25,7 @@ def unpack(file: TextFile) -> list[TextFile]:
         texts = [record.get(start[1] or start[2]) for record in records if isinstance(record, dict)]
         text = ("" if start[1] else "\n").join(text for text in texts if isinstance(text, str))
         cut_short = file.cut_short or bool(file.text[records.position :].strip())
-        parts = [TextFile(file.name, _valid(text.rstrip("\n")) + "\n", cut_short)]
+        parts = [TextFile(file.name, text.encode(errors="replace").decode() + "\n", cut_short)]
     return [_with_text(p, _NO_BREAK_SPACE.sub(" ", p.text)) for p in parts if p.text.strip()]
 
 
@@ -75,16 +75,10 @@ def _prefix(file: TextFile, first: str) -> re.Pattern[str] | None:
 def _output(cell: object) -> str:
     match cell:
         case {"outputs": list(outputs)}:
-            return _valid("".join(map(_output, outputs)))
-        case {"text": list(lines)}:
-            return "".join(map(str, lines))
-        case {"text": str(text)}:
-            return text
+            return "".join(map(_output, outputs)).encode(errors="replace").decode()
+        case {"text": list(parts) | str(parts)}:
+            return "".join(map(str, parts))
     return ""
-
-
-def _valid(text: str) -> str:
-    return text.encode(errors="replace").decode()
 
 
 def _with_text(file: TextFile, text: str) -> TextFile:

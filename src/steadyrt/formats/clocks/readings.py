@@ -11,6 +11,7 @@ from steadyrt.records.clock_log import ClockFormat, ClockLog
 from steadyrt.records.columns import Telemetry
 
 EPOCH = datetime(1970, 1, 1)
+Row = dict[str, str]
 
 
 class Reading(NamedTuple):

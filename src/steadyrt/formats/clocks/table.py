@@ -7,15 +7,14 @@ from itertools import product
 
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
-from steadyrt.formats.clocks.gpus import MOST_GPUS, positions_in_bursts, refuse_mixed
+from steadyrt.formats.clocks.gpus import find_gpus
 from steadyrt.formats.clocks.layouts import ANY_LOGGER, COLUMNS, DMON, NVIDIA_SMI, Layout
-from steadyrt.formats.clocks.readings import Reading, clock_log, to_time
+from steadyrt.formats.clocks.readings import Reading, Row, clock_log, to_time
 from steadyrt.formats.saved_logs import restore
 from steadyrt.formats.sources import check_run_count
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.explanation import Explanation
 
-Row = dict[str, str]
 QUERY = (
     "nvidia-smi --query-gpu=timestamp,index,clocks.sm,utilization.gpu,power.draw,temperature.gpu,"
     "clocks_throttle_reasons.active --format=csv -lms 100"
@@ -26,11 +25,8 @@ _REASON_BITS |= {"hw_power_brake_slowdown": 0x80}
 _VALUE = re.compile(r"([0-9]{1,10}(?:[.,][0-9]{1,20})?)\s?°?([A-Za-z%]*)")
 _TIME = re.compile(r"(\d{4})[/-]?(\d\d)[/-]?(\d\d)[ T](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?")
 _BY_UNIT = {"%": "utilization.gpu", "MHz": "clocks.sm", "W": "power.draw"}
-_FIRST = (
-    r"(?<!, )(?:timestamp|index|name|[a-z_]+\.[a-z_.]+)(?: \[.{1,4}\])?, |# ?(?:gpu|Date|Time) "
-)
+_FIRST = r"(?<!, )(timestamp|index|name|[a-z_]+\.[a-z_.]+)( \[.{1,4}\])?, |# ?(gpu|Date|Time) "
 _ROW_START = r"^(timestamp|\d{4}[/-]\d\d[/-])"
-_LONGEST_HEADING = 4000
 
 
 def read_clock_table(file: TextFile, layout: Layout) -> Explanation | None:
@@ -50,7 +46,7 @@ def read_clock_table(file: TextFile, layout: Layout) -> Explanation | None:
     if layout is ANY_LOGGER and not re.search("gpu|gr3d|sm_", " ".join(used)):
         return None
     by_gpu: dict[str, list[int]] = {}
-    for number, gpu in enumerate(_gpus(file.name, rows, readings, layout)):
+    for number, gpu in enumerate(find_gpus(file.name, rows, readings, layout)):
         by_gpu.setdefault(gpu, []).append(number)
     check_run_count(file.name, len(by_gpu))
     found = Explanation()
@@ -70,27 +66,25 @@ def read_without_heading(file: TextFile) -> Explanation | None:
     """nvidia-smi's noheader. Of several columns in one unit, all but one must be constant."""
     if not re.match(r"[^\n]*, [0-9.]{1,9} (MHz|MiB|W|%)[,\n]", file.head):
         return None
-    rows = [line.split(", ") for line in file.lines]
-    columns = list(
-        zip(*(row for row in rows[:-1] or rows if len(row) == len(rows[0])), strict=True)
-    )
-    names = ["timestamp" if _TIME.match(cell) else "other" for cell in rows[0]]
+    first = file.head.partition("\n")[0]
+    rows = [line.split(", ") for line in file.lines if line.count(", ") == first.count(", ")]
+    columns = list(zip(*(rows[:-1] or rows), strict=True))
+    names = ["timestamp" if _TIME.match(cells[0]) else "other" for cells in columns]
+    is_clear = bool(re.search(r"^\d{4}/|\d (MiB|MHz)\b", first))
+    for unit, name in _BY_UNIT.items():
+        if own := [n for n, cells in enumerate(columns) if cells[0].endswith(f" {unit}")]:
+            chosen = [n for n in own if len(own) == 1 or len(set(columns[n])) > 1]
+            is_clear &= len(chosen) == 1
+            names[(chosen or own)[0]] = name
     for number, cells in enumerate(columns):
         count = len(set(cells))
-        if 1 < count < len(cells) and all(x == str(row % count) for row, x in enumerate(cells)):
+        if 1 < count < len(cells) and all(c == str(n % count) for n, c in enumerate(cells)):
             names[number] = "index"
-    for unit, name in _BY_UNIT.items():
-        own = [number for number, cell in enumerate(rows[0]) if cell.endswith(f" {unit}")]
-        chosen = own if len(own) == 1 else [n for n in own if len(set(columns[n])) > 1]
-        if own and len(chosen) != 1:
-            break
-        names = [name if number in chosen else old for number, old in enumerate(names)]
-    else:
-        whole = TextFile(file.name, f"{', '.join(names)}\n{file.text}", file.cut_short)
-        if found := read_clock_table(whole, NVIDIA_SMI):
-            for log in found.telemetry:
-                log.columns = [f"{n + 1} as {x}" for n, x in enumerate(names) if "." in x]
-            return found
+    whole = TextFile(file.name, f"{', '.join(names)}\n{file.text}", file.cut_short)
+    if is_clear and (found := read_clock_table(whole, NVIDIA_SMI)):
+        for log in found.telemetry:
+            log.columns = [f"{n + 1} as {name}" for n, name in enumerate(names) if "." in name]
+        return found
     raise InputError(
         f"{file.name} looks like nvidia-smi's CSV without its heading, and the units do not tell "
         "its columns apart. Add the list given to --query-gpu as its first line, or record it "
@@ -100,16 +94,15 @@ def read_without_heading(file: TextFile) -> Explanation | None:
 
 def _heading(line: str, layout: Layout) -> tuple[str | None, list[str]] | None:
     """The separator and the names of the columns, if the line holds those."""
-    line = line[:_LONGEST_HEADING].lower()
+    line = line[:4000].lower()
     if not re.search(layout.heading, line) or re.search(r"nvidia-smi|[,;\t] ?[\d.]+[,;\t]", line):
         return None
     if layout is DMON:
         return None, line.replace("#", " ").split()
-    if line.lstrip().startswith("#"):
-        return None
     separator = next((mark for mark in "\t;|" if mark in line), ",")
     cells = _cells(re.sub(r"clocks_\w+_reasons\.", "", line), separator)
-    return separator, ["_".join(re.findall("[a-z0-9]+|%", cell)) for cell in cells]
+    names = ["_".join(re.findall("[a-z0-9]+|%", cell)) for cell in cells]
+    return None if line.lstrip().startswith("#") else (separator, names)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -176,15 +169,3 @@ def _add_values(readings: list[Reading], rows: list[Row], layout: Layout) -> lis
                 for number, value in values.items():
                     readings[number].values.setdefault(column, value)
     return list(used.values())
-
-
-def _gpus(name: str, rows: list[Row], readings: list[Reading], layout: Layout) -> list[str]:
-    keys = layout.gpu_names.split()
-    gpus = [next((row[key] for key in keys if key in row), "") for row in rows]
-    if any(gpus) and (layout is not ANY_LOGGER or len(set(gpus)) <= MOST_GPUS):
-        return gpus
-    if layout is NVIDIA_SMI and (positions := positions_in_bursts(name, readings)):
-        return list(map(str, positions))
-    models = [row.get("name", "") for row in rows]
-    refuse_mixed(name, [r for r, model in zip(readings, models, strict=True) if model == models[0]])
-    return models
