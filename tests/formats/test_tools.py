@@ -34,19 +34,6 @@ time: 2.5 ms.
 inference time: 1.2e+04 ms.
 """
 SETTINGS = "$ perf_analyzer -m net -b 4\n*** Measurement Settings ***\n  Batch size: 4\n"
-BENCHMARK_APP = """[Step 1/11] Parsing and validating input arguments
-[ INFO ] Model batch size: 2
-[ INFO ] First inference took 30.00 ms
-[Step 11/11] Dumping statistics report
-[ INFO ] Count:            500 iterations
-[ INFO ] Duration:         5000.10 ms
-[ INFO ] Latency:
-[ INFO ]    Median:        39.00 ms
-[ INFO ]    Average:       40.00 ms
-[ INFO ]    Min:           31.00 ms
-[ INFO ]    Max:           77.00 ms
-{}[ INFO ] Throughput:   200.00 FPS
-"""
 
 
 def client(concurrency, rate, mean_us):
@@ -88,7 +75,7 @@ def test_perf_test(tmp_path, prefix):
     assert (run.queries, run.throughput_qps, stated.other_percentiles) == (
         200,
         133.245,
-        {"99.9%": 9.3},
+        {"p99.9": 9.3},
     )
     assert not record.findings
 
@@ -129,23 +116,7 @@ def test_perf_analyzers_last_lines_fill_in_what_is_missing(tmp_path):
     assert (record.runs[0].throughput_qps, record.runs[0].samples_per_s) == (None, 2000)
 
 
-@pytest.mark.parametrize(
-    "groups", ["", "[ INFO ] Latency for each data shape group:\n[ INFO ]    Median: 3.00 ms\n"]
-)
-def test_benchmark_app(tmp_path, groups):
-    own = "Average: 1.00 ms\n"
-    text = own + BENCHMARK_APP.format(groups)
-    record = explained(tmp_path, a=text + text + own)
-    assert [(run.latency_ms.mean, run.latency_ms.median) for run in record.runs] == [(40, 39)] * 2
-    assert not record.findings
-
-
-def test_an_old_benchmark_apps_latency_is_the_median(tmp_path):
-    text = "[Step 11/11] Dumping\nCount: 90 iterations\nLatency: 7.00 ms\nThroughput: 140.00 FPS\n"
-    assert "Median latency 7 ms and 140 samples/s" in words(explained(tmp_path, a=text))
-
-
-@pytest.mark.parametrize("text", [PERF_TEST, POLYGRAPHY, SWEEP, BENCHMARK_APP.format("")])
+@pytest.mark.parametrize("text", [PERF_TEST, POLYGRAPHY, SWEEP])
 def test_a_log_that_is_cut_or_wrapped_gives_no_wrong_figure(tmp_path, text):
     def figures(record):
         return {

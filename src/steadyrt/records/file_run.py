@@ -24,6 +24,13 @@ class Stated(Struct):
     p99: float | None = None
     other_percentiles: dict[str, float] = {}
 
+    @classmethod
+    def of(cls, figures: dict[str, float]) -> "Stated":
+        """Take figures by names such as "mean", "p95" and "p99.9"."""
+        usual = {name: ms for name, ms in figures.items() if name in cls.__struct_fields__}
+        others = {name: ms for name, ms in figures.items() if name not in usual}
+        return cls(**usual, other_percentiles=others)
+
 
 class Figures(Struct, kw_only=True):
     """trtexec's summary. With an implicit batch, its counts and throughput are of samples."""

@@ -82,7 +82,7 @@ def _rank(record: Diff, unchanged: Sequence[Change]) -> Literal["profile", "buil
         return "builder" if any(map(_builder_ms, record.changed)) else None
     if profiles == 2:
         for change in record.changed:
-            if is_beyond_noise(change, unchanged):
+            if is_beyond_noise(profiled_pair(change), map(profiled_pair, unchanged)):
                 a_ms, b_ms = profiled_pair(change)
                 change.delta_ms = b_ms - a_ms
     record.changed.sort(key=lambda one: (-abs(one.delta_ms or 0), -sum(profiled_pair(one))))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyrt.analysis.diff.layer_matching import match_layers
+from steadyrt.analysis.diff.layer_noise import is_beyond_noise
 from steadyrt.records.diff import Change, Choice, Diff, Kind, NodeTimes, Side
 from steadyrt.records.file_run import Setup
 from steadyrt.records.finding import Finding, by_severity
@@ -39,6 +40,12 @@ def diff_nodes(a: NodeProfile, b: NodeProfile, findings: Sequence[Finding]) -> D
     factor = _factor(a.profile, b.profile, findings)
     slower = _slowed(ours, theirs, factor) if factor else set()
     faster = _slowed(theirs, ours, factor) if factor else set()
+    # Threads that share cores differently move many nodes by different amounts.
+    pairs = [(old.median_ms, new.median_ms) for old, new in zip(ours, theirs, strict=True)]
+    rest = [pair for index, pair in enumerate(pairs) if index not in slower and index not in faster]
+    slower, faster = (
+        {i for i in one if is_beyond_noise(pairs[i], rest)} for one in (slower, faster)
+    )
     ratio = _typical_ratio(ours, theirs)
     is_common = factor and ratio and max(ratio, 1 / ratio) > COMMON_FACTOR
 

@@ -14,9 +14,8 @@ from steadyrt.records.file_run import FileRun, Setup, Stated
 
 _SETTINGS = ("model", "runner", "threads", "batch", "concurrency", "rate", "command")
 _UNITS_MS = {"s": 1e3, "ms": 1.0, "us": 1e-3}
-# OpenVINO's bare "Latency" is the median.
-_NAMES = {"average": "mean", "avg": "mean", "p50": "median", "latency": "median"}
-_STATISTIC = re.compile(r"min|max|mean|median|p\d+")
+_NAMES = {"average": "mean", "avg": "mean", "p50": "median", "p999": "p99.9"}
+_STATISTIC = re.compile(r"min|max|mean|median|p[\d.]+")
 # A number that the file's end or a wrapped line may have cut is not read.
 _WHOLE_NUMBER = NUMBER + r"(?![\d.]|\Z|\n[\d.]+\n)"
 
@@ -51,22 +50,20 @@ def _printed_runs(layout: Layout, text: str) -> Iterator[dict[str, str]]:
     matches = [(m, line) for line, one in enumerate(patterns) for m in re.finditer(one, text)]
     run: dict[str, str] = {}
     shared: dict[str, str] = {}
-    last, end = -1, 0
+    last = -1
     for match, line in sorted(matches, key=lambda pair: pair[0].start()):
-        if match.start() < end:
-            continue
         figures = {name: value for name, value in match.groupdict().items() if value}
         if "time" in figures:
             name = figures.pop("statistic", shared.get("statistic", "")).lower()
             time_ms = float(figures.pop("time")) * _UNITS_MS[figures.pop("unit")]
-            figures[f"p{name}" if name.isdigit() else _NAMES.get(name, name)] = f"{time_ms:.12g}"
+            figures[_NAMES.get(name, name)] = f"{time_ms:.12g}"
         if line < last or (line == last and figures.keys() & run.keys()):
             yield run
             shared = shared if line >= layout.shared_lines else {}
             run = dict(shared)
         shared |= figures if line < layout.shared_lines else {}
         run |= figures
-        last, end = line, match.end()
+        last = line
     yield run
 
 
@@ -78,8 +75,6 @@ def _to_run(tool: str, printed: dict[str, str]) -> FileRun:
     run.queries = int(float(printed.get("queries", 0))) * (batch or 1) or None
     run.samples_per_s = float(printed.get("samples_per_s", 0)) or None
     run.throughput_qps = float(printed.get("qps", 0)) or (batch and run.samples_per_s)
-    if times := {name: float(printed[name]) for name in filter(_STATISTIC.fullmatch, printed)}:
-        usual = {name: times.pop(name) for name in Stated.__struct_fields__ if name in times}
-        others = {f"{name[1:3]}.{name[3:]}".rstrip(".") + "%": ms for name, ms in times.items()}
-        run.latency_ms = Stated(**usual, other_percentiles=others)
+    times = {name: float(printed[name]) for name in filter(_STATISTIC.fullmatch, printed)}
+    run.latency_ms = Stated.of(times) if times else None
     return run
