@@ -12,6 +12,7 @@ _LOG_RECORD = re.compile(r'\s*\{(?:\s*"(log)"\s*:\s*".*"stream"|(?=.*"__CURSOR")
 # Between digits, it may be the mark of the thousands.
 _NO_BREAK_SPACE = re.compile(r"\xa0(?:(?<!\d\xa0)|(?!\d{3}\b))")
 _WIDTHS = range(40, 300)
+_LARGE = 1 << 20
 
 
 def unpack(file: TextFile) -> list[TextFile]:
@@ -36,7 +37,7 @@ def restore(file: TextFile, first: str, starts: str, least: int = 2) -> TextFile
     not continue the one above.
     """
     head = TextFile(file.name, file.head.rpartition("\n")[0])
-    if len(file.text) > len(file.head) and restore(head, first, starts, least) is head:
+    if len(file.text) > _LARGE and restore(head, first, starts, least) is head:
         return file
     prefix, is_start = _prefix(file, first), re.compile(starts).search
     lines = file.text.split("\n")

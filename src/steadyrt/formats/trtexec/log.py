@@ -33,7 +33,7 @@ MARKS = (
     *(" runs - GPU latency", "ms (end to end ", "Timing trace ", "Engine Layer Information"),
     *("[E] [TRT] ", "[TRT] [E] ", "] [E] Error["),
 )
-_FIRST = r"&&&& |\[\d\d/\d\d/\d{4}-"
+_FIRST = r"&&&& |Average over |\[\d\d/\d\d/\d{4}-"
 _START = r"\[[IWEVF]\]|&&&& |RAM \d|^Layer\("
 _START_WITHOUT_LEVEL = rf"{_START}|^[\w -]+:|^Average "
 _END_OF_INFERENCE = re.compile(r"Warmup completed|Timing trace|The e2e network|=== P(erf|rofile)")
