@@ -80,6 +80,12 @@ def test_gpus_without_an_index_are_told_apart_by_their_times(tmp_path, count, pe
     assert found == [(9, 2000 - 100 * gpu, 2000 - 100 * gpu) for gpu in range(count)]
 
 
+def test_totals_and_marked_thousands_give_no_wrong_reading(tmp_path):
+    rows = '0:41,5,0,600\n0:42,5,90,"5,205"\nTotal,10,90,5805\n'
+    (log,) = explained(tmp_path, j=f"uptime,CPU1,GPU,Power VDD_GPU\n{rows}").telemetry
+    assert (log.samples, log.busy_samples, log.readings.power_w) == (2, 1, None)
+
+
 def test_units_name_the_columns_where_there_is_no_heading(tmp_path):
     text = "".join(f"{n % 2}, {n * 15} %, 30 %, {900 + n % 2} MHz, 61, 68.5 W\n" for n in range(6))
     first, second = explained(tmp_path, s=text).telemetry

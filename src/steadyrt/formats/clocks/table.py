@@ -26,6 +26,7 @@ _VALUE = re.compile(r"([0-9]{1,10}(?:[.,][0-9]{1,20})?)\s?°?([A-Za-z%]*)")
 _TIME = re.compile(r"(\d{4})[/-]?(\d\d)[/-]?(\d\d)[ T](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?")
 _BY_UNIT = {"%": "utilization.gpu", "MHz": "clocks.sm", "W": "power.draw"}
 _FIRST = r"(?<!, )(timestamp|index|name|[a-z_]+\.[a-z_.]+)( \[.{1,4}\])?, |# ?(gpu|Date|Time) "
+_NO_READING = re.compile(r"(?i)\s*#|\W*(total|sum|mean|average|avg|min|max|median)\b")
 _ROW_START = r"^(timestamp|\d{4}[/-]\d\d[/-])"
 
 
@@ -111,7 +112,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _rows(file: TextFile, layout: Layout) -> Iterator[Row | None]:
-    """None for a row that lacks cells. Sentences and comments are passed over."""
+    """None for a row that lacks cells. Sentences, comments and totals are passed over."""
     separator, names = None, list[str]()
     width = 0
     for number, line in enumerate(file.lines, 1):
@@ -122,7 +123,7 @@ def _rows(file: TextFile, layout: Layout) -> Iterator[Row | None]:
                     f"{file.name} lists processes, as nvidia-smi pmon does, and holds no clocks. "
                     f"Record this instead: {QUERY}"
                 )
-        elif names and re.search(r"\d", line) and not line.lstrip().startswith("#"):
+        elif names and re.search(r"\d", line) and not _NO_READING.match(line):
             cells = _cells(line, separator) if separator else line.split()
             is_text = not (separator and any(map(_VALUE.fullmatch, cells)))
             if is_text and re.search("[a-z]{2} [a-z]{2}" if separator else "[A-Za-z]{2}", line):
@@ -154,6 +155,11 @@ def _add_values(readings: list[Reading], rows: list[Row], layout: Layout) -> lis
         usual = next((unit for unit in layout.unstated_units.split() if unit in scales), "")
         for pattern, name in product(patterns.split(), names):
             if not (named := re.fullmatch(f"{pattern}(_(?P<unit>{'|'.join(scales)}))?", name)):
+                continue
+            # 5,205 mW or 1.410 MHz: a spreadsheet may have marked the thousands.
+            if (named["unit"] or usual) in ("mw", "mhz") and any(
+                re.fullmatch(r"[1-9]\d?[., ]\d{3}", row.get(name, "")) for row in rows
+            ):
                 continue
             values = {
                 number: float(cell[1].replace(",", ".")) * scale
