@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from operator import itemgetter
 
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
@@ -23,13 +24,15 @@ _WHOLE_NUMBER = NUMBER + r"(?![\d.]|\Z|\n[\d.]+\n)"
 def read_tool_output(file: TextFile, *, alone: bool) -> Explanation:
     """`alone` says that the file holds nothing else."""
     layouts = [layout for layout in LAYOUTS if re.search(layout.marker, file.text)]
-    printed = [(layout, run) for layout in layouts for run in _printed_runs(layout, file.text)]
-    started = [(layout, run) for layout, run in printed if "started" in run]
-    runs: list[FileRun] = []
-    for layout, figures in printed:
-        run, rates = _to_run(layout.tool, figures), (other.samples_per_s for other in runs)
-        if run.latency_ms and (run.samples_per_s not in rates if layout.repeats else run.queries):
+    printed = [(end, one, run) for one in layouts for end, run in _printed_runs(one, file.text)]
+    started = [(layout, run) for _, layout, run in printed if "started" in run]
+    runs, counted = [], set()
+    for _, layout, figures in sorted(printed, key=itemgetter(0)):
+        run = _to_run(layout.tool, figures)
+        key = run.samples_per_s, figures.get("concurrency")
+        if run.latency_ms and (run.queries or (layout.repeats and key not in counted)):
             runs.append(run)
+            counted |= {key} if run.queries else set()
     if alone and started and not runs:
         raise InputError(
             f"{file.name} is a log of {started[0][0].tool} without a whole summary. Look there "
@@ -43,14 +46,14 @@ def read_tool_output(file: TextFile, *, alone: bool) -> Explanation:
     return found
 
 
-def _printed_runs(layout: Layout, text: str) -> Iterator[dict[str, str]]:
-    """A run ends where a line belongs before the last one, or repeats a figure."""
+def _printed_runs(layout: Layout, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield where each run ends: where a line belongs before the last one, or repeats a figure."""
     lines = (line.replace("<time>", "<time> ?(?P<unit>[mu]?s)") for line in layout.lines)
     patterns = (re.sub(r"(?<!P)<\w+>", lambda m: f"(?P{m[0]}{_WHOLE_NUMBER})", x) for x in lines)
     matches = [(m, line) for line, one in enumerate(patterns) for m in re.finditer(one, text)]
     run: dict[str, str] = {}
     shared: dict[str, str] = {}
-    last = -1
+    last, end = -1, 0
     for match, line in sorted(matches, key=lambda pair: pair[0].start()):
         figures = {name: value for name, value in match.groupdict().items() if value}
         if "time" in figures:
@@ -58,13 +61,13 @@ def _printed_runs(layout: Layout, text: str) -> Iterator[dict[str, str]]:
             time_ms = float(figures.pop("time")) * _UNITS_MS[figures.pop("unit")]
             figures[_NAMES.get(name, name)] = f"{time_ms:.12g}"
         if line < last or (line == last and figures.keys() & run.keys()):
-            yield run
+            yield end, run
             shared = shared if line >= layout.shared_lines else {}
             run = dict(shared)
         shared |= figures if line < layout.shared_lines else {}
         run |= figures
-        last = line
-    yield run
+        last, end = line, match.end()
+    yield end, run
 
 
 def _to_run(tool: str, printed: dict[str, str]) -> FileRun:
