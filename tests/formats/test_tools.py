@@ -107,7 +107,7 @@ def test_perf_analyzer_gives_the_clients_figures_once(tmp_path):
 
 def test_perf_analyzers_last_lines_fill_in_what_is_missing(tmp_path):
     assert means(explained(tmp_path, a=client(1, 2000, 1990) + last_lines())) == [1.99, 2.49]
-    assert means(explained(tmp_path, a=client(2, 3200.5, 2490) + last_lines())) == [2.49, 1.99]
+    assert means(explained(tmp_path, a=last_lines() + client(2, 3200.5, 2490))) == [1.99, 2.49]
     assert means(explained(tmp_path, a=last_lines() * 2)) == [1.99, 2.49] * 2
     record = explained(tmp_path, a=last_lines("p95"))
     assert [(run.latency_ms.mean, run.latency_ms.p95) for run in record.runs] == [

@@ -14,6 +14,7 @@ from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun, Setup, Stated
 
 _SETTINGS = ("model", "runner", "threads", "batch", "concurrency", "rate", "command")
+_SAME_RUN = ("samples_per_s", "concurrency")
 _UNITS_MS = {"s": 1e3, "ms": 1.0, "us": 1e-3}
 _NAMES = {"average": "mean", "avg": "mean", "p50": "median", "p999": "p99.9"}
 _STATISTIC = re.compile(r"min|max|mean|median|p[\d.]+")
@@ -26,13 +27,12 @@ def read_tool_output(file: TextFile, *, alone: bool) -> Explanation:
     layouts = [layout for layout in LAYOUTS if re.search(layout.marker, file.text)]
     printed = [(end, one, run) for one in layouts for end, run in _printed_runs(one, file.text)]
     started = [(layout, run) for _, layout, run in printed if "started" in run]
-    runs, counted = [], set()
+    counted = {(*map(run.get, _SAME_RUN),) for *_, run in printed if "queries" in run}
+    runs = []
     for _, layout, figures in sorted(printed, key=itemgetter(0)):
-        run = _to_run(layout.tool, figures)
-        key = run.samples_per_s, figures.get("concurrency")
-        if run.latency_ms and (run.queries or (layout.repeats and key not in counted)):
+        is_new = layout.repeats and (*map(figures.get, _SAME_RUN),) not in counted
+        if (run := _to_run(layout.tool, figures)).latency_ms and (run.queries or is_new):
             runs.append(run)
-            counted |= {key} if run.queries else set()
     if alone and started and not runs:
         raise InputError(
             f"{file.name} is a log of {started[0][0].tool} without a whole summary. Look there "
