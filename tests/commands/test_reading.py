@@ -129,7 +129,7 @@ def test_a_files_models_are_never_repeats(holding, rng, rows):
         lambda path: api.variance(from_=path.parent),
         lambda path: api.warmup(from_=path),
     ):
-        with pytest.raises(api.InputError, match=r"not repeats .* model \(small in .* large in"):
+        with pytest.raises(api.InputError, match=r"not repeats .* model \(small, large\)"):
             command(holding("runs/a", [run("small"), run("large")]))
 
 

@@ -175,3 +175,13 @@ def test_bench_draws_other_random_arrivals_for_each_run():
 def test_bad_requests_name_their_cause(command, keywords, cause):
     with pytest.raises(InputError, match=cause):
         command(**keywords)
+
+
+@pytest.mark.parametrize("second", [[1400] * 12, [900, 1400] * 6])
+def test_two_gpus_clocks_are_not_one_clock_that_moves(tmp_path, second):
+    rows = (f"0, 2000 MHz, 99 %\n1, {mhz} MHz, 99 %\n" for mhz in second)
+    heading = "index, clocks.current.sm [MHz], utilization.gpu [%]\n"
+    (tmp_path / "smi.csv").write_text(heading + "".join(rows))
+    record = warmup(from_=tmp_path / "smi.csv")
+    assert ("clock-wanders" in ids(record)) == (900 in second)
+    assert ("GPU 1's clock wanders over 900 to 1400" in words(record)) == (900 in second)

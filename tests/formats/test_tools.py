@@ -96,6 +96,26 @@ def test_polygraphy_has_a_run_for_each_runner(tmp_path):
     assert {run.setup.model for run in record.runs} == {"net.onnx"}
 
 
+def test_polygraphys_engines_are_builds_but_its_flags_are_other_work(tmp_path):
+    def write(folder, engine, flags, time):
+        text = POLYGRAPHY.partition("[I] onnxrt")[0].replace("2.5 ms", f"{time} ms")
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "log").write_text(text.replace("net.onnx", f"{engine} {flags}"))
+
+    write("a", "a.engine", "", 2.5)
+    write("b", "b.engine", "", 2.6)
+    assert len(api.variance(from_=tmp_path).builds) == 2
+    write("b", "b.engine", "--fp16", 2.6)
+    with pytest.raises(api.InputError, match="differ in flags"):
+        api.variance(from_=tmp_path)
+
+
+def test_sides_under_other_loads_are_not_alike(tmp_path):
+    for name, concurrency in (("a", 1), ("b", 8)):
+        (tmp_path / name).write_text("".join(client(concurrency, 9, us) for us in (900, 910, 920)))
+    assert "concurrency (1 in A, 8 in B)" in words(api.compare(tmp_path / "a", tmp_path / "b"))
+
+
 def test_perf_analyzer_gives_the_clients_figures_once(tmp_path):
     record = explained(tmp_path, a=SWEEP)
     assert means(record) == [1.99, 2.49]

@@ -101,7 +101,7 @@ def test_one_error_in_several_logs_is_said_once(two_builds):
 
 
 def test_a_log_with_errors_and_no_times_is_refused_for_its_lack_of_times(two_builds):
-    with pytest.raises(steadyrt.InputError, match=r"holds no timing files.*rejected the timing"):
+    with pytest.raises(steadyrt.InputError, match=r"holds no times of .*rejected the timing"):
         steadyrt.variance(from_=two_builds / "b" / "build.log")
 
 

@@ -36,6 +36,7 @@ PASSED_ON = {
     *LOG_FINDINGS,
 }
 FEW_ROWS = "have far fewer rows than the others"
+TRY_EXPLAIN = "steadyrt explain shows what is there instead."
 _NAMED, _NAMED_RUNS = 5, 3
 _PLACEHOLDER = re.compile(r"\{[mun]?s\}")
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}

@@ -18,6 +18,7 @@ from steadyrt.analysis.variance.sizes import closest
 from steadyrt.commands.reading import (
     FEW_ROWS,
     PASSED_ON,
+    TRY_EXPLAIN,
     Contents,
     left_out,
     nothing_read,
@@ -73,7 +74,8 @@ class Saved:
             self._read(path_text(Path(name)), files, hints, max_mib, is_own_folder=True)
         self._read(path_text(path), loose, hints, max_mib, is_own_folder=False)
         if not (self._folders or self._records):
-            raise nothing_read(merge_repeats(self.findings), f"{path} holds no timing files.")
+            none = "timing files." if path.is_dir() else f"times of queries. {TRY_EXPLAIN}"
+            raise nothing_read(merge_repeats(self.findings), f"{path} holds no {none}")
 
     def _read(
         self, name: str, files: list[Listed], hints: Hints, max_mib: float, *, is_own_folder: bool

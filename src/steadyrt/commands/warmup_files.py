@@ -12,7 +12,14 @@ from steadyrt.analysis.sampling.run_means import is_timed, shared_metric
 from steadyrt.analysis.warmup import warmup_rules
 from steadyrt.analysis.warmup.assemble import analyse_runs
 from steadyrt.analysis.warmup.series import in_natural_order, in_time_order, refuse_unlike
-from steadyrt.commands.reading import FEW_ROWS, PASSED_ON, left_out, nothing_read, read_files
+from steadyrt.commands.reading import (
+    FEW_ROWS,
+    PASSED_ON,
+    TRY_EXPLAIN,
+    left_out,
+    nothing_read,
+    read_files,
+)
 from steadyrt.errors import InputError
 from steadyrt.formats.files import check_destinations, path_text
 from steadyrt.formats.record_file import save
@@ -42,7 +49,7 @@ def warmup_from_files(
     findings = [f for f in found.findings if f.id in PASSED_ON | _OF_LOGS] + contents.empty_files
     findings = merge_repeats(findings)
     if not (runs or found.telemetry):
-        raise nothing_read(findings, "These files hold no timed run and no clocks.")
+        raise nothing_read(findings, f"These files hold no timed run and no clocks. {TRY_EXPLAIN}")
     refuse_configurations(runs)
     if others := strays(runs):
         findings.append(left_out(others, FEW_ROWS))

@@ -58,7 +58,7 @@ def describe_runtime(sampled: SampledBuild, options: Options | None) -> Sequence
     if sampled.build:
         return [*describe_library(sampled.build, options), *assumed_batch(sampled.build)]
     setup = next((run.read.setup for run in sampled.runs if run.read), Setup())
-    library = setup.library and f"{setup.library} {setup.version}"
+    library = " ".join(filter(None, (setup.library, setup.version)))
     return list(filter(None, (library, setup.device)))
 
 

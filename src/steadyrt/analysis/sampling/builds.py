@@ -5,7 +5,11 @@ from collections.abc import Collection, Sequence
 from msgspec import structs
 
 from steadyrt.analysis.explain.file_run import setup_of
-from steadyrt.analysis.sampling.conditions import machine_conditions, setup_conditions
+from steadyrt.analysis.sampling.conditions import (
+    load_conditions,
+    machine_conditions,
+    setup_conditions,
+)
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.records.bench import Environment
@@ -63,7 +67,7 @@ def read_build(
         memory_bytes=largest("memory_bytes"),
         cost_s=next(filter(None, (log.build_s for log in logs)), None),
         precisions=count_precisions(layers.layers) if layers else None,
-        conditions=setup_conditions([run.setup for run in timed]),
+        conditions=setup_conditions([run.setup for run in timed]) | load_conditions(timed),
         layers=layers,
     )
     if outputs:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from steadyrt.records.bench import Environment
-from steadyrt.records.file_run import Setup
+from steadyrt.records.file_run import FileRun, Setup
 
 Named = Sequence[tuple[str, Mapping[str, str]]]
 """Conditions, each with the name of what met them."""
 _NAMED = 3
+_LOAD = ("threads", "concurrency", "rate")
 
 
 def _switch(state: bool | None) -> str | None:
@@ -44,6 +45,14 @@ def setup_conditions(setups: Sequence[Setup]) -> dict[str, str]:
         for label, value in (run_conditions(setup) | version).items():
             found.setdefault(label, set()).add(value)
     return {label: " and ".join(sorted(values)) for label, values in found.items()}
+
+
+def load_conditions(runs: Sequence[FileRun]) -> dict[str, str]:
+    """Return how another tool drove the model, where the runs agree on that."""
+    known = [
+        _known({"tool": run.tool, **{n: run.configuration.get(n) for n in _LOAD}}) for run in runs
+    ]
+    return known[0] if known and all(one == known[0] for one in known) else {}
 
 
 def machine_conditions(environment: Environment) -> dict[str, str]:

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from steadyrt.analysis.sampling.conditions import differences, run_conditions
+from steadyrt.analysis.sampling.conditions import differing, run_conditions
 from steadyrt.errors import InputError
 from steadyrt.records.file_run import FileRun
+from steadyrt.records.finding import first_names
 
 _PRECISION_FLAGS = ("best", "bf16", "fp16", "fp8", "int4", "int8", "noTF32", "stronglyTyped")
 # A table is no run if it has under this many rows, and another run this many times as many.
@@ -23,10 +24,12 @@ def strays(runs: Sequence[FileRun]) -> list[FileRun]:
 
 def refuse_configurations(runs: Sequence[FileRun]) -> None:
     """Refuse to take a file's models, concurrencies or commands for repeats of one thing."""
-    if listed := differences([(run.source, run.configuration) for run in runs]):
+    if varied := differing([(run.source, run.configuration) for run in runs]):
+        listed = "; ".join(f"{name} ({first_names(list(by))})" for name, by in varied.items())
         raise InputError(
-            f"These runs are not repeats of one thing. They differ in {listed}. Save each in a "
-            "file of its own. steadyrt explain shows them side by side."
+            f"{runs[0].source} and the runs with it are not repeats of one thing. They differ in "
+            f"{listed}. Give each kind a file or folder of its own. steadyrt explain shows them "
+            "side by side."
         )
 
 

@@ -8,6 +8,7 @@ from steadyrt.analysis.sampling.conditions import differences, run_conditions
 from steadyrt.analysis.sampling.like_runs import workload
 from steadyrt.analysis.variance.variants import are_outputs_printed, uncompared_layers
 from steadyrt.errors import InputError
+from steadyrt.formats.model_file import ENGINE_SUFFIXES
 from steadyrt.records.finding import Finding
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
@@ -73,6 +74,8 @@ def refuse_other_work(builds: Sequence[SampledBuild]) -> None:
             named.append((build.name, known | _model_file(build)))
     for _, known in named:
         known.pop("device", None)
+        if known.get("model", "").endswith(tuple(ENGINE_SUFFIXES)):
+            del known["model"]
     if listed := differences(named):
         raise InputError(
             f"These are not rebuilds of one thing. They differ in {listed}. Give --from only the "

@@ -1,5 +1,7 @@
 """Findings on why a time changes, and what to do. Each rule's docstring is its condition."""
 
+from collections import defaultdict
+
 from steadyrt.analysis import gpu_rules, host_rules, machine_rules, run_rules
 from steadyrt.analysis.sampling.shared_rules import for_files
 from steadyrt.analysis.warmup.assemble import unseen_ms
@@ -20,14 +22,26 @@ def on_jetson(record: Warmup) -> bool:
     return by_log or any(is_jetson(run.setup.device) for run in record.runs)
 
 
-def _plateau(record: Warmup) -> ClockPhase | None:
-    last = record.clock_phases[-1] if record.clock_phases else None
+def _plateau(phases: list[ClockPhase]) -> ClockPhase | None:
+    last = phases[-1] if phases else None
     return last if last and last.steady_mhz and last.readings >= MIN_PLATEAU else None
 
 
 def clock_wanders(record: Warmup) -> Finding | None:
     """The clock of a busy GPU moved, within a log or run or from one to the next."""
-    phases, plateau = record.clock_phases, _plateau(record)
+    gpus = {log.source: log.gpu for log in record.telemetry}
+    by_gpu = defaultdict(list)
+    for phase in record.clock_phases:
+        by_gpu[gpus.get(phase.source)].append(phase)
+    for gpu, phases in by_gpu.items():
+        name = "The GPU" if gpu is None or len(by_gpu) == 1 else f"GPU {gpu}"
+        if found := _wanders(record, name, phases):
+            return found
+    return None
+
+
+def _wanders(record: Warmup, gpu: str, phases: list[ClockPhase]) -> Finding | None:
+    plateau = _plateau(phases)
     level = plateau.steady_mhz if plateau else None
     moving = [
         phase
@@ -37,9 +51,9 @@ def clock_wanders(record: Warmup) -> Finding | None:
     if not moving:
         return None
     low, high = min(phase.min_mhz for phase in moving), max(phase.max_mhz for phase in moving)
-    message = f"The GPU's clock wanders over {low:.0f} to {high:.0f} MHz"
+    message = f"{gpu}'s clock wanders over {low:.0f} to {high:.0f} MHz"
     if high - low <= 2 * CLOCK_BAND * high:
-        message = f"The GPU's clock is near {high:.0f} MHz at first"
+        message = f"{gpu}'s clock is near {high:.0f} MHz at first"
     message += f", and then is steady near {level:.0f} MHz." if level else " and does not settle."
     slowest, fastest = min(low, level or low), max(high, level or high)
     message += f" At {slowest:.0f} MHz a query takes up to {fastest / slowest:.2f} times as long."
@@ -54,7 +68,7 @@ def clock_wanders(record: Warmup) -> Finding | None:
 
 def plateau_is_cap(record: Warmup) -> Finding | None:
     """A Jetson's clock holds under full load, at which its governor would raise it if it could."""
-    plateau = _plateau(record)
+    plateau = _plateau(record.clock_phases)
     if record.at_rest or not (on_jetson(record) and plateau and plateau.steady_mhz):
         return None
     mhz, load = plateau.steady_mhz, plateau.peak_busy_percent

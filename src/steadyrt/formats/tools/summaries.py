@@ -13,7 +13,7 @@ from steadyrt.formats.tools.summary_layouts import LAYOUTS, Layout
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun, Setup, Stated
 
-_SETTINGS = ("model", "runner", "threads", "batch", "concurrency", "rate", "command")
+_SETTINGS = ("model", "runner", "threads", "batch", "concurrency", "rate", "flags", "command")
 _SAME_RUN = ("samples_per_s", "concurrency")
 _UNITS_MS = {"s": 1e3, "ms": 1.0, "us": 1e-3}
 _NAMES = {"average": "mean", "avg": "mean", "p50": "median", "p999": "p99.9"}

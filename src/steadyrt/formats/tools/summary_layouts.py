@@ -25,7 +25,7 @@ _PERF_TEST = (
     r"(?P<statistic>Min|Max|P\d{2,3}) Latency(?::| is) ?<time>",
 )
 _POLYGRAPHY = (
-    r"RUNNING \| Command: \S+ run (?P<model>[^\s-]\S*)",
+    r"RUNNING \| Command: \S+ run (?P<model>[^\s-]\S*)?(?P<flags>.*)",
     r"\| (?P<started>Activating) and starting inference",
     r"\] (?P<runner>[\w-]{1,99}?)(?:-N\d+-[\d/:-]+)? *\| Completed <queries> iteration\(s\) in "
     r"\S+ ms \| (?P<statistic>Average) inference time: <time>",
