@@ -2,6 +2,7 @@
 
 import pytest
 from files import ids, layer, layer_info, onnxruntime_profile, words
+from msgspec import structs
 
 import steadyrt as api
 from steadyrt.demos.graph import Graph
@@ -80,6 +81,12 @@ def test_records_name_the_models_own_nodes(tmp_path):
     api.profile(network(tmp_path / "a.onnx", 1), output=a, **options)
     api.profile(network(tmp_path / "b.onnx", 7), output=b, **options)
     assert named(api.diff(a, b))[0] == ("Conv_2, Relu_3", "slower")
+
+    older = api.load(a)
+    nodes = older.profiles[0].layers
+    nodes[:] = [structs.replace(node, p10_ms=None, low_ms=None) for node in nodes]
+    api.save(older, both)
+    assert "Cannot tell" in words(api.diff(both, b))
 
     shapes = ["input:1x32x48x48", "input:2x32x48x48"]
     api.profile(tmp_path / "a.onnx", at=shapes, output=both, **CPU)

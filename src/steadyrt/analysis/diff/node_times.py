@@ -99,8 +99,13 @@ def _times(nodes: list[LayerTime]) -> _Times:
     return _Times(fast_ms, sum(node.median_ms or 0 for node in nodes))
 
 
+def _shows_noise(profile: Profile) -> bool:
+    has_spread = any(node.p10_ms or node.low_ms for node in profile.layers)
+    return has_spread and (profile.iterations or 0) >= FEWEST_QUERIES
+
+
 def _factor(a: Profile, b: Profile, findings: Sequence[Finding]) -> float | None:
-    if min(a.iterations or 0, b.iterations or 0) < FEWEST_QUERIES:
+    if not (_shows_noise(a) and _shows_noise(b)):
         return None
     repeated = all(profile.layers_ms and profile.layers_ms.low for profile in (a, b))
     is_quiet = all(finding.id != "cpu-contended" for finding in findings)
@@ -164,10 +169,10 @@ def _side(one: NodeProfile) -> Side:
 
 def _too_few(one: NodeProfile) -> Finding | None:
     """A profile has too few queries to show the noise."""
-    if (one.profile.iterations or 0) >= FEWEST_QUERIES:
+    if _shows_noise(one.profile):
         return None
-    message = "It has too few queries to tell a slower node from noise."
-    remedy = f"Profile at least {FEWEST_QUERIES + 1} queries."
+    message = "It holds too few times to tell a slower node from noise."
+    remedy = f"Profile it again, with at least {FEWEST_QUERIES + 1} queries."
     return Finding("cannot-tell", "warning", message, remedy, one.source)
 
 
