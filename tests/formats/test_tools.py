@@ -183,6 +183,7 @@ def test_a_profiles_queries_and_nodes(tmp_path):
     assert [(node.name, node.average_ms) for node in profile.layers] == [("conv", 3), ("relu", 1)]
     assert "2 nodes take 4.000 ms, averaged over 2 queries" in words(record)
     assert ids(record) == {"timed-with-profiler"}
+    assert explained(tmp_path, a=f"[log]\n```json\n{text}```\n").profiles == record.profiles
     assert "host-times-only" in ids(explained(tmp_path, a=text.replace("CPU", "CUDA")))
 
 

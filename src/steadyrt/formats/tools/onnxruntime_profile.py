@@ -17,7 +17,7 @@ from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun, Setup
 from steadyrt.records.layers import ONNXRUNTIME_PROFILER, LayerTime, Profile
 
-START = re.compile(r'\s*\[\s*\{(?=[^]]{0,999}"cat"\s*:\s*"(Session|Node)")')
+START = re.compile(r'[^{]*\[\s*\{(?=[^]]{0,999}"cat"\s*:\s*"(Session|Node)")')
 
 
 class _Span(TypedDict):
@@ -28,7 +28,7 @@ class _Span(TypedDict):
 
 
 def read_onnxruntime_profile(file: TextFile) -> Explanation:
-    members = Members(file.text, file.text.index("[") + 1)
+    members = Members(file.text, file.text.index("{"))
     queries: list[Event] = []
     threads: dict[int, list[Event]] = defaultdict(list)
     for member in members:
