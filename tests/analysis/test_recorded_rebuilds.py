@@ -1,4 +1,4 @@
-"""Verification, on what TensorRT 8.5.3 really built on an H100."""
+"""Verification, on what TensorRT 8.5.3 really built on an H100 and an H200."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from files import ids
 import steadyrt
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.analysis.lock.verification import Locked, verify
+from steadyrt.analysis.variance.variants import varying_layers
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import read_lock
 
@@ -61,3 +62,16 @@ def test_diff_reads_the_records_of_rebuilds(tmp_path):
         tmp_path / "same.json", RECORDED / "bert-base-rebuild.json.gz"
     ).changed
     assert "tilesize64x128x32" in change.b.kernel
+
+
+def test_the_first_layer_that_differs_between_builds_is_one_whose_tactic_changed():
+    text = " ".join(steadyrt.to_text(load("resnet50-first-layer")).split())
+    assert "The first layer that differs is Conv_62 + Relu_63." in text
+    assert "tactics changed in that first layer, and in 19 other layers" in text
+
+
+def test_six_free_builds_differ_in_their_tactics_and_not_in_their_bits():
+    first, *others = builds = load("resnet50-variance").builds
+    assert not any(diff_builds(first.layers, other.layers).identical for other in others)
+    assert len({build.outputs_sha256 for build in builds}) == 1
+    assert len(varying_layers(builds, with_times=False)) == 30
