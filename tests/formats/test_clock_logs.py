@@ -106,9 +106,11 @@ def test_sentences_after_a_table_are_no_rows(tmp_path, table):
     [
         ("uptime,CPU1,GPU,Temp gpu,Power VDD_GPU_SOC,Power TOT", "0:41,5,90,50,5000,9", (5, 50)),
         ("uptime,nvp model,CPU1,GPU,Temp GPU,power cur", "0:41,MAXN,5,90,50,5000", (None, 50)),
+        ("cpu_pct,gpu_pct,gpu_freq_mhz,power_mw", "3,90,918,5000", (5, None, 918)),
+        ("gpu_util,gpu_freq,gpu_power,gpu_mem_util", "90,918,5000,3", (None, None)),
         ("GPU Load (%),GPU clock (kHz),GPU Temp (°C)", "90,918000,50", (None, 50, 918)),
     ],
-    ids=["jtop 4", "jtop 3", "units in brackets"],
+    ids=["jtop 4", "jtop 3", "units in names", "no units", "units in brackets"],
 )
 def test_loads_are_readings_and_no_latencies(tmp_path, heading, row, expected):
     text = f"time,{heading}\n" + "".join(f"2025-03-01 10:00:0{n}.5,{row}\n" for n in range(6))

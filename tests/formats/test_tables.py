@@ -129,8 +129,7 @@ def test_a_choice_of_columns_is_left_to_the_user(tmp_path):
         (lines("{i},", "query,latency_ms"), "too few numbers"),
         ("Engine ready for inference\n" + "x 1 2 3\nshape is 4\nok 7 8 9\n" * 3, "no timings"),
         ("torch took 1.5 ms\nTensorRT took 0.5 ms\n", "no timings"),
-        ("model,latency_ms\nresnet,1.5\nyolo,2.5\n", "a row for each model"),
-        (lines("{i},{t},3.5,4.5", "a,b,c,d"), "named like a time"),
+        (lines("{i},{t},3.5,4.5", "a,b,c,d"), "a, b, c, d. Choose one with --column"),
         ("ms\n0\n0\n0\n", "no time above zero"),
     ],
 )

@@ -1,1 +1,1 @@
-"""Latencies in text, CSV and TSV files, as people save them."""
+"""Times in tables, JSON and logs. A number is a latency only if something says that it is."""

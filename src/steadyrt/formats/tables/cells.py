@@ -2,10 +2,14 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
+
 from steadyrt.errors import InputError
+from steadyrt.records.columns import Column
 
 UNITS_MS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
 _UNIT_WORDS = {
@@ -15,14 +19,16 @@ _UNIT_WORDS = {
     "ns": "ns|nsecs?|nanos|nanoseconds?",
 }
 UNIT = "|".join(_UNIT_WORDS.values())
+_UNIT = re.compile("|".join(f"(?P<{unit}>{words})" for unit, words in _UNIT_WORDS.items()))
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _NO_SPACES = str.maketrans("", "", _SPACES)
 _CELL = re.compile(
-    rf"'?([-+]?(?:[0-9]{{1,3}}(?:[{_SPACES}.,][0-9]{{3}}){{1,6}}|[0-9]{{0,25}})"
-    rf"(?:[.,][0-9]{{0,30}})?(?<!^[.,])(?:[eE][-+]?[0-9]{{1,3}})?)\s?({UNIT})?",
+    rf"[\s'*]*([-+]?(?=[.,]?[0-9])(?:[1-9][0-9]{{0,2}}(?:[{_SPACES}.,][0-9]{{3}}){{1,6}}"
+    rf"|[0-9]{{0,25}})(?:[.,][0-9]{{0,60}})?(?:e[-+]?[0-9]{{1,3}})?)\s?({UNIT})?[\s*]*",
     re.IGNORECASE,
 )
 _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_OTHER_MARK = {".": ",", ",": "."}
 
 
 class Cell(NamedTuple):
@@ -30,53 +36,58 @@ class Cell(NamedTuple):
     unit: str | None
 
 
-class Decimal(NamedTuple):
-    mark: str
-    doubt: str | None = None
-    """A value that could be read either way, where nothing in the column settles it."""
-
-
 def unit_named(word: str) -> str | None:
-    named = (unit for unit, words in _UNIT_WORDS.items() if re.fullmatch(words, word.lower()))
-    return next(named, None)
+    found = _UNIT.fullmatch(word.lower())
+    return found.lastgroup if found else None
 
 
 def parse_cell(text: str) -> Cell | None:
-    if text.replace(".", "", 1).isdigit() and text.isascii():
-        return Cell(text, None)
-    found = _CELL.fullmatch(text)
-    if not found or not re.match(r"[-+.,]{0,2}[0-9]", found[1]):
+    if not (found := _CELL.fullmatch(text)):
         return None
     return Cell(found[1].translate(_NO_SPACES), unit_named(found[2]) if found[2] else None)
 
 
-def find_decimal(name: str, cells: Sequence[Cell], small_unit: bool, european: bool) -> Decimal:
-    """`european` says that the file's separator is the one that goes with decimal commas."""
-    proofs: dict[str, str] = {}
-    doubt = None
-    for digits, _ in cells:
-        last = "," if digits.rfind(",") > digits.rfind(".") else "."
-        if _LIKE_THOUSANDS.fullmatch(digits):
-            doubt = digits if doubt is None or last == "," else doubt
-        elif last in digits:
-            other = "." if last == "," else ","
-            proofs.setdefault(last if digits.count(last) == 1 else other, digits)
-    if len(proofs) > 1:
-        raise InputError(
-            f"{name} has both a decimal point ({proofs['.']}) and a decimal comma "
-            f"({proofs[',']}). Make them alike."
-        )
-    if proofs or doubt is None:
-        return Decimal(next(iter(proofs), "."))
-    if "," not in doubt:
-        return Decimal(".", doubt if european and small_unit else None)
-    if european:
-        return Decimal(",")
-    return Decimal(",", doubt)
+def proven_mark(digits: str) -> str | None:
+    """Return the decimal mark that this number must have been written with, if it shows one."""
+    last = "," if digits.rfind(",") > digits.rfind(".") else "."
+    if last not in digits or _LIKE_THOUSANDS.fullmatch(digits):
+        return None
+    return last if digits.count(last) == 1 else _OTHER_MARK[last]
 
 
-def to_float(digits: str, mark: str) -> float:
-    try:
-        return float(digits.replace("," if mark == "." else ".", "").replace(",", "."))
-    except ValueError:
+def proven_marks(cells: Iterable[Cell]) -> set[str]:
+    return {mark for cell in cells if (mark := proven_mark(cell.digits))}
+
+
+class NumberFormat(NamedTuple):
+    """How to turn one column's cells into milliseconds."""
+
+    source: str
+    mark: str
+    unit: str
+    cells_have_units: bool = True
+    """False where a flag overrides them."""
+
+    def to_ms(self, cells: Sequence[str]) -> Column:
+        """A cell that is no number gives NaN."""
+        plain = cells
+        if self.mark == ",":
+            plain = [cell.replace(".", "?").replace(",", ".") for cell in cells]
+        with suppress(ValueError):
+            values: Column = np.array(plain, float)
+            return values * UNITS_MS[self.unit]
+        return np.array([self._one(cell) for cell in cells])
+
+    def _one(self, text: str) -> float:
+        if not (cell := parse_cell(text)):
+            return math.nan
+        if proven_mark(cell.digits) == _OTHER_MARK[self.mark]:
+            marks = {".": "point", ",": "comma"}
+            raise InputError(
+                f"{self.source} has a decimal {marks[_OTHER_MARK[self.mark]]} in {cell.digits}, "
+                f"but is read with a decimal {marks[self.mark]}. Write all its numbers alike."
+            )
+        digits = cell.digits.replace(_OTHER_MARK[self.mark], "").replace(",", ".")
+        with suppress(ValueError):
+            return float(digits) * UNITS_MS[(self.cells_have_units and cell.unit) or self.unit]
         return math.nan

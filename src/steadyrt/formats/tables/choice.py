@@ -1,81 +1,162 @@
-"""Which column of a table holds the queries' times."""
+"""Which column holds the times, and in what unit and notation. Without evidence, the user says."""
 
-from itertools import pairwise
+import re
+from typing import NamedTuple
 
 from steadyrt.errors import InputError
-from steadyrt.formats.tables.cells import parse_cell, to_float
-from steadyrt.formats.tables.headings import TIMES
-from steadyrt.formats.tables.rows import sample
+from steadyrt.formats.tables.cells import UNIT, NumberFormat, proven_marks, unit_named
+from steadyrt.formats.tables.headings import NAMES, TIMES
+from steadyrt.formats.tables.log_table import suggest_patterns
 from steadyrt.formats.tables.table import Table
 from steadyrt.formats.text_file import NotOurs
 
-_BARE_COLUMNS, _BARE_TITLE_ROWS = 3, 8
+_BARE_COLUMNS, _BARE_TITLE_LINES, _SURELY_RISING = 3, 8, 8
+_UNIT_IN_TITLE = re.compile(
+    r"(?i:\b(?:times?|timings?|latenc\w+|values|measured)\b[^\d:=]{0,40}(?: in | [(\[])"
+    rf"|\bunits?\W{{1,3}})({UNIT})[)\]\s.,;\"]*$"
+)
 
 
-def columns_with(table: Table, role: str | None) -> list[int]:
-    return [column for column in table.numeric if table.headings[column].role == role]
+class Hints(NamedTuple):
+    """What the user says of a file. It overrides what the file says."""
+
+    column: str | None = None
+    unit: str | None = None
+    decimal: str | None = None
+    pattern: str | None = None
 
 
-def choose_column(name: str, table: Table, wanted: str | None) -> int | None:
-    """None where nothing suggests that the table holds times."""
+_Place = tuple[Table, int]
+
+
+def choose_column(name: str, tables: list[Table], wanted: str | None) -> _Place:
+    numeric = [(table, column) for table in tables for column in table.numbers]
     if wanted is not None:
-        return _find(name, table, wanted)
-    several = len(table.numeric) > 1
-    for role in (*TIMES, None):
-        columns = columns_with(table, role)
-        named = [heading.text for heading in table.headings if heading.role == role]
-        if role == "latency" and named and not columns:
-            raise InputError(f"The column {named[0]!r} of {name} holds too few numbers.")
-        if several and role in ("time", None):
-            columns = [column for column in columns if not _counts_up(table, column)]
-        if role is None:
-            columns = [c for c in columns if _has_units(table, c)] or _bare(name, table, columns)
-        if len(columns) > 1:
-            raise InputError(
-                f"{name} has several columns that may hold the latency: {_listed(table, columns)}. "
-                "Choose one with --column."
-            )
-        if columns:
-            return columns[0]
-    return None
-
-
-def _bare(name: str, table: Table, columns: list[int]) -> list[int]:
-    """Numbers that nothing calls times pass for them only where there is little else."""
-    width = len(table.headings)
-    if len(table.title) > _BARE_TITLE_ROWS or (
-        table.separator == " " and width > len(table.numeric)
-    ):
-        return []
-    if columns and width > _BARE_COLUMNS:
-        raise NotOurs(
-            f"{name} has no column that is named like a time: {_listed(table, columns)}. "
-            "If one is, choose it with --column."
+        for table, column in numeric:
+            if wanted.lower() in (table.headings[column].text.lower(), str(column + 1)):
+                return table, column
+        raise InputError(
+            f"{name} has no column of numbers called {wanted!r}. It has: {_listed(numeric)}."
         )
-    return columns
 
+    def having(*roles: str | None) -> list[_Place]:
+        return [place for place in numeric if _role(*place) in roles]
 
-def _find(name: str, table: Table, wanted: str) -> int:
-    for column in table.numeric:
-        if wanted.lower() in (table.headings[column].text.lower(), str(column + 1)):
-            return column
-    raise InputError(
-        f"{name} has no column of numbers called {wanted!r}. It has: "
-        f"{_listed(table, table.numeric)}."
+    for table in tables:
+        if (named := table.columns_with("latency")) and not having("latency"):
+            text = table.headings[named[0]].text
+            raise InputError(f"The column {text!r} of {name} holds too few numbers.")
+    means = [(t, c) for t, c in having("statistic") if t.headings[c].statistic == "mean"]
+    of_layers = [(table, column) for table, column in means if table.columns_with("layer")]
+    times = [(t, c) for t, c in having("time") if not t.rises(c)] or [
+        (t, c) for t, c in having("time") if _may_rise(t, c)
+    ]
+    found = of_layers or having("latency") or having("compute")
+    found = found or (times and times + having("step")) or _statistic(having("statistic"))
+    if len(found) > 1:
+        raise InputError(
+            f"{name} has several numbers that may be the latency{_how_to_choose(found)}"
+        )
+    has_units = any(table.headings[column].unit for table, column in having(*TIMES))
+    if found := found or ([] if has_units else _bare(having(None))):
+        return found[0]
+    candidates = having(*TIMES) or numeric
+    raise NotOurs(
+        f"{name} holds no timings that are named as latencies{_how_to_choose(candidates)}"
     )
 
 
-def _listed(table: Table, columns: list[int]) -> str:
-    return ", ".join(table.headings[column].text or str(column + 1) for column in columns[:12])
+def _role(table: Table, column: int) -> str | None:
+    """A unit in the cells says as much as one in the heading."""
+    role = table.headings[column].role
+    has_unit = any(cell.unit for cell in table.numbers[column])
+    return "time" if has_unit and role in (None, "label", "query") else role
 
 
-def _has_units(table: Table, column: int) -> bool:
-    cells = (parse_cell(row[column]) for row in sample(table.rows) if column < len(row))
-    return any(cell and cell.unit for cell in cells)
+def _may_rise(table: Table, column: int) -> bool:
+    """A few times can rise by chance, and models or layers are often sorted by their time."""
+    names = (table.sample[at] for at in table.columns_with(*NAMES))
+    if any(len(set(cells)) == len(cells) for cells in names):
+        return True
+    others = [at for at in table.numbers if _role(table, at) is None and not table.rises(at)]
+    return len(table.numbers[column]) < _SURELY_RISING and not others
 
 
-def _counts_up(table: Table, column: int) -> bool:
-    """Whether it is an index or a timestamp."""
-    cells = (parse_cell(row[column]) for row in table.rows[:200] if column < len(row))
-    values = [to_float(c.digits, "," if "," in c.digits else ".") for c in cells if c]
-    return len(values) > 2 and all(b > a for a, b in pairwise(values))
+def _statistic(places: list[_Place]) -> list[_Place]:
+    """Different statistics of one table describe the same times, so they are no rivals."""
+    names = [table.headings[column].statistic for table, column in places]
+    if len(set(names)) < len(names) or len({id(table) for table, _ in places}) > 1:
+        return places
+    return [places[names.index("mean")]] if "mean" in names else places[:1]
+
+
+def _bare(places: list[_Place]) -> list[_Place]:
+    """Return the only column that can be meant. It is read only once its unit is known."""
+    if len(places) > 1 or (places and len(places[0][0].numbers) > 1):
+        places = [(table, column) for table, column in places if not table.rises(column)]
+    if len(places) != 1:
+        return []
+    table = places[0][0]
+    small = len(table.headings) <= _BARE_COLUMNS and len(table.title) <= _BARE_TITLE_LINES
+    return places if small else []
+
+
+def _how_to_choose(places: list[_Place]) -> str:
+    headings = [table.headings[column] for table, column in places]
+    if not headings:
+        return "."
+    if all("{" in heading.text for heading in headings):
+        return f". {suggest_patterns(headings)}"
+    return f". Its columns of numbers include: {_listed(places)}. Choose one with --column."
+
+
+def _listed(places: list[_Place]) -> str:
+    names = (table.headings[column].text or str(column + 1) for table, column in places[:12])
+    return ", ".join(names) or "none"
+
+
+def number_format(name: str, table: Table, column: int, hints: Hints) -> NumberFormat:
+    cells = table.numbers.get(column, [])
+    in_cells = list(dict.fromkeys(cell.unit for cell in cells if cell.unit))
+    if hints.unit and len(in_cells) > 1:
+        raise InputError(f"The times in {name} each have their own unit. Leave out --unit.")
+    unit = hints.unit or next(iter(in_cells), None) or stated_unit(table, column)
+    if not unit:
+        raise InputError(
+            f"{name} does not say what unit its times have. Pass --unit with s, ms, us or ns."
+        )
+    mark = hints.decimal or table.decimal or _decimal_mark(name, table, column, unit)
+    return NumberFormat(name, mark, unit, not hints.unit)
+
+
+def stated_unit(table: Table, column: int) -> str | None:
+    in_column = (unit_named(cell) for at in table.columns_with("unit") for cell in table.sample[at])
+    titled = {
+        unit_named(at[1]) for line in table.title if (at := _UNIT_IN_TITLE.search(line[:300]))
+    }
+    in_title = titled.pop() if len(titled) == 1 else None
+    return table.headings[column].unit or next(filter(None, in_column), in_title)
+
+
+def _decimal_mark(name: str, table: Table, column: int, unit: str) -> str:
+    cells = table.numbers.get(column, [])
+    if len(marks := proven_marks(cells)) > 1:
+        raise InputError(f"{name} has both a decimal point and a decimal comma. Make them alike.")
+    if marks:
+        return marks.pop()
+    # Semicolons go with decimal commas. There, 1.250 us is more likely 1250 us than 1.25 us.
+    european = table.separator == ";"
+    doubts = [cell.digits for cell in cells if "," in cell.digits]
+    if doubts and european:
+        return ","
+    if not doubts and european and unit in ("us", "ns"):
+        doubts = [cell.digits for cell in cells if "." in cell.digits]
+    if not doubts:
+        return "."
+    beside = proven_marks(cell for others in table.numbers.values() for cell in others)
+    if table.separator and len(beside) == 1:
+        return beside.pop()
+    raise InputError(
+        f"In {name}, {doubts[0]} could have a decimal mark or a thousands separator. "
+        "Pass --decimal point or --decimal comma."
+    )

@@ -1,40 +1,117 @@
-"""Rows of different runs or models, which must not be pooled."""
+"""Rows of different runs, models or settings, which must not be pooled."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from steadyrt.formats.sources import check_run_count
-from steadyrt.formats.tables.table import Table
+from steadyrt.formats.tables.headings import NAMES
+from steadyrt.formats.tables.scan import Labels
+from steadyrt.formats.tables.table import MOST, Table
 from steadyrt.formats.text_file import NotOurs
-from steadyrt.records.columns import Mask
+from steadyrt.records.columns import Column
 
-_FEWEST_ROWS = 3
-_UNTIMED = {"warmup", "warm-up", "lead-in", "idle"}
-
-
-def without_untimed(table: Table) -> Table:
-    """A `phase` column, as `report --csv` writes one, marks the queries that do not count."""
-    for column in (at for at, heading in enumerate(table.headings) if heading.text == "phase"):
-        rows = [row for row in table.rows if _UNTIMED.isdisjoint(row[column : column + 1])]
-        return table._replace(rows=rows or table.rows)
-    return table
+_FEWEST_ROWS, _MOST_NAMES, _F_RATIO = 3, 50, 30
+_NAMES_A_QUERY = re.compile(
+    r"(?i)^\W*\d|\d:\d\d|[0-9a-f]{8}|(ima?ge?|frame|req\w*|query|sample|iter\w*|run)\W?_?\d|"
+    r"\.(?!onnx|engine|plan|trt|pth?|tflite)[a-z]\w{1,3}$"
+)
 
 
-def group_rows(name: str, table: Table) -> list[tuple[str, Mask]]:
-    """Each group's rows, and what to add to the file's name for it."""
-    labels = [""] * len(table.rows)
-    for column, heading in enumerate(table.headings):
-        if heading.role != "group":
+class Group(NamedTuple):
+    label: str
+    """What to add to the file's name."""
+    configuration: dict[str, str]
+    rows: NDArray[np.intp] | slice
+
+
+def label_columns(name: str, table: Table, time: int, chosen_by_user: bool) -> list[int]:
+    """Return the columns that may tell rows apart, with plain repeats last."""
+    columns = table.columns_with(*NAMES, "unit")
+    for column, cells in enumerate(table.sample):
+        role = table.headings[column].role
+        if role != "label" and (column in table.numbers or role not in (None, "time")):
             continue
-        values = [row[column] if column < len(row) else "" for row in table.rows]
-        distinct = set(values) - {""}
-        if 1 < len(distinct) <= len(values) / _FEWEST_ROWS:
-            labels = [f"{a}, {heading.text} {b}" for a, b in zip(labels, values, strict=True)]
-        # A column such as "run" may just count the queries.
-        elif len({re.sub(r"\d+", "", value) for value in distinct}) > 1:
-            raise NotOurs(f"{name} has a row for each {heading.text}, and not for each query.")
-    numbers: dict[str, int] = {}
-    keys = np.array([numbers.setdefault(label, len(numbers)) for label in labels])
-    check_run_count(name, len(numbers))
-    return [(label and f" ({label[2:]})", keys == key) for label, key in numbers.items()]
+        if len(set(cells)) <= _MOST_NAMES:
+            columns.append(column)
+        elif not columns and not chosen_by_user and _names_rows(table, column):
+            raise NotOurs(
+                f"Each row of {name} has its own name, such as {cells[0]!r}. If the rows are "
+                f"queries of one model, pass --column {table.headings[time].text or time + 1!r}."
+            )
+    return [column for column in (*columns, *table.columns_with("repeat")) if column != time]
+
+
+def _names_rows(table: Table, column: int) -> bool:
+    """Whether it holds names, in a table where nothing says that a row is a query."""
+    cells = [cell for cell in table.sample[column] if cell]
+    serial = sum(bool(_NAMES_A_QUERY.search(cell[:200])) for cell in cells) >= MOST * len(cells)
+    named = column not in table.numbers and len(set(cells)) >= MOST * len(cells)
+    return named and not serial and not _has_queries(table)
+
+
+def _has_queries(table: Table) -> bool:
+    columns = table.columns_with("query", "start")
+    return any(len(set(table.sample[column])) > 1 for column in columns)
+
+
+def group_rows(
+    name: str, table: Table, labels: dict[int, Labels], times: Column, summaries: bool
+) -> list[Group]:
+    """`summaries` says that a row stands for a whole run."""
+    keys, used = np.zeros(len(times), np.int64), {}
+    for column, (codes, names) in labels.items():
+        if "" in names and table.separator and table.headings[column].role != "unit":
+            # A spreadsheet saves merged cells as one label and then empty cells.
+            filled = np.where(codes != names.index(""), np.arange(len(codes)), 0)
+            codes = codes[np.maximum.accumulate(filled)]
+        if codes.min() == codes.max() or table.headings[column].role in ("layer", "kernel", "unit"):
+            continue
+        finer = np.unique(keys * len(names) + codes, return_inverse=True)[1]
+        if _splits(table, column, keys, finer, times, summaries):
+            keys, used[column] = finer, Labels(codes, names)
+    check_run_count(name, int(keys.max()) + 1)
+    if not used:
+        return [Group("", {}, slice(None))]
+    groups = []
+    members = np.split(np.argsort(keys, kind="stable"), np.bincount(keys).cumsum()[:-1])
+    for rows in sorted(members, key=lambda rows: rows[0]):
+        own = [(table.headings[at], one.names[one.codes[rows[0]]]) for at, one in used.items()]
+        label = ", ".join(f"{heading.text} {value}".strip() for heading, value in own)
+        settings = {heading.text: value for heading, value in own if heading.role != "repeat"}
+        groups.append(Group(f" ({label})", settings, rows))
+    return groups
+
+
+def _splits(
+    table: Table,
+    column: int,
+    keys: NDArray[np.int64],
+    finer: NDArray[np.int64],
+    times: Column,
+    summaries: bool,
+) -> bool:
+    heading, groups = table.headings[column], int(finer.max()) + 1
+    several_rows = groups <= len(times) / _FEWEST_ROWS
+    if heading.role == "setting":
+        return several_rows or summaries or column not in table.numbers or not _has_queries(table)
+    if groups == keys.max() + 1:
+        return False
+    if heading.role == "repeat":
+        # "run" may just count the queries. "batch" may too, unless it goes 1, 2, 4.
+        numbers = sorted(
+            {int(one) for one in table.sample[column] if one.isdecimal() and len(one) < 9}
+        )
+        sizes = "batch" in heading.text.lower() and numbers and np.diff(numbers).max(initial=1) > 1
+        return several_rows or summaries or bool(sizes and not _has_queries(table))
+    if not several_rows:
+        return summaries or _names_rows(table, column)
+    # A label of unknown meaning splits the rows if it explains most of their variation, by far
+    # more than chance would.
+    logs = np.log(times + times.mean() * 1e-3 + 1e-12)
+    before, after = (logs - (np.bincount(k, logs) / np.bincount(k))[k] for k in (keys, finer))
+    within, between = after @ after, before @ before - after @ after
+    new_groups, spare_rows = groups - keys.max() - 1, len(times) - groups
+    return bool(between > within and between / new_groups > _F_RATIO * within / spare_rows)

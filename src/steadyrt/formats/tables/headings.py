@@ -1,34 +1,66 @@
 """What a column's heading says of it."""
 
 import re
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from steadyrt.formats.tables.cells import unit_named
 
-Role = Literal["latency", "compute", "time", "start", "group", "other"]
-# The roles of a column that may hold the queries' times, the likeliest first.
-TIMES: tuple[Role, ...] = ("latency", "compute", "time")
+Role = (
+    Literal["latency", "compute", "time", "statistic", "step", "start", "rate", "unit", "other"]
+    | Literal["query", "repeat", "setting", "label", "layer", "kernel"]
+)
+# The roles of a column of durations. A `statistic` is a mean or a percentile of several queries,
+# and a `step` is a part of a query.
+TIMES: tuple[Role, ...] = ("latency", "compute", "time", "statistic", "step")
+NAMES: tuple[Role, ...] = ("setting", "layer", "kernel")
 
-_WORD = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])|%")
-_RATE = re.compile(r"(?i)(?<!time)(?<!latency)(/|[ _]per[ _])s(ec|econd)?\b")
+_WORD = re.compile(r"[A-Z]?[^\WA-Z_]+(?:'s)?|[A-Z][A-Z\d]*(?![a-z])|%")
+_RATE = re.compile(r"(?i)(?<!time)(?<!latency)(?<! )(/|[ _]per[ _])s(ec|econd)?\b")
+_DURATION = (
+    r"laten[a-z]*|infer[a-z]*|duration|elapsed|times?|timings?|runtime|walltime|took|compute|e2e"
+)
+_QUERY = (
+    r"i|n|no|nr|id|idx|index|it|iter\w*|step|query|sample|frame|row|call|req|request|ima?ge?|im|"
+    r"file(name)?|path|input|prompt|text|seq"
+)
+_STATISTIC = re.compile(
+    r" (?:(?P<mean>avg|average|mean)|(?P<median>median|med|p50)|(?P<min>min|minimum|best)"
+    r"|(?P<max>max|maximum|worst)|p(?P<rank>\d\d+)|(?P<ordinal>\d\d)(?:th| %| percentile)) "
+)
+# After only such words, a last "s" is a unit. In latency_vit_s it may be a model's size.
+_BEFORE_SECONDS = re.compile(
+    rf"{_DURATION}|{_QUERY}|t|start|timestamp|in|per|batch|total|wall|gpu|cpu|mean|avg|p\d+"
+)
 _Rules = tuple[tuple[Role, str], ...]
-_QUANTITIES: _Rules = (
-    ("other", r"%|fps|qps|throughput|rate|percent|util\w*|mhz|clock|power|temp|temperature|loss"),
-    ("other", r"accuracy|mem|memory|size|count|per"),
+_WITHOUT_UNIT: _Rules = (
+    ("unit", r"units?"),
+    ("setting", r"batch ?size|bs|imgsz|resolution|threads|streams|concurrency|workers"),
+    ("setting", r"(power|nvp) model?|(gpu|device) (id|index|name)"),
+    ("other", r"fps|qps|throughput|rate|util\w*|load|usage|[gm]hz|freq\w*|clock|power|temp\w*"),
+    ("other", r"loss|acc|accuracy|score|mem|memory|[kmg]i?b|bytes|count|m?w|speedup|ratio"),
 )
-_ABOUT_TIME: _Rules = (
-    ("latency", r"end to end|e e"),
-    ("start", r"start\w*|timestamp|begin"),
-    ("other", r"end|date|std|stdev|min|max"),
-    ("time", r"enqueue|h d|d h|(pre|post)(proc\w*)?"),
-    ("latency", r"laten\w*|lat"),
-    ("compute", r"compute|gpu"),
-    ("time", r"infer\w*|duration|elapsed|times?|timings?|runtime|took"),
+_OF_TIME: _Rules = (
+    ("other", r"%|pct|percent\w*(?<!ile)|std\w*|var|jitter|cum\w*|running|rolling|moving|ema"),
+    ("other", r"timeout|interval|period|budget|deadline|target|limit|sleep\w*|idle|uptime|eta"),
+    ("other", r"load\w*|buil[dt]\w*|compil\w*|export\w*|init\w*|setup|train\w*|warm ?up|download"),
+    ("latency", r"end to end|e2e"),
+    ("start", r"start\w*|timestamps?|begin|ts|^t"),
+    ("other", r"end|date\w*"),
+    ("step", r"enqueue|queue|h2d|d2h|copy|nms|(pre|post)(proc\w*)?"),
+    ("latency", r"laten\w*"),
+    ("compute", r"compute|gpu times?"),
+    ("time", _DURATION),
 )
+_WITH_UNIT: _Rules = (("latency", "lat"), ("compute", "gpu"), ("time", r"\S+"))
 _LABELS: _Rules = (
-    ("group", r"run|process|trial|build|model|engine|variant|config|backend|precision|batch"),
-    ("group", r"device|side|record(?! (id|no|number) )"),
-    ("other", r"i|n|no|id|idx|index|iter\w*|step|query|sample|frame|row"),
+    ("layer", r"layers?|op|operator|module"),
+    ("kernel", r"kernels?"),
+    ("setting", r"models?|engine|variant|config\w*|backend|framework|provider|format|method"),
+    ("setting", r"precision|dtype|device|side|phase|stage|mode|version"),
+    ("repeat", r"run|process|trial|round|rep|repeat|batch|record(?! (id|no|number) )"),
+    ("label", r"gpu|size|shape"),
+    ("query", rf"(?:{_QUERY})s?"),
 )
 
 
@@ -36,16 +68,43 @@ class Heading(NamedTuple):
     text: str = ""
     role: Role | None = None
     unit: str | None = None
+    statistic: str | None = None
+    """mean, median, min, max, or a percentile such as p99."""
 
 
+@lru_cache(4096)
 def read_heading(text: str) -> Heading:
-    words = [word.lower() for word in _WORD.findall(text[:200])]
     # In queries/s the second is not the column's unit.
     if _RATE.search(text[:200]):
         return Heading(text, "other")
-    unit = next(filter(None, map(unit_named, reversed(words))), None)
-    phrase = f" {' '.join(words)} "
-    # With a unit of time, "time per batch (ms)" is a time whatever else it says.
-    rules = _ABOUT_TIME if unit else (*_QUANTITIES, *_ABOUT_TIME, *_LABELS)
-    roles = (role for role, names in rules if re.search(rf" (?:{names}) ", phrase))
-    return Heading(text, next(roles, "time" if unit else None), unit)
+    words = [word.lower() for word in _WORD.findall(text[:200])]
+    phrase, unit = f" {' '.join(words)} ", _unit(text[:200], words)
+    if phrase == " build ":
+        return Heading(text, "repeat")
+    rules = (*_OF_TIME, *_WITH_UNIT) if unit else (*_WITHOUT_UNIT, *_OF_TIME, *_LABELS)
+    roles = (role for role, names in rules if re.search(rf"(?:^ ?| )(?:{names}) ", phrase[1:]))
+    role = next(roles, None)
+    if role in TIMES and role != "step" and (found := _STATISTIC.search(phrase)):
+        rank = found["rank"] or found["ordinal"]
+        if decimals := re.search(rf"{rank}[._](\d+)", text):
+            rank += decimals[1]
+        name = f"p{rank[:2]}.{rank[2:]}".rstrip(".") if rank else str(found.lastgroup)
+        return Heading(text, "statistic", unit, {"p50": "median", "p10.0": "max"}.get(name, name))
+    return Heading(text, role, unit)
+
+
+def _unit(text: str, words: list[str]) -> str | None:
+    """Return the unit only if there is one reading: "US", "ViT-S" and "model(s)" name none."""
+    units: set[str | None] = set()
+    for word in _WORD.findall(text):
+        bracketed = re.search(rf"[(\[]{word}[)\]/]", text)
+        if word.lower() == "s":
+            rest = [other for other in words if other != "s"]
+            known = all(map(_BEFORE_SECONDS.fullmatch, rest)) and not re.search(r"^\w+\(s\)$", text)
+            named = re.search(
+                rf"(?i:{_DURATION})(?:\(s\)|.* [(\[]s[)\]/]|(?:_| in )s(?![^\W_]))", text
+            )
+            units |= {"s"} if known or named else set()
+        elif not word.isupper() or len(word) > 2 or bracketed or text.isupper():
+            units |= {unit_named(word)} - {None}
+    return units.pop() if len(units) == 1 else None

@@ -1,148 +1,195 @@
-"""The queries in a table: which column, in which unit."""
+"""The runs or the profile in a table, a JSON file or a log."""
 
 import math
-import re
-from typing import NamedTuple
 
 import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
 from steadyrt.formats.numbers import MAX_MS
-from steadyrt.formats.tables.cells import (
-    UNIT,
-    UNITS_MS,
-    Decimal,
-    find_decimal,
-    parse_cell,
-    to_float,
-    unit_named,
-)
-from steadyrt.formats.tables.choice import choose_column, columns_with
-from steadyrt.formats.tables.groups import group_rows, without_untimed
-from steadyrt.formats.tables.table import Table, read_table
-from steadyrt.formats.text_file import TextFile
+from steadyrt.formats.tables.cells import UNITS_MS, unit_named
+from steadyrt.formats.tables.choice import Hints, choose_column, number_format
+from steadyrt.formats.tables.groups import Group, group_rows, label_columns
+from steadyrt.formats.tables.json_table import JSON_START, read_json_tables, read_list
+from steadyrt.formats.tables.layouts import find_layout, with_layout
+from steadyrt.formats.tables.log_table import read_known_log, read_log, read_pattern
+from steadyrt.formats.tables.scan import scan
+from steadyrt.formats.tables.table import UNTIMED, UNUSABLE, Table
+from steadyrt.formats.tables.text_table import read_text_table
+from steadyrt.formats.text_file import NotOurs, TextFile
 from steadyrt.formats.trtexec.trace import FIELDS, trace_run, usable_rows
-from steadyrt.records.columns import Column, Mask, Queries
+from steadyrt.records.columns import Column, Queries
 from steadyrt.records.explanation import Explanation
-from steadyrt.records.file_run import FileRun
+from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.records.finding import Finding
+from steadyrt.records.layers import LayerTime, Profile
 
-_UNIT_IN_TITLE = re.compile(rf"(?i)(?:\bin |\bunits?\W{{1,3}}|[(\[])({UNIT})\b")
-
-
-class Hints(NamedTuple):
-    """What the user says of a table that does not say it itself."""
-
-    column: str | None = None
-    unit: str | None = None
-    decimal: str | None = None
-    pattern: str | None = None
+__all__ = ["Hints", "read_latencies"]
 
 
 def read_latencies(file: TextFile, hints: Hints) -> Explanation:
-    table = read_table(file)
-    if table is None:
+    tables = [with_layout(table) for table in _tables(file, hints) if table]
+    if not tables:
         return Explanation()
-    reader = _Reader(file.name, timed := without_untimed(table), hints)
-    if left_out := len(table.rows) - len(timed.rows):
-        message = f"Rows whose phase says that they were not timed are left out: {left_out:,}."
-        reader.findings.append(Finding("rows-untimed", "info", message, "", file.name))
-    names = [heading.text for heading in table.headings]
-    is_trace = {"computeMs", "startComputeMs"} <= set(names) and not hints.column
-    runs = reader.trace(names) if is_trace else reader.plain()
+    table, column = choose_column(file.name, tables, hints.column)
+    table.damaged |= file.cut_short
+    return _Reader(file.name, table, column, hints).read()
+
+
+def _tables(file: TextFile, hints: Hints) -> list[Table | None]:
+    name, text = file.name, file.text
     if file.cut_short:
-        reader.findings.append(damage.truncated(file.name, f"{len(table.rows):,} rows"))
-    return Explanation(runs=runs, findings=list(dict.fromkeys(reader.findings)) if runs else [])
+        text = text[: text.rfind("\n") + 1]
+    if hints.pattern:
+        return [read_pattern(name, text, hints.pattern)]
+    if JSON_START.match(text):
+        return [*read_json_tables(file)]
+    return [
+        read_list(name, text)
+        or read_known_log(text)
+        or read_text_table(name, find_layout(text) or text, hints.decimal, hints.column)
+        or read_log(name, text)
+    ]
 
 
 class _Reader:
-    def __init__(self, name: str, table: Table, hints: Hints) -> None:
-        self._name, self._table, self._hints = name, table, hints
-        self.findings: list[Finding] = []
-
-    def trace(self, names: list[str]) -> list[FileRun]:
-        """trtexec's times, as its tracer.py prints them."""
-        fields = usable_rows({n: self._values_ms(i) for i, n in enumerate(names) if n in FIELDS})
-        kept = len(fields["computeMs"])
-        self.findings += damage.skipped(self._name, len(self._table.rows) - kept, "a short row")
-        return [trace_run(self._name, fields)] if kept else []
-
-    def plain(self) -> list[FileRun]:
-        table = self._table
-        column = choose_column(self._name, table, self._hints.column)
-        if column is None:
-            return []
-        latency = self._values_ms(column)
-        usable = (latency >= 0) & (latency <= MAX_MS)
-        if not latency[usable].any():
-            raise InputError(f"{self._name} holds no time above zero.")
-        example = (table.separator or " ").join(table.rows[int(usable.argmin())])
-        self.findings += damage.skipped(self._name, int((~usable).sum()), repr(example[:60]))
-
-        heading = table.headings[column]
-        compute = latency if heading.role == "compute" else self._beside("compute", usable)
-        start = self._beside("start", usable)
-        runs = []
-        for label, chosen in group_rows(self._name, table):
-            if not (chosen := chosen & usable).any():
-                continue
-            times = latency[chosen]
-            timed = start is not None and bool((np.diff(start[chosen]) > 0).all())
-            starts = start[chosen] if timed and start is not None else np.cumsum(times) - times
-            samples = Queries(
-                start_ms=starts - starts[0],
-                latency_ms=times,
-                compute_ms=None if compute is None else compute[chosen],
-            )
-            runs.append(
-                FileRun(
-                    source=self._name + label,
-                    formats=["table"],
-                    column=heading.text or None,
-                    has_start_times=timed,
-                    samples=samples,
-                )
-            )
-        return runs
-
-    def _beside(self, role: str, usable: Mask) -> Column | None:
-        """The one other column with this role, if it has a unit and a value in every usable row."""
-        columns = [c for c in columns_with(self._table, role) if self._table.headings[c].unit]
-        if len(columns) != 1:
-            return None
-        values = self._values_ms(columns[0])
-        limit = math.inf if role == "start" else MAX_MS
-        return values if ((values >= 0) & (values < limit))[usable].all() else None
-
-    def _values_ms(self, column: int) -> Column:
-        table = self._table
-        cells = [parse_cell(row[column]) if column < len(row) else None for row in table.rows]
-        present = list(filter(None, cells))
-        unit = self._unit(column, next((cell.unit for cell in present if cell.unit), None))
-        decimal = Decimal(self._hints.decimal or "")
-        if not decimal.mark:
-            european = table.separator == ";"
-            decimal = find_decimal(self._name, present, unit in ("us", "ns"), european)
-        if decimal.doubt:
+    def __init__(self, name: str, table: Table, time: int, hints: Hints) -> None:
+        self._name, self._table, self._time, self._hints = name, table, time, hints
+        self._heading = table.headings[time]
+        self._formats = {time: number_format(name, table, time, hints)}
+        for column in self._columns_beside():
+            # A rate is not a time, so "ms" leaves it as it is.
+            unit = "ms" if table.headings[column].role == "rate" else None
+            self._formats[column] = number_format(name, table, column, hints._replace(unit=unit))
+        labels = label_columns(name, table, time, hints.column is not None)
+        self._rows = scan(name, table, time, self._formats, labels)
+        self._times, self._unit = self._rows.values[time], self._formats[time].unit
+        if not self._times.any():
+            counts = ", ".join(f"{n:,} ({why})" for why, n in self._rows.left_out.items())
             raise InputError(
-                f"In {self._name}, {decimal.doubt} could have a decimal mark or a thousands "
-                "separator. Pass --decimal point or --decimal comma."
+                f"{name} holds no time above zero." + f" Rows left out: {counts}." * bool(counts)
             )
-        return np.array(
-            [
-                to_float(cell.digits, decimal.mark) * UNITS_MS[cell.unit or unit]
-                if cell
-                else math.nan
-                for cell in cells
-            ]
+        for column in table.columns_with("unit") if not (hints.unit or self._heading.unit) else ():
+            codes, names = self._rows.labels[column]
+            factors = [UNITS_MS.get(unit_named(one) or "", math.nan) for one in names]
+            self._times = self._times * np.array(factors)[codes] / UNITS_MS[self._unit]
+            if np.isnan(self._times).any():
+                raise InputError(f"Some rows of {name} have no unit of time: {names[:12]}.")
+
+    def _columns_beside(self) -> list[int]:
+        """Return the other columns to read as numbers."""
+        table = self._table
+        if self._is_trace:
+            return [at for at, heading in enumerate(table.headings) if heading.text in FIELDS]
+        known = [at for at in table.numbers if table.headings[at].unit and at != self._time]
+        if self._heading.statistic and not self._hints.column:
+            statistics = [at for at in known if table.headings[at].role == "statistic"]
+            return statistics + table.columns_with("rate")
+        roles = [table.headings[at].role for at in known]
+        return [known[roles.index(role)] for role in ("compute", "start") if roles.count(role) == 1]
+
+    @property
+    def _is_trace(self) -> bool:
+        """Whether these are trtexec's times, as its tracer.py prints them."""
+        names = {heading.text for heading in self._table.headings}
+        return {"computeMs", "startComputeMs"} <= names and not self._hints.column
+
+    def read(self) -> Explanation:
+        name, table, rows = self._name, self._table, self._rows
+        found = Explanation(
+            findings=damage.skipped(name, rows.left_out.get(UNUSABLE, 0), repr(rows.example))
+        )
+        if untimed := rows.left_out.get(UNTIMED):
+            message = f"Rows whose phase says that they were not timed are left out: {untimed:,}."
+            found.findings.append(Finding("rows-untimed", "info", message, "", name))
+        if table.damaged or rows.cut:
+            found.findings.append(damage.truncated(name, f"{len(self._times):,} rows"))
+        if self._is_trace:
+            fields = usable_rows({table.headings[at].text: one for at, one in rows.values.items()})
+            found.runs = [trace_run(name, fields)] if len(fields["computeMs"]) else []
+            return found
+        statistic = self._heading.statistic
+        groups = group_rows(name, table, rows.labels, self._times, bool(statistic))
+        if parts := [at for at in table.columns_with("layer", "kernel") if at not in table.numbers]:
+            found.profiles = [self._profile(group, parts[0]) for group in groups]
+        elif len(groups) == len(self._times) and (statistic or len(groups) > 1):
+            found.runs = [self._summary(group) for group in groups]
+        elif statistic and not self._hints.column:
+            raise NotOurs(
+                f"The rows of {name} are summaries, not queries, and nothing tells them apart. To "
+                f"read each as a query, pass --column {self._heading.text!r}."
+            )
+        else:
+            found.runs = [self._series(group) for group in groups]
+        read: list[FileRun | Profile] = [*found.runs, *found.profiles]
+        for part in read:
+            part.tool, part.unit, part.rows_left_out = table.tool, self._unit, rows.left_out
+            part.column = self._heading.text.replace("{}", f"{{{self._unit}}}") or None
+        return found
+
+    def _series(self, group: Group) -> FileRun:
+        times = self._times[group.rows]
+        compute = times if self._heading.role == "compute" else self._beside("compute", group)
+        start = self._beside("start", group)
+        if start is not None and not (np.diff(start) > 0).all():
+            start = None
+        starts = np.cumsum(times) - times if start is None else start - start[0]
+        return FileRun(
+            source=self._name + group.label,
+            formats=["table"],
+            configuration=group.configuration,
+            has_start_times=start is not None,
+            samples=Queries(start_ms=starts, latency_ms=times, compute_ms=compute),
         )
 
-    def _unit(self, column: int, in_cells: str | None) -> str:
-        in_title = _UNIT_IN_TITLE.search(" ".join(self._table.title)[:2000])
-        titled = unit_named(in_title[1]) if in_title else None
-        if unit := self._table.headings[column].unit or in_cells or self._hints.unit or titled:
-            return unit
-        raise InputError(
-            f"{self._name} does not say what unit its times have. Pass --unit with s, ms, us or ns."
+    def _beside(self, role: str, group: Group) -> Column | None:
+        """Return the other column with this role, if it has a value in every row."""
+        for column in {*self._table.columns_with(role)} & {*self._formats} - {self._time}:
+            values = self._rows.values[column][group.rows]
+            if ((values >= 0) & (values < (math.inf if role == "start" else MAX_MS))).all():
+                return values
+        return None
+
+    def _summary(self, group: Group) -> FileRun:
+        stated, rate = Stated(), self._beside("rate", group)
+        for column, values in (self._rows.values | {self._time: self._times}).items():
+            key = self._table.headings[column].statistic or ("mean" if column == self._time else "")
+            if not key or not 0 <= (value := float(values[group.rows][0])) <= MAX_MS:
+                continue
+            if hasattr(stated, key):
+                setattr(stated, key, value)
+            else:
+                stated.other_percentiles[key[1:]] = value
+        return FileRun(
+            source=self._name + group.label,
+            formats=["summary"],
+            configuration=group.configuration,
+            latency_ms=stated,
+            throughput_qps=None if rate is None else float(rate[0]),
+        )
+
+    def _profile(self, group: Group, column: int) -> Profile:
+        codes, names = self._rows.labels[column]
+        codes, times = codes[group.rows], self._times[group.rows]
+        distinct, counts = np.unique(codes, return_counts=True)
+        is_kernel = self._table.headings[column].role == "kernel"
+        iterations = None
+        if is_kernel or counts.min() == counts.max() > 1:
+            iterations = None if is_kernel else int(counts[0])
+            codes, times = distinct, np.bincount(codes, times)[distinct] / (iterations or 1)
+        elif len(distinct) < len(codes) / 2:
+            raise InputError(
+                f"{self._name} lists some layers more often than others, so the time of one query "
+                "is unknown. Keep one row for each layer, or the same number of rows."
+            )
+        total = times.sum() or 1
+        layers = [
+            LayerTime(names[code], float(ms), percent=float(100 * ms / total))
+            for code, ms in zip(codes, times, strict=True)
+        ]
+        return Profile(
+            source=self._name + group.label,
+            iterations=iterations,
+            layers=layers,
+            kind="kernel" if is_kernel else "layer",
         )

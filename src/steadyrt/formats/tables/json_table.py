@@ -1,0 +1,131 @@
+"""Tables in JSON, in JSON lines, and in lists as Python and NumPy print them."""
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from steadyrt.errors import InputError
+from steadyrt.formats.json_text import Members, check_depth, parse_json
+from steadyrt.formats.tables.headings import TIMES, Heading, read_heading
+from steadyrt.formats.tables.table import MAX_COLUMNS, SAMPLE_ROWS, Table, blocks
+from steadyrt.formats.text_file import TextFile
+
+JSON_START = re.compile(r'\s*(\[\s*[\[\]{"]|\{\s*["{}])')
+_Record = dict[str, str]
+_MOST_TABLES = 50
+_WRAPPERS = re.compile(
+    r"(?:np\.)?(?:array|tensor|float\d\d)\(|,\s*(?:dtype|device)=[\w.:']+|[()\[\]]"
+)
+_LIST_START = re.compile(r"\s*(?:\[|(?:np\.)?\w+\(|(?:[-+\d.e]{1,30}\s*[,; \t]\s*){4}.*\s*\Z)")
+_NOT_IN_LIST = re.compile(r"[^-+\d.,;\seEnaif]")
+
+
+def read_list(name: str, text: str) -> Table | None:
+    """Read numbers in brackets or on one line."""
+    if not _LIST_START.match(text) or re.search(r"[\d.]\][\s,]*\[|\]\s+[-\d]", text):
+        return None
+    bare = _WRAPPERS.sub(" ", text)
+    if _NOT_IN_LIST.search(bare):
+        return None
+    if "..." in bare:
+        raise InputError(f"{name} holds a shortened array, with '...' for most of its values.")
+    bare = bare.replace(";", " ") if ";" in bare else bare.replace(",", " ")
+    cut = text.count("[") > text.count("]")
+    bare = bare.rstrip("-+.eE0123456789") if cut else bare
+
+    def rows() -> Iterator[Sequence[str]]:
+        for block in blocks(bare, separator=" "):
+            yield from zip(block.split())
+
+    return Table([Heading()], rows, decimal=None if ";" in text else ".", damaged=cut)
+
+
+def read_json_tables(file: TextFile) -> list[Table]:
+    """Return a table for each array, or for the lines."""
+    check_depth(file)
+    text = file.text.lstrip()
+    if text[0] == "{" and len(list(islice(Members(text, 0), 2))) < 2:
+        return _nested(parse_json(file))
+    start = int(text[0] == "[")
+    first = list(islice(Members(text, start), SAMPLE_ROWS))
+
+    table = _table(lambda: map(_scalars, Members(text, start)), "")
+    deque(members := Members(text, start), maxlen=0)
+    table.damaged = not members.complete and bool(start or text[members.position :].strip())
+    # The items may be runs that each hold a list of times.
+    objects = any(isinstance(item, dict) and any(_arrays(item)) for item in first)
+    return [table, *(_nested(list(Members(text, start)))[1:] if objects else [])]
+
+
+def _nested(document: Any) -> list[Table]:
+    arrays: dict[str, list[tuple[_Record, list[Any]]]] = defaultdict(list)
+    for path, labels, items in _arrays(document):
+        arrays[path].append((labels, items))
+    paths = list(islice(arrays, _MOST_TABLES))
+    tables = [_table(partial(_records, path, arrays[path]), path) for path in paths]
+    counts = Counter(heading.text for table in tables for heading in table.headings)
+    for path, table in zip(paths, tables, strict=True):
+        table.headings = [
+            one._replace(text=f"{path}.{one.text}")
+            if one.role in TIMES and counts[one.text] > 1
+            else one
+            for one in table.headings
+        ]
+    return tables
+
+
+def _arrays(
+    value: Any, path: str = "", labels: _Record | None = None
+) -> Iterator[tuple[str, _Record, list[Any]]]:
+    """Yield each array with its path, and with the labels in the objects around it."""
+    if isinstance(value, list):
+        yield path, labels or {}, value
+        for item in value:
+            if isinstance(item, dict):
+                yield from _arrays(item, path, labels)
+    elif isinstance(value, dict):
+        inner = {key: child for key, child in value.items() if isinstance(child, dict | list)}
+        own = {
+            key: str(child)
+            for key, child in value.items()
+            if inner and key not in inner and _is_label(key, child)
+        }
+        for key, child in inner.items():
+            yield from _arrays(child, f"{path}.{key}".lstrip("."), (labels or {}) | own)
+
+
+def _is_label(key: str, value: Any) -> bool:
+    role = read_heading(key).role
+    return role == "setting" or (isinstance(value, str) and role not in TIMES)
+
+
+def _records(path: str, arrays: list[tuple[_Record, list[Any]]]) -> Iterator[_Record]:
+    for number, (labels, items) in enumerate(arrays, 1):
+        run = {"run": str(number)} if len(arrays) > 1 else {}
+        for item in items:
+            yield labels | run | _scalars(item, "" if isinstance(item, dict) else path)
+
+
+def _scalars(value: Any, path: str = "") -> _Record:
+    if isinstance(value, list):
+        value = dict(enumerate(value[:MAX_COLUMNS], 1)) if not path else {}
+    if not isinstance(value, dict):
+        return {path: "" if value is None else str(value)}
+    pairs = (_scalars(child, f"{path}.{key}".lstrip(".")).items() for key, child in value.items())
+    return {key: cell for items in pairs for key, cell in items}
+
+
+def _table(records: Callable[[], Iterable[_Record]], path: str) -> Table:
+    keys = list({key: None for one in islice(records(), SAMPLE_ROWS) for key in one})[:MAX_COLUMNS]
+
+    def rows() -> Iterator[Sequence[str]]:
+        return ([record.get(key, "") for key in keys] for record in records())
+
+    headings = [read_heading(key) for key in keys]
+    if path and path not in keys and read_heading(path).role in ("layer", "kernel"):
+        named = read_heading(path).role
+        headings = [one._replace(role=named) if one.text == "name" else one for one in headings]
+    return Table(headings, rows, decimal=".")

@@ -1,0 +1,189 @@
+"""A table in text: where it starts, what separates its cells, and its headings."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice, pairwise
+from typing import NamedTuple
+
+from steadyrt.errors import InputError
+from steadyrt.formats.tables.cells import UNIT, parse_cell, unit_named
+from steadyrt.formats.tables.headings import TIMES, read_heading
+from steadyrt.formats.tables.table import MAX_COLUMNS, MOST, Table, lines_of
+from steadyrt.formats.text_file import NotOurs
+
+ALIGNED, SPACED, WHOLE_LINE = "  ", " ", ""
+_SEPARATORS = ("\t", ";", "|", ",", ALIGNED, SPACED, WHOLE_LINE)
+_HEAD_LINES, _LONGEST_LINE, _OTHER_LINES, _ALIKE = 300, 20_000, 12, 0.7
+_BARS = str.maketrans("│┃┆┊", "||||")
+_GAPS = {ALIGNED: re.compile(r"\s{2,}|\t"), SPACED: re.compile(rf"\s+(?![\s(\[]|(?:{UNIT})\b)")}
+_LOG_PREFIX = re.compile(
+    r"^(?:[^\t;|\n]{0,80}?(?:\b(?:INFO|DEBUG)(?::\w+:|[\]: -]+)|\[\d+\]: )|\[[^\]\n]{1,40}\] )",
+    re.MULTILINE,
+)
+_SEVERAL_NAMES = re.compile(rf"[\t;|]|,(?! (?:in )?(?:{UNIT})$)")
+MISSING = re.compile(r"(?i)\s*(-?(nan|inf|infinity)|n/?a|null|none|-*|#[A-Z/0]+[!?]|#N/A)\s*")
+
+
+class _Line(NamedTuple):
+    text: str
+    start: int
+
+
+class _Start(NamedTuple):
+    """One guess at how the table begins."""
+
+    separator: str
+    names: list[str]
+    title: list[str]
+    offset: int
+    rank: tuple[bool, int, int, float]
+
+
+def read_text_table(name: str, text: str, decimal: str | None, column: str | None) -> Table | None:
+    # Lines of words and numbers are a log, unless the user counts them as columns.
+    any_words = (column or "").isdigit()
+    if all(map(_LOG_PREFIX.match, [*islice(lines_of(text), 20)][-4:-1] or [""])):
+        text = _LOG_PREFIX.sub("", text)
+    lines, offset = [], 0
+    for line in islice(lines_of(text), _HEAD_LINES):
+        if re.search(r"\w", line) and not line.startswith("sep="):
+            lines.append(_Line(line[:_LONGEST_LINE], offset))
+        offset += len(line) + 1
+    commas_split = _commas_split([line.text for line in lines], decimal)
+    separators = [one for one in _SEPARATORS if one != "," or commas_split]
+    starts = [start for one in separators for start in _starts(lines, one, any_words)]
+    if not starts:
+        return None
+    separator, names, title, offset, rank = max(starts, key=lambda start: start.rank)
+    numeric = sum(any(map(parse_cell, _cells(line.text, separator))) for line in lines)
+    if not column and numeric < min(MOST * len(lines), len(lines) - _OTHER_LINES):
+        if not rank[0]:
+            return None
+        raise NotOurs(
+            f"{name} is mostly text, with a table headed {', '.join(names)[:200]}. To read that, "
+            "name its times with --column."
+        )
+
+    def rows() -> Iterator[Sequence[str]]:
+        try:
+            yield from _split(lines_of(text, offset), separator, strict=True)
+        except csv.Error as error:
+            message = f"{name} is damaged: a quoted cell does not end where it should ({error})."
+            raise InputError(message) from None
+
+    headings = [read_heading(cell) for cell in names[:MAX_COLUMNS]]
+    return Table(headings, rows, title, separator, last_line_open=not text.endswith("\n"))
+
+
+def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Sequence[str]]:
+    if separator == WHOLE_LINE:
+        return ([line.strip().strip('",;')] for line in lines)
+    if separator in _GAPS:
+        gap = _GAPS[separator]
+        return ([cell.strip("\"',") for cell in gap.split(line.strip(" \t|"))] for line in lines)
+    if separator == "|":
+        lines = (line.translate(_BARS).strip().removeprefix("|") for line in lines)
+        return csv.reader(lines, delimiter="|", quoting=csv.QUOTE_NONE)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    """A heading may be a comment, as NumPy writes it."""
+    line = re.sub(r"^\s*# ?(?![,;\t]|N/A|[A-Z/0]+[!?])", "", line)
+    cells = [cell.strip().strip("*") for cell in next(_split([line], separator), [])]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells[: MAX_COLUMNS + 1]
+
+
+def _commas_split(lines: list[str], decimal: str | None) -> bool:
+    """Whether 1,25 is two cells: under two headings, or with a count or a timestamp first."""
+    pairs = [re.fullmatch(r"\s*([0-9]{1,25})(,[0-9]+)?,?\s*", line) for line in lines]
+    firsts = [int(pair[1]) for pair in pairs if pair]
+    if len(firsts) < MOST * sum(bool(re.match(r"\s*[0-9]", line)) for line in lines) or not firsts:
+        return True
+    start = next(at for at, pair in enumerate(pairs) if pair)
+    above = lines[start - 1].rstrip(", ") if start else ""
+    if "," in above:
+        return bool(_SEVERAL_NAMES.search(above))
+    if decimal or read_heading(above).role in TIMES:
+        return decimal == "." and not above
+    steps = [b - a for a, b in pairwise(firsts)]
+    return len(steps) > 1 and (set(steps) == {1} or (len(steps) > 5 and min(steps) > 0))
+
+
+def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_Start]:
+    """Yield a guess for each stretch of lines with numbers."""
+    rows = [_cells(line.text, separator) for line in lines]
+
+    def is_data(at: int) -> bool:
+        cells = rows[at]
+        # pandas names its columns 0, 1, ... if they have no names.
+        if not at and (cells == ["0"] or cells == ["", *map(str, range(len(cells) - 1))]):
+            return False
+        missing = at and all(map(MISSING.fullmatch, cells))
+        is_comment = lines[at].text.lstrip().startswith("#") and not MISSING.fullmatch(cells[0])
+        return bool(missing) or (not is_comment and any(map(parse_cell, cells)))
+
+    for data, group in groupby(range(len(rows)), is_data):
+        first, *others = group
+        body = rows[first : first + 1 + len(others)]
+        ((width, alike),) = Counter(map(len, body)).most_common(1)
+        if not data or (separator in _GAPS and alike < _ALIKE * len(body)):
+            continue
+        names, above = _names(lines[: first + 1], rows[: first + 1], separator, width)
+        # One column of numbers may be all that is filled under several headings.
+        several = len(names) > 1 if separator else _SEVERAL_NAMES.search("".join(names))
+        if (several and not separator) or (width < 2 and separator and not several):
+            continue
+        if width < 2 and separator == "," and not _SEVERAL_NAMES.search(lines[first - 1].text):
+            continue
+        numeric = [at for row in body for at, cell in enumerate(row) if parse_cell(cell)]
+        timed = any(read_heading(names[at]).role in TIMES for at in {*numeric} if at < len(names))
+        share = len(numeric) / max(sum(map(len, body)), 1)
+        if not timed and not any_words and _is_log(body, separator, bool(names), share):
+            continue
+        width = width if separator in _GAPS else max(map(len, body))
+        title = [line.text for line in lines[:above]]
+        rank = timed, -first if timed else len(body), bool(names), 0 if timed else share
+        yield _Start(separator, names or [""] * width, title, lines[first].start, rank)
+
+
+def _is_log(body: list[list[str]], separator: str, has_names: bool, numeric_share: float) -> bool:
+    if separator in _GAPS:
+        return numeric_share < 0.9
+    phrases = sum(any(re.search(r"[A-Za-z][:=]? |=", cell) for cell in row) for row in body)
+    return not has_names and phrases >= MOST * len(body)
+
+
+def _names(
+    lines: list[_Line], rows: list[list[str]], separator: str, width: int
+) -> tuple[list[str], int]:
+    """Return the headings above the last of the rows, and how many lines of title precede them."""
+    if (at := len(rows) - 2) < 0:
+        return [], 0
+    names = rows[at]
+    units = [unit_named(cell.strip("()[]")) or not cell for cell in names]
+    if at and all(units) and len(rows[at - 1]) >= width and separator not in _GAPS:
+        at, units_below = at - 1, [*names, *[""] * MAX_COLUMNS]
+        names = [
+            f"{name} ({unit.strip('()[]')})" if unit else name
+            for name, unit in zip(rows[at], units_below, strict=False)
+        ]
+    if separator in _GAPS and len(names) != width:
+        after_index = ["", *names] if rows[-1][0].isdigit() and separator == ALIGNED else []
+        ways = _right_aligned(lines[at].text, lines[-1].text), _cells(lines[at].text, SPACED)
+        names = next((way for way in (ways[0], after_index, ways[1]) if len(way) == width), [])
+    # Too few headings still name their columns, so that rows with too many cells are noticed.
+    timed = len(names) > 1 and any(read_heading(name).role in TIMES for name in names)
+    return (names, at) if len(names) >= width or timed else ([], at + 1)
+
+
+def _right_aligned(heading: str, row: str) -> list[str]:
+    """Split the heading where the row's cells end, as pandas prints them."""
+    ends = [cell.end() for cell in re.finditer(r"\S+(?: \S+)*", row)]
+    if not {word.end() for word in re.finditer(r"\S+", heading)} >= set(ends[1:]):
+        return []
+    return [heading[start:end].strip() for start, end in pairwise([0, *ends])]
