@@ -73,6 +73,12 @@ def test_flags_override_the_file(tmp_path):
     one_run(tmp_path, table("", "call {i} took {t} us"), unit="ms")
 
 
+def test_a_unit_that_one_file_needs_does_not_override_the_others(tmp_path):
+    files = {"a": table("latency_ms", "{t}"), "b": table("latency", "{t}", scale=1e-3)}
+    for run in explained(tmp_path, {"unit": "s"}, **files).runs:
+        np.testing.assert_allclose(run.samples.latency_ms, TIMES)
+
+
 @pytest.mark.parametrize(
     "other",
     [

@@ -159,3 +159,9 @@ def test_ultralytics_frames_are_read_whatever_they_detect(tmp_path):
     )
     (run,) = explained(tmp_path, t=text).runs
     assert run.samples.latency_ms.tolist() == [30.5, 5.5, 3]
+
+
+def test_each_of_a_tools_appended_tables_is_read(tmp_path):
+    runs = explained(tmp_path, t=f"{PANDAS}\n{PANDAS.replace('20.50', '30.50')}").runs
+    assert [run.latency_ms.mean for run in runs] == [20.5, 4.25, 30.5, 4.25]
+    assert runs[2].source.endswith("t#2 (Format PyTorch)")

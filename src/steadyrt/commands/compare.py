@@ -24,7 +24,7 @@ from steadyrt.commands.arguments import (
     to_share,
 )
 from steadyrt.commands.public import public
-from steadyrt.commands.reading import refuse_reading_flags, to_hints, to_max_mib
+from steadyrt.commands.reading import for_files, refuse_reading_flags, to_hints, to_max_mib
 from steadyrt.commands.saved_builds import Saved, usual_metric
 from steadyrt.commands.sides import Entry, GivenSide, to_entry, with_shapes_of
 from steadyrt.errors import InputError
@@ -105,6 +105,7 @@ def compare(
     check_destinations([path], [file for entry in entries.values() for file in _files(entry)])
 
     hints, limit = to_hints(column, pattern, unit, decimal), to_max_mib(max_mib)
+    hints = for_files(hints, [e.path for k, e in entries.items() if k not in requests], limit)
     saved = {k: Saved(e.path, hints, limit) for k, e in entries.items() if k not in requests}
     question = question._replace(metric=wanted or usual_metric(saved.values()))
     found = [_side(label, e, saved.get(label), question.metric) for label, e in entries.items()]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from steadyrt.analysis.explain.glossary import define
 from steadyrt.commands.arguments import to_path, to_paths
 from steadyrt.commands.public import public
-from steadyrt.commands.reading import nothing_read, read_files, to_hints, to_max_mib
+from steadyrt.commands.reading import for_files, nothing_read, read_files, to_hints, to_max_mib
 from steadyrt.errors import InputError
 from steadyrt.formats.files import PathLike, check_destinations
 from steadyrt.formats.record_file import save
@@ -43,7 +43,7 @@ def explain(
     files = list_files(list(map(to_path, given)))
     check_destinations(to_paths(output), [file.path for file in files])
 
-    contents = read_files(files, hints, limit)
+    contents = read_files(files, for_files(hints, list(map(to_path, given)), limit), limit)
     contents.analyse(contents.empty_files, warmup_ms)
     record = contents.found
     if given and record.is_empty:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from steadyrt.analysis.explain.assemble import explain_contents, out_of_memory
 from steadyrt.analysis.explain.file_run import from_bench
@@ -13,9 +15,9 @@ from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.detect import Empty, read_file
 from steadyrt.formats.files import path_text
 from steadyrt.formats.record_file import is_record, parse_record
-from steadyrt.formats.sources import Listed
+from steadyrt.formats.sources import Listed, list_files
 from steadyrt.formats.tables.cells import unit_named
-from steadyrt.formats.tables.latencies import Hints
+from steadyrt.formats.tables.latencies import Hints, lacks_unit
 from steadyrt.formats.text_file import DEFAULT_MAX_MIB, NotOurs, TextFile, read_text
 from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS
 from steadyrt.records.bench import Bench
@@ -83,6 +85,17 @@ def to_hints(
         decimal and _DECIMAL_MARKS[decimal],
         pattern,
     )
+
+
+def for_files(hints: Hints, paths: Sequence[Path], max_mib: float) -> Hints:
+    """`--unit` overrides what files state, unless one of them states none and so needs it."""
+    files = [file.path for file in list_files(paths)] if hints.unit else []
+    for path in files if len(files) > 1 else ():
+        with suppress(InputError, MemoryError):
+            # A pipe can be read only once.
+            if not path.is_file() or lacks_unit(read_text(path, max_mib), hints):
+                return hints._replace(unit_is_default=True)
+    return hints
 
 
 def refuse_reading_flags(

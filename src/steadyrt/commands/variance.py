@@ -19,7 +19,7 @@ from steadyrt.commands.arguments import (
     to_seconds,
 )
 from steadyrt.commands.public import public
-from steadyrt.commands.reading import refuse_reading_flags, to_hints, to_max_mib
+from steadyrt.commands.reading import for_files, refuse_reading_flags, to_hints, to_max_mib
 from steadyrt.commands.saved_builds import Saved, usual_metric
 from steadyrt.commands.spreading import brief_files, to_brief, to_spread
 from steadyrt.errors import InputError
@@ -83,7 +83,8 @@ def variance(
         refuse_unused(live | where | options, "with --from nothing is run")
         folder = to_path(from_)
         check_destinations([path], [file.path for file in list_files([folder])])
-        saved = Saved(folder, to_hints(column, pattern, unit, decimal), to_max_mib(max_mib))
+        hints, limit = to_hints(column, pattern, unit, decimal), to_max_mib(max_mib)
+        saved = Saved(folder, for_files(hints, [folder], limit), limit)
         wanted = wanted or usual_metric([saved])
         found = saved.builds(wanted)
         refuse_other_work(found)

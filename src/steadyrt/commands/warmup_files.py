@@ -16,6 +16,7 @@ from steadyrt.commands.reading import (
     FEW_ROWS,
     PASSED_ON,
     TRY_EXPLAIN,
+    for_files,
     left_out,
     nothing_read,
     read_files,
@@ -42,7 +43,7 @@ def warmup_from_files(
         raise InputError("--from needs the files or folders to read.")
     files = list_files(in_natural_order(paths))
     check_destinations(destinations, [file.path for file in files])
-    contents = read_files(files, hints, max_mib)
+    contents = read_files(files, for_files(hints, paths, max_mib), max_mib)
     contents.analyse()
     found = contents.found
     runs = [run for run in found.runs if is_timed(run) and run.status != "failed"]

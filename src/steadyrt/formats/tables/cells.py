@@ -28,6 +28,7 @@ _CELL = re.compile(
     re.IGNORECASE,
 )
 _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+MISSING = re.compile(r"(?i)\s*(-?(nan|inf|infinity)|n/?a|null|none|-*|#[A-Z/0]+[!?]|#N/A)\s*")
 _OTHER_MARK = {".": ",", ",": "."}
 
 

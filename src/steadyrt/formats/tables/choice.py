@@ -24,6 +24,12 @@ class Hints(NamedTuple):
     unit: str | None = None
     decimal: str | None = None
     pattern: str | None = None
+    unit_is_default: bool = False
+    """`unit` is only for the files that state none."""
+
+
+class NoUnit(InputError):
+    """The file does not state the unit of its times."""
 
 
 _Place = tuple[Table, int]
@@ -54,7 +60,8 @@ def choose_column(name: str, tables: list[Table], wanted: str | None) -> _Place:
     found = of_layers or having("latency") or having("compute")
     found = found or (times and times + having("step")) or _statistic(having("statistic"))
     if len(found) > 1:
-        raise InputError(
+        # JSON of any other kind may have times here and there.
+        raise (NotOurs if len(tables) > 1 else InputError)(
             f"{name} has several numbers that may be the latency{_how_to_choose(found)}"
         )
     has_units = any(table.headings[column].unit for table, column in having(*TIMES))
@@ -77,6 +84,9 @@ def _may_rise(table: Table, column: int) -> bool:
     """A few times can rise by chance, and models or layers are often sorted by their time."""
     names = (table.sample[at] for at in table.columns_with(*NAMES))
     if any(len(set(cells)) == len(cells) for cells in names):
+        return True
+    # A lone column that ever falls holds times that drift, and not timestamps.
+    if len(table.numbers) == 1 and table.ups_and_downs(column)[1]:
         return True
     others = [at for at in table.numbers if _role(table, at) is None and not table.rises(at)]
     return len(table.numbers[column]) < _SURELY_RISING and not others
@@ -118,18 +128,19 @@ def _listed(places: list[_Place]) -> str:
 def number_format(name: str, table: Table, column: int, hints: Hints) -> NumberFormat:
     cells = table.numbers.get(column, [])
     in_cells = list(dict.fromkeys(cell.unit for cell in cells if cell.unit))
-    if hints.unit and len(in_cells) > 1:
+    stated = next(iter(in_cells), None) or _stated_unit(table, column)
+    overrides = bool(hints.unit) and not (hints.unit_is_default and stated)
+    if overrides and len(in_cells) > 1:
         raise InputError(f"The times in {name} each have their own unit. Leave out --unit.")
-    unit = hints.unit or next(iter(in_cells), None) or stated_unit(table, column)
-    if not unit:
-        raise InputError(
+    if not (unit := hints.unit if overrides else stated):
+        raise NoUnit(
             f"{name} does not say what unit its times have. Pass --unit with s, ms, us or ns."
         )
     mark = hints.decimal or table.decimal or _decimal_mark(name, table, column, unit)
-    return NumberFormat(name, mark, unit, not hints.unit)
+    return NumberFormat(name, mark, unit, not overrides)
 
 
-def stated_unit(table: Table, column: int) -> str | None:
+def _stated_unit(table: Table, column: int) -> str | None:
     in_column = (unit_named(cell) for at in table.columns_with("unit") for cell in table.sample[at])
     titled = {
         unit_named(at[1]) for line in table.title if (at := _UNIT_IN_TITLE.search(line[:300]))

@@ -67,7 +67,9 @@ def group_rows(
             # A spreadsheet saves merged cells as one label and then empty cells.
             filled = np.where(codes != names.index(""), np.arange(len(codes)), 0)
             codes = codes[np.maximum.accumulate(filled)]
-        if codes.min() == codes.max() or table.headings[column].role in ("layer", "kernel", "unit"):
+        role = table.headings[column].role
+        names_the_only_row = len(codes) == 1 and role == "setting"
+        if role in ("layer", "kernel", "unit") or not (np.ptp(codes) or names_the_only_row):
             continue
         finer = np.unique(keys * len(names) + codes, return_inverse=True)[1]
         if _splits(table, column, keys, finer, times, summaries):

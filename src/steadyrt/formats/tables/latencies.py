@@ -1,17 +1,20 @@
 """The runs or the profile in a table, a JSON file or a log."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
 from steadyrt.formats.numbers import MAX_MS
+from steadyrt.formats.sources import MAX_RUNS, run_names
 from steadyrt.formats.tables.cells import UNITS_MS, unit_named
-from steadyrt.formats.tables.choice import Hints, choose_column, number_format
+from steadyrt.formats.tables.choice import Hints, NoUnit, choose_column, number_format
 from steadyrt.formats.tables.groups import Group, group_rows, label_columns
 from steadyrt.formats.tables.json_table import JSON_START, read_json_tables, read_list
-from steadyrt.formats.tables.layouts import find_layout, with_layout
+from steadyrt.formats.tables.layouts import known_tables, with_layout
 from steadyrt.formats.tables.log_table import read_known_log, read_log, read_pattern
 from steadyrt.formats.tables.scan import scan
 from steadyrt.formats.tables.table import UNTIMED, UNUSABLE, Table
@@ -24,38 +27,57 @@ from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.records.finding import Finding
 from steadyrt.records.layers import LayerTime, Profile
 
-__all__ = ["Hints", "read_latencies"]
+__all__ = ["Hints", "lacks_unit", "read_latencies"]
+_MOST_SUMMARIES = 50
 
 
 def read_latencies(file: TextFile, hints: Hints) -> Explanation:
-    tables = [with_layout(table) for table in _tables(file, hints) if table]
-    if not tables:
-        return Explanation()
-    table, column = choose_column(file.name, tables, hints.column)
-    table.damaged |= file.cut_short
-    return _Reader(file.name, table, column, hints).read()
+    found = Explanation()
+    for name, table, column in _columns(file, hints):
+        found.include(_Reader(name, table, column, hints).read())
+    return found
 
 
-def _tables(file: TextFile, hints: Hints) -> list[Table | None]:
-    name, text = file.name, file.text
-    if file.cut_short:
-        text = text[: text.rfind("\n") + 1]
-    if hints.pattern:
-        return [read_pattern(name, text, hints.pattern)]
-    if JSON_START.match(text):
-        return [*read_json_tables(file)]
-    return [
-        read_list(name, text)
-        or read_known_log(text)
-        or read_text_table(name, find_layout(text) or text, hints.decimal, hints.column)
-        or read_log(name, text)
-    ]
+def lacks_unit(file: TextFile, hints: Hints) -> bool:
+    try:
+        for name, table, column in _columns(file, hints):
+            number_format(name, table, column, hints._replace(unit=None))
+    except InputError as error:
+        return isinstance(error, NoUnit)
+    return False
+
+
+def _columns(file: TextFile, hints: Hints) -> Iterator[tuple[str, Table, int]]:
+    """Yield the column of times. Only a tool's known tables can be several in one file."""
+    text = file.text[: file.text.rfind("\n") + 1] if file.cut_short else file.text
+    is_json = JSON_START.match(text)
+    parts = [] if is_json or hints.pattern else list(islice(known_tables(text), MAX_RUNS + 1))
+    for name, part in zip(run_names(file.name, len(parts) or 1), parts or [text], strict=True):
+        if hints.pattern:
+            tables = [read_pattern(name, part, hints.pattern)]
+        elif is_json:
+            tables = read_json_tables(file)
+        else:
+            table = read_list(name, part) or read_known_log(part)
+            table = table or read_text_table(name, part, hints.decimal, hints.column)
+            tables = list(filter(None, [table or read_log(name, part)]))
+        if tables:
+            wanted = hints.column or ("computeMs" if _is_trace(tables[0]) else None)
+            table, column = choose_column(name, list(map(with_layout, tables)), wanted)
+            table.damaged |= file.cut_short
+            yield name, table, column
+
+
+def _is_trace(table: Table) -> bool:
+    """Whether these are trtexec's times, as its tracer.py prints them."""
+    return {"computeMs", "startComputeMs"} <= {heading.text for heading in table.headings}
 
 
 class _Reader:
     def __init__(self, name: str, table: Table, time: int, hints: Hints) -> None:
         self._name, self._table, self._time, self._hints = name, table, time, hints
         self._heading = table.headings[time]
+        self._is_trace = _is_trace(table) and not hints.column
         self._formats = {time: number_format(name, table, time, hints)}
         for column in self._columns_beside():
             # A rate is not a time, so "ms" leaves it as it is.
@@ -69,7 +91,8 @@ class _Reader:
             raise InputError(
                 f"{name} holds no time above zero." + f" Rows left out: {counts}." * bool(counts)
             )
-        for column in table.columns_with("unit") if not (hints.unit or self._heading.unit) else ():
+        in_rows = self._formats[time].cells_have_units and not self._heading.unit
+        for column in table.columns_with("unit") if in_rows else ():
             codes, names = self._rows.labels[column]
             factors = [UNITS_MS.get(unit_named(one) or "", math.nan) for one in names]
             self._times = self._times * np.array(factors)[codes] / UNITS_MS[self._unit]
@@ -87,12 +110,6 @@ class _Reader:
             return statistics + table.columns_with("rate")
         roles = [table.headings[at].role for at in known]
         return [known[roles.index(role)] for role in ("compute", "start") if roles.count(role) == 1]
-
-    @property
-    def _is_trace(self) -> bool:
-        """Whether these are trtexec's times, as its tracer.py prints them."""
-        names = {heading.text for heading in self._table.headings}
-        return {"computeMs", "startComputeMs"} <= names and not self._hints.column
 
     def read(self) -> Explanation:
         name, table, rows = self._name, self._table, self._rows
@@ -112,8 +129,21 @@ class _Reader:
         groups = group_rows(name, table, rows.labels, self._times, bool(statistic))
         if parts := [at for at in table.columns_with("layer", "kernel") if at not in table.numbers]:
             found.profiles = [self._profile(group, parts[0]) for group in groups]
-        elif len(groups) == len(self._times) and (statistic or len(groups) > 1):
+        elif len(groups) == len(self._times) and (statistic or groups[0].label):
             found.runs = [self._summary(group) for group in groups]
+        elif (
+            statistic
+            and not self._hints.column
+            and len(self._times) <= _MOST_SUMMARIES
+            and not any(map(table.rises, table.columns_with("query")))
+        ):
+            found.runs = [
+                self._summary(
+                    Group(f"{group.label} row {row + 1}", group.configuration, np.array([row]))
+                )
+                for group in groups
+                for row in np.arange(len(self._times))[group.rows]
+            ]
         elif statistic and not self._hints.column:
             raise NotOurs(
                 f"The rows of {name} are summaries, not queries, and nothing tells them apart. To "
@@ -151,20 +181,16 @@ class _Reader:
         return None
 
     def _summary(self, group: Group) -> FileRun:
-        stated, rate = Stated(), self._beside("rate", group)
+        figures, rate = {}, self._beside("rate", group)
         for column, values in (self._rows.values | {self._time: self._times}).items():
             key = self._table.headings[column].statistic or ("mean" if column == self._time else "")
-            if not key or not 0 <= (value := float(values[group.rows][0])) <= MAX_MS:
-                continue
-            if hasattr(stated, key):
-                setattr(stated, key, value)
-            else:
-                stated.other_percentiles[key[1:]] = value
+            if key and 0 <= (value := float(values[group.rows][0])) <= MAX_MS:
+                figures[key] = value
         return FileRun(
             source=self._name + group.label,
             formats=["summary"],
             configuration=group.configuration,
-            latency_ms=stated,
+            latency_ms=Stated.of(figures),
             throughput_qps=None if rate is None else float(rate[0]),
         )
 

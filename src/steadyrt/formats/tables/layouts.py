@@ -1,7 +1,7 @@
 """The tables of other tools, where their headings alone do not say what the columns hold."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ LAYOUTS = (
     Layout(
         "Google Benchmark",
         ("real_time", "cpu_time", "time_unit"),
-        {"name": "setting", "real_time": "latency", "time_unit": "unit", ".*": "other"},
+        {"name|run_type": "setting", "real_time": "latency", "time_unit": "unit", ".*": "other"},
     ),
     Layout(
         "Google Benchmark",
@@ -49,15 +49,16 @@ LAYOUTS = (
 )
 
 
-def find_layout(text: str) -> str | None:
-    """Return the first table of a known layout, which may stand anywhere in a long log."""
+def known_tables(text: str) -> Iterator[str]:
+    """Yield the text of each table of a known layout, which may stand anywhere in a long log."""
     for layout in LAYOUTS:
         for found in re.finditer(re.escape(layout.marks[-1]), text):
             start = text.rfind("\n", max(found.start() - 2000, 0), found.start()) + 1
             if found.start() - start < 2000 and _has_marks(layout, text[start : found.end()]):
-                end = re.compile(r"\n[ \t]*\n").search(text, found.end())
-                return text[start : end.start() + 1 if end else None]
-    return None
+                end = re.compile(rf"\n(?:[ \t]*\n|.*{re.escape(found[0])})").search(
+                    text, found.end()
+                )
+                yield text[start : end.start() + 1 if end else None]
 
 
 def with_layout(table: Table) -> Table:

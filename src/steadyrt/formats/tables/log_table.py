@@ -162,7 +162,8 @@ def _headings(kind: _Kind, values: list[str]) -> list[Heading]:
             # In "time for batch 8", the number belongs to the last word.
             heading = read_heading(re.sub(r".*\b(?=[a-zA-Z]+ $)", "", before))
             pattern = f"{before}{{{heading.unit or ''}}}"
-            if heading.role in TIMES and (not cell or after in (":", "-", "/")):
+            # With more numbers right after it, it is part of a date or of a row of statistics.
+            if heading.role in TIMES and (not cell or after in (":", "-", "/", " ")):
                 heading = Heading(role="other")
         name = pattern if heading.role in TIMES else before.strip(" :=")
         headings.append(heading._replace(text=name))

@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from steadyrt.errors import InputError
 from steadyrt.formats.numbers import MAX_MS
-from steadyrt.formats.tables.cells import UNIT, NumberFormat, parse_cell
+from steadyrt.formats.tables.cells import MISSING, UNIT, NumberFormat, parse_cell
 from steadyrt.formats.tables.headings import NAMES, TIMES, read_heading
 from steadyrt.formats.tables.table import TOTAL, UNTIMED, UNUSABLE, Table
-from steadyrt.formats.tables.text_table import MISSING
 from steadyrt.records.columns import Column
 
 _NO_ROW, _REPEATED, _CUT, _RAGGED = "", "repeated heading", "cut short", "other number of cells"
@@ -28,7 +27,8 @@ _TOTAL_WORD = (
     r"throughput|p\d[\d.]+|\d\d%|summe|gesamt|mittelwert|moyenne|promedio|合计|合計|总计|平均值?"
 )
 _LABEL = re.compile(
-    r"^[ *]*(?:(?P<untimed>warm[-_ ]?up[-_ \d]*|lead-in|idle)|.*_(?:mean|median|stddev|cv)|"
+    r"^[ *]*(?:(?P<untimed>warm[-_ ]?up[-_ \d]*|lead-in|idle)|"
+    r".*_(?:mean|median|stddev|cv|BigO|RMS)|"
     rf"(?:grand )?(?:{_TOTAL_WORD})(?:[-_ .(]+(?:{_TOTAL_WORD}|dev|time|latency|{UNIT}))*)"
     r"[ *):.]*$",
     re.IGNORECASE | re.MULTILINE,

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import compress, islice, pairwise
 
-from steadyrt.formats.tables.cells import Cell, parse_cell
+from steadyrt.formats.tables.cells import MISSING, Cell, parse_cell
 from steadyrt.formats.tables.headings import Heading
 
 MOST = 0.6
@@ -48,7 +48,7 @@ class Table:
         numbers = {}
         for column, cells in enumerate(self.sample):
             found = [cell for cell in parsed[column] if cell]
-            filled = sum(bool(cell) for cell, counts in zip(cells, counted, strict=True) if counts)
+            filled = sum(not MISSING.fullmatch(cell) for cell in compress(cells, counted))
             if found and len(found) >= filled / 2:
                 numbers[column] = found
         return numbers
@@ -58,10 +58,13 @@ class Table:
 
     def rises(self, column: int) -> bool:
         """Whether it is like an index or a timestamp, which may start again now and then."""
-        digits = [cell.digits.partition(",")[0] for cell in self.numbers.get(column, ())]
-        values = [float(number or 0) for number in digits if number.count(".") < 2]
-        ups = sum(b > a for a, b in pairwise(values))
-        return ups >= 2 and sum(b < a for a, b in pairwise(values)) <= ups / 8
+        ups, downs = self.ups_and_downs(column)
+        return ups >= 2 and downs <= ups / 8
+
+    def ups_and_downs(self, column: int) -> tuple[int, int]:
+        digits = [cell.digits.replace(",", ".") for cell in self.numbers.get(column, ())]
+        steps = [b - a for a, b in pairwise(float(one) for one in digits if one.count(".") < 2)]
+        return sum(step > 0 for step in steps), sum(step < 0 for step in steps)
 
 
 def blocks(text: str, start: int = 0, separator: str = "\n") -> Iterator[str]:

@@ -8,7 +8,7 @@ from itertools import groupby, islice, pairwise
 from typing import NamedTuple
 
 from steadyrt.errors import InputError
-from steadyrt.formats.tables.cells import UNIT, parse_cell, unit_named
+from steadyrt.formats.tables.cells import MISSING, UNIT, parse_cell, unit_named
 from steadyrt.formats.tables.headings import TIMES, read_heading
 from steadyrt.formats.tables.table import MAX_COLUMNS, MOST, Table, lines_of
 from steadyrt.formats.text_file import NotOurs
@@ -23,7 +23,6 @@ _LOG_PREFIX = re.compile(
     re.MULTILINE,
 )
 _SEVERAL_NAMES = re.compile(rf"[\t;|]|,(?! (?:in )?(?:{UNIT})$)")
-MISSING = re.compile(r"(?i)\s*(-?(nan|inf|infinity)|n/?a|null|none|-*|#[A-Z/0]+[!?]|#N/A)\s*")
 
 
 class _Line(NamedTuple):
