@@ -173,3 +173,10 @@ def test_a_file_too_large_for_memory_loses_no_other(tmp_path, monkeypatch, modul
     record = api.explain(paths)
     assert [run.latency_ms.mean for run in record.runs] == [2]
     assert [(f.id, f.source) for f in record.findings] == [("unreadable-file", str(paths[0]))]
+
+
+def test_a_run_in_one_of_several_tables_is_named_once(holding):
+    runs = [summary(Stated(mean=2), model) for model in ("small", "large")]
+    for number, run in enumerate(runs, 1):
+        run.source = f"#{number}{run.source}"
+    assert "#1 model small 2 #2 model large 2" in words(api.explain(holding("a", runs)))

@@ -1,5 +1,6 @@
 """Runs of which a file gives only a summary, as text: its own figures and no others."""
 
+import re
 from collections.abc import Sequence
 
 from steadyrt.records.file_run import FileRun, Stated
@@ -95,7 +96,7 @@ def _table_of_runs(runs: Sequence[FileRun]) -> Table:
 
 def _name_within_file(run: FileRun, varied: set[str]) -> str:
     name = run.source.removeprefix(run.files[0])
-    if name.startswith("#"):
+    if re.fullmatch(r"#\d+", name):
         own = (f"{key} {value}" for key, value in run.configuration.items() if key in varied)
         return f"{name} {', '.join(own)}".strip()
-    return name[2:-1] if name.startswith(" (") and name.endswith(")") else name or run.source
+    return re.sub(r" \((.*)\)", r" \1", name, count=1).strip() or run.source
