@@ -112,6 +112,11 @@ def test_a_neighbour_is_not_taken_for_the_latency(tmp_path, other):
         (table("i,latency_ms,note", '{i},{t},"open'), "quoted cell"),
         (table("i,latency_ms", "{i},{t}") + table("i,watts", "{i},{x}"), "second table"),
         ("Some words.\n" * 30 + table("i,latency_ms", "{i},{t}"), "mostly text.*--column"),
+        (table("i,network_latency_ms,infer_ms", "{i},{x},{t}"), "several numbers"),
+        (table("epoch,time_s,loss", "{i},{t},0.{x}"), "time_s. Choose one with --column"),
+        (table("", "[resize] 1.{x} ms\n[model] {t} ms"), "--pattern"),
+        ("metric,value\nmean_ms,8.1\nthroughput_qps,120\n", "no timings"),
+        (table("   latency_ms", "{i}       {t}", footer="..        ..."), "shortened table"),
         ("[8.1 7.5 9.2 ... 9.0 7.1 8.3]", "shortened array"),
     ],
 )
@@ -200,6 +205,11 @@ def test_unlike_rows_are_not_pooled(tmp_path, heading):
     assert [run.latency_ms.mean / np.mean(TIMES) for run in runs] == pytest.approx([1, 3])
 
 
+def test_json_lists_of_one_length_are_the_columns_of_one_table(tmp_path):
+    text = json.dumps({"model": ["a", "b"] * 3, "latency_ms": [1, 5, 2, 6, 1.5, 4]})
+    assert [run.latency_ms.mean for run in explained(tmp_path, t=text).runs] == [1.5, 5]
+
+
 def test_a_label_that_explains_nothing_does_not_split(tmp_path):
     rows = "".join(f"{'cat' if i % 3 else 'dog'},{t}\n" for i, t in enumerate(TIMES))
     one_run(tmp_path, f"predicted,latency_ms\n{rows}")
@@ -211,8 +221,9 @@ def test_a_label_that_explains_nothing_does_not_split(tmp_path):
         "model,latency_ms\nsmall,1.5\nmedium,2.5\nlarge,9\n",
         "Name,Time (ms)\nsmall,1.5\nmedium,2.5\nlarge,9\n",
         "batch,latency_ms\n1,1.5\n2,2.5\n8,9\n",
+        "batch size 1: took 1.5 ms\nbatch size 2: took 2.5 ms\nbatch size 8: took 9 ms\n",
         "run,mean_ms,p99_ms\n1,1.5,2\n2,2.5,3\n3,9,11\n",
-        "| Model | Latency (ms) |\n|---|--:|\n| a | **1.5** |\n| b | 2.5 |\n| c | 9 |\n",
+        "| Model | Latency (ms) |\n|---|--:|\n| a | **1.5** |\n| b | 2.5 ± 0.1 |\n| c | 9 |\n",
     ],
 )
 def test_a_row_for_each_configuration_is_a_run_each(tmp_path, text):
@@ -244,6 +255,8 @@ def test_a_long_table_reads_as_a_short_one(tmp_path):
         table("", "2025-01-02 10:00:0{i},5{x} - app - INFO - latency: {t} ms"),
         table("Engine loaded in 300 ms", "latency={t}ms", footer="Average latency=8.2ms"),
         table("", "frame {i}: inference time (ms): {t}, fps: {x}\nsaved frame {i}"),
+        json.dumps({"latency_ms": dict(enumerate(TIMES))}),
+        table("i,total_latency_ms,time_ms", "#{i},{i}0,{t}"),
         table("", "imgs/cat{i}.jpg took {t}ms"),
         table("", "image {i}/9 a.jpg: 640x480 {x} cats, {t}ms").replace("ms\n", " ms\n"),
     ],

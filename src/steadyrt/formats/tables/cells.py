@@ -23,12 +23,13 @@ _UNIT = re.compile("|".join(f"(?P<{unit}>{words})" for unit, words in _UNIT_WORD
 _SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
 _NO_SPACES = str.maketrans("", "", _SPACES)
 _CELL = re.compile(
-    rf"[\s'*]*([-+]?(?=[.,]?[0-9])(?:[1-9][0-9]{{0,2}}(?:[{_SPACES}.,][0-9]{{3}}){{1,6}}"
-    rf"|[0-9]{{0,25}})(?:[.,][0-9]{{0,60}})?(?:e[-+]?[0-9]{{1,3}})?)\s?({UNIT})?[\s*]*",
+    rf"[\s'*]{{0,99}}([-+]?(?=[.,]?[0-9])(?:[1-9][0-9]{{0,2}}(?:[{_SPACES}.,][0-9]{{3}}){{1,6}}"
+    rf"|[0-9]{{0,25}})(?:[.,][0-9]{{0,60}})?(?:e[-+]?[0-9]{{1,3}})?)"
+    rf"(?: ?± ?[0-9.,]{{1,30}})?\s?({UNIT})?[\s*]{{0,99}}",
     re.IGNORECASE,
 )
 _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-MISSING = re.compile(r"(?i)\s*(-?(nan|inf|infinity)|n/?a|null|none|-*|#[A-Z/0]+[!?]|#N/A)\s*")
+MISSING = re.compile(r"(?i)\s{0,99}(-?(nan|inf|infinity)|n/?a|null|none|-*|#[A-Z/0]+[!?]|#N/A)\s*")
 _OTHER_MARK = {".": ",", ",": "."}
 
 

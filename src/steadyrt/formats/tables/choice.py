@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from steadyrt.errors import InputError
 from steadyrt.formats.tables.cells import UNIT, NumberFormat, proven_marks, unit_named
-from steadyrt.formats.tables.headings import NAMES, TIMES
+from steadyrt.formats.tables.groups import names_rows
+from steadyrt.formats.tables.headings import NAMES, TIMES, is_plain
 from steadyrt.formats.tables.log_table import suggest_patterns
 from steadyrt.formats.tables.table import Table
 from steadyrt.formats.text_file import NotOurs
@@ -53,12 +54,9 @@ def choose_column(name: str, tables: list[Table], wanted: str | None) -> _Place:
             text = table.headings[named[0]].text
             raise InputError(f"The column {text!r} of {name} holds too few numbers.")
     means = [(t, c) for t, c in having("statistic") if t.headings[c].statistic == "mean"]
-    of_layers = [(table, column) for table, column in means if table.columns_with("layer")]
-    times = [(t, c) for t, c in having("time") if not t.rises(c)] or [
-        (t, c) for t, c in having("time") if _may_rise(t, c)
-    ]
-    found = of_layers or having("latency") or having("compute")
-    found = found or (times and times + having("step")) or _statistic(having("statistic"))
+    found = [(table, column) for table, column in means if table.columns_with("layer")]
+    found = found or _durations(having("latency", "compute", "time"), having("step"))
+    found = found or _statistic(having("statistic"))
     if len(found) > 1:
         # JSON of any other kind may have times here and there.
         raise (NotOurs if len(tables) > 1 else InputError)(
@@ -78,6 +76,24 @@ def _role(table: Table, column: int) -> str | None:
     role = table.headings[column].role
     has_unit = any(cell.unit for cell in table.numbers[column])
     return "time" if has_unit and role in (None, "label", "query") else role
+
+
+def _durations(places: list[_Place], steps: list[_Place]) -> list[_Place]:
+    """Return the likeliest columns. One that is named just "latency" goes before all others."""
+    # Beside a loss, a mere "time" is that of a step of training.
+    places = [
+        (table, column)
+        for table, column in places
+        if _role(table, column) != "time" or not any("loss" in h.text for h in table.headings)
+    ]
+    places = [(t, c) for t, c in places if not t.rises(c)] or [
+        (t, c) for t, c in places if _role(t, c) != "time" or _may_rise(t, c)
+    ]
+    for role in ("latency", "compute"):
+        if named := [(t, c) for t, c in places if _role(t, c) == role]:
+            plain = [(t, c) for t, c in named if is_plain(t.headings[c].text)]
+            return plain or places
+    return places and places + steps
 
 
 def _may_rise(table: Table, column: int) -> bool:
@@ -108,7 +124,8 @@ def _bare(places: list[_Place]) -> list[_Place]:
         return []
     table = places[0][0]
     small = len(table.headings) <= _BARE_COLUMNS and len(table.title) <= _BARE_TITLE_LINES
-    return places if small else []
+    named = any(names_rows(table, column) for column in table.columns_with(None, "other"))
+    return places if small and not named else []
 
 
 def _how_to_choose(places: list[_Place]) -> str:

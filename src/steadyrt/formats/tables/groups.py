@@ -36,7 +36,7 @@ def label_columns(name: str, table: Table, time: int, chosen_by_user: bool) -> l
             continue
         if len(set(cells)) <= _MOST_NAMES:
             columns.append(column)
-        elif not columns and not chosen_by_user and _names_rows(table, column):
+        elif not columns and not chosen_by_user and names_rows(table, column):
             raise NotOurs(
                 f"Each row of {name} has its own name, such as {cells[0]!r}. If the rows are "
                 f"queries of one model, pass --column {table.headings[time].text or time + 1!r}."
@@ -44,11 +44,11 @@ def label_columns(name: str, table: Table, time: int, chosen_by_user: bool) -> l
     return [column for column in (*columns, *table.columns_with("repeat")) if column != time]
 
 
-def _names_rows(table: Table, column: int) -> bool:
+def names_rows(table: Table, column: int) -> bool:
     """Whether it holds names, in a table where nothing says that a row is a query."""
     cells = [cell for cell in table.sample[column] if cell]
     serial = sum(bool(_NAMES_A_QUERY.search(cell[:200])) for cell in cells) >= MOST * len(cells)
-    named = column not in table.numbers and len(set(cells)) >= MOST * len(cells)
+    named = bool(cells) and column not in table.numbers and len(set(cells)) >= MOST * len(cells)
     return named and not serial and not _has_queries(table)
 
 
@@ -109,7 +109,7 @@ def _splits(
         sizes = "batch" in heading.text.lower() and numbers and np.diff(numbers).max(initial=1) > 1
         return several_rows or summaries or bool(sizes and not _has_queries(table))
     if not several_rows:
-        return summaries or _names_rows(table, column)
+        return summaries or names_rows(table, column)
     # A label of unknown meaning splits the rows if it explains most of their variation, by far
     # more than chance would.
     logs = np.log(times + times.mean() * 1e-3 + 1e-12)

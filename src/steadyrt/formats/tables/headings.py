@@ -29,8 +29,9 @@ _STATISTIC = re.compile(
     r"|(?P<max>max|maximum|worst)|p(?P<rank>\d\d+)|(?P<ordinal>\d\d)(?:th| %| percentile)) "
 )
 # After only such words, a last "s" is a unit. In latency_vit_s it may be a model's size.
-_BEFORE_SECONDS = re.compile(
-    rf"{_DURATION}|{_QUERY}|t|start|timestamp|in|per|batch|total|wall|gpu|cpu|mean|avg|p\d+"
+_PLAIN = re.compile(
+    rf"{_DURATION}|{_QUERY}|t|start|timestamp|in|per|batch|total|wall|gpu|cpu|host|end|to|lat|"
+    r"mean|avg|p\d+"
 )
 _Rules = tuple[tuple[Role, str], ...]
 _WITHOUT_UNIT: _Rules = (
@@ -42,12 +43,15 @@ _WITHOUT_UNIT: _Rules = (
 )
 _OF_TIME: _Rules = (
     ("other", r"%|pct|percent\w*(?<!ile)|std\w*|var|jitter|cum\w*|running|rolling|moving|ema"),
-    ("other", r"timeout|interval|period|budget|deadline|target|limit|sleep\w*|idle|uptime|eta"),
+    (
+        "other",
+        r"timeout|interval|period|budget|deadline|target|limit|threshold|sla|sleep\w*|idle|uptime|eta",
+    ),
     ("other", r"load\w*|buil[dt]\w*|compil\w*|export\w*|init\w*|setup|train\w*|warm ?up|download"),
     ("latency", r"end to end|e2e"),
     ("start", r"start\w*|timestamps?|begin|ts|^t"),
     ("other", r"end|date\w*"),
-    ("step", r"enqueue|queue|h2d|d2h|copy|nms|(pre|post)(proc\w*)?"),
+    ("step", r"enqueue|queue|wait\w*|h2d|d2h|copy|nms|(pre|post)(proc\w*)?"),
     ("latency", r"laten\w*"),
     ("compute", r"compute|gpu times?"),
     ("time", _DURATION),
@@ -93,6 +97,12 @@ def read_heading(text: str) -> Heading:
     return Heading(text, role, unit)
 
 
+def is_plain(text: str) -> bool:
+    """Whether no word narrows the heading, as in network_latency or latency_threshold."""
+    words = (word.lower() for word in _WORD.findall(text[:200]))
+    return all(unit_named(word) or _PLAIN.fullmatch(word) for word in words)
+
+
 def _unit(text: str, words: list[str]) -> str | None:
     """Return the unit only if there is one reading: "US", "ViT-S" and "model(s)" name none."""
     units: set[str | None] = set()
@@ -100,7 +110,7 @@ def _unit(text: str, words: list[str]) -> str | None:
         bracketed = re.search(rf"[(\[]{word}[)\]/]", text)
         if word.lower() == "s":
             rest = [other for other in words if other != "s"]
-            known = all(map(_BEFORE_SECONDS.fullmatch, rest)) and not re.search(r"^\w+\(s\)$", text)
+            known = all(map(_PLAIN.fullmatch, rest)) and not re.search(r"^\w+\(s\)$", text)
             named = re.search(
                 rf"(?i:{_DURATION})(?:\(s\)|.* [(\[]s[)\]/]|(?:_| in )s(?![^\W_]))", text
             )

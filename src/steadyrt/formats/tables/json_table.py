@@ -19,13 +19,13 @@ _MOST_TABLES = 50
 _WRAPPERS = re.compile(
     r"(?:np\.)?(?:array|tensor|float\d\d)\(|,\s*(?:dtype|device)=[\w.:']+|[()\[\]]"
 )
-_LIST_START = re.compile(r"\s*(?:\[|(?:np\.)?\w+\(|(?:[-+\d.e]{1,30}\s*[,; \t]\s*){4}.*\s*\Z)")
+_LIST_START = re.compile(r"\[|(?:np\.)?\w{1,9}\(|(?:[-+\d.e]{1,30}[,;\s]+){4}[^\n]*\Z")
 _NOT_IN_LIST = re.compile(r"[^-+\d.,;\seEnaif]")
 
 
 def read_list(name: str, text: str) -> Table | None:
     """Read numbers in brackets or on one line."""
-    if not _LIST_START.match(text) or re.search(r"[\d.]\][\s,]*\[|\]\s+[-\d]", text):
+    if not _LIST_START.match(text.strip()) or re.search(r"[\d.]\][\s,]*\[|\]\s+[-\d]", text):
         return None
     bare = _WRAPPERS.sub(" ", text)
     if _NOT_IN_LIST.search(bare):
@@ -93,8 +93,24 @@ def _arrays(
             for key, child in value.items()
             if inner and key not in inner and _is_label(key, child)
         }
-        for key, child in inner.items():
-            yield from _arrays(child, f"{path}.{key}".lstrip("."), (labels or {}) | own)
+        paths = {f"{path}.{key}".lstrip("."): _as_list(child) for key, child in inner.items()}
+        lists = {key: child for key, child in paths.items() if _holds_scalars(child)}
+        if len(lists) > 1 and len(set(map(len, lists.values()))) == 1:
+            # Lists of one length are the columns of one table.
+            rows = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+            paths = {key: paths[key] for key in paths if key not in lists} | {f"{path}.*": rows}
+        for key, child in paths.items():
+            yield from _arrays(child, key, (labels or {}) | own)
+
+
+def _as_list(value: Any) -> Any:
+    """pandas saves a column as an object whose keys are the numbers of the rows."""
+    is_column = isinstance(value, dict) and [*value] == [*map(str, range(len(value)))]
+    return [*value.values()] if is_column else value
+
+
+def _holds_scalars(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and not isinstance(value[0], dict | list)
 
 
 def _is_label(key: str, value: Any) -> bool:

@@ -89,7 +89,8 @@ class _Reader:
         if not self._times.any():
             counts = ", ".join(f"{n:,} ({why})" for why, n in self._rows.left_out.items())
             raise InputError(
-                f"{name} holds no time above zero." + f" Rows left out: {counts}." * bool(counts)
+                f"{name} holds no time above zero in a row of a query."
+                + f" Rows left out: {counts}." * bool(counts)
             )
         in_rows = self._formats[time].cells_have_units and not self._heading.unit
         for column in table.columns_with("unit") if in_rows else ():

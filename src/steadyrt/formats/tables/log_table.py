@@ -160,7 +160,8 @@ def _headings(kind: _Kind, values: list[str]) -> list[Heading]:
             pattern = f"{before}{{{cell.unit}}}{value.lstrip('-+.,eE0123456789')}{after}"
         else:
             # In "time for batch 8", the number belongs to the last word.
-            heading = read_heading(re.sub(r".*\b(?=[a-zA-Z]+ $)", "", before))
+            if (heading := read_heading(before)).role in TIMES:
+                heading = read_heading(re.sub(r".*\b(?=[a-zA-Z]+ $)", "", before))
             pattern = f"{before}{{{heading.unit or ''}}}"
             # With more numbers right after it, it is part of a date or of a row of statistics.
             if heading.role in TIMES and (not cell or after in (":", "-", "/", " ")):

@@ -138,6 +138,8 @@ class _Rules:
 
     def _reason(self, row: Sequence[str], usable: bool, neighbour: Sequence[str]) -> str | None:
         cells = [cell.strip() for cell in row] + [""] * (self._width - len(row))
+        if cells[self._time] in ("...", "…"):
+            raise InputError(f"{self._name} is a shortened table, with '...' for most of its rows.")
         is_comment = cells[0].startswith("#") and not re.fullmatch(r"#\S*", cells[0])
         if is_comment or not re.search(r"\w", "".join(cells)):
             return _NO_ROW

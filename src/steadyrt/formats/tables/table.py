@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress, islice, pairwise
+from itertools import chain, compress, islice, pairwise
 
 from steadyrt.formats.tables.cells import MISSING, Cell, parse_cell
 from steadyrt.formats.tables.headings import Heading
@@ -77,5 +77,4 @@ def blocks(text: str, start: int = 0, separator: str = "\n") -> Iterator[str]:
 
 
 def lines_of(text: str, start: int = 0) -> Iterator[str]:
-    for block in blocks(text, start):
-        yield from block.split("\n")
+    return chain.from_iterable(block.split("\n") for block in blocks(text, start))

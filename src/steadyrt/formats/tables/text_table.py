@@ -43,7 +43,9 @@ class _Start(NamedTuple):
 def read_text_table(name: str, text: str, decimal: str | None, column: str | None) -> Table | None:
     # Lines of words and numbers are a log, unless the user counts them as columns.
     any_words = (column or "").isdigit()
-    if all(map(_LOG_PREFIX.match, [*islice(lines_of(text), 20)][-4:-1] or [""])):
+    prefixes = [_LOG_PREFIX.match(line) for line in islice(lines_of(text), 40) if line][-20:-1]
+    shapes = {re.sub(r"[\d\s]+", "", prefix[0]) for prefix in prefixes if prefix}
+    if len(shapes) == 1 and prefixes[-1]:
         text = _LOG_PREFIX.sub("", text)
     lines, offset = [], 0
     for line in islice(lines_of(text), _HEAD_LINES):
@@ -123,7 +125,7 @@ def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_St
         if not at and (cells == ["0"] or cells == ["", *map(str, range(len(cells) - 1))]):
             return False
         missing = at and all(map(MISSING.fullmatch, cells))
-        is_comment = lines[at].text.lstrip().startswith("#") and not MISSING.fullmatch(cells[0])
+        is_comment = re.match(r"\s*#(?!\d)", lines[at].text) and not MISSING.fullmatch(cells[0])
         return bool(missing) or (not is_comment and any(map(parse_cell, cells)))
 
     for data, group in groupby(range(len(rows)), is_data):
@@ -164,7 +166,7 @@ def _names(
     if (at := len(rows) - 2) < 0:
         return [], 0
     names = rows[at]
-    units = [unit_named(cell.strip("()[]")) or not cell for cell in names]
+    units = [unit_named(cell) or re.fullmatch(r"([(\[].*[)\]])?", cell) for cell in names]
     if at and all(units) and len(rows[at - 1]) >= width and separator not in _GAPS:
         at, units_below = at - 1, [*names, *[""] * MAX_COLUMNS]
         names = [
