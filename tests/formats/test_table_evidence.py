@@ -176,6 +176,12 @@ def test_a_spreadsheets_error_is_counted_and_pandas_numbers_its_columns(tmp_path
     one_run(tmp_path, table(",0", "{i},{t}"), unit="ms")
 
 
+@pytest.mark.parametrize("cell", ["NaN", "", "about 2"])
+def test_a_first_row_with_no_number_is_not_the_heading(tmp_path, cell):
+    text = table(f"when,latency_ms\n2025-01-02 09:00,{cell}", "2025-01-02 10:0{i},{t}")
+    assert one_run(tmp_path, text).rows_left_out == {"no usable time": 1}
+
+
 def test_quoted_cells_may_hold_separators_and_line_breaks(tmp_path):
     one_run(tmp_path, table("id,prompt,latency_ms", '{i},"Add 1,2\nand ""3""",{t}'))
 

@@ -71,7 +71,7 @@ def test_perf_analyzer_gives_a_run_for_each_concurrency(tmp_path):
     text = (
         "Concurrency,Inferences/Second,Client Send,Server Queue,Server Compute Infer,"
         "p50 latency,p99 latency,Avg latency\n"
-        "1,500.5,30,20,1700,1900,2600,2000\n4,800,31,3000,1710,4900,6100,5000\n"
+        "1,500.5,30,20,1700,1900,2600,2000\n\n4,800,31,3000,1710,4900,6100,5000\n"
     )
     first, second = explained(tmp_path, t=text).runs
     assert (first.latency_ms.median, first.throughput_qps) == pytest.approx((1.9, 500.5))
@@ -79,6 +79,7 @@ def test_perf_analyzer_gives_a_run_for_each_concurrency(tmp_path):
         {"Concurrency": "4"},
         pytest.approx(6.1),
     )
+    assert len(explained(tmp_path, t=text.upper()).runs) == 2
     queued = explained(tmp_path, {"column": "Server Queue"}, t=text).runs
     assert [run.latency_ms.mean for run in queued] == [0.02, 3]
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
@@ -14,7 +15,7 @@ from steadyrt.formats.tables.cells import UNITS_MS, unit_named
 from steadyrt.formats.tables.choice import Hints, NoUnit, choose_column, number_format
 from steadyrt.formats.tables.groups import Group, group_rows, label_columns
 from steadyrt.formats.tables.json_table import JSON_START, read_json_tables, read_list
-from steadyrt.formats.tables.layouts import known_tables, with_layout
+from steadyrt.formats.tables.layouts import likely_tables, with_layout
 from steadyrt.formats.tables.log_table import read_known_log, read_log, read_pattern
 from steadyrt.formats.tables.scan import scan
 from steadyrt.formats.tables.table import UNTIMED, UNUSABLE, Table
@@ -50,22 +51,34 @@ def lacks_unit(file: TextFile, hints: Hints) -> bool:
 def _columns(file: TextFile, hints: Hints) -> Iterator[tuple[str, Table, int]]:
     """Yield the column of times. Only a tool's known tables can be several in one file."""
     text = file.text[: file.text.rfind("\n") + 1] if file.cut_short else file.text
-    is_json = JSON_START.match(text)
-    parts = [] if is_json or hints.pattern else list(islice(known_tables(text), MAX_RUNS + 1))
-    for name, part in zip(run_names(file.name, len(parts) or 1), parts or [text], strict=True):
-        if hints.pattern:
-            tables = [read_pattern(name, part, hints.pattern)]
-        elif is_json:
-            tables = read_json_tables(file)
-        else:
-            table = read_list(name, part) or read_known_log(part)
-            table = table or read_text_table(name, part, hints.decimal, hints.column)
-            tables = list(filter(None, [table or read_log(name, part)]))
+    found: list[list[Table]]
+    if hints.pattern:
+        found = [[read_pattern(file.name, text, hints.pattern)]]
+    elif JSON_START.match(text):
+        found = [list(map(with_layout, read_json_tables(file)))]
+    else:
+        found = [[table] for table in _text_tables(file.name, text, hints)]
+    for name, tables in zip(run_names(file.name, len(found)), found, strict=True):
         if tables:
             wanted = hints.column or ("computeMs" if _is_trace(tables[0]) else None)
-            table, column = choose_column(name, list(map(with_layout, tables)), wanted)
+            table, column = choose_column(name, tables, wanted)
             table.damaged |= file.cut_short
             yield name, table, column
+
+
+def _text_tables(name: str, text: str, hints: Hints) -> list[Table]:
+    def read(part: str) -> Table | None:
+        table = read_text_table(name, part, hints.decimal, hints.column)
+        return table and with_layout(table)
+
+    known = []
+    for part in islice(likely_tables(text), MAX_RUNS + 1):
+        with suppress(NotOurs):
+            known += [table] if (table := read(part)) and table.tool else []
+    if known:
+        return known
+    table = read_list(name, text) or read_known_log(text) or read(text) or read_log(name, text)
+    return [table] if table else []
 
 
 def _is_trace(table: Table) -> bool:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from steadyrt.formats.tables.headings import TIMES, Heading, Role, read_heading
 from steadyrt.formats.tables.table import Table
 
+_LONGEST_HEADING = 2000
+
 
 class Layout(NamedTuple):
     tool: str
     marks: tuple[str, ...]
-    """Text that stands among its headings, in this order."""
+    """Regular expressions for headings that it always has."""
     roles: Mapping[str, Role]
     """By a regular expression for the heading."""
     unit: str | None = None
@@ -21,12 +23,12 @@ class Layout(NamedTuple):
 LAYOUTS = (
     Layout(
         "Nsight Systems",
-        ("Total Time", "Instances", "Name"),
+        ("Total Time.*", "Name", "Instances"),
         {"Name": "kernel", "Total Time.*": "latency", ".*": "other"},
     ),
     Layout(
         "perf_analyzer",
-        ("Inferences/Second", "Client Send", "p99 latency"),
+        ("Inferences/Second", "p99 latency", "Client Send"),
         {
             "Concurrency|Request Rate": "setting",
             "Inferences/Second": "rate",
@@ -44,40 +46,37 @@ LAYOUTS = (
         ("Benchmark", "Time", "CPU", "Iterations"),
         {"Benchmark": "setting", "Time": "latency", ".*": "other"},
     ),
-    Layout("Ultralytics", ("Format", "Inference time (ms"), {"Status.*": "other"}),
+    Layout("Ultralytics", ("Format", r"Inference time \(ms(/im)?\)"), {"Status.*": "other"}),
     Layout("hyperfine", ("command", "results.times"), {"command": "setting"}, "s"),
 )
 
 
-def known_tables(text: str) -> Iterator[str]:
-    """Yield the text of each table of a known layout, which may stand anywhere in a long log."""
+def likely_tables(text: str) -> Iterator[str]:
+    """Yield each text that starts like a known table, which may stand anywhere in a long log."""
     for layout in LAYOUTS:
-        for found in re.finditer(re.escape(layout.marks[-1]), text):
-            start = text.rfind("\n", max(found.start() - 2000, 0), found.start()) + 1
-            if found.start() - start < 2000 and _has_marks(layout, text[start : found.end()]):
-                end = re.compile(rf"\n(?:[ \t]*\n|.*{re.escape(found[0])})").search(
-                    text, found.end()
-                )
-                yield text[start : end.start() + 1 if end else None]
+        last = layout.marks[-1]
+        end = re.compile(rf"\n(?:[ \t]*\n(?!\s*(?:\d|(?:[^,;\t\n]*[,;\t]){{3}}))|.*{last})")
+        for found in re.finditer(last, text):
+            earliest = max(found.start() - _LONGEST_HEADING, 0)
+            start = text.rfind("\n", earliest, found.start()) + 1 or earliest
+            line = text[start : start + _LONGEST_HEADING].partition("\n")[0]
+            if all(re.search(mark, line) for mark in layout.marks):
+                stop = end.search(text, found.end())
+                yield text[start : stop.start() + 1 if stop else None]
 
 
 def with_layout(table: Table) -> Table:
-    names = " ".join(heading.text for heading in table.headings)
+    names = [heading.text for heading in table.headings]
     for layout in LAYOUTS:
-        if _has_marks(layout, names):
-            headings = [_declared(layout, heading.text) for heading in table.headings]
+        if all(any(re.fullmatch(f"(?i){mark}", name) for name in names) for mark in layout.marks):
+            headings = [_declared(layout, name) for name in names]
             return replace(table, headings=headings, tool=layout.tool)
     return table
 
 
-def _has_marks(layout: Layout, line: str) -> bool:
-    at = 0
-    return all((at := line.find(mark, at)) >= 0 for mark in layout.marks)
-
-
 def _declared(layout: Layout, text: str) -> Heading:
     heading = read_heading(text)
-    roles = (role for names, role in layout.roles.items() if re.fullmatch(names, text))
+    roles = (role for names, role in layout.roles.items() if re.fullmatch(f"(?i){names}", text))
     role = next(roles, heading.role)
     unit = heading.unit or (layout.unit if role in (*TIMES, "other") else None)
     return heading._replace(role=role, unit=unit)

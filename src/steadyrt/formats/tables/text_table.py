@@ -124,7 +124,11 @@ def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_St
         # pandas names its columns 0, 1, ... if they have no names.
         if not at and (cells == ["0"] or cells == ["", *map(str, range(len(cells) - 1))]):
             return False
+        # The first row under a time's heading may have no number.
+        under_heading = at and len(cells) <= len(rows[at - 1]) and _has_time(rows[at - 1])
+        looks_like_row = any(MISSING.fullmatch(c) or re.search(r"\d", c) for c in cells if c)
         missing = at and all(map(MISSING.fullmatch, cells))
+        missing = missing or (under_heading and looks_like_row and not _has_time(cells))
         is_comment = re.match(r"\s*#(?!\d)", lines[at].text) and not MISSING.fullmatch(cells[0])
         return bool(missing) or (not is_comment and any(map(parse_cell, cells)))
 
@@ -150,6 +154,10 @@ def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_St
         title = [line.text for line in lines[:above]]
         rank = timed, -first if timed else len(body), bool(names), 0 if timed else share
         yield _Start(separator, names or [""] * width, title, lines[first].start, rank)
+
+
+def _has_time(cells: list[str]) -> bool:
+    return any(not parse_cell(cell) and read_heading(cell).role in TIMES for cell in cells)
 
 
 def _is_log(body: list[list[str]], separator: str, has_names: bool, numeric_share: float) -> bool:
@@ -178,7 +186,7 @@ def _names(
         ways = _right_aligned(lines[at].text, lines[-1].text), _cells(lines[at].text, SPACED)
         names = next((way for way in (ways[0], after_index, ways[1]) if len(way) == width), [])
     # Too few headings still name their columns, so that rows with too many cells are noticed.
-    timed = len(names) > 1 and any(read_heading(name).role in TIMES for name in names)
+    timed = len(names) > 1 and _has_time(names)
     return (names, at) if len(names) >= width or timed else ([], at + 1)
 
 
