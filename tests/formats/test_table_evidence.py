@@ -216,6 +216,16 @@ def test_json_lists_of_one_length_are_the_columns_of_one_table(tmp_path):
     assert [run.latency_ms.mean for run in explained(tmp_path, t=text).runs] == [1.5, 5]
 
 
+def test_blocks_under_a_label_are_runs_even_if_their_times_are_alike(tmp_path):
+    text = table("latency_ms,policy", "{t},a") + table("", "{t},b")
+    assert [run.rows for run in explained(tmp_path, t=text).runs] == [10, 10]
+
+
+def test_a_last_row_that_lacks_a_setting_is_no_footer(tmp_path):
+    text = "backend,threads,mean_ms\na,1,9\na,2,5\na,4,3\na,8,2\nb,,20\n"
+    assert explained(tmp_path, t=text).runs[-1].latency_ms.mean == 20
+
+
 def test_a_label_that_explains_nothing_does_not_split(tmp_path):
     rows = "".join(f"{'cat' if i % 3 else 'dog'},{t}\n" for i, t in enumerate(TIMES))
     one_run(tmp_path, f"predicted,latency_ms\n{rows}")

@@ -47,6 +47,13 @@ def test_nsight_systems_kernels_are_a_profile(tmp_path, text):
     ]
 
 
+def test_a_kernels_mean_counts_once_for_each_launch(tmp_path):
+    (profile,) = explained(tmp_path, {"column": "Avg (ns)"}, t=NSYS_CONSOLE).profiles
+    assert [layer.average_ms for layer in profile.layers] == pytest.approx([3, 1])
+    with pytest.raises(InputError, match="a mean and a count of calls"):
+        explained(tmp_path, t="kernel,avg_us\ngemm,30\nrelu,5\n")
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -58,7 +58,7 @@ Pattern = Annotated[
         "of {s}, {ms}, {us} and {ns} stands for the number.",
     ),
 ]
-Unit = Annotated[Text, _table(metavar="NAME", help="s, ms, us or ns, if unstated.")]
+Unit = Annotated[Text, _table(metavar="NAME", help="The unit of the times: s, ms, us or ns.")]
 Decimal = Annotated[Text, _table(metavar="MARK", help="point or comma.")]
 ExportTrace = Annotated[
     str | None, typer.Option(metavar="FILE", help="Write queries and clocks for Perfetto.")

@@ -110,8 +110,10 @@ def _splits(
         return several_rows or summaries or bool(sizes and not _has_queries(table))
     if not several_rows:
         return summaries or names_rows(table, column)
-    # A label of unknown meaning splits the rows if it explains most of their variation, by far
-    # more than chance would.
+    # A label of unknown meaning splits the rows if each of its values has one block of rows,
+    if heading.role is None and np.count_nonzero(np.diff(finer)) < groups:
+        return True
+    # or if it explains most of their variation, by far more than chance would.
     logs = np.log(times + times.mean() * 1e-3 + 1e-12)
     before, after = (logs - (np.bincount(k, logs) / np.bincount(k))[k] for k in (keys, finer))
     within, between = after @ after, before @ before - after @ after

@@ -8,7 +8,7 @@ from steadyrt.formats.tables.cells import unit_named
 
 Role = (
     Literal["latency", "compute", "time", "statistic", "step", "start", "rate", "unit", "other"]
-    | Literal["query", "repeat", "setting", "label", "layer", "kernel"]
+    | Literal["query", "repeat", "setting", "label", "layer", "kernel", "launches"]
 )
 # The roles of a column of durations. A `statistic` is a mean or a percentile of several queries,
 # and a `step` is a part of a query.
@@ -36,6 +36,7 @@ _PLAIN = re.compile(
 _Rules = tuple[tuple[Role, str], ...]
 _WITHOUT_UNIT: _Rules = (
     ("unit", r"units?"),
+    ("launches", r"instances|launches|calls"),
     ("setting", r"batch ?size|bs|imgsz|resolution|threads|streams|concurrency|workers"),
     ("setting", r"(power|nvp) model?|(gpu|device) (id|index|name)"),
     ("other", r"fps|qps|throughput|rate|util\w*|load|usage|[gm]hz|freq\w*|clock|power|temp\w*"),
@@ -63,7 +64,7 @@ _LABELS: _Rules = (
     ("setting", r"models?|engine|variant|config\w*|backend|framework|provider|format|method"),
     ("setting", r"precision|dtype|device|side|phase|stage|mode|version"),
     ("repeat", r"run|process|trial|round|rep|repeat|batch|record(?! (id|no|number) )"),
-    ("label", r"gpu|size|shape"),
+    ("label", r"gpu|size|shape|class\w*|label|categor\w*|pred\w*|truth|result|correct|status"),
     ("query", rf"(?:{_QUERY})s?"),
 )
 

@@ -93,8 +93,8 @@ class _Reader:
         self._is_trace = _is_trace(table) and not hints.column
         self._formats = {time: number_format(name, table, time, hints)}
         for column in self._columns_beside():
-            # A rate is not a time, so "ms" leaves it as it is.
-            unit = "ms" if table.headings[column].role == "rate" else None
+            # A rate or a count is not a time, so "ms" leaves it as it is.
+            unit = "ms" if table.headings[column].role in ("rate", "launches") else None
             self._formats[column] = number_format(name, table, column, hints._replace(unit=unit))
         labels = label_columns(name, table, time, hints.column is not None)
         self._rows = scan(name, table, time, self._formats, labels)
@@ -118,6 +118,8 @@ class _Reader:
         table = self._table
         if self._is_trace:
             return [at for at, heading in enumerate(table.headings) if heading.text in FIELDS]
+        if table.columns_with("kernel"):
+            return table.columns_with("launches")[:1]
         known = [at for at in table.numbers if table.headings[at].unit and at != self._time]
         if self._heading.statistic and not self._hints.column:
             statistics = [at for at in known if table.headings[at].role == "statistic"]
@@ -213,6 +215,14 @@ class _Reader:
         codes, times = codes[group.rows], self._times[group.rows]
         distinct, counts = np.unique(codes, return_counts=True)
         is_kernel = self._table.headings[column].role == "kernel"
+        if is_kernel and (self._heading.statistic or self._heading.role == "other"):
+            launches = self._beside("launches", group)
+            if launches is None or self._heading.statistic != "mean":
+                raise InputError(
+                    f"The column {self._heading.text!r} of {self._name} does not give each "
+                    "kernel's total time. That needs a total, or a mean and a count of calls."
+                )
+            times = times * launches
         iterations = None
         if is_kernel or counts.min() == counts.max() > 1:
             iterations = None if is_kernel else int(counts[0])

@@ -24,7 +24,7 @@ LAYOUTS = (
     Layout(
         "Nsight Systems",
         ("Total Time.*", "Name", "Instances"),
-        {"Name": "kernel", "Total Time.*": "latency", ".*": "other"},
+        {"Name": "kernel", "Total Time.*": "latency", "Instances": "launches", ".*": "other"},
     ),
     Layout(
         "perf_analyzer",

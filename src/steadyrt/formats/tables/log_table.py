@@ -96,7 +96,7 @@ def read_log(name: str, text: str) -> Table | None:
     if rivals or counts[kind] < 2 or not evident:
         raise NotOurs(
             f"{name} holds no timings that are clearly the latencies of one model. "
-            + suggest_patterns([heading for one in (kind, *others) for heading in times[one]])
+            + suggest_patterns([heading for one in (kind, *timed) for heading in times[one]])
         )
     left_out["other lines"] = lines - counts[kind] - left_out.total()
 
@@ -109,7 +109,7 @@ def read_log(name: str, text: str) -> Table | None:
 
 
 def suggest_patterns(headings: list[Heading]) -> str:
-    patterns = list(dict.fromkeys(heading.text for heading in headings))[:5]
+    patterns = list(dict.fromkeys(heading.text for heading in headings))[:6]
     flags = " or ".join(f"--pattern {shlex.quote(one.replace('{}', '{ms}'))}" for one in patterns)
     unknown = any("{}" in pattern for pattern in patterns)
     return f"To read some, pass {flags}." + " Change {ms} if the unit is s, us or ns." * unknown

@@ -93,7 +93,7 @@ class _Rules:
         columns = [at for at in range(self._width) if at != time and any(table.sample[at])]
         self._texts = [at for at in columns if at not in table.numbers]
         counters = (at for at in columns if at < time and table.separator and table.rises(at))
-        self._index = next(counters, None)
+        self._index = next((at for at in counters if table.headings[at].role != "setting"), None)
         full = [
             at for at, cells in table.numbers.items() if len(cells) >= len(table.sample[at]) / 2
         ]
@@ -210,7 +210,7 @@ class _Rules:
             if not table.separator or len(usual) < 3 or not all(usual):
                 continue
             if MISSING.fullmatch(cell):
-                if at < self._time and not cell.strip():
+                if at == 0 and not "".join(row[one] for one in (0, *self._texts) if one < len(row)):
                     return True
             elif not is_name and not _NUMBERED.search(cell) and all(map(_NUMBERED.search, usual)):
                 return True
