@@ -37,6 +37,8 @@ def one_run(tmp_path, text, **flags):
         ("Time/s", "s"),
         ("ViT-B time [s]", "s"),
         ("ms/im", "ms"),
+        ("t_total_ms", "ms"),
+        ("duration.sum [usecond]", "us"),
         ("e2e_ns", "ns"),
     ],
 )
@@ -106,7 +108,7 @@ def test_a_neighbour_is_not_taken_for_the_latency(tmp_path, other):
         (table("iter,gpu_load", "{i},{x}"), "gpu_load"),
         (table("iter,preprocess_ms", "{i},{t}"), "preprocess_ms. Choose one with --column"),
         (table("iter,avg_latency_ms", "{i},{t}"), "summaries, not queries"),
-        (table("elapsed_s,accuracy", "{i}.5,{x}"), "elapsed_s. Choose one with --column"),
+        (table("elapsed_s,accuracy", "{i}.5,{x}"), "elapsed_s .rises like a timestamp"),
         (table("i,latency_ms", "{i},8,{x}"), "a cell may hold the separator"),
         (table("i,latency_ms,a,b", "{i},{t}\n5,{x},7"), "lines may be wrapped"),
         (table("i,latency_ms,note", '{i},{t},"open'), "quoted cell"),
@@ -182,6 +184,10 @@ def test_a_first_row_with_no_number_is_not_the_heading(tmp_path, cell):
     assert one_run(tmp_path, text).rows_left_out == {"no usable time": 1}
 
 
+def test_an_odd_name_among_numbers_is_no_total(tmp_path):
+    one_run(tmp_path, table("folder,latency_ms", "{i},{t}").replace("\n6,", "\n5-2,"))
+
+
 def test_quoted_cells_may_hold_separators_and_line_breaks(tmp_path):
     one_run(tmp_path, table("id,prompt,latency_ms", '{i},"Add 1,2\nand ""3""",{t}'))
 
@@ -238,6 +244,7 @@ def test_a_label_that_explains_nothing_does_not_split(tmp_path):
         "Name,Time (ms)\nsmall,1.5\nmedium,2.5\nlarge,9\n",
         "batch,latency_ms\n1,1.5\n2,2.5\n8,9\n",
         "batch size 1: took 1.5 ms\nbatch size 2: took 2.5 ms\nbatch size 8: took 9 ms\n",
+        "seq_len,latency_ms\n64,1.5\n128,2.5\n512,9\n",
         "run,mean_ms,p99_ms\n1,1.5,2\n2,2.5,3\n3,9,11\n",
         "| Model | Latency (ms) |\n|---|--:|\n| a | **1.5** |\n| b | 2.5 ± 0.1 |\n| c | 9 |\n",
     ],
@@ -273,6 +280,7 @@ def test_a_long_table_reads_as_a_short_one(tmp_path):
         table("", "frame {i}: inference time (ms): {t}, fps: {x}\nsaved frame {i}"),
         json.dumps({"latency_ms": dict(enumerate(TIMES))}),
         table("i,total_latency_ms,time_ms", "#{i},{i}0,{t}"),
+        table("Measuring some latency", "{i} took: {t} ms"),
         table("", "imgs/cat{i}.jpg took {t}ms"),
         table("", "image {i}/9 a.jpg: 640x480 {x} cats, {t}ms").replace("ms\n", " ms\n"),
     ],

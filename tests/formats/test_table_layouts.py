@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from files import explained
+from files import explained, ids
 
 from steadyrt import InputError
 
@@ -173,3 +173,15 @@ def test_each_of_a_tools_appended_tables_is_read(tmp_path):
     runs = explained(tmp_path, t=f"{PANDAS}\n{PANDAS.replace('20.50', '30.50')}").runs
     assert [run.latency_ms.mean for run in runs] == [20.5, 4.25, 30.5, 4.25]
     assert runs[2].source.endswith("t#2 (Format PyTorch)")
+
+
+def test_the_shares_of_kernels_show_a_table_that_is_cut_or_doubled(tmp_path):
+    heading, first, second = NSYS_CSV.splitlines(keepends=True)
+    assert "truncated" in ids(explained(tmp_path, t=heading + first))
+    with pytest.raises(InputError, match="add up to 200%"):
+        explained(tmp_path, t=NSYS_CSV + first + second)
+
+
+def test_kernels_whose_names_were_cut_alike_stay_apart(tmp_path):
+    text = NSYS_CSV.replace("mean", "void k…").replace("void gemm<float, 128>(int *)", "void k…")
+    assert [one.average_ms for one in explained(tmp_path, t=text).profiles[0].layers] == [3, 1]

@@ -103,9 +103,9 @@ def warmup_included(run: FileRun) -> Finding | None:
     bias = stated.mean / steady.mean_ms - 1
     if steady.verdict != "warmup" or bias <= run_rules.WARMUP_BIAS:
         return None
-    message = (
-        f"The first {steady.start_query:,} rows are a warm-up, and add {bias:.1%} to the mean."
-    )
+    rows = f"{steady.start_query:,} rows are a warm-up, and add"
+    rows = "row is a warm-up, and adds" if steady.start_query == 1 else rows
+    message = f"The first {rows} {bias:.1%} to the mean."
     return Finding("warmup-too-short", "warning", message, "Use the steady mean.")
 
 

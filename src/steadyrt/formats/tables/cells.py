@@ -14,9 +14,9 @@ from steadyrt.records.columns import Column
 UNITS_MS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
 _UNIT_WORDS = {
     "s": "s|secs?|seconds?",
-    "ms": "ms|msecs?|millis|milliseconds?",
-    "us": "[u\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]s|usecs?|micros|microseconds?",
-    "ns": "ns|nsecs?|nanos|nanoseconds?",
+    "ms": "ms|msec(?:ond)?s?|millis|milliseconds?",
+    "us": "[u\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]s|usec(?:ond)?s?|micros|microseconds?",
+    "ns": "ns|nsec(?:ond)?s?|nanos|nanoseconds?",
 }
 UNIT = "|".join(_UNIT_WORDS.values())
 _UNIT = re.compile("|".join(f"(?P<{unit}>{words})" for unit, words in _UNIT_WORDS.items()))

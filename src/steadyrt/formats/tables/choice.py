@@ -11,7 +11,7 @@ from steadyrt.formats.tables.log_table import suggest_patterns
 from steadyrt.formats.tables.table import Table
 from steadyrt.formats.text_file import NotOurs
 
-_BARE_COLUMNS, _BARE_TITLE_LINES, _SURELY_RISING = 3, 8, 8
+_BARE_COLUMNS, _BARE_TITLE_LINES, _SURELY_RISING, _MOST_LISTED = 3, 8, 8, 30
 _UNIT_IN_TITLE = re.compile(
     r"(?i:\b(?:times?|timings?|latenc\w+|values|measured)\b[^\d:=]{0,40}(?: in | [(\[])"
     rf"|\bunits?\W{{1,3}})({UNIT})[)\]\s.,;\"]*$"
@@ -138,7 +138,11 @@ def _how_to_choose(places: list[_Place]) -> str:
 
 
 def _listed(places: list[_Place]) -> str:
-    names = (table.headings[column].text or str(column + 1) for table, column in places[:12])
+    names = (
+        (table.headings[column].text or str(column + 1))
+        + " (rises like a timestamp)" * (_role(table, column) in TIMES and table.rises(column))
+        for table, column in places[:_MOST_LISTED]
+    )
     return ", ".join(names) or "none"
 
 

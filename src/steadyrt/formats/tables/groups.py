@@ -30,7 +30,8 @@ class Group(NamedTuple):
 def label_columns(name: str, table: Table, time: int, chosen_by_user: bool) -> list[int]:
     """Return the columns that may tell rows apart, with plain repeats last."""
     columns = table.columns_with(*NAMES, "unit")
-    for column, cells in enumerate(table.sample):
+    is_profile = bool(table.columns_with("layer", "kernel"))
+    for column, cells in enumerate(() if is_profile else table.sample):
         role = table.headings[column].role
         if role != "label" and (column in table.numbers or role not in (None, "time")):
             continue
@@ -109,7 +110,8 @@ def _splits(
         sizes = "batch" in heading.text.lower() and numbers and np.diff(numbers).max(initial=1) > 1
         return several_rows or summaries or bool(sizes and not _has_queries(table))
     if not several_rows:
-        return summaries or names_rows(table, column)
+        is_sweep = heading.role == "label" and table.rises(column) and not _has_queries(table)
+        return summaries or is_sweep or names_rows(table, column)
     # A label of unknown meaning splits the rows if each of its values has one block of rows,
     if heading.role is None and np.count_nonzero(np.diff(finer)) < groups:
         return True

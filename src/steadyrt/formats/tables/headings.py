@@ -8,7 +8,7 @@ from steadyrt.formats.tables.cells import unit_named
 
 Role = (
     Literal["latency", "compute", "time", "statistic", "step", "start", "rate", "unit", "other"]
-    | Literal["query", "repeat", "setting", "label", "layer", "kernel", "launches"]
+    | Literal["query", "repeat", "setting", "label", "layer", "kernel", "launches", "share"]
 )
 # The roles of a column of durations. A `statistic` is a mean or a percentile of several queries,
 # and a `step` is a part of a query.
@@ -16,7 +16,7 @@ TIMES: tuple[Role, ...] = ("latency", "compute", "time", "statistic", "step")
 NAMES: tuple[Role, ...] = ("setting", "layer", "kernel")
 
 _WORD = re.compile(r"[A-Z]?[^\WA-Z_]+(?:'s)?|[A-Z][A-Z\d]*(?![a-z])|%")
-_RATE = re.compile(r"(?i)(?<!time)(?<!latency)(?<! )(/|[ _]per[ _])s(ec|econd)?\b")
+_RATE = re.compile(r"(?i)(?<!time)(?<!latency)(?<! )(/|[ _.]per[ _])(s|sec|[mun]?second)\b")
 _DURATION = (
     r"laten[a-z]*|infer[a-z]*|duration|elapsed|times?|timings?|runtime|walltime|took|compute|e2e"
 )
@@ -40,7 +40,7 @@ _WITHOUT_UNIT: _Rules = (
     ("setting", r"batch ?size|bs|imgsz|resolution|threads|streams|concurrency|workers"),
     ("setting", r"(power|nvp) model?|(gpu|device) (id|index|name)"),
     ("other", r"fps|qps|throughput|rate|util\w*|load|usage|[gm]hz|freq\w*|clock|power|temp\w*"),
-    ("other", r"loss|acc|accuracy|score|mem|memory|[kmg]i?b|bytes|count|m?w|speedup|ratio"),
+    ("other", r"loss|acc|accuracy|score|mem|memory|[kmg]i?b|bytes|count|m?w|energy|speedup|ratio"),
 )
 _OF_TIME: _Rules = (
     ("other", r"%|pct|percent\w*(?<!ile)|std\w*|var|jitter|cum\w*|running|rolling|moving|ema"),
@@ -50,7 +50,7 @@ _OF_TIME: _Rules = (
     ),
     ("other", r"load\w*|buil[dt]\w*|compil\w*|export\w*|init\w*|setup|train\w*|warm ?up|download"),
     ("latency", r"end to end|e2e"),
-    ("start", r"start\w*|timestamps?|begin|ts|^t"),
+    ("start", r"start\w*|timestamps?|begin|ts|^t(?= \S+ $)"),
     ("other", r"end|date\w*"),
     ("step", r"enqueue|queue|wait\w*|h2d|d2h|copy|nms|(pre|post)(proc\w*)?"),
     ("latency", r"laten\w*"),
@@ -60,11 +60,12 @@ _OF_TIME: _Rules = (
 _WITH_UNIT: _Rules = (("latency", "lat"), ("compute", "gpu"), ("time", r"\S+"))
 _LABELS: _Rules = (
     ("layer", r"layers?|op|operator|module"),
-    ("kernel", r"kernels?"),
+    ("kernel", r"kernels?|demangled name"),
     ("setting", r"models?|engine|variant|config\w*|backend|framework|provider|format|method"),
     ("setting", r"precision|dtype|device|side|phase|stage|mode|version"),
     ("repeat", r"run|process|trial|round|rep|repeat|batch|record(?! (id|no|number) )"),
-    ("label", r"gpu|size|shape|class\w*|label|categor\w*|pred\w*|truth|result|correct|status"),
+    ("label", r"gpu|size|shape|len|length"),
+    ("label", r"class\w*|label|categor\w*|pred\w*|truth|result|correct|status"),
     ("query", rf"(?:{_QUERY})s?"),
 )
 

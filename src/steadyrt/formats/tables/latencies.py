@@ -29,7 +29,8 @@ from steadyrt.records.finding import Finding
 from steadyrt.records.layers import LayerTime, Profile
 
 __all__ = ["Hints", "lacks_unit", "read_latencies"]
-_MOST_SUMMARIES = 50
+_MOST_SUMMARIES, _LEAST_PERCENT = 50, 3
+_NO_TIMES = ("rate", "launches", "share")
 
 
 def read_latencies(file: TextFile, hints: Hints) -> Explanation:
@@ -94,7 +95,7 @@ class _Reader:
         self._formats = {time: number_format(name, table, time, hints)}
         for column in self._columns_beside():
             # A rate or a count is not a time, so "ms" leaves it as it is.
-            unit = "ms" if table.headings[column].role in ("rate", "launches") else None
+            unit = "ms" if table.headings[column].role in _NO_TIMES else None
             self._formats[column] = number_format(name, table, column, hints._replace(unit=unit))
         labels = label_columns(name, table, time, hints.column is not None)
         self._rows = scan(name, table, time, self._formats, labels)
@@ -119,7 +120,7 @@ class _Reader:
         if self._is_trace:
             return [at for at, heading in enumerate(table.headings) if heading.text in FIELDS]
         if table.columns_with("kernel"):
-            return table.columns_with("launches")[:1]
+            return table.columns_with("launches")[:1] + table.columns_with("share")
         known = [at for at in table.numbers if table.headings[at].unit and at != self._time]
         if self._heading.statistic and not self._hints.column:
             statistics = [at for at in known if table.headings[at].role == "statistic"]
@@ -135,12 +136,17 @@ class _Reader:
         if untimed := rows.left_out.get(UNTIMED):
             message = f"Rows whose phase says that they were not timed are left out: {untimed:,}."
             found.findings.append(Finding("rows-untimed", "info", message, "", name))
-        if table.damaged or rows.cut:
-            found.findings.append(damage.truncated(name, f"{len(self._times):,} rows"))
         if self._is_trace:
             fields = usable_rows({table.headings[at].text: one for at, one in rows.values.items()})
             found.runs = [trace_run(name, fields)] if len(fields["computeMs"]) else []
-            return found
+        else:
+            self._add_groups(found)
+        if table.damaged or rows.cut:
+            found.findings.append(damage.truncated(name, f"{len(self._times):,} rows"))
+        return found
+
+    def _add_groups(self, found: Explanation) -> None:
+        name, table, rows = self._name, self._table, self._rows
         statistic = self._heading.statistic
         groups = group_rows(name, table, rows.labels, self._times, bool(statistic))
         if parts := [at for at in table.columns_with("layer", "kernel") if at not in table.numbers]:
@@ -171,7 +177,6 @@ class _Reader:
         for part in read:
             part.tool, part.unit, part.rows_left_out = table.tool, self._unit, rows.left_out
             part.column = self._heading.text.replace("{}", f"{{{self._unit}}}") or None
-        return found
 
     def _series(self, group: Group) -> FileRun:
         times = self._times[group.rows]
@@ -224,7 +229,10 @@ class _Reader:
                 )
             times = times * launches
         iterations = None
-        if is_kernel or counts.min() == counts.max() > 1:
+        if self._table.columns_with("launches"):
+            # Each row is a kernel of its own, even where long names were cut to the same text.
+            self._check_shares(times, self._beside("share", group))
+        elif is_kernel or counts.min() == counts.max() > 1:
             iterations = None if is_kernel else int(counts[0])
             codes, times = distinct, np.bincount(codes, times)[distinct] / (iterations or 1)
         elif len(distinct) < len(codes) / 2:
@@ -241,5 +249,18 @@ class _Reader:
             source=self._name + group.label,
             iterations=iterations,
             layers=layers,
+            complete=not self._table.damaged,
             kind="kernel" if is_kernel else "layer",
         )
+
+    def _check_shares(self, times: Column, percents: Column | None) -> None:
+        """The file's own percentages show whether its rows are one whole table."""
+        if percents is None or not times.any() or percents.max() < _LEAST_PERCENT:
+            return
+        whole = percents.max() * times.sum() / times.max()
+        if whole > 100 + _LEAST_PERCENT:
+            raise InputError(
+                f"The shares in {self._name} add up to {whole:.0f}%, so it holds several tables. "
+                "Give each its heading, or save each to a file of its own."
+            )
+        self._table.damaged |= bool(whole < 100 - _LEAST_PERCENT)

@@ -24,7 +24,13 @@ LAYOUTS = (
     Layout(
         "Nsight Systems",
         ("Total Time.*", "Name", "Instances"),
-        {"Name": "kernel", "Total Time.*": "latency", "Instances": "launches", ".*": "other"},
+        {
+            "Name": "kernel",
+            "Total Time.*": "latency",
+            "Instances": "launches",
+            r"Time ?\(%\)": "share",
+            ".*": "other",
+        },
     ),
     Layout(
         "perf_analyzer",

@@ -93,7 +93,7 @@ class _Rules:
         columns = [at for at in range(self._width) if at != time and any(table.sample[at])]
         self._texts = [at for at in columns if at not in table.numbers]
         counters = (at for at in columns if at < time and table.separator and table.rises(at))
-        self._index = next((at for at in counters if table.headings[at].role != "setting"), None)
+        self._index = next((at for at in counters if _counts_queries(table, at)), None)
         full = [
             at for at, cells in table.numbers.items() if len(cells) >= len(table.sample[at]) / 2
         ]
@@ -157,7 +157,9 @@ class _Rules:
             return UNTIMED
         if not usable and not any(map(parse_cell, cells)):
             return self._text_row(cells)
-        if not parse_cell(index) and not (index and MISSING.fullmatch(index)):
+        if index.startswith("#") and not MISSING.fullmatch(index):
+            return _NO_ROW
+        if not re.search(r"\d", index) and not (index and MISSING.fullmatch(index)):
             return TOTAL
         if any(cells[self._width :]) or len(row) < self._narrowest:
             return _RAGGED
@@ -185,7 +187,7 @@ class _Rules:
             # A mean that has no more digits than the times could be one of them.
             usual = self._table.sample[self._time][: len(times) - back]
             is_long = len(last[-back][self._time].strip()) > min(max(map(len, usual)), 10)
-            if self._index is None and _sums_up(times[-back], times[:-back], is_long):
+            if _sums_up(times[-back], times[:-back], is_long):
                 rows = back
         self._left_out[TOTAL] += rows
         return rows
@@ -224,6 +226,12 @@ class _Rules:
             )
         self._left_out[UNUSABLE] += ragged
         return {reason: rows for reason, rows in self._left_out.items() if reason and rows}
+
+
+def _counts_queries(table: Table, column: int) -> bool:
+    role = table.headings[column].role
+    never_falls = role != "setting" and not table.ups_and_downs(column)[1]
+    return never_falls or role in ("query", "start", "repeat")
 
 
 def _all_numbers(cells: Sequence[str]) -> bool:

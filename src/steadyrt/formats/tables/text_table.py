@@ -148,7 +148,9 @@ def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_St
         numeric = [at for row in body for at, cell in enumerate(row) if parse_cell(cell)]
         timed = any(read_heading(names[at]).role in TIMES for at in {*numeric} if at < len(names))
         share = len(numeric) / max(sum(map(len, body)), 1)
-        if not timed and not any_words and _is_log(body, separator, bool(names), share):
+        labelled = separator in _GAPS and all(any(c.endswith(":") for c in row) for row in body)
+        is_log = labelled or (not timed and _is_log(body, separator, bool(names), share))
+        if is_log and not any_words:
             continue
         width = width if separator in _GAPS else max(map(len, body))
         title = [line.text for line in lines[:above]]
