@@ -150,13 +150,17 @@ def _timed_lines(text: str) -> Iterator[tuple[_Kind, list[str]]]:
 
 def _headings(kind: _Kind, values: list[str]) -> list[Heading]:
     """A time's heading is the pattern that finds it."""
-    headings = []
-    for before, value, after in zip(kind, values, kind[1:], strict=False):
+    headings, earlier = [], ""
+    for piece, value, after in zip(kind, values, kind[1:], strict=False):
+        # In "latency (batch 8): 12", the label goes on after the first number.
+        before = earlier + piece if re.match(r"\)(?!.*[A-Za-z]{3})", piece) else piece
+        earlier = before + value
         before = re.sub(r"^.*(?:[,;|\]]:? | - )(?=.*\w)|^.*(?=[,;|] ?$)", "", before).lstrip()
         before, cell = " ".join(before.split(" ")[-5:]), parse_cell(value)
         if cell and cell.unit:
             after = "" if re.search(r"\w", before) else re.split(r"[,;|]", after)[0].rstrip()
-            heading = read_heading(f"{before} {after} ({cell.unit})")
+            # Unlike "s", "sec" is a unit after any word.
+            heading = read_heading(f"{before} {after} ({cell.unit}ec)")
             pattern = f"{before}{{{cell.unit}}}{value.lstrip('-+.,eE0123456789')}{after}"
         else:
             # In "time for batch 8", the number belongs to the last word.

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby, islice, pairwise
 from typing import NamedTuple
 
@@ -38,6 +39,7 @@ class _Start(NamedTuple):
     title: list[str]
     offset: int
     rank: tuple[bool, int, int, float]
+    """The best is the first under a time's heading, or else the one with the most rows."""
 
 
 def read_text_table(name: str, text: str, decimal: str | None, column: str | None) -> Table | None:
@@ -119,20 +121,7 @@ def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_St
     """Yield a guess for each stretch of lines with numbers."""
     rows = [_cells(line.text, separator) for line in lines]
 
-    def is_data(at: int) -> bool:
-        cells = rows[at]
-        # pandas names its columns 0, 1, ... if they have no names.
-        if not at and (cells == ["0"] or cells == ["", *map(str, range(len(cells) - 1))]):
-            return False
-        # The first row under a time's heading may have no number.
-        under_heading = at and len(cells) <= len(rows[at - 1]) and _has_time(rows[at - 1])
-        looks_like_row = any(MISSING.fullmatch(c) or re.search(r"\d", c) for c in cells if c)
-        missing = at and all(map(MISSING.fullmatch, cells))
-        missing = missing or (under_heading and looks_like_row and not _has_time(cells))
-        is_comment = re.match(r"\s*#(?!\d)", lines[at].text) and not MISSING.fullmatch(cells[0])
-        return bool(missing) or (not is_comment and any(map(parse_cell, cells)))
-
-    for data, group in groupby(range(len(rows)), is_data):
+    for data, group in groupby(range(len(rows)), partial(_is_data, lines, rows, separator)):
         first, *others = group
         body = rows[first : first + 1 + len(others)]
         ((width, alike),) = Counter(map(len, body)).most_common(1)
@@ -146,11 +135,11 @@ def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_St
         if width < 2 and separator == "," and not _SEVERAL_NAMES.search(lines[first - 1].text):
             continue
         numeric = [at for row in body for at, cell in enumerate(row) if parse_cell(cell)]
-        timed = any(read_heading(names[at]).role in TIMES for at in {*numeric} if at < len(names))
+        timed = _has_time([names[at] for at in {*numeric} if at < len(names)])
         share = len(numeric) / max(sum(map(len, body)), 1)
         labelled = separator in _GAPS and all(any(c.endswith(":") for c in row) for row in body)
         is_log = labelled or (not timed and _is_log(body, separator, bool(names), share))
-        if is_log and not any_words:
+        if not numeric or (is_log and not any_words):
             continue
         width = width if separator in _GAPS else max(map(len, body))
         title = [line.text for line in lines[:above]]
@@ -158,8 +147,25 @@ def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_St
         yield _Start(separator, names or [""] * width, title, lines[first].start, rank)
 
 
+def _is_data(lines: list[_Line], rows: list[list[str]], separator: str, at: int) -> bool:
+    cells = rows[at]
+    # pandas names its columns 0, 1, ... if they have no names.
+    if not at and (cells == ["0"] or cells == ["", *map(str, range(len(cells) - 1))]):
+        return False
+    # The first row under a time's heading may have no number.
+    under_heading = at and len(cells) <= len(rows[at - 1]) and _has_time(rows[at - 1])
+    looks_like_row = any(MISSING.fullmatch(c) or re.search(r"\d", c) for c in cells if c)
+    looks_like_row &= bool(separator) or not _SEVERAL_NAMES.search("".join(cells))
+    missing = at and all(map(MISSING.fullmatch, cells))
+    missing = missing or (under_heading and looks_like_row and not _has_time(cells))
+    is_comment = re.match(r"\s*#(?!\d)", lines[at].text) and not MISSING.fullmatch(cells[0])
+    return bool(missing) or (not is_comment and any(map(parse_cell, cells)))
+
+
 def _has_time(cells: list[str]) -> bool:
-    return any(not parse_cell(cell) and read_heading(cell).role in TIMES for cell in cells)
+    """Whether one is a time's heading, and not a value such as "12 ms" or "Duration (s): 30"."""
+    names = (cell for cell in cells if not parse_cell(cell.rpartition(":")[2]))
+    return any(read_heading(name).role in TIMES for name in names)
 
 
 def _is_log(body: list[list[str]], separator: str, has_names: bool, numeric_share: float) -> bool:
