@@ -119,6 +119,8 @@ def test_a_neighbour_is_not_taken_for_the_latency(tmp_path, other):
         (table("", "[resize] 1.{x} ms\n[model] {t} ms"), "--pattern"),
         ("metric,value\nmean_ms,8.1\nthroughput_qps,120\n", "no timings"),
         (table("   latency_ms", "{i}       {t}", footer="..        ..."), "shortened table"),
+        (table("", "avg_latency_ms={t}"), "--pattern"),
+        (3 * table("", "a long prefix as many loggers write it: latency_ms=8.\n{x}"), "wrapped"),
         ("[8.1 7.5 9.2 ... 9.0 7.1 8.3]", "shortened array"),
     ],
 )
@@ -281,6 +283,7 @@ def test_a_long_table_reads_as_a_short_one(tmp_path):
         json.dumps({"latency_ms": dict(enumerate(TIMES))}),
         table("i,total_latency_ms,time_ms", "#{i},{i}0,{t}"),
         table("Measuring some latency", "{i} took: {t} ms"),
+        table("", '{{"model": "a", "latency_ms": {t}}}').replace('"a', '"\na', 4),
         table("", "imgs/cat{i}.jpg took {t}ms"),
         table("", "image {i}/9 a.jpg: 640x480 {x} cats, {t}ms").replace("ms\n", " ms\n"),
     ],

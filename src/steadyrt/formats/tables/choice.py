@@ -56,7 +56,9 @@ def choose_column(name: str, tables: list[Table], wanted: str | None) -> _Place:
     means = [(t, c) for t, c in having("statistic") if t.headings[c].statistic == "mean"]
     found = [(table, column) for table, column in means if table.columns_with("layer")]
     found = found or _durations(having("latency", "compute", "time"), having("step"))
-    found = found or _statistic(having("statistic"))
+    # In a log, an average that is printed again and again is a running one.
+    statistics = [(t, c) for t, c in having("statistic") if "{" not in t.headings[c].text]
+    found = found or _statistic(statistics)
     if len(found) > 1:
         # JSON of any other kind may have times here and there.
         raise (NotOurs if len(tables) > 1 else InputError)(

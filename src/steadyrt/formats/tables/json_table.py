@@ -129,7 +129,8 @@ def _scalars(value: Any, path: str = "") -> _Record:
     if isinstance(value, list):
         value = dict(enumerate(value[:MAX_COLUMNS], 1)) if not path else {}
     if not isinstance(value, dict):
-        return {path: "" if value is None else str(value)}
+        # A line break within a string comes from a terminal that wrapped the line.
+        return {path.replace("\n", ""): "" if value is None else str(value).replace("\n", "")}
     pairs = (_scalars(child, f"{path}.{key}".lstrip(".")).items() for key, child in value.items())
     return {key: cell for items in pairs for key, cell in items}
 

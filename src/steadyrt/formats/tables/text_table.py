@@ -164,7 +164,7 @@ def _is_data(lines: list[_Line], rows: list[list[str]], separator: str, at: int)
 
 def _has_time(cells: list[str]) -> bool:
     """Whether one is a time's heading, and not a value such as "12 ms" or "Duration (s): 30"."""
-    names = (cell for cell in cells if not parse_cell(cell.rpartition(":")[2]))
+    names = (cell for cell in cells if not parse_cell(re.split("[:=]", cell)[-1]))
     return any(read_heading(name).role in TIMES for name in names)
 
 
