@@ -102,10 +102,12 @@ def compare(
     )
     builds, wanted = to_count("builds", builds), to_metric(metric)
     (path,) = to_paths(output)
-    check_destinations([path], [file for entry in entries.values() for file in _files(entry)])
+    listed = {label: _files(entry) for label, entry in entries.items()}
+    check_destinations([path], [file for own in listed.values() for file in own])
 
     hints, limit = to_hints(column, pattern, unit, decimal), to_max_mib(max_mib)
-    hints = for_files(hints, [e.path for k, e in entries.items() if k not in requests], limit)
+    to_read = [file for label in entries if label not in requests for file in listed[label]]
+    hints = for_files(hints, to_read, limit)
     saved = {k: Saved(e.path, hints, limit) for k, e in entries.items() if k not in requests}
     question = question._replace(metric=wanted or usual_metric(saved.values()))
     found = [_side(label, e, saved.get(label), question.metric) for label, e in entries.items()]

@@ -41,9 +41,10 @@ def explain(
         raise InputError(f"--warmup-ms cannot be {warmup_ms!r}. Give 0 or more.")
     hints, limit = to_hints(column, pattern, unit, decimal), to_max_mib(max_mib)
     files = list_files(list(map(to_path, given)))
-    check_destinations(to_paths(output), [file.path for file in files])
+    listed = [file.path for file in files]
+    check_destinations(to_paths(output), listed)
 
-    contents = read_files(files, for_files(hints, list(map(to_path, given)), limit), limit)
+    contents = read_files(files, for_files(hints, listed, limit), limit)
     contents.analyse(contents.empty_files, warmup_ms)
     record = contents.found
     if given and record.is_empty:

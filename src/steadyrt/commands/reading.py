@@ -1,6 +1,5 @@
 """What the commands that read files share. One bad file never loses the others."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,9 +14,10 @@ from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.detect import Empty, read_file
 from steadyrt.formats.files import path_text
 from steadyrt.formats.record_file import is_record, parse_record
-from steadyrt.formats.sources import Listed, list_files
+from steadyrt.formats.sources import Listed
 from steadyrt.formats.tables.cells import unit_named
 from steadyrt.formats.tables.latencies import Hints, lacks_unit
+from steadyrt.formats.tables.log_table import PLACEHOLDER
 from steadyrt.formats.text_file import DEFAULT_MAX_MIB, NotOurs, TextFile, read_text
 from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS
 from steadyrt.records.bench import Bench
@@ -40,7 +40,6 @@ PASSED_ON = {
 FEW_ROWS = "have far fewer rows than the others"
 TRY_EXPLAIN = "steadyrt explain shows what is there instead."
 _NAMED, _NAMED_RUNS = 5, 3
-_PLACEHOLDER = re.compile(r"\{[mun]?s\}")
 _DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 
@@ -69,7 +68,7 @@ def to_hints(
     column: str | int | None, pattern: str | None, unit: str | None, decimal: str | None
 ) -> Hints:
     if pattern is not None:
-        if not isinstance(pattern, str) or len(_PLACEHOLDER.findall(pattern)) != 1:
+        if not isinstance(pattern, str) or len(PLACEHOLDER.findall(pattern)) != 1:
             raise InputError(
                 f"--pattern cannot be {pattern!r}. Give the text around the number, with exactly "
                 "one of {s}, {ms}, {us} and {ns} in its place, as in 'took {ms} ms'."
@@ -87,10 +86,11 @@ def to_hints(
     )
 
 
-def for_files(hints: Hints, paths: Sequence[Path], max_mib: float) -> Hints:
+def for_files(hints: Hints, files: Sequence[Path], max_mib: float) -> Hints:
     """`--unit` overrides what files state, unless one of them states none and so needs it."""
-    files = [file.path for file in list_files(paths)] if hints.unit else []
-    for path in files if len(files) > 1 else ():
+    if not hints.unit or len(files) < 2:
+        return hints
+    for path in files:
         with suppress(InputError, MemoryError):
             # A pipe can be read only once.
             if not path.is_file() or lacks_unit(read_text(path, max_mib), hints):

@@ -82,9 +82,10 @@ def variance(
         where = {"devices": devices, "scheduler": scheduler, "timeout": timeout}
         refuse_unused(live | where | options, "with --from nothing is run")
         folder = to_path(from_)
-        check_destinations([path], [file.path for file in list_files([folder])])
+        listed = [file.path for file in list_files([folder])]
+        check_destinations([path], listed)
         hints, limit = to_hints(column, pattern, unit, decimal), to_max_mib(max_mib)
-        saved = Saved(folder, for_files(hints, [folder], limit), limit)
+        saved = Saved(folder, for_files(hints, listed, limit), limit)
         wanted = wanted or usual_metric([saved])
         found = saved.builds(wanted)
         refuse_other_work(found)

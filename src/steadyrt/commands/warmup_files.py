@@ -42,8 +42,9 @@ def warmup_from_files(
     if not paths:
         raise InputError("--from needs the files or folders to read.")
     files = list_files(in_natural_order(paths))
-    check_destinations(destinations, [file.path for file in files])
-    contents = read_files(files, for_files(hints, paths, max_mib), max_mib)
+    listed = [file.path for file in files]
+    check_destinations(destinations, listed)
+    contents = read_files(files, for_files(hints, listed, max_mib), max_mib)
     contents.analyse()
     found = contents.found
     runs = [run for run in found.runs if is_timed(run) and run.status != "failed"]

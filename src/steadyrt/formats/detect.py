@@ -9,7 +9,7 @@ from steadyrt.formats.builds.layer_info import read_layer_info
 from steadyrt.formats.clocks.layouts import ANY_LOGGER, DMON, JTOP, NVIDIA_SMI
 from steadyrt.formats.clocks.table import read_clock_table, read_without_heading
 from steadyrt.formats.clocks.tegrastats import is_tegrastats, read_tegrastats
-from steadyrt.formats.json_text import check_depth
+from steadyrt.formats.json_text import JSON_START, check_depth
 from steadyrt.formats.saved_logs import restore, unpack
 from steadyrt.formats.tables.latencies import Hints, read_latencies
 from steadyrt.formats.text_file import NotOurs, TextFile
@@ -23,7 +23,6 @@ from steadyrt.records.explanation import Explanation
 from steadyrt.records.finding import Finding
 from steadyrt.records.layers import Layers
 
-_JSON = re.compile(r'\s*(\[\s*[\[\]{"]|\{\s*["{}])')
 _JSON_FIRST = r'\[$|[\[,]? *\{ *(?:"|$)'
 _JSON_LINE = r'^[][{},\s]*(?:"[\w/]+"\s*:|$)'
 _PROFILE = re.compile(r'[^{]*\[\s*\{\s*"(count"\s*:|[^\n]*"averageMs"|[^{]*"averageMs")')
@@ -57,8 +56,6 @@ def _read_part(file: TextFile, hints: Hints) -> Explanation:
     if not has_flags and (found := _read_known(file)):
         return found
     try:
-        if _JSON.match(file.head):
-            check_depth(file)
         if (found := read_latencies(file, hints)).is_empty:
             raise _nothing_in(file)
     except InputError as refusal:
@@ -76,7 +73,7 @@ def _nothing_in(file: TextFile) -> NotOurs:
 
 
 def _read_known(file: TextFile) -> Explanation | None:
-    if _JSON.match(file.head):
+    if JSON_START.match(file.head):
         return _read_json(file)
     tables = (read_clock_table(file, layout) for layout in (NVIDIA_SMI, DMON, JTOP))
     found = _read_logs(file) or _read_json(file) or next(filter(None, tables), None)

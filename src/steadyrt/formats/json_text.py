@@ -14,6 +14,7 @@ from steadyrt.formats.text_file import TextFile
 T = TypeVar("T")
 
 MAX_DEPTH = 64
+JSON_START = re.compile(r'\s*(\[\s*[\[\]{"]|\{\s*["{}])')
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
 _BETWEEN = re.compile(r"[\s,:]*")
 # TensorRT writes control characters into names unescaped.

@@ -8,12 +8,11 @@ from itertools import islice
 from typing import Any
 
 from steadyrt.errors import InputError
-from steadyrt.formats.json_text import Members, check_depth, parse_json
+from steadyrt.formats.json_text import Members, parse_json
 from steadyrt.formats.tables.headings import TIMES, Heading, read_heading
 from steadyrt.formats.tables.table import MAX_COLUMNS, SAMPLE_ROWS, Table, blocks
 from steadyrt.formats.text_file import TextFile
 
-JSON_START = re.compile(r'\s*(\[\s*[\[\]{"]|\{\s*["{}])')
 _Record = dict[str, str]
 _MOST_TABLES = 50
 _WRAPPERS = re.compile(
@@ -44,20 +43,20 @@ def read_list(name: str, text: str) -> Table | None:
 
 
 def read_json_tables(file: TextFile) -> list[Table]:
-    """Return a table for each array, or for the lines."""
-    check_depth(file)
+    """Return a table for each array, or for the lines. Call `check_depth` first."""
     text = file.text.lstrip()
-    if text[0] == "{" and len(list(islice(Members(text, 0), 2))) < 2:
-        return _nested(parse_json(file))
     start = int(text[0] == "[")
-    first = list(islice(Members(text, start), SAMPLE_ROWS))
-
+    members = Members(text, start)
+    first = list(islice(members, SAMPLE_ROWS))
+    if not start and len(first) < 2:
+        # With no whole object, `parse_json` says where the text is damaged.
+        return _nested(first[0] if first else parse_json(file))
+    # The items may be runs that each hold a list of times. Only then are they all kept.
+    hold_lists = any(isinstance(item, dict) and any(_arrays(item)) for item in first)
+    rest = deque(members if not members.complete else (), maxlen=None if hold_lists else 0)
     table = _table(lambda: map(_scalars, Members(text, start)), "")
-    deque(members := Members(text, start), maxlen=0)
     table.damaged = not members.complete and bool(start or text[members.position :].strip())
-    # The items may be runs that each hold a list of times.
-    objects = any(isinstance(item, dict) and any(_arrays(item)) for item in first)
-    return [table, *(_nested(list(Members(text, start)))[1:] if objects else [])]
+    return [table, *(_nested([*first, *rest])[1:] if hold_lists else [])]
 
 
 def _nested(document: Any) -> list[Table]:

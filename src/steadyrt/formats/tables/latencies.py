@@ -9,14 +9,16 @@ import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
+from steadyrt.formats.json_text import JSON_START, check_depth
 from steadyrt.formats.numbers import MAX_MS
 from steadyrt.formats.sources import MAX_RUNS, run_names
 from steadyrt.formats.tables.cells import UNITS_MS, unit_named
 from steadyrt.formats.tables.choice import Hints, NoUnit, choose_column, number_format
 from steadyrt.formats.tables.groups import Group, group_rows, label_columns
-from steadyrt.formats.tables.json_table import JSON_START, read_json_tables, read_list
+from steadyrt.formats.tables.json_table import read_json_tables, read_list
 from steadyrt.formats.tables.layouts import likely_tables, with_layout
 from steadyrt.formats.tables.log_table import read_known_log, read_log, read_pattern
+from steadyrt.formats.tables.row_filter import CUT
 from steadyrt.formats.tables.scan import scan
 from steadyrt.formats.tables.table import UNTIMED, UNUSABLE, Table
 from steadyrt.formats.tables.text_table import read_text_table
@@ -52,10 +54,12 @@ def lacks_unit(file: TextFile, hints: Hints) -> bool:
 def _columns(file: TextFile, hints: Hints) -> Iterator[tuple[str, Table, int]]:
     """Yield the column of times. Only a tool's known tables can be several in one file."""
     text = file.text[: file.text.rfind("\n") + 1] if file.cut_short else file.text
+    if is_json := JSON_START.match(text):
+        check_depth(file)
     found: list[list[Table]]
     if hints.pattern:
         found = [[read_pattern(file.name, text, hints.pattern)]]
-    elif JSON_START.match(text):
+    elif is_json:
         found = [list(map(with_layout, read_json_tables(file)))]
     else:
         found = [[table] for table in _text_tables(file.name, text, hints)]
@@ -99,20 +103,27 @@ class _Reader:
             self._formats[column] = number_format(name, table, column, hints._replace(unit=unit))
         labels = label_columns(name, table, time, hints.column is not None)
         self._rows = scan(name, table, time, self._formats, labels)
-        self._times, self._unit = self._rows.values[time], self._formats[time].unit
+        self._unit = self._formats[time].unit
         if not self._times.any():
             counts = ", ".join(f"{n:,} ({why})" for why, n in self._rows.left_out.items())
             raise InputError(
                 f"{name} holds no time above zero in a row of a query."
                 + f" Rows left out: {counts}." * bool(counts)
             )
-        in_rows = self._formats[time].cells_have_units and not self._heading.unit
-        for column in table.columns_with("unit") if in_rows else ():
+        if self._formats[time].cells_have_units and not self._heading.unit:
+            self._apply_units_of_rows()
+
+    @property
+    def _times(self) -> Column:
+        return self._rows.values[self._time]
+
+    def _apply_units_of_rows(self) -> None:
+        for column in self._table.columns_with("unit"):
             codes, names = self._rows.labels[column]
-            factors = [UNITS_MS.get(unit_named(one) or "", math.nan) for one in names]
-            self._times = self._times * np.array(factors)[codes] / UNITS_MS[self._unit]
+            factors = np.array([UNITS_MS.get(unit_named(one) or "", math.nan) for one in names])
+            self._rows.values[self._time] = self._times * factors[codes] / UNITS_MS[self._unit]
             if np.isnan(self._times).any():
-                raise InputError(f"Some rows of {name} have no unit of time: {names[:12]}.")
+                raise InputError(f"Some rows of {self._name} have no unit of time: {names[:12]}.")
 
     def _columns_beside(self) -> list[int]:
         """Return the other columns to read as numbers."""
@@ -141,7 +152,7 @@ class _Reader:
             found.runs = [trace_run(name, fields)] if len(fields["computeMs"]) else []
         else:
             self._add_groups(found)
-        if table.damaged or rows.cut:
+        if table.damaged or CUT in rows.left_out:
             found.findings.append(damage.truncated(name, f"{len(self._times):,} rows"))
         return found
 
@@ -153,30 +164,28 @@ class _Reader:
             found.profiles = [self._profile(group, parts[0]) for group in groups]
         elif len(groups) == len(self._times) and (statistic or groups[0].label):
             found.runs = [self._summary(group) for group in groups]
-        elif (
-            statistic
-            and not self._hints.column
-            and len(self._times) <= _MOST_SUMMARIES
-            and not any(map(table.rises, table.columns_with("query")))
-        ):
-            found.runs = [
-                self._summary(
-                    Group(f"{group.label} row {row + 1}", group.configuration, np.array([row]))
-                )
-                for group in groups
-                for row in np.arange(len(self._times))[group.rows]
-            ]
         elif statistic and not self._hints.column:
-            raise NotOurs(
-                f"The rows of {name} are summaries, not queries, and nothing tells them apart. To "
-                f"read each as a query, pass --column {self._heading.text!r}."
-            )
+            found.runs = [self._summary(group) for group in self._single_rows(groups)]
         else:
             found.runs = [self._series(group) for group in groups]
         read: list[FileRun | Profile] = [*found.runs, *found.profiles]
         for part in read:
             part.tool, part.unit, part.rows_left_out = table.tool, self._unit, rows.left_out
             part.column = self._heading.text.replace("{}", f"{{{self._unit}}}") or None
+
+    def _single_rows(self, groups: list[Group]) -> list[Group]:
+        """Summaries are never pooled. Many, or one for each query, are running figures."""
+        table, rows = self._table, np.arange(len(self._times))
+        if len(rows) > _MOST_SUMMARIES or any(map(table.rises, table.columns_with("query"))):
+            raise NotOurs(
+                f"The rows of {self._name} are summaries, not queries, and nothing tells them "
+                f"apart. To read each as a query, pass --column {self._heading.text!r}."
+            )
+        return [
+            Group(f"{group.label} row {row + 1}", group.configuration, np.array([row]))
+            for group in groups
+            for row in rows[group.rows]
+        ]
 
     def _series(self, group: Group) -> FileRun:
         times = self._times[group.rows]
@@ -203,7 +212,7 @@ class _Reader:
 
     def _summary(self, group: Group) -> FileRun:
         figures, rate = {}, self._beside("rate", group)
-        for column, values in (self._rows.values | {self._time: self._times}).items():
+        for column, values in self._rows.values.items():
             key = self._table.headings[column].statistic or ("mean" if column == self._time else "")
             if key and 0 <= (value := float(values[group.rows][0])) <= MAX_MS:
                 figures[key] = value

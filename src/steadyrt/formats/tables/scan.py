@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steadyrt.formats.tables.cells import NumberFormat
-from steadyrt.formats.tables.row_filter import CUT, FOOTER_ROWS, RowFilter
+from steadyrt.formats.tables.row_filter import FOOTER_ROWS, RowFilter
 from steadyrt.formats.tables.table import Table
 from steadyrt.records.columns import Column
 
@@ -30,7 +30,6 @@ class Rows(NamedTuple):
     left_out: dict[str, int]
     example: str
     """A row that was unusable."""
-    cut: bool
 
 
 def scan(
@@ -64,5 +63,4 @@ def scan(
         {at: Labels(np.concatenate(codes[at])[:end], list(names[at])) for at in codes if end},
         left_out,
         row_filter.example,
-        CUT in left_out,
     )

@@ -8,6 +8,7 @@ from steadyrt.errors import InputError
 from steadyrt.formats import damage
 from steadyrt.formats.numbers import NUMBER
 from steadyrt.formats.sources import run_names
+from steadyrt.formats.tables.cells import UNITS_MS
 from steadyrt.formats.text_file import TextFile
 from steadyrt.formats.tools.summary_layouts import LAYOUTS, Layout
 from steadyrt.records.explanation import Explanation
@@ -15,7 +16,6 @@ from steadyrt.records.file_run import FileRun, Setup, Stated
 
 _SETTINGS = ("model", "runner", "threads", "batch", "concurrency", "rate", "flags", "command")
 _SAME_RUN = ("samples_per_s", "concurrency")
-_UNITS_MS = {"s": 1e3, "ms": 1.0, "us": 1e-3}
 _NAMES = {"average": "mean", "avg": "mean", "p50": "median", "p999": "p99.9"}
 _STATISTIC = re.compile(r"min|max|mean|median|p[\d.]+")
 # A number that the file's end or a wrapped line may have cut is not read.
@@ -58,7 +58,7 @@ def _printed_runs(layout: Layout, text: str) -> Iterator[tuple[int, dict[str, st
         figures = {name: value for name, value in match.groupdict().items() if value}
         if "time" in figures:
             name = figures.pop("statistic", shared.get("statistic", "")).lower()
-            time_ms = float(figures.pop("time")) * _UNITS_MS[figures.pop("unit")]
+            time_ms = float(figures.pop("time")) * UNITS_MS[figures.pop("unit")]
             figures[_NAMES.get(name, name)] = f"{time_ms:.12g}"
         if line < last or (line == last and figures.keys() & run.keys()):
             yield end, run
