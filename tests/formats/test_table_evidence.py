@@ -247,6 +247,7 @@ def test_a_label_that_explains_nothing_does_not_split(tmp_path):
         "batch,latency_ms\n1,1.5\n2,2.5\n8,9\n",
         "batch size 1: took 1.5 ms\nbatch size 2: took 2.5 ms\nbatch size 8: took 9 ms\n",
         "seq_len,latency_ms\n64,1.5\n128,2.5\n512,9\n",
+        "model,mean_ms_None_1\na,1.5\nb,2.5\nc,9\n",
         "run,mean_ms,p99_ms\n1,1.5,2\n2,2.5,3\n3,9,11\n",
         "| Model | Latency (ms) |\n|---|--:|\n| a | **1.5** |\n| b | 2.5 ± 0.1 |\n| c | 9 |\n",
     ],

@@ -92,7 +92,7 @@ def read_heading(text: str) -> Heading:
     role = next(roles, None)
     if role in TIMES and role != "step" and (found := _STATISTIC.search(phrase)):
         rank = found["rank"] or found["ordinal"]
-        if decimals := re.search(rf"{rank}[._](\d+)", text):
+        if rank and (decimals := re.search(rf"{rank}[._](\d+)", text)):
             rank += decimals[1]
         name = f"p{rank[:2]}.{rank[2:]}".rstrip(".") if rank else str(found.lastgroup)
         return Heading(text, "statistic", unit, {"p50": "median", "p10.0": "max"}.get(name, name))
