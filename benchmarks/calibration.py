@@ -1,9 +1,10 @@
-"""The error rates of `compare` and `variance` on planted truths, through their real experiments.
+"""The error rates of `compare`, `variance` and `bench` on planted truths.
 
-    python benchmarks/calibration.py compare|variance [TRIALS]
+    python benchmarks/calibration.py compare|saved|variance|bench [TRIALS]
 
-Each trial is one simulated command with the defaults, on queries of about 1 ms. Unless a case says
-otherwise, processes differ by 0.5% and queries by 2%. Prints Markdown.
+Each trial is one call of the public function with its defaults, on a simulated machine whose
+queries take about 1 ms. Unless a case says otherwise, processes differ by 0.5% and queries by 2%.
+Prints Markdown.
 """
 
 import sys
@@ -18,7 +19,14 @@ from scipy.stats import ttest_ind
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from planted import covers
-from simulated import Truth, simulate_compare, simulate_saved, simulate_variance
+from simulated import (
+    Truth,
+    simulate_bench,
+    simulate_compare,
+    simulate_files,
+    simulate_records,
+    simulate_variance,
+)
 
 DIFFERENCE = 1.02
 # pyperf takes three values from each process.
@@ -52,17 +60,34 @@ COMPARE = {
     "Two variants, 3% apart": pair(variant_gap=0.03),
     "One build in ten takes twice as long": pair(bad_build_share=0.1),
     "Four sides": (simulate_compare, [Truth()] * 4),
-    "Alternating processes": (partial(simulate_compare, interleaved=False), [Truth()] * 2),
+    "Alternating processes": (partial(simulate_compare, interleave=False), [Truth()] * 2),
     "Alternating; the machine wanders by 3%": (
-        partial(simulate_compare, interleaved=False),
+        partial(simulate_compare, interleave=False),
         [Truth(wander_sd=0.03)] * 2,
     ),
-    "Saved, five runs a side": (simulate_saved, [Truth()] * 2),
-    "Saved; the machine wanders by 3%": (simulate_saved, [Truth(wander_sd=0.03)] * 2),
-    "Saved; one build each, builds differ by 1.5%": (simulate_saved, [Truth(build_sd=0.015)] * 2),
 }
 
-BUILDS = Truth(build_sd=0.015)
+BUILDS, WANDER = Truth(build_sd=0.015), Truth(wander_sd=0.03)
+UNDATED = partial(simulate_files, dated=False)
+ABBA, ABAB = (partial(simulate_files, order=order) for order in ("ABBAABBAAB", "AB" * 5))
+# These cases are about builds, so their machine is declared steady.
+RECORDS = partial(simulate_records, drift=0)
+SAVED = {
+    "Undated": (UNDATED, Truth()),
+    "Undated, three runs a side": (partial(UNDATED, order="AAABBB"), Truth()),
+    "Undated; the machine wanders by 3%": (UNDATED, WANDER),
+    "One side after the other": (simulate_files, Truth()),
+    "The same; the machine wanders by 3%": (simulate_files, WANDER),
+    "In the order ABBA": (ABBA, Truth()),
+    "ABBA; the machine wanders by 3%": (ABBA, WANDER),
+    "ABAB; the machine wanders by 3%": (ABAB, WANDER),
+    "ABAB; the machine slows by 10% in 30 s": (ABAB, Truth(ramp=0.1)),
+    "ABBA; one engine each, builds differ by 1.5%": (ABBA, BUILDS),
+    "Records of one build each, builds differ by 1.5%": (RECORDS, BUILDS),
+    "The same, builds differ by 3%": (RECORDS, Truth(build_sd=0.03)),
+    "One build against eight, builds differ by 1.5%": (partial(RECORDS, builds=(1, 8)), BUILDS),
+}
+
 VARIANCE = {
     "Builds differ by 1.5%": (BUILDS, (3,) * 8),
     "Builds do not differ": (Truth(), (3,) * 8),
@@ -76,12 +101,41 @@ VARIANCE = {
     ),
     "Two modes 10% apart, in spells of 30 queries": (BUILDS._replace(spell_queries=30), (3,) * 8),
     "Two modes 10% apart, in spells of 300 queries": (BUILDS._replace(spell_queries=300), (3,) * 8),
+    "The same, in spells of 1,000 queries": (BUILDS._replace(spell_queries=1000), (3,) * 8),
     "300 queries of warm-up": (BUILDS._replace(warmup_queries=300), (3,) * 8),
     "The machine slows by 3% in 30 s": (BUILDS._replace(ramp=0.03), (3,) * 8),
+    "It heats up and slows by 5%, most of that in 10 s": (BUILDS._replace(heating=0.05), (3,) * 8),
+    "It wanders by 3%": (BUILDS._replace(wander_sd=0.03), (3,) * 8),
     "One process in ten is 10% slower": (BUILDS._replace(slow_process_share=0.1), (3,) * 8),
     "Two variants, 3% apart": (Truth(variant_gap=0.03), (3,) * 8),
     "One build in ten takes twice as long": (BUILDS._replace(bad_build_share=0.1), (3,) * 8),
 }
+
+BENCH = {
+    "Processes differ by 0.1%": (Truth(process_sd=0.001), {}),
+    "The same, with `--precision 0.5%`": (Truth(process_sd=0.001), {"precision": "0.5%"}),
+    "Processes differ by 1%": (Truth(process_sd=0.01), {}),
+    "Processes differ by 2%": (Truth(process_sd=0.02), {}),
+    "Processes differ by 5%": (Truth(process_sd=0.05), {}),
+    "Queries correlated at 0.98": (Truth(correlation=0.98), {}),
+    "1% of queries take 11 times as long": (Truth(spike_share=0.01), {}),
+    "300 queries of warm-up, from +40%": (Truth(warmup_queries=300), {}),
+    "Spells of 0.3 s, 10% apart": (Truth(spell_queries=300), {}),
+    "One process in ten is 10% slower": (Truth(slow_process_share=0.1), {}),
+    "The same, with `--runs 30`": (Truth(slow_process_share=0.1), {"runs": 30}),
+    "The machine wanders: processes differ by 2%, correlated at 0.7": (
+        Truth(process_sd=0.02, process_correlation=0.7),
+        {},
+    ),
+}
+
+
+def seeded(name):
+    return np.random.default_rng(zlib.crc32(name.encode()))
+
+
+def direction(verdict):
+    return {"slower": 1, "faster": -1}.get(verdict, 0)
 
 
 def timed_queries(side):
@@ -103,7 +157,7 @@ def claims(record):
         way = np.sign(queries[1].mean() - queries[0].mean())
         found.append(
             [
-                {"slower": 1, "faster": -1}.get(contrast.verdict, 0),
+                direction(contrast.verdict),
                 way * is_significant(values[0][:count], values[1][:count])[0],
                 way * (ttest_ind(*queries, equal_var=False).pvalue < 0.05),
                 way,
@@ -114,13 +168,15 @@ def claims(record):
 
 def compare_row(trials, name):
     simulate, truths = COMPARE[name]
-    rng = np.random.default_rng(zlib.crc32(name.encode()))
+    rng = seeded(name)
     slower = [truths[0], truths[1]._replace(time_ms=DIFFERENCE), *truths[2:]]
-    covered, alarms, found = [], [], []
+    covered, alarms, found, by_median = [], [], [], []
     for _ in range(trials):
         same, different = simulate(truths, rng), simulate(slower, rng)
         alarms.append(claims(same).any(axis=0))
         found.append(claims(different)[0] > 0)
+        tail = different.contrasts[0].heavy_tail
+        by_median.append(bool(tail and tail.median_verdict == "slower"))
         truth = [DIFFERENCE] + [1] * (len(truths) - 2)
         covered.append(
             [
@@ -130,12 +186,39 @@ def compare_row(trials, name):
         )
     pairs = zip(np.mean(alarms, axis=0), np.mean(found, axis=0), strict=True)
     cells = [f"{alarm:.1%} / {hit:.1%}" for alarm, hit in pairs]
+    if np.mean(by_median) >= 0.01:
+        cells[0] += f", and {np.mean(by_median):.1%} more by the median"
     return [name, f"{np.mean(covered, axis=0).min():.1%}", *cells]
+
+
+def saved_row(trials, name):
+    (simulate, truth), rng, hits = SAVED[name], seeded(name), []
+    for _ in range(trials):
+        same, *slower = (
+            simulate([truth, truth._replace(time_ms=ms)], rng) for ms in (1, 1.05, 1.2)
+        )
+        hits.append([direction(same.verdict) != 0, direction(same.model_verdict) != 0])
+        hits[-1] += [record.verdict == "slower" for record in slower]
+    return [name, f"The {same.scope}", *(f"{share:.1%}" for share in np.mean(hits, axis=0))]
+
+
+def bench_row(trials, name):
+    (truth, keywords), rng = BENCH[name], seeded(name)
+    hits, costs = [], []
+    for _ in range(trials):
+        record = simulate_bench(truth, rng, **keywords)
+        moved = any(finding.id == "machine-moved" for finding in record.findings)
+        hits.append([covers(record.estimates.latency_ms, 1), moved])
+        hits[-1].append(record.stop.reason == "precision")
+        costs.append([len(record.runs), record.stop.elapsed_s])
+    runs, seconds = np.median(costs, axis=0)
+    shares = (f"{share:.1%}" for share in np.mean(hits, axis=0))
+    return [name, *shares, f"{runs:.0f} in {seconds:.0f} s"]
 
 
 def variance_row(trials, name):
     truth, runs = VARIANCE[name]
-    rng, hits = np.random.default_rng(zlib.crc32(name.encode())), []
+    rng, hits = seeded(name), []
     for _ in range(trials):
         record, further_ms = simulate_variance(truth, rng, runs)
         levels = truth.sd_percent().items()
@@ -149,6 +232,16 @@ TABLES = {
         ["Case", "Covered", "steadyrt", "pyperf", "t-test over queries", "Lowest mean wins"],
         compare_row,
         COMPARE,
+    ),
+    "saved": (
+        ["Case", "Verdict is about", "False alarms", "About the models", "Finds 5%", "Finds 20%"],
+        saved_row,
+        SAVED,
+    ),
+    "bench": (
+        ["Case", "Covered", "Says that the machine moved", "Reaches the precision", "Median runs"],
+        bench_row,
+        BENCH,
     ),
     "variance": (
         ["Case", "Build", "Process", "Query", "Next build", "Flags an odd build"],

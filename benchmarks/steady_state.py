@@ -12,24 +12,35 @@ import sys
 import zipfile
 import zlib
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
 
+import steadyrt
 from steadyrt.stats.steady_state import find_steady_state
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from planted import SHAPES, noise, planted_series
 
 TRIALS, TOLERANCE = 1000, 0.005
+WARM_UPS = (("Step", 0.02, 0.8), ("Step", 0.02, 0.95), ("Ramp", 0.02, 0.8))
 FIXED_MS = 200
 # perf_analyzer takes up to ten windows of 5 s. Here a window is a tenth of the series.
 WINDOWS, STABLE = 10, 1.10
 
 
+def explained(times):
+    """Return the steady state that `steadyrt.explain` finds in a file of these times."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "times.json")
+        path.write_text(json.dumps({"latency_ms": (times / np.median(times)).tolist()}))
+        return steadyrt.explain(path).runs[0].steady_state
+
+
 def ours(times, _):
-    verdict, start = find_steady_state(times)
-    return None if verdict == "unsteady" else slice(start, None)
+    steady = explained(times)
+    return None if steady.verdict == "unsteady" else slice(steady.start_query, None)
 
 
 def fixed(_, ends_ms):
@@ -75,6 +86,16 @@ def planted():
         flat[shape] = verdicts.count("flat") / TRIALS
     table("Planted series", rows)
     print("\nCalled flat:", {shape: f"{share:.1%}" for shape, share in flat.items()})
+
+
+def warm_up_end():
+    print("\n| Slow start | Noise | Its end within 10% |\n|---|---|---|")
+    slow = {"Step": np.arange(4000) < 1300, "Ramp": np.maximum(1 - np.arange(4000) / 1300, 0)}
+    for shape, sd, correlation in WARM_UPS:
+        rng, level = np.random.default_rng(0), 1 + 0.3 * slow[shape]
+        found = (explained(level * noise(rng, 4000, sd, correlation)) for _ in range(TRIALS))
+        share = np.mean([abs((steady.start_query or 0) - 1300) <= 130 for steady in found])
+        print(f"| {shape} | {sd:.0%}, correlated at {correlation} | {share:.1%} |")
 
 
 def jmh(archive):
@@ -137,6 +158,7 @@ def speed():
 
 if __name__ == "__main__":
     planted()
+    warm_up_end()
     for folder in map(Path, sys.argv[1:]):
         jmh(folder / "jmh" / "data_reduced.zip")
         trtexec(folder / "trtexec")

@@ -1,4 +1,4 @@
-"""Series and whole measurements whose truth is known. benchmarks/coverage.py uses these too."""
+"""Series and whole measurements whose truth is known. The scripts in benchmarks/ use these too."""
 
 import numpy as np
 from scipy.signal import lfilter

@@ -1,31 +1,34 @@
-"""A machine with planted truths, driven by the real experiments in virtual time.
+"""A machine with planted truths, measured by the public functions in virtual time.
 
-Only the processes are simulated. benchmarks/calibration.py uses this too.
+Only the builds and their processes are simulated. The scripts in benchmarks/ use this too.
 """
 
 import random
+from contextlib import ExitStack, contextmanager, nullcontext
+from datetime import datetime, timedelta
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
+from files import STAMP, log, summary, trace
 from planted import back_to_back, noise
 
-from steadyrt.analysis.compare.assemble import Question, analyse_comparison
-from steadyrt.analysis.sampling.run_means import run_mean
-from steadyrt.analysis.variance.assemble import analyse_variance
+import steadyrt
 from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import Timed
 from steadyrt.experiments.contest import Contest
 from steadyrt.experiments.jobs import Loaded
 from steadyrt.experiments.rebuilds import shuffled_runs
-from steadyrt.experiments.round_schedule import DEFAULT_BUILDS, RoundGoal
 from steadyrt.experiments.trial import Trial
-from steadyrt.records.bench import Stop
-from steadyrt.records.build import Build
-from steadyrt.records.comparison import Side
+from steadyrt.records.build import Build, Model
 from steadyrt.records.run import ColdStart
-from steadyrt.records.sampling import SampledBuild
 
+MODEL = "demo:tiny"
 START_UP_S = 0.3
 _TICK_S, _TICKS, _STRETCH = 0.05, 4000, 2500
 
@@ -52,6 +55,10 @@ class Truth(NamedTuple):
     """Builds that take twice as long."""
     ramp: float = 0.0
     """How much the machine slows down in 30 s."""
+    heating: float = 0.0
+    """How much it slows down in all, two thirds of that in the first 10 s."""
+    process_correlation: float = 0.0
+    """Between the levels of one process and the next."""
     wander_sd: float = 0.0
     """Of the machine's speed, which it forgets in about 5 s."""
 
@@ -81,7 +88,7 @@ def rare(rng, share, extra, size=None):
 
 
 def query_times(truth, rng, count):
-    """Of a new process, without the machine's part."""
+    """Of a new process, without the parts that the machine draws."""
     times = noise(rng, count, truth.query_sd, truth.correlation)
     times *= rare(rng, truth.spike_share, 10, count)
     if truth.warmup_queries:
@@ -89,15 +96,20 @@ def query_times(truth, rng, count):
     if truth.spell_queries:
         flips = np.cumsum(rng.random(count) < 1 / truth.spell_queries) + rng.integers(2)
         times *= np.where(flips % 2, 1.05, 0.95)
-    level = noise(rng, 1, truth.process_sd)[0] * rare(rng, truth.slow_process_share, 0.1)
-    return truth.time_ms * level * times
+    return truth.time_ms * rare(rng, truth.slow_process_share, 0.1) * times
 
 
 class Machine:
     def __init__(self, truth, rng):
         self.rng, self.now_s = rng, 0.0
         self._levels = noise(rng, _TICKS, truth.wander_sd, np.exp(-_TICK_S / 5))
-        self._levels *= 1 + truth.ramp * np.arange(_TICKS) * _TICK_S / 30
+        seconds = np.arange(_TICKS) * _TICK_S
+        self._levels *= 1 + truth.ramp * seconds / 30 - truth.heating * np.expm1(-seconds / 10)
+        self.processes = iter(noise(rng, 1000, truth.process_sd, truth.process_correlation))
+
+    @property
+    def date(self):
+        return datetime(2026, 1, 5, 9) + timedelta(seconds=int(self.now_s))
 
     def slowness(self, seconds):
         """Over a stretch that starts now."""
@@ -112,7 +124,9 @@ class SimulatedProcess:
 
     def __init__(self, truth, level, machine):
         self._machine, self._ready_s = machine, machine.now_s + START_UP_S
-        self._times = level * query_times(truth, machine.rng, 2 * _STRETCH)
+        self._times = (
+            level * next(machine.processes) * query_times(truth, machine.rng, 2 * _STRETCH)
+        )
         self._next, self._usual_ms = 0, truth.time_ms * level
 
     def wait_until_loaded(self):
@@ -138,10 +152,12 @@ class SimulatedProcess:
 
 
 class SimulatedTrial(Trial):
-    def __init__(self, truth, machine):
-        build = Build(backend="simulated", library="Simulated", library_version="1")
-        super().__init__(None, SimpleNamespace(build=build), None, 0.0)
-        rng = machine.rng
+    def __init__(self, truth, machine, request=None, kind="onnx"):
+        rng, tunes = machine.rng, truth.autotunes and kind == "onnx"
+        build = Build(backend="tensorrt", library="Sim", library_version="1", tunes_at_build=tunes)
+        model = Model(MODEL, kind, rng.bytes(8).hex() if kind == "engine" else None)
+        built = SimpleNamespace(model=model, build=build, files=[], peak_memory_bytes=0)
+        super().__init__(request, built, None, 0.0)
         self.level = noise(rng, 1, truth.build_sd)[0] * rare(rng, 0.5, truth.variant_gap)
         self.level *= rare(rng, truth.bad_build_share, 1)
         self._truth, self._machine = truth, machine
@@ -153,50 +169,95 @@ class SimulatedTrial(Trial):
         return SimulatedProcess(self._truth, self.level, self._machine)
 
 
-def simulate_compare(truths, rng, interleaved=True, margin=0.01, metric="latency", **goal):
-    """`steadyrt compare` with its defaults. The first truth's machine serves all."""
-    machine, question = Machine(truths[0], rng), Question(metric, margin)
-    trials = {
-        label: [
-            SimulatedTrial(truth, machine) for _ in range(DEFAULT_BUILDS * truth.autotunes or 1)
-        ]
-        for label, truth in zip("ABCDEFGH", truths, strict=False)
+@contextmanager
+def running_on(machine, truths, kind="onnx"):
+    """Side A's builds get the first truth, B's the second, and so on."""
+
+    def start_trial(request, status, what):
+        side = "ABCDEFGH".find(what[-1]) if len(truths) > 1 else 0
+        return nullcontext(SimulatedTrial(truths[side], machine, request, kind))
+
+    def clock():
+        return machine.now_s
+
+    order = machine.order()
+    replaced = {
+        "commands.bench": {"perf_counter": clock},
+        "commands.compare": {"Contest": partial(Contest, rng=order, clock=clock)},
+        "commands.conduct": {"perf_counter": clock, "start_trial": start_trial},
+        "experiments.rebuilds": {
+            "perf_counter": clock,
+            "start_trial": start_trial,
+            "shuffled_runs": partial(shuffled_runs, rng=order),
+        },
     }
-    goal = RoundGoal(margin / 2, builds=max(map(len, trials.values())), **goal)
-    sides = [Side(label=label, name=label, live=True, builds=[]) for label in trials]
-    contest = Contest(
-        sides,
-        trials,
-        question,
-        interleaved=interleaved,
-        rng=machine.order(),
-        clock=lambda: machine.now_s,
-    )
-    reason = contest.run(goal, lambda _: None)
-    stop = Stop(reason, machine.now_s, goal.precision if goal.is_sequential else None)
-    return analyse_comparison(contest.sides, question, contest.design, stop)
+    with ExitStack() as stack:
+        for module, names in replaced.items():
+            stack.enter_context(patch.multiple(import_module(f"steadyrt.{module}"), **names))
+        yield
 
 
-def simulate_saved(truths, rng, runs=5):
-    """All of A's runs, and then all of B's, compared afterwards."""
-    machine, sides = Machine(truths[0], rng), []
-    for label, truth in zip("AB", truths, strict=True):
-        trial = SimulatedTrial(truth, machine)
-        means = [run_mean(trial.run(Pace(1, 3, 5000)), "latency") for _ in range(runs)]
-        builds = [SampledBuild(name=label, runs=means)]
-        sides.append(Side(label=label, name=label, live=False, builds=builds))
-    return analyse_comparison(sides, Question("latency", 0.01), "separate")
+def simulate_bench(truth, rng, **keywords):
+    with running_on(Machine(truth, rng), [truth]):
+        return steadyrt.bench(MODEL, **keywords)
+
+
+def simulate_compare(truths, rng, **keywords):
+    """The first truth's machine serves all."""
+    with running_on(Machine(truths[0], rng), truths):
+        return steadyrt.compare(*[MODEL] * len(truths), **keywords)
+
+
+def simulate_files(truths, rng, order="AAAAABBBBB", dated=True, **keywords):
+    """Compare trtexec's files of one engine a side, run in an order such as "ABBA".
+
+    Its logs have dates, and its times files have none.
+    """
+    machine = Machine(truths[0], rng)
+    trials = dict(zip("AB", (SimulatedTrial(truth, machine) for truth in truths), strict=True))
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        for number, side in enumerate(order):
+            process = trials[side].start("")
+            process.wait_until_loaded()
+            times = process.measure(Pace(1, 3, 5000)).queries.latency_ms
+            (folder / side).mkdir(exist_ok=True)
+            if dated:
+                text = log(summary(times, 0, 0), flags=f"--loadEngine={side}.engine")
+                text = text.replace(STAMP.format(0), f"[{machine.date:%m/%d/%Y-%H:%M:%S}]")
+            else:
+                text = trace(times, h2d=0, d2h=0, start=200)
+            (folder / side / f"run{number}.txt").write_text(text)
+        return steadyrt.compare(folder / "A", folder / "B", **keywords)
+
+
+def simulate_records(truths, rng, builds=(1, 1), kind="onnx", **keywords):
+    """Compare records that were made one after the other: of `bench`, or of `variance`."""
+    machine = Machine(truths[0], rng)
+    with TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{side}.json") for side in "AB"]
+        for truth, count, path in zip(truths, builds, paths, strict=True):
+            with running_on(machine, [truth], kind):
+                if count == 1:
+                    record = steadyrt.bench(MODEL, runs=5)
+                else:
+                    record = steadyrt.variance(MODEL, builds=count, runs=1)
+            record.created = machine.date.isoformat()
+            steadyrt.save(record, path)
+        return steadyrt.compare(*paths, **keywords)
 
 
 def simulate_variance(truth, rng, runs=(3,) * 8):
     """`runs` says how many each build keeps. Also returns a further build's measured mean."""
     machine = Machine(truth, rng)
-    trials = {index: SimulatedTrial(truth, machine) for index in range(len(runs))}
-    done = list(shuffled_runs(trials, max(runs), 1.0, lambda _: None, machine.order()))
-    builds = []
-    for index, count in enumerate(runs):
-        own = [ran.run for ran in done if ran.number == index][:count]
-        builds.append(SampledBuild(name=str(index), runs=[run_mean(r, "latency") for r in own]))
+    with running_on(machine, [truth]):
+        record = steadyrt.variance(MODEL, builds=len(runs), runs=max(runs), run_time=1)
+    if min(runs) < max(runs):
+        for build, count in zip(record.builds, runs, strict=True):
+            build.runs = build.runs[:count]
+        with TemporaryDirectory() as folder:
+            steadyrt.save(record, path := Path(folder, "variance.json"))
+            record = steadyrt.variance(from_=path)
     further = SimulatedTrial(truth, machine)
     times = [further.run(Pace(1, 3, 5000)).latency_ms.mean for _ in range(int(np.median(runs)))]
-    return analyse_variance("simulated", builds, "latency", 0.01), np.mean(times)
+    return record, np.mean(times)

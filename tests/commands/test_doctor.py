@@ -5,7 +5,6 @@ from simulated import Truth, simulate_compare
 
 from steadyrt import load
 from steadyrt.analysis.doctor.assemble import noise_floor
-from steadyrt.records.build import Build, Model
 
 
 def broken(folder, name, code):
@@ -49,12 +48,7 @@ def test_a_gpus_settings_users_and_noise(tmp_path):
 def test_the_noise_floor_predicts_what_30_seconds_give(rng):
     truths, floors, margins = [Truth(process_sd=0.03)] * 2, [], []
     for _ in range(25):
-        short = simulate_compare(truths, rng, max_time_s=15)
-        first = short.sides[0].builds[0]
-        first.model, first.build = (
-            Model("m", "onnx"),
-            Build(backend="", library="", library_version=""),
-        )
+        short = simulate_compare(truths, rng, max_time=15)
         floors.append(noise_floor(short).percent)
-        margins.append(100 * simulate_compare(truths, rng, max_time_s=30).ratio.margin)
+        margins.append(100 * simulate_compare(truths, rng, max_time=30).ratio.margin)
     assert np.mean(floors) == pytest.approx(np.mean(margins), rel=0.15)

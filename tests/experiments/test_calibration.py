@@ -4,9 +4,9 @@ from itertools import chain
 
 import numpy as np
 import pytest
-from files import ids
+from files import ids, message, words
 from planted import covers
-from simulated import Truth, simulate_compare, simulate_variance
+from simulated import Truth, simulate_bench, simulate_compare, simulate_variance
 
 TRIALS = 60
 CASES = {
@@ -71,7 +71,7 @@ def test_more_sides_widen_each_interval(rng):
 def test_a_plain_difference_stops_early_and_a_hopeless_one_at_the_limit(rng):
     noisy = Truth(process_sd=0.03)
     plain = simulate_compare([noisy, noisy._replace(time_ms=2)], rng)
-    hopeless = simulate_compare([noisy, noisy], rng, max_time_s=12)
+    hopeless = simulate_compare([noisy, noisy], rng, max_time=12)
     assert (plain.stop.reason, plain.contrasts[0].units) == ("decisive", (5, 5))
     assert (hopeless.stop.reason, hopeless.verdict) == ("max-time", "inconclusive")
     assert 9 < hopeless.stop.elapsed_s <= 12.5
@@ -81,7 +81,7 @@ def test_a_plain_difference_stops_early_and_a_hopeless_one_at_the_limit(rng):
 def test_a_slow_model_gets_five_rounds_unless_the_time_was_given(rng):
     slow = [Truth(time_ms=2000, process_sd=0.03)] * 2
     assert simulate_compare(slow, rng).contrasts[0].units == (5, 5)
-    assert "too-few-runs" in ids(simulate_compare(slow, rng, max_time_s=10))
+    assert "too-few-runs" in ids(simulate_compare(slow, rng, max_time=10))
 
 
 def test_the_time_between_turns_is_not_counted_against_throughput(rng):
@@ -107,3 +107,44 @@ def test_a_drifting_machine_is_not_blamed_on_the_builds(rng):
         return record.components.build.low > 0
 
     assert keeps_5_percent(blames_the_builds)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("effect", [{"spell_queries": 300}, {"ramp": 0.03}, {"wander_sd": 0.03}])
+def test_a_machine_that_changes_is_not_blamed_on_the_processes(rng, effect):
+    truth = Truth(build_sd=0.015, **effect)
+    records = [simulate_variance(truth, rng)[0] for _ in range(TRIALS)]
+    for level, sd in truth.sd_percent().items():
+        assert np.mean([covers(getattr(r.components, level), sd) for r in records]) >= 0.88
+
+
+def test_variance_names_a_drift_a_slow_change_and_what_it_cannot_see(rng):
+    heating, _ = simulate_variance(Truth(heating=0.05), rng)
+    assert heating.drift == pytest.approx(0.045, abs=0.01)
+    assert "speed moved by about 4." in message(heating, "machine-moved")
+    assert "24 runs can miss a kind of process as common as 12%" in words(heating)
+    assert "8 builds can miss a kind of build as common as 31%" in words(heating)
+    for build in heating.builds:
+        assert [run.round // 8 for run in build.runs] == [0, 1, 2]
+    spells, _ = simulate_variance(Truth(spell_queries=300), rng)
+    assert {"machine-moved", "slow-changes"} & ids(spells) == {"slow-changes"}
+
+
+def test_bench_says_when_the_machine_moved(rng):
+    moved, still = (simulate_bench(Truth(process_sd=0.001, ramp=r), rng) for r in (0.05, 0))
+    assert "speed moved by about" in message(moved, "machine-moved")
+    assert "machine-moved" not in ids(still)
+    assert "10 runs can miss a kind of process as common as 26%" in message(still, "one-build")
+
+
+def test_an_unsteady_run_says_how_far_it_moved(rng):
+    record = simulate_bench(Truth(ramp=3), rng, runs=1, run_time=1)
+    assert record.runs[0].movement == pytest.approx(0.07, abs=0.01)
+    assert f"by {record.runs[0].movement:.1%}" in message(record, "unsteady")
+
+
+@pytest.mark.slow
+def test_bench_mostly_covers_a_wandering_machine(rng):
+    truth = Truth(process_sd=0.02, process_correlation=0.7)
+    records = [simulate_bench(truth, rng) for _ in range(150)]
+    assert np.mean([covers(record.estimates.latency_ms, 1) for record in records]) >= 0.8

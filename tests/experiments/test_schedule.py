@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from planted import covers, noise, simulate_bench
 
-from steadyrt.experiments.schedule import MIN_RUNS, Goal
+from steadyrt.experiments.schedule import Goal
 
 
 def test_intervals_cover_through_warm_up_detection_and_stopping(rng):
@@ -14,9 +14,12 @@ def test_intervals_cover_through_warm_up_detection_and_stopping(rng):
     assert np.mean([covers(estimates.latency_ms, 1) for estimates, *_ in results]) >= 0.93
 
 
-def test_a_quiet_machine_stops_at_the_fewest_runs(rng):
-    _, runs, reason, _ = simulate_bench(Goal(0.01, 30), lambda count: noise(rng, count))
-    assert (len(runs), reason) == (MIN_RUNS, "precision")
+@pytest.mark.parametrize(("start_up_s", "count"), [(0.3, 10), (3, 7), (4.5, 5)])
+def test_a_quiet_machine_makes_ten_runs_or_as_many_as_fit(rng, start_up_s, count):
+    goal = Goal(0.005, 30)
+    _, runs, reason, elapsed_s = simulate_bench(goal, lambda n: noise(rng, n), start_up_s)
+    assert (len(runs), reason) == (count, "precision")
+    assert elapsed_s <= 30
 
 
 def test_a_noisy_machine_uses_the_time_and_no_more(rng):

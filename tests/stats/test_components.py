@@ -4,8 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from planted import covers
 
-from steadyrt.stats.components import machine_variance, split_by_device, split_variance
+from steadyrt.stats.components import Noise, machine_variance, split_by_device, split_variance
 from steadyrt.stats.rebuilds import cheapest_design, find_odd, rate_interval, units_needed
+from steadyrt.stats.trend import Detrended
+
+
+def split_of(builds, noise=0.0):
+    return split_variance(Detrended(builds), Noise(noise))
 
 
 def nested(rng, build_sd, process_sd, runs):
@@ -15,7 +20,7 @@ def nested(rng, build_sd, process_sd, runs):
 @pytest.mark.parametrize("runs", [[3] * 8, [2, 2], [1, 1, 2, 9, 1, 4]], ids=str)
 @pytest.mark.parametrize("build_sd", [0, 0.003, 0.02])
 def test_intervals_hold_the_planted_variances(rng, build_sd, runs):
-    splits = [split_variance(nested(rng, build_sd, 0.005, runs)) for _ in range(400)]
+    splits = [split_of(nested(rng, build_sd, 0.005, runs)) for _ in range(400)]
     assert np.mean([covers(split.build, build_sd**2) for split in splits]) >= 0.93
     assert np.mean([covers(split.process, 0.005**2) for split in splits]) >= 0.93
 
@@ -33,19 +38,20 @@ def test_intervals_hold_the_planted_machines_and_builds(rng, machine_sd, sizes):
         levels = [2**kind * rng.normal(1, machine_sd, size) for kind, size in enumerate(sizes)]
         kinds = [list(map(device, kind)) for kind in levels]
         machines.append(covers(machine_variance(kinds), machine_sd**2))
-        builds.append(covers(split_by_device([d for k in kinds for d in k]).build, 0.01**2))
+        split = split_by_device([Detrended(own) for kind in kinds for own in kind], Noise())
+        builds.append(covers(split.build, 0.01**2))
     assert min(np.mean(machines), np.mean(builds)) >= 0.92
 
 
 def test_a_large_unbalanced_design_gives_the_planted_values_back(rng):
-    split = split_variance(nested(rng, 0.01, 0.02, [1, 2, 7] * 700), noise=0.01**2)
+    split = split_of(nested(rng, 0.01, 0.02, [1, 2, 7] * 700), noise=0.01**2)
     assert split.build.value == pytest.approx(0.01**2, rel=0.2)
     assert split.process.value == pytest.approx(0.02**2 - 0.01**2, rel=0.1)
     assert split.overall.value == pytest.approx(0.01**2 + 0.02**2, rel=0.1)
 
 
 def test_one_run_a_build_does_not_claim_that_builds_differ(rng):
-    split = split_variance(nested(rng, 0, 0.02, [1] * 20))
+    split = split_of(nested(rng, 0, 0.02, [1] * 20))
     assert split.process is None
     assert split.build.low == 0
     assert covers(split.overall.estimate(), 0.02**2)
@@ -53,7 +59,7 @@ def test_one_run_a_build_does_not_claim_that_builds_differ(rng):
 
 @given(st.lists(st.lists(st.floats(0.01, 100), min_size=1, max_size=4), min_size=1, max_size=6))
 def test_any_design_gives_ordered_bounds_in_any_unit(times):
-    split, scaled = (split_variance([np.array(t) * unit for t in times]) for unit in (1, 1024))
+    split, scaled = (split_of([np.array(t) * unit for t in times]) for unit in (1, 1024))
     for estimate in filter(None, (split.build, split.process)):
         assert 0 <= estimate.low <= estimate.value <= estimate.high < np.inf
     assert scaled == split

@@ -46,3 +46,18 @@ def test_swapping_the_sides_inverts_the_interval(pairs):
 )
 def test_verdicts(low, high, verdict):
     assert judge(Estimate(1, low, high), 0.01) == verdict
+
+
+@pytest.mark.parametrize("counts", [(2, 2), (2, 3), (3, 3), (3, 10), (4, 6), (5, 5)], ids=str)
+@pytest.mark.parametrize("factor", [1, 3, 10])
+def test_unpaired_sides_keep_5_percent_for_any_two_spreads(rng, counts, factor):
+    def covers_1():
+        a, b = rng.normal(1, 0.002 * factor, counts[0]), rng.normal(1, 0.002, counts[1])
+        return covers(unpaired_ratio(a, b, 0.95), 1)
+
+    assert np.mean([covers_1() for _ in range(1000)]) >= 0.93
+
+
+def test_three_runs_a_side_find_a_difference_of_five_sd(rng):
+    sides = ((rng.normal(1, 0.01, 3), rng.normal(1.05, 0.01, 3)) for _ in range(500))
+    assert np.mean([unpaired_ratio(a, b, 0.95).low > 1 for a, b in sides]) >= 0.93

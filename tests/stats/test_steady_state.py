@@ -21,6 +21,13 @@ def test_finds_the_end_of_a_slow_start(rng, length):
     assert length <= start <= length + 10
 
 
+@pytest.mark.parametrize("correlation", [0.8, 0.95])
+def test_correlated_noise_does_not_move_the_end_of_a_slow_start(rng, correlation):
+    level = np.where(np.arange(4000) < 1300, 1.3, 1)
+    series = (level * noise(rng, 4000, 0.02, correlation) for _ in range(300))
+    assert np.mean([abs(find_steady_state(t).start_query - 1300) <= 130 for t in series]) >= 0.95
+
+
 def test_a_slow_decay_leaves_the_mean_within_half_a_percent(rng):
     times = noise(rng, 3000, correlation=0.5) * (1 + 0.3 * np.exp(-POSITION / 0.08))
     verdict, start = find_steady_state(times)

@@ -4,7 +4,7 @@ from steadyrt.analysis.gpu_state import gpu_state
 from steadyrt.analysis.mixed_samples import in_whole_passes, levelled, streams_of
 from steadyrt.records.columns import Queries, Telemetry
 from steadyrt.records.run import Run, SteadyState
-from steadyrt.stats.steady_state import find_steady_state
+from steadyrt.stats.steady_state import find_steady_state, movement
 from steadyrt.stats.summary import summarise
 
 METRICS = (
@@ -20,10 +20,12 @@ def analyse_run(
     fixed_warmup_queries: int | None = None,
 ) -> Run:
     """Times the queries after the warm-up that was found, or after a fixed one as trtexec does."""
-    verdict, first = find_steady_state(levelled(queries))
+    times = levelled(queries)
+    verdict, first = find_steady_state(times)
     if fixed_warmup_queries is None:
         queries = in_whole_passes(queries, first)
     steady = SteadyState(verdict)
+    moved = movement(times[first:]) if verdict == "unsteady" else None
     if verdict not in (None, "unsteady"):
         steady = SteadyState(verdict, first, float(queries.latency_ms[first:].mean()))
     if fixed_warmup_queries is not None:
@@ -40,6 +42,7 @@ def analyse_run(
         warmup_queries=first,
         warmup_ms=start_ms - float(queries.start_ms[0]),
         steady_state=steady,
+        movement=moved,
         throughput_qps=count / (end_ms - start_ms) * 1e3,
         total_host_walltime_s=(end_ms - start_ms) / 1e3,
         latency_ms=summarise(queries.latency_ms[first:]),

@@ -6,11 +6,21 @@ from steadyrt.analysis.mixed_samples import untimed_samples
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.build import Input
 from steadyrt.records.columns import Queries
+from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding
 from steadyrt.records.run import Run, SteadyState
+from steadyrt.stats.rebuilds import unseen_share
 
 WARMUP_BIAS = 0.005
 COMMON_SHARE = 1 / 3
+# A machine whose speed moves by less is not worth a warning.
+LEAST_MOVEMENT = 0.005
+
+
+def can_miss(count: int, kind: str) -> str:
+    """Return the bound on what so many processes, or builds, leave unseen."""
+    tries = "builds" if kind == "build" else "runs"
+    return f"{count} {tries} can miss a kind of {kind} as common as {unseen_share(count):.0%}"
 
 
 def dimension_filled(shapes: dict[str, str]) -> Finding | None:
@@ -52,12 +62,14 @@ def samples_not_timed(runs: Sequence[Run], inputs: Sequence[Input]) -> Finding |
     )
 
 
-def unsteady(states: Sequence[SteadyState]) -> Finding | None:
+def unsteady(runs: Sequence[Run | FileRun]) -> Finding | None:
     """A third of the runs or more never settled."""
-    count = sum(state.verdict == "unsteady" for state in states)
-    if count < COMMON_SHARE * len(states):
+    count = sum(run.steady_state.verdict == "unsteady" for run in runs)
+    if count < COMMON_SHARE * len(runs):
         return None
-    where = "at the end of the run" if len(states) == 1 else f"in {count} of {len(states)} runs"
+    where = "at the end of the run" if len(runs) == 1 else f"in {count} of {len(runs)} runs"
+    if most := max(run.movement or 0 for run in runs):
+        where += f", by {most:.1%}" if count == 1 else f", by up to {most:.1%}"
     return Finding(
         id="unsteady",
         severity="warning",

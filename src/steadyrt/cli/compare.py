@@ -59,6 +59,22 @@ def compare(
         list[str] | None,
         gate(metavar="NAME,...", help="Give a verdict in spite of these. The output names them."),
     ] = None,
+    drift: Annotated[
+        Text,
+        Option(
+            metavar="PERCENT",
+            help="How much the machine's speed may have changed between sides that were measured "
+            "one after the other. Default: 3%.",
+        ),
+    ] = None,
+    build_sd: Annotated[
+        Text,
+        Option(
+            metavar="PERCENT",
+            help="How much rebuilds differ, for a side with one autotuned build. With 0, the "
+            "verdict is about that build.",
+        ),
+    ] = None,
     metric: Metric = None,
     interleave: Annotated[bool, Option(help="Keep the sides loaded, taking short turns.")] = True,
     telemetry: Telemetry = True,
@@ -95,6 +111,8 @@ def compare(
             margin=margin,
             fail_if_slower=fail_if_slower,
             allow=allow,
+            drift=drift,
+            build_sd=build_sd,
             metric=metric,
             precision=precision,
             max_time=max_time,

@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec import structs
 
-from steadyrt.analysis.compare.assemble import Question, analyse_comparison, conditions_of
+from steadyrt.analysis.compare.assemble import analyse_comparison, conditions_of
+from steadyrt.analysis.compare.question import Question
 from steadyrt.analysis.compare.unlike import Conditions, find_differences
 from steadyrt.analysis.sampling.builds import measured_build, measured_conditions
 from steadyrt.commands import conduct
@@ -43,6 +44,7 @@ from steadyrt.records.sampling import Metric
 from steadyrt.render.progress import progress_display
 
 DEFAULT_MARGIN = 0.01
+_Share = float | str | None
 _Builder = Callable[[str, Request, int], Trial]
 
 
@@ -52,6 +54,8 @@ def compare(
     margin: float | str | None = None,
     fail_if_slower: float | str | None = None,
     allow: str | Sequence[str] | None = None,
+    drift: float | str | None = None,
+    build_sd: float | str | None = None,
     metric: str | None = None,
     precision: float | str | None = None,
     max_time: float | None = None,
@@ -92,7 +96,8 @@ def compare(
         refuse_unused(live | limits | common, "no side is a model to run")
     if len(requests) == len(entries):
         refuse_reading_flags(column, pattern, unit, decimal, max_mib, "no side is a file of times")
-    question = _question(margin, fail_if_slower)._replace(allowed=to_list(allow))
+        refuse_unused({"drift": drift}, "all sides are run in turns, which cancels drift")
+    question = _question(margin, fail_if_slower, drift, build_sd)._replace(allowed=to_list(allow))
     goal = RoundGoal(
         question.margin / 2 if precision is None else to_precision(precision),
         to_seconds("max_time", max_time),
@@ -145,12 +150,14 @@ def compare(
         )
 
 
-def _question(margin: float | str | None, fail_if_slower: float | str | None) -> Question:
-    limit = (
-        None if fail_if_slower is None else to_share("fail_if_slower", fail_if_slower, zero=True)
-    )
+def _question(margin: _Share, fail_if_slower: _Share, drift: _Share, build_sd: _Share) -> Question:
+    def from_zero(name: str, value: _Share) -> float | None:
+        return None if value is None else to_share(name, value, zero=True)
+
+    limit = from_zero("fail_if_slower", fail_if_slower)
     share = min(DEFAULT_MARGIN, limit or 1) if margin is None else to_share("margin", margin)
-    return Question("latency", share, limit)
+    allowances = from_zero("drift", drift), from_zero("build_sd", build_sd)
+    return Question("latency", share, limit, (), *allowances)
 
 
 def _files(entry: Entry) -> list[Path]:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path, PurePath
 from statistics import fmean
 
@@ -63,6 +64,8 @@ class Saved:
         self.gaps: set[Gap] = set()
         """Why the runs that were counted may not be all the evidence."""
         self._records: list[tuple[str, Bench | Variance]] = []
+        self._dates: dict[int, datetime | None] = {}
+        """By the id of a measured run, since the runs of several records may be joined."""
         self._folders: list[_Folder] = []
         self._seen: dict[bytes | tuple[object, ...], str] = {}
         groups: dict[str, list[Listed]] = defaultdict(list)
@@ -96,6 +99,9 @@ class Saved:
         counted = filter(self._counts, self._without_failed(found.runs))
         folder.timed = self._without_strays(list(counted))
         self._note_gaps(contents, folder.timed)
+        for _, record in contents.records:
+            if isinstance(record, Bench):
+                self._dates |= dict.fromkeys(map(id, record.runs), record.date)
         if is_own_folder and all(isinstance(record, Bench) for _, record in contents.records):
             self._records += _joined([(name, record) for _, record in contents.records], True)
         else:
@@ -185,12 +191,12 @@ class Saved:
         builds = [self._from_folder(folder, metric) for folder in self._folders]
         for name, record in self._records:
             if isinstance(record, Bench):
-                means = [run_mean(run, metric) for run in record.runs]
+                means = [run_mean(run, metric, None, self._dates[id(run)]) for run in record.runs]
                 builds.append(
                     measured_build(name, record.model, record.build, record.environment, means)
                 )
             else:
-                builds += [_again(build, metric) for build in record.builds]
+                builds += [_again(build, metric, record.date) for build in record.builds]
         return builds
 
     def _from_folder(self, folder: _Folder, metric: Metric) -> SampledBuild:
@@ -261,9 +267,11 @@ def _joined(
     return list(joined.values())
 
 
-def _again(build: SampledBuild, metric: Metric) -> SampledBuild:
+def _again(build: SampledBuild, metric: Metric, date: datetime | None) -> SampledBuild:
     runs = [
-        run_mean(whole, metric, run.round) if (whole := run.measured or run.read) else run
+        run_mean(whole, metric, run.round, run.date or (None if run.round is None else date))
+        if (whole := run.measured or run.read)
+        else run
         for run in build.runs
     ]
     mean_ms = fmean(run.mean_ms for run in runs)

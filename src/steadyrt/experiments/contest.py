@@ -6,8 +6,8 @@ from time import perf_counter
 
 from msgspec import structs
 
-from steadyrt.analysis.compare.assemble import Question
-from steadyrt.analysis.compare.contrasts import contrasts
+from steadyrt.analysis.compare.measured_ratio import each_confidence, measured_ratio
+from steadyrt.analysis.compare.question import Question
 from steadyrt.analysis.sampling.run_means import run_mean
 from steadyrt.experiments.round_schedule import Round, RoundGoal, next_side_s, stop_reason
 from steadyrt.experiments.rounds import NoRoom, alternate, interleave
@@ -54,7 +54,11 @@ class Contest:
             start, side_s = self._clock(), next_side_s(goal, count, self.rounds)
             runs = self._play(side_s)
             self._add(runs)
-            found = contrasts(self.sides, self._question.margin, sequential=goal.is_sequential)
+            (first, *others), confidence = self.sides, each_confidence(len(self.sides))
+            found = [
+                measured_ratio(first, other, confidence, sequential=goal.is_sequential)
+                for other in others
+            ]
             warmup_s = max(run.warmup_ms for run in runs) / 1e3
             self.rounds.append(Round(self._clock() - start, side_s, warmup_s))
             if reason := stop_reason(goal, count, self.rounds, [c.ratio for c in found]):

@@ -1,4 +1,4 @@
-"""Several builds, then their runs in a random order, so that a drifting machine favours none."""
+"""Several builds, then their runs in rounds, so that a drifting machine favours none."""
 
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -117,8 +117,9 @@ def shuffled_runs(
     status: Callable[[str], None],
     rng: random.Random | None = None,
 ) -> Iterator[Ran]:
-    order, done = list(trials) * runs_each, list[Ran]()
-    (rng or random.Random()).shuffle(order)
+    """Run every build once in each round, in a new random order."""
+    rng, done = rng or random.Random(), list[Ran]()
+    order = [number for _ in range(runs_each) for number in rng.sample(list(trials), len(trials))]
     goal = Goal(None, None, len(order), run_time_s)
     for number in order:
         status(f"run {len(done) + 1} of {len(order)}")

@@ -12,6 +12,8 @@ DEFAULT_PRECISION = 0.01
 DEFAULT_MAX_TIME_S = 30.0
 # Fewer runs say too little about the spread between processes to stop on.
 MIN_RUNS = 5
+# Five runs miss a rare slow process, or a machine that moves, too often. Time permitting, go on.
+WANTED_RUNS = 10
 MAX_QUERIES = 500_000
 FEWEST_QUERIES, _WANTED_QUERIES = 3, 24
 RUN_S = 1.0
@@ -50,14 +52,17 @@ def stop_reason(
     """None while another run is wanted and fits in the time."""
     if goal.runs is not None and len(runs) >= goal.runs:
         return "runs"
-    if goal.precision and len(runs) >= MIN_RUNS and margin is not None and margin <= goal.precision:
+    is_precise = bool(goal.precision and margin is not None and margin <= goal.precision)
+    if is_precise and len(runs) >= WANTED_RUNS:
         return "precision"
     if goal.max_time_s is None:
         return None
     pace = next_pace(goal, runs, elapsed_s)
     next_s = max(pace.duration_s, pace.min_queries / runs[-1].throughput_qps)
     ends_at_s = elapsed_s + _start_up_s(runs, elapsed_s) + next_s
-    return "max-time" if ends_at_s > goal.max_time_s else None
+    if ends_at_s <= goal.max_time_s:
+        return None
+    return "precision" if is_precise and len(runs) >= MIN_RUNS else "max-time"
 
 
 def _length_s(run: Run) -> float:

@@ -12,6 +12,10 @@ from steadyrt.records.sampling import Metric, SampledBuild, Tail
 
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
 Design = Literal["interleaved", "alternating", "separate"]
+Order = Literal["together", "alternate", "consecutive", "unknown"]
+"""How two sides' runs lie in time. `together` is in the rounds of a comparison; the others come
+from the dates in their files."""
+Scope = Literal["models", "builds", "runs"]
 Gap = Literal["failed-runs", "uncounted-files"]
 
 
@@ -40,12 +44,37 @@ class Difference(Struct, frozen=True):
     text: str
 
 
+class Allowance(Struct, kw_only=True):
+    """What an interval holds beside the noise of the runs. The figures are shares."""
+
+    drift: float = 0.0
+    """How much the machine's speed may have changed between the sides."""
+    single_builds: list[str] = []
+    """The sides whose one build stands for its model."""
+    build_sd: float = 0.0
+    build_sd_source: Literal["measured", "given", "assumed"] | None = None
+    build_sd_freedom: int | None = None
+
+
+class Spikes(Struct, frozen=True):
+    rates: tuple[float, float]
+    """The share of queries over twice their run's median, in A and in this side."""
+    differ: bool
+    """Whether the rates differ beyond chance."""
+
+
+class HeavyTail(Struct, frozen=True):
+    median_ratio: Estimate
+    median_verdict: Verdict
+    spikes: Spikes | None
+
+
 class Contrast(Struct, kw_only=True):
     """One side against A."""
 
     label: str
     ratio: Estimate
-    """Its time over A's."""
+    """Its time over A's. The interval includes `allowance`."""
     verdict: Verdict
     paired: bool
     unit: Literal["build", "run"]
@@ -53,6 +82,16 @@ class Contrast(Struct, kw_only=True):
     """How many independent ones A has, and this side."""
     comparable: bool = True
     """False where a difference stands in the way. The ratio then says nothing of the models."""
+    order: Order | None = None
+    scope: Scope | None = None
+    """What `verdict` is about: the models, only these builds, or only these runs."""
+    model_verdict: Verdict | None = None
+    """With every allowance that a claim about the models needs."""
+    measured: Estimate | None = None
+    """The ratio with no allowance. These four are None in a record of 0.1.0."""
+    allowance: Allowance | None = None
+    heavy_tail: HeavyTail | None = None
+    """Where the verdict is inconclusive and rare long queries make the means noisy."""
 
 
 class Gate(Struct, frozen=True):
@@ -64,7 +103,9 @@ class Gate(Struct, frozen=True):
 class Comparison(Record, kw_only=True, tag="compare"):
     ratio: Estimate
     verdict: Verdict
-    """These two are B's."""
+    scope: Scope | None = None
+    model_verdict: Verdict | None = None
+    """These four are B's."""
     contrasts: list[Contrast]
     confidence: float
     """Of each interval, so that all hold together 95% of the time."""

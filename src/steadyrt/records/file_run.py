@@ -126,6 +126,8 @@ class FileRun(Figures, kw_only=True):
     inference_started: datetime | None = None
     inference_ended: datetime | None = None
     """Both are the log's own timestamps: whole seconds, in an unknown time zone."""
+    date: datetime | None = None
+    """When a run that has no such log was made, by its file's text or name."""
     printed: Figures | None = None
     """The log's summary, where the figures above are recomputed from rows."""
     averages: Averages | None = None
@@ -143,6 +145,8 @@ class FileRun(Figures, kw_only=True):
     samples_per_s: float | None = None
 
     steady_state: SteadyState = SteadyState(None)
+    movement: float | None = None
+    """In an unsteady run, how far its slowest quarter lies above its fastest, as a share."""
     steady_mean_ms: Estimate | None = None
     drift: Estimate | None = None
     """The change from the first steady query to the last, as a share of the mean."""

@@ -1,5 +1,6 @@
 """What every saved record has."""
 
+from contextlib import suppress
 from datetime import datetime, timezone
 
 from msgspec import Struct, field
@@ -21,3 +22,10 @@ class Record(Struct, kw_only=True, tag_field="kind"):
     """The words of the command line that made it. None for one that was made in Python."""
     call: str | None = None
     """The call that made it, if that was in Python."""
+
+    @property
+    def date(self) -> datetime | None:
+        """`created`, in UTC and without a time zone, as the dates in files are."""
+        with suppress(ValueError):
+            return datetime.fromisoformat(self.created.removesuffix("Z")).replace(tzinfo=None)
+        return None

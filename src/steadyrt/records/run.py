@@ -58,6 +58,8 @@ class Run(Struct, kw_only=True):
     warmup_queries: int
     warmup_ms: float
     steady_state: SteadyState
+    movement: float | None = None
+    """In an unsteady run, how far its slowest quarter lies above its fastest, as a share."""
     cold_start: ColdStart | None = None
     throughput_qps: float
     total_host_walltime_s: float

@@ -1,5 +1,6 @@
 """Builds and their runs as the statistics see them, whether measured here or read from files."""
 
+from datetime import datetime
 from statistics import fmean
 from typing import Literal
 
@@ -24,6 +25,10 @@ class RunMean(Struct, kw_only=True):
     """How far the noise of its queries may have moved the mean: one standard error."""
     round: int | None = None
     """Its place in time, from 0. The runs of one round of a comparison were made together."""
+    date: datetime | None = None
+    """When it was made, by its own file: a log's local time, or a record's UTC."""
+    start_query: int | None = None
+    """The first of its queries that counts, from 0."""
     measured: Run | None = None
     read: FileRun | None = None
 

@@ -64,6 +64,11 @@ class Variance(Record, kw_only=True, tag="variance"):
     components: Components
     usual_components: Components | None = None
     """Without the odd builds, if there are any."""
+    drift: float | None = None
+    """How far one device's speed moved during the runs, as a share, if that is beyond chance.
+    The components are without it."""
+    slow_change_percent: float | None = None
+    """The sd, within runs, of changes of speed that are slow enough to pass for the process."""
     variants: int | None = None
     """They are numbered from 1, the fastest, and one kind of device after another."""
     variants_told_by: list[Literal["tactics", "outputs"]] = []

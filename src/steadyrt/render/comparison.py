@@ -1,23 +1,27 @@
 """A comparison as text."""
 
-from steadyrt.records.comparison import Comparison, Contrast
+from steadyrt.analysis.compare.allowances import origin
+from steadyrt.analysis.run_rules import can_miss
+from steadyrt.analysis.sampling.levels import runs_of
+from steadyrt.records.comparison import Comparison
 from steadyrt.render.conditions import describe_inputs, describe_runtime
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
 from steadyrt.render.origin import builds_read_line
-from steadyrt.render.text import TIME_NAMES, counted, duration, percent, rounded, supported
+from steadyrt.render.text import TIME_NAMES, counted, duration, rounded, supported
+from steadyrt.render.verdicts import answers, gate_answer
 
 _DESIGNS = {"interleaved": "interleaved", "alternating": "one process at a time", "separate": ""}
 
 
 def comparison_section(record: Comparison) -> Section:
-    answers = [_answer(contrast, record) for contrast in record.contrasts]
+    lines = [line for contrast in record.contrasts for line in answers(contrast, record)]
     read = builds_read_line(build for side in record.sides for build in side.builds)
     return Section(
         [
             Title(side.name, describe_runtime(side.builds[0], side.options), side.label)
             for side in record.sides
         ],
-        [_gate(record), *answers, _method(record)],
+        [gate_answer(record), *lines, _method(record)],
         [
             Block(Topic.COMPARISON, _table(record)),
             Block(Topic.COMPARISON, _tails(record)),
@@ -26,32 +30,6 @@ def comparison_section(record: Comparison) -> Section:
         record.findings,
         names_sources=True,
     )
-
-
-def _answer(contrast: Contrast, record: Comparison) -> str:
-    if not contrast.comparable:
-        return f"{contrast.label} cannot be compared with A, so there is no verdict."
-    value, interval = supported(contrast.ratio)
-    label, change = contrast.label, percent(abs(contrast.ratio.value - 1))
-    verdict = {
-        "faster": f"{label} is faster than A, by {change}",
-        "slower": f"{label} is slower than A, by {change}",
-        "equivalent": f"{label} is equivalent to A, within ±{record.margin * 100:g}%",
-        "inconclusive": f"{label} against A is inconclusive",
-    }[contrast.verdict]
-    if contrast.verdict == "inconclusive" and record.gate and record.gate.passed:
-        verdict = f"No difference shows between {label} and A"
-    if contrast.ratio.low is None:
-        return f"{verdict}: it took {value} times as long, with no interval."
-    return f"{verdict}: it takes {value} times as long ({interval})."
-
-
-def _gate(record: Comparison) -> str:
-    if not record.gate:
-        return ""
-    if not record.gate.passed:
-        return "The gate is undecided." if record.gate.passed is None else "The gate failed."
-    return f"The gate passed: a slowdown of over {record.gate.limit * 100:g}% is ruled out."
 
 
 def _method(record: Comparison) -> str:
@@ -68,12 +46,26 @@ def _method(record: Comparison) -> str:
         made = f"{counted(rounds, 'round')} in {duration(stop.elapsed_s * 1e3)}"
         made = ", ".join(filter(None, [made, _DESIGNS[record.design]]))
         parts.append(f"{made}; stopped {why}." if why else f"{made}.")
+    if by_date := [c for c in record.contrasts if c.order == "alternate"]:
+        pairs = min(min(contrast.units) for contrast in by_date)
+        how = f", and give {pairs} pairs" if all(c.paired for c in by_date) else ""
+        parts.append(f"By their dates, the runs were made alternately{how}.")
+    parts.append(_unseen(record))
     if len(record.contrasts) > 1:
         parts.append(
             f"Each ratio has a {record.confidence:.1%} interval, so that all hold together with "
             "95% confidence."
         )
-    return " ".join(parts)
+    return " ".join(filter(None, parts))
+
+
+def _unseen(record: Comparison) -> str:
+    if not any(c.comparable and c.ratio.low is not None for c in record.contrasts):
+        return ""
+    runs = min(len(runs_of(side.builds)) for side in record.sides)
+    rebuilt = [len(s.builds) for s in record.sides if len(s.builds) > 1 and origin(s)]
+    bounds = [can_miss(runs, "process"), *([can_miss(min(rebuilt), "build")] if rebuilt else [])]
+    return f"On each side, {', and '.join(bounds)}."
 
 
 def _table(record: Comparison) -> Table:

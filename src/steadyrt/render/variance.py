@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from statistics import fmean, median
 
+from steadyrt.analysis.run_rules import LEAST_MOVEMENT, can_miss
+from steadyrt.analysis.sampling.levels import runs_of
 from steadyrt.analysis.variance.across_devices import by_device, by_kind
 from steadyrt.analysis.variance.sizes import engine_size, memory_size
 from steadyrt.analysis.variance.variance_rules import evidence
@@ -89,8 +91,7 @@ def _answer(record: Variance) -> str:
         sentences.append(f"Devices of one kind differ by up to {_widest(kinds)}{doubt}.")
     repeated = [[run.mean_ms for run in build.runs] for build in builds if len(build.runs) > 1]
     if repeated:
-        is_noise = parts.process and not parts.process.low
-        doubt = ", which the noise of their queries can explain" if is_noise else ""
+        doubt = _explained_by(record, parts)
         sentences.append(f"Runs of one build differ by up to {_widest(repeated)}{doubt}.")
     if record.variants and len(builds) > 1:
         count = "one variant" if record.variants == 1 else f"{record.variants} variants"
@@ -98,6 +99,16 @@ def _answer(record: Variance) -> str:
             count = f"at least {count}"
         sentences.append(f"By their {evidence(record)}, the {len(builds)} builds are {count}.")
     return " ".join(sentences) or "One run cannot show how builds or processes differ."
+
+
+def _explained_by(record: Variance, parts: Components) -> str:
+    if record.drift and record.drift > LEAST_MOVEMENT:
+        return f", while the machine drifted by {percent(record.drift)}"
+    if not parts.process or parts.process.low:
+        return ""
+    if record.slow_change_percent:
+        return ", which slow changes of speed can explain"
+    return ", which the noise of their queries can explain"
 
 
 def _components(record: Variance) -> Table:
@@ -237,6 +248,7 @@ def _outlook(record: Variance) -> list[tuple[str, str]]:
         ("engine", sizes_text(list(map(engine_size, record.builds)))),
         ("memory", sizes_text(list(map(memory_size, record.builds)))),
         ("next build", _next_build(record)),
+        ("not seen", _unseen(record)),
         ("resolution", _resolution(record)),
         ("plan", _plan(record)),
     ]
@@ -290,8 +302,12 @@ def _next_build(record: Variance) -> str:
     build = record.builds[0].build
     if build and not (build.tunes_at_build or build.tunes_at_load):
         return f"{text}; this builder does not time its kernels"
-    count = len(record.builds)
-    return f"{text}; after {count} builds, up to {odd.high:.0%} of rebuilds may still be odd"
+    return f"{text}, unless it is of a kind that was not seen"
+
+
+def _unseen(record: Variance) -> str:
+    counts = {"process": len(runs_of(record.builds)), "build": len(record.builds)}
+    return "; ".join(can_miss(count, kind) for kind, count in counts.items() if count > 1)
 
 
 def _resolution(record: Variance) -> str:

@@ -12,11 +12,28 @@ import numpy as np
 from steadyrt.records.columns import Column
 from steadyrt.records.figures import Estimate
 from steadyrt.stats.intervals import t_factor
+from steadyrt.stats.trend import Cost, Detrended
 
 # Batch means misjudge how much of a run's mean is noise, by up to this factor either way.
 _NOISE_DOUBT = 2.0
 # The last of a warm-up stays in every run alike, so the runs' agreement does not show it.
 _QUERY_DOUBT = 1.1
+# Changes of speed that last for several runs give the runs' means up to this many times the
+# variance that they show within one run.
+_SLOW_DOUBT = 30.0
+
+
+class Noise(NamedTuple):
+    """What the inside of the runs says of their means."""
+
+    of_mean: float = 0.0
+    """The variance of a run's mean from its queries alone."""
+    slow: float = 0.0
+    """The variance within a run from slow changes of speed."""
+
+    def estimate(self) -> Estimate:
+        most = max(self.of_mean * _NOISE_DOUBT, self.slow * _SLOW_DOUBT)
+        return Estimate(self.of_mean, self.of_mean / _NOISE_DOUBT, most)
 
 
 class MeanSquare(NamedTuple):
@@ -42,16 +59,19 @@ class Split(NamedTuple):
     """Of the mean of one run of a new build."""
 
 
-def split_variance(builds: Sequence[Column], noise: float = 0.0) -> Split:
-    """`builds` holds each build's run means. `noise` is their variance from queries alone."""
-    return _split(builds, _between(builds), noise)
+def split_variance(means: Detrended, noise: Noise) -> Split:
+    """`means` holds each build's run means."""
+    return _split(means.builds, _between(means.builds), noise, means.cost)
 
 
-def split_by_device(devices: Sequence[Sequence[Column]], noise: float = 0.0) -> Split:
+def split_by_device(devices: Sequence[Detrended], noise: Noise) -> Split:
     """The same, with each build held only against the others of its own device."""
-    builds = [runs for device in devices for runs in device]
-    compared = [runs for device in devices if len(device) > 1 for runs in device]
-    return _split(builds, _within(list(map(_means, devices))), noise, compared)
+    builds = [runs for device in devices for runs in device.builds]
+    compared = [runs for device in devices if len(device.builds) > 1 for runs in device.builds]
+    costs = [device.cost for device in devices]
+    cost = Cost(sum(one.freedom for one in costs), max(one.inflation for one in costs))
+    between = _within([_means(device.builds) for device in devices])
+    return _split(builds, between, noise, cost, compared)
 
 
 def machine_variance(kinds: Sequence[Sequence[Sequence[Column]]]) -> Estimate | None:
@@ -72,19 +92,19 @@ def machine_variance(kinds: Sequence[Sequence[Sequence[Column]]]) -> Estimate | 
 def _split(
     builds: Sequence[Column],
     between: MeanSquare | None,
-    noise: float,
+    noise: Noise,
+    cost: Cost,
     compared: Sequence[Column] | None = None,
 ) -> Split:
-    within = _within(builds)
-    process = within and _difference(
-        within.estimate(), Estimate(noise, noise / _NOISE_DOUBT, noise * _NOISE_DOUBT)
-    )
+    within = _within(builds, cost.freedom)
+    process = within and _difference(within.estimate(), noise.estimate())
     if between is None:
         return Split(None, process, within, None)
     if within is None:
         return Split(_unsplit(between), None, None, between)
     leak = _leak(within, compared or builds)
-    rest = within._replace(value=within.value - leak.value)
+    leak = leak._replace(value=leak.value * cost.inflation)
+    rest = within._replace(value=max(within.value - leak.value, 0))
     return Split(_beyond(between, leak), process, within, _sum(_floored(between, leak), rest))
 
 
@@ -111,7 +131,7 @@ def _beyond(between: MeanSquare, leak: MeanSquare) -> Estimate:
     return _difference(_floored(between, leak).estimate(), leak.estimate())
 
 
-def _within(builds: Sequence[Column]) -> MeanSquare | None:
+def _within(builds: Sequence[Column], fitted: int = 0) -> MeanSquare | None:
     repeated = [runs / runs.mean() for runs in builds if len(runs) > 1]
     if not repeated:
         return None
@@ -119,8 +139,9 @@ def _within(builds: Sequence[Column]) -> MeanSquare | None:
     squares = np.array([runs.var(ddof=1) for runs in repeated]) * freedoms
     by_run = np.concatenate([(runs - 1) ** 2 for runs in repeated])
     # The runs of one build share their mean, so its parts are independent and theirs are not.
-    freedom = min(freedoms.sum(), _freedom(squares / freedoms), _freedom(by_run))
-    return MeanSquare(float(squares.sum() / freedoms.sum()), float(freedom))
+    left = freedoms.sum() - fitted
+    freedom = min(left, _freedom(squares / freedoms), _freedom(by_run))
+    return MeanSquare(float(squares.sum() / left), float(freedom))
 
 
 def _between(builds: Sequence[Column]) -> MeanSquare | None:
@@ -154,14 +175,16 @@ def _difference(a: Estimate, b: Estimate) -> Estimate:
     return Estimate(max(value, 0), max(low, 0), high)
 
 
-def query_variance(per_run: Sequence[float]) -> Estimate:
+def query_variance(per_run: Sequence[float], slow: float, split: Split) -> Estimate:
     """The mean of the runs' own variances, whose sampling error is skewed upwards."""
     value = float(np.mean(per_run))
     if len(per_run) < 2 or not value:
         return Estimate(value)
     error = float(np.std(per_run, ddof=1)) / math.sqrt(len(per_run)) / value
     factor = max(math.exp(t_factor(len(per_run) - 1) * error), _QUERY_DOUBT)
-    return Estimate(value, value / factor, value * factor)
+    # Slow changes may be the machine's. Or they are the queries', and a run sees only a part.
+    unseen = split.between_runs.value if slow and split.between_runs else 0.0
+    return Estimate(value, max(value - _NOISE_DOUBT * slow, 0) / factor, (value + unseen) * factor)
 
 
 def as_percent_sd(variance: Estimate | None) -> Estimate | None:

@@ -13,8 +13,11 @@ BATCHES = 10
 MIN_BATCHES = 5
 # Stopping as soon as an interval looks narrow favours samples whose spread is small by luck, and
 # Student's interval then covers 92% at worst. Widening by 1 + this/√n restores 95% at every
-# ratio of noise to target; benchmarks/coverage.py shows it.
+# ratio of noise to target; benchmarks/calibration.py shows it.
 SEQUENTIAL_WIDENING = 0.6
+# Limits of `serial_score`. A hint is enough to widen an interval, but not to tell the user.
+SERIAL_HINT, SERIAL_LIKELY, SERIAL_SHOWN = 0.5, 1.0, 1.645
+MIN_FOR_SERIAL = 6
 
 
 def t_factor(freedom: float, confidence: float = 0.95) -> float:
@@ -27,12 +30,29 @@ def sequential_widening(count: int) -> float:
     return 1 + SEQUENTIAL_WIDENING / math.sqrt(count)
 
 
-def serial_widening(values: Sequence[float] | Column) -> float:
-    """Neighbours that resemble each other carry less information."""
+def serial_score(values: Sequence[float] | Column) -> float:
+    """Von Neumann's test that neighbours resemble each other, in standard errors."""
+    count = len(values)
+    if count < MIN_FOR_SERIAL or not np.ptp(values):
+        return 0.0
+    ratio = float(np.mean(np.diff(values) ** 2) / 2 / np.var(values, ddof=1))
+    return (1 - ratio) / math.sqrt((count - 2) / (count**2 - 1))
+
+
+def thirds(values: Sequence[float] | Column) -> list[float]:
+    return [float(part.mean()) for part in np.array_split(np.asarray(values), 3)]
+
+
+def serial_widening(values: Sequence[float] | Column, shrinkage: int = 0) -> float:
+    """Neighbours that resemble each other carry less information.
+
+    `shrinkage` pulls the correlation towards 0, as that many independent values would.
+    """
     centred = np.asarray(values) - np.mean(values)
     if not (spread := float(centred @ centred)):
         return 1.0
-    lag_one = min(max(float(centred[1:] @ centred[:-1]) / spread + 1 / len(centred), 0), 0.8)
+    lag_one = float(centred[1:] @ centred[:-1]) / spread + 1 / len(centred)
+    lag_one = min(max(lag_one * len(centred) / (len(centred) + shrinkage), 0), 0.8)
     return math.sqrt((1 + lag_one) / (1 - lag_one))
 
 
@@ -77,4 +97,7 @@ def series_interval(value: float, per_part: Sequence[float], *, sequential: bool
     if margin is None:
         return Estimate(value)
     margin *= serial_widening(per_part)
+    if serial_score(per_part) > SERIAL_HINT:
+        # A short series understates its own correlation.
+        margin = max(margin, mean_interval(thirds(per_part)).margin or 0)
     return Estimate(value, value / (1 + margin), value * (1 + margin))

@@ -11,6 +11,10 @@ from steadyrt.stats.intervals import sequential_widening, serial_widening, t_fac
 
 # Student's interval errs 5% of the time on normal values, and builds are seldom quite normal.
 FIXED_WIDENING = 1.1
+# Welch's interval errs too often where a side has fewer values than this and the other has more.
+MIN_FOR_WELCH = 4
+# The correlation of a few values is mostly noise.
+_SERIAL_SHRINKAGE = 4
 
 
 def paired_ratio(a: Column, b: Column, confidence: float, *, sequential: bool) -> Estimate:
@@ -26,20 +30,32 @@ def paired_ratio(a: Column, b: Column, confidence: float, *, sequential: bool) -
 def unpaired_ratio(
     a: Column, b: Column, confidence: float, noise: tuple[float, float] = (0, 0)
 ) -> Estimate:
-    """Banerjee's interval, which unlike Welch's holds for any two variances and counts.
+    """Welch's interval, or for very few values Banerjee's, which holds for any counts.
 
     `noise` is the least that each side's values can scatter, as a share of their mean.
     """
-    ratio = float(b.mean() / a.mean())
-    if min(len(a), len(b)) < 2:
+    ratio, counts = float(b.mean() / a.mean()), (len(a), len(b))
+    if min(counts) < 2:
         return Estimate(ratio)
-    margins = (
-        t_factor(len(side) - 1, confidence)
-        * max(float(np.std(side, ddof=1) / side.mean()) * serial_widening(side), least)
-        / math.sqrt(len(side))
-        for side, least in zip((a, b), noise, strict=True)
+    spreads = (
+        float(np.std(side, ddof=1) / side.mean()) * serial_widening(side, _SERIAL_SHRINKAGE)
+        for side in (a, b)
     )
-    return _around(ratio, math.hypot(*margins))
+    variances = np.maximum(list(spreads), noise) ** 2 / counts
+    freedoms = np.subtract(counts, 1)
+    if variances.any() and min(counts) >= MIN_FOR_WELCH - (len(a) == len(b)):
+        shares = variances / variances.sum()
+        freedoms = np.full(2, 1 / (shares**2 / freedoms).sum())
+    factors = np.array([t_factor(freedom, confidence) for freedom in freedoms])
+    return _around(ratio, math.sqrt(factors**2 @ variances))
+
+
+def widened(ratio: Estimate, random: float, bias: float) -> Estimate:
+    """Add the margin of an independent random error, and then a bias of up to this share."""
+    if ratio.high is None or not (random or bias):
+        return ratio
+    margin = math.hypot(math.log(ratio.high / ratio.value), random)
+    return _around(ratio.value, margin + math.log1p(bias))
 
 
 def _around(ratio: float, margin: float) -> Estimate:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from steadyrt.records.columns import Column
 from steadyrt.records.figures import Estimate
 from steadyrt.stats.intervals import t_factor
 
@@ -29,11 +30,24 @@ def find_odd(means: Sequence[float]) -> set[int]:
     return set()
 
 
-def predict_next(means: Sequence[float]) -> Estimate:
-    """Where the mean of one more build, measured like these, falls 95% of the time."""
+def predict_next(means: Sequence[float], trend: Column | None, machine: float) -> Estimate:
+    """Where the mean of one more build, measured like these, falls 95% of the time.
+
+    `trend` holds the levels that a drifting machine went through. It may be at any of them then.
+    `machine` is the relative variance that a change of its speed may add to all of the new runs.
+    """
     levels = np.log(means)
-    spread = t_factor(len(levels) - 1) * levels.std(ddof=1) * math.sqrt(1 + 1 / len(levels))
-    return Estimate(*(math.exp(levels.mean() + side * spread) for side in (0, -1, 1)))
+    variance = levels.var(ddof=1) * (1 + 1 / len(levels)) + machine
+    spread = t_factor(len(levels) - 1) * math.sqrt(variance)
+    value, low, high = (math.exp(levels.mean() + side * spread) for side in (0, -1, 1))
+    if trend is None:
+        return Estimate(value, low, high)
+    return Estimate(value, low * float(trend.min()), high * float(trend.max()))
+
+
+def unseen_share(tries: int) -> float:
+    """Return the share of a kind that this many tries miss 5% of the time."""
+    return float(1 - 0.05 ** (1 / tries))
 
 
 def rate_interval(seen: int, tries: int) -> Estimate:
@@ -41,7 +55,7 @@ def rate_interval(seen: int, tries: int) -> Estimate:
     from scipy.special import betaincinv
 
     if not seen:
-        return Estimate(0.0, 0.0, 1 - 0.05 ** (1 / tries))
+        return Estimate(0.0, 0.0, unseen_share(tries))
     high = betaincinv(seen + 1, tries - seen, 0.975) if seen < tries else 1
     return Estimate(seen / tries, float(betaincinv(seen, tries - seen + 1, 0.025)), float(high))
 

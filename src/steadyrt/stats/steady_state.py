@@ -20,13 +20,14 @@ STILL_MOVING = 0.7
 # Relative changes below these are not worth a verdict.
 HEAD_TOLERANCE = 0.005
 DRIFT_TOLERANCE = 0.01
-TAIL_TOLERANCE, TAIL_LIMIT = 0.0005, 0.6
+TAIL_TOLERANCE, TAIL_LIMIT, TAIL_SIGMAS = 0.00025, 0.6, 3.0
 SIGMAS = 4.0
 MIN_FENCE = 0.03
 # The earliest cut that scores within this of the best one is taken.
 SCORE_SLACK = 0.02
 # A few fast queries at the start are not a slowdown.
 MIN_SLOWDOWN_SHARE = 0.02
+_NOISE_BLOCKS = 24
 
 
 class Settling(NamedTuple):
@@ -66,6 +67,12 @@ def find_steady_state(times: Column) -> Settling:
     return Settling("flat", 0)
 
 
+def movement(times: Column) -> float:
+    """Return how far the slowest quarter of a series lies above the fastest, as a share."""
+    levels = np.maximum([np.median(part) for part in np.array_split(times, 4)], 1e-9)
+    return float(levels.max() / levels.min() - 1)
+
+
 def _leading(flags: Mask) -> int:
     return len(flags) if flags.all() else int(flags.argmin())
 
@@ -73,10 +80,15 @@ def _leading(flags: Mask) -> int:
 def _past_the_tail(levels: Column, cut: int) -> int:
     """MSER cuts a decay where it sinks into the noise of single queries. Means still see it."""
     limit = int(len(levels) * TAIL_LIMIT)
-    while cut and (end := min(cut + max(cut // 3, 1), limit)) > cut:
+    while cut and (end := min(cut + max(cut // 6, 1), limit)) > cut:
         head, rest = levels[cut:end], levels[end:]
+        excess = float(head.mean() - rest.mean())
         # A tail too short or too low to move the mean can stay.
-        if float(head.mean() - rest.mean()) * len(head) / len(rest) <= TAIL_TOLERANCE:
+        if excess * len(head) / len(rest) <= TAIL_TOLERANCE:
+            break
+        blocks = _block_means(rest, min(_NOISE_BLOCKS, len(rest)))
+        shares = len(rest) // len(blocks) * (1 / len(head) + 1 / len(rest))
+        if excess < TAIL_SIGMAS * math.sqrt(_short_term_variance(blocks) * shares):
             break
         cut = end
     return cut
@@ -106,14 +118,19 @@ def _stands_out(head: Column, rest: Column) -> bool:
 
 def _drifts(levels: Column) -> bool:
     """Whether the quarters differ by more than the changes between short blocks explain."""
-    per_quarter = min(6, len(levels) // 4)
+    per_quarter = min(_NOISE_BLOCKS, len(levels)) // 4
     if per_quarter < 2:
         return False
     blocks = _block_means(levels, 4 * per_quarter)
-    noise = math.sqrt(float(np.mean(np.diff(blocks) ** 2)) / 2 / per_quarter)
+    noise = math.sqrt(_short_term_variance(blocks) / per_quarter)
     # Blocks of a few queries are correlated, so they understate the noise.
     tolerance = DRIFT_TOLERANCE * (1 if len(levels) >= 4 * len(blocks) else 3)
     return float(np.ptp(_block_means(blocks, 4))) > max(tolerance, 1.5 * SIGMAS * noise)
+
+
+def _short_term_variance(values: Column) -> float:
+    """From the steps between neighbours, to which a slow change adds almost nothing."""
+    return float(np.mean(np.diff(values) ** 2)) / 2
 
 
 def _block_means(values: Column, blocks: int) -> Column:

@@ -1,10 +1,11 @@
 """Findings on how far a result can be trusted. Each rule's docstring is its condition."""
 
-from statistics import median
+from statistics import fmean, median
 
 from steadyrt.analysis import run_rules
 from steadyrt.records.bench import Bench
 from steadyrt.records.finding import Finding
+from steadyrt.stats.intervals import SERIAL_LIKELY, SERIAL_SHOWN, serial_score
 
 ODD_RUN_DISTANCE, ODD_RUN_FACTOR = 0.03, 5
 CLOCK_BOUND_MS = 0.002
@@ -71,7 +72,7 @@ def dimension_filled(record: Bench) -> Finding | None:
 
 def unsteady(record: Bench) -> Finding | None:
     """A third of the runs or more never settled."""
-    return run_rules.unsteady([run.steady_state for run in record.runs])
+    return run_rules.unsteady(record.runs)
 
 
 def odd_run(record: Bench) -> Finding | None:
@@ -92,6 +93,26 @@ def odd_run(record: Bench) -> Finding | None:
         message=f"{odd.source.capitalize()} was {distance:.0%} {way} than the others, which lie "
         f"within {rest:.1%} of {typical_ms:.4g} ms. It is counted, and widens the intervals.",
         remedy="Measure again: if it recurs, your application's processes will differ too.",
+    )
+
+
+def machine_moved(record: Bench) -> Finding | None:
+    """Neighbouring runs resemble each other, and their level moved by over 0.5%."""
+    means = [run.latency_ms.mean for run in record.runs]
+    if (score := serial_score(means)) <= SERIAL_LIKELY:
+        return None
+    levels = [fmean(means[at : at + 3]) for at in range(len(means) - 2)]
+    if (moved := max(levels) / min(levels) - 1) <= run_rules.LEAST_MOVEMENT:
+        return None
+    is_shown = score > SERIAL_SHOWN
+    return Finding(
+        id="machine-moved",
+        severity="warning" if is_shown else "info",
+        message=f"The machine's speed {'moved' if is_shown else 'may have moved'} by about "
+        f"{moved:.1%} during the measurement. The intervals are wider for that, but at another "
+        "time the result can still lie outside them.",
+        remedy="Stop other work on the machine, and check it with steadyrt doctor. To compare two "
+        "models, give both to steadyrt compare, which cancels this.",
     )
 
 
@@ -150,12 +171,13 @@ def clocks_unknown(record: Bench) -> Finding | None:
 
 def scope(record: Bench) -> Finding:
     """Always: what the intervals do not cover."""
+    unseen = f"{run_rules.can_miss(len(record.runs), 'process')}."
     if record.estimates.covers == "build" and record.build.tunes_at_load:
         return Finding(
             id="process-is-build",
             severity="info",
             message="cuDNN times its kernels again in each process, so every run is a new build, "
-            "and the intervals include the difference between builds.",
+            f"and the intervals include the difference between builds. {unseen}",
             remedy="See its variants with steadyrt variance.",
         )
     if record.estimates.covers == "build":
@@ -163,8 +185,8 @@ def scope(record: Bench) -> Finding:
         return Finding(
             id="one-build",
             severity="info",
-            message="The intervals cover this build only, on this machine as it is now, and "
-            f"{len(record.runs)} runs can miss a rare slow process.",
+            message="The intervals cover this build only, on this machine as it was during the "
+            f"measurement: its speed can be different at another time. {unseen}",
             remedy="A builder that times its kernels gives each build its own speed: see by how "
             "much with steadyrt variance."
             if rebuilds
@@ -196,6 +218,7 @@ RULES = (
     dimension_filled,
     unsteady,
     odd_run,
+    machine_moved,
     slowdown,
     warmup_too_short,
     non_finite_outputs,

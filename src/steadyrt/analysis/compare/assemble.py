@@ -1,32 +1,20 @@
 """Sides as one record."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from steadyrt.analysis.compare import compare_rules
-from steadyrt.analysis.compare.contrasts import contrasts, each_confidence
+from steadyrt.analysis.compare.contrasts import contrasts
 from steadyrt.analysis.compare.gate import far_runs, judge_gate
+from steadyrt.analysis.compare.measured_ratio import each_confidence
+from steadyrt.analysis.compare.question import Question
 from steadyrt.analysis.compare.unlike import Conditions, find_differences, mixed_runs
 from steadyrt.analysis.sampling.levels import top_means
 from steadyrt.analysis.sampling.shared_rules import mark_odd
 from steadyrt.analysis.sampling.tail import tail_of
 from steadyrt.records.bench import Stop
-from steadyrt.records.comparison import Comparison, Design, Difference, Side
+from steadyrt.records.comparison import Comparison, Design, Side
 from steadyrt.records.finding import Finding, by_severity
-from steadyrt.records.sampling import Metric
 from steadyrt.stats.intervals import series_interval
-
-
-class Question(NamedTuple):
-    metric: Metric
-    margin: float
-    limit: float | None = None
-    """The slowdown that fails the gate."""
-    allowed: Sequence[str] = ()
-    """The names of the differences and gaps that the user accepts."""
-
-    def obstacles(self, differences: Sequence[Difference]) -> list[Difference]:
-        return [found for found in differences if found.name not in self.allowed]
 
 
 def analyse_comparison(
@@ -42,15 +30,18 @@ def analyse_comparison(
         means = top_means(side.builds)
         side.time_ms = series_interval(float(means.mean()), means.tolist(), sequential=False)
         side.tail = tail_of(side.builds, question.metric)
-    found = contrasts(sides, question.margin, sequential=sequential)
+    found = contrasts(sides, question, sequential=sequential)
     conditions = {side.label: conditions_of(side) for side in sides}
     differences = [*find_differences(sides, conditions), *mixed_runs(sides), *far_runs(sides)]
     for contrast in found:
         if any(one.label == contrast.label for one in question.obstacles(differences)):
-            contrast.comparable, contrast.verdict = False, "inconclusive"
+            contrast.comparable, contrast.heavy_tail = False, None
+            contrast.verdict = contrast.model_verdict = "inconclusive"
     record = Comparison(
         ratio=found[0].ratio,
         verdict=found[0].verdict,
+        scope=found[0].scope,
+        model_verdict=found[0].model_verdict,
         contrasts=found,
         confidence=each_confidence(len(sides)),
         margin=question.margin,

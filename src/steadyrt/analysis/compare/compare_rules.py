@@ -1,61 +1,15 @@
 """Findings on how far a comparison can be trusted. Each rule's docstring is its condition."""
 
-import math
 from collections.abc import Iterator
 
 from msgspec import structs
 
+from steadyrt.analysis.compare.allowances import origin, single_builds
+from steadyrt.analysis.compare.undecided import inconclusive
 from steadyrt.analysis.sampling import shared_rules
 from steadyrt.analysis.sampling.levels import runs_of
-from steadyrt.records.comparison import Comparison, Difference, Side
+from steadyrt.records.comparison import Comparison, Difference
 from steadyrt.records.finding import Finding
-from steadyrt.stats.intervals import t_factor
-from steadyrt.stats.rebuilds import MAX_PLANNED, units_needed
-
-
-def inconclusive(record: Comparison) -> Iterator[Finding]:
-    """A side has too few runs for an interval, or the interval allows no verdict."""
-    if record.gate and record.gate.passed:
-        return
-    first, *others = record.sides
-    more_runs = "--runs" if record.stop and record.stop.reason == "runs" else "--max-time"
-    for side, contrast in zip(others, record.contrasts, strict=True):
-        ratio, units = contrast.ratio, f"{contrast.unit}s"
-        if contrast.verdict != "inconclusive" or not contrast.comparable:
-            continue
-        if ratio.high is None:
-            lone = [s.label for s, n in zip((first, side), contrast.units, strict=True) if n < 2]
-            yield Finding(
-                id="too-few-runs",
-                severity="warning",
-                message=f"{' and '.join(lone)} {'has' if len(lone) == 1 else 'have'} one run, "
-                "and however many queries it holds, one run cannot show how much processes differ.",
-                remedy=f"Raise {more_runs}."
-                if contrast.paired
-                else "Collect five or more runs of each, in fresh processes and in turn (A, B, A, "
-                "B and so on). Put each one's files in a folder.",
-            )
-            continue
-        count = min(contrast.units)
-        sd = math.log(ratio.high / ratio.value) * math.sqrt(count)
-        sd /= t_factor(count - 1, record.confidence)
-        # Whatever the truth, an interval this narrow either leaves 1 or fits in the margin.
-        needed = units_needed(sd, record.margin / 2, record.confidence)
-        amount = f"about {_roughly(needed):,}" if needed else f"over {MAX_PLANNED:,}"
-        flag = "--builds" if contrast.unit == "build" else more_runs
-        yield Finding(
-            id="inconclusive",
-            severity="warning",
-            message=f"The {units} are too noisy to tell whether {side.label} differs from A or is "
-            f"within {record.margin * 100:g}% of it. That needs {amount} {units} of each, and "
-            f"there are {count}.",
-            remedy=f"{f'Raise {flag}' if contrast.paired else f'Collect more {units}'}, or accept "
-            "a wider --margin.",
-        )
-
-
-def _roughly(count: int) -> int:
-    return int(float(f"{count:.2g}"))
 
 
 def unlike(record: Comparison) -> Iterator[Finding]:
@@ -78,43 +32,50 @@ def unlike(record: Comparison) -> Iterator[Finding]:
 
 
 def separate(record: Comparison) -> Finding | None:
-    """A side comes from files."""
-    if all(side.live for side in record.sides):
+    """The sides were not measured in turns, or their files do not show it."""
+    orders = {contrast.order for contrast in record.contrasts}
+    if not orders & {"consecutive", "unknown"}:
         return None
     builds = (build for side in record.sides for build in side.builds)
     has_models = all(build.model and build.model.kind != "callable" for build in builds)
+    message = "The sides were not measured alternately, so the machine may have changed in between."
+    if "consecutive" not in orders:
+        message = "The files do not show when each run was made, so any change in the machine "
+        message += "between the sides counts as their difference."
     return Finding(
         id="not-interleaved",
         severity="info",
-        message="The sides were measured separately, so any change in the machine between them "
-        "counts as their difference.",
+        message=message,
         remedy="Give compare the models themselves, and it interleaves them."
         if has_models
-        else "Run the programs in turn (A, B, A, B and so on), so that it affects all alike.",
+        else "Run the programs in turn (A, B, B, A and so on). With a date and time in each "
+        "file or its name, the runs are then paired.",
     )
 
 
 def lucky_build(record: Comparison) -> Finding | None:
     """A side has one build, from a builder that times its kernels or may have."""
-    lone = [side for side in record.sides if len(side.builds) == 1 and _may_be_lucky(side)]
-    if not lone or all(c.ratio.low is None or not c.comparable for c in record.contrasts):
+    first, *others = record.sides
+    judged = [
+        (contrast, single_builds(first, other))
+        for other, contrast in zip(others, record.contrasts, strict=True)
+        if contrast.comparable and contrast.ratio.low is not None
+    ]
+    single = {side.label: origin(side) for _, sides in judged for side in sides}
+    if not single:
         return None
-    known = any(side.builds[0].build for side in lone)
+    allowances = [contrast.allowance for contrast, _ in judged if contrast.allowance]
+    if single.keys() <= {label for added in allowances for label in added.single_builds}:
+        message = f"Only one build of {' and '.join(single)} was measured, so the interval is "
+        return Finding("one-build", "info", message + "wider by what a rebuild may change.", "")
     return Finding(
         id="one-build",
-        severity="warning" if known else "info",
-        message=f"The verdict holds for the one build of {' and '.join(s.label for s in lone)} "
-        "that was measured. A builder that times its kernels gives each build its own speed.",
-        remedy="To compare the models and not these builds, compare five builds of each.",
+        severity="info" if set(single.values()) == {"unknown"} else "warning",
+        message=f"The verdict holds for the one build of {' and '.join(single)} that was "
+        "measured. A builder that times its kernels gives each build its own speed.",
+        remedy="To compare the models and not these builds, compare five builds of each, or give "
+        "--build-sd the upper bound that steadyrt variance finds.",
     )
-
-
-def _may_be_lucky(side: Side) -> bool:
-    sampled = side.builds[0]
-    if sampled.build and sampled.model:
-        tuned_engine = sampled.model.kind == "engine" and sampled.build.backend == "tensorrt"
-        return sampled.build.tunes_at_build or tuned_engine
-    return True
 
 
 def concurrent_streams(record: Comparison) -> Finding | None:

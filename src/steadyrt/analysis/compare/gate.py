@@ -1,12 +1,14 @@
 """Whether a slowdown is ruled out. Only whole evidence, from like sides, passes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import median
 
+from steadyrt.analysis.compare.undecided import without_allowance
 from steadyrt.analysis.run_rules import samples_not_timed
 from steadyrt.analysis.sampling.levels import runs_of
 from steadyrt.records.comparison import Comparison, Contrast, Difference, Gate, Side
+from steadyrt.records.figures import Estimate
 from steadyrt.records.finding import Finding
 
 # No process is this much slower than its like. Such a file holds something else.
@@ -39,9 +41,9 @@ def judge_gate(record: Comparison, limit: float) -> tuple[Gate, Finding | None]:
     """Return the gate, and the reason why it did not pass."""
     shown = f"{limit * 100:g}%"
     comparable = [contrast for contrast in record.contrasts if contrast.comparable]
-    if slower := [contrast for contrast in comparable if _fails(contrast, limit)]:
+    if slower := [contrast for contrast in comparable if _fails(contrast.ratio, limit)]:
         listed = " and ".join(f"{c.label} is {c.ratio.value - 1:.1%} slower" for c in slower)
-        message = f"{listed}, over the limit of {shown}."
+        message = f"{listed}{narrowed(slower)}, over the limit of {shown}."
         return Gate(limit, False), Finding("gate-failed", "error", message, "")
 
     gaps = [(name, side.label) for side in record.sides for name in _gaps(side)]
@@ -59,16 +61,30 @@ def judge_gate(record: Comparison, limit: float) -> tuple[Gate, Finding | None]:
     elif record.stop and record.stop.reason in ("interrupted", "failed"):
         why, remedy = "the measurement did not end", "Run it again."
     elif any((contrast.ratio.high or math.inf) > 1 + limit for contrast in comparable):
-        why, remedy = f"a slowdown of over {shown} was neither shown nor ruled out", "Measure more."
+        why = f"a slowdown of over {shown} was neither shown nor ruled out"
+        remedy = " ".join(dict.fromkeys(filter(None, map(_to_decide, comparable))))
     else:
         return Gate(limit, True), None
     message = f"{why[0].upper()}{why[1:]}."
     return Gate(limit, None), Finding("gate-undecided", "error", message, remedy)
 
 
-def _fails(contrast: Contrast, limit: float) -> bool:
+def narrowed(contrasts: Sequence[Contrast]) -> str:
+    """Return the words that limit a claim which is not about the models."""
+    scopes = {contrast.scope for contrast in contrasts}
+    return next((f" in these {scope}" for scope in ("runs", "builds") if scope in scopes), "")
+
+
+def _fails(ratio: Estimate, limit: float) -> bool:
     """It is slower beyond doubt, and by the best estimate over the limit."""
-    return (contrast.ratio.low or 0) > 1 and contrast.ratio.value > 1 + limit
+    return (ratio.low or 0) > 1 and ratio.value > 1 + limit
+
+
+def _to_decide(contrast: Contrast) -> str:
+    if not contrast.allowance:
+        return "Measure more."
+    # An inconclusive contrast has a finding of its own with this remedy.
+    return "" if contrast.verdict == "inconclusive" else without_allowance(contrast.allowance)
 
 
 def _gaps(side: Side) -> list[str]:

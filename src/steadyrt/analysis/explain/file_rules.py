@@ -121,6 +121,8 @@ def moving(run: FileRun) -> Finding | None:
             return Finding("drift", "warning", message + "on the run's length.", remedy)
     if verdict == "unsteady":
         message = "Latency never settles at one level, so there is no steady mean."
+        if run.movement:
+            message += f" It moves by {run.movement:.1%}."
         return Finding("unsteady", "warning", message, remedy)
     if verdict == "slowdown" and (run.steady_state.start_query or 0) > (run.warmup_rows or 0):
         message = f"Latency rises to a slower level after {run.steady_state.start_query:,} queries."

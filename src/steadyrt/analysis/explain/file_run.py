@@ -15,7 +15,7 @@ from steadyrt.records.file_run import Figures, FileRun, Setup, Stated
 from steadyrt.records.run import Run, SteadyState
 from steadyrt.stats.intervals import batch_interval
 from steadyrt.stats.series import find_drift, find_modes, find_outliers
-from steadyrt.stats.steady_state import find_steady_state
+from steadyrt.stats.steady_state import find_steady_state, movement
 
 # CUDA events tick in steps of this on many GPUs.
 _EVENT_STEP_MS = 0.001024
@@ -52,7 +52,8 @@ def setup_of(model: Model, build: Build) -> Setup:
 
 def from_bench(source: str, record: Bench) -> list[FileRun]:
     setup = setup_of(record.model, record.build)
-    return [from_live(f"{source} ({live.source})", live, setup) for live in record.runs]
+    runs = [from_live(f"{source} ({live.source})", live, setup) for live in record.runs]
+    return [structs.replace(run, date=record.date) for run in runs]
 
 
 def from_live(source: str, live: Run, setup: Setup) -> FileRun:
@@ -120,7 +121,7 @@ def _take_figures(run: FileRun, live: Run) -> None:
     for name in Figures.__struct_fields__:
         value = getattr(live, name)
         setattr(run, name, Stated(**structs.asdict(value)) if value and name in METRICS else value)
-    run.steady_state = live.steady_state
+    run.steady_state, run.movement = live.steady_state, live.movement
 
 
 def _timestamp_step_ms(samples: Queries) -> float:
@@ -163,6 +164,8 @@ def _from_averages(run: FileRun) -> None:
     verdict, start = find_steady_state(rows.latency_ms)
     steady = rows.latency_ms[start:]
     run.steady_state, run.drift = SteadyState(verdict), find_drift(steady)
-    if verdict not in (None, "unsteady"):
+    if verdict == "unsteady":
+        run.movement = movement(steady)
+    elif verdict:
         run.steady_state = SteadyState(verdict, start * averages.size, float(steady.mean()))
         run.steady_mean_ms = batch_interval(steady, sequential=False)

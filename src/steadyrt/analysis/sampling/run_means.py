@@ -1,9 +1,11 @@
 """A run as one number, with what its queries say of that number's noise."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from steadyrt.analysis.mixed_samples import levelled
 from steadyrt.errors import InputError
@@ -30,12 +32,27 @@ def shared_metric(runs: Sequence[Run | FileRun]) -> Metric:
     return "median" if all(run.latency_ms and run.latency_ms.median for run in runs) else "latency"
 
 
-def run_mean(run: Run | FileRun, metric: Metric, place: int | None = None) -> RunMean:
+def run_mean(
+    run: Run | FileRun, metric: Metric, place: int | None = None, date: datetime | None = None
+) -> RunMean:
+    """`date` is that of the record that holds a measured run."""
     found = RunMean(source=run.source, mean_ms=0.0, round=place)
     if isinstance(run, Run):
-        found.measured, first = run, run.warmup_queries
+        found.measured = run
     else:
-        found.read, first = run, first_steady(run)
+        found.read, date = run, run.inference_ended or run.inference_started or run.date
+    found.date = date and date.replace(tzinfo=None)
+    first = run.warmup_queries if isinstance(run, Run) else first_steady(run)
+    return measured_again(found, metric, first)
+
+
+def measured_again(given: RunMean, metric: Metric, first: int) -> RunMean:
+    """Return the run by this metric, from this query on."""
+    if not (run := given.measured or given.read):
+        raise InputError(f"{given.source} gives no {metric} figure. Choose another --metric.")
+    found = structs.replace(given, mean_ms=0.0, error_ms=None, query_sd_ms=None)
+    first = max(first, (given.read and given.read.warmup_rows) or 0)
+    found.start_query = first if run.samples else None
     samples = run.samples
     column = "compute_ms" if metric == "compute" else "latency_ms"
     times = getattr(samples, column, None)
@@ -55,6 +72,17 @@ def run_mean(run: Run | FileRun, metric: Metric, place: int | None = None) -> Ru
     return found
 
 
+def all_times(run: RunMean) -> Column | None:
+    """Return the latencies from the first query on, without what its mix of samples adds."""
+    whole = run.measured or run.read
+    return levelled(whole.samples) if whole and whole.samples else None
+
+
+def timed_times(run: RunMean) -> Column | None:
+    times = all_times(run)
+    return timed if times is not None and len(timed := times[run.start_query :]) else None
+
+
 def first_steady(run: FileRun) -> int:
     """trtexec's fixed warm-up may end before the real one."""
     if run.samples is None:
@@ -63,8 +91,10 @@ def first_steady(run: FileRun) -> int:
 
 
 def _period_ms(run: Run | FileRun, samples: Queries | None, first: int) -> float:
-    if isinstance(run, Run):
+    if isinstance(run, Run) and first == run.warmup_queries:
         return 1e3 / run.throughput_qps
-    if samples and run.has_start_times and first < len(samples.start_ms):
+    has_start_times = isinstance(run, Run) or run.has_start_times
+    if samples and has_start_times and first < len(samples.start_ms):
         return float(samples.end_ms[-1] - samples.start_ms[first]) / len(samples.start_ms[first:])
+    assert isinstance(run, FileRun)
     return 1e3 * (run.setup.implicit_batch or 1) / run.throughput_qps if run.throughput_qps else 0

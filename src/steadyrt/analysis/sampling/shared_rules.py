@@ -75,7 +75,7 @@ def _describe_odd(build: SampledBuild, usual: Sequence[SampledBuild]) -> str:
 def unsteady(builds: Sequence[SampledBuild]) -> Finding | None:
     """A third of the runs or more never settled."""
     runs = [run.measured or run.read for run in runs_of(builds)]
-    finding = run_rules.unsteady([run.steady_state for run in runs if run])
+    finding = run_rules.unsteady([run for run in runs if run])
     return finding if any(run.measured for run in runs_of(builds)) else for_files(finding)
 
 

@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from steadyrt.analysis.sampling.levels import runs_of
-from steadyrt.analysis.sampling.run_means import first_steady
 from steadyrt.records.columns import Column
-from steadyrt.records.file_run import FileRun
-from steadyrt.records.run import Run
-from steadyrt.records.sampling import Metric, SampledBuild, Tail
+from steadyrt.records.sampling import Metric, RunMean, SampledBuild, Tail
 from steadyrt.stats.percentiles import percentile_interval
 
 
@@ -16,7 +13,7 @@ def tail_of(builds: Sequence[SampledBuild], metric: Metric) -> Tail | None:
     """Return the tail of the timed queries: from their rows, or else from the runs' summaries."""
     column = "compute_ms" if metric == "compute" else "latency_ms"
     runs = [run.measured or run.read for run in runs_of(builds)]
-    rows = [times for run in runs if run and (times := _timed(run, column)) is not None]
+    rows = [times for run in runs_of(builds) if (times := _timed(run, metric)) is not None]
     if len(rows) == len(runs):
         p95_ms, p99_ms = (percentile_interval(rows, percent).value for percent in (95, 99))
         return Tail(sum(map(len, rows)), p95_ms, p99_ms, max(float(one.max()) for one in rows))
@@ -33,9 +30,9 @@ def tail_of(builds: Sequence[SampledBuild], metric: Metric) -> Tail | None:
     return Tail(sum(counts), p95, p99, max(maxima))
 
 
-def _timed(run: Run | FileRun, column: str) -> Column | None:
-    times: Column | None = getattr(run.samples, column, None)
-    if times is None:
+def _timed(run: RunMean, metric: Metric) -> Column | None:
+    whole = run.measured or run.read
+    if not (whole and whole.samples):
         return None
-    timed = times[run.warmup_queries if isinstance(run, Run) else first_steady(run) :]
-    return timed if len(timed) else None
+    times = whole.samples.compute_ms if metric == "compute" else whole.samples.latency_ms
+    return timed if times is not None and len(timed := times[run.start_query :]) else None

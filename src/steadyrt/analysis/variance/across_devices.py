@@ -1,5 +1,6 @@
 """Builds on several devices. A time is held only against others of its own device."""
 
+import math
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -8,15 +9,14 @@ from statistics import median
 from msgspec import structs
 
 from steadyrt.analysis.sampling.conditions import differences
-from steadyrt.analysis.sampling.levels import query_noise, runs_of
 from steadyrt.analysis.variance import variance_rules
 from steadyrt.analysis.variance.assemble import (
     analyse_variance,
     components,
     plan,
     resolution_percent,
-    run_times,
 )
+from steadyrt.analysis.variance.noise import noise_of, without_drift
 from steadyrt.analysis.variance.variants import number_variants, varying_layers
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.fleet import Place
@@ -55,6 +55,7 @@ def analyse_builds(
         mean_ms=None,
         components=_components(builds),
         usual_components=_components(usual) if len(usual) < len(builds) else None,
+        slow_change_percent=100 * math.sqrt(noise_of(builds).slow) or None,
         resolution_percent=resolution_percent(_split(usual)),
         builds=builds,
         devices=[_summary(place, part) for place, part in own.items()],
@@ -90,13 +91,13 @@ def by_kind(devices: Devices) -> list[Devices]:
 
 
 def _split(builds: Sequence[SampledBuild]) -> Split:
-    devices = list(map(run_times, by_device(builds).values()))
-    return split_by_device(devices, query_noise(runs_of(builds)))
+    devices = list(map(without_drift, by_device(builds).values()))
+    return split_by_device(devices, noise_of(builds))
 
 
 def _components(builds: Sequence[SampledBuild]) -> Components:
     found, kinds = components(builds, _split(builds)), by_kind(by_device(builds))
-    times = [list(map(run_times, kind.values())) for kind in kinds]
+    times = [[without_drift(own).builds for own in kind.values()] for kind in kinds]
     found.machine = as_percent_sd(machine_variance(times))
     return found
 

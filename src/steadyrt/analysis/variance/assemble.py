@@ -4,19 +4,17 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
-import numpy as np
-
-from steadyrt.analysis.sampling.levels import query_noise, runs_of, top_means
+from steadyrt.analysis.sampling.levels import runs_of, top_means
 from steadyrt.analysis.sampling.shared_rules import mark_odd
 from steadyrt.analysis.sampling.tail import tail_of
 from steadyrt.analysis.variance import variance_rules
+from steadyrt.analysis.variance.noise import keep_spells, noise_of, without_drift
 from steadyrt.analysis.variance.variants import (
     are_outputs_printed,
     number_variants,
     variant_gap_ms,
     varying_layers,
 )
-from steadyrt.records.columns import Column
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.sampling import Metric, SampledBuild
 from steadyrt.records.variance import Components, Plan, Variance
@@ -42,6 +40,7 @@ def analyse_variance(
     run_cost_s: float | None = None,
     findings: Sequence[Finding] = (),
 ) -> Variance:
+    keep_spells(builds, metric)
     mark_odd(builds)
     usual = [build for build in builds if not build.odd]
     record = Variance(
@@ -62,9 +61,14 @@ def analyse_variance(
         record.varying_layers = varying_layers(builds, with_times=bool(record.variant_gap_ms))
     if len(builds) > 1:
         record.odd_share = rate_interval(len(builds) - len(usual), len(builds))
-    if len(usual) >= MIN_BUILDS_TO_PREDICT:
-        record.next_build_ms = predict_next([build.mean_ms for build in usual])
+    record.slow_change_percent = 100 * math.sqrt(noise_of(builds).slow) or None
+    trend = without_drift(builds).trend
+    if trend is not None:
+        record.drift = float(trend.max() / trend.min()) - 1
     split = _split(usual)
+    if len(usual) >= MIN_BUILDS_TO_PREDICT:
+        slow = split.between_runs.value if record.slow_change_percent and split.between_runs else 0
+        record.next_build_ms = predict_next([build.mean_ms for build in usual], trend, slow)
     record.resolution_percent = resolution_percent(split)
     record.plan = plan(record, split, precision, run_cost_s)
     record.findings = by_severity([*findings, *variance_rules.apply(record)])
@@ -74,20 +78,17 @@ def analyse_variance(
 def components(builds: Sequence[SampledBuild], split: Split | None = None) -> Components:
     split, runs = split or _split(builds), runs_of(builds)
     spreads = [(run.query_sd_ms / run.mean_ms) ** 2 for run in runs if run.query_sd_ms is not None]
+    query = query_variance(spreads, noise_of(builds).slow, split) if spreads else None
     return Components(
         build=as_percent_sd(split.build),
         process=as_percent_sd(split.process),
-        query=as_percent_sd(query_variance(spreads)) if spreads else None,
+        query=as_percent_sd(query),
         build_and_process=as_percent_sd(split.overall and split.overall.estimate()),
     )
 
 
-def run_times(builds: Sequence[SampledBuild]) -> list[Column]:
-    return [np.array([run.mean_ms for run in build.runs]) for build in builds]
-
-
 def _split(builds: Sequence[SampledBuild]) -> Split:
-    return split_variance(run_times(builds), query_noise(runs_of(builds)))
+    return split_variance(without_drift(builds), noise_of(builds))
 
 
 def resolution_percent(split: Split) -> float | None:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from steadyrt.analysis.explain.file_run import setup_of
+from steadyrt.analysis.run_rules import LEAST_MOVEMENT
 from steadyrt.analysis.sampling import shared_rules
 from steadyrt.analysis.sampling.conditions import differences, run_conditions
 from steadyrt.analysis.sampling.like_runs import workload
+from steadyrt.analysis.variance.noise import are_runs_mixed
 from steadyrt.analysis.variance.variants import are_outputs_printed, uncompared_layers
 from steadyrt.errors import InputError
 from steadyrt.formats.model_file import ENGINE_SUFFIXES
@@ -178,24 +180,52 @@ def same_program_differs(record: Variance) -> Finding | None:
 
 
 def order_unknown(record: Variance) -> Finding | None:
-    """The runs come from files, and the builds seem to differ."""
+    """The builds seem to differ, and nothing shows that their runs were mixed in time."""
     build = record.components.build
-    placed = all(run.round is not None for sampled in record.builds for run in sampled.runs)
-    if placed or not (build and build.low):
+    if not (build and build.low) or are_runs_mixed(record.builds):
         return None
     return Finding(
         id="order-unknown",
         severity="info",
         message="If each build's runs were made one after another, a machine that drifted counts "
         "here as a difference between builds.",
-        remedy="Make all builds first, and then their runs in a random order.",
+        remedy="Make all builds first, and then run each once a round, in a random order.",
+    )
+
+
+def machine_moved(record: Variance) -> Finding | None:
+    """The run means follow a smooth curve in time, beyond chance and by over 0.5%."""
+    if not record.drift or record.drift <= LEAST_MOVEMENT:
+        return None
+    return Finding(
+        id="machine-moved",
+        severity="warning",
+        message=f"The machine's speed moved by about {record.drift:.1%} during the runs. That "
+        "drift was taken out of the sources of variation. The times of the runs and builds still "
+        "hold it.",
+        remedy="Check its temperature and its other work, with steadyrt doctor.",
+    )
+
+
+def slow_changes(record: Variance) -> Finding | None:
+    """The speed changes slowly within runs, by enough to explain how the runs differ."""
+    process = record.components.process
+    if not (record.slow_change_percent and process) or process.low:
+        return None
+    return Finding(
+        id="slow-changes",
+        severity="info",
+        message=f"Within a run, the speed changes slowly (sd {record.slow_change_percent:.2g}%). "
+        "Such changes also make whole runs differ, so only the upper bound of the process's part "
+        "is known.",
+        remedy="Stop other work on the machine, or make the runs longer.",
     )
 
 
 def apply(record: Variance) -> list[Finding | None]:
     rules = (
         *(not_rebuilds, not_held, outputs_vary, not_split, one_build),
-        *(variants_unsure, same_program_differs, order_unknown),
+        *(variants_unsure, same_program_differs, order_unknown, machine_moved, slow_changes),
     )
     builds = record.builds
     return [

@@ -142,7 +142,7 @@ def apply(record: Warmup) -> list[Finding | None]:
         *host_rules.apply(record.runs),
     ]
     if record.runs:
-        unsteady = run_rules.unsteady([run.steady_state for run in record.runs])
+        unsteady = run_rules.unsteady(record.runs)
         found.append(unsteady if record.build else for_files(unsteady))
     if record.build:
         found += [*record.build.findings, run_rules.inputs_filled(record.build.inputs)]

@@ -9,6 +9,7 @@ import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
+from steadyrt.formats.dates import set_dates
 from steadyrt.formats.json_text import JSON_START, check_depth
 from steadyrt.formats.numbers import MAX_MS
 from steadyrt.formats.sources import MAX_RUNS, run_names
@@ -38,7 +39,9 @@ _NO_TIMES = ("rate", "launches", "share")
 def read_latencies(file: TextFile, hints: Hints) -> Explanation:
     found = Explanation()
     for name, table, column in _columns(file, hints):
-        found.include(_Reader(name, table, column, hints).read())
+        part = _Reader(name, table, column, hints).read()
+        set_dates(part.runs, file, table)
+        found.include(part)
     return found
 
 

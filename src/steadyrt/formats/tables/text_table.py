@@ -55,7 +55,9 @@ def read_text_table(name: str, text: str, decimal: str | None, column: str | Non
             lines.append(_Line(line[:_LONGEST_LINE], offset))
         offset += len(line) + 1
     commas_split = _commas_split([line.text for line in lines], decimal)
-    separators = [one for one in _SEPARATORS if one != "," or commas_split]
+    head = [line.text.translate(_BARS) for line in lines]
+    present = (one for one in _SEPARATORS if any(_holds(line, one) for line in head))
+    separators = [one for one in present if one != "," or commas_split]
     starts = [start for one in separators for start in _starts(lines, one, any_words)]
     if not starts:
         return None
@@ -78,6 +80,10 @@ def read_text_table(name: str, text: str, decimal: str | None, column: str | Non
 
     headings = [read_heading(cell) for cell in names[:MAX_COLUMNS]]
     return Table(headings, rows, title, separator, last_line_open=not text.endswith("\n"))
+
+
+def _holds(line: str, separator: str) -> bool:
+    return bool(_GAPS[separator].search(line)) if separator in _GAPS else separator in line
 
 
 def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Sequence[str]]:

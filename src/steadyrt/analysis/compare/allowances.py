@@ -1,0 +1,81 @@
+"""What the runs of a comparison cannot show: a machine that drifted, and the luck of one build."""
+
+import math
+from typing import Literal
+
+from steadyrt.analysis.compare.question import Question
+from steadyrt.analysis.sampling.levels import runs_of, top_means
+from steadyrt.records.comparison import Allowance, Order, Scope, Side
+from steadyrt.records.figures import Estimate
+from steadyrt.stats.intervals import t_factor
+from steadyrt.stats.ratios import widened
+
+DEFAULT_DRIFT = 0.03
+# The largest that docs/benchmarks.md has measured, on Inductor.
+DEFAULT_BUILD_SD = 0.03
+MIN_BUILDS_FOR_SD = 3
+
+Origin = Literal["model", "engine", "trtexec", "unknown"]
+"""Of a side's builds, where a builder that times its kernels may have made them."""
+
+
+def origin(side: Side) -> Origin | None:
+    """Return None where every build is the same program."""
+    sampled = side.builds[0]
+    if not (sampled.build and sampled.model):
+        read = (run.read for run in runs_of(side.builds) if run.read)
+        is_trtexec = any({"log", "times"} & {*run.formats} for run in read)
+        return "trtexec" if is_trtexec else "unknown"
+    if sampled.model.kind == "engine":
+        return "engine" if sampled.build.backend == "tensorrt" else None
+    return "model" if sampled.build.tunes_at_build and not sampled.build.lock else None
+
+
+def single_builds(a: Side, b: Side) -> list[Side]:
+    """Return the sides whose one build may have been a lucky or an unlucky one."""
+    first, second = (side.builds[0].model for side in (a, b))
+    if first and second and first.kind == "engine" and first.sha256 == second.sha256:
+        return []
+    return [side for side in (a, b) if len(side.builds) == 1 and origin(side)]
+
+
+def allowance(
+    a: Side, b: Side, order: Order, question: Question, *, for_models: bool
+) -> tuple[Allowance, Scope]:
+    """Return what to add to the interval, and what the verdict is then about.
+
+    An engine or a file stands for itself, unless `for_models` asks about the model behind it.
+    """
+    found, single = Allowance(), single_builds(a, b)
+    scope: Scope = "models"
+    other = b if single and single[0] is a else a
+    has_spread = len(other.builds) >= MIN_BUILDS_FOR_SD and origin(other) is not None
+    by_default = {"model", "trtexec", "unknown"} if has_spread else {"model"}
+    counted = [side for side in single if for_models or origin(side) in by_default]
+    if question.build_sd is not None and (question.build_sd or not for_models):
+        counted = single if question.build_sd else []
+        found.build_sd, found.build_sd_source = question.build_sd, "given"
+    elif has_spread:
+        means = top_means(other.builds)
+        found.build_sd, found.build_sd_source = float(means.std(ddof=1) / means.mean()), "measured"
+        found.build_sd_freedom = len(means) - 1
+    else:
+        found.build_sd, found.build_sd_source = DEFAULT_BUILD_SD, "assumed"
+    if counted:
+        found.single_builds = [side.label for side in counted]
+    else:
+        found = Allowance()
+    if len(counted) < len(single):
+        scope = "builds"
+
+    if order == "unknown" and question.drift is None and not for_models:
+        return found, "runs"
+    if order in ("consecutive", "unknown"):
+        found.drift = DEFAULT_DRIFT if question.drift is None else question.drift
+    return found, scope
+
+
+def with_allowance(ratio: Estimate, added: Allowance, confidence: float) -> Estimate:
+    factor = t_factor(added.build_sd_freedom or math.inf, confidence)
+    luck = factor * added.build_sd * math.sqrt(len(added.single_builds))
+    return widened(ratio, luck, added.drift)

@@ -1,0 +1,70 @@
+"""When a run was made, by the timestamps in its file or by a date in its name.
+
+A file's modification time is not used: copying a folder changes it.
+"""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import PurePath
+
+from steadyrt.formats.tables.table import Table
+from steadyrt.formats.text_file import TextFile
+from steadyrt.records.file_run import FileRun
+
+_END_LENGTH = 4000
+_MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
+_CLOCK = r"(?:, |[- T_] ?)\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: [AP]M)?"
+_DATE = re.compile(
+    rf"(?<![\d.])(?:(?P<day_first>\d\d?\.\d\d?\.20\d\d){_CLOCK}"
+    rf"|(?:20\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/]\d\d?[-/]20\d\d){_CLOCK}"
+    rf"|(?:{_MONTH} \d\d?,|\d\d?[ -]{_MONTH})[ -]20\d\d{_CLOCK}"
+    rf"|{_MONTH} +\d\d?{_CLOCK}(?: [A-Z]{{2,5}})? 20\d\d)"
+)
+_IN_NAME = re.compile(r"(?<!\d)20\d\d[-_]?\d\d[-_]?\d\d[-_T ]?\d\d[-_:]?\d\d[-_:]?\d\d(?!\d)")
+_TIMESTAMP = re.compile(r"(?i)time|stamp|date|epoch|unix|start|^ts?(?![a-z])")
+# The years 2014 to 2049.
+_UNIX_S = (1.4e9, 2.5e9)
+
+
+def set_dates(runs: Sequence[FileRun], file: TextFile, table: Table) -> None:
+    """Of several runs in one file, only the first and the last get a date."""
+    if not runs:
+        return
+    head, tail = (
+        _DATE.finditer(end) for end in (file.text[:_END_LENGTH], file.text[-_END_LENGTH:])
+    )
+    found = [*head, *tail]
+    first, last = map(_parsed, (found[0], found[-1])) if found else (None, None)
+    runs[0].date = first or _from_unix_time(table) or _from_name(file.name)
+    if len(runs) == 1 or last != first:
+        runs[-1].date = last or runs[0].date
+
+
+def _parsed(found: re.Match[str]) -> datetime | None:
+    from dateutil.parser import parse
+
+    with suppress(ValueError):
+        return parse(found[0].replace("_", " "), dayfirst=bool(found["day_first"]), ignoretz=True)
+    return None
+
+
+def _from_unix_time(table: Table) -> datetime | None:
+    for column, cells in table.numbers.items():
+        if not _TIMESTAMP.search(table.headings[column].text):
+            continue
+        with suppress(ValueError):
+            first, last = (float(cells[at].digits.replace(",", ".")) for at in (0, -1))
+            for seconds in (first / 1000**power for power in range(4)):
+                # A duration, or a clock that counts from the program's start, changes by more.
+                if _UNIX_S[0] < seconds < _UNIX_S[1] and 0 <= last / first - 1 < 1e-5:
+                    return datetime(1970, 1, 1) + timedelta(seconds=seconds)
+    return None
+
+
+def _from_name(name: str) -> datetime | None:
+    with suppress(ValueError):
+        if found := _IN_NAME.search(PurePath(name).name):
+            return datetime.strptime(re.sub(r"\D", "", found[0]), "%Y%m%d%H%M%S")
+    return None

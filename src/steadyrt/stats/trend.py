@@ -1,0 +1,89 @@
+"""A machine's smooth drift, fitted to the run means of several builds and taken out of them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrt.records.columns import Column
+
+# A line leaves too much of a heating curve. Higher degrees are used only where the data ask.
+USUAL_DEGREE, MAX_DEGREE = 2, 4
+MIN_FREEDOM = 4
+# If each build's runs lie together in time, a drift cannot be told from the builds.
+MAX_INFLATION = 1.5
+SIGNIFICANCE = 0.01
+
+
+class Cost(NamedTuple):
+    """What the fit took from the data."""
+
+    freedom: int = 0
+    inflation: float = 1.0
+    """The factor by which it raised the noise of the builds' means."""
+
+
+class Detrended(NamedTuple):
+    builds: list[Column]
+    cost: Cost = Cost()
+    trend: Column | None = None
+    """The machine's time over its average, run by run. None unless it is beyond chance."""
+
+
+class _Fit(NamedTuple):
+    curve: Column
+    squares: float
+    freedom: int
+    cost: Cost
+
+
+def remove_trend(builds: Sequence[Column], times: Sequence[float]) -> Detrended:
+    """`times` has one value for each run, build after build. Only their order counts."""
+    places = np.unique(times, return_inverse=True)[1].astype(float)
+    sizes = np.array([len(runs) for runs in builds])
+    levels = np.log(np.concatenate(builds))
+    fits: list[_Fit] = []
+    while len(fits) <= MAX_DEGREE and (fit := _fit(levels, sizes, places, len(fits))):
+        fits.append(fit)
+    if len(fits) < 2:
+        return Detrended(list(builds))
+    best = fits[: USUAL_DEGREE + 1][-1]
+    for fit in fits[USUAL_DEGREE + 1 :]:
+        if _chance(best, fit) < SIGNIFICANCE:
+            best = fit
+    adjusted = np.split(np.exp(levels - best.curve), np.cumsum(sizes)[:-1])
+    trend = np.exp(best.curve[np.argsort(places)])
+    return Detrended(adjusted, best.cost, trend if _chance(fits[0], best) < SIGNIFICANCE else None)
+
+
+def _fit(levels: Column, sizes: NDArray[np.int64], places: Column, degree: int) -> _Fit | None:
+    """Least squares for each build's level and one polynomial. None if the design forbids it."""
+    freedom = len(levels) - len(sizes) - degree
+    if freedom < MIN_FREEDOM or places.max() <= degree:
+        return None
+    basis = np.polynomial.legendre.legvander(2 * places / places.max() - 1, degree)[:, 1:]
+    table = np.column_stack([basis - basis.mean(axis=0), levels])
+    means = np.add.reduceat(table, np.cumsum(sizes) - sizes) / sizes[:, None]
+    within = table - np.repeat(means, sizes, axis=0)
+    terms, rest = within[:, :-1], within[:, -1]
+    if degree and np.linalg.matrix_rank(terms, tol=1e-9) < degree:
+        return None
+    covariance = np.linalg.inv(terms.T @ terms)
+    between = means[:, :-1] - means[:, :-1].mean(axis=0)
+    added = np.sum(between @ covariance * between) / max(len(sizes) - 1, 1)
+    inflation = float(1 + added / np.mean(1 / sizes))
+    if inflation > MAX_INFLATION:
+        return None
+    weights = covariance @ terms.T @ rest
+    rest = rest - terms @ weights
+    return _Fit(table[:, :-1] @ weights, float(rest @ rest), freedom, Cost(degree, inflation))
+
+
+def _chance(simple: _Fit, full: _Fit) -> float:
+    """Return the p-value of the F test for the terms that `full` adds."""
+    from scipy.special import fdtrc
+
+    added = simple.freedom - full.freedom
+    gain = max(simple.squares - full.squares, 0) / added
+    return float(fdtrc(added, full.freedom, gain / max(full.squares / full.freedom, 1e-24)))
