@@ -57,6 +57,14 @@ def test_one_side_after_the_other_has_to_clear_the_drift(rng, share, drift, verd
     assert ("within-allowance" in ids(record)) == (verdict == "inconclusive")
 
 
+def test_a_noisy_machine_gets_a_larger_allowance(tmp_path, rng):
+    machine = np.array([0.9, 1.1, 1.0, 0.9, 1.1])
+    a = dated_runs(tmp_path / "a", rng, machine, range(5))
+    b = dated_runs(tmp_path / "b", rng, machine * 1.22, range(5, 10))
+    assert (compare(a, b).verdict, compare(a, b, drift="3%").verdict) == ("inconclusive", "slower")
+    assert compare(a, b).contrasts[0].allowance.drift == 0.1
+
+
 def test_a_gate_within_the_drift_is_undecided_and_names_the_flag(rng):
     same = slower_by(0)
     record = simulate_files(same, rng, fail_if_slower="2%")

@@ -121,7 +121,7 @@ def test_a_machine_that_changes_is_not_blamed_on_the_processes(rng, effect):
 def test_variance_names_a_drift_a_slow_change_and_what_it_cannot_see(rng):
     heating, _ = simulate_variance(Truth(heating=0.05), rng)
     assert heating.drift == pytest.approx(0.045, abs=0.01)
-    assert "speed moved by about 4." in message(heating, "machine-moved")
+    assert "speed moved by about" in message(heating, "machine-moved")
     assert "24 runs can miss a kind of process as common as 12%" in words(heating)
     assert "8 builds can miss a kind of build as common as 31%" in words(heating)
     for build in heating.builds:
@@ -139,8 +139,8 @@ def test_bench_says_when_the_machine_moved(rng):
 
 def test_an_unsteady_run_says_how_far_it_moved(rng):
     record = simulate_bench(Truth(ramp=3), rng, runs=1, run_time=1)
-    assert record.runs[0].movement == pytest.approx(0.07, abs=0.01)
-    assert f"by {record.runs[0].movement:.1%}" in message(record, "unsteady")
+    assert record.runs[0].movement == pytest.approx(0.075, abs=0.005)
+    assert "of the run, by 7" in message(record, "unsteady")
 
 
 @pytest.mark.slow

@@ -17,6 +17,11 @@ COMMON_SHARE = 1 / 3
 LEAST_MOVEMENT = 0.005
 
 
+def roughly(share: float) -> str:
+    """Return a percentage with two digits."""
+    return f"{float(f'{100 * share:.2g}'):g}%"
+
+
 def can_miss(count: int, kind: str) -> str:
     """Return the bound on what so many processes, or builds, leave unseen."""
     tries = "builds" if kind == "build" else "runs"
@@ -69,7 +74,7 @@ def unsteady(runs: Sequence[Run | FileRun]) -> Finding | None:
         return None
     where = "at the end of the run" if len(runs) == 1 else f"in {count} of {len(runs)} runs"
     if most := max(run.movement or 0 for run in runs):
-        where += f", by {most:.1%}" if count == 1 else f", by up to {most:.1%}"
+        where += f", by {roughly(most)}" if count == 1 else f", by up to {roughly(most)}"
     return Finding(
         id="unsteady",
         severity="warning",

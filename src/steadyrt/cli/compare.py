@@ -64,7 +64,7 @@ def compare(
         Option(
             metavar="PERCENT",
             help="How much the machine's speed may have changed between sides that were measured "
-            "one after the other. Default: 3%.",
+            "one after the other. Default: 3%, or the sd of the runs if that is more.",
         ),
     ] = None,
     build_sd: Annotated[

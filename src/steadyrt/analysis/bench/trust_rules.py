@@ -24,7 +24,7 @@ def ended_early(record: Bench) -> Finding | None:
         return Finding("precision-not-reached", "warning", message, "Raise --max-time.")
     reached = "There is no interval"
     if margin is not None:
-        reached = f"The widest interval of a mean is ±{float(f'{margin * 100:.2g}'):g}%"
+        reached = f"The widest interval of a mean is ±{run_rules.roughly(margin)}"
     remedy = "Raise --max-time."
     if stop.reason == "query-limit":
         remedy = "Time a loop of many calls instead of one."
@@ -109,8 +109,8 @@ def machine_moved(record: Bench) -> Finding | None:
         id="machine-moved",
         severity="warning" if is_shown else "info",
         message=f"The machine's speed {'moved' if is_shown else 'may have moved'} by about "
-        f"{moved:.1%} during the measurement. The intervals are wider for that, but at another "
-        "time the result can still lie outside them.",
+        f"{run_rules.roughly(moved)} during the measurement. The intervals are wider for that, but "
+        "at another time the result can still lie outside them.",
         remedy="Stop other work on the machine, and check it with steadyrt doctor. To compare two "
         "models, give both to steadyrt compare, which cancels this.",
     )

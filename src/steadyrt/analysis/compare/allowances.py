@@ -1,6 +1,7 @@
 """What the runs of a comparison cannot show: a machine that drifted, and the luck of one build."""
 
 import math
+from statistics import fmean, variance
 from typing import Literal
 
 from steadyrt.analysis.compare.question import Question
@@ -10,7 +11,7 @@ from steadyrt.records.figures import Estimate
 from steadyrt.stats.intervals import t_factor
 from steadyrt.stats.ratios import widened
 
-DEFAULT_DRIFT = 0.03
+LEAST_DRIFT = 0.03
 # The largest that docs/benchmarks.md has measured, on Inductor.
 DEFAULT_BUILD_SD = 0.03
 MIN_BUILDS_FOR_SD = 3
@@ -71,8 +72,18 @@ def allowance(
     if order == "unknown" and question.drift is None and not for_models:
         return found, "runs"
     if order in ("consecutive", "unknown"):
-        found.drift = DEFAULT_DRIFT if question.drift is None else question.drift
+        found.drift = _default_drift(a, b) if question.drift is None else question.drift
     return found, scope
+
+
+def _default_drift(a: Side, b: Side) -> float:
+    """A machine on which the runs of one build differ by more can also drift by more."""
+    variances = [
+        variance(run.mean_ms / build.mean_ms for run in build.runs)
+        for build in (*a.builds, *b.builds)
+        if len(build.runs) > 1
+    ]
+    return max(LEAST_DRIFT, round(math.sqrt(fmean(variances or [0])), 2))
 
 
 def with_allowance(ratio: Estimate, added: Allowance, confidence: float) -> Estimate:

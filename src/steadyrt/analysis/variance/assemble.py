@@ -8,18 +8,19 @@ from steadyrt.analysis.sampling.levels import runs_of, top_means
 from steadyrt.analysis.sampling.shared_rules import mark_odd
 from steadyrt.analysis.sampling.tail import tail_of
 from steadyrt.analysis.variance import variance_rules
-from steadyrt.analysis.variance.noise import keep_spells, noise_of, without_drift
+from steadyrt.analysis.variance.noise import keep_spells, noise_of, run_order, without_drift
 from steadyrt.analysis.variance.variants import (
     are_outputs_printed,
     number_variants,
     variant_gap_ms,
     varying_layers,
 )
+from steadyrt.records.figures import Estimate
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.sampling import Metric, SampledBuild
 from steadyrt.records.variance import Components, Plan, Variance
 from steadyrt.stats.components import Split, as_percent_sd, query_variance, split_variance
-from steadyrt.stats.intervals import mean_interval, t_factor
+from steadyrt.stats.intervals import mean_interval, series_interval, t_factor
 from steadyrt.stats.rebuilds import (
     cheapest_design,
     predict_next,
@@ -46,7 +47,7 @@ def analyse_variance(
     record = Variance(
         source=source,
         metric=metric,
-        mean_ms=mean_interval(top_means(builds)),
+        mean_ms=_mean(builds),
         tail=tail_of(builds, metric),
         components=components(builds),
         usual_components=components(usual) if len(usual) < len(builds) else None,
@@ -64,7 +65,9 @@ def analyse_variance(
     record.slow_change_percent = 100 * math.sqrt(noise_of(builds).slow) or None
     trend = without_drift(builds).trend
     if trend is not None:
-        record.drift = float(trend.max() / trend.min()) - 1
+        # A fitted curve can overshoot at its ends.
+        means = [run.mean_ms for run in runs_of(builds)]
+        record.drift = min(float(trend.max() / trend.min()), max(means) / min(means)) - 1
     split = _split(usual)
     if len(usual) >= MIN_BUILDS_TO_PREDICT:
         slow = split.between_runs.value if record.slow_change_percent and split.between_runs else 0
@@ -73,6 +76,18 @@ def analyse_variance(
     record.plan = plan(record, split, precision, run_cost_s)
     record.findings = by_severity([*findings, *variance_rules.apply(record)])
     return record
+
+
+def _mean(builds: Sequence[SampledBuild]) -> Estimate:
+    """Builds that ran in the same rounds share the machine's changes, so their means hide those."""
+    of_builds = mean_interval(top_means(builds))
+    if not (order := run_order(builds)):
+        return of_builds
+    builds_means = [build.mean_ms for build in builds for _ in build.runs]
+    relative = [run.mean_ms / ms for run, ms in zip(runs_of(builds), builds_means, strict=True)]
+    in_time = [share for _, share in sorted(zip(order, relative, strict=True))]
+    of_runs = series_interval(of_builds.value, in_time, sequential=False)
+    return max(of_builds, of_runs, key=lambda found: found.margin or 0)
 
 
 def components(builds: Sequence[SampledBuild], split: Split | None = None) -> Components:

@@ -37,7 +37,7 @@ def noise_of(builds: Sequence[SampledBuild]) -> Noise:
 
 def without_drift(builds: Sequence[SampledBuild]) -> Detrended:
     means = [np.array([run.mean_ms for run in build.runs]) for build in builds]
-    order = _run_order(builds)
+    order = run_order(builds)
     return remove_trend(means, order) if order else Detrended(means)
 
 
@@ -47,7 +47,7 @@ def are_runs_mixed(builds: Sequence[SampledBuild]) -> bool:
     return is_ours or bool(without_drift(builds).cost.freedom)
 
 
-def _run_order(builds: Sequence[SampledBuild]) -> list[float] | None:
+def run_order(builds: Sequence[SampledBuild]) -> list[float] | None:
     """Return a number for each run that grows with time, if the order of all runs is known."""
     runs = runs_of(builds)
     rounds = [float(run.round) for run in runs if run.round is not None]

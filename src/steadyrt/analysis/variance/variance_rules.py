@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from steadyrt.analysis.explain.file_run import setup_of
-from steadyrt.analysis.run_rules import LEAST_MOVEMENT
+from steadyrt.analysis.run_rules import LEAST_MOVEMENT, roughly
 from steadyrt.analysis.sampling import shared_rules
 from steadyrt.analysis.sampling.conditions import differences, run_conditions
 from steadyrt.analysis.sampling.like_runs import workload
@@ -200,9 +200,9 @@ def machine_moved(record: Variance) -> Finding | None:
     return Finding(
         id="machine-moved",
         severity="warning",
-        message=f"The machine's speed moved by about {record.drift:.1%} during the runs. That "
-        "drift was taken out of the sources of variation. The times of the runs and builds still "
-        "hold it.",
+        message=f"The machine's speed moved by about {roughly(record.drift)} during the runs. "
+        "That drift was taken out of the sources of variation. The times of the runs and builds "
+        "still hold it.",
         remedy="Check its temperature and its other work, with steadyrt doctor.",
     )
 
