@@ -76,7 +76,7 @@ def _models(contrast: Contrast, record: Comparison) -> str:
     if contrast.scope not in ("builds", "runs"):
         return ""
     if contrast.model_verdict == contrast.verdict:
-        return "That is more than drift or a lucky build usually explains."
+        return "That is also beyond the allowances for drift and for a lucky build."
     if contrast.scope == "runs":
         return "The files have no dates, so a change in the machine is not ruled out."
     sides = (side for side in record.sides if side.label in ("A", contrast.label))

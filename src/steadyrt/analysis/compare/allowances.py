@@ -12,7 +12,7 @@ from steadyrt.stats.intervals import t_factor
 from steadyrt.stats.ratios import widened
 
 LEAST_DRIFT = 0.03
-# The largest that docs/benchmarks.md has measured, on Inductor.
+# About the largest in docs/benchmarks.md, which is Inductor's.
 DEFAULT_BUILD_SD = 0.03
 MIN_BUILDS_FOR_SD = 3
 
