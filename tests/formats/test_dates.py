@@ -2,7 +2,7 @@ import json
 from datetime import datetime, timedelta
 
 import pytest
-from files import explained
+from files import explained, trace
 
 DATE = datetime(2026, 3, 25, 14, 5, 9)
 TIMES = [1.25, 1.5, 1.375, 1.125, 1.75, 1.625]
@@ -48,7 +48,8 @@ def test_unix_time_is_a_date(tmp_path, per_second):
 
 @pytest.mark.parametrize("name", ["run_20260325_140509.csv", "2026-03-25T14-05-09.csv"])
 def test_a_date_in_the_name_counts(tmp_path, name):
-    assert date_of(tmp_path, PLAIN, name) == DATE
+    assert date_of(tmp_path, f"# library of 2024-01-02 03:04:05\n{PLAIN}", name) == DATE
+    assert date_of(tmp_path, trace(TIMES, h2d=0, d2h=0), name) == DATE
 
 
 def test_other_numbers_are_no_dates(tmp_path):

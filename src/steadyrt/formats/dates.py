@@ -28,18 +28,17 @@ _TIMESTAMP = re.compile(r"(?i)time|stamp|date|epoch|unix|start|^ts?(?![a-z])")
 _UNIX_S = (1.4e9, 2.5e9)
 
 
-def set_dates(runs: Sequence[FileRun], file: TextFile, table: Table) -> None:
+def set_dates(runs: Sequence[FileRun], file: TextFile) -> None:
     """Of several runs in one file, only the first and the last get a date."""
-    if not runs:
+    if not runs or any(run.date or run.inference_ended for run in runs):
         return
-    head, tail = (
-        _DATE.finditer(end) for end in (file.text[:_END_LENGTH], file.text[-_END_LENGTH:])
-    )
-    found = [*head, *tail]
+    found = [*_DATE.finditer(file.text[:_END_LENGTH]), *_DATE.finditer(file.text[-_END_LENGTH:])]
     first, last = map(_parsed, (found[0], found[-1])) if found else (None, None)
-    runs[0].date = first or _from_unix_time(table) or _from_name(file.name)
-    if len(runs) == 1 or last != first:
-        runs[-1].date = last or runs[0].date
+    if first == last:
+        # A lone date in the text may be that of a library's release.
+        runs[0].date = _from_name(file.name) or first
+    else:
+        runs[0].date, runs[-1].date = first, last or first
 
 
 def _parsed(found: re.Match[str]) -> datetime | None:
@@ -50,7 +49,8 @@ def _parsed(found: re.Match[str]) -> datetime | None:
     return None
 
 
-def _from_unix_time(table: Table) -> datetime | None:
+def unix_date(table: Table) -> datetime | None:
+    """Return the first value of a column of Unix time, in seconds or any smaller unit."""
     for column, cells in table.numbers.items():
         if not _TIMESTAMP.search(table.headings[column].text):
             continue

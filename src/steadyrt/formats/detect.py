@@ -9,6 +9,7 @@ from steadyrt.formats.builds.layer_info import read_layer_info
 from steadyrt.formats.clocks.layouts import ANY_LOGGER, DMON, JTOP, NVIDIA_SMI
 from steadyrt.formats.clocks.table import read_clock_table, read_without_heading
 from steadyrt.formats.clocks.tegrastats import is_tegrastats, read_tegrastats
+from steadyrt.formats.dates import set_dates
 from steadyrt.formats.json_text import JSON_START, check_depth
 from steadyrt.formats.saved_logs import restore, unpack
 from steadyrt.formats.tables.latencies import Hints, read_latencies
@@ -39,7 +40,9 @@ def read_file(file: TextFile, hints: Hints) -> Explanation:
     found, errors = Explanation(), []
     for part in unpack(file):
         try:
-            found.include(_read_part(part, hints))
+            own = _read_part(part, hints)
+            set_dates(own.runs, part)
+            found.include(own)
         except InputError as error:
             if part.name == file.name:
                 raise

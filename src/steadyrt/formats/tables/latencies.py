@@ -9,7 +9,7 @@ import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
-from steadyrt.formats.dates import set_dates
+from steadyrt.formats.dates import unix_date
 from steadyrt.formats.json_text import JSON_START, check_depth
 from steadyrt.formats.numbers import MAX_MS
 from steadyrt.formats.sources import MAX_RUNS, run_names
@@ -40,7 +40,8 @@ def read_latencies(file: TextFile, hints: Hints) -> Explanation:
     found = Explanation()
     for name, table, column in _columns(file, hints):
         part = _Reader(name, table, column, hints).read()
-        set_dates(part.runs, file, table)
+        if part.runs:
+            part.runs[0].date = unix_date(table)
         found.include(part)
     return found
 
