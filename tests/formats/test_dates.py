@@ -46,6 +46,12 @@ def test_unix_time_is_a_date(tmp_path, per_second):
     assert abs(date_of(tmp_path, f"timestamp,latency_ms\n{rows}") - DATE) < timedelta(seconds=1)
 
 
+def test_a_spreadsheets_days_are_a_date(tmp_path):
+    days = (DATE - datetime(1899, 12, 30)) / timedelta(days=1)
+    rows = "".join(f"{days + at / 86_400:.8f},{ms}\n" for at, ms in enumerate(TIMES))
+    assert abs(date_of(tmp_path, f"timestamp,latency_ms\n{rows}") - DATE) < timedelta(seconds=1)
+
+
 @pytest.mark.parametrize("name", ["run_20260325_140509.csv", "2026-03-25T14-05-09.csv"])
 def test_a_date_in_the_name_counts(tmp_path, name):
     assert date_of(tmp_path, f"# library of 2024-01-02 03:04:05\n{PLAIN}", name) == DATE

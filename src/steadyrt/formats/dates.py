@@ -26,6 +26,7 @@ _IN_NAME = re.compile(r"(?<!\d)20\d\d[-_]?\d\d[-_]?\d\d[-_T ]?\d\d[-_:]?\d\d[-_:
 _TIMESTAMP = re.compile(r"(?i)time|stamp|date|epoch|unix|start|^ts?(?![a-z])")
 # The years 2014 to 2049.
 _UNIX_S = (1.4e9, 2.5e9)
+_DAY_S, _SPREADSHEET_DAYS_TO_1970 = 86_400, 25_569
 
 
 def set_dates(runs: Sequence[FileRun], file: TextFile) -> None:
@@ -49,14 +50,17 @@ def _parsed(found: re.Match[str]) -> datetime | None:
     return None
 
 
-def unix_date(table: Table) -> datetime | None:
-    """Return the first value of a column of Unix time, in seconds or any smaller unit."""
+def date_from_numbers(table: Table) -> datetime | None:
+    """Return the first value of a column of Unix time in any unit, or of a spreadsheet's days."""
     for column, cells in table.numbers.items():
         if not _TIMESTAMP.search(table.headings[column].text):
             continue
         with suppress(ValueError):
             first, last = (float(cells[at].digits.replace(",", ".")) for at in (0, -1))
-            for seconds in (first / 1000**power for power in range(4)):
+            readings = [first / 1000**power for power in range(4)]
+            if re.search(r"(?i)date|stamp", table.headings[column].text):
+                readings.append((first - _SPREADSHEET_DAYS_TO_1970) * _DAY_S)
+            for seconds in readings:
                 # A duration, or a clock that counts from the program's start, changes by more.
                 if _UNIX_S[0] < seconds < _UNIX_S[1] and 0 <= last / first - 1 < 1e-5:
                     return datetime(1970, 1, 1) + timedelta(seconds=seconds)

@@ -9,7 +9,7 @@ import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
-from steadyrt.formats.dates import unix_date
+from steadyrt.formats.dates import date_from_numbers
 from steadyrt.formats.json_text import JSON_START, check_depth
 from steadyrt.formats.numbers import MAX_MS
 from steadyrt.formats.sources import MAX_RUNS, run_names
@@ -41,7 +41,7 @@ def read_latencies(file: TextFile, hints: Hints) -> Explanation:
     for name, table, column in _columns(file, hints):
         part = _Reader(name, table, column, hints).read()
         if part.runs:
-            part.runs[0].date = unix_date(table)
+            part.runs[0].date = date_from_numbers(table)
         found.include(part)
     return found
 
