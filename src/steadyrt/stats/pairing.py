@@ -24,7 +24,7 @@ class Pairs(NamedTuple):
         return int(self.of_a.max()) + 1
 
     def values(self, a: Column, b: Column) -> tuple[Column, Column]:
-        """Return each pair's two means, as if both had been measured at A's time."""
+        """Return each pair's two means, as if B's had on average been measured at A's times."""
         a, a_s = _means(self.of_a, a), _means(self.of_a, self.a_s)
         b, b_s = _means(self.of_b, b), _means(self.of_b, self.b_s)
         if self.size < MIN_PAIRS_FOR_TREND:
@@ -32,7 +32,8 @@ class Pairs(NamedTuple):
         # In the order A, B, A, B, a steady drift is the same in every pair, and looks like B's.
         middles = (a_s + b_s) / 2 - (a_s + b_s).mean() / 2
         slope = middles @ np.log(a * b) / 2 / (middles @ middles)
-        return a, b * np.exp(-slope * (b_s - a_s))
+        # Correcting each pair by its own gap would also take away some of their true scatter.
+        return a, b * np.exp(-slope * (b_s - a_s).mean())
 
 
 def pair_by_time(a_s: Sequence[float], b_s: Sequence[float]) -> Pairs | None:
