@@ -44,7 +44,8 @@ def measured_ratio(a: Side, b: Side, confidence: float, *, sequential: bool) -> 
         if not pairs:
             ratio = unpaired_ratio(ours, theirs, confidence, (_noise(a), _noise(b)))
             return Measured(ratio, order, False, (len(ours), len(theirs)))
-        (ours, theirs), sequential = pairs.values(ours, theirs), False
+        # Neighbouring pairs are not quite independent, so these get the wider interval.
+        (ours, theirs), sequential = pairs.values(ours, theirs), True
     ratio = paired_ratio(ours, theirs, confidence, sequential=sequential)
     return Measured(ratio, order, True, (len(ours), len(theirs)))
 
