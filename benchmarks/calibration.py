@@ -234,7 +234,14 @@ TABLES = {
         COMPARE,
     ),
     "saved": (
-        ["Case", "Verdict is about", "False alarms", "About the models", "Finds 5%", "Finds 20%"],
+        [
+            "Case",
+            "Verdict is about",
+            "Verdicts on equal models",
+            "Claims about the models",
+            "Finds 5%",
+            "Finds 20%",
+        ],
         saved_row,
         SAVED,
     ),
