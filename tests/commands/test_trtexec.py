@@ -43,8 +43,7 @@ def test_the_rows_are_trtexecs_without_the_warm_up(result):
         "startEnqMs endEnqMs startH2dMs endH2dMs startComputeMs endComputeMs startD2hMs endD2hMs "
         "h2dMs computeMs d2hMs latencyMs"
     )
-    # On a busy host the GPU's queue runs ahead, and a few more queries start after the warm-up.
-    assert 120 <= len(rows) <= 135
+    assert 120 <= len(rows) <= 123
     assert rows[0]["startComputeMs"] >= 50
     assert f"Timing trace has {len(rows)} queries" in log
 
