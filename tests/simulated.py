@@ -152,10 +152,10 @@ class SimulatedProcess:
 
 
 class SimulatedTrial(Trial):
-    def __init__(self, truth, machine, request=None, kind="onnx"):
-        rng, tunes = machine.rng, truth.autotunes and kind == "onnx"
+    def __init__(self, truth, machine, request=None):
+        rng, tunes = machine.rng, truth.autotunes
         build = Build(backend="tensorrt", library="Sim", library_version="1", tunes_at_build=tunes)
-        model = Model(MODEL, kind, rng.bytes(8).hex() if kind == "engine" else None)
+        model = Model(MODEL, "onnx")
         built = SimpleNamespace(model=model, build=build, files=[], peak_memory_bytes=0)
         super().__init__(request, built, None, 0.0)
         self.level = noise(rng, 1, truth.build_sd)[0] * rare(rng, 0.5, truth.variant_gap)
@@ -170,12 +170,12 @@ class SimulatedTrial(Trial):
 
 
 @contextmanager
-def running_on(machine, truths, kind="onnx"):
+def running_on(machine, truths):
     """Side A's builds get the first truth, B's the second, and so on."""
 
     def start_trial(request, status, what):
         side = "ABCDEFGH".find(what[-1]) if len(truths) > 1 else 0
-        return nullcontext(SimulatedTrial(truths[side], machine, request, kind))
+        return nullcontext(SimulatedTrial(truths[side], machine, request))
 
     def clock():
         return machine.now_s
@@ -231,13 +231,13 @@ def simulate_files(truths, rng, order="AAAAABBBBB", dated=True, **keywords):
         return steadyrt.compare(folder / "A", folder / "B", **keywords)
 
 
-def simulate_records(truths, rng, builds=(1, 1), kind="onnx", **keywords):
+def simulate_records(truths, rng, builds=(1, 1), **keywords):
     """Compare records that were made one after the other: of `bench`, or of `variance`."""
     machine = Machine(truths[0], rng)
     with TemporaryDirectory() as folder:
         paths = [Path(folder, f"{side}.json") for side in "AB"]
         for truth, count, path in zip(truths, builds, paths, strict=True):
-            with running_on(machine, [truth], kind):
+            with running_on(machine, [truth]):
                 if count == 1:
                     record = steadyrt.bench(MODEL, runs=5)
                 else:

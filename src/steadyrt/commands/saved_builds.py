@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path, PurePath
-from statistics import fmean
 
 from msgspec import structs
 
@@ -274,5 +273,4 @@ def _again(build: SampledBuild, metric: Metric, date: datetime | None) -> Sample
         else run
         for run in build.runs
     ]
-    mean_ms = fmean(run.mean_ms for run in runs)
-    return structs.replace(build, runs=runs, mean_ms=mean_ms, variant=None)
+    return structs.replace(build.with_runs(runs), variant=None)

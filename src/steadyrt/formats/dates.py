@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import PurePath
 
+from steadyrt.formats.clocks.readings import EPOCH
 from steadyrt.formats.tables.table import Table
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.file_run import FileRun
@@ -63,7 +64,7 @@ def date_from_numbers(table: Table) -> datetime | None:
             for seconds in readings:
                 # A duration, or a clock that counts from the program's start, changes by more.
                 if _UNIX_S[0] < seconds < _UNIX_S[1] and 0 <= last / first - 1 < 1e-5:
-                    return datetime(1970, 1, 1) + timedelta(seconds=seconds)
+                    return EPOCH + timedelta(seconds=seconds)
     return None
 
 

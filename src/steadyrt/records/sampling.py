@@ -4,7 +4,7 @@ from datetime import datetime
 from statistics import fmean
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from steadyrt.records.build import Build, Model
 from steadyrt.records.file_run import FileRun
@@ -70,3 +70,6 @@ class SampledBuild(Struct, kw_only=True):
         if not self.runs:
             raise ValueError("a build has no runs")
         self.mean_ms = fmean(run.mean_ms for run in self.runs)
+
+    def with_runs(self, runs: list[RunMean]) -> "SampledBuild":
+        return structs.replace(self, runs=runs, mean_ms=fmean(run.mean_ms for run in runs))

@@ -57,6 +57,12 @@ class Split(NamedTuple):
     """Of the means of one build's runs: the process and what is left of the queries' noise."""
     overall: MeanSquare | None
     """Of the mean of one run of a new build."""
+    slow: float
+    """As in `Noise`."""
+
+    @property
+    def slow_percent(self) -> float | None:
+        return 100 * math.sqrt(self.slow) or None
 
 
 def split_variance(means: Detrended, noise: Noise) -> Split:
@@ -99,13 +105,14 @@ def _split(
     within = _within(builds, cost.freedom)
     process = within and _difference(within.estimate(), noise.estimate())
     if between is None:
-        return Split(None, process, within, None)
+        return Split(None, process, within, None, noise.slow)
     if within is None:
-        return Split(_unsplit(between), None, None, between)
+        return Split(_unsplit(between), None, None, between, noise.slow)
     leak = _leak(within, compared or builds)
     leak = leak._replace(value=leak.value * cost.inflation)
     rest = within._replace(value=max(within.value - leak.value, 0))
-    return Split(_beyond(between, leak), process, within, _sum(_floored(between, leak), rest))
+    overall = _sum(_floored(between, leak), rest)
+    return Split(_beyond(between, leak), process, within, overall, noise.slow)
 
 
 def _means(builds: Sequence[Column]) -> Column:
@@ -175,7 +182,7 @@ def _difference(a: Estimate, b: Estimate) -> Estimate:
     return Estimate(max(value, 0), max(low, 0), high)
 
 
-def query_variance(per_run: Sequence[float], slow: float, split: Split) -> Estimate:
+def query_variance(per_run: Sequence[float], split: Split) -> Estimate:
     """The mean of the runs' own variances, whose sampling error is skewed upwards."""
     value = float(np.mean(per_run))
     if len(per_run) < 2 or not value:
@@ -183,8 +190,9 @@ def query_variance(per_run: Sequence[float], slow: float, split: Split) -> Estim
     error = float(np.std(per_run, ddof=1)) / math.sqrt(len(per_run)) / value
     factor = max(math.exp(t_factor(len(per_run) - 1) * error), _QUERY_DOUBT)
     # Slow changes may be the machine's. Or they are the queries', and a run sees only a part.
-    unseen = split.between_runs.value if slow and split.between_runs else 0.0
-    return Estimate(value, max(value - _NOISE_DOUBT * slow, 0) / factor, (value + unseen) * factor)
+    unseen = split.between_runs.value if split.slow and split.between_runs else 0.0
+    least = max(value - _NOISE_DOUBT * split.slow, 0)
+    return Estimate(value, least / factor, (value + unseen) * factor)
 
 
 def as_percent_sd(variance: Estimate | None) -> Estimate | None:

@@ -30,12 +30,17 @@ def sequential_widening(count: int) -> float:
     return 1 + SEQUENTIAL_WIDENING / math.sqrt(count)
 
 
+def short_term_variance(values: Sequence[float] | Column) -> float:
+    """From the steps between neighbours, to which a slow change adds almost nothing."""
+    return float(np.mean(np.diff(values) ** 2)) / 2
+
+
 def serial_score(values: Sequence[float] | Column) -> float:
     """Von Neumann's test that neighbours resemble each other, in standard errors."""
     count = len(values)
     if count < MIN_FOR_SERIAL or not np.ptp(values):
         return 0.0
-    ratio = float(np.mean(np.diff(values) ** 2) / 2 / np.var(values, ddof=1))
+    ratio = short_term_variance(values) / float(np.var(values, ddof=1))
     return (1 - ratio) / math.sqrt((count - 2) / (count**2 - 1))
 
 

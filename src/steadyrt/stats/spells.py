@@ -6,7 +6,7 @@ from statistics import median_low
 import numpy as np
 
 from steadyrt.records.columns import Column
-from steadyrt.stats.intervals import BATCHES
+from steadyrt.stats.intervals import BATCHES, short_term_variance
 
 MIN_RUNS = 4
 # A start counts as a spell up to this many times the usual later change of level.
@@ -52,7 +52,7 @@ def slow_variance(series: Sequence[Column]) -> float:
     # A course that all runs share does not make them differ.
     levels -= levels.mean(axis=0)
     variance = float(levels.var(axis=1, ddof=1).mean())
-    return variance if variance > SLOW_RATIO * np.mean(np.diff(levels) ** 2) / 2 else 0.0
+    return variance if variance > SLOW_RATIO * short_term_variance(levels) else 0.0
 
 
 def _logs(times: Sequence[float] | Sequence[np.floating]) -> Column:

@@ -12,6 +12,7 @@ import numpy as np
 
 from steadyrt.records.columns import Column, Mask
 from steadyrt.records.run import Verdict
+from steadyrt.stats.intervals import short_term_variance
 
 MIN_QUERIES = 12
 LATEST_CUT = 0.75
@@ -88,7 +89,7 @@ def _past_the_tail(levels: Column, cut: int) -> int:
             break
         blocks = _block_means(rest, min(_NOISE_BLOCKS, len(rest)))
         shares = len(rest) // len(blocks) * (1 / len(head) + 1 / len(rest))
-        if excess < TAIL_SIGMAS * math.sqrt(_short_term_variance(blocks) * shares):
+        if excess < TAIL_SIGMAS * math.sqrt(short_term_variance(blocks) * shares):
             break
         cut = end
     return cut
@@ -122,15 +123,10 @@ def _drifts(levels: Column) -> bool:
     if per_quarter < 2:
         return False
     blocks = _block_means(levels, 4 * per_quarter)
-    noise = math.sqrt(_short_term_variance(blocks) / per_quarter)
+    noise = math.sqrt(short_term_variance(blocks) / per_quarter)
     # Blocks of a few queries are correlated, so they understate the noise.
     tolerance = DRIFT_TOLERANCE * (1 if len(levels) >= 4 * len(blocks) else 3)
     return float(np.ptp(_block_means(blocks, 4))) > max(tolerance, 1.5 * SIGMAS * noise)
-
-
-def _short_term_variance(values: Column) -> float:
-    """From the steps between neighbours, to which a slow change adds almost nothing."""
-    return float(np.mean(np.diff(values) ** 2)) / 2
 
 
 def _block_means(values: Column, blocks: int) -> Column:

@@ -47,33 +47,38 @@ def allowance(
 
     An engine or a file stands for itself, unless `for_models` asks about the model behind it.
     """
-    found, single = Allowance(), single_builds(a, b)
-    scope: Scope = "models"
-    other = b if single and single[0] is a else a
-    has_spread = len(other.builds) >= MIN_BUILDS_FOR_SD and origin(other) is not None
-    by_default = {"model", "trtexec", "unknown"} if has_spread else {"model"}
-    counted = [side for side in single if for_models or origin(side) in by_default]
-    if question.build_sd is not None and (question.build_sd or not for_models):
-        counted = single if question.build_sd else []
-        found.build_sd, found.build_sd_source = question.build_sd, "given"
-    elif has_spread:
-        means = top_means(other.builds)
-        found.build_sd, found.build_sd_source = float(means.std(ddof=1) / means.mean()), "measured"
-        found.build_sd_freedom = len(means) - 1
-    else:
-        found.build_sd, found.build_sd_source = DEFAULT_BUILD_SD, "assumed"
-    if counted:
-        found.single_builds = [side.label for side in counted]
-    else:
-        found = Allowance()
-    if len(counted) < len(single):
-        scope = "builds"
-
+    single = single_builds(a, b)
+    found = _for_luck(a, b, single, question.build_sd, for_models)
     if order == "unknown" and question.drift is None and not for_models:
         return found, "runs"
     if order in ("consecutive", "unknown"):
         found.drift = _default_drift(a, b) if question.drift is None else question.drift
-    return found, scope
+    return found, "builds" if len(found.single_builds) < len(single) else "models"
+
+
+def _for_luck(
+    a: Side, b: Side, single: list[Side], given_sd: float | None, for_models: bool
+) -> Allowance:
+    if not single or (given_sd == 0 and not for_models):
+        return Allowance()
+    if given_sd:
+        labels = [side.label for side in single]
+        return Allowance(single_builds=labels, build_sd=given_sd, build_sd_source="given")
+    other = b if single[0] is a else a
+    has_spread = len(other.builds) >= MIN_BUILDS_FOR_SD and origin(other) is not None
+    by_default = {"model", "trtexec", "unknown"} if has_spread else {"model"}
+    labels = [side.label for side in single if for_models or origin(side) in by_default]
+    if not labels:
+        return Allowance()
+    if not has_spread:
+        return Allowance(single_builds=labels, build_sd=DEFAULT_BUILD_SD, build_sd_source="assumed")
+    means = top_means(other.builds)
+    return Allowance(
+        single_builds=labels,
+        build_sd=float(means.std(ddof=1) / means.mean()),
+        build_sd_source="measured",
+        build_sd_freedom=len(means) - 1,
+    )
 
 
 def _default_drift(a: Side, b: Side) -> float:

@@ -24,17 +24,17 @@ SPIKE_COST, MEDIAN_GAIN = 0.01, 3
 def heavy_tail(
     a: Side, b: Side, contrast: Contrast, margin: float, confidence: float
 ) -> HeavyTail | None:
+    if not (contrast.measured and (of_means := contrast.measured.margin) is not None):
+        return None
     try:
         medians = [_with_values(side, _median) for side in (a, b)]
     except InputError:
         return None
     # The comparison did not stop on this interval, but on one that moves with it.
     ratio = measured_ratio(medians[0], medians[1], confidence, sequential=True).ratio
-    if ratio.margin is None or not contrast.measured or contrast.measured.margin is None:
-        return None
     costs = [list(map(_spike_cost, runs_of(side.builds))) for side in (a, b)]
     has_spikes = max(map(fmean, costs)) >= SPIKE_COST
-    if not has_spikes and MEDIAN_GAIN * ratio.margin >= contrast.measured.margin:
+    if not has_spikes and MEDIAN_GAIN * (ratio.margin or 0) >= of_means:
         return None
     ratio = with_allowance(ratio, contrast.allowance or Allowance(), confidence)
     return HeavyTail(ratio, judge(ratio, margin), _spikes(a, b, confidence))
@@ -52,10 +52,7 @@ def _spikes(a: Side, b: Side, confidence: float) -> Spikes | None:
 
 
 def _with_values(side: Side, value: Callable[[RunMean], RunMean]) -> Side:
-    builds = []
-    for build in side.builds:
-        runs = list(map(value, build.runs))
-        builds.append(structs.replace(build, runs=runs, mean_ms=fmean(r.mean_ms for r in runs)))
+    builds = [build.with_runs(list(map(value, build.runs))) for build in side.builds]
     return structs.replace(side, builds=builds)
 
 

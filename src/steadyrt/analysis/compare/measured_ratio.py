@@ -2,18 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from datetime import datetime
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.analysis.sampling.levels import query_noise, runs_of, top_means
+from steadyrt.analysis.sampling.levels import dates_s, query_noise, runs_of, top_means
 from steadyrt.records.columns import Column
 from steadyrt.records.comparison import Order, Side
 from steadyrt.records.figures import Estimate
-from steadyrt.records.sampling import RunMean
 from steadyrt.stats.pairing import Pairs, pair_by_time
 from steadyrt.stats.ratios import paired_ratio, unpaired_ratio
 
@@ -61,7 +58,7 @@ def _by_round(side: Side, builds: int) -> Column:
 
 def _by_date(a: Side, b: Side) -> tuple[Order, Pairs | None]:
     runs = runs_of(a.builds), runs_of(b.builds)
-    a_s, b_s = map(_seconds, runs)
+    a_s, b_s = map(dates_s, runs)
     if not (a_s and b_s) or len({*a_s, *b_s}) == 1:
         return "unknown", None
     if len(a_s) + len(b_s) < sum(map(len, runs)):
@@ -75,14 +72,10 @@ def _by_date(a: Side, b: Side) -> tuple[Order, Pairs | None]:
     return "alternate" if pairs or of_runs else "consecutive", pairs
 
 
-def _seconds(runs: Sequence[RunMean]) -> list[float]:
-    return [(run.date - datetime(2000, 1, 1)).total_seconds() for run in runs if run.date]
-
-
 def _top_seconds(side: Side) -> list[float]:
     if len(side.builds) == 1:
-        return _seconds(side.builds[0].runs)
-    return [fmean(_seconds(build.runs)) for build in side.builds]
+        return dates_s(side.builds[0].runs)
+    return [fmean(dates_s(build.runs)) for build in side.builds]
 
 
 def _noise(side: Side) -> float:

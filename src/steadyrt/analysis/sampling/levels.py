@@ -1,6 +1,7 @@
 """The means of some builds, at the level of their runs or at the top."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from statistics import fmean
 
 import numpy as np
@@ -17,6 +18,11 @@ def top_means(builds: Sequence[SampledBuild]) -> Column:
     """The means that are independent of each other: of the builds, or of the one build's runs."""
     tops = builds if len(builds) > 1 else builds[0].runs
     return np.array([top.mean_ms for top in tops])
+
+
+def dates_s(runs: Sequence[RunMean]) -> list[float]:
+    """Return the dates of those that have one, in seconds from a fixed day."""
+    return [(run.date - datetime(2000, 1, 1)).total_seconds() for run in runs if run.date]
 
 
 def query_noise(runs: Sequence[RunMean]) -> float:

@@ -1,6 +1,5 @@
 """Builds on several devices. A time is held only against others of its own device."""
 
-import math
 import re
 from collections.abc import Sequence
 from functools import partial
@@ -49,21 +48,23 @@ def analyse_builds(
 
     own = {place: analyse_variance(source, b, metric, precision) for place, b in devices.items()}
     kinds, usual = by_kind(devices), [build for build in builds if not build.odd]
+    of_all = _split(builds)
+    split = _split(usual) if len(usual) < len(builds) else of_all
     record = Variance(
         source=source,
         metric=metric,
         mean_ms=None,
-        components=_components(builds),
-        usual_components=_components(usual) if len(usual) < len(builds) else None,
-        slow_change_percent=100 * math.sqrt(noise_of(builds).slow) or None,
-        resolution_percent=resolution_percent(_split(usual)),
+        components=_components(builds, of_all),
+        usual_components=_components(usual, split) if len(usual) < len(builds) else None,
+        slow_change_percent=of_all.slow_percent,
+        resolution_percent=resolution_percent(split),
         builds=builds,
         devices=[_summary(place, part) for place, part in own.items()],
     )
     _count_variants(record, kinds)
     if len(kinds) == 1:
         record.mean_ms = mean_interval([device.mean_ms.value for device in record.devices])
-        record.plan = plan(record, _split(usual), precision, run_cost_s)
+        record.plan = plan(record, split, precision, run_cost_s)
     if len(builds) > len(devices):
         record.odd_share = rate_interval(len(builds) - len(usual), len(builds))
     rules = variance_rules.not_split(record), *map(_unlike, kinds), _other_weights(builds)
@@ -95,8 +96,8 @@ def _split(builds: Sequence[SampledBuild]) -> Split:
     return split_by_device(devices, noise_of(builds))
 
 
-def _components(builds: Sequence[SampledBuild]) -> Components:
-    found, kinds = components(builds, _split(builds)), by_kind(by_device(builds))
+def _components(builds: Sequence[SampledBuild], split: Split) -> Components:
+    found, kinds = components(builds, split), by_kind(by_device(builds))
     times = [[without_drift(own).builds for own in kind.values()] for kind in kinds]
     found.machine = as_percent_sd(machine_variance(times))
     return found

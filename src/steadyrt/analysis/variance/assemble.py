@@ -44,13 +44,16 @@ def analyse_variance(
     keep_spells(builds, metric)
     mark_odd(builds)
     usual = [build for build in builds if not build.odd]
+    of_all = _split(builds)
+    split = _split(usual) if len(usual) < len(builds) else of_all
     record = Variance(
         source=source,
         metric=metric,
         mean_ms=_mean(builds),
         tail=tail_of(builds, metric),
-        components=components(builds),
-        usual_components=components(usual) if len(usual) < len(builds) else None,
+        components=components(builds, of_all),
+        usual_components=components(usual, split) if len(usual) < len(builds) else None,
+        slow_change_percent=of_all.slow_percent,
         variants_told_by=number_variants(builds),
         outputs_printed=are_outputs_printed(builds),
         builds=builds,
@@ -62,15 +65,13 @@ def analyse_variance(
         record.varying_layers = varying_layers(builds, with_times=bool(record.variant_gap_ms))
     if len(builds) > 1:
         record.odd_share = rate_interval(len(builds) - len(usual), len(builds))
-    record.slow_change_percent = 100 * math.sqrt(noise_of(builds).slow) or None
     trend = without_drift(builds).trend
     if trend is not None:
         # A fitted curve can overshoot at its ends.
         means = [run.mean_ms for run in runs_of(builds)]
         record.drift = min(float(trend.max() / trend.min()), max(means) / min(means)) - 1
-    split = _split(usual)
     if len(usual) >= MIN_BUILDS_TO_PREDICT:
-        slow = split.between_runs.value if record.slow_change_percent and split.between_runs else 0
+        slow = split.between_runs.value if of_all.slow and split.between_runs else 0
         record.next_build_ms = predict_next([build.mean_ms for build in usual], trend, slow)
     record.resolution_percent = resolution_percent(split)
     record.plan = plan(record, split, precision, run_cost_s)
@@ -90,14 +91,13 @@ def _mean(builds: Sequence[SampledBuild]) -> Estimate:
     return max(of_builds, of_runs, key=lambda found: found.margin or 0)
 
 
-def components(builds: Sequence[SampledBuild], split: Split | None = None) -> Components:
-    split, runs = split or _split(builds), runs_of(builds)
+def components(builds: Sequence[SampledBuild], split: Split) -> Components:
+    runs = runs_of(builds)
     spreads = [(run.query_sd_ms / run.mean_ms) ** 2 for run in runs if run.query_sd_ms is not None]
-    query = query_variance(spreads, noise_of(builds).slow, split) if spreads else None
     return Components(
         build=as_percent_sd(split.build),
         process=as_percent_sd(split.process),
-        query=as_percent_sd(query),
+        query=as_percent_sd(query_variance(spreads, split)) if spreads else None,
         build_and_process=as_percent_sd(split.overall and split.overall.estimate()),
     )
 

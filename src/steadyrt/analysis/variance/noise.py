@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from steadyrt.analysis.sampling.levels import query_noise, runs_of
+from steadyrt.analysis.sampling.levels import dates_s, query_noise, runs_of
 from steadyrt.analysis.sampling.run_means import all_times, measured_again, timed_times
 from steadyrt.records.sampling import Metric, SampledBuild
 from steadyrt.stats.components import Noise
@@ -54,7 +54,5 @@ def run_order(builds: Sequence[SampledBuild]) -> list[float] | None:
     # Each of several records counts its own runs from 0.
     if len(set(rounds)) == len(runs):
         return rounds
-    dates = [run.date for run in runs if run.date]
-    return (
-        [(date - dates[0]).total_seconds() for date in dates] if len(dates) == len(runs) else None
-    )
+    dates = dates_s(runs)
+    return dates if len(dates) == len(runs) else None
