@@ -14,7 +14,7 @@ import numpy as np
 from prepared import prepare
 from ratios import typical_ratio
 
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.records.options import Options
 from steadyrt.render.text import supported
 
@@ -34,10 +34,10 @@ def main(folder, model="demo:tiny", shapes=None):
     options = Options(backend="onnxruntime", shapes=shapes, threads=1)
     _, backend, build, samples = prepare(model, options, folder)
     runner = backend.load(samples, build.loop)
-    count = len(runner.measure(Pace(TURN_S, 3, 100_000)).queries.start_ms)
+    count = len(runner.measure(LoopConfig(TURN_S, 3, 100_000)).queries.start_ms)
     turns = (
         lambda: bare_median_ms(runner.session, samples[0], count),
-        lambda: np.median(runner.measure(Pace(0, count, count)).queries.latency_ms),
+        lambda: np.median(runner.measure(LoopConfig(0, count, count)).queries.latency_ms),
     )
     rng, medians = np.random.default_rng(0), np.empty((ROUNDS, 2))
     for row in medians:

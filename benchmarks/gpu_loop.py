@@ -18,7 +18,7 @@ from prepared import prepare
 from ratios import typical_ratio
 
 from steadyrt.backends.cuda import driver
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.records.options import Options
 from steadyrt.render.text import supported
 
@@ -45,7 +45,7 @@ def bare_launches(context):
 
 def our_loop(runner):
     def turn(count):
-        queries = runner.measure(Pace(0, count, count)).queries
+        queries = runner.measure(LoopConfig(0, count, count)).queries
         return count / (queries.end_ms[-1] - queries.start_ms[0]) * 1e3
 
     return turn

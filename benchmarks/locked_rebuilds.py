@@ -19,8 +19,8 @@ import numpy as np
 
 import steadyrt
 from steadyrt.commands.arguments import to_request
-from steadyrt.experiments.rounds import play
-from steadyrt.experiments.trial import start_trial
+from steadyrt.runner.built_model import build_model
+from steadyrt.runner.rounds import play
 
 MODEL = f"{Path(__file__).with_name('torch_models.py')}:feed_forward"
 BUILDS, REBUILDS, ROUNDS = 4, 5, 4
@@ -39,7 +39,7 @@ def rebuild(folder):
     request = to_request(MODEL, {"lock": folder / "model.lock"}, None, None, False)
     with ExitStack() as stack:
         trials = [
-            stack.enter_context(start_trial(request, lambda _: None)) for _ in range(REBUILDS)
+            stack.enter_context(build_model(request, lambda _: None)) for _ in range(REBUILDS)
         ]
         times = np.array([play(trials, "compute", 0.4) for _ in range(ROUNDS)]).mean(axis=0)
     for trial, time_ms in zip(trials, times, strict=True):

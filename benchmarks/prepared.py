@@ -5,9 +5,9 @@ from pathlib import Path
 from steadyrt.backends.protocol import Task
 from steadyrt.backends.registry import choose_backend
 from steadyrt.demos.catalogue import PREFIX, write_demo
-from steadyrt.experiments.samples import make_samples
 from steadyrt.formats.model_file import open_model
 from steadyrt.formats.onnx_model import read_onnx
+from steadyrt.runner.samples import make_samples
 
 
 def prepare(model, options, folder):

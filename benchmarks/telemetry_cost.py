@@ -12,9 +12,9 @@ from time import perf_counter
 import numpy as np
 from ratios import typical_ratio
 
-from steadyrt.backends.pace import Pace
-from steadyrt.experiments.trial import Request, start_trial
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.records.options import Options
+from steadyrt.runner.built_model import Request, build_model
 
 PAIRS, BLOCK_S = 150, 0.1
 # The first pairs hold the warm-up, and the last one is cut short.
@@ -41,9 +41,9 @@ def main(model, shapes, cuda_graph):
     first_is_read = np.random.default_rng(0).random(PAIRS) < 0.5
     read_in = np.column_stack([first_is_read, ~first_is_read]).ravel()
     request = Request(model, Options(backend="tensorrt", shapes=shapes, cuda_graph=cuda_graph), [])
-    with start_trial(request, lambda status: None) as trial:
+    with build_model(request, lambda status: None) as trial:
         trial.sensor = Intermittent(trial.sensor, read_in)
-        trial.run(Pace(2 * PAIRS * BLOCK_S, 1, 500_000))
+        trial.run(LoopConfig(2 * PAIRS * BLOCK_S, 1, 500_000))
     (run,) = trial.runs
     block = (run.samples.start_ms - run.telemetry.time_ms[0]) // (BLOCK_S * 1e3)
 

@@ -22,10 +22,10 @@ from suite import SHAPES
 
 import steadyrt
 from steadyrt.analysis.diff.assemble import diff_builds
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.commands.arguments import to_request
-from steadyrt.experiments.trial import start_trial
 from steadyrt.formats.builds.layer_info import recorded_layers
+from steadyrt.runner.built_model import build_model
 
 REBUILDS = 5
 # Timing cuDNN's tactics too makes each build much longer.
@@ -101,8 +101,8 @@ class Steps:
 
 def _identify(engine):
     """Return an engine's layers, and a digest of its outputs."""
-    with start_trial(to_request(engine, {}, None, None, False), lambda _: None) as trial:
-        run = trial.run(Pace(0, 2, 2), identify=True)
+    with build_model(to_request(engine, {}, None, None, False), lambda _: None) as trial:
+        run = trial.run(LoopConfig(0, 2, 2), identify=True)
         return recorded_layers(trial.built.build, engine.name), run.fingerprint.outputs_sha256
 
 

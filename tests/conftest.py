@@ -13,7 +13,7 @@ from hypothesis import settings
 
 from steadyrt.backends.cuda import driver
 from steadyrt.errors import InputError
-from steadyrt.experiments import supervisor
+from steadyrt.runner import supervisor
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # OpenBLAS starts a thread for each core on import, and they spin.

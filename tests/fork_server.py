@@ -23,7 +23,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from steadyrt.experiments import supervisor
+from steadyrt.runner import supervisor
 
 # Not here: what a stand-in replaces, and PyTorch, whose compiler reads variables on import.
 _LIBRARIES = ("matplotlib.backends.backend_svg", "onnx", "onnxruntime", "scipy.stats")

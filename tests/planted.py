@@ -5,8 +5,8 @@ from scipy.signal import lfilter
 
 from steadyrt.analysis.bench.estimates import estimate, estimate_with_percentiles
 from steadyrt.analysis.run import analyse_run
-from steadyrt.experiments.schedule import next_pace, stop_reason
 from steadyrt.records.columns import Queries
+from steadyrt.runner.schedule import next_pace, stop_reason
 
 
 def noise(rng, count, sd=0.01, correlation=0.0):

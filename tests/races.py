@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.experiments.locking.race import MOST_RUNS_EACH, as_gain, race, summarise, typical
+from steadyrt.search.race import MOST_RUNS_EACH, as_gain, race, summarise, typical
 
 MARGIN, ROUND_SD, FRESH_RUNS = 0.005, 0.01, 6
 

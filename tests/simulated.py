@@ -19,14 +19,14 @@ from files import STAMP, log, summary, trace
 from planted import back_to_back, noise
 
 import steadyrt
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Timed
-from steadyrt.experiments.contest import Contest
-from steadyrt.experiments.jobs import Loaded
-from steadyrt.experiments.rebuilds import shuffled_runs
-from steadyrt.experiments.trial import Trial
+from steadyrt.commands.compare.runner import ComparisonRunner
+from steadyrt.commands.variance.rebuilds import shuffled_runs
 from steadyrt.records.build import Build, Model
 from steadyrt.records.run import ColdStart
+from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.jobs import Loaded
 
 MODEL = "demo:tiny"
 START_UP_S = 0.3
@@ -151,7 +151,7 @@ class SimulatedProcess:
     pause = close = telemetry = identify = nothing
 
 
-class SimulatedTrial(Trial):
+class SimulatedTrial(BuiltModel):
     def __init__(self, truth, machine, request=None):
         rng, tunes = machine.rng, truth.autotunes
         build = Build(backend="tensorrt", library="Sim", library_version="1", tunes_at_build=tunes)
@@ -173,7 +173,7 @@ class SimulatedTrial(Trial):
 def running_on(machine, truths):
     """Side A's builds get the first truth, B's the second, and so on."""
 
-    def start_trial(request, status, what):
+    def build_model(request, status, what):
         side = "ABCDEFGH".find(what[-1]) if len(truths) > 1 else 0
         return nullcontext(SimulatedTrial(truths[side], machine, request))
 
@@ -182,12 +182,14 @@ def running_on(machine, truths):
 
     order = machine.order()
     replaced = {
-        "commands.bench": {"perf_counter": clock},
-        "commands.compare": {"Contest": partial(Contest, rng=order, clock=clock)},
-        "commands.conduct": {"perf_counter": clock, "start_trial": start_trial},
-        "experiments.rebuilds": {
+        "commands.bench.run": {"perf_counter": clock},
+        "commands.compare.run": {
+            "ComparisonRunner": partial(ComparisonRunner, rng=order, clock=clock)
+        },
+        "runner.lifecycle": {"perf_counter": clock, "build_model": build_model},
+        "commands.variance.rebuilds": {
             "perf_counter": clock,
-            "start_trial": start_trial,
+            "build_model": build_model,
             "shuffled_runs": partial(shuffled_runs, rng=order),
         },
     }
@@ -220,7 +222,7 @@ def simulate_files(truths, rng, order="AAAAABBBBB", dated=True, **keywords):
         for number, side in enumerate(order):
             process = trials[side].start("")
             process.wait_until_loaded()
-            times = process.measure(Pace(1, 3, 5000)).queries.latency_ms
+            times = process.measure(LoopConfig(1, 3, 5000)).queries.latency_ms
             (folder / side).mkdir(exist_ok=True)
             if dated:
                 text = log(summary(times, 0, 0), flags=f"--loadEngine={side}.engine")
@@ -259,5 +261,7 @@ def simulate_variance(truth, rng, runs=(3,) * 8):
             steadyrt.save(record, path := Path(folder, "variance.json"))
             record = steadyrt.variance(from_=path)
     further = SimulatedTrial(truth, machine)
-    times = [further.run(Pace(1, 3, 5000)).latency_ms.mean for _ in range(int(np.median(runs)))]
+    times = [
+        further.run(LoopConfig(1, 3, 5000)).latency_ms.mean for _ in range(int(np.median(runs)))
+    ]
     return record, np.mean(times)

@@ -11,20 +11,20 @@ from steadyrt._version import __version__
 from steadyrt.errors import InputError, Interrupted, MismatchError, RunError, SteadyrtError
 
 if TYPE_CHECKING:
-    from steadyrt.commands.bench import bench
-    from steadyrt.commands.build import build
-    from steadyrt.commands.compare import compare
-    from steadyrt.commands.determinism import determinism
-    from steadyrt.commands.diff import diff
-    from steadyrt.commands.doctor import doctor
-    from steadyrt.commands.explain import explain
-    from steadyrt.commands.lock import lock
-    from steadyrt.commands.measure import measure
-    from steadyrt.commands.profile import profile
-    from steadyrt.commands.report import report
-    from steadyrt.commands.trtexec import trtexec
-    from steadyrt.commands.variance import variance
-    from steadyrt.commands.warmup import warmup
+    from steadyrt.commands.bench.run import bench
+    from steadyrt.commands.build.run import build
+    from steadyrt.commands.compare.run import compare
+    from steadyrt.commands.determinism.run import determinism
+    from steadyrt.commands.diff.run import diff
+    from steadyrt.commands.doctor.run import doctor
+    from steadyrt.commands.explain.run import explain
+    from steadyrt.commands.lock.run import lock
+    from steadyrt.commands.measure.run import measure
+    from steadyrt.commands.profile.run import profile
+    from steadyrt.commands.report.run import report
+    from steadyrt.commands.trtexec.run import trtexec
+    from steadyrt.commands.variance.run import variance
+    from steadyrt.commands.warmup.run import warmup
     from steadyrt.formats.record_file import load, save
     from steadyrt.records.bench import Bench
     from steadyrt.records.checkup import Checkup
@@ -91,23 +91,23 @@ _HOMES = {
     "Report": "records.report",
     "Variance": "records.variance",
     "Warmup": "records.warmup",
-    "bench": "commands.bench",
-    "build": "commands.build",
-    "compare": "commands.compare",
-    "determinism": "commands.determinism",
-    "diff": "commands.diff",
-    "doctor": "commands.doctor",
-    "explain": "commands.explain",
+    "bench": "commands.bench.run",
+    "build": "commands.build.run",
+    "compare": "commands.compare.run",
+    "determinism": "commands.determinism.run",
+    "diff": "commands.diff.run",
+    "doctor": "commands.doctor.run",
+    "explain": "commands.explain.run",
     "load": "formats.record_file",
-    "lock": "commands.lock",
-    "measure": "commands.measure",
-    "profile": "commands.profile",
-    "report": "commands.report",
+    "lock": "commands.lock.run",
+    "measure": "commands.measure.run",
+    "profile": "commands.profile.run",
+    "report": "commands.report.run",
     "save": "formats.record_file",
     "to_text": "render.terminal",
-    "trtexec": "commands.trtexec",
-    "variance": "commands.variance",
-    "warmup": "commands.warmup",
+    "trtexec": "commands.trtexec.run",
+    "variance": "commands.variance.run",
+    "warmup": "commands.warmup.run",
 }
 
 

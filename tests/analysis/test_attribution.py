@@ -6,12 +6,12 @@ from files import H100
 from planted import back_to_back, noise
 
 from steadyrt import load, to_text
-from steadyrt.analysis.explain.file_run import from_live
+from steadyrt.analysis.files.file_run import from_live
 from steadyrt.analysis.run import analyse_run
-from steadyrt.analysis.warmup.assemble import analyse_runs
-from steadyrt.analysis.warmup.attribution import attribute
-from steadyrt.analysis.warmup.pauses import Stretch, analyse_sweep, idle_change, slowdown_from
-from steadyrt.analysis.warmup.windows import Window
+from steadyrt.commands.warmup.analysis import analyse_runs
+from steadyrt.commands.warmup.attribution import attribute
+from steadyrt.commands.warmup.pauses import Stretch, analyse_sweep, idle_change, slowdown_from
+from steadyrt.commands.warmup.windows import Window
 from steadyrt.records.columns import Telemetry
 from steadyrt.records.file_run import Setup
 

@@ -7,8 +7,8 @@ from files import ids
 
 import steadyrt
 from steadyrt.analysis.diff.assemble import diff_builds
-from steadyrt.analysis.lock.verification import Locked, verify
-from steadyrt.analysis.variance.variants import varying_layers
+from steadyrt.analysis.verification import Locked, verify
+from steadyrt.commands.variance.variants import varying_layers
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import read_lock
 

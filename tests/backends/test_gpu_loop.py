@@ -13,7 +13,7 @@ from steadyrt.backends.cuda.buffer import Buffer
 from steadyrt.backends.cuda.graphs import capture_graph
 from steadyrt.backends.cuda.lane import Lane
 from steadyrt.backends.cuda.loop import time_lanes
-from steadyrt.backends.pace import Cycle, Pace
+from steadyrt.backends.loop_config import Cycle, LoopConfig
 from steadyrt.records.build import Loop
 
 
@@ -35,7 +35,7 @@ def cuda(monkeypatch):
     monkeypatch.setattr(driver, "api", lambda: standin)
     for module in ("cuda.lane", "cuda.loop", "pace"):
         monkeypatch.setattr(f"steadyrt.backends.{module}.perf_counter", clock.perf_counter)
-    monkeypatch.setattr("steadyrt.backends.pace.sleep", clock.sleep)
+    monkeypatch.setattr("steadyrt.backends.loop_config.sleep", clock.sleep)
     return standin
 
 
@@ -63,7 +63,7 @@ def timed(cuda, loop, count=200, **kernels):
     if loop.cuda_graph:
         for lane in lanes:
             lane.capture()
-    return time_lanes(lanes, loop, Pace(0, count, count)).queries
+    return time_lanes(lanes, loop, LoopConfig(0, count, count)).queries
 
 
 @pytest.mark.parametrize("regime", ["one-at-a-time", "pipelined"])
@@ -71,7 +71,7 @@ def timed(cuda, loop, count=200, **kernels):
 def test_a_loop_starts_at_its_first_sample_and_ends_on_a_whole_pass(cuda, regime, streams):
     loop = Loop(regime, streams, transfers=True)
     lanes = [Lane(Kernels(cuda, samples=5), loop) for _ in range(streams)]
-    queries = time_lanes(lanes, loop, Pace(0, 7, 99, cycle=Cycle(5, 3, 0, 1, 1, 1))).queries
+    queries = time_lanes(lanes, loop, LoopConfig(0, 7, 99, cycle=Cycle(5, 3, 0, 1, 1, 1))).queries
     assert sorted(queries.sample) == sorted(list(range(3, 13)) * streams)
     assert queries.compute_ms == pytest.approx(queries.sample % 5 + 1)
 
@@ -137,7 +137,7 @@ def test_nothing_is_created_for_a_query(cuda):
 
 def at_rate(cuda, rate_qps, count=200, seed=None):
     loop = Loop(transfers=False)
-    pace = Pace(0, count, count, rate_qps=rate_qps, poisson_seed=seed)
+    pace = LoopConfig(0, count, count, rate_qps=rate_qps, poisson_seed=seed)
     return time_lanes([Lane(Kernels(cuda), loop)], loop, pace).queries
 
 

@@ -9,13 +9,13 @@ import pytest
 from command import as_json, finding_ids, steadyrt
 
 from steadyrt import InputError, RunError
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Task
 from steadyrt.backends.registry import choose_backend
-from steadyrt.experiments.fingerprint import take_fingerprint
-from steadyrt.experiments.samples import make_samples
 from steadyrt.formats.model_file import open_model
 from steadyrt.records.options import Options
+from steadyrt.runner.fingerprint import take_fingerprint
+from steadyrt.runner.samples import make_samples
 
 torch = pytest.importorskip("torch")
 FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
@@ -153,7 +153,7 @@ def test_inductor_compiles_into_the_builds_own_cache_and_its_kernels_can_be_comp
 def profiled(prepare, model, **options):
     runner = prepare(model, **options)[1]
     runner.query()
-    return runner.profile(Pace(0, 4, 4))
+    return runner.profile(LoopConfig(0, 4, 4))
 
 
 def test_a_profile_names_modules_in_eager_and_exported_models(prepare, tmp_path):

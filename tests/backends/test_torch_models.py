@@ -15,20 +15,20 @@ import pytest
 
 from steadyrt import InputError, RunError
 from steadyrt.backends import host_loop
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Task
 from steadyrt.backends.registry import choose_backend
-from steadyrt.experiments.evidence import gather
-from steadyrt.experiments.samples import make_samples
 from steadyrt.formats.lock_file import read_lock
 from steadyrt.formats.model_file import open_model
 from steadyrt.records.build import Loop
 from steadyrt.records.options import Options
+from steadyrt.runner.samples import make_samples
+from steadyrt.runner.snapshot import gather
 
 torch = pytest.importorskip("torch")
 TESTS = Path(__file__).parents[1]
 CLAMP = f"{TESTS / 'saved_factories.py'}:clamp"
-FIVE = Pace(0, 5, 5)
+FIVE = LoopConfig(0, 5, 5)
 
 
 @pytest.fixture
@@ -127,7 +127,7 @@ def test_state_that_grows_is_refused_and_a_cache_that_fills_once_is_not(prepare,
 def test_an_error_in_a_later_query_says_so_and_names_its_line(prepare, tmp_path):
     runner = prepare(factory(tmp_path, "seen.append(1); return x / (1 // (len(seen) < 30))")).runner
     with pytest.raises(RunError, match=r"a later one failed: Zero.*in forward, model.py line 8"):
-        runner.measure(Pace(0, 50, 50))
+        runner.measure(LoopConfig(0, 50, 50))
 
 
 def test_values_are_read_from_any_container():

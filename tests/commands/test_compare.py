@@ -153,7 +153,7 @@ def test_one_build_each_is_said_to_be_so(tmp_path):
 
 
 def test_sides_too_large_for_the_host_are_never_loaded_together(monkeypatch):
-    monkeypatch.setattr("steadyrt.experiments.rounds.available_bytes", lambda: 2**20)
+    monkeypatch.setattr("steadyrt.runner.rounds.available_bytes", lambda: 2**20)
     record = compare("demo:tiny", "demo:tiny", runs=1, run_time=0.05, backend="onnxruntime")
     assert (record.design, "alternated" in ids(record)) == ("alternating", True)
 

@@ -12,8 +12,8 @@ from files import RECORD_FORMAT_1, ids, message, words, write_runs
 from msgspec import structs
 
 import steadyrt as api
-from steadyrt.analysis.compare.gate import judge_gate
 from steadyrt.backends.registry import gpu_not_used
+from steadyrt.commands.compare.gate import judge_gate
 
 GATE = ("--fail-if-slower", "5%")
 CPU = {"backend": "onnxruntime", "runs": 2, "run_time": 0.03}

@@ -9,8 +9,8 @@ from command import as_json, lucky_tensorrt, steadyrt
 from files import ids, words
 
 import steadyrt as api
-from steadyrt.experiments.reference import Expectation, pair_names
-from steadyrt.render.determinism import determinism_section
+from steadyrt.commands.determinism.view import determinism_section
+from steadyrt.runner.reference import Expectation, pair_names
 
 FACTORIES = Path(__file__).parents[1] / "unusual_factories.py"
 BARE = {"calls": 4, "samples": 1, "runs": 2, "reference": False, "remedies": False, "locate": False}

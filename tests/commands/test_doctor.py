@@ -4,7 +4,7 @@ from command import as_json, environment, finding_ids, steadyrt
 from simulated import Truth, simulate_compare
 
 from steadyrt import load
-from steadyrt.analysis.doctor.assemble import noise_floor
+from steadyrt.commands.doctor.findings import noise_floor
 
 
 def broken(folder, name, code):

@@ -9,7 +9,7 @@ import pytest
 from files import H200
 
 import steadyrt
-from steadyrt.analysis.determinism import prints
+from steadyrt.commands.determinism import fingerprints as prints
 from steadyrt.records.determinism import Tolerance
 
 QUICK = {

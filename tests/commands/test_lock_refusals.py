@@ -12,10 +12,10 @@ from command import QUICK, as_json, lucky_tensorrt, steadyrt
 from files import ids
 
 import steadyrt as api
+from steadyrt.commands.lock import search
 from steadyrt.errors import RunError
-from steadyrt.experiments import rounds
-from steadyrt.experiments.locking import search
-from steadyrt.experiments.process import Process
+from steadyrt.runner import rounds
+from steadyrt.runner.process import Process
 from steadyrt.stats.similarity import lowest_cosine
 
 ONE = {"backend": "onnxruntime", "threads": 1, "optimization_level": 3}

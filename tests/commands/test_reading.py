@@ -5,8 +5,7 @@ import pytest
 from files import ids, words
 
 import steadyrt as api
-from steadyrt.analysis.explain import assemble
-from steadyrt.commands import reading
+from steadyrt.analysis.files import assemble, reading
 from steadyrt.records.columns import Queries
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun, Setup, Stated

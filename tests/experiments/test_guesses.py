@@ -10,10 +10,10 @@ from command import QUICK, as_json, lucky_tensorrt, steadyrt
 from steadyrt import InputError
 from steadyrt.cli.model_flags import parse_flags
 from steadyrt.commands.arguments import to_options, to_sources
-from steadyrt.experiments.guesses import refuse_empty, refuse_guesses
-from steadyrt.experiments.samples import make_samples
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.runner.guesses import refuse_empty, refuse_guesses
+from steadyrt.runner.samples import make_samples
 
 CPU = ("--backend", "onnxruntime", "--threads", 1)
 DECODER = [

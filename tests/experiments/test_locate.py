@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steadyrt.analysis.determinism.verdicts import cured, judge_levels
 from steadyrt.backends.probing import Survey
+from steadyrt.commands.determinism.capture import TensorDiff
+from steadyrt.commands.determinism.locate import TENSORS_A_LOOK, locate
+from steadyrt.commands.determinism.verdicts import cured, judge_levels
 from steadyrt.errors import RunError
-from steadyrt.experiments.determinism.locate import TENSORS_A_LOOK, locate
-from steadyrt.experiments.determinism.looks import Glimpse
 from steadyrt.records.determinism import LEVELS, Difference, Level, Levels
 from steadyrt.records.flow import Flow, Step
 
@@ -37,7 +37,7 @@ def search(flow, faults, heals=(), fused=(), sees_all=False):
             inherits = any(map(differs.get, step.reads)) and index not in heals
             differs[step.writes[0]] = inherits or (live and index in faults)
         seen = {t: differs[t] for t in wanted} if wanted else differs
-        return Glimpse({output: differs[output]}, seen, None, True)
+        return TensorDiff({output: differs[output]}, seen, None, True)
 
     survey = Survey("fp32", [], [], "threads", "bisection", sees_all, flow)
     return locate(survey, [output], look), looks

@@ -11,15 +11,15 @@ from msgspec import structs
 
 import steadyrt
 from steadyrt.analysis.bench.estimates import estimate
-from steadyrt.analysis.compare.turns import Turns, analyse_round
-from steadyrt.analysis.explain.file_run import from_live
+from steadyrt.analysis.files.file_run import from_live
 from steadyrt.analysis.run import analyse_run
-from steadyrt.analysis.warmup.assemble import analyse_runs
+from steadyrt.analysis.turns import Turns, analyse_round
 from steadyrt.backends.host_loop import time_calls
-from steadyrt.backends.pace import Pace
-from steadyrt.experiments.rounds import TURN
-from steadyrt.experiments.sample_order import Cursor, SampleOrder
+from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.commands.warmup.analysis import analyse_runs
 from steadyrt.records.file_run import Setup
+from steadyrt.runner.rounds import TURN
+from steadyrt.runner.sample_order import Cursor, SampleOrder
 
 CPU = {"backend": "onnxruntime", "threads": 1}
 SORTED = [3] * 300 + [60] * 100
@@ -48,7 +48,7 @@ class Model:
 
     def run(self):
         self._made = 0
-        run = analyse_run("run", self._measure(self._cursor.for_run(Pace(1, 3, 9999), False)))
+        run = analyse_run("run", self._measure(self._cursor.for_run(LoopConfig(1, 3, 9999), False)))
         return structs.replace(run, input_samples=len(self._lengths))
 
     def turns(self):

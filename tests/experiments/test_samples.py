@@ -4,10 +4,10 @@ import pytest
 
 from steadyrt import InputError
 from steadyrt.commands.arguments import to_sources
-from steadyrt.experiments.samples import make_samples
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.options import Options
+from steadyrt.runner.samples import make_samples
 
 X = TensorSpec("x", "float32", ("batch", 4))
 IDS = TensorSpec("ids:0", "int64", ("batch", "length"), use="index", table_rows=7)

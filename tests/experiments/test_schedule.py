@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from planted import covers, noise, simulate_bench
 
-from steadyrt.experiments.schedule import Goal
+from steadyrt.runner.schedule import Goal
 
 
 def test_intervals_cover_through_warm_up_detection_and_stopping(rng):

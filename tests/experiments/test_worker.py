@@ -1,7 +1,7 @@
 import os
 from functools import partial
 
-from steadyrt.experiments.supervisor import Watch, run_job
+from steadyrt.runner.supervisor import Watch, run_job
 
 
 def test_workers_switch_off_the_telemetry_of_onnx_runtime(monkeypatch):

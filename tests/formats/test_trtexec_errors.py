@@ -5,7 +5,7 @@ import pytest
 from files import explained, ids, log, message, summary, words
 
 import steadyrt
-from steadyrt.commands.trtexec import _warn_of_workspace_suffix
+from steadyrt.commands.trtexec.run import _warn_of_workspace_suffix
 from steadyrt.formats.builds.tactic_timings import read_timings
 from steadyrt.formats.trtexec.flags import parse_trtexec
 from steadyrt.formats.trtexec.memory_pools import trtexec_mib

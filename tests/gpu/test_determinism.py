@@ -13,9 +13,9 @@ from installed_tensorrt import has
 
 from steadyrt.backends.protocol import Task, save_samples
 from steadyrt.backends.tensorrt.backend import TensorRt
-from steadyrt.experiments.determinism.locate import locate
-from steadyrt.experiments.determinism.looks import look_at_both
-from steadyrt.experiments.determinism.tally import Query, Witness
+from steadyrt.commands.determinism.capture import look_at_both
+from steadyrt.commands.determinism.locate import locate
+from steadyrt.commands.determinism.tally import Counterexample, Query
 from steadyrt.formats.model_file import open_model
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.records.options import Options
@@ -51,7 +51,9 @@ def test_bisection_finds_a_leak_as_on_a_tensorrt_without_debug_tensors(tmp_path,
     backend.build(samples)
     save_samples(task, samples)
     survey = backend.survey(samples[0])._replace(sees_all=False, layer_outputs=None)
-    witness = Witness(*(Query(sample, (0, 6)) for sample in samples), list(survey.flow.outputs))
+    witness = Counterexample(
+        *(Query(sample, (0, 6)) for sample in samples), list(survey.flow.outputs)
+    )
     desk = SimpleNamespace(backend=backend, rounds=lambda calls, *_: range(calls))
     look = partial(look_at_both, witness, lanes=1, calls=1, desk=desk)
     assert [o.nodes for o in locate(survey, witness.outputs, look).origins] == [["fault"]]

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 from installed_tensorrt import needs_fp16_flag
 
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Task
 from steadyrt.backends.tensorrt.backend import TensorRt
 from steadyrt.demos.catalogue import write_demo
@@ -30,7 +30,7 @@ def check_against_onnxruntime(path, samples, **options):
     context = runner.workloads[-1]
     for buffer in (buffer for buffers in context.outputs for buffer in buffers):
         buffer.fill(np.full(1, 0xFF, np.uint8))
-    timed = runner.measure(Pace(0, 4 * len(samples), 1000))
+    timed = runner.measure(LoopConfig(0, 4 * len(samples), 1000))
     assert len(timed.queries.start_ms) == 4 * len(samples) * build.loop.streams
 
     reference = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from command import QUICK, as_json, finding_ids
 
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Task
 from steadyrt.backends.registry import choose_backend
-from steadyrt.experiments.samples import make_samples
 from steadyrt.formats.model_file import open_model
 from steadyrt.records.options import Options
+from steadyrt.runner.samples import make_samples
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs PyTorch on a GPU")
@@ -27,7 +27,7 @@ def test_the_loop_copies_the_right_bytes_both_ways(tmp_path, loop):
     (first,), _ = make_samples(backend.inputs(None), [], task.options)
     samples = [first, {"input": -first["input"][:1]}]
     runner = backend.load(samples, backend.build(samples).loop)
-    runner.measure(Pace(0, 8, 8))
+    runner.measure(LoopConfig(0, 8, 8))
 
     torch.manual_seed(0)
     model, workload = torch_factories.convolutions()[0], runner.gpu.workloads[-1]

@@ -7,8 +7,8 @@ from reported import ODD_NAMES, RECORDINGS, renamed
 import steadyrt
 from steadyrt.records.finding import Finding
 from steadyrt.records.layers import LayerTime
-from steadyrt.render.outline import outline
 from steadyrt.render.text import printable
+from steadyrt.render.views import outline
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 

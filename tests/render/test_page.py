@@ -11,8 +11,8 @@ from reported import ODD_NAMES, RECORDINGS, bench_of, fleet_variance, renamed
 
 import steadyrt
 from steadyrt.records.build import Device
-from steadyrt.render.outline import outline
 from steadyrt.render.text import printable
+from steadyrt.render.views import outline
 
 pytestmark = pytest.mark.slow
 PHONE, DESK = 360, 1000

@@ -73,7 +73,7 @@ def test_other_boards_and_unreadable_files(tree):
 
 def test_doctor_names_a_jetsons_cap_and_governor_with_their_commands(tree, monkeypatch):
     orin(tree)
-    monkeypatch.setattr("steadyrt.commands.doctor._probes", lambda packages: [])
+    monkeypatch.setattr("steadyrt.commands.doctor.run._probes", lambda packages: [])
     record = doctor(noise=False)
     said = message(record, "power-mode-cap")
     assert "MODE_30W caps the GPU at 612 of its 1300 MHz" in said

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Timed
 from steadyrt.records.columns import Queries
 
 
 def time_calls(
     calls: Sequence[Callable[[], object]],
-    pace: Pace,
+    pace: LoopConfig,
     *,
     is_compute: bool,
     renew: Callable[[Any], None] | None = None,

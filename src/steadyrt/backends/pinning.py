@@ -7,7 +7,7 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Pins
 
 
-class Outlook(NamedTuple):
+class BackendInfo(NamedTuple):
     """What is known before any building."""
 
     build: Build
@@ -26,7 +26,7 @@ class Pinned(NamedTuple):
     timed: int | None = None
 
 
-class Handed(NamedTuple):
+class LoadedModel(NamedTuple):
     kind: Literal["engine", "session", "module"]
     loaded: Any
     outputs: list[Tensors]
@@ -34,16 +34,16 @@ class Handed(NamedTuple):
 
 
 class Pinning(Protocol):
-    def outlook(self) -> Outlook: ...
+    def outlook(self) -> BackendInfo: ...
 
     def pinned(self) -> Pinned:
         """The choices of a `build` whose task was `pinning`. It replays the task's `pins`."""
 
-    def hand_over(self, samples: list[Tensors]) -> Handed:
+    def hand_over(self, samples: list[Tensors]) -> LoadedModel:
         """Loads what `build` left, for an application. It outlives the task's folder."""
 
 
-class Ledger:
+class TacticRecorder:
     """A builder's choices by name: recalled from a lock where there is one, and else noted."""
 
     def __init__(self, pins: Pins | None) -> None:

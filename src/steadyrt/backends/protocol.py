@@ -4,7 +4,7 @@ import pickle
 from pathlib import Path
 from typing import ClassVar, NamedTuple, Protocol
 
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.errors import InputError
 from steadyrt.formats.model_file import ModelFile
 from steadyrt.formats.tensor_spec import TensorSpec
@@ -72,7 +72,7 @@ class Runner(Protocol):
     def query(self, sample: int = 0) -> None:
         """Runs one query to its end."""
 
-    def measure(self, pace: Pace) -> Timed:
+    def measure(self, pace: LoopConfig) -> Timed:
         """Runs queries without a break, cycling through the samples from `pace.first_sample`."""
 
     def outputs(self) -> Tensors:
@@ -106,5 +106,5 @@ class Backend(Protocol):
     def load(self, samples: list[Tensors], loop: Loop) -> Runner:
         """Loads, in another process, what `build` left."""
 
-    def profile(self, sample: Tensors, pace: Pace) -> LayerTimes:
+    def profile(self, sample: Tensors, pace: LoopConfig) -> LayerTimes:
         """Likewise, and runs queries under the runtime's profiler."""

@@ -19,9 +19,9 @@ def trtexec(
     debug: Debug = False,
 ) -> None:
     """Take trtexec's flags, and print its summary and write its files."""
+    from steadyrt.commands.trtexec.log import banner, trtexec_log
     from steadyrt.formats.record_file import to_json_without_samples
     from steadyrt.records.bench import Bench
-    from steadyrt.render.trtexec_log import banner, trtexec_log
 
     arguments, outcome = context.args, "FAILED"
     if not as_json:

@@ -13,7 +13,6 @@ import msgspec
 import numpy as np
 
 from steadyrt.errors import InputError
-from steadyrt.experiments.given_inputs import Source
 from steadyrt.formats.files import PathLike
 from steadyrt.formats.shapes import format_shapes, parse_shapes
 from steadyrt.formats.tensor_files import list_tensor_files
@@ -21,9 +20,10 @@ from steadyrt.records.build import Loop
 from steadyrt.records.determinism import Tolerance
 from steadyrt.records.options import CACHE_OPTIONS, Options, flags
 from steadyrt.records.sampling import Metric
+from steadyrt.runner.given_inputs import Source
 
 if TYPE_CHECKING:
-    from steadyrt.experiments.trial import Request
+    from steadyrt.runner.built_model import Request
 
 Inputs = PathLike | Mapping[str, Any] | Sequence[PathLike]
 
@@ -46,8 +46,8 @@ def to_request(
 ) -> "Request":
     """A `lock` among the options brings its own."""
     # The commands that only read files start faster without these.
-    from steadyrt.experiments.locking.targets import with_lock
-    from steadyrt.experiments.trial import Request
+    from steadyrt.runner.built_model import Request
+    from steadyrt.runner.targets import with_lock
 
     own = {name: value for name, value in options.items() if name != "lock"}
     given = to_options(own), to_sources(inputs), to_seconds("timeout", timeout)

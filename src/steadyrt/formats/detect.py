@@ -13,7 +13,7 @@ from steadyrt.formats.dates import set_dates
 from steadyrt.formats.json_text import JSON_START, check_depth
 from steadyrt.formats.saved_logs import restore, unpack
 from steadyrt.formats.tables.latencies import Hints, read_latencies
-from steadyrt.formats.text_file import NotOurs, TextFile
+from steadyrt.formats.text_file import TextFile, UnknownFormatError
 from steadyrt.formats.tools import onnxruntime_profile
 from steadyrt.formats.tools.summaries import read_tool_output
 from steadyrt.formats.trtexec import log
@@ -46,7 +46,7 @@ def read_file(file: TextFile, hints: Hints) -> Explanation:
         except InputError as error:
             if part.name == file.name:
                 raise
-            if not isinstance(error, NotOurs):
+            if not isinstance(error, UnknownFormatError):
                 errors.append(Finding("unreadable-file", "warning", str(error), "", part.name))
     if found.is_empty:
         raise InputError(errors[0].message) if errors else _nothing_in(file)
@@ -64,15 +64,17 @@ def _read_part(file: TextFile, hints: Hints) -> Explanation:
     except InputError as refusal:
         # Flags always win, but a folder may hold a known format beside the table that they are for.
         found = _read_known(file) if has_flags else None
-        if not has_flags and isinstance(refusal, NotOurs):
+        if not has_flags and isinstance(refusal, UnknownFormatError):
             found = read_clock_table(file, ANY_LOGGER)
         if not found:
             raise
     return found
 
 
-def _nothing_in(file: TextFile) -> NotOurs:
-    return NotOurs(f"{file.name} holds no timings, layers or clocks that steadyrt knows.")
+def _nothing_in(file: TextFile) -> UnknownFormatError:
+    return UnknownFormatError(
+        f"{file.name} holds no timings, layers or clocks that steadyrt knows."
+    )
 
 
 def _read_known(file: TextFile) -> Explanation | None:

@@ -27,7 +27,7 @@ _ESCAPES = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]|\x1b\(B")
 _CONTROL = re.compile(rb"[\x02\x05-\x07\x0e-\x1a]")
 
 
-class NotOurs(InputError):
+class UnknownFormatError(InputError):
     """A file of some other kind, which a folder may hold among those that matter."""
 
 
@@ -59,7 +59,7 @@ def read_text(path: Path, max_mib: float = DEFAULT_MAX_MIB) -> TextFile:
         data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
     if match is None:
-        raise NotOurs(f"{name} is not a text file, or is cut inside a character.")
+        raise UnknownFormatError(f"{name} is not a text file, or is cut inside a character.")
     return TextFile(name, str(match), cut_short)
 
 
@@ -84,9 +84,9 @@ def _read_bytes(name: str, file: Any, max_mib: float) -> tuple[bytes, bool]:
 def _refuse_binary(name: str, start: bytes) -> None:
     """A folder's models and engines are passed over without being read."""
     if start.startswith(_GZIP):
-        raise NotOurs(f"{name} is gzipped twice. Unpack it.")
+        raise UnknownFormatError(f"{name} is gzipped twice. Unpack it.")
     if (
         len(re.findall(rb"\0\0\0+", start)) > 3
         or len(_CONTROL.findall(start)) > 8 + len(start) / 50
     ):
-        raise NotOurs(f"{name} is not a text file.")
+        raise UnknownFormatError(f"{name} is not a text file.")

@@ -20,7 +20,7 @@ from steadyrt.pytest_plugin import FIXTURE, Undecided
 
 if TYPE_CHECKING:
     from steadyrt import Comparison, Determinism, Rebuild
-    from steadyrt.commands.sides import GivenSide
+    from steadyrt.commands.compare.sides import GivenSide
     from steadyrt.formats.files import PathLike
 
 Result = TypeVar("Result", "Comparison", "Determinism", "Rebuild")

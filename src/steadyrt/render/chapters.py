@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from steadyrt.formats.record_file import AnyRecord
 from steadyrt.render.document import Element, Section, Title, Topic
-from steadyrt.render.outline import outline
 from steadyrt.render.provenance import environment_block, kind_of, repeat_block
+from steadyrt.render.views import outline
 
 
 @dataclass(frozen=True)

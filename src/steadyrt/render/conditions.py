@@ -9,11 +9,18 @@ from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
 from steadyrt.records.file_run import Setup
+from steadyrt.records.locking import Rebuild
 from steadyrt.records.options import Options
 from steadyrt.records.run import GpuState
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.render.document import Title
-from steadyrt.render.text import counted, duration, queries, rounded, whole_range
+from steadyrt.render.text import (
+    counted,
+    duration,
+    queries,
+    rounded,
+    whole_range,
+)
 
 
 def conditions(record: Bench) -> list[tuple[str, str]]:
@@ -151,3 +158,18 @@ def describe_gpu(states: list[GpuState]) -> str:
     if heats := [state.temperature_c.median for state in states if state.temperature_c]:
         parts.append(f"{median(heats):.0f} °C")
     return ", ".join(parts)
+
+
+def describe_verification(record: Rebuild, article: str) -> str:
+    checks = {"tactics": record.same_tactics, "output bits": record.same_bits}
+    if not (same := [name for name, is_same in checks.items() if is_same]):
+        return f"{article} rebuild from the lock has the same tactics where the library shows them."
+    text = f"{article} rebuild from the lock has the same {' and '.join(same)}."
+    if record.same_tactics is None and (record.build.layer_info or record.build.layers):
+        text += " No tactic that the library shows has changed; it hides some."
+    return text
+
+
+def describe_pinning(record: Rebuild) -> str:
+    timed = f"; {counted(record.timed, 'kernel')} timed" if record.timed is not None else ""
+    return record.means + timed

@@ -148,7 +148,7 @@ class Section:
     names_sources: bool = False
     """Whether a finding says which file or run it is about."""
     subject: object = None
-    """The record, or the part of one, that a page draws charts of."""
+    """The part of the record that a page draws charts of. None is the whole record."""
 
     def __post_init__(self) -> None:
         self.answer = list(filter(None, self.answer))

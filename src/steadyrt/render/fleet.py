@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from steadyrt.records.determinism import DeviceLevels
 from steadyrt.records.fleet import Place
-from steadyrt.records.variance import Variance
 from steadyrt.render.conditions import short_name
 from steadyrt.render.document import Column, Table, Title
-from steadyrt.render.text import TIME_NAMES, counted, percent, time_and_margin
+from steadyrt.render.text import counted
 
 
 def fleet_title(name: str, places: Sequence[Place], alone: Title) -> Title:
@@ -20,26 +18,7 @@ def fleet_title(name: str, places: Sequence[Place], alone: Title) -> Title:
     return Title(short_name(name), details)
 
 
-def device_times(record: Variance) -> Table | None:
-    rows = []
-    for device in record.devices:
-        builds, sd = sum(b.place == device.place for b in record.builds), device.components.build
-        time = time_and_margin(device.mean_ms)
-        rows.append((device.place, [time, str(builds), percent(sd.value / 100) if sd else ""]))
-    names = TIME_NAMES[record.metric], "builds", "build sd"
-    return _by_kind([Column(name, "number") for name in names], rows)
-
-
-def device_outputs(devices: Sequence[DeviceLevels]) -> Table | None:
-    def cells(device: DeviceLevels) -> list[str]:
-        outputs = f"set {device.outputs}" if device.outputs else "other inputs"
-        return [outputs, ", ".join(device.differing)]
-
-    columns = [Column("outputs"), Column("differs from itself by", "name")]
-    return _by_kind(columns, [(device.place, cells(device)) for device in devices])
-
-
-def _by_kind(columns: list[Column], rows: list[tuple[Place, list[str]]]) -> Table | None:
+def table_by_kind(columns: list[Column], rows: list[tuple[Place, list[str]]]) -> Table | None:
     if len(rows) < 2:
         return None
     kinds, lines = list(dict.fromkeys(place.kind for place, _ in rows)), list[list[str]]()

@@ -11,10 +11,9 @@ from steadyrt.formats.record_file import AnyRecord
 from steadyrt.records.profiling import Profiling
 from steadyrt.render.chapters import Chapter, by_topic, chapters
 from steadyrt.render.charts.canvas import Chart, to_svg
-from steadyrt.render.charts.selection import charts_of
 from steadyrt.render.document import Element, Section, Topic, finding_label, finding_message
 from steadyrt.render.text import printable
-from steadyrt.render.traces import lacks_samples
+from steadyrt.render.views import charts_of, lacks_samples
 
 _MOST_ROWS = 200
 # A record can hold a thousand runs or many devices, and each chart takes time and room.
@@ -70,7 +69,7 @@ def _templates() -> Environment:
 def _lay_out(chapter: Chapter, anchor: str) -> list[_Laid]:
     laid, room, record = [], _MOST_CHARTS, chapter.record
     for number, section in enumerate(chapter.sections, 1):
-        charts, note = charts_of(section.subject, record), ""
+        charts, note = charts_of(section, record), ""
         if len(charts) > room:
             charts, note = charts[:room], _LEFT_OUT
         elif number == 1 and lacks_samples(record) and not isinstance(record, Profiling):

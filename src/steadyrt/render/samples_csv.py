@@ -11,7 +11,7 @@ from steadyrt.formats.record_file import AnyRecord
 from steadyrt.records.columns import Queries
 from steadyrt.records.warmup import Warmup
 from steadyrt.render.text import printable
-from steadyrt.render.traces import traces
+from steadyrt.render.views import traces
 
 _LABELS = ("record", "device", "side", "build", "run", "phase")
 # A spreadsheet takes a cell that starts so for a formula, even within quotes.

@@ -16,8 +16,8 @@ from steadyrt.render.document import (
     finding_label,
     finding_message,
 )
-from steadyrt.render.outline import outline
 from steadyrt.render.text import printable, shell_word, shortened
+from steadyrt.render.views import outline
 
 WIDTH = 80
 _INDENT = "  "

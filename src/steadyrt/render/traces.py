@@ -4,18 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from steadyrt.analysis.sampling.run_means import first_steady
-from steadyrt.formats.record_file import AnyRecord
-from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
 from steadyrt.records.columns import Queries, Telemetry
-from steadyrt.records.comparison import Comparison
-from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun
-from steadyrt.records.profiling import Profiling
 from steadyrt.records.run import Run
 from steadyrt.records.sampling import RunMean, SampledBuild
-from steadyrt.records.variance import Variance
-from steadyrt.records.warmup import Warmup
 
 
 @dataclass(frozen=True)
@@ -35,36 +28,7 @@ class Trace:
     round: int | None = None
 
 
-def traces(record: AnyRecord) -> list[Trace]:
-    """Those of the runs whose samples the record holds."""
-    return [trace for trace in _traces(record) if trace]
-
-
-def lacks_samples(record: AnyRecord) -> bool:
-    """Whether it counts queries that it does not hold, as after `--json`."""
-    return any(trace is None for trace in _traces(record))
-
-
-def _traces(record: AnyRecord) -> list[Trace | None]:
-    match record:
-        case Bench() | Profiling():
-            return [_measured(run, _device(record.build)) for run in record.runs]
-        case Explanation():
-            return [read_trace(run) for run in record.runs if run.rows]
-        case Warmup():
-            return [read_trace(run, steady_only=True) for run in record.runs if run.rows]
-        case Variance():
-            return _of_builds(record.builds)
-        case Comparison():
-            return [one for side in record.sides for one in _of_builds(side.builds, side.label)]
-    return []
-
-
-def build_traces(builds: Iterable[SampledBuild]) -> list[Trace]:
-    return [trace for trace in _of_builds(builds) if trace]
-
-
-def _of_builds(builds: Iterable[SampledBuild], side: str = "") -> list[Trace | None]:
+def build_traces(builds: Iterable[SampledBuild], side: str = "") -> list[Trace | None]:
     return [
         _sampled(run, build, side)
         for build in builds
@@ -122,3 +86,8 @@ def read_trace(run: FileRun, *, steady_only: bool = False) -> Trace | None:
         run.telemetry,
         device=run.setup.device or "",
     )
+
+
+def run_traces(runs: Iterable[Run], build: Build) -> list[Trace | None]:
+    """Return a trace for each run, or None for a run whose samples were not saved."""
+    return [_measured(run, _device(build)) for run in runs]

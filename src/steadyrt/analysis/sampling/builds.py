@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from msgspec import structs
 
-from steadyrt.analysis.explain.file_run import setup_of
+from steadyrt.analysis.files.file_run import setup_of
 from steadyrt.analysis.sampling.conditions import (
     load_conditions,
     machine_conditions,

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from steadyrt.backends.host_loop import time_calls
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.probing import See, show_exposed
 from steadyrt.backends.protocol import Timed
 from steadyrt.errors import RunError
@@ -45,7 +45,7 @@ class AddedRunner:
     def query(self, sample: int = 0) -> None:
         self._results = self._calls[sample]()
 
-    def measure(self, pace: Pace) -> Timed:
+    def measure(self, pace: LoopConfig) -> Timed:
         return time_calls(self._calls, pace, is_compute=self._on_cpu)
 
     def outputs(self) -> Tensors:

@@ -10,7 +10,7 @@ from msgspec import structs
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda import lane as row
 from steadyrt.backends.cuda.lane import Lane
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Timed
 from steadyrt.records.build import Loop
 from steadyrt.records.columns import Column, Queries
@@ -38,7 +38,7 @@ def clocks(loop: Loop) -> dict[str, Literal["host", "cuda-events"]]:
     }
 
 
-def time_lanes(lanes: Sequence[Lane], loop: Loop, pace: Pace) -> Timed:
+def time_lanes(lanes: Sequence[Lane], loop: Loop, pace: LoopConfig) -> Timed:
     cu = driver.api()
     origin = driver.check(cu.cuEventCreate(0))
     # A lane takes its sample from the query's number, so the numbers start at the first sample.
@@ -70,7 +70,7 @@ def time_lanes(lanes: Sequence[Lane], loop: Loop, pace: Pace) -> Timed:
     return Timed(_queries(made, loop, pace, origin_s), origin_s)
 
 
-def _queries(tables: list[Column], loop: Loop, pace: Pace, origin_s: float) -> Queries:
+def _queries(tables: list[Column], loop: Loop, pace: LoopConfig, origin_s: float) -> Queries:
     for table in tables:
         table[:, row.START] = np.cumsum(table[:, row.START])
     rows = np.concatenate(tables)

@@ -7,7 +7,7 @@ from msgspec import structs
 from steadyrt.backends.cuda.graphs import CaptureFailed
 from steadyrt.backends.cuda.lane import Lane, Workload
 from steadyrt.backends.cuda.loop import time_lanes
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Timed
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Tensors
@@ -51,7 +51,7 @@ class GpuRunner:
                 )
             )
 
-    def measure(self, pace: Pace) -> Timed:
+    def measure(self, pace: LoopConfig) -> Timed:
         self._capture()
         return time_lanes(self._lanes, self._loop, pace)
 

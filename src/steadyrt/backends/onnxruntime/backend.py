@@ -6,6 +6,7 @@ from typing import Any
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.host_loop import time_calls
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.onnxruntime import values
 from steadyrt.backends.onnxruntime.pins import (
     collect_timing_cache,
@@ -23,8 +24,7 @@ from steadyrt.backends.onnxruntime.session import (
     open_session,
     times_convolutions,
 )
-from steadyrt.backends.pace import Pace
-from steadyrt.backends.pinning import Handed, Outlook, Pinned
+from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned
 from steadyrt.backends.probing import Survey
 from steadyrt.backends.protocol import LayerTimes, Task, Timed, Unusable
 from steadyrt.formats.tensor_spec import TensorSpec
@@ -96,7 +96,7 @@ class OnnxRuntime:
                     runner.query(number)
         return runner
 
-    def profile(self, sample: Tensors, pace: Pace) -> LayerTimes:
+    def profile(self, sample: Tensors, pace: LoopConfig) -> LayerTimes:
         return profile_layers(self._ort, self._task, self._provider, sample, pace)
 
     def survey(self, sample: Tensors) -> Survey:
@@ -107,16 +107,16 @@ class OnnxRuntime:
         session = open_session(self._ort, self._task, self._provider, expose=expose)
         return SessionProbe(self._ort, session, expose or [])
 
-    def outlook(self) -> Outlook:
+    def outlook(self) -> BackendInfo:
         return session_outlook(self._unbuilt(), self._task.options)
 
     def pinned(self) -> Pinned:
         return Pinned(collect_timing_cache(self._task), [])
 
-    def hand_over(self, samples: list[Tensors]) -> Handed:
+    def hand_over(self, samples: list[Tensors]) -> LoadedModel:
         session = open_session(self._ort, self._task, self._provider)
         probe = SessionProbe(self._ort, session, [])
-        return Handed("session", session, [probe.run(sample) for sample in samples])
+        return LoadedModel("session", session, [probe.run(sample) for sample in samples])
 
     def _gpu(self) -> Device:
         index = self._task.options.device or 0
@@ -143,7 +143,7 @@ class _Runner:
     def query(self, sample: int = 0) -> None:
         self._results = values.explained(self._calls[sample])
 
-    def measure(self, pace: Pace) -> Timed:
+    def measure(self, pace: LoopConfig) -> Timed:
         return time_calls(self._calls, pace, is_compute=self._on_cpu)
 
     def outputs(self) -> Tensors:

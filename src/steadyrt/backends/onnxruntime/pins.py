@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from steadyrt.backends.onnxruntime.session import CUDNN_SEARCH, times_convolutions
-from steadyrt.backends.pinning import Outlook
+from steadyrt.backends.pinning import BackendInfo
 from steadyrt.backends.protocol import Task
 from steadyrt.cores import thread_counts, usual_threads
 from steadyrt.records.build import Build
@@ -14,7 +14,7 @@ from steadyrt.records.options import Options
 _CACHE_NAME = re.compile(r"TensorrtExecutionProvider_cache_sm\w+\.timing")
 
 
-def session_outlook(build: Build, options: Options) -> Outlook:
+def session_outlook(build: Build, options: Options) -> BackendInfo:
     settled: dict[str, Any] = {"provider": build.provider, "optimization_level": 3}
     grid: dict[str, list[Any]] = {}
     if build.provider == "cpu":
@@ -26,7 +26,7 @@ def session_outlook(build: Build, options: Options) -> Outlook:
         grid = {f"provider_options.{CUDNN_SEARCH}": untimed}
     unnamed = build.device and not build.device.compute_capability
     refusal = "A lock has to name its GPU, which needs cuda-bindings: pip install cuda-bindings"
-    return Outlook(build, settled, grid, refusal if unnamed else None)
+    return BackendInfo(build, settled, grid, refusal if unnamed else None)
 
 
 def lay_out_timing_cache(task: Task) -> None:

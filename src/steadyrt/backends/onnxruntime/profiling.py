@@ -4,9 +4,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.onnxruntime.node_map import map_nodes
 from steadyrt.backends.onnxruntime.session import open_session
-from steadyrt.backends.pace import Pace
 from steadyrt.backends.protocol import LayerTimes, Task
 from steadyrt.formats.builds.trace_events import outermost, take_trace
 from steadyrt.records.columns import Tensors
@@ -14,7 +14,9 @@ from steadyrt.records.columns import Tensors
 _SUFFIX = "_kernel_time"
 
 
-def profile_layers(ort: Any, task: Task, provider: str, sample: Tensors, pace: Pace) -> LayerTimes:
+def profile_layers(
+    ort: Any, task: Task, provider: str, sample: Tensors, pace: LoopConfig
+) -> LayerTimes:
     # A graph that holds TensorRT's compiled nodes cannot be saved.
     optimised = None if provider == "tensorrt" else task.folder / "optimised.onnx"
     session = open_session(ort, task, provider, task.folder / "profile", optimised)

@@ -8,8 +8,8 @@ from msgspec import structs
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.loop import clocks
 from steadyrt.backends.cuda.runner import GpuRunner
-from steadyrt.backends.pace import Pace
-from steadyrt.backends.pinning import Handed, Outlook, Pinned
+from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned
 from steadyrt.backends.probing import Survey
 from steadyrt.backends.protocol import ENGINE_FILE, LayerTimes, Task, Unusable, read_samples
 from steadyrt.backends.tensorrt import notices
@@ -165,7 +165,7 @@ class TensorRt:
     def load(self, samples: list[Tensors], loop: Loop) -> GpuRunner:
         return GpuRunner([Context(self._engine, samples) for _ in range(loop.streams)], loop)
 
-    def profile(self, sample: Tensors, pace: Pace) -> LayerTimes:
+    def profile(self, sample: Tensors, pace: LoopConfig) -> LayerTimes:
         return profile_layers(self._engine, sample, pace)
 
     def survey(self, sample: Tensors) -> Survey:
@@ -184,14 +184,14 @@ class TensorRt:
         engine = Engine(self._library, task, task.folder / ENGINE_FILE)
         return EngineProbe(engine, task, expose, None if expose else OnnxGraph(model).flow())
 
-    def outlook(self) -> Outlook:
+    def outlook(self) -> BackendInfo:
         refusal = "A lock is made of the timing cache, so --no-timing-cache cannot be locked."
-        return Outlook(
+        return BackendInfo(
             self._unbuilt(), {}, {}, refusal if self._task.options.no_timing_cache else None
         )
 
     def pinned(self) -> Pinned:
         return self._pins.pinned if self._pins else Pinned(Pins(), [])
 
-    def hand_over(self, samples: list[Tensors]) -> Handed:
-        return Handed("engine", self._engine.handle, [])
+    def hand_over(self, samples: list[Tensors]) -> LoadedModel:
+        return LoadedModel("engine", self._engine.handle, [])

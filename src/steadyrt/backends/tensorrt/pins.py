@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from steadyrt.backends.pinning import Ledger, Pinned
+from steadyrt.backends.pinning import Pinned, TacticRecorder
 from steadyrt.backends.protocol import Task
 from steadyrt.backends.tensorrt.int8 import calibration_text
 from steadyrt.backends.tensorrt.library import Library
@@ -32,7 +32,7 @@ class TacticPins:
     """
 
     def __init__(self, library: Library, task: Task) -> None:
-        self._library, self._given, self._ledger = library, task.pins, Ledger(task.pins)
+        self._library, self._given, self._ledger = library, task.pins, TacticRecorder(task.pins)
         self._calibration = calibration_text(task)
         plain = CACHE if task.options.no_selector else SELECTOR
         means = EDITABLE if library.dialect.has_editable_cache else plain

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from steadyrt.backends.cuda.runner import GpuRunner
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import LayerTimes
 from steadyrt.backends.tensorrt.context import Context
 from steadyrt.backends.tensorrt.engine import Engine
@@ -14,7 +14,7 @@ from steadyrt.records.build import Loop
 from steadyrt.records.columns import Tensors
 
 
-def profile_layers(engine: Engine, sample: Tensors, pace: Pace) -> LayerTimes:
+def profile_layers(engine: Engine, sample: Tensors, pace: LoopConfig) -> LayerTimes:
     """With a profiler attached, an enqueue waits for its kernels and then reports each layer."""
     context, queries = Context(engine, [sample]), list[dict[str, float]]()
     runner = GpuRunner([context], Loop(cuda_graph=False, spin_wait=True, transfers=False))

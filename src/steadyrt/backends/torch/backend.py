@@ -11,8 +11,8 @@ from msgspec import structs
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.loop import clocks, fill_loop
-from steadyrt.backends.pace import Pace
-from steadyrt.backends.pinning import Handed, Ledger, Outlook, Pinned
+from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, TacticRecorder
 from steadyrt.backends.probing import Survey
 from steadyrt.backends.protocol import LayerTimes, Task
 from steadyrt.backends.torch.library import (
@@ -52,7 +52,7 @@ class Torch:
         if self._on_gpu:
             driver.use_device(self._device.index)
             self._torch.cuda.set_device(self._device)
-        self._ledger, self._hooks = Ledger(task.pins), ExitStack()
+        self._ledger, self._hooks = TacticRecorder(task.pins), ExitStack()
         self._identity: dict[str, str] = {}
 
     @cached_property
@@ -135,7 +135,7 @@ class Torch:
             runner.query(sample)
         return runner
 
-    def profile(self, sample: Tensors, pace: Pace) -> LayerTimes:
+    def profile(self, sample: Tensors, pace: LoopConfig) -> LayerTimes:
         runner = self.load([sample], fill_loop(self._task.options))
         runner.query()
         return runner.profile(pace)
@@ -154,7 +154,7 @@ class Torch:
 
         return ProgramProbe(self._program, inductor_folder(self._task))
 
-    def outlook(self) -> Outlook:
+    def outlook(self) -> BackendInfo:
         from steadyrt.backends.torch.internals import PINNED_VERSIONS, can_pin_inductor
 
         settled, refusal = {"provider": self._device.type}, None
@@ -166,7 +166,7 @@ class Torch:
                 f"steadyrt pins Inductor's choices in PyTorch {low} to {high}, and this is "
                 f"{self._torch.__version__}. Use one of those, or lock without --compile."
             )
-        return Outlook(self._unbuilt(), settled, {}, refusal)
+        return BackendInfo(self._unbuilt(), settled, {}, refusal)
 
     def pinned(self) -> Pinned:
         from steadyrt.backends.torch.internals import can_pin_inductor
@@ -178,7 +178,7 @@ class Torch:
         pins = Pins("Inductor's choices", model | ledger.choices)
         return Pinned(pins, ledger.misses, ledger.timed)
 
-    def hand_over(self, samples: list[Tensors]) -> Handed:
+    def hand_over(self, samples: list[Tensors]) -> LoadedModel:
         from steadyrt.backends.torch.handover import LockedModule, own_random_state
 
         with own_random_state():
@@ -189,4 +189,4 @@ class Torch:
             finally:
                 self._hooks.close()
         module.sealed = True
-        return Handed("module", module, outputs)
+        return LoadedModel("module", module, outputs)

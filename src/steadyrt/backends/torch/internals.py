@@ -18,7 +18,7 @@ import torch
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from steadyrt.backends.pinning import Ledger
+from steadyrt.backends.pinning import TacticRecorder
 from steadyrt.formats.builds.torch_trace import numbered
 from steadyrt.formats.numbers import major_minor
 
@@ -95,7 +95,7 @@ def inductor(mode: str) -> Callable[[Any, Any], Any]:
     return compiler
 
 
-def pin_inductor(ledger: Ledger) -> ExitStack:
+def pin_inductor(ledger: TacticRecorder) -> ExitStack:
     """Until the result is closed, Inductor's choices go to the ledger or come from it."""
     from torch._inductor import ir, scheduler, select_algorithm
     from torch._inductor.fx_passes import pad_mm
@@ -137,7 +137,7 @@ def _choice(choice: Any) -> str:
 class _Hooks:
     """Each gets the function that it stands in for, and then that function's arguments."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: TacticRecorder) -> None:
         self._ledger, self._asked = ledger, Counter[str]()
         self._finalised: Any = None
 

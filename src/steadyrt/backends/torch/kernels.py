@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.profiler import ProfilerActivity, profile, record_function
 
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.torch.wrappers import generated_code
 from steadyrt.formats.builds.torch_trace import MODULE_PREFIX, QUERY, queries_in_trace
 from steadyrt.formats.builds.trace_events import take_trace
@@ -22,7 +22,11 @@ _CPP_KERNEL = re.compile(
 
 
 def trace_queries(
-    next_query: Callable[[], Callable[[], Any]], pace: Pace, module: Any, on_gpu: bool, trace: Path
+    next_query: Callable[[], Callable[[], Any]],
+    pace: LoopConfig,
+    module: Any,
+    on_gpu: bool,
+    trace: Path,
 ) -> list[list[Layer]]:
     """The profiler slows every later launch in its process, so this comes after any timing.
 

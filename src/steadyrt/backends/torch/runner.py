@@ -11,7 +11,7 @@ import torch
 
 from steadyrt.backends.cuda.runner import GpuRunner
 from steadyrt.backends.host_loop import time_calls
-from steadyrt.backends.pace import Pace
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import LayerTimes, Timed
 from steadyrt.backends.torch.contents import Contents
 from steadyrt.backends.torch.kernels import generated_cpu_kernels, trace_queries
@@ -27,7 +27,7 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.layers import Layer
 from steadyrt.stats.differences import differences
 
-_IDENTIFYING = Pace(1.0, 3, 7)
+_IDENTIFYING = LoopConfig(1.0, 3, 7)
 _GROWING_QUERIES = 3
 _LATER = "The first query ran, and a later one failed"
 _NOT_THE_MODEL = Path(torch.__file__).parent, Path(__file__).parents[2]
@@ -90,7 +90,7 @@ class ProgramRunner:
                 changed[f"the shape of {one.output}" if one.shapes else one.output] = None
         return list(changed)
 
-    def measure(self, pace: Pace) -> Timed:
+    def measure(self, pace: LoopConfig) -> Timed:
         with explained(_LATER):
             if self.gpu:
                 self._check_gpu_loop(self._loop)
@@ -158,14 +158,14 @@ class ProgramRunner:
         layers = usual_layers(self._trace(_IDENTIFYING))
         return layers + generated_cpu_kernels(self._cache) or None
 
-    def profile(self, pace: Pace) -> LayerTimes:
+    def profile(self, pace: LoopConfig) -> LayerTimes:
         queries = [
             {one.name: one.average_ms or 0.0 for one in query} for query in self._trace(pace)
         ]
         names = {name for query in queries for name in query}
         return LayerTimes(queries, own_nodes(self._program.model, self._cache, names))
 
-    def _trace(self, pace: Pace) -> list[list[Layer]]:
+    def _trace(self, pace: LoopConfig) -> list[list[Layer]]:
         model = self._program.model
         # Hooks on a compiled module would have it compiled again.
         named = model if isinstance(model, torch.nn.Module) and not self.is_compiled else None

@@ -3,7 +3,7 @@
 import re
 
 from steadyrt.formats.builds.layer_info import layer_in_one_line, layers_in
-from steadyrt.formats.builds.tactic_timings import Contest, Timings, read_timings
+from steadyrt.formats.builds.tactic_timings import ComparisonRunner, Timings, read_timings
 from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
 from steadyrt.records.layers import Layer, Layers, Tensor
 
@@ -68,7 +68,7 @@ def _tensor(found: re.Match[str]) -> Tensor:
     return Tensor(dtype_in(found[3]), f"vectors of {width[1]}" if width else "scalars", shape)
 
 
-def _fits(contest: Contest, layer: Layer, tactic: str | None) -> bool:
+def _fits(contest: ComparisonRunner, layer: Layer, tactic: str | None) -> bool:
     """Whether the layer's tactic won this contest, in the formats that the layer has."""
     if contest.winner not in contest.times_ms or not contest.winner.endswith(f" {tactic}"):
         return False

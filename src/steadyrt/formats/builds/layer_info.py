@@ -8,7 +8,7 @@ from steadyrt.errors import InputError
 from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
 from steadyrt.formats.files import clean
 from steadyrt.formats.json_text import Members, as_type, check_depth
-from steadyrt.formats.text_file import NotOurs, TextFile
+from steadyrt.formats.text_file import TextFile, UnknownFormatError
 from steadyrt.records.build import Build
 from steadyrt.records.layers import Layer, Layers, Tensor
 
@@ -42,7 +42,7 @@ def read_layer_info(file: TextFile) -> Layers:
     check_depth(file)
     start = _START.search(file.text) or re.match(r"\s*\[", file.text)
     if not start:
-        raise NotOurs(f"{file.name} holds no list of layers.")
+        raise UnknownFormatError(f"{file.name} holds no list of layers.")
     members = Members(file.text, start.end())
     layers = [
         Layer(name=clean(entry))

@@ -48,7 +48,7 @@ class Operation:
 
 
 @dataclass
-class Contest:
+class ComparisonRunner:
     """The tactics timed for one layer, in one combination of formats."""
 
     formats: list[tuple[str | None, bool]]
@@ -61,7 +61,7 @@ class Contest:
 
 @dataclass
 class Timings:
-    contests: dict[str, list[Contest]] = field(default_factory=dict)
+    contests: dict[str, list[ComparisonRunner]] = field(default_factory=dict)
     kernels: dict[str, str] = field(default_factory=dict)
     """Names by tactic."""
     operations: list[Operation] = field(default_factory=list)
@@ -69,7 +69,7 @@ class Timings:
 
 
 def read_timings(texts: list[str]) -> Timings:
-    timings, contest = Timings(), Contest([])
+    timings, contest = Timings(), ComparisonRunner([])
     layer = runner = None
     operation: Operation | None = None
 
@@ -81,15 +81,18 @@ def read_timings(texts: list[str]) -> Timings:
     for text in texts:
         if found := _FORMATS.match(text):
             tensors = _FORMAT.findall(found[1])
-            contest, layer = Contest([(dtype_in(t), ":" in sizes) for t, sizes in tensors]), None
+            contest, layer = (
+                ComparisonRunner([(dtype_in(t), ":" in sizes) for t, sizes in tensors]),
+                None,
+            )
         elif found := _RUNNER.match(text):
             if layer != found[1]:
-                layer, contest = found[1], Contest(contest.formats)
+                layer, contest = found[1], ComparisonRunner(contest.formats)
                 timings.contests.setdefault(layer, []).append(contest)
             runner = found[2]
         elif found := _CHOICE.match(text):
             contest.winner, layer = f"{found[1]} {tactic_id(found[2])}", None
-            contest, operation = Contest(contest.formats), None
+            contest, operation = ComparisonRunner(contest.formats), None
         elif found := _OPERATION.search(text):
             operation = start(Operation(found[1], found[2]))
         elif _TABLE_HEADING in text:

@@ -9,7 +9,7 @@ from steadyrt.formats.tables.groups import names_rows
 from steadyrt.formats.tables.headings import NAMES, TIMES, is_plain
 from steadyrt.formats.tables.log_table import suggest_patterns
 from steadyrt.formats.tables.table import Table
-from steadyrt.formats.text_file import NotOurs
+from steadyrt.formats.text_file import UnknownFormatError
 
 _BARE_COLUMNS, _BARE_TITLE_LINES, _SURELY_RISING, _MOST_LISTED = 3, 8, 8, 30
 _UNIT_IN_TITLE = re.compile(
@@ -61,14 +61,14 @@ def choose_column(name: str, tables: list[Table], wanted: str | None) -> _Place:
     found = found or _statistic(statistics)
     if len(found) > 1:
         # JSON of any other kind may have times here and there.
-        raise (NotOurs if len(tables) > 1 else InputError)(
+        raise (UnknownFormatError if len(tables) > 1 else InputError)(
             f"{name} has several numbers that may be the latency{_how_to_choose(found)}"
         )
     has_units = any(table.headings[column].unit for table, column in having(*TIMES))
     if found := found or ([] if has_units else _bare(having(None))):
         return found[0]
     candidates = having(*TIMES) or numeric
-    raise NotOurs(
+    raise UnknownFormatError(
         f"{name} holds no timings that are named as latencies{_how_to_choose(candidates)}"
     )
 

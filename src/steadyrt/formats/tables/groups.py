@@ -10,7 +10,7 @@ from steadyrt.formats.sources import check_run_count
 from steadyrt.formats.tables.headings import NAMES
 from steadyrt.formats.tables.scan import Labels
 from steadyrt.formats.tables.table import MOST, Table
-from steadyrt.formats.text_file import NotOurs
+from steadyrt.formats.text_file import UnknownFormatError
 from steadyrt.records.columns import Column
 
 _FEWEST_ROWS, _MOST_NAMES, _F_RATIO = 3, 50, 30
@@ -38,7 +38,7 @@ def label_columns(name: str, table: Table, time: int, chosen_by_user: bool) -> l
         if len(set(cells)) <= _MOST_NAMES:
             columns.append(column)
         elif not columns and not chosen_by_user and names_rows(table, column):
-            raise NotOurs(
+            raise UnknownFormatError(
                 f"Each row of {name} has its own name, such as {cells[0]!r}. If the rows are "
                 f"queries of one model, pass --column {table.headings[time].text or time + 1!r}."
             )

@@ -23,7 +23,7 @@ from steadyrt.formats.tables.row_filter import CUT
 from steadyrt.formats.tables.scan import scan
 from steadyrt.formats.tables.table import UNTIMED, UNUSABLE, Table
 from steadyrt.formats.tables.text_table import read_text_table
-from steadyrt.formats.text_file import NotOurs, TextFile
+from steadyrt.formats.text_file import TextFile, UnknownFormatError
 from steadyrt.formats.trtexec.trace import FIELDS, trace_run, usable_rows
 from steadyrt.records.columns import Column, Queries
 from steadyrt.records.explanation import Explanation
@@ -82,7 +82,7 @@ def _text_tables(name: str, text: str, hints: Hints) -> list[Table]:
 
     known = []
     for part in islice(likely_tables(text), MAX_RUNS + 1):
-        with suppress(NotOurs):
+        with suppress(UnknownFormatError):
             known += [table] if (table := read(part)) and table.tool else []
     if known:
         return known
@@ -181,7 +181,7 @@ class _Reader:
         """Summaries are never pooled. Many, or one for each query, are running figures."""
         table, rows = self._table, np.arange(len(self._times))
         if len(rows) > _MOST_SUMMARIES or any(map(table.rises, table.columns_with("query"))):
-            raise NotOurs(
+            raise UnknownFormatError(
                 f"The rows of {self._name} are summaries, not queries, and nothing tells them "
                 f"apart. To read each as a query, pass --column {self._heading.text!r}."
             )

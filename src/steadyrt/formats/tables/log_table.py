@@ -10,7 +10,7 @@ from steadyrt.errors import InputError
 from steadyrt.formats.tables.cells import UNIT, parse_cell
 from steadyrt.formats.tables.headings import TIMES, Heading, read_heading
 from steadyrt.formats.tables.table import MOST, TOTAL, UNTIMED, Table, lines_of
-from steadyrt.formats.text_file import HEAD_LENGTH, NotOurs
+from steadyrt.formats.text_file import HEAD_LENGTH, UnknownFormatError
 
 PLACEHOLDER = re.compile(r"\{(s|ms|us|ns)\}")
 _NUMBER = r"(?:(?<=[\s=:])-)?[0-9]{1,25}(?:[.,][0-9]{1,60}){0,6}(?:[eE][-+]?[0-9]{1,3})?"
@@ -39,7 +39,7 @@ def read_pattern(name: str, text: str, pattern: str) -> Table:
     regex = re.compile(rf"{start}{before}{edge}({_NUMBER})(?![.,]?[0-9]){after}{end}")
     counts = Counter(_marks(line) for line in lines_of(text) if regex.search(line))
     if not counts:
-        raise NotOurs(f"No line of {name} matches the pattern {pattern!r}.")
+        raise UnknownFormatError(f"No line of {name} matches the pattern {pattern!r}.")
     _refuse_wrapped(name, text)
     usual, left_out = _usual_marks(counts)
 
@@ -94,7 +94,7 @@ def read_log(name: str, text: str) -> Table | None:
     lines = sum(bool(line.strip()) for line in lines_of(text))
     evident = counts[kind] >= MOST * lines or all(_SAYS_LATENCY.search(h.text) for h in times[kind])
     if rivals or counts[kind] < 2 or not evident:
-        raise NotOurs(
+        raise UnknownFormatError(
             f"{name} holds no timings that are clearly the latencies of one model. "
             + suggest_patterns([heading for one in (kind, *timed) for heading in times[one]])
         )

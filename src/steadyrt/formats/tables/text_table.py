@@ -12,7 +12,7 @@ from steadyrt.errors import InputError
 from steadyrt.formats.tables.cells import MISSING, UNIT, parse_cell, unit_named
 from steadyrt.formats.tables.headings import TIMES, read_heading
 from steadyrt.formats.tables.table import MAX_COLUMNS, MOST, Table, lines_of
-from steadyrt.formats.text_file import NotOurs
+from steadyrt.formats.text_file import UnknownFormatError
 
 ALIGNED, SPACED, WHOLE_LINE = "  ", " ", ""
 _SEPARATORS = ("\t", ";", "|", ",", ALIGNED, SPACED, WHOLE_LINE)
@@ -66,7 +66,7 @@ def read_text_table(name: str, text: str, decimal: str | None, column: str | Non
     if not column and numeric < min(MOST * len(lines), len(lines) - _OTHER_LINES):
         if not rank[0]:
             return None
-        raise NotOurs(
+        raise UnknownFormatError(
             f"{name} is mostly text, with a table headed {', '.join(names)[:200]}. To read that, "
             "name its times with --column."
         )

@@ -7,7 +7,7 @@ from steadyrt.records.layers import LayerTime, Profile
 from steadyrt.render.charts.canvas import SERIES, Chart
 from steadyrt.render.charts.rows import Row, draw_bars
 from steadyrt.render.document import Topic
-from steadyrt.render.profiling import layer_name
+from steadyrt.render.layer_table import layer_name
 from steadyrt.render.text import counted, signed
 
 _MOST_BARS = 10

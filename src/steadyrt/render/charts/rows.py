@@ -7,8 +7,17 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from steadyrt.records.figures import Estimate
-from steadyrt.render.charts.canvas import INK, MUTED, SERIES, Canvas, round_ticks
-from steadyrt.render.text import printable
+from steadyrt.records.sampling import Metric
+from steadyrt.render.charts.canvas import (
+    INK,
+    MUTED,
+    SERIES,
+    Canvas,
+    Chart,
+    round_ticks,
+)
+from steadyrt.render.document import Topic
+from steadyrt.render.text import TIME_NAMES, printable
 
 _ROW_PX, _BAR_ROW_PX = 26, 33
 
@@ -60,3 +69,18 @@ def _finish(canvas: Canvas, axes: Axes, count: int, axis_label: str) -> None:
     axes.set_ylim(count - 0.4, -0.6)
     axes.set_xlabel(axis_label)
     axes.xaxis.set_major_locator(round_ticks(4 if canvas.narrow else 8))
+
+
+_MOST_ROWS = 40
+DOTS_CAPTION = "A dot is a run, and the stroke is their mean."
+
+
+def times_chart(topic: Topic, rows: list[Row], metric: Metric, caption: str) -> Chart:
+    if (hidden := len(rows) - _MOST_ROWS) > 0:
+        rows = rows[: _MOST_ROWS // 2] + rows[-_MOST_ROWS // 2 :]
+        caption += f" {hidden:,} rows in the middle are left out."
+
+    def draw(canvas: Canvas) -> None:
+        draw_dots(canvas, rows, f"{TIME_NAMES[metric]}, ms")
+
+    return Chart(topic, f"{caption} The axis spans only these times.", draw)

@@ -1,1 +1,0 @@
-"""Several sides, as ratios and verdicts."""

@@ -1,1 +1,0 @@
-"""What differences between outputs mean, and where they begin."""

@@ -1,1 +1,0 @@
-"""A machine's settings and noise, as findings."""

@@ -1,1 +1,0 @@
-"""Whether a rebuild is the locked build, and what a search has shown."""

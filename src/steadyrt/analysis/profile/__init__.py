@@ -1,1 +1,0 @@
-"""Times by layer from several processes, as estimates."""

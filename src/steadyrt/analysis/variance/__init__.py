@@ -1,1 +1,0 @@
-"""Independent builds of one model, as components of variation and variants."""

@@ -1,1 +1,0 @@
-"""Runs in order, pauses and loops, as changes of time and their causes."""

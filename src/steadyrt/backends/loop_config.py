@@ -1,0 +1,102 @@
+"""How long a loop runs, and when each query starts."""
+
+import random
+from collections.abc import Iterator
+from itertools import islice
+from time import perf_counter, sleep
+from typing import NamedTuple
+
+import numpy as np
+
+from steadyrt.records.columns import Column
+
+
+class Cycle(NamedTuple):
+    """How a loop over several samples starts and ends, so that they count equally."""
+
+    samples: int
+    first: int
+    """The place of the sample to start with."""
+    spare: int
+    """Queries at the start that do not count towards a pass."""
+    part: int
+    """Where a whole pass is too long, the loop ends on a multiple of this."""
+    pass_overtime_s: float
+    """How long the loop may go on to finish a pass."""
+    part_overtime_s: float
+
+    def may_end(self, queries: int, elapsed_s: float, late_s: float) -> bool:
+        counted = queries - self.spare
+        left = -counted % self.samples if counted > 0 else self.samples - counted
+        if left * elapsed_s / max(queries, 1) <= self.pass_overtime_s:
+            return left == 0
+        return (counted > 0 and counted % self.part == 0) or late_s > self.part_overtime_s
+
+
+class LoopConfig(NamedTuple):
+    duration_s: float
+    min_queries: int
+    max_queries: int
+    warmup_s: float = 0.0
+    """Time before `duration_s` and `min_queries` start to count."""
+    idle_s: float = 0.0
+    """A pause between the queries that follow the warm-up."""
+    rate_qps: float | None = None
+    """Queries fall due at this rate, whether or not the earlier ones are done."""
+    poisson_seed: int | None = None
+    """None for evenly spaced arrivals."""
+    cycle: Cycle | None = None
+    """None where there is one sample."""
+
+    @property
+    def first_sample(self) -> int:
+        """A query's sample is this plus its number, modulo their count."""
+        return self.cycle.first if self.cycle else 0
+
+    def ticks(self, origin_s: float, first: int = 0) -> Iterator[int]:
+        """Numbers each query, from `first`, until both minimums are met or the maximum is."""
+        if self.rate_qps:
+            yield from (first + number for number in self._when_due(origin_s))
+            return
+        count, last, end = first, first + self.max_queries, perf_counter() + self.warmup_s
+        while count < last - self.min_queries and perf_counter() < end:
+            yield count
+            count += 1
+        floor, end = count + self.min_queries, perf_counter() + self.duration_s
+        idle_s = self.idle_s
+        for number in range(count, last):
+            if number >= floor and perf_counter() >= end and self._may_end(number - count, end):
+                return
+            if idle_s and number > count:
+                sleep(idle_s)
+            yield number
+
+    def _may_end(self, queries: int, end_s: float) -> bool:
+        late_s = perf_counter() - end_s
+        return not self.cycle or self.cycle.may_end(queries, self.duration_s + late_s, late_s)
+
+    def _when_due(self, origin_s: float) -> Iterator[int]:
+        for number, due_s in enumerate(islice(self._due_s(), self.max_queries)):
+            now_s = perf_counter() - origin_s
+            is_over = number >= self.min_queries and max(now_s, due_s) >= self.duration_s
+            if is_over and self._may_end(number, origin_s + self.duration_s):
+                return
+            if due_s > now_s:
+                sleep(due_s - now_s)
+            yield number
+
+    def _due_s(self) -> Iterator[float]:
+        assert self.rate_qps
+        draw, due_s = random.Random(self.poisson_seed), 0.0
+        while True:
+            even = self.poisson_seed is None
+            due_s += 1 / self.rate_qps if even else draw.expovariate(self.rate_qps)
+            yield due_s
+
+    def counted_from_due(self, submitted_ms: Column, took_ms: Column) -> dict[str, Column]:
+        """The columns that a rate changes. A query that starts late has kept its caller waiting."""
+        if not self.rate_qps:
+            return {}
+        due_ms = np.fromiter(self._due_s(), float, len(submitted_ms)) * 1e3
+        wait_ms = np.maximum(submitted_ms - due_ms, 0)
+        return {"wait_ms": wait_ms.round(6), "latency_ms": (wait_ms + took_ms).round(6)}

@@ -1,0 +1,43 @@
+"""A rebuild as text."""
+
+from steadyrt.records.locking import Rebuild
+from steadyrt.render.conditions import (
+    describe_build,
+    describe_pinning,
+    model_title,
+)
+from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic
+from steadyrt.render.text import (
+    TIME_NAMES,
+    counted,
+    time_and_margin,
+)
+
+_SHOWN_CHANGES = 10
+
+
+def sections(record: Rebuild, most: int | None) -> list[Section]:
+    answer = (
+        f"Verified. {describe_verification(record, 'This')}"
+        if record.verified
+        else "Not the locked build."
+    )
+    shown = record.changed[: most or _SHOWN_CHANGES]
+    changes = [[", ".join(change.kinds), change.layer] for change in shown]
+    if more := record.changed[len(shown) :]:
+        changes.append([f"and {counted(len(more), 'more layer')}, in --json"])
+    speed = record.time_ms and f"{TIME_NAMES[record.metric]} {time_and_margin(record.time_ms)}"
+    rows = [
+        ("pinned by", describe_pinning(record)),
+        ("build", describe_build(record.build)),
+        ("when locked", speed or ""),
+    ]
+    table = Table([Column("change"), Column("layer", "name")], changes)
+    return [
+        Section(
+            [model_title(record.model.name, record.build, record.options)],
+            [answer],
+            [Block(Topic.TACTICS, table), Block(Topic.DETAILS, Facts(rows))],
+            record.findings,
+        )
+    ]

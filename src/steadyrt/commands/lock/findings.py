@@ -1,0 +1,56 @@
+"""What a search should make its reader do."""
+
+from collections.abc import Iterator, Sequence
+
+from steadyrt.analysis.run_rules import inputs_filled
+from steadyrt.records.finding import Finding, by_severity
+from steadyrt.records.locking import Candidate, LockSearch, Step
+from steadyrt.search.accuracy import accepting_flags, describe_similarity
+from steadyrt.stats.racing import RISK
+
+# The latest step comes first: it is the one that stopped the search.
+_REMEDIES: dict[Step, str] = {
+    "speed": "The machine changed during the search. Search again when it is quiet.",
+    "rebuild": "This builder does not hold its choices. Keep the engine itself.",
+    "accuracy": "No limit accepts such an error. To lock without the check, pass --no-reference.",
+    "outputs": "Pass real values with --inputs, or try a wider precision.",
+    "build": "Change the options.",
+}
+
+
+def search_findings(record: LockSearch) -> list[Finding]:
+    own = record.rebuild.findings if record.rebuild and record.verified else []
+    found = [*_rules(record), inputs_filled(record.build.inputs)]
+    return by_severity(dict.fromkeys([*record.findings, *found, *own, *record.build.findings]))
+
+
+def _rules(record: LockSearch) -> Iterator[Finding]:
+    if not record.verified:
+        yield _nothing_locked(record.candidates)
+    elif unheld := sum(one.rejected_for == "rebuild" for one in record.candidates):
+        yield Finding(
+            id="lock-unreliable",
+            severity="warning",
+            message=f"Candidates that a rebuild did not give again: {unheld}. This one's did.",
+            remedy="Expect steadyrt build to fail at times, and build again when it does.",
+        )
+    if (record.risk or 0) > RISK:
+        yield Finding(
+            id="race-undecided",
+            severity="warning",
+            message=f"The race ended before it could rule out a candidate that is over "
+            f"{record.margin * 100:g}% faster.",
+            remedy="Use a quieter machine, a longer --max-time or --run-time, or a wider --margin.",
+        )
+
+
+def _nothing_locked(candidates: Sequence[Candidate]) -> Finding:
+    step = next(step for step in _REMEDIES if any(c.rejected_for == step for c in candidates))
+    closest = max((c for c in candidates if c.rejected_for == step), key=lambda c: c.cosine or 0)
+    message, remedy = f"No candidate could be locked. {closest.reason}", _REMEDIES[step]
+    if step == "accuracy":
+        if similarity := describe_similarity(closest):
+            message += f" The closest has: {similarity}."
+        if flags := accepting_flags(closest):
+            remedy = f"If that error is acceptable, pass {' or '.join(flags)} as the only limit."
+    return Finding("nothing-locked", "error", message, remedy)

@@ -1,0 +1,148 @@
+"""A search and a rebuild as text."""
+
+from steadyrt.records.locking import Candidate, LockSearch, Rebuild
+from steadyrt.render.conditions import (
+    describe_inputs,
+    describe_pinning,
+    describe_verification,
+    model_title,
+)
+from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic
+from steadyrt.render.text import (
+    TIME_NAMES,
+    counted,
+    duration,
+    percent,
+    rounded,
+    shortened,
+    time_and_margin,
+)
+from steadyrt.search.accuracy import describe_similarity
+
+_SHOWN_CANDIDATES = 16
+
+
+def sections(record: LockSearch, most: int | None) -> list[Section]:
+    """One for each kind of device. The last has what is said of them all."""
+    *others, last = [_search_section(one, most) for one in (record, *record.other_kinds)]
+    held = Facts(("holds", device) for device in record.devices if len(record.devices) > 1)
+    last.blocks = [*last.blocks, *[Block(Topic.DETAILS, held)] * bool(held)]
+    last.findings, last.names_sources = record.findings, bool(others)
+    return [*others, last]
+
+
+def _search_section(record: LockSearch, most: int | None) -> Section:
+    rebuild = record.rebuild if record.verified else None
+    rejected = {one.reason: one for one in reversed(record.candidates) if one.reason}
+    rows = [
+        *(("rejected", _rejection(record, one)) for one in reversed(rejected.values())),
+        ("race", _race(record)),
+        ("accuracy", _accuracy(record)),
+        ("pinned by", describe_pinning(rebuild) if rebuild else ""),
+        ("rebuild", _rebuild_time(record, rebuild) if rebuild else ""),
+        ("resumed", f"after {counted(record.resumed, 'candidate')}" if record.resumed else ""),
+        *(("input", line) for line in describe_inputs(record.build)),
+        ("devices", _devices(record)),
+    ]
+    candidates = _candidates(record, most or _SHOWN_CANDIDATES)
+    return Section(
+        [model_title(record.model.name, record.build, record.options)],
+        _answer(record, rebuild) if rebuild else ["Nothing was locked."],
+        [Block(Topic.BUILDS, candidates), Block(Topic.DETAILS, Facts(rows))],
+        subject=record,
+    )
+
+
+def _devices(record: LockSearch) -> str:
+    names = [place.name for place in record.places]
+    if len(names) < 2 or not record.verified:
+        return ", ".join(names)
+    return f"timed on {names[0]}; built also on {', '.join(names[1:])}"
+
+
+def _answer(record: LockSearch, rebuild: Rebuild) -> list[str]:
+    assert record.time_ms
+    speed = time_and_margin(record.time_ms)
+    first = (
+        f"Locked candidate {record.winner} in {record.lock}: {TIME_NAMES[record.metric]} {speed}."
+    )
+    return [first, _gain(record), describe_verification(rebuild, "A")]
+
+
+def _gain(record: LockSearch) -> str:
+    gain = record.gain_percent
+    if not gain:
+        if not record.typical:
+            return "No build with your own options could race, so there is no gain to state."
+        same = len({one.same_as or one.number for one in record.candidates}) == 1
+        return (
+            f"There is no gain: {'it is the only variant' if same else 'it is the typical build'}."
+        )
+    if gain.low is None or gain.high is None:
+        return f"It took {gain.value:.1f}% less time than a typical build, in one run."
+    interval = f"{gain.low:.1f} to {gain.high:.1f}%"
+    if record.verdict == "faster":
+        return f"It takes {gain.value:.1f}% less time than a typical build ({interval})."
+    shares = f"{100 - gain.high:.1f} to {100 - gain.low:.1f}%"
+    return f"It is not shown to be faster than a typical build: it takes {shares} of that time."
+
+
+def _candidates(record: LockSearch, most: int) -> Table | None:
+    raced = [one for one in record.candidates if one.state == "raced"]
+    if len(raced) < 2:
+        return None
+    raced.sort(key=lambda one: one.race_ms or 0)
+    rows = []
+    for one in raced[:most]:
+        copies = sum(other.same_as == one.number for other in record.candidates)
+        notes = ["locked"] * (one.number == record.winner)
+        notes += ["typical"] * (one.number in record.typical)
+        notes += [f"built {copies + 1} times"] * bool(copies) + [one.flags] * bool(one.flags)
+        time = rounded(one.race_ms or 0, 4)
+        rows.append([str(one.number), time, str(one.runs), "; ".join(notes)])
+    if more := raced[most:]:
+        rows.append([f"and {counted(len(more), 'slower one')}"])
+    figures = Column("ms in race", "number"), Column("runs", "number")
+    return Table([Column("candidate"), *figures, Column(kind="name")], rows)
+
+
+def _rejection(record: LockSearch, first: Candidate) -> str:
+    numbers = [str(one.number) for one in record.candidates if one.reason == first.reason]
+    flags = f" ({first.flags})" if first.flags and len(numbers) == 1 else ""
+    return f"{', '.join(numbers)}{flags}: {shortened(first.reason or '', 300)}"
+
+
+def _race(record: LockSearch) -> str:
+    variants = sum(one.state == "raced" for one in record.candidates)
+    text = f"{counted(len(record.candidates), 'build')}, {counted(variants, 'variant')}"
+    if not record.rounds or record.risk is None:
+        return text
+    runs = counted(sum(map(len, record.rounds)), "run")
+    other = f"another is over {record.margin * 100:g}% faster"
+    if record.risk >= 0.5:
+        return f"{text}, {runs}; too few to tell whether {other}"
+    return f"{text}, {runs}; the chance that {other} is under {percent(max(record.risk, 0.001))}"
+
+
+def _accuracy(record: LockSearch) -> str:
+    if not record.reference:
+        return "not checked, as asked" if record.verified else ""
+    judged = [one for one in record.candidates if one.differences]
+    own = [one for one in judged if one.number == record.winner] if record.winner else judged
+    if not own:
+        return f"the same bits as {record.reference}"
+    if all(any(d.shapes for d in one.differences) for one in own):
+        return f"an output has another shape than that of {record.reference}"
+    error = min(max(d.max_abs or 0 for d in one.differences) for one in own)
+    scale = min(max(d.of_scale or 0 for d in one.differences) for one in own)
+    who = "" if record.winner else "at best "
+    text = f"{who}up to {error:.2g} ({scale:.2g} of the scale) from {record.reference}"
+    similarity = describe_similarity(max(own, key=lambda one: one.cosine or 0))
+    return f"{text}; {similarity}" if similarity else text
+
+
+def _rebuild_time(record: LockSearch, rebuild: Rebuild) -> str:
+    free = record.candidates[(record.winner or 1) - 1].build_s
+    if rebuild.build.build_s is None or free is None:
+        return ""
+    return f"{duration(rebuild.build.build_s * 1e3)}, and {duration(free * 1e3)} without the lock"

@@ -1,0 +1,57 @@
+"""Times by layer as text."""
+
+from steadyrt.records.layers import Profile
+from steadyrt.records.profiling import Profiling
+from steadyrt.render.conditions import model_title
+from steadyrt.render.document import Block, Paragraph, Section, Topic
+from steadyrt.render.layer_table import layer_table
+from steadyrt.render.text import counted, supported, time_and_margin
+from steadyrt.render.traces import Trace, run_traces
+
+_SHOWN_ALONE, _SHOWN_AMONG_SEVERAL = 15, 8
+
+
+def sections(record: Profiling, most: int | None) -> list[Section]:
+    several = len(record.profiles) > 1
+    shown = most or (_SHOWN_AMONG_SEVERAL if several else _SHOWN_ALONE)
+    basis = f"Each ± is a 95% interval over {counted(record.processes, 'process', 'processes')}."
+    note = "Every layer and its nodes are in --json."
+    if record.processes > 1:
+        note = f"{basis} {note}"
+    tables = [
+        Block(
+            Topic.LAYERS,
+            Paragraph(f"{at_shapes(profile)}:") if several else None,
+            layer_table(profile, shown, whole=bool(most)),
+        )
+        for profile in record.profiles
+    ]
+    return [
+        Section(
+            [model_title(record.model.name, record.build, record.options)],
+            list(map(_answer, record.profiles)),
+            [*tables, Block(Topic.LAYERS, Paragraph(note))],
+            record.findings,
+        )
+    ]
+
+
+def at_shapes(profile: Profile) -> str:
+    shapes = ", ".join(f"{name} {shape}" for name, shape in profile.shapes.items())
+    return f"At {shapes or 'no input'}"
+
+
+def _answer(profile: Profile) -> str:
+    text = f"{at_shapes(profile)}: {counted(len(profile.layers), 'layer')}"
+    if total := profile.layers_ms:
+        text += f", {time_and_margin(total)} in all."
+    if profile.plain_ms and profile.overhead:
+        ratio, interval = supported(profile.overhead)
+        bounds = "" if profile.overhead.low is None else f" ({interval})"
+        text += f" That is {ratio} times{bounds} the"
+        text += f" {supported(profile.plain_ms)[0]} ms that a query takes with no profiler."
+    return text
+
+
+def traces(record: Profiling) -> list[Trace | None]:
+    return run_traces(record.runs, record.build)

@@ -1,0 +1,156 @@
+"""`steadyrt.trtexec`."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.commands.arguments import to_options, to_paths, to_seconds, to_sources
+from steadyrt.commands.public import kinds_by_path, public
+from steadyrt.errors import InputError, RunError
+from steadyrt.formats.files import PathLike, check_destinations, write_atomically
+from steadyrt.formats.record_file import save
+from steadyrt.formats.trtexec.findings import respelled
+from steadyrt.formats.trtexec.flags import TrtexecCommand, parse_trtexec
+from steadyrt.formats.trtexec.memory_pools import misreading, trtexec_mib
+from steadyrt.formats.trtexec.profile_writer import format_profile
+from steadyrt.formats.trtexec.times_writer import format_times
+from steadyrt.records.bench import Bench, StopReason
+from steadyrt.records.build import Build
+from steadyrt.records.finding import Finding
+from steadyrt.records.invocation import output_kinds, setting
+from steadyrt.render.progress import progress_display
+from steadyrt.runner import lifecycle
+from steadyrt.runner.built_model import BuiltModel, Request, find_model
+from steadyrt.runner.profiler import Profiler
+from steadyrt.runner.schedule import Goal
+
+_MAX_QUERIES = 20_000_000
+# Room for a query every 2 µs, which no runtime reaches.
+_MAX_QUERIES_PER_S = 500_000
+
+
+@public
+def trtexec(
+    arguments: Sequence[str] | str,
+    *,
+    timeout: float | None = None,
+    output: PathLike | None = None,
+    progress: bool = False,
+) -> Bench | Build:
+    """Does what trtexec does with these flags: one build, one run, a fixed warm-up.
+
+    Writes the files that the flags name, and returns the record; with --skipInference, the build.
+    """
+    command = parse_trtexec(shlex.split(arguments) if isinstance(arguments, str) else arguments)
+    request = _request(command, to_seconds("timeout", timeout))
+    if find_model(request.model).kind not in ("onnx", "engine"):
+        raise InputError(f"{request.model} is a PyTorch model. Measure it with steadyrt bench.")
+    (record_path,) = to_paths(output)
+    if record_path and command.skip_inference:
+        raise InputError("--skipInference measures nothing, so there is no record to save.")
+    paths = [record_path, command.save_engine, command.export_times, command.export_layer_info]
+    paths.append(command.export_profile)
+    # The cache is the one file that trtexec both reads and writes.
+    with setting(output_kinds, kinds_by_path("trtexec", vars(command) | {"output": output})):
+        check_destinations([*paths, command.timing_cache], [Path(request.model)])
+
+    with progress_display(progress) as status, lifecycle.build(request, paths, status) as built:
+        _export_build(built, command)
+        _warn_of_workspace_suffix(built.build, command)
+        if command.skip_inference:
+            build = built.build
+            return structs.replace(build, findings=list(map(respelled, build.findings)))
+        status("running")
+        record = lifecycle.conclude(built, Goal(None, None, 1), lambda: _run(built, command))
+        record.findings = list(map(_for_trtexec, record.findings))
+        (run,) = record.runs
+        if command.export_times and run.samples:
+            write_atomically(command.export_times, format_times(run.samples, run.warmup_queries))
+        try:
+            if command.export_profile or command.dump_profile:
+                status("profiling")
+                _profile(built, command, record)
+        except RunError as error:
+            error.record = record
+            raise
+        finally:
+            if record_path:
+                save(record, record_path)
+    return record
+
+
+def _for_trtexec(finding: Finding) -> Finding:
+    if finding.id == "one-run":
+        return structs.replace(finding, remedy="Use steadyrt bench, which makes several runs.")
+    if finding.id == "samples-not-timed":
+        return structs.replace(finding, remedy="Raise --duration.")
+    return respelled(finding)
+
+
+def _profile(built: BuiltModel, command: TrtexecCommand, record: Bench) -> None:
+    """In a process of its own, as with --separateProfileRun."""
+    profiler = Profiler(built)
+    profiler.run(command.duration_s, with_plain=False)
+    record.profiles = profiler.profiles[:1]
+    if command.export_profile:
+        write_atomically(command.export_profile, format_profile(record.profiles[0]))
+
+
+def _request(command: TrtexecCommand, timeout_s: float | None) -> Request:
+    options = dict(command.options)
+    if command.timing_cache and command.timing_cache.exists():
+        options["timing_cache"] = command.timing_cache
+    exports = command.save_engine or command.export_layer_info or command.timing_cache
+    if exports or command.dump_layer_info or command.skip_inference:
+        options.setdefault("backend", "tensorrt")
+    return Request(
+        command.onnx or command.load_engine or "",
+        to_options(options),
+        to_sources(command.load_inputs),
+        timeout_s,
+        trtexec_defaults=True,
+        build_only=command.skip_inference,
+        verbose=command.verbose,
+    )
+
+
+def _export_build(built: BuiltModel, command: TrtexecCommand) -> None:
+    build = built.build
+    if command.save_engine:
+        lifecycle.save_engine_file(built, command.save_engine)
+    if command.timing_cache:
+        lifecycle.save_timing_cache_file(built, command.timing_cache)
+    if (command.export_layer_info or command.dump_layer_info) and build.layer_info is None:
+        raise InputError("Layer information needs a TensorRT engine that is loaded on a GPU.")
+    if command.export_layer_info and build.layer_info:
+        write_atomically(command.export_layer_info, build.layer_info.encode())
+
+
+def _warn_of_workspace_suffix(build: Build, command: TrtexecCommand) -> None:
+    if not (command.onnx and (size := command.workspace_size)):
+        return
+    read_mib = trtexec_mib(size, build.library, build.library_version)
+    if misread := misreading("workspace", size, read_mib):
+        message = (
+            f"The trtexec of TensorRT {build.library_version} {misread[0]}. steadyrt used the "
+            "size that you meant, so its engine can have other tactics than trtexec's."
+        )
+        build.findings.append(Finding("memory-pool-misread", "warning", message, misread[1]))
+
+
+def _run(built: BuiltModel, command: TrtexecCommand) -> StopReason:
+    warmup_s, fewest = command.warmup_ms / 1e3, max(command.iterations, 1)
+    room = min(int((warmup_s + command.duration_s) * _MAX_QUERIES_PER_S), _MAX_QUERIES)
+    pace = LoopConfig(command.duration_s, fewest, fewest + room, warmup_s, command.idle_ms / 1e3)
+    build = built.build
+    build.loop = structs.replace(build.loop, idle_ms=command.idle_ms)
+    built.run(pace, fixed_warmup=True)
+    (run,) = built.runs
+    if run.queries + run.warmup_queries < _MAX_QUERIES:
+        return "runs"
+    message = f"The run ended after {_MAX_QUERIES:,} queries, which is all that steadyrt stores."
+    build.findings.append(Finding("query-limit", "warning", message, "Use a shorter --duration."))
+    return "query-limit"

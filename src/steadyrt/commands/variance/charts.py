@@ -1,0 +1,92 @@
+"""The charts of a set of rebuilds."""
+
+from collections.abc import Sequence
+
+from steadyrt.records.figures import Estimate
+from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.variance import Variance
+from steadyrt.render.charts.canvas import (
+    SERIES,
+    WARNING,
+    Canvas,
+    Chart,
+)
+from steadyrt.render.charts.distribution import distribution
+from steadyrt.render.charts.layers import changes_chart
+from steadyrt.render.charts.rows import Row, draw_dots, times_chart
+from steadyrt.render.charts.runs import Charts, lane_of, time_name
+from steadyrt.render.charts.timeline import Lane, timeline
+from steadyrt.render.document import Topic
+from steadyrt.render.traces import build_traces, device_name
+
+
+def charts(record: Variance, _: Variance) -> Charts:
+    yield components_chart(record)
+    changes = ((layer.layer, layer.delta_ms) for layer in record.varying_layers)
+    yield changes_chart(changes, "A layer's time in the slowest variant less that in the fastest")
+    devices = _by_device(record.builds)
+    for name, own in devices.items():
+        prefix = f"On {name or 'an unnamed device'}. " * (len(devices) > 1)
+        yield from _one_device(own, record.metric, prefix)
+
+
+def _by_device(sampled: Sequence[SampledBuild]) -> dict[str, list[SampledBuild]]:
+    """Times are set side by side only within one device."""
+    devices: dict[str, list[SampledBuild]] = {}
+    for build in sampled:
+        devices.setdefault(device_name(build), []).append(build)
+    return devices if len(devices.keys() - {""}) > 1 else {"": list(sampled)}
+
+
+def _one_device(own: Sequence[SampledBuild], metric: Metric, prefix: str) -> Charts:
+    def lanes(*chosen: SampledBuild) -> list[Lane]:
+        return [
+            lane_of(trace, trace.build, metric=metric)
+            for trace in filter(None, build_traces(chosen))
+        ]
+
+    note = "The runs are grouped by build, whatever their order in time." * (len(own) > 1)
+    yield timeline(lanes(*own), time_name(metric), prefix=prefix, note=note)
+    ranked = sorted(own, key=lambda build: build.mean_ms)
+    fastest, slowest = ranked[0], ranked[-1]
+    ends = {f"fastest: {fastest.name}": lanes(fastest), f"slowest: {slowest.name}": lanes(slowest)}
+    yield distribution(ends if len(own) > 1 else {"": lanes(*own)}, time_name(metric), prefix)
+    yield builds_chart(own, metric, prefix)
+
+
+def builds_chart(builds: Sequence[SampledBuild], metric: Metric, prefix: str) -> Chart | None:
+    """Of one device."""
+    if sum(len(build.runs) for build in builds) < 2:
+        return None
+    rows = [
+        Row(
+            ", ".join(
+                [build.name, *[f"v{build.variant}"] * bool(build.variant), *["odd"] * build.odd]
+            ),
+            Estimate(build.mean_ms),
+            [run.mean_ms for run in build.runs],
+            WARNING if build.odd else SERIES[0],
+        )
+        for build in sorted(builds, key=lambda build: build.mean_ms)
+    ]
+    variants = " Builds with the same v are one variant." * any(b.variant for b in builds)
+    return times_chart(Topic.BUILDS, rows, metric, f"{prefix}{DOTS_CAPTION}{variants}")
+
+
+def components_chart(record: Variance) -> Chart | None:
+    parts = record.components
+    levels = {
+        "machine": parts.machine,
+        "build": parts.build if parts.process else None,
+        "build and process": None if parts.process else parts.build_and_process,
+        "process": parts.process,
+        "query": parts.query,
+    }
+    rows = [Row(name, sd) for name, sd in levels.items() if sd]
+
+    def draw(canvas: Canvas) -> None:
+        axes = draw_dots(canvas, rows, "sd, % of the mean")
+        axes.set_xlim(left=-0.02 * axes.get_xlim()[1])
+
+    caption = "Each standard deviation, with its 95% interval where it has one."
+    return Chart(Topic.VARIATION, caption, draw) if len(rows) > 1 else None

@@ -1,0 +1,347 @@
+"""The variation of rebuilds as text."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from statistics import fmean, median
+
+from steadyrt.analysis.run_rules import LEAST_MOVEMENT, can_miss
+from steadyrt.analysis.sampling.levels import runs_of
+from steadyrt.analysis.sampling.sizes import engine_size, memory_size
+from steadyrt.commands.variance.across_devices import by_device, by_kind
+from steadyrt.commands.variance.findings import evidence
+from steadyrt.commands.variance.variants import are_outputs_printed, variant_gap_ms
+from steadyrt.records.figures import Estimate
+from steadyrt.records.options import spelled
+from steadyrt.records.sampling import SampledBuild, Tail
+from steadyrt.records.variance import Components, Variance
+from steadyrt.render.conditions import describe_runtime, short_name
+from steadyrt.render.document import (
+    Block,
+    Column,
+    Command,
+    Facts,
+    Paragraph,
+    Section,
+    Table,
+    Title,
+    Topic,
+)
+from steadyrt.render.fleet import fleet_title, table_by_kind
+from steadyrt.render.origin import builds_read_line
+from steadyrt.render.sizes import size_text, sizes_text
+from steadyrt.render.text import (
+    TIME_NAMES,
+    counted,
+    duration,
+    more_in_json,
+    percent,
+    queries,
+    rounded,
+    signed,
+    spread,
+    supported,
+    time_and_margin,
+)
+from steadyrt.render.traces import Trace, build_traces
+
+_SHOWN_BUILDS, _SHOWN_LAYERS, _SHOWN_VARIANTS = 16, 5, 4
+
+
+def sections(record: Variance, most: int | None) -> list[Section]:
+    name = short_name(record.source) if record.stop else record.source
+    details = Facts([*_outlook(record), builds_read_line(record.builds)])
+    blocks = [
+        Block(Topic.VARIATION, _components(record)),
+        Block(Topic.VARIATION, device_times(record)),
+        Block(Topic.BUILDS, _builds(record, most or _SHOWN_BUILDS)),
+        _layers(record, most or _SHOWN_LAYERS),
+        Block(Topic.DETAILS, details, Command("to keep one", _lock_words(record))),
+    ]
+    alone = Title(name, describe_runtime(record.builds[0], record.options))
+    title = fleet_title(name, [device.place for device in record.devices], alone)
+    return [Section([title], [_answer(record)], blocks, record.findings, names_sources=True)]
+
+
+def _widest(groups: Iterable[Sequence[float]]) -> str:
+    return spread(max(groups, key=lambda times: max(times) / min(times)))
+
+
+def _answer(record: Variance) -> str:
+    builds, parts = record.builds, record.usual_components or record.components
+    devices = by_device(builds)
+    usual = {place: [b.mean_ms for b in own if not b.odd] for place, own in devices.items()}
+    sentences, subject = [], "Builds"
+    if odd := [b.mean_ms / median(usual[at]) for at, own in devices.items() for b in own if b.odd]:
+        sentences.append(
+            f"{len(odd)} of {len(builds)} builds "
+            f"{'is odd, at' if len(odd) == 1 else 'are odd, at up to'} "
+            f"{max(odd):.2f} times the usual time."
+        )
+        subject = "The other builds"
+    if len(devices) > 1:
+        subject += " on one device"
+    widest = _widest(usual.values())
+    if parts.build and not parts.process:
+        sentences.append(f"{subject}, each in its one process, differ by up to {widest}.")
+    elif parts.build and parts.build.low:
+        sentences.append(f"{subject} differ by up to {widest}.")
+    elif parts.build:
+        sentences.append(f"{subject} differ by no more than their processes can explain.")
+    if parts.machine:
+        kinds = ([fmean(usual[place]) for place in kind] for kind in by_kind(devices))
+        doubt = "" if parts.machine.low else ", which chance may explain"
+        sentences.append(f"Devices of one kind differ by up to {_widest(kinds)}{doubt}.")
+    repeated = [[run.mean_ms for run in build.runs] for build in builds if len(build.runs) > 1]
+    if repeated:
+        doubt = _explained_by(record, parts)
+        sentences.append(f"Runs of one build differ by up to {_widest(repeated)}{doubt}.")
+    if record.variants and len(builds) > 1:
+        count = "one variant" if record.variants == 1 else f"{record.variants} variants"
+        if any(finding.id == "variants-unknown" for finding in record.findings):
+            count = f"at least {count}"
+        sentences.append(f"By their {evidence(record)}, the {len(builds)} builds are {count}.")
+    return " ".join(sentences) or "One run cannot show how builds or processes differ."
+
+
+def _explained_by(record: Variance, parts: Components) -> str:
+    if record.drift and record.drift > LEAST_MOVEMENT:
+        return f", while the machine drifted by {percent(record.drift)}"
+    if not parts.process or parts.process.low:
+        return ""
+    if record.slow_change_percent:
+        return ", which slow changes of speed can explain"
+    return ", which the noise of their queries can explain"
+
+
+def _components(record: Variance) -> Table:
+    counts = sorted({len(build.runs) for build in record.builds})
+    each = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+    builds = counted(len(record.builds), "build")
+
+    def build_row(parts: Components, label: str, note: str) -> list[list[str]]:
+        if parts.process:
+            return _row(label, parts.build, note)
+        return _row(f"{label} and process", parts.build_and_process, note)
+
+    alike = sum(len(kind) for kind in by_kind(by_device(record.builds)) if len(kind) > 1)
+    rows = _row("machine", record.components.machine, counted(alike, "device"))
+    rows += build_row(record.components, "build", builds)
+    if usual := record.usual_components:
+        rows += build_row(usual, "usual build", "without the odd")
+    rows += _row("process", record.components.process, f"{each} a build")
+    rows += _row("query", record.components.query, "")
+    sd = Column("sd", "number"), Column("95% interval")
+    return Table([Column("source of variation"), *sd, Column()], rows)
+
+
+def _row(label: str, sd: Estimate | None, note: str) -> list[list[str]]:
+    if sd is None:
+        return []
+    interval = "unknown"
+    if sd.low is not None and sd.high is not None:
+        interval = f"{percent(sd.low / 100)[:-1]} to {percent(sd.high / 100)}"
+    return [[label, percent(sd.value / 100), interval, note]]
+
+
+def _builds(record: Variance, most: int) -> Table | None:
+    """A build is held only against the others of its device."""
+    devices, rows = by_device(record.builds), list[list[str]]()
+    if len(record.builds) == len(devices):
+        return None
+    for place, own in devices.items():
+        rows += [[f"{place.name}:"]] * (len(devices) > 1)
+        rows += _ranked(record, own, max(most // len(devices), 2))
+    headings = TIME_NAMES[record.metric], "", "variant", "outputs", "engine"
+    figures = (Column(heading, "number") for heading in headings)
+    flagged = [index for index, row in enumerate(rows) if row[1:] and row[-1]]
+    return Table([Column(kind="name"), *figures, Column()], rows, flagged)
+
+
+def _ranked(record: Variance, builds: Sequence[SampledBuild], most: int) -> list[list[str]]:
+    ranked = sorted(builds, key=lambda build: build.mean_ms)
+    sized = len(set(map(engine_size, record.builds))) > 1
+    outputs = _distinct_outputs(record)
+    rows = [
+        [
+            build.name,
+            f"{rounded(build.mean_ms, 4)} ms",
+            "" if build is ranked[0] else f"+{percent(build.mean_ms / ranked[0].mean_ms - 1)}",
+            str(build.variant) if record.variants else "",
+            str(outputs.index(build.outputs_sha256) + 1) if len(outputs) > 1 else "",
+            size_text(engine_size(build)) if sized else "",
+            "odd" if build.odd else "",
+        ]
+        for build in ranked
+    ]
+    if (hidden := len(ranked) - most // 2 * 2) > 1:
+        rows[most // 2 : most // 2 + hidden] = [[more_in_json(hidden)]]
+    return rows
+
+
+def _distinct_outputs(record: Variance) -> list[str | None]:
+    """In the order of the variants."""
+    if not all(build.outputs_sha256 for build in record.builds):
+        return []
+    ranked = sorted(record.builds, key=lambda build: build.variant or 0)
+    return list(dict.fromkeys(build.outputs_sha256 for build in ranked))
+
+
+def _outputs(record: Variance) -> str:
+    count, builds = len(_distinct_outputs(record)), len(record.builds)
+    if not count or builds < 2:
+        return ""
+    printed = are_outputs_printed(record.builds)
+    if count == 1:
+        same = "printed values" if printed else "bits"
+        text = f"the same {same} in all builds"
+    else:
+        text = f"{count} different results from {builds} builds"
+    if printed and count < builds:
+        text += ". trtexec prints six digits, so FP32 values that print alike can differ in bits."
+    return text
+
+
+def _layers(record: Variance, most: int) -> Block:
+    varying = record.varying_layers
+    if not varying:
+        hidden = (record.variants or 0) > 1 and record.layers is not None
+        text = "The variants differ in their outputs, but in no known tactic."
+        return Block(Topic.TACTICS, Paragraph(text) if hidden else None)
+    text = f"Variants differ in {counted(len(varying), 'place')}, among {record.layers:,} layers."
+    if hidden_layers := max(map(_hidden_layers, record.builds)):
+        text += f" The kernels of {counted(hidden_layers, 'layer')} are not listed, and may differ."
+    on_one_device = len(by_device(record.builds)) == 1
+    gap_ms = variant_gap_ms(record.builds, record.components) if on_one_device else None
+    if gap_ms:
+        text += f" The slowest takes {rounded(gap_ms, 2)} ms more than the fastest"
+        text += "; by layer:" if any(layer.delta_ms for layer in varying) else "."
+    elif on_one_device:
+        text += " No variant is shown to be slower than another."
+    rows = [
+        [
+            layer.layer,
+            ", ".join(layer.kinds),
+            _numbers(layer.variants),
+            f"{signed(layer.delta_ms, 2)} ms" if gap_ms and layer.delta_ms else "",
+        ]
+        for layer in varying[:most]
+    ]
+    if more := varying[most:]:
+        rows.append([more_in_json(len(more))])
+    names = Column("layer", "name"), Column("differs in", "name"), Column("in variants")
+    return Block(Topic.TACTICS, Paragraph(text), Table([*names, Column("adds", "number")], rows))
+
+
+def _hidden_layers(build: SampledBuild) -> int:
+    return sum(layer.has_unknown_kernels for layer in build.layers.layers) if build.layers else 0
+
+
+def _numbers(variants: Sequence[int]) -> str:
+    if len(variants) > _SHOWN_VARIANTS:
+        return f"{len(variants)} of them"
+    return ", ".join(map(str, variants))
+
+
+def _outlook(record: Variance) -> list[tuple[str, str]]:
+    return [
+        ("mean", _mean(record.mean_ms) if record.mean_ms else ""),
+        ("tail", _tail(record.tail) if record.tail else ""),
+        ("outputs", _outputs(record)),
+        ("engine", sizes_text(list(map(engine_size, record.builds)))),
+        ("memory", sizes_text(list(map(memory_size, record.builds)))),
+        ("next build", _next_build(record)),
+        ("not seen", _unseen(record)),
+        ("resolution", _resolution(record)),
+        ("plan", _plan(record)),
+    ]
+
+
+def _mean(time_ms: Estimate) -> str:
+    value, interval = supported(time_ms)
+    return f"{value} ms" if time_ms.low is None else f"{value} ms ({interval})"
+
+
+def _tail(tail: Tail) -> str:
+    figures = {"p95": tail.p95_ms, "p99": tail.p99_ms, "max": tail.max_ms}
+    listed = ", ".join(f"{name} {rounded(ms)} ms" for name, ms in figures.items() if ms)
+    return f"{listed}, of {queries(tail.queries)}"
+
+
+def _lock_words(record: Variance) -> list[str]:
+    build, options = record.builds[0].build, record.options
+    if not (build and options) or build.tunes_at_load or build.lock:
+        return []
+    if (record.variants or 0) <= len(by_kind(by_device(record.builds))):
+        return []
+    given = spelled(options.given_values())
+    if record.command:
+        given += _flags_among(record.command, ("--inputs", "--metric", "--devices", "--scheduler"))
+    elif record.call and "inputs=" in record.call:
+        # Without those inputs the command would lock another workload.
+        return []
+    return ["steadyrt", "lock", record.source, "--lock", "model.lock", *given]
+
+
+def _flags_among(words: list[str], flags: Sequence[str]) -> list[str]:
+    """Return these flags with their values, as they were typed."""
+    return [
+        word
+        for before, word in pairwise(words)
+        if before in flags or word.partition("=")[0] in flags
+    ]
+
+
+def _next_build(record: Variance) -> str:
+    expected, odd = record.next_build_ms, record.odd_share
+    if not (expected and odd and odd.high):
+        return ""
+    interval = supported(expected)[1]
+    text = f"should measure {interval} ms"
+    if interval == "no spread":
+        text = "should measure the same"
+    if odd.value:
+        return f"{text}, unless it is odd"
+    build = record.builds[0].build
+    if build and not (build.tunes_at_build or build.tunes_at_load):
+        return f"{text}; this builder does not time its kernels"
+    return f"{text}, unless it is of a kind that was not seen"
+
+
+def _unseen(record: Variance) -> str:
+    counts = {"process": len(runs_of(record.builds)), "build": len(record.builds)}
+    return "; ".join(can_miss(count, kind) for kind, count in counts.items() if count > 1)
+
+
+def _resolution(record: Variance) -> str:
+    if record.resolution_percent is None:
+        return ""
+    limit = percent(record.resolution_percent / 100)
+    text = f"with one build and one run of each model, a difference under {limit} cannot be shown"
+    return (
+        f"{text}, and an odd build can make a larger one appear"
+        if record.usual_components
+        else text
+    )
+
+
+def _plan(record: Variance) -> str:
+    if not (plan := record.plan):
+        return ""
+    whose = "the usual builds'" if record.usual_components else "the"
+    text = f"{whose} mean to ±{plan.precision * 100:g}% takes {counted(plan.builds, 'build')} with "
+    text += counted(plan.runs, "run") + (" each" if plan.builds > 1 else "")
+    return text + (f", about {duration(plan.time_s * 1e3)}" if plan.time_s else "")
+
+
+def device_times(record: Variance) -> Table | None:
+    rows = []
+    for device in record.devices:
+        builds, sd = sum(b.place == device.place for b in record.builds), device.components.build
+        time = time_and_margin(device.mean_ms)
+        rows.append((device.place, [time, str(builds), percent(sd.value / 100) if sd else ""]))
+    names = TIME_NAMES[record.metric], "builds", "build sd"
+    return table_by_kind([Column(name, "number") for name in names], rows)
+
+
+def traces(record: Variance) -> list[Trace | None]:
+    return build_traces(record.builds)

@@ -1,0 +1,109 @@
+"""How the time changes along a log, from run to run, and after a pause."""
+
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from steadyrt.records.file_run import FileRun
+from steadyrt.records.warmup import Warmup
+from steadyrt.render.charts.canvas import (
+    MUTED,
+    SERIES,
+    SHADE_ALPHA,
+    WARNING,
+    Canvas,
+    Chart,
+    plain,
+    round_ticks,
+)
+from steadyrt.render.charts.readings import clock_log_chart, leave_room
+from steadyrt.render.charts.runs import Charts, lane_of, run_charts
+from steadyrt.render.document import Topic
+from steadyrt.render.views import traces
+
+_MOST_TICKS = 8
+
+
+def runs_chart(record: Warmup) -> Chart | None:
+    means = record.run_means_ms
+    if len(means) < 2:
+        return None
+    numbers = range(1, len(means) + 1)
+    settled = record.settles_at_run or 1
+
+    def draw(canvas: Canvas) -> None:
+        clocks = list(map(_median_mhz, record.runs))
+        panels = _with_clock(canvas, 120, numbers, clocks)
+        panels[0].plot(numbers, means, "o-", color=SERIES[0], lw=1.4, ms=5)
+        panels[0].set_ylabel("steady, ms")
+        leave_room(panels[0], min(means), max(means), 0.01)
+        for axes in panels * (settled > 1):
+            axes.axvspan(0.5, settled - 0.5, color=MUTED, alpha=SHADE_ALPHA, lw=0)
+        panels[-1].set_xlabel("run")
+        panels[-1].xaxis.set_major_locator(round_ticks(_MOST_TICKS, whole=True))
+
+    shaded = " The shaded runs had not yet settled." * (settled > 1)
+    return Chart(Topic.WARMUP, f"Each run's mean, after its own warm-up.{shaded}", draw)
+
+
+def idle_chart(record: Warmup) -> Chart | None:
+    pauses = record.idle
+    if len(pauses) < 2:
+        return None
+    places = range(len(pauses))
+    on_gpu = bool(record.build and record.build.device)
+
+    def draw(canvas: Canvas) -> None:
+        panels = _with_clock(canvas, 170, places, [p.gpu_mhz if on_gpu else None for p in pauses])
+        axes, keys = panels[0], []
+        keys += axes.plot(places, [p.time_ms.value for p in pauses], "o-", color=SERIES[0], ms=5)
+        names = ["query"]
+        for place, time in enumerate(pause.time_ms for pause in pauses):
+            if time.low is not None and time.high is not None:
+                axes.plot([place] * 2, [time.low, time.high], color=SERIES[0], marker="_", lw=1.2)
+        if on_gpu and all(pause.compute_ms for pause in pauses):
+            compute = [pause.compute_ms or 0 for pause in pauses]
+            keys += axes.plot(places, compute, "s-", color=SERIES[1], ms=4, lw=1.2)
+            names.append("compute")
+        for place, pause in enumerate(pauses):
+            if pause.pause_ms == record.slowdown_from_ms:
+                axes.axvline(place, color=WARNING, ls="--", lw=1.2, zorder=1)
+                keys.append(Line2D([], [], color=WARNING, ls="--", lw=1.2))
+                names.append("slower from here")
+        axes.set_ylim(0, axes.get_ylim()[1] * 1.04)
+        axes.set_ylabel("ms")
+        every = -(-len(pauses) // _MOST_TICKS)
+        panels[-1].set_xticks(places[::every], [plain(p.pause_ms) for p in pauses[::every]])
+        panels[-1].set_xlabel("pause before the query, ms")
+        canvas.legend(list(zip(keys, names, strict=True)))
+
+    caption = "The median time of a query after each pause, with its 95% interval."
+    return Chart(Topic.IDLE, caption, draw)
+
+
+def _median_mhz(run: FileRun) -> float | None:
+    return run.gpu.gpu_mhz.median if run.gpu and run.gpu.gpu_mhz else None
+
+
+def _with_clock(
+    canvas: Canvas, height: int, places: range, clocks: Sequence[float | None]
+) -> list[Axes]:
+    """An empty panel, above one of the GPU's clock if that was read."""
+    known = {place: mhz for place, mhz in zip(places, clocks, strict=False) if mhz}
+    panels = canvas.stack(height, *[65] * bool(known))
+    if known:
+        panels[1].plot(list(known), list(known.values()), "o-", color=SERIES[2], lw=1.4, ms=4)
+        panels[1].set_ylabel("GPU MHz")
+        leave_room(panels[1], min(known.values()), max(known.values()))
+        canvas.figure.align_ylabels()
+    return panels
+
+
+def charts(record: Warmup, _: Warmup) -> Charts:
+    numbers = {run.source: number for number, run in enumerate(record.runs, 1)}
+    lanes = [lane_of(trace, f"run {numbers[trace.run]}") for trace in traces(record)]
+    yield from run_charts(lanes, "latency")
+    yield runs_chart(record)
+    yield idle_chart(record)
+    yield from map(clock_log_chart, record.telemetry)

@@ -1,1 +1,0 @@
-"""What to run, in which process, and when to stop."""

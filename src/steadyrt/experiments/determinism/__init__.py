@@ -1,1 +1,0 @@
-"""Running a model again with one thing changed, and comparing the bits."""

@@ -1,0 +1,94 @@
+"""What a model gives in its plainest form, on the CPU."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from steadyrt.errors import SteadyrtError
+from steadyrt.formats.files import clean
+from steadyrt.records.columns import Tensors
+from steadyrt.records.determinism import Reference, Tolerance
+from steadyrt.records.finding import first_names
+from steadyrt.records.options import Options
+from steadyrt.runner.built_model import Request, build_model, find_model
+from steadyrt.runner.worker_context import WorkerContext, in_fresh_process
+from steadyrt.stats.differences import differences, worst
+
+
+class Expectation(NamedTuple):
+    name: str
+    outputs: list[Tensors]
+    reason: str | None = None
+    """Why there are none."""
+
+    def compare(self, outputs: list[Tensors], tolerance: Tolerance | None) -> Reference:
+        """It has a verdict only if each of `outputs` has a counterpart."""
+        if self.reason:
+            return Reference(name=self.name, reason=self.reason)
+        found, paired, reason = [], dict[str, str](), None
+        for theirs, ours in zip(self.outputs, outputs, strict=True):
+            names = pair_names(list(ours), list(theirs))
+            expected = {own: theirs[other] for own, other in names.items()}
+            found += differences(expected, {own: ours[own] for own in names}, tolerance)
+            paired |= {own: other for own, other in names.items() if own != other}
+            if alone := [own for own in ours if own not in names]:
+                reason = f"it has no output for {first_names(alone)}. "
+                reason += f"It has {first_names(list(theirs))}"
+        exact = None if reason else not found
+        return Reference(
+            name=self.name, exact=exact, reason=reason, differences=worst(found), paired=paired
+        )
+
+
+def pair_names(ours: list[str], theirs: list[str]) -> dict[str, str]:
+    """By name, where `output.scores` is `scores`. The rest in order, if both have as many left."""
+    pairs = {name: name for name in ours if name in theirs}
+    left = {_bare(name): name for name in theirs if name not in pairs}
+    for name in ours:
+        if name not in pairs and _bare(name) in left:
+            pairs[name] = left.pop(_bare(name))
+    alone = [name for name in ours if name not in pairs]
+    spare = [name for name in theirs if name not in pairs.values()]
+    return pairs | (dict(zip(alone, spare, strict=True)) if len(alone) == len(spare) else {})
+
+
+def _bare(name: str) -> str:
+    return name.removeprefix("output.").replace(".", "_")
+
+
+def expect(
+    request: Request, samples: list[Tensors], model: str | None, status: Callable[[str], None]
+) -> Expectation:
+    """`model` stands in for one that the CPU cannot run, such as an engine."""
+    kind = find_model(model or request.model).kind
+    if kind == "engine":
+        return Expectation("none", [], "pass the engine's ONNX model with --reference")
+    if kind == "onnx":
+        name = "ONNX Runtime on the CPU, unoptimised"
+        options = Options(backend="onnxruntime", provider="cpu", threads=1, optimization_level=0)
+    else:
+        name = "eager PyTorch on the CPU"
+        seed, threads = request.options.seed, request.options.threads
+        options = Options(backend="torch", provider="cpu", seed=seed, threads=threads)
+    plain = request._replace(model=model or request.model, options=options).on_samples(samples)
+    if model:
+        name = f"{clean(model)} ({name})"
+        if len(plain.sources) == 1:
+            # An export may have given the only input another name.
+            plain = plain._replace(sources=[plain.sources[0]._replace(name=None)])
+    try:
+        with build_model(
+            plain, lambda _: status("running the reference"), "The reference"
+        ) as built:
+            outputs, repeats = in_fresh_process(built, "The reference", _compute)
+    except SteadyrtError as error:
+        return Expectation(name, [], str(error))
+    reason = None if repeats else "its own outputs change from call to call"
+    return Expectation(name, outputs, reason)
+
+
+def _compute(context: WorkerContext) -> tuple[list[Tensors], bool]:
+    """Return each sample's outputs, and whether two more calls gave the same bits."""
+    probe, samples = context.backend.probe(), context.samples
+    outputs = [probe.run(sample) for sample in samples]
+    again = (number % len(samples) for number in context.rounds(2 * len(samples)))
+    return outputs, not any(differences(outputs[at], probe.run(samples[at]), None) for at in again)
