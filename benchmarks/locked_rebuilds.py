@@ -18,9 +18,10 @@ from pathlib import Path
 import numpy as np
 
 import steadyrt
-from steadyrt.commands.arguments import to_request
-from steadyrt.runner.built_model import build_model
+from steadyrt.records.options import Options
+from steadyrt.runner.built_model import Request, build_model
 from steadyrt.runner.rounds import play
+from steadyrt.runner.targets import with_lock
 
 MODEL = f"{Path(__file__).with_name('torch_models.py')}:feed_forward"
 BUILDS, REBUILDS, ROUNDS = 4, 5, 4
@@ -36,14 +37,14 @@ def lock(folder):
 
 
 def rebuild(folder):
-    request = to_request(MODEL, {"lock": folder / "model.lock"}, None, None, False)
+    request = with_lock(Request(MODEL, Options(), [], telemetry=False), folder / "model.lock")
     with ExitStack() as stack:
         trials = [
             stack.enter_context(build_model(request, lambda _: None)) for _ in range(REBUILDS)
         ]
         times = np.array([play(trials, "compute", 0.4) for _ in range(ROUNDS)]).mean(axis=0)
-    for trial, time_ms in zip(trials, times, strict=True):
-        found = trial.rebuild
+    for built, time_ms in zip(trials, times, strict=True):
+        found = built.rebuild
         print(
             f"same kernels {found.same_tactics}, same bits {found.same_bits}, {found.timed} timed, "
             f"built in {found.build.build_s:.1f} s, {time_ms * 1e3:.2f} us"

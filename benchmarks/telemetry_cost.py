@@ -41,16 +41,14 @@ def main(model, shapes, cuda_graph):
     first_is_read = np.random.default_rng(0).random(PAIRS) < 0.5
     read_in = np.column_stack([first_is_read, ~first_is_read]).ravel()
     request = Request(model, Options(backend="tensorrt", shapes=shapes, cuda_graph=cuda_graph), [])
-    with build_model(request, lambda status: None) as trial:
-        trial.sensor = Intermittent(trial.sensor, read_in)
-        trial.run(LoopConfig(2 * PAIRS * BLOCK_S, 1, 500_000))
-    (run,) = trial.runs
+    with build_model(request, lambda status: None) as built:
+        built.sensor = Intermittent(built.sensor, read_in)
+        built.run(LoopConfig(2 * PAIRS * BLOCK_S, 1, 500_000))
+    (run,) = built.runs
     block = (run.samples.start_ms - run.telemetry.time_ms[0]) // (BLOCK_S * 1e3)
 
     readings = np.isfinite(run.telemetry.gpu_mhz).sum()
-    print(
-        f"{model}   {trial.built.build.device.name}   CUDA graph {cuda_graph}   {readings} readings"
-    )
+    print(f"{model}   {built.build.device.name}   CUDA graph {cuda_graph}   {readings} readings")
     for metric in ("latency_ms", "compute_ms", "round_trip_ms"):
         times = getattr(run.samples, metric)
         means = np.array([times[block == index].mean() for index in KEPT_BLOCKS])

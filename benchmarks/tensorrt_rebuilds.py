@@ -23,9 +23,9 @@ from suite import SHAPES
 import steadyrt
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.commands.arguments import to_request
 from steadyrt.formats.builds.layer_info import recorded_layers
-from steadyrt.runner.built_model import build_model
+from steadyrt.records.options import Options
+from steadyrt.runner.built_model import Request, build_model
 
 REBUILDS = 5
 # Timing cuDNN's tactics too makes each build much longer.
@@ -101,9 +101,9 @@ class Steps:
 
 def _identify(engine):
     """Return an engine's layers, and a digest of its outputs."""
-    with build_model(to_request(engine, {}, None, None, False), lambda _: None) as trial:
-        run = trial.run(LoopConfig(0, 2, 2), identify=True)
-        return recorded_layers(trial.built.build, engine.name), run.fingerprint.outputs_sha256
+    with build_model(Request(str(engine), Options(), []), lambda _: None) as built:
+        run = built.run(LoopConfig(0, 2, 2), identify=True)
+        return recorded_layers(built.build, engine.name), run.fingerprint.outputs_sha256
 
 
 def _count(how, same_tactics, same_bits):

@@ -20,7 +20,6 @@ import sys
 import tempfile
 import traceback
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 from steadyrt.runner import supervisor
@@ -148,10 +147,9 @@ def _prepare_the_command():
     """Typer reads every command's signature, and imports more on its first call."""
     import typer.main
 
-    from steadyrt.cli.app import app
+    from steadyrt.cli.app import make_app
 
-    typer.main.get_command = cache(typer.main.get_command)
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in typer.main.get_command(make_app()).commands.items():
         command.make_context(name, [], resilient_parsing=True)
 
 

@@ -11,20 +11,20 @@ from steadyrt._version import __version__
 from steadyrt.errors import InputError, Interrupted, MismatchError, RunError, SteadyrtError
 
 if TYPE_CHECKING:
-    from steadyrt.commands.bench.run import bench
-    from steadyrt.commands.build.run import build
-    from steadyrt.commands.compare.run import compare
-    from steadyrt.commands.determinism.run import determinism
-    from steadyrt.commands.diff.run import diff
-    from steadyrt.commands.doctor.run import doctor
-    from steadyrt.commands.explain.run import explain
-    from steadyrt.commands.lock.run import lock
+    from steadyrt.commands.bench.api import bench
+    from steadyrt.commands.build.api import build
+    from steadyrt.commands.compare.api import compare
+    from steadyrt.commands.determinism.api import determinism
+    from steadyrt.commands.diff.api import diff
+    from steadyrt.commands.doctor.api import doctor
+    from steadyrt.commands.explain.api import explain
+    from steadyrt.commands.lock.api import lock
     from steadyrt.commands.measure.run import measure
-    from steadyrt.commands.profile.run import profile
-    from steadyrt.commands.report.run import report
-    from steadyrt.commands.trtexec.run import trtexec
-    from steadyrt.commands.variance.run import variance
-    from steadyrt.commands.warmup.run import warmup
+    from steadyrt.commands.profile.api import profile
+    from steadyrt.commands.report.api import report
+    from steadyrt.commands.trtexec.api import trtexec
+    from steadyrt.commands.variance.api import variance
+    from steadyrt.commands.warmup.api import warmup
     from steadyrt.formats.record_file import load, save
     from steadyrt.records.bench import Bench
     from steadyrt.records.checkup import Checkup
@@ -77,44 +77,24 @@ __all__ = [
     "warmup",
 ]
 
-# Imported on first use, which keeps --help and each worker's start quick.
-_HOMES = {
-    "Bench": "records.bench",
-    "Checkup": "records.checkup",
-    "Comparison": "records.comparison",
-    "Determinism": "records.determinism",
-    "Diff": "records.diff",
-    "Explanation": "records.explanation",
-    "LockSearch": "records.locking",
-    "Profiling": "records.profiling",
-    "Rebuild": "records.locking",
-    "Report": "records.report",
-    "Variance": "records.variance",
-    "Warmup": "records.warmup",
-    "bench": "commands.bench.run",
-    "build": "commands.build.run",
-    "compare": "commands.compare.run",
-    "determinism": "commands.determinism.run",
-    "diff": "commands.diff.run",
-    "doctor": "commands.doctor.run",
-    "explain": "commands.explain.run",
-    "load": "formats.record_file",
-    "lock": "commands.lock.run",
+# In the order of --help. Each has a folder of that name in `commands`.
+_COMMANDS = (
+    *("bench", "trtexec", "variance", "compare", "warmup", "determinism", "lock", "build"),
+    *("profile", "explain", "diff", "doctor", "report"),
+)
+_MODULES = {name: f"commands.{name}.api" for name in _COMMANDS} | {
     "measure": "commands.measure.run",
-    "profile": "commands.profile.run",
-    "report": "commands.report.run",
+    "load": "formats.record_file",
     "save": "formats.record_file",
     "to_text": "render.terminal",
-    "trtexec": "commands.trtexec.run",
-    "variance": "commands.variance.run",
-    "warmup": "commands.warmup.run",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """Import a name on its first use, which keeps --help and each worker's start quick."""
+    if name not in __all__:
         raise AttributeError(f"module 'steadyrt' has no attribute {name!r}")
-    return getattr(import_module(f"steadyrt.{_HOMES[name]}"), name)
+    return getattr(import_module(f"steadyrt.{_MODULES.get(name, 'records.any_record')}"), name)
 
 
 def __dir__() -> list[str]:

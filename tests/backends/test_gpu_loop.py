@@ -33,7 +33,7 @@ def cuda(monkeypatch):
     standin = SimpleNamespace(**runpy.run_path(str(STANDINS / "gpu/cuda/bindings/driver.py")))
     standin.work.__globals__["clock"] = standin.clock = clock
     monkeypatch.setattr(driver, "api", lambda: standin)
-    for module in ("cuda.lane", "cuda.loop", "pace"):
+    for module in ("cuda.lane", "cuda.loop", "loop_config"):
         monkeypatch.setattr(f"steadyrt.backends.{module}.perf_counter", clock.perf_counter)
     monkeypatch.setattr("steadyrt.backends.loop_config.sleep", clock.sleep)
     return standin

@@ -88,4 +88,4 @@ def test_completing_imports_no_library_that_computes():
     done = subprocess.run(command, env=os.environ | asked, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.stdout.split(), "typer" in imported) == (["bench"], True)
-    assert not imported & {"numpy", "scipy", "onnx", "msgspec", "matplotlib", "jinja2", "psutil"}
+    assert not imported & {"numpy", "scipy", "onnx", "matplotlib", "jinja2", "psutil"}

@@ -1,5 +1,4 @@
 import hashlib
-import inspect
 import json
 import sys
 
@@ -7,9 +6,10 @@ import models
 import numpy as np
 import pytest
 from command import QUICK, as_json, finding_ids, steadyrt
+from typer.main import get_command
 
 import steadyrt as api
-from steadyrt.cli.model_flags import declare
+from steadyrt.cli.app import make_app
 from steadyrt.records.options import Options
 
 CPU = ("--backend", "onnxruntime", "--threads", 1)
@@ -122,11 +122,8 @@ def test_a_module_in_the_current_folder_does_not_reach_the_workers(tmp_path, mon
 
 
 def test_every_option_is_a_flag_so_that_a_suggested_command_can_be_run():
-    assert set(inspect.signature(declare).parameters) == {
-        *Options.__struct_fields__,
-        "lock",
-        "inputs",
-    }
+    flags = get_command(make_app(["bench"])).commands["bench"].params
+    assert set(Options.__struct_fields__) <= {flag.name for flag in flags}
 
 
 def test_a_log_in_place_of_a_model_is_sent_to_explain(tmp_path):

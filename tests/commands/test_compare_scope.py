@@ -179,7 +179,7 @@ def test_more_spikes_are_found_though_the_means_agree(rng):
 
 @pytest.mark.parametrize(
     ("keywords", "cause"),
-    [({"drift": "1%"}, "would have no effect"), ({"build_sd": "3"}, "Write a percentage")],
+    [({"drift": "1%"}, "would have no effect"), ({"build_sd": "3"}, "Give a percentage")],
 )
 def test_a_bad_allowance_is_refused(keywords, cause):
     with pytest.raises(InputError, match=cause):

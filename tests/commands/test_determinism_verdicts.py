@@ -9,7 +9,7 @@ from command import as_json, lucky_tensorrt, steadyrt
 from files import ids, words
 
 import steadyrt as api
-from steadyrt.commands.determinism.view import determinism_section
+from steadyrt.commands.determinism.view import sections
 from steadyrt.runner.reference import Expectation, pair_names
 
 FACTORIES = Path(__file__).parents[1] / "unusual_factories.py"
@@ -28,7 +28,7 @@ def on_torch(factory, file=FACTORIES, **keywords):
 
 
 def headline(record):
-    return determinism_section(record).answer[0]
+    return sections(record, None)[0].answer[0]
 
 
 def scaled(folder, name, factor, outputs="y"):

@@ -13,7 +13,7 @@ from reported import ODD_NAMES
 from typer.main import get_command
 
 import steadyrt as api
-from steadyrt.cli.app import app
+from steadyrt.cli.app import make_app
 
 COMPARISON = H100 / "compare-format-1.json.gz"
 
@@ -92,7 +92,7 @@ def test_python_refuses_what_is_no_record(records):
 
 
 def test_every_command_has_the_flag():
-    for name, command in get_command(app).commands.items():
+    for name, command in get_command(make_app()).commands.items():
         assert any("--html" in parameter.opts for parameter in command.params), name
 
 
@@ -141,10 +141,10 @@ def test_a_search_that_locks_nothing_still_writes_the_page(tmp_path):
     [
         ("bench demo:tiny --html nowhere/r.html", "nowhere does not exist"),
         ("bench demo:tiny --html runs", "is a folder"),
-        ("bench demo:tiny --html r -o ./r", "named twice"),
-        ("bench demo:tiny --inputs input:r.html --html r.html", "named twice"),
-        ("trtexec --onnx=demo:tiny --exportTimes=r.html --html r.html", "named twice"),
-        ("trtexec --onnx=demo:tiny --skipInference --html r.html", "no page to write"),
+        ("bench demo:tiny --html r -o ./r", "is another output too"),
+        ("bench demo:tiny --inputs input:link.html --html link.html", "is not a page"),
+        ("trtexec --onnx=demo:tiny --exportTimes=r.html --html r.html", "is another output too"),
+        ("trtexec --onnx=demo:tiny --skipInference --html r.html", "no record or page"),
         ("explain runs --html runs/run0.csv", "is not a page"),
         ("explain runs --html runs/run1.html", "is not a page"),
         ("explain runs --html link.html", "is not a page"),

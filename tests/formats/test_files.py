@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from steadyrt import InputError
-from steadyrt.formats.files import check_destinations, write_atomically
+from steadyrt.formats.files import Destination, check_destinations, write_atomically
 
 
 def test_a_failed_write_leaves_the_old_file_alone(tmp_path, monkeypatch):
@@ -48,4 +48,4 @@ def test_unsafe_destinations_are_refused(tmp_path, monkeypatch, outputs, message
     Path("model").touch()
     Path("alias").hardlink_to("model")
     with pytest.raises(InputError, match=message):
-        check_destinations(map(Path, outputs), [Path("model")])
+        check_destinations([Destination(Path(name)) for name in outputs], [Path("model")])

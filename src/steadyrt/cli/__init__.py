@@ -1,1 +1,1 @@
-"""The command line: a thin file for each command."""
+"""The command line, which is made from the commands' declared options."""

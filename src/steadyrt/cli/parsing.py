@@ -1,15 +1,17 @@
-"""Typer's commands, with help that shows no value beside a switch, and usage errors as JSON."""
+"""Typer's commands, with a short help and a full one, and with usage errors as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from steadyrt.cli.shared import BAD_INPUT, print_error_as_json
+from steadyrt.cli.running import BAD_INPUT, print_error_as_json
+
+_HELP_ALL = "--help-all"
 
 
-def _unlabelled(parameters: list[Any]) -> list[Any]:
+def _without_metavars(parameters: list[Any]) -> list[Any]:
     # Typer would print `--fp16 <bool>`, and then refuse `--fp16 true`.
     for parameter in parameters:
         if isinstance(parameter, TyperOption) and parameter.is_flag:
@@ -18,7 +20,8 @@ def _unlabelled(parameters: list[Any]) -> list[Any]:
 
 
 @contextmanager
-def _usage_errors(as_json: bool) -> Iterator[None]:
+def _usage_errors(arguments: Sequence[str]) -> Iterator[None]:
+    as_json = "--json" in arguments
     try:
         yield
     except Exception as error:  # Typer's own errors move between its releases.
@@ -28,23 +31,38 @@ def _usage_errors(as_json: bool) -> Iterator[None]:
         raise
 
 
-class Command(TyperCommand):
+class CommandParser(TyperCommand):
+    common: Sequence[str] = ()
+    """The options that `--help` shows. If there are none, it shows all."""
+
     def get_params(self, ctx: Any) -> list[Any]:
-        return _unlabelled(super().get_params(ctx))
+        return _without_metavars(super().get_params(ctx))
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        with _usage_errors("--json" in args):
+        ctx.meta[_HELP_ALL] = _HELP_ALL in args
+        args = ["--help" if word == _HELP_ALL else word for word in args]
+        with _usage_errors(args):
             return super().parse_args(ctx, args)
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        if self.common and not ctx.meta.get(_HELP_ALL):
+            options = {one.name: one for one in self.params if isinstance(one, TyperOption)}
+            shown = [options[name] for name in self.common]
+            for option in shown:
+                option.rich_help_panel = None
+            self.params = [one for one in self.params if one.name not in options] + list(shown)
+            self.epilog = f"{self.epilog}\n\n{_HELP_ALL} lists all {len(options)} options."
+        super().format_help(ctx, formatter)
 
 
 class Group(TyperGroup):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _unlabelled(super().get_params(ctx))
+        return _without_metavars(super().get_params(ctx))
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        with _usage_errors("--json" in args):
+        with _usage_errors(args):
             return super().parse_args(ctx, args)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        with _usage_errors("--json" in args):
+        with _usage_errors(args):
             return super().resolve_command(ctx, args)

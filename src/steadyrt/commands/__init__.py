@@ -1,1 +1,1 @@
-"""One function for each command: check the request, run the experiment, return a record."""
+"""A folder for each command. None imports another."""

@@ -1,0 +1,1 @@
+"""The same work on several devices, on this machine or through Dask."""

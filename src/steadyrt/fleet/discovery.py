@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from steadyrt.fleet.dispatch import Assignment, Fleet
 from steadyrt.fleet.executor import Executor, LocalExecutor, Lost
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.fleet.job_spec import JobSpec
-from steadyrt.formats.files import check_destinations
+from steadyrt.interface.context import Context
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import Options
 from steadyrt.runner.built_model import find_model
@@ -37,15 +36,15 @@ class DeviceSelection(NamedTuple):
 def open_fleet(
     spread: DeviceSelection,
     brief: JobSpec,
-    status: Callable[[str], None],
-    destinations: Sequence[Path | None],
+    context: Context,
     options: Options | None = None,
 ) -> Iterator[Fleet]:
     """Of the devices that can run the model, with `options` if those are given."""
+    status = context.status
     with ExitStack() as stack:
         status("finding the devices")
         parcels = brief.parcels()
-        check_destinations(destinations, [p.root / name for p in parcels for name in p.files])
+        context.check_destinations([p.root / name for p in parcels for name in p.files])
         cluster = stack.enter_context(connect(spread.scheduler)) if spread.scheduler else None
         roll = _Roll(cluster, spread.indices, status)
         fleet = Fleet(brief, parcels, roll.reconnect, status)

@@ -7,27 +7,34 @@ import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from steadyrt.errors import InputError
-from steadyrt.formats.output_kinds import HEAD_BYTES, is_blank, is_record, kind_of
-from steadyrt.records.invocation import output_kinds
+from steadyrt.formats.output_kinds import HEAD_BYTES, PAGE, is_blank, is_record, kind_of
 
 PathLike = str | os.PathLike[str]
 
 _BLOCK_BYTES = 1 << 20
 
 
-def check_destinations(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
-    """Refuses, before any work is done, outputs that cannot be written or would destroy a file."""
-    taken, kinds = dict.fromkeys(inputs, "is an input"), output_kinds.get() or {}
-    for path in filter(None, outputs):
+class Destination(NamedTuple):
+    path: Path
+    kind: str | None = None
+    """The kind of file to be written. A file of another kind at that path is not replaced."""
+
+
+def check_destinations(outputs: Iterable[Destination], inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, outputs that cannot be written or would destroy a file."""
+    read, written = dict.fromkeys(inputs, "is an input"), dict[Path, str]()
+    for path, kind in outputs:
         with _writing(path):
             _check_writable(path)
-        for other, role in taken.items():
+        # No command reads a page, so one may lie in a folder of inputs.
+        for other, role in (written if kind == PAGE else read | written).items():
             if _same_file(path, other):
                 raise InputError(f"{path} {role} too, and would be overwritten. Use another name.")
-        _check_kind(path, kinds.get(path))
-        taken[path] = "is another output"
+        _check_kind(path, kind)
+        written[path] = "is another output"
 
 
 def _check_writable(path: Path) -> None:
@@ -138,3 +145,10 @@ def _same_file(a: Path, b: Path) -> bool:
     with suppress(OSError):
         return a.samefile(b)
     return os.path.realpath(a) == os.path.realpath(b)
+
+
+def path_name(path: Any) -> str:
+    """Return a path as text. An unset shell variable gives an empty one, which is refused."""
+    if not (text := os.fsdecode(path)):
+        raise InputError("A path is empty. Name a file or folder.")
+    return text

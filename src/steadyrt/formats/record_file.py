@@ -13,13 +13,12 @@ import numpy as np
 from msgspec import structs
 
 from steadyrt.errors import InputError
-from steadyrt.formats.files import PathLike, clean, write_atomically
+from steadyrt.formats.files import PathLike, write_atomically
 from steadyrt.formats.output_kinds import kind_of
 from steadyrt.formats.privacy import anonymous
 from steadyrt.formats.text_file import TextFile, read_text
 from steadyrt.records.any_record import AnyRecord as AnyRecord
 from steadyrt.records.build import Build
-from steadyrt.records.invocation import command_line, python_call
 from steadyrt.records.record import FORMAT_VERSION
 
 _RAW_FIELDS = {
@@ -37,7 +36,7 @@ class _Header(msgspec.Struct):
 def save(record: AnyRecord, path: PathLike) -> None:
     """Writes a record with its raw samples, atomically. A name ending in .gz is compressed."""
     with keeping(record):
-        write_json(_encode(with_command(record)), Path(path))
+        write_json(_encode(record), Path(path))
 
 
 @contextmanager
@@ -48,12 +47,6 @@ def keeping(record: AnyRecord) -> Iterator[None]:
     except InputError as error:
         error.record = record
         raise
-
-
-def with_command(record: AnyRecord) -> AnyRecord:
-    words = record.command or command_line.get()
-    call = record.call or python_call.get()
-    return structs.replace(record, command=words and list(map(clean, words)), call=call)
 
 
 def write_json(data: bytes, path: Path) -> None:

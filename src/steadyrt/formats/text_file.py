@@ -14,9 +14,9 @@ import charset_normalizer
 
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_text, reading
+from steadyrt.records.options import DEFAULT_MAX_MIB
 
 STDIN = Path("-")
-DEFAULT_MAX_MIB = 512
 HEAD_LENGTH = 65536
 _BLOCK_BYTES = 1 << 20
 _SAMPLE_BYTES = 4096

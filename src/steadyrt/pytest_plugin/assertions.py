@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import pytest
 
 import steadyrt
-from steadyrt.commands.arguments import to_share
 from steadyrt.errors import InputError, MismatchError, RunError
+from steadyrt.interface.values import to_share
 from steadyrt.pytest_plugin import FIXTURE, Undecided
 
 if TYPE_CHECKING:
@@ -149,9 +149,9 @@ class Assertions:
 
 def _limit(by: float | str) -> float:
     try:
-        return to_share("by", by, zero=True)
-    except InputError as error:
-        raise InputError(str(error).removeprefix("--")) from None
+        return to_share(by, zero=True)
+    except ValueError:
+        raise InputError(f"by cannot be {by!r}. Give a percentage, such as 0.5%.") from None
 
 
 def _failure(headline: str, record: Any) -> AssertionError:

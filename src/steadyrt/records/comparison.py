@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from steadyrt.records.bench import Environment, Stop
 from steadyrt.records.figures import Estimate
-from steadyrt.records.options import Options
+from steadyrt.records.options import Metric, Options
 from steadyrt.records.record import Record
-from steadyrt.records.sampling import Metric, SampledBuild, Tail
+from steadyrt.records.sampling import SampledBuild, Tail
 
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
 Design = Literal["interleaved", "alternating", "separate"]

@@ -7,8 +7,7 @@ from msgspec import Meta, Struct
 from steadyrt.records.build import Model
 from steadyrt.records.figures import Estimate
 from steadyrt.records.layers import Layers
-from steadyrt.records.options import Provider
-from steadyrt.records.sampling import Metric
+from steadyrt.records.options import Metric, Provider
 
 LOCK_VERSION = 1
 

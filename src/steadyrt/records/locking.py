@@ -12,9 +12,8 @@ from steadyrt.records.diff import Change
 from steadyrt.records.figures import Estimate
 from steadyrt.records.fleet import Place
 from steadyrt.records.lock import Entry
-from steadyrt.records.options import Options
+from steadyrt.records.options import Metric, Options
 from steadyrt.records.record import Record
-from steadyrt.records.sampling import Metric
 
 Step = Literal["build", "outputs", "accuracy", "rebuild", "speed"]
 

@@ -1,99 +1,127 @@
 """How a model is built and run."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
+
+from steadyrt.records.flag import REPEATABLE, Flag
 
 # Runtimes take these as C ints.
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 Index = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 # Each is a thread or an execution context, which is allocated at once.
 Workers = Annotated[int, Meta(ge=1, le=4096)]
+Level = Annotated[int, Meta(ge=0, le=5)]
+Mebibytes = Annotated[float, Meta(ge=0, le=2**30)]
 Provider = Literal["cpu", "cuda", "tensorrt"]
+CompileMode = Literal["default", "max-autotune"]
+Hardware = Literal["none", "ampere+", "sameComputeCapability"]
+Verbosity = Literal["layer_names_only", "detailed", "none"]
+DEFAULT_MAX_MIB = 512.0
+"""The most text to read from one of the user's files."""
 CACHE_OPTIONS = ("timing_cache", "calibration_cache")
 """They name a file that the builder reads. A lock holds the contents instead."""
 LOOP_OPTIONS = {"pipelined", "cuda_graph", "spin_wait", "transfers", "streams"}
+
+INPUTS, TENSORRT = "Inputs", "TensorRT build"
+_shapes = partial(Flag, panel=INPUTS, metavar="SPEC", cli_type=REPEATABLE)
+_host = partial(Flag, panel="ONNX Runtime and PyTorch")
+_trt = partial(Flag, panel=TENSORRT)
+_file = partial(_trt, metavar="FILE")
+_loop = partial(Flag, panel="GPU loop")
 
 
 class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """None and False leave a choice to the backend. A backend refuses what it cannot honour."""
 
-    backend: str | None = None
-    shapes: str | None = None
-    seed: Annotated[int, Meta(ge=0)] = 0
-    device: Index | None = None
-    optimization_level: Annotated[int, Meta(ge=0, le=5)] | None = None
+    backend: Annotated[
+        str | None,
+        Flag("tensorrt, tensorrt-rtx, onnxruntime or torch. Default: tensorrt if there is a GPU."),
+    ] = None
+    shapes: Annotated[
+        str | None, _shapes("As in trtexec: a:1x3x224x224,b:1x8. Or a dimension: length:128.")
+    ] = None
+    seed: Annotated[int, Meta(ge=0), Flag("The seed of random inputs.", INPUTS)] = 0
+    device: Annotated[Index | None, Flag("Which GPU to use, as CUDA numbers them.")] = None
+    optimization_level: Annotated[Level | None, Flag("0 to 5; for ONNX Runtime 0 to 3.")] = None
 
-    threads: Workers | None = None
-    deterministic: bool = False
-    provider: Provider | None = None
-    provider_options: dict[str, str] = {}
+    threads: Annotated[Workers | None, _host("Threads within an operator.")] = None
+    deterministic: Annotated[bool, _host("Use the runtime's deterministic algorithms.")] = False
+    provider: Annotated[Provider | None, _host("Default: cpu; for PyTorch, cuda if it can.")] = None
+    provider_options: Annotated[
+        dict[str, str],
+        _host("An option of ONNX Runtime's provider.", metavar="KEY=VALUE", cli_type=REPEATABLE),
+    ] = {}
+    compile: Annotated[CompileMode | None, _host("Compile with Inductor.")] = None
+    cudnn_benchmark: Annotated[bool, _host("Let cuDNN time its convolutions in PyTorch.")] = False
 
-    compile: Literal["default", "max-autotune"] | None = None
-    cudnn_benchmark: bool = False
+    min_shapes: Annotated[str | None, _shapes("The smallest shapes of TensorRT's profile.")] = None
+    opt_shapes: Annotated[str | None, _shapes("The shapes that TensorRT tunes for.")] = None
+    max_shapes: Annotated[str | None, _shapes("The largest shapes of TensorRT's profile.")] = None
+    fp16: Annotated[bool, _trt("Allow FP16 (before TensorRT 11).")] = False
+    bf16: Annotated[bool, _trt("Allow BF16 (TensorRT 10).")] = False
+    int8: Annotated[bool, _trt("Allow INT8 (before TensorRT 11).")] = False
+    best: Annotated[bool, _trt("Allow every precision.")] = False
+    calibration_cache: Annotated[str | None, _file("The scales for --int8, as in --calib.")] = None
+    no_tf32: Annotated[bool, _trt("Do not use TF32, also in PyTorch.")] = False
+    strongly_typed: Annotated[bool, _trt("Keep the model's types.")] = False
+    sparsity: Annotated[bool, _trt("Allow sparse kernels.")] = False
+    distributive_independence: Annotated[bool, _trt("Compute all rows alike (10.12).")] = False
+    workspace_mib: Annotated[Mebibytes | None, _trt("The workspace limit.", metavar="MIB")] = None
+    timing_iterations: Annotated[Count | None, _trt("Timings of each tactic. Default: 8.")] = None
+    timing_cache: Annotated[str | None, _file("Read this timing cache.")] = None
+    no_timing_cache: Annotated[bool, _trt("Time equal layers again.")] = False
+    error_on_timing_cache_miss: Annotated[bool, _trt("Fail if the cache lacks a layer.")] = False
+    no_compilation_cache: Annotated[bool, _trt("Keep compiled code out of the cache.")] = False
+    no_selector: Annotated[bool, _trt("Lock by the timing cache alone, for trtexec.")] = False
+    max_aux_streams: Annotated[Index | None, _trt("Additional streams within a query.")] = None
+    max_tactics: Annotated[Count | None, _trt("The most tactics to time for a layer.")] = None
+    tactic_sources: Annotated[str | None, _trt("As in +CUBLAS,-CUDNN.", metavar="LIST")] = None
+    version_compatible: Annotated[bool, _trt("Use an engine that carries its runtime.")] = False
+    hardware_compatibility: Annotated[Hardware | None, _trt("The GPUs to build for.")] = None
+    profiling_verbosity: Annotated[Verbosity | None, _trt("Default: detailed.")] = None
+    input_formats: Annotated[str | None, _trt("As in fp16:chw.", metavar="SPEC")] = None
+    output_formats: Annotated[str | None, _trt("As in fp16:chw.", metavar="SPEC")] = None
+    dla_core: Annotated[Index | None, _trt("Build for this DLA core.")] = None
+    gpu_fallback: Annotated[bool, _trt("Run on the GPU what the DLA cannot run.")] = False
+    plugins: Annotated[tuple[str, ...], _file("A plugin library.", cli_type=REPEATABLE)] = ()
+    dynamic_plugins: Annotated[
+        tuple[str, ...], _file("A library for the plugin registry.", cli_type=REPEATABLE)
+    ] = ()
 
-    min_shapes: str | None = None
-    opt_shapes: str | None = None
-    max_shapes: str | None = None
-    fp16: bool = False
-    bf16: bool = False
-    int8: bool = False
-    best: bool = False
-    calibration_cache: str | None = None
-    no_tf32: bool = False
-    strongly_typed: bool = False
-    sparsity: bool = False
-    distributive_independence: bool = False
-    workspace_mib: Annotated[float, Meta(ge=0, le=2**30)] | None = None
-    timing_iterations: Count | None = None
-    timing_cache: str | None = None
-    no_timing_cache: bool = False
-    error_on_timing_cache_miss: bool = False
-    no_compilation_cache: bool = False
-    no_selector: bool = False
-    max_aux_streams: Index | None = None
-    max_tactics: Count | None = None
-    tactic_sources: str | None = None
-    version_compatible: bool = False
-    hardware_compatibility: Literal["none", "ampere+", "sameComputeCapability"] | None = None
-    profiling_verbosity: Literal["layer_names_only", "detailed", "none"] | None = None
-    input_formats: str | None = None
-    output_formats: str | None = None
-    dla_core: Index | None = None
-    gpu_fallback: bool = False
-    plugins: tuple[str, ...] = ()
-    dynamic_plugins: tuple[str, ...] = ()
-    optimization_profile: Index | None = None
-
-    pipelined: bool | None = None
-    cuda_graph: bool | None = None
-    spin_wait: bool | None = None
-    transfers: bool | None = None
-    streams: Workers | None = None
+    optimization_profile: Annotated[Index | None, _loop("Which profile to run.")] = None
+    pipelined: Annotated[bool | None, _loop("Keep two queries in flight, as trtexec does.")] = None
+    cuda_graph: Annotated[bool | None, _loop("Launch each query as a CUDA graph.")] = None
+    spin_wait: Annotated[bool | None, _loop("Busy-wait. Default: on.", negatable=True)] = None
+    transfers: Annotated[
+        bool | None, _loop("Copy inputs and outputs in each query. Default: on.", negatable=True)
+    ] = None
+    streams: Annotated[Workers | None, _loop("How many queries run at the same time.")] = None
 
     def given(self) -> set[str]:
-        """The names of the options that differ from their defaults."""
+        """Return the names of the options that differ from their defaults."""
         defaults = structs.asdict(Options())
         return {name for name, value in structs.asdict(self).items() if value != defaults[name]}
 
     def files(self) -> list[str]:
-        """The caches and plugins that these options name."""
+        """Return the caches and plugins that these options name."""
         caches = filter(None, (getattr(self, name) for name in CACHE_OPTIONS))
         return [*caches, *self.plugins, *self.dynamic_plugins]
 
     def given_values(self, but: Iterable[str] = ()) -> dict[str, Any]:
-        """In order of name."""
+        """Return the options that differ from their defaults, sorted by name."""
         return {name: getattr(self, name) for name in sorted(self.given().difference(but))}
 
 
 def flags(names: Iterable[str]) -> str:
-    """Option names as the command line spells them."""
-    return ", ".join(sorted("--" + name.replace("_", "-") for name in names))
+    """Return option names as the command line spells them."""
+    return ", ".join(sorted("--" + name.rstrip("_").replace("_", "-") for name in names))
 
 
 def spelled(values: Mapping[str, Any]) -> list[str]:
-    """Options with their values, as words of the command line."""
+    """Return options with their values, as words of the command line."""
     words = []
     for name, value in values.items():
         flag = flags([name])
@@ -106,3 +134,8 @@ def spelled(values: Mapping[str, Any]) -> list[str]:
         else:
             words += [flag] if value is True else [flag, str(value)]
     return words
+
+
+Metric = Literal["latency", "median", "compute", "throughput"]
+"""Which time stands for a run: its mean or median latency, its mean compute time, or the inverse
+of its throughput."""

@@ -2,7 +2,6 @@
 
 from datetime import datetime
 from statistics import fmean
-from typing import Literal
 
 from msgspec import Struct, structs
 
@@ -11,10 +10,6 @@ from steadyrt.records.file_run import FileRun
 from steadyrt.records.fleet import Place
 from steadyrt.records.layers import Layers
 from steadyrt.records.run import Run
-
-Metric = Literal["latency", "median", "compute", "throughput"]
-"""Which time stands for a run: its mean or median latency, its mean compute time, or the inverse
-of its throughput."""
 
 
 class RunMean(Struct, kw_only=True):

@@ -8,9 +8,9 @@ from steadyrt.records.bench import Environment, Stop
 from steadyrt.records.diff import Kind
 from steadyrt.records.figures import Estimate
 from steadyrt.records.fleet import Place
-from steadyrt.records.options import Options
+from steadyrt.records.options import Metric, Options
 from steadyrt.records.record import Record
-from steadyrt.records.sampling import Metric, SampledBuild, Tail
+from steadyrt.records.sampling import SampledBuild, Tail
 
 
 class Components(Struct, kw_only=True):

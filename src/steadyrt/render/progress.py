@@ -2,26 +2,22 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 from steadyrt.render.text import printable
-
-on_progress: ContextVar[Callable[[], None] | None] = ContextVar("on_progress", default=None)
-"""Other work that has to wait for a moment at which nothing is timed."""
 
 
 @contextmanager
 def progress_display(shown: bool) -> Iterator[Callable[[str], None]]:
-    with _live_line() if shown and sys.stderr.isatty() else nullcontext(_plain_lines()) as draw:
+    """Yield a function that shows one line. The display starts with the first line."""
+    with ExitStack() as stack:
 
-        def status(text: str) -> None:
-            if work := on_progress.get():
-                work()
-            if shown:
-                draw(text)
+        @cache
+        def display() -> Callable[[str], None]:
+            return stack.enter_context(_live_line()) if sys.stderr.isatty() else _plain_lines()
 
-        yield status
+        yield lambda text: display()(text) if shown else None
 
 
 @contextmanager

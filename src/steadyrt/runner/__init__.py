@@ -1,0 +1,1 @@
+"""Builds and runs, each in a fresh worker process."""

@@ -15,15 +15,15 @@ from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Task
 from steadyrt.demos.catalogue import PREFIX, check_demo
 from steadyrt.errors import InputError, MismatchError
+from steadyrt.formats.input_sources import Source
 from steadyrt.formats.model_file import ModelFile, open_model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.machine import HostState
-from steadyrt.records.options import Options
+from steadyrt.records.options import Metric, Options
 from steadyrt.records.run import Run
-from steadyrt.records.sampling import Metric
 from steadyrt.runner import jobs
-from steadyrt.runner.given_inputs import Source, as_sources
+from steadyrt.runner.given_inputs import as_sources
 from steadyrt.runner.process import Process
 from steadyrt.runner.sample_order import Cursor
 from steadyrt.runner.supervisor import Watch, run_job
@@ -55,6 +55,10 @@ class Request(NamedTuple):
     """Record the builder's choices."""
     locked: Locked | None = None
     """Replay these, and verify the result."""
+
+    def refuse_overlap(self, who: str) -> None:
+        if self.options.pipelined or (self.options.streams or 1) > 1:
+            raise InputError(f"{who} runs one query at a time. Drop --pipelined and --streams.")
 
     def on_samples(self, samples: list[Tensors]) -> "Request":
         """For a free build on these very values."""

@@ -9,21 +9,13 @@ from numpy.typing import NDArray
 
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_text
+from steadyrt.formats.input_sources import Source
 from steadyrt.formats.shapes import Shape, format_shape, match_names
 from steadyrt.formats.tensor_files import Content, list_tensor_files, read_tensor_file
 from steadyrt.formats.tensor_spec import TensorSpec, is_floating, numpy_dtype
 from steadyrt.records.columns import Tensors
 from steadyrt.runner.input_shapes import check_shape
 from steadyrt.runner.random_inputs import check_size
-
-
-class Source(NamedTuple):
-    name: str | None
-    """The input, where the values do not say which they are for."""
-    values: Path | NDArray[Any] | list[NDArray[Any]]
-    """A list has an array for each sample."""
-    is_literal: bool = False
-    """The values are a row of numbers that were typed, and take the input's own shape."""
 
 
 class Given(NamedTuple):

@@ -20,6 +20,7 @@ from steadyrt.backends.registry import backend_class, choose_backend, gpu_not_us
 from steadyrt.demos.catalogue import write_demo
 from steadyrt.errors import SteadyrtError
 from steadyrt.formats.files import clean, path_text, sha256
+from steadyrt.formats.input_sources import Source
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.shapes import format_shape
 from steadyrt.formats.tensor_spec import TensorSpec, non_finite_in
@@ -27,7 +28,6 @@ from steadyrt.records.build import Build, Input, Loop, Model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.run import ColdStart, Fingerprint
 from steadyrt.runner.fingerprint import take_fingerprint
-from steadyrt.runner.given_inputs import Source
 from steadyrt.runner.guesses import refuse_empty, refuse_guesses
 from steadyrt.runner.sample_order import SampleOrder
 from steadyrt.runner.samples import make_samples, samples_at, with_trtexec_values

@@ -13,8 +13,8 @@ from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Timed
 from steadyrt.errors import SteadyrtError
 from steadyrt.records.columns import Queries
+from steadyrt.records.options import Metric
 from steadyrt.records.run import Run
-from steadyrt.records.sampling import Metric
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.process import Process
 from steadyrt.runner.schedule import FEWEST_QUERIES, MAX_QUERIES

@@ -10,18 +10,13 @@ from numpy.typing import NDArray
 
 from steadyrt.errors import InputError
 from steadyrt.formats.dimensions import batch_axis, size_of
+from steadyrt.formats.input_sources import Source
 from steadyrt.formats.shapes import Shape, format_shapes, parse_shapes
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Input
 from steadyrt.records.columns import Tensors
 from steadyrt.records.options import Options
-from steadyrt.runner.given_inputs import (
-    Source,
-    format_literal,
-    from_literal,
-    read_literals,
-    read_sources,
-)
+from steadyrt.runner.given_inputs import format_literal, from_literal, read_literals, read_sources
 from steadyrt.runner.input_shapes import complete_shape, match_shapes, symbol_sizes
 from steadyrt.runner.random_inputs import random_input, shuffled
 from steadyrt.stats.differences import whole_digest

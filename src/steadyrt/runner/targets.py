@@ -16,13 +16,14 @@ from steadyrt.backends.registry import choose_backend
 from steadyrt.demos.catalogue import PREFIX
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_text, sha256
+from steadyrt.formats.input_sources import Source
 from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.records.build import Model
 from steadyrt.records.lock import SELECTOR, Entry, Lock, Target
 from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, Options, flags, spelled
 from steadyrt.runner.built_model import Request, find_model
-from steadyrt.runner.given_inputs import Source, format_literal
+from steadyrt.runner.given_inputs import format_literal
 from steadyrt.runner.jobs import describe_model, with_demo
 from steadyrt.runner.process import FIRST_LOAD_LIMIT_S
 from steadyrt.runner.supervisor import Watch, run_job

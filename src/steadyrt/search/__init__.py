@@ -1,0 +1,1 @@
+"""What searches share: the grid of options, the race and the accuracy gate."""

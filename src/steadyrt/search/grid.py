@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from steadyrt.commands.arguments import to_list, to_options
 from steadyrt.errors import InputError
 from steadyrt.formats.lock_file import OF_THE_MACHINE, check_lockable
+from steadyrt.interface.declarations import to_list, to_options
 from steadyrt.records.options import Options, flags, spelled
 
 Grid = dict[str, list[Any]]

@@ -1,0 +1,1 @@
+"""What several commands conclude from a user's files."""

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from steadyrt.analysis.files.assemble import explain_contents, out_of_memory
 from steadyrt.analysis.files.file_run import from_bench
-from steadyrt.commands.arguments import refuse_unused
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.identities import holds_outputs, kernel_list, outputs_digest
 from steadyrt.formats.builds.layer_info import recorded_layers
@@ -15,10 +14,8 @@ from steadyrt.formats.detect import Empty, read_file
 from steadyrt.formats.files import path_text
 from steadyrt.formats.record_file import is_record, parse_record
 from steadyrt.formats.sources import Listed
-from steadyrt.formats.tables.cells import unit_named
 from steadyrt.formats.tables.latencies import Hints, lacks_unit
-from steadyrt.formats.tables.log_table import PLACEHOLDER
-from steadyrt.formats.text_file import DEFAULT_MAX_MIB, TextFile, UnknownFormatError, read_text
+from steadyrt.formats.text_file import TextFile, UnknownFormatError, read_text
 from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS
 from steadyrt.records.bench import Bench
 from steadyrt.records.explanation import Explanation
@@ -40,7 +37,6 @@ PASSED_ON = {
 FEW_ROWS = "have far fewer rows than the others"
 TRY_EXPLAIN = "steadyrt explain shows what is there instead."
 _NAMED, _NAMED_RUNS = 5, 3
-_DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 
 
 @dataclass
@@ -64,28 +60,6 @@ class Contents:
         self.found.include(self.explained)
 
 
-def to_hints(
-    column: str | int | None, pattern: str | None, unit: str | None, decimal: str | None
-) -> Hints:
-    if pattern is not None:
-        if not isinstance(pattern, str) or len(PLACEHOLDER.findall(pattern)) != 1:
-            raise InputError(
-                f"--pattern cannot be {pattern!r}. Give the text around the number, with exactly "
-                "one of {s}, {ms}, {us} and {ns} in its place, as in 'took {ms} ms'."
-            )
-        refuse_unused({"column": column, "unit": unit}, "--pattern gives the number and its unit")
-    if unit is not None and not unit_named(unit):
-        raise InputError(f"--unit cannot be {unit!r}. Give s, ms, us or ns.")
-    if decimal is not None and decimal not in _DECIMAL_MARKS:
-        raise InputError(f"--decimal cannot be {decimal!r}. Give point or comma.")
-    return Hints(
-        None if column is None else str(column),
-        unit and unit_named(unit),
-        decimal and _DECIMAL_MARKS[decimal],
-        pattern,
-    )
-
-
 def for_files(hints: Hints, files: Sequence[Path], max_mib: float) -> Hints:
     """`--unit` overrides what files state, unless one of them states none and so needs it."""
     if not hints.unit or len(files) < 2:
@@ -96,24 +70,6 @@ def for_files(hints: Hints, files: Sequence[Path], max_mib: float) -> Hints:
             if not path.is_file() or lacks_unit(read_text(path, max_mib), hints):
                 return hints._replace(unit_is_default=True)
     return hints
-
-
-def refuse_reading_flags(
-    column: str | int | None,
-    pattern: str | None,
-    unit: str | None,
-    decimal: str | None,
-    max_mib: float | None,
-    why: str,
-) -> None:
-    hints = {"column": column, "pattern": pattern, "unit": unit, "decimal": decimal}
-    refuse_unused(hints | {"max_mib": max_mib}, why)
-
-
-def to_max_mib(value: float | None) -> float:
-    if value is not None and not (isinstance(value, int | float) and value > 0):
-        raise InputError(f"--max-mib cannot be {value!r}. Give a size above 0.")
-    return value or DEFAULT_MAX_MIB
 
 
 def read_files(

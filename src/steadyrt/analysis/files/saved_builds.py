@@ -35,9 +35,9 @@ from steadyrt.records.comparison import Gap
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding
-from steadyrt.records.options import Options
+from steadyrt.records.options import Metric, Options
 from steadyrt.records.run import Run
-from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.size import Size
 from steadyrt.records.variance import Variance
 

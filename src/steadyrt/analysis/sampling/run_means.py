@@ -11,8 +11,9 @@ from steadyrt.analysis.mixed_samples import levelled
 from steadyrt.errors import InputError
 from steadyrt.records.columns import Column, Queries
 from steadyrt.records.file_run import FileRun
+from steadyrt.records.options import Metric
 from steadyrt.records.run import Run
-from steadyrt.records.sampling import Metric, RunMean
+from steadyrt.records.sampling import RunMean
 from steadyrt.stats.intervals import standard_error
 from steadyrt.stats.steady_state import find_steady_state
 

@@ -5,7 +5,8 @@ from statistics import fmean
 
 from steadyrt.analysis.sampling.levels import runs_of
 from steadyrt.records.columns import Column
-from steadyrt.records.sampling import Metric, RunMean, SampledBuild, Tail
+from steadyrt.records.options import Metric
+from steadyrt.records.sampling import RunMean, SampledBuild, Tail
 from steadyrt.stats.percentiles import percentile_interval
 
 

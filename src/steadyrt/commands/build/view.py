@@ -4,6 +4,7 @@ from steadyrt.records.locking import Rebuild
 from steadyrt.render.conditions import (
     describe_build,
     describe_pinning,
+    describe_verification,
     model_title,
 )
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic

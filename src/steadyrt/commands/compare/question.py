@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from steadyrt.records.comparison import Difference
-from steadyrt.records.sampling import Metric
+from steadyrt.records.options import Metric
 
 
 class Question(NamedTuple):

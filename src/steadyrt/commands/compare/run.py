@@ -1,163 +1,98 @@
-"""`steadyrt.compare`."""
+"""Runs `steadyrt compare`."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
 
 from msgspec import structs
 
-from steadyrt.analysis.files.reading import for_files, refuse_reading_flags, to_hints, to_max_mib
 from steadyrt.analysis.files.saved_builds import Saved, usual_metric
 from steadyrt.analysis.sampling.builds import measured_build, measured_conditions
-from steadyrt.commands.arguments import (
-    Inputs,
-    refuse_unused,
-    to_count,
-    to_list,
-    to_metric,
-    to_paths,
-    to_precision,
-    to_seconds,
-    to_share,
-)
 from steadyrt.commands.compare.analysis import analyse_comparison, conditions_of
+from steadyrt.commands.compare.api import CompareConfig
 from steadyrt.commands.compare.differences import Conditions, find_differences
 from steadyrt.commands.compare.question import Question
 from steadyrt.commands.compare.runner import ComparisonRunner
 from steadyrt.commands.compare.schedule import DEFAULT_BUILDS, RoundGoal
-from steadyrt.commands.compare.sides import Entry, GivenSide, to_entry, with_shapes_of
-from steadyrt.commands.public import public
+from steadyrt.commands.compare.sides import Entry, to_entry, with_shapes_of
 from steadyrt.errors import InputError
-from steadyrt.formats.files import PathLike, check_destinations
-from steadyrt.formats.record_file import save
 from steadyrt.formats.sources import list_files
 from steadyrt.formats.trtexec.log_findings import merge_repeats
+from steadyrt.interface.config import MODEL_OPTIONS, READING_OPTIONS
+from steadyrt.interface.context import Context
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.comparison import Comparison, Side
 from steadyrt.records.finding import Finding
-from steadyrt.records.sampling import Metric
-from steadyrt.render.progress import progress_display
+from steadyrt.records.options import Metric
 from steadyrt.runner import lifecycle
 from steadyrt.runner.built_model import BuiltModel, Request
 from steadyrt.runner.rounds import lack_of_memory
 
 DEFAULT_MARGIN = 0.01
-_Share = float | str | None
 _Builder = Callable[[str, Request, int], BuiltModel]
 
 
-@public
-def compare(
-    *sides: GivenSide,
-    margin: float | str | None = None,
-    fail_if_slower: float | str | None = None,
-    allow: str | Sequence[str] | None = None,
-    drift: float | str | None = None,
-    build_sd: float | str | None = None,
-    metric: str | None = None,
-    precision: float | str | None = None,
-    max_time: float | None = None,
-    builds: int | None = None,
-    runs: int | None = None,
-    run_time: float | None = None,
-    interleave: bool = True,
-    inputs: Inputs | None = None,
-    timeout: float | None = None,
-    telemetry: bool = True,
-    column: str | int | None = None,
-    pattern: str | None = None,
-    unit: str | None = None,
-    decimal: str | None = None,
-    max_mib: float | None = None,
-    output: PathLike | None = None,
-    progress: bool = False,
-    **options: Any,
-) -> Comparison:
-    """Says whether each further side is faster than the first, slower, or equivalent.
-
-    A side is a model, a saved record, a timing file, a folder of those, or a dict of a `model`
-    and its own options. Every keyword, and each of `options`, is the flag of `steadyrt compare`
-    with that name. A gate that fails or is undecided raises nothing: see `gate.passed`.
-    Errors are as in `bench`.
-    """
-    if not 2 <= len(sides) <= len(ascii_uppercase):
-        raise InputError("compare takes from 2 to 26 sides. The first is the baseline.")
-    common, timeout_s = options | {"inputs": inputs}, to_seconds("timeout", timeout)
-    entries = {
-        label: to_entry(side, common, timeout_s, telemetry)
-        for label, side in zip(ascii_uppercase, sides, strict=False)
-    }
+def run(config: CompareConfig, context: Context) -> Comparison:
+    labelled = zip(ascii_uppercase, config.sides, strict=False)
+    entries = {label: to_entry(side, config) for label, side in labelled}
     requests = {label: entry.request for label, entry in entries.items() if entry.request}
     if not requests:
-        live = {"builds": builds, "runs": runs, "run_time": run_time, "precision": precision}
-        limits = {"max_time": max_time, "timeout": timeout}
-        refuse_unused(live | limits | common, "no side is a model to run")
+        live = "builds", "runs", "run_time", "precision", "max_time", *MODEL_OPTIONS
+        config.refuse_unused(live, "no side is a model to run")
     if len(requests) == len(entries):
-        refuse_reading_flags(column, pattern, unit, decimal, max_mib, "no side is a file of times")
-        refuse_unused({"drift": drift}, "all sides are run in turns, which cancels drift")
-    question = _question(margin, fail_if_slower, drift, build_sd)._replace(allowed=to_list(allow))
-    goal = RoundGoal(
-        question.margin / 2 if precision is None else to_precision(precision),
-        to_seconds("max_time", max_time),
-        runs=to_count("runs", runs),
-        run_time_s=to_seconds("run_time", run_time),
-        stop_if_decisive=precision is None,
-    )
-    builds, wanted = to_count("builds", builds), to_metric(metric)
-    (path,) = to_paths(output)
+        config.refuse_unused(READING_OPTIONS, "no side is a file of times")
+        config.refuse_unused(["drift"], "all sides are run in turns, which cancels drift")
     listed = {label: _files(entry) for label, entry in entries.items()}
-    check_destinations([path], [file for own in listed.values() for file in own])
+    context.check_destinations(file for own in listed.values() for file in own)
 
-    hints, limit = to_hints(column, pattern, unit, decimal), to_max_mib(max_mib)
     to_read = [file for label in entries if label not in requests for file in listed[label]]
-    hints = for_files(hints, to_read, limit)
+    hints, limit = config.reading.hints(to_read), config.reading.max_mib
     saved = {k: Saved(e.path, hints, limit) for k, e in entries.items() if k not in requests}
-    question = question._replace(metric=wanted or usual_metric(saved.values()))
+    question = Question(
+        config.metric or usual_metric(saved.values()),
+        config.margin or min(DEFAULT_MARGIN, config.fail_if_slower or 1),
+        config.fail_if_slower,
+        config.allow,
+        config.drift,
+        config.build_sd,
+    )
     found = [_side(label, e, saved.get(label), question.metric) for label, e in entries.items()]
     # Runs that differ within a side are among the differences that the analysis finds.
     findings = merge_repeats(
         f for files in saved.values() for f in files.findings if f.id != "not-comparable"
     )
     if not requests:
-        record = analyse_comparison(found, question, "separate", None, findings)
-        if path:
-            save(record, path)
-        return record
+        return analyse_comparison(found, question, "separate", None, findings)
 
-    with progress_display(progress) as status, ExitStack() as stack:
+    goal = RoundGoal(
+        config.precision or question.margin / 2,
+        config.max_time,
+        runs=config.runs,
+        run_time_s=config.run_time,
+        stop_if_decisive=config.precision is None,
+    )
+    with ExitStack() as stack:
 
         def build(label: str, request: Request, number: int) -> BuiltModel:
             what = f"Build {number} of {label}"
-            return stack.enter_context(lifecycle.build(request, [path], status, what))
+            return stack.enter_context(lifecycle.build(request, context, what))
 
         built_models = _first_builds(found, requests, question.metric, build)
         if _can_give_a_verdict(found, built_models, question):
-            _rebuild(built_models, builds, build)
+            _rebuild(built_models, config.builds, build)
             goal = goal._replace(builds=max(map(len, built_models.values())))
         else:
             goal = goal._replace(runs=1)
-        contest = ComparisonRunner(found, built_models, question, interleaved=interleave)
+        contest = ComparisonRunner(found, built_models, question, interleaved=config.interleave)
         contest.findings += findings
         if why := lack_of_memory(first for first, *_ in contest.built_models.values()):
             contest.give_up_interleaving(why)
-        return lifecycle.finish(
-            lambda: contest.run(goal, status),
+        return context.measure(
+            lambda: contest.run(goal, context.status),
             lambda reason, ended: _record(contest, question, goal, reason, ended),
             lambda: len(contest.rounds),
-            path,
         )
-
-
-def _question(margin: _Share, fail_if_slower: _Share, drift: _Share, build_sd: _Share) -> Question:
-    def from_zero(name: str, value: _Share) -> float | None:
-        return None if value is None else to_share(name, value, zero=True)
-
-    limit = from_zero("fail_if_slower", fail_if_slower)
-    share = min(DEFAULT_MARGIN, limit or 1) if margin is None else to_share("margin", margin)
-    allowances = from_zero("drift", drift), from_zero("build_sd", build_sd)
-    return Question("latency", share, limit, (), *allowances)
 
 
 def _files(entry: Entry) -> list[Path]:

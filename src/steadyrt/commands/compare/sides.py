@@ -7,16 +7,20 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from steadyrt.commands.arguments import refuse_unused, to_request
+from steadyrt.commands.compare.api import SIDE_OPTIONS, CompareConfig
 from steadyrt.commands.compare.differences import SHAPE_OPTIONS
 from steadyrt.demos.catalogue import PREFIX
 from steadyrt.errors import InputError
 from steadyrt.formats.files import PathLike, clean
 from steadyrt.formats.model_file import names_a_model, program_in
 from steadyrt.formats.shapes import format_shapes
+from steadyrt.interface.config import MODEL_OPTIONS, ModelConfig
+from steadyrt.interface.declarations import parse, refuse_unknown
 from steadyrt.records.comparison import Side
 from steadyrt.records.file_run import Setup
+from steadyrt.records.options import flags
 from steadyrt.runner.built_model import Request, find_model
+from steadyrt.runner.lifecycle import to_request
 
 GivenSide = PathLike | Mapping[str, Any]
 
@@ -29,26 +33,26 @@ class Entry(NamedTuple):
     own_options: Sequence[str] = ()
 
 
-def to_entry(
-    side: GivenSide, common: Mapping[str, Any], timeout_s: float | None, telemetry: bool
-) -> Entry:
+def to_entry(side: GivenSide, config: CompareConfig) -> Entry:
     own = dict(side) if isinstance(side, Mapping) else {"model": side}
     model, name = own.pop("model", None), own.pop("name", None)
     if not isinstance(model, str | os.PathLike) or not os.fspath(model):
         raise InputError('A side is a path, or a dict such as {"model": path, "threads": 2}.')
     model = os.fspath(model)
+    refuse_unknown(own, SIDE_OPTIONS)
     name = clean(str(name or " ".join([model, *map(_as_flag, own.items())])))
+    own_names = sorted(key for key, value in own.items() if value is not None)
     if not (model.startswith(PREFIX) or names_a_model(Path(model))):
         _refuse_a_program(model)
-        refuse_unused(own, f"{model} is read and not run")
+        if own_names:
+            raise InputError(
+                f"{flags(own_names)} would have no effect: {model} is read and not run."
+            )
         return Entry(name, Path(model), None)
     find_model(model)
-    options = {**common, **own}
-    own_names = sorted(key for key, value in own.items() if value is not None)
-    inputs = options.pop("inputs", None)
-    return Entry(
-        name, Path(model), to_request(model, options, inputs, timeout_s, telemetry), own_names
-    )
+    common = {key: value for key, value in config.given.items() if key in MODEL_OPTIONS}
+    request = to_request(model, parse(ModelConfig, common | own), telemetry=config.telemetry)
+    return Entry(name, Path(model), request, own_names)
 
 
 def with_shapes_of(saved: Side, request: Request) -> Request | None:

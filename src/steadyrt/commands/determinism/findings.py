@@ -35,7 +35,7 @@ _TO_COMPARE = {
     output_checks.NON_FINITE: "Pass --inputs for which the model gives numbers.",
     output_checks.EMPTY: "Pass --inputs for which the model gives results.",
     output_checks.UNREAD: "Return tensors, arrays, numbers or text, in a linear layout.",
-    output_checks.NO_ROWS: "Return a row or a list entry for each request, or skip the batch levels.",
+    output_checks.NO_ROWS: "Return a row or list entry for each request, or skip the batch levels.",
     output_checks.PARTIAL: "So no tolerance can be checked. Save it again, with fewer --samples or "
     "smaller --shapes.",
     output_checks.ABSENT: "Save the fingerprint again.",

@@ -1,4 +1,4 @@
-"""`steadyrt.diff`."""
+"""Runs `steadyrt diff`."""
 
 import os
 import re
@@ -9,19 +9,18 @@ from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.analysis.diff.one_build import add_profile, one_build
 from steadyrt.analysis.files.file_rules import failed
 from steadyrt.analysis.files.file_run import setup_of
-from steadyrt.analysis.files.reading import Contents, nothing_read, read_files, to_max_mib
+from steadyrt.analysis.files.reading import Contents, nothing_read, read_files
 from steadyrt.analysis.profile_rules import launch_times
-from steadyrt.commands.arguments import to_path, to_paths
+from steadyrt.commands.diff.api import DiffConfig
 from steadyrt.commands.diff.node_times import NodeProfile, diff_nodes
-from steadyrt.commands.public import public
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.builds.layer_info import layers_in
-from steadyrt.formats.files import PathLike, check_destinations, path_text, sha256
+from steadyrt.formats.files import PathLike, path_text, sha256
 from steadyrt.formats.model_file import is_engine, is_timing_cache
-from steadyrt.formats.record_file import save
 from steadyrt.formats.sources import list_files
 from steadyrt.formats.tables.latencies import Hints
 from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS, merge_repeats
+from steadyrt.interface.context import Context
 from steadyrt.records.diff import Diff
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.finding import Finding, about, first_names
@@ -32,46 +31,26 @@ _SHOWN = {"unreadable-file", "truncated", "several-builds", "run-failed", *LOG_F
 _TO_PROFILE = "For ONNX Runtime's nodes, diff two records of steadyrt profile MODEL -o FILE. "
 
 
-@public
-def diff(
-    a: PathLike,
-    b: PathLike,
-    *,
-    profile_a: PathLike | None = None,
-    profile_b: PathLike | None = None,
-    max_mib: float | None = None,
-    output: PathLike | None = None,
-) -> Diff:
-    """Compares two TensorRT builds layer by layer, or two profiles of ONNX Runtime node by node.
-
-    Each is a layer file, a verbose log, a tactic replay, an engine, a record, or a
-    folder with one build's files. `identical` is None where the files cannot tell.
-    """
-    limit = to_max_mib(max_mib)
-    named = [to_path(path) for path in (a, b, profile_a, profile_b) if path is not None]
-    inputs = [file.path for file in list_files([_without_number(path) for path in named])]
-    check_destinations(to_paths(output), inputs)
-    _refuse_models(Path(a), Path(b))
-
+def run(config: DiffConfig, context: Context) -> Diff:
+    a, b = config.a, config.b
+    named = filter(None, (a, b, config.profile_a, config.profile_b))
+    context.check_destinations(file.path for file in list_files(list(map(_without_number, named))))
+    _refuse_models(a, b)
     findings: list[Finding] = []
     first, second = (
-        _read_build(Path(path), profile, limit, findings, _compare_words(a, b))
-        for path, profile in ((a, profile_a), (b, profile_b))
+        _read_build(path, profile, config.max_mib, findings, _compare_words(a, b))
+        for path, profile in ((a, config.profile_a), (b, config.profile_b))
     )
     if isinstance(first, Layers) and isinstance(second, Layers):
         if first.detailed and os.path.realpath(a) == os.path.realpath(b):
             first.identity = second.identity = first.source
-        record = diff_builds(first, second, merge_repeats(findings))
-    elif isinstance(first, NodeProfile) and isinstance(second, NodeProfile):
-        record = diff_nodes(first, second, merge_repeats(findings))
-    else:
-        nodes, other = (a, b) if isinstance(first, NodeProfile) else (b, a)
-        raise InputError(
-            f"{nodes} is a profile of ONNX Runtime, and {other} is not. Pass two of one kind."
-        )
-    if output is not None:
-        save(record, output)
-    return record
+        return diff_builds(first, second, merge_repeats(findings))
+    if isinstance(first, NodeProfile) and isinstance(second, NodeProfile):
+        return diff_nodes(first, second, merge_repeats(findings))
+    nodes, other = (a, b) if isinstance(first, NodeProfile) else (b, a)
+    raise InputError(
+        f"{nodes} is a profile of ONNX Runtime, and {other} is not. Pass two of one kind."
+    )
 
 
 def _compare_words(a: PathLike, b: PathLike) -> str:

@@ -1,4 +1,4 @@
-"""`steadyrt.doctor`."""
+"""Runs `steadyrt doctor`."""
 
 from collections.abc import Callable, Iterator
 from importlib.metadata import distributions
@@ -7,46 +7,30 @@ from time import sleep
 
 from steadyrt.backends.protocol import NotInstalled
 from steadyrt.backends.registry import added_backends
-from steadyrt.commands.arguments import refuse_unused, to_path, to_paths, to_seconds
-from steadyrt.commands.compare.run import compare
+from steadyrt.commands.compare.api import compare
+from steadyrt.commands.doctor.api import DoctorConfig
 from steadyrt.commands.doctor.findings import diagnose, noise_floor
-from steadyrt.commands.public import public
 from steadyrt.errors import SteadyrtError
-from steadyrt.formats.files import PathLike, check_destinations
-from steadyrt.formats.record_file import save
+from steadyrt.formats.files import PathLike
+from steadyrt.interface.context import Context
 from steadyrt.records.checkup import BackendCheck, Checkup
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import Options
-from steadyrt.render.progress import progress_display
 from steadyrt.runner.built_model import Request, build_model, find_model
 from steadyrt.telemetry.cpu import HostMeter, cpu_facts
 from steadyrt.telemetry.environment import describe_environment
 from steadyrt.telemetry.sensors import open_all_sensors
 
-DEFAULT_MAX_TIME_S = 15.0
 _WATCH_S, _PROBE_LIMIT_S = 0.5, 300.0
 _TORCH_MODEL = "steadyrt.demos.torch_tiny:make"
 # Never reached, so that the comparison takes all of its time.
 _ANY_PRECISION = "0.0001%"
 
 
-@public
-def doctor(
-    model: PathLike | None = None,
-    *,
-    noise: bool = True,
-    max_time: float | None = None,
-    output: PathLike | None = None,
-    progress: bool = False,
-) -> Checkup:
-    """Checks the backends, GPUs and CPU, and measures this machine's noise. It changes nothing.
-
-    The noise is that of `model`, or of a demo, compared with itself for `max_time` seconds (15).
-    """
-    if not noise:
-        refuse_unused({"max_time": max_time, "model": model}, "--no-noise is given")
-    max_time_s, (path,) = to_seconds("max_time", max_time) or DEFAULT_MAX_TIME_S, to_paths(output)
-    check_destinations([path], [] if model is None else [find_model(str(to_path(model))).path])
+def run(config: DoctorConfig, context: Context) -> Checkup:
+    if not config.noise:
+        config.refuse_unused(["max_time", "model"], "--no-noise is given")
+    context.check_destinations([find_model(config.model).path] if config.model else [])
 
     # These come first, before our own work shows in them.
     meter, sensors = HostMeter(), open_all_sensors()
@@ -59,22 +43,18 @@ def doctor(
     sleep(_WATCH_S)
     host, cpu = meter.state(), cpu_facts()
     packages = {(package.name or "").lower().replace("_", "-") for package in distributions()}
-    with progress_display(progress) as status:
-        backends = [_check(name, request, status) for name, request in _probes(packages)]
-        record = Checkup(
-            backends=backends,
-            gpus=gpus,
-            cpu=cpu,
-            host=host,
-            noise_floor=None,
-            environment=environment,
-        )
-        record.findings = diagnose(record, packages)
-        if noise:
-            status(f"comparing a model with itself for {max_time_s:g} s")
-            _measure_noise(record, model, max_time_s)
-    if path:
-        save(record, path)
+    record = Checkup(
+        backends=[_check(name, request, context.status) for name, request in _probes(packages)],
+        gpus=gpus,
+        cpu=cpu,
+        host=host,
+        noise_floor=None,
+        environment=environment,
+    )
+    record.findings = diagnose(record, packages)
+    if config.noise:
+        context.status(f"comparing a model with itself for {config.max_time:g} s")
+        _measure_noise(record, config.model, config.max_time)
     return record
 
 

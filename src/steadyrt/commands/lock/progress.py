@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from steadyrt.commands.arguments import source_files
 from steadyrt.errors import InputError
 from steadyrt.formats.files import sha256
+from steadyrt.formats.input_sources import source_files
 from steadyrt.formats.record_file import decode_versioned, write_json
 from steadyrt.formats.text_file import read_text
 from steadyrt.records.finding import Finding

@@ -18,8 +18,7 @@ from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry, Lock
 from steadyrt.records.locking import LockSearch, Progress
-from steadyrt.records.options import Options, spelled
-from steadyrt.records.sampling import Metric
+from steadyrt.records.options import Metric, Options, spelled
 from steadyrt.runner.built_model import Request
 from steadyrt.runner.targets import TargetInfo, is_for, plugin_digests
 from steadyrt.search.grid import Grid, OptionSet, grid_flags, recipes

@@ -2,16 +2,26 @@
 
 from collections.abc import Callable
 from time import perf_counter
+from typing import Annotated
+
+from msgspec import Struct, structs
 
 from steadyrt.analysis.bench.assemble import assemble
-from steadyrt.commands.arguments import to_precision, to_seconds
 from steadyrt.commands.measure.timing import time_callable
 from steadyrt.errors import InputError
+from steadyrt.interface.declarations import parse
+from steadyrt.interface.values import Precision, Seconds
 from steadyrt.records.bench import Bench, Stop
 from steadyrt.records.build import Build, Model
+from steadyrt.records.flag import Flag
 from steadyrt.records.options import Options
 from steadyrt.runner import schedule
 from steadyrt.telemetry.environment import describe_environment
+
+
+class _Goal(Struct):
+    precision: Annotated[Precision, Flag("")] = schedule.DEFAULT_PRECISION
+    max_time: Annotated[Seconds, Flag("")] = schedule.DEFAULT_MAX_TIME_S
 
 
 def measure(
@@ -29,8 +39,9 @@ def measure(
     """
     if not callable(function):
         raise InputError("measure takes a callable, such as lambda: model(x), not its result.")
-    share = to_precision(precision)
-    max_time_s = to_seconds("max_time", max_time) or schedule.DEFAULT_MAX_TIME_S
+    share, max_time_s = structs.astuple(
+        parse(_Goal, {"precision": precision, "max_time": max_time})
+    )
 
     start = perf_counter()
     run, reason = time_callable(function, sync, share, max_time_s)

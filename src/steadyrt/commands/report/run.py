@@ -1,19 +1,19 @@
-"""`steadyrt.report`."""
+"""Runs `steadyrt report`."""
 
 import math
 import os
-from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import structs
 
-from steadyrt.commands.arguments import to_path, to_paths
-from steadyrt.commands.public import public
+from steadyrt.commands.report.api import ReportConfig
 from steadyrt.errors import InputError
-from steadyrt.formats.files import PathLike, check_destinations, path_text, write_atomically
+from steadyrt.formats.files import PathLike, path_text, write_atomically
 from steadyrt.formats.privacy import anonymous, anonymous_copy
-from steadyrt.formats.record_file import AnyRecord, is_record, parse_record, save
+from steadyrt.formats.record_file import AnyRecord, is_record, parse_record
 from steadyrt.formats.text_file import read_text
+from steadyrt.interface.context import Context
+from steadyrt.interface.values import to_path
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.record import Record
 from steadyrt.records.report import Report
@@ -24,30 +24,11 @@ from steadyrt.render.views import lacks_samples, outline
 _FLAGS_BY_SUFFIX = {".html": "--html", ".htm": "--html", ".md": "--markdown", ".csv": "--csv"}
 
 
-@public
-def report(
-    records: AnyRecord | PathLike | Iterable[AnyRecord | PathLike],
-    *,
-    html: PathLike | None = None,
-    markdown: PathLike | None = None,
-    csv: PathLike | None = None,
-    output: PathLike | None = None,
-) -> Report:
-    """Writes records, or saved ones, as a page, as Markdown, or as a table of their samples.
-
-    The result holds the Markdown, whether or not a file is named.
-    """
-    given = (
-        list(records)
-        if isinstance(records, Iterable) and not isinstance(records, str)
-        else [records]
-    )
-    if not given:
-        raise InputError("Name the records to report. Every command saves one with -o FILE.")
-    page, post, table, record_path = paths = to_paths(html, markdown, csv, output)
-    if record_path and (flag := _FLAGS_BY_SUFFIX.get(record_path.suffix.lower())):
-        raise InputError(f"-o saves a record, which is JSON. For {record_path}, use {flag}.")
-    check_destinations(paths, [to_path(one) for one in given if isinstance(one, str | os.PathLike)])
+def run(config: ReportConfig, context: Context) -> Report:
+    given, page, post, table = config.records, config.html, config.markdown, config.csv
+    if config.output and (flag := _FLAGS_BY_SUFFIX.get(config.output.suffix.lower())):
+        raise InputError(f"-o saves a record, which is JSON. For {config.output}, use {flag}.")
+    context.check_destinations(to_path(one) for one in given if isinstance(one, str | os.PathLike))
     named = [_named(one, number) for number, one in enumerate(given, 1)]
 
     post_text = to_markdown(named)
@@ -67,15 +48,12 @@ def report(
     for path, text in texts.items():
         write_atomically(path, text.encode())
 
-    result = Report(
+    return Report(
         sources=[name for name, _ in named],
         files=[path_text(path) for path in (page, post, table) if path],
         markdown=post_text,
         findings=by_severity(finding for pair in named for finding in _findings(*pair)),
     )
-    if record_path:
-        save(result, record_path)
-    return result
 
 
 def _named(given: AnyRecord | PathLike, number: int) -> tuple[str, AnyRecord]:

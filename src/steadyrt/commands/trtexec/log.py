@@ -1,6 +1,5 @@
 """A result in the lines of trtexec's log that scripts look for."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
@@ -18,10 +17,6 @@ from steadyrt.stats.summary import summarise, trtexec_percentile
 
 # Of the lines of averages, trtexec prints this many from each end.
 _SHOWN_AVERAGES = 200
-
-
-def banner(outcome: str, arguments: Sequence[str]) -> str:
-    return printable(f"&&&& {outcome} TensorRT.trtexec # steadyrt trtexec {shlex.join(arguments)}")
 
 
 def stamped(letter: str, text: str) -> str:

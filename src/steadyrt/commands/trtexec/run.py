@@ -1,27 +1,26 @@
-"""`steadyrt.trtexec`."""
+"""Runs `steadyrt trtexec`."""
 
-import shlex
-from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import structs
 
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.commands.arguments import to_options, to_paths, to_seconds, to_sources
-from steadyrt.commands.public import kinds_by_path, public
-from steadyrt.errors import InputError, RunError
-from steadyrt.formats.files import PathLike, check_destinations, write_atomically
-from steadyrt.formats.record_file import save
+from steadyrt.commands.trtexec.api import TrtexecConfig
+from steadyrt.errors import InputError, SteadyrtError
+from steadyrt.formats import output_kinds
+from steadyrt.formats.files import Destination, check_destinations, write_atomically
+from steadyrt.formats.input_sources import to_sources
 from steadyrt.formats.trtexec.findings import respelled
-from steadyrt.formats.trtexec.flags import TrtexecCommand, parse_trtexec
+from steadyrt.formats.trtexec.flags import TrtexecCommand, in_trtexec_words, parse_trtexec
 from steadyrt.formats.trtexec.memory_pools import misreading, trtexec_mib
 from steadyrt.formats.trtexec.profile_writer import format_profile
 from steadyrt.formats.trtexec.times_writer import format_times
+from steadyrt.interface.context import Context
+from steadyrt.interface.declarations import to_options
+from steadyrt.interface.values import to_engine_path
 from steadyrt.records.bench import Bench, StopReason
 from steadyrt.records.build import Build
 from steadyrt.records.finding import Finding
-from steadyrt.records.invocation import output_kinds, setting
-from steadyrt.render.progress import progress_display
 from steadyrt.runner import lifecycle
 from steadyrt.runner.built_model import BuiltModel, Request, find_model
 from steadyrt.runner.profiler import Profiler
@@ -32,53 +31,55 @@ _MAX_QUERIES = 20_000_000
 _MAX_QUERIES_PER_S = 500_000
 
 
-@public
-def trtexec(
-    arguments: Sequence[str] | str,
-    *,
-    timeout: float | None = None,
-    output: PathLike | None = None,
-    progress: bool = False,
-) -> Bench | Build:
-    """Does what trtexec does with these flags: one build, one run, a fixed warm-up.
+def run(config: TrtexecConfig, context: Context) -> Bench | Build:
+    try:
+        return _build_and_run(parse_trtexec(config.arguments), config.timeout, context)
+    except SteadyrtError as error:
+        error.args = (in_trtexec_words(str(error)),)
+        raise
 
-    Writes the files that the flags name, and returns the record; with --skipInference, the build.
-    """
-    command = parse_trtexec(shlex.split(arguments) if isinstance(arguments, str) else arguments)
-    request = _request(command, to_seconds("timeout", timeout))
+
+def _build_and_run(
+    command: TrtexecCommand, timeout_s: float | None, context: Context
+) -> Bench | Build:
+    request = _request(command, timeout_s)
     if find_model(request.model).kind not in ("onnx", "engine"):
         raise InputError(f"{request.model} is a PyTorch model. Measure it with steadyrt bench.")
-    (record_path,) = to_paths(output)
-    if record_path and command.skip_inference:
-        raise InputError("--skipInference measures nothing, so there is no record to save.")
-    paths = [record_path, command.save_engine, command.export_times, command.export_layer_info]
-    paths.append(command.export_profile)
-    # The cache is the one file that trtexec both reads and writes.
-    with setting(output_kinds, kinds_by_path("trtexec", vars(command) | {"output": output})):
-        check_destinations([*paths, command.timing_cache], [Path(request.model)])
-
-    with progress_display(progress) as status, lifecycle.build(request, paths, status) as built:
+    if context.destinations and command.skip_inference:
+        raise InputError("--skipInference measures nothing, so there is no record or page to save.")
+    exports = [
+        (command.save_engine and to_engine_path(command.save_engine), output_kinds.ENGINE_OR_CACHE),
+        (command.export_times, output_kinds.TIMES),
+        (command.export_layer_info, output_kinds.LAYERS),
+        (command.export_profile, output_kinds.PROFILE),
+    ]
+    context.destinations += (Destination(path, kind) for path, kind in exports if path)
+    if command.timing_cache:
+        # The cache is the one file that trtexec both reads and writes.
+        cache = Destination(command.timing_cache)
+        check_destinations([*context.destinations, cache], [Path(request.model)])
+    with lifecycle.build(request, context) as built:
         _export_build(built, command)
         _warn_of_workspace_suffix(built.build, command)
         if command.skip_inference:
-            build = built.build
-            return structs.replace(build, findings=list(map(respelled, build.findings)))
-        status("running")
-        record = lifecycle.conclude(built, Goal(None, None, 1), lambda: _run(built, command))
+            return structs.replace(built.build, findings=list(map(respelled, built.build.findings)))
+        context.status("running")
+        goal = Goal(None, None, 1)
+        record = lifecycle.measure_build(built, goal, lambda: _run(built, command), context)
         record.findings = list(map(_for_trtexec, record.findings))
         (run,) = record.runs
-        if command.export_times and run.samples:
-            write_atomically(command.export_times, format_times(run.samples, run.warmup_queries))
         try:
+            if command.export_times and run.samples:
+                times = format_times(run.samples, run.warmup_queries)
+                write_atomically(command.export_times, times)
             if command.export_profile or command.dump_profile:
-                status("profiling")
+                context.status("profiling")
                 _profile(built, command, record)
-        except RunError as error:
+        except SteadyrtError as error:
             error.record = record
             raise
         finally:
-            if record_path:
-                save(record, record_path)
+            context.save(record)
     return record
 
 

@@ -19,7 +19,8 @@ from steadyrt.commands.variance.noise import noise_of, without_drift
 from steadyrt.commands.variance.variants import number_variants, varying_layers
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.fleet import Place
-from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.options import Metric
+from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Components, DeviceVariance, Variance
 from steadyrt.stats.components import Split, as_percent_sd, machine_variance, split_by_device
 from steadyrt.stats.intervals import mean_interval

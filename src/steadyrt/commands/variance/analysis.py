@@ -17,7 +17,8 @@ from steadyrt.commands.variance.variants import (
 )
 from steadyrt.records.figures import Estimate
 from steadyrt.records.finding import Finding, by_severity
-from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.options import Metric
+from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Components, Plan, Variance
 from steadyrt.stats.components import Split, as_percent_sd, query_variance, split_variance
 from steadyrt.stats.intervals import mean_interval, series_interval, t_factor

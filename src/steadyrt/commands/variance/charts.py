@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from steadyrt.records.figures import Estimate
-from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.options import Metric
+from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
 from steadyrt.render.charts.canvas import (
     SERIES,
@@ -13,7 +14,7 @@ from steadyrt.render.charts.canvas import (
 )
 from steadyrt.render.charts.distribution import distribution
 from steadyrt.render.charts.layers import changes_chart
-from steadyrt.render.charts.rows import Row, draw_dots, times_chart
+from steadyrt.render.charts.rows import DOTS_CAPTION, Row, draw_dots, times_chart
 from steadyrt.render.charts.runs import Charts, lane_of, time_name
 from steadyrt.render.charts.timeline import Lane, timeline
 from steadyrt.render.document import Topic

@@ -7,7 +7,8 @@ import numpy as np
 
 from steadyrt.analysis.sampling.levels import dates_s, query_noise, runs_of
 from steadyrt.analysis.sampling.run_means import all_times, measured_again, timed_times
-from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.options import Metric
+from steadyrt.records.sampling import SampledBuild
 from steadyrt.stats.components import Noise
 from steadyrt.stats.spells import slow_variance, starts_without_spells
 from steadyrt.stats.trend import Detrended, remove_trend

@@ -10,9 +10,8 @@ from typing import NamedTuple
 from steadyrt.errors import RunError
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
-from steadyrt.records.options import Options
+from steadyrt.records.options import Metric, Options
 from steadyrt.records.run import Run
-from steadyrt.records.sampling import Metric
 from steadyrt.runner.built_model import BuiltModel, Request, build_model
 from steadyrt.runner.schedule import Goal, next_pace
 from steadyrt.telemetry.environment import describe_environment

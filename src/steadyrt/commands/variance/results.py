@@ -11,8 +11,8 @@ from steadyrt.errors import SteadyrtError
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.finding import Finding
 from steadyrt.records.fleet import Place
-from steadyrt.records.options import Options
-from steadyrt.records.sampling import Metric, SampledBuild
+from steadyrt.records.options import Metric, Options
+from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
 
 

@@ -13,8 +13,8 @@ from steadyrt.commands.warmup.irregular import irregular
 from steadyrt.commands.warmup.windows import Window, of_queries, of_run, pooled
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.file_run import FileRun
+from steadyrt.records.options import Metric
 from steadyrt.records.run import ColdStart
-from steadyrt.records.sampling import Metric
 from steadyrt.records.warmup import Change, ChangeKind, Warmup
 from steadyrt.stats.settling import MIN_RUNS, first_settled_run
 

@@ -1,6 +1,5 @@
 """`steadyrt warmup --from`: runs and clocks from a user's files."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,6 @@ from steadyrt.analysis.files.reading import (
     FEW_ROWS,
     PASSED_ON,
     TRY_EXPLAIN,
-    for_files,
     left_out,
     nothing_read,
     read_files,
@@ -22,11 +20,11 @@ from steadyrt.commands.warmup import findings as warmup_rules
 from steadyrt.commands.warmup.analysis import analyse_runs
 from steadyrt.commands.warmup.series import in_natural_order, in_time_order, refuse_unlike
 from steadyrt.errors import InputError
-from steadyrt.formats.files import check_destinations, path_text
-from steadyrt.formats.record_file import save
+from steadyrt.formats.files import path_text
 from steadyrt.formats.sources import list_files
-from steadyrt.formats.tables.latencies import Hints
 from steadyrt.formats.trtexec.log_findings import merge_repeats
+from steadyrt.interface.config import ReadingOptions
+from steadyrt.interface.context import Context
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding, by_severity
@@ -35,16 +33,13 @@ from steadyrt.records.warmup import Warmup
 _OF_LOGS = {"no-telemetry", "gpu-never-busy", "gpu-load-unknown", "run-failed"}
 
 
-def warmup_from_files(
-    paths: list[Path], hints: Hints, max_mib: float, destinations: Sequence[Path | None]
-) -> Warmup:
-    """Saves the record to the first of `destinations`."""
+def warmup_from_files(paths: list[Path], reading: ReadingOptions, context: Context) -> Warmup:
     if not paths:
         raise InputError("--from needs the files or folders to read.")
     files = list_files(in_natural_order(paths))
     listed = [file.path for file in files]
-    check_destinations(destinations, listed)
-    contents = read_files(files, for_files(hints, listed, max_mib), max_mib)
+    context.check_destinations(listed)
+    contents = read_files(files, reading.hints(listed), reading.max_mib)
     contents.analyse()
     found = contents.found
     runs = [run for run in found.runs if is_timed(run) and run.status != "failed"]
@@ -74,8 +69,6 @@ def warmup_from_files(
         logs = _in_the_order_of(ordered, logs)
     record = analyse_runs(source, ordered, logs, metric)
     record.findings = by_severity([*findings, *warmup_rules.apply(record)])
-    if destinations[0]:
-        save(record, destinations[0])
     return record
 
 

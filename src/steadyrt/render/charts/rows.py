@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from steadyrt.records.figures import Estimate
-from steadyrt.records.sampling import Metric
+from steadyrt.records.options import Metric
 from steadyrt.render.charts.canvas import (
     INK,
     MUTED,

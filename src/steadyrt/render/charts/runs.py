@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from steadyrt.records.sampling import Metric
+from steadyrt.records.options import Metric
 from steadyrt.render.charts.canvas import Chart, series_colour
 from steadyrt.render.charts.distribution import distribution
 from steadyrt.render.charts.timeline import Lane, timeline

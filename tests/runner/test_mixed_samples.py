@@ -58,7 +58,7 @@ class Model:
 @pytest.fixture
 def model(monkeypatch, rng):
     clock = SimpleNamespace(now=0.0)
-    for module in ("pace", "host_loop"):
+    for module in ("loop_config", "host_loop"):
         monkeypatch.setattr(f"steadyrt.backends.{module}.perf_counter", lambda: clock.now)
     return partial(Model, clock, rng)
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from steadyrt import InputError
-from steadyrt.commands.arguments import to_sources
+from steadyrt.formats.input_sources import to_sources
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.options import Options

@@ -8,10 +8,12 @@ import pytest
 from command import QUICK, as_json, lucky_tensorrt, steadyrt
 
 from steadyrt import InputError
-from steadyrt.cli.model_flags import parse_flags
-from steadyrt.commands.arguments import to_options, to_sources
+from steadyrt.commands.compare.api import SIDE_OPTIONS
+from steadyrt.formats.input_sources import to_sources
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.interface.declarations import to_options
+from steadyrt.interface.typer_flags import parse_flags
 from steadyrt.runner.guesses import refuse_empty, refuse_guesses
 from steadyrt.runner.samples import make_samples
 
@@ -29,7 +31,7 @@ CROP = """(float[1, 30, 4] frames, int64[1] end) => (float[1, n, 4] y) {
 
 
 def checked(specs, flags=""):
-    options = parse_flags(flags)
+    options = parse_flags(flags, SIDE_OPTIONS.values())
     sources = to_sources(options.pop("inputs", None))
     (sample,), inputs = make_samples(specs, sources, to_options(options))
     refuse_empty(specs, inputs)

@@ -1,0 +1,41 @@
+"""The options of `steadyrt build`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import field
+
+from steadyrt.interface.command import Command
+from steadyrt.interface.config import MODEL, ModelConfig, SaveEngine, SaveTimingCache
+from steadyrt.interface.declarations import Only
+from steadyrt.interface.values import File, ModelName
+from steadyrt.records.flag import Flag
+from steadyrt.records.options import Options
+
+if TYPE_CHECKING:
+    from steadyrt.records.locking import Rebuild
+
+
+class BuildConfig(ModelConfig, frozen=True, kw_only=True):
+    """Make the locked build again, and verify its tactics and output bits.
+
+    With `load`, the result's `engine`, `session` or `module` is that build, ready in this process.
+    A rebuild that is not the locked build raises `MismatchError`. Other errors are as in `bench`.
+    """
+
+    example = "resnet50.onnx --lock resnet50.lock --save-engine resnet50.engine"
+
+    model: Annotated[ModelName, MODEL]
+    lock: Annotated[File, Flag("The file that steadyrt lock wrote.")]
+    options: Annotated[
+        Options, Only(("backend", "provider", "device", "plugins", "dynamic_plugins"))
+    ] = field(default_factory=Options)
+    save_engine: SaveEngine = None
+    save_timing_cache: SaveTimingCache = None
+    load: Annotated[bool, Flag("")] = True
+
+    @classmethod
+    def to_keywords(cls, flags: dict[str, Any]) -> dict[str, Any]:
+        return flags | {"load": False}
+
+
+build: "Command[Rebuild]" = Command(BuildConfig)

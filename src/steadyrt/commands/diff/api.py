@@ -1,0 +1,36 @@
+"""The options of `steadyrt diff`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from steadyrt.interface.command import Command
+from steadyrt.interface.config import Config, MaxMib
+from steadyrt.interface.values import File
+from steadyrt.records.flag import Argument, Flag
+from steadyrt.records.options import DEFAULT_MAX_MIB
+
+if TYPE_CHECKING:
+    from steadyrt.records.diff import Diff
+
+
+_BUILD = (
+    "A layer file, verbose log, tactic replay, engine or record, a folder with the files of one "
+    "build, or a profile of ONNX Runtime."
+)
+
+
+class DiffConfig(Config, frozen=True, kw_only=True):
+    """Show how two TensorRT builds differ, or which of ONNX Runtime's nodes became slower.
+
+    `identical` is None where the files cannot tell.
+    """
+
+    example = "old.layers.json new.layers.json"
+
+    a: Annotated[File, Argument(_BUILD, metavar="A")]
+    b: Annotated[File, Argument("The same, for the other build.", metavar="B")]
+    profile_a: Annotated[File | None, Flag("A's profile, to sort the changes by time.")] = None
+    profile_b: Annotated[File | None, Flag("B's profile.")] = None
+    max_mib: MaxMib = DEFAULT_MAX_MIB
+
+
+diff: "Command[Diff]" = Command(DiffConfig)

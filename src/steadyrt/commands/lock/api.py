@@ -1,0 +1,69 @@
+"""The options of `steadyrt lock`."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+from msgspec import Meta
+
+from steadyrt.interface.command import Command
+from steadyrt.interface.config import (
+    METRIC,
+    MODEL,
+    AccuracyOptions,
+    FleetOptions,
+    ModelConfig,
+    gate_flag,
+)
+from steadyrt.interface.values import Count, File, ModelName, Percent, Seconds
+from steadyrt.records.flag import REPEATABLE, Flag, Value
+from steadyrt.records.options import Metric
+
+if TYPE_CHECKING:
+    from steadyrt.records.locking import LockSearch
+
+
+_search = partial(Flag, panel="The search")
+Cosine = Annotated[float, Meta(gt=0, le=1), Value("X", "a number such as 0.99, up to 1")]
+
+
+def _to_grid(given: Any) -> Any:
+    from steadyrt.search.grid import to_grid
+
+    return to_grid(given)
+
+
+class LockConfig(ModelConfig, frozen=True, kw_only=True):
+    """Find the fastest accurate build, and write a lock from which it can be built again.
+
+    If nothing can be locked, it raises `MismatchError`. Other errors are as in `bench`.
+    """
+
+    example = "resnet50.onnx --lock resnet50.lock --fp16 --min-cosine 0.999"
+    common = "lock builds grid min_cosine replace backend shapes inputs fp16 cuda_graph json output"
+
+    model: Annotated[ModelName, MODEL]
+    lock: Annotated[File, Flag("The lock file to write, or to add this device to.")]
+    replace: Annotated[
+        bool, Flag("Overwrite a locked build of another model, or with other options or inputs.")
+    ] = False
+    builds: Annotated[
+        Count | None, _search("Builds for each set of options. Default: 8, or 3 with --grid.")
+    ] = None
+    grid: Annotated[
+        dict[str, list[Any]],
+        Value("NAME=A,B", "", _to_grid),
+        _search("Also try these values of an option, as in fp16=on,off.", cli_type=REPEATABLE),
+    ] = {}
+    metric: Annotated[Metric | None, METRIC] = None
+    margin: Annotated[Percent, _search("Accept a build that is this close to the fastest.")] = 0.005
+    max_time: Annotated[Seconds, _search("The time for comparing the builds.")] = 300.0
+    runs: Annotated[Count, _search("Fresh runs that measure the fastest build.")] = 6
+    run_time: Annotated[Seconds, _search("The length of each run.")] = 0.4
+    accuracy: AccuracyOptions = AccuracyOptions()
+    min_cosine: Annotated[
+        Cosine | None, gate_flag("Accept outputs with this cosine similarity to the reference.")
+    ] = None
+    fleet: FleetOptions = FleetOptions()
+
+
+lock: "Command[LockSearch]" = Command(LockConfig)

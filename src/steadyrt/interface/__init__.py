@@ -1,0 +1,1 @@
+"""How a command declares its options, and what it gets when it is called."""
