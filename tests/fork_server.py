@@ -147,10 +147,11 @@ def _prepare_the_command():
     """Typer reads every command's signature, and imports more on its first call."""
     import typer.main
 
-    from steadyrt.cli.app import make_app
+    from steadyrt.cli.app import app
+    from steadyrt.cli.running import load_command
 
-    for name, command in typer.main.get_command(make_app()).commands.items():
-        command.make_context(name, [], resilient_parsing=True)
+    for name in typer.main.get_command(app).commands:
+        load_command(name).make_context(name, [], resilient_parsing=True)
 
 
 def _serve(requests):

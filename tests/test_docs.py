@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 from command import steadyrt
-from typer.main import get_command
 from users_files import write_users_files
 
 from steadyrt import load, to_text
-from steadyrt.cli.app import make_app
+from steadyrt.cli.running import load_command
 from steadyrt.formats.trtexec.flags import FLAGS
 
 ROOT = Path(__file__).parents[1]
@@ -73,7 +72,7 @@ def test_commands_run_in_their_order(block, tmp_path, rng):
     write_users_files(tmp_path, rng)
     for name, *arguments in commands(block):
         if ONLY_PARSED.search(" ".join(arguments)):
-            assert get_command(make_app()).commands[name].make_context(name, arguments).params
+            assert load_command(name).make_context(name, arguments).params
             continue
         builds = re.search("onnx|demo:", " ".join(arguments)) or name == "doctor"
         quick = QUICKER.get(name, "").split() if builds else []
@@ -121,7 +120,7 @@ def test_every_trtexec_flag_stands_beside_ours():
     rows = re.findall(r"^\| (`.+) \| (.+) \|$", (ROOT / "docs" / "trtexec.md").read_text(), re.M)
     ours = {
         flag
-        for param in get_command(make_app()).commands["bench"].params
+        for param in load_command("bench").params
         for flag in (*param.opts, *param.secondary_opts)
     }
     listed = {"backend"}

@@ -7,6 +7,7 @@ submodules are private, except `steadyrt.extend`.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from steadyrt._commands import COMMANDS
 from steadyrt._version import __version__
 from steadyrt.errors import InputError, Interrupted, MismatchError, RunError, SteadyrtError
 
@@ -77,12 +78,7 @@ __all__ = [
     "warmup",
 ]
 
-# In the order of --help. Each has a folder of that name in `commands`.
-_COMMANDS = (
-    *("bench", "trtexec", "variance", "compare", "warmup", "determinism", "lock", "build"),
-    *("profile", "explain", "diff", "doctor", "report"),
-)
-_MODULES = {name: f"commands.{name}.api" for name in _COMMANDS} | {
+_MODULES = {name: f"commands.{name}.api" for name in COMMANDS} | {
     "measure": "commands.measure.run",
     "load": "formats.record_file",
     "save": "formats.record_file",

@@ -6,10 +6,9 @@ import models
 import numpy as np
 import pytest
 from command import QUICK, as_json, finding_ids, steadyrt
-from typer.main import get_command
 
 import steadyrt as api
-from steadyrt.cli.app import make_app
+from steadyrt.cli.running import load_command
 from steadyrt.records.options import Options
 
 CPU = ("--backend", "onnxruntime", "--threads", 1)
@@ -122,7 +121,7 @@ def test_a_module_in_the_current_folder_does_not_reach_the_workers(tmp_path, mon
 
 
 def test_every_option_is_a_flag_so_that_a_suggested_command_can_be_run():
-    flags = get_command(make_app(["bench"])).commands["bench"].params
+    flags = load_command("bench").params
     assert set(Options.__struct_fields__) <= {flag.name for flag in flags}
 
 

@@ -13,7 +13,7 @@ from reported import ODD_NAMES
 from typer.main import get_command
 
 import steadyrt as api
-from steadyrt.cli.app import make_app
+from steadyrt.cli.app import app
 
 COMPARISON = H100 / "compare-format-1.json.gz"
 
@@ -92,7 +92,7 @@ def test_python_refuses_what_is_no_record(records):
 
 
 def test_every_command_has_the_flag():
-    for name, command in get_command(make_app()).commands.items():
+    for name, command in get_command(app).commands.items():
         assert any("--html" in parameter.opts for parameter in command.params), name
 
 

@@ -6,8 +6,6 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
-from steadyrt.cli.running import BAD_INPUT, print_error_as_json
-
 _HELP_ALL = "--help-all"
 
 
@@ -26,7 +24,9 @@ def _usage_errors(arguments: Sequence[str]) -> Iterator[None]:
         yield
     except Exception as error:  # Typer's own errors move between its releases.
         usage: Any = error
-        if as_json and getattr(error, "exit_code", None) == BAD_INPUT:
+        if as_json and hasattr(error, "format_message"):
+            from steadyrt.cli.running import print_error_as_json
+
             print_error_as_json(error, "bad-input", usage.format_message())
         raise
 
@@ -64,5 +64,9 @@ class Group(TyperGroup):
             return super().parse_args(ctx, args)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        from steadyrt.cli.running import load_command
+
+        if args[0] in self.commands:
+            self.commands[args[0]] = load_command(args[0])
         with _usage_errors(args):
             return super().resolve_command(ctx, args)

@@ -9,12 +9,15 @@ from typing import Annotated, Any
 
 import typer
 from msgspec import Struct, to_builtins
+from typer.main import get_command
 
 import steadyrt
+from steadyrt.cli.parsing import CommandParser
 from steadyrt.errors import InputError, MismatchError, SteadyrtError
 from steadyrt.formats.output_kinds import PAGE
 from steadyrt.interface.command import Command
-from steadyrt.interface.declarations import parse
+from steadyrt.interface.declarations import declared, parse
+from steadyrt.interface.typer_flags import given_flags, with_flags
 from steadyrt.interface.values import to_path
 from steadyrt.records.flag import Flag
 
@@ -31,7 +34,29 @@ class OutputOptions(Struct):
     debug: Annotated[bool, Flag("Show tracebacks.")] = False
 
 
-def run_command(command: Command[Any], flags: dict[str, Any], output: OutputOptions) -> None:
+def load_command(name: str) -> Any:
+    """Return the Typer command that the public function of this name declares."""
+    command: Command[Any] = getattr(steadyrt, name)
+    config, own = command.config, declared(command.config)
+    added = {key: option for key, option in declared(OutputOptions).items() if key not in own}
+
+    def run(**values: Any) -> None:
+        flags = given_flags(values)
+        output = OutputOptions(**{key: flags.pop(key) for key in added if key in flags})
+        _run(command, flags, output)
+
+    app = typer.Typer(add_completion=False)
+    app.command(
+        name,
+        cls=type(name, (CommandParser,), {"common": config.common.split()}),
+        help=command.summary,
+        epilog=f"Example: steadyrt {name} {config.example}",
+        context_settings={"ignore_unknown_options": config.takes_any_flag},
+    )(with_flags(run, (own | added).values()))
+    return get_command(app)
+
+
+def _run(command: Command[Any], flags: dict[str, Any], output: OutputOptions) -> None:
     from steadyrt.formats.files import Destination
     from steadyrt.interface.context import Context
     from steadyrt.records.record import Record

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from msgspec import NODEFAULT
 
+from steadyrt._commands import COMMANDS
 from steadyrt.interface.config import Config
 from steadyrt.interface.declarations import declared, parse, refuse_unknown
 from steadyrt.records.flag import Argument, Arguments, Flag
@@ -28,14 +29,18 @@ _KINDS = {
 class Command(Generic[Result]):
     """A public function. It checks its keywords, and calls `run` in its folder's `run.py`.
 
-    The config class's docstring is the function's. Its first line is also the command's help.
+    Its docstring is the command's summary, followed by the body of the config class's docstring.
     """
 
     def __init__(self, config: type[Config], *, kind: str | None = None) -> None:
         """`kind` is that of its record, if this is not the command's own name."""
         self.config, self._package = config, config.__module__.rpartition(".")[0]
         self.__name__ = self.__qualname__ = self._package.rpartition(".")[2]
-        self.kind, self.__doc__ = kind or self.__name__, config.__doc__
+        self.kind, self.summary = kind or self.__name__, COMMANDS[self.__name__]
+        self.__doc__ = "\n".join([self.summary, *(config.__doc__ or "").splitlines()[1:]])
+
+    def __repr__(self) -> str:
+        return f"steadyrt.{self.__name__}{self.__signature__}"
 
     @property
     def __signature__(self) -> inspect.Signature:

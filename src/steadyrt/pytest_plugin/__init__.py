@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 Undecided = Literal["fail", "skip", "warn"]
 FIXTURE = "steadyrt_assert"
-_TURNS = "steadyrt-turns"
+_EXCLUSIVE = "steadyrt-exclusive"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -34,9 +34,11 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     config = session.config
     is_local_worker = hasattr(config, "workerinput") and config.option.basetemp
     if is_local_worker and any(map(measures, session.items)):
-        from steadyrt.pytest_plugin.turns import Turns
+        from steadyrt.pytest_plugin.exclusive import ExclusiveTests
 
-        config.pluginmanager.register(Turns(Path(config.option.basetemp).parent), _TURNS)
+        config.pluginmanager.register(
+            ExclusiveTests(Path(config.option.basetemp).parent), _EXCLUSIVE
+        )
 
 
 def measures(item: pytest.Item) -> bool:
@@ -49,12 +51,12 @@ def steadyrt_assert(request: pytest.FixtureRequest) -> Assertions:
     from steadyrt.pytest_plugin.assertions import Assertions
 
     config, item = request.config, request.node
-    turns = config.pluginmanager.get_plugin(_TURNS)
+    exclusive = config.pluginmanager.get_plugin(_EXCLUSIVE)
     workers = getattr(config, "workerinput", {}).get("workercount", 1)
     named = config.option.steadyrt_records
     return Assertions(
         item,
         config.option.steadyrt_undecided,
         None if named is None else config.invocation_params.dir / named,
-        is_alone=workers == 1 or (turns is not None and turns.is_alone),
+        is_alone=workers == 1 or (exclusive is not None and exclusive.is_alone),
     )

@@ -53,7 +53,7 @@ class Assertions:
         undecided: Undecided | None = None,
         **keywords: Any,
     ) -> Comparison:
-        """A slowdown of over `by` is ruled out. The other keywords are `steadyrt.compare`'s."""
+        """Assert that a slowdown of over `by` is ruled out. Other keywords go to `compare`."""
         policy = self._policy(undecided)
         if not self._is_alone:
             raise InputError(
@@ -83,7 +83,7 @@ class Assertions:
         undecided: Undecided | None = None,
         **keywords: Any,
     ) -> Determinism:
-        """The required levels hold. The other keywords are `steadyrt.determinism`'s."""
+        """Assert that the required levels are exact. Other keywords go to `determinism`."""
         policy = self._policy(undecided)
         if not require:
             raise InputError("require cannot be empty. Name some levels, or all.")
@@ -103,7 +103,7 @@ class Assertions:
         undecided: Undecided | None = None,
         **keywords: Any,
     ) -> Rebuild:
-        """A rebuild is the locked build. The other keywords are `steadyrt.build`'s."""
+        """Assert that a rebuild is the locked build. Other keywords go to `build`."""
         policy = self._policy(undecided)
         keywords.setdefault("load", False)
         record = self._run(partial(steadyrt.build, model, lock=lock, **keywords))
@@ -159,6 +159,6 @@ def _failure(headline: str, record: Any) -> AssertionError:
 
 
 def _file_stem(test_id: str) -> str:
-    """The digest keeps apart the ids that differ only in case, or in what is left out."""
+    """Return a file name. Its digest separates ids that differ only in case or punctuation."""
     readable = re.sub(r"\W+", "-", test_id, flags=re.ASCII)[-_NAME_LENGTH:].strip("-")
     return f"{readable}-{hashlib.sha256(ascii(test_id).encode()).hexdigest()[:8]}"

@@ -31,15 +31,15 @@ class Stop(Struct, frozen=True):
     reason: StopReason
     elapsed_s: float
     precision: float | None = None
-    """The margin asked for, as a share of the mean."""
+    """The half-width of the interval to reach, as a share of the mean."""
     max_time_s: float | None = None
 
 
 class Estimates(Struct, kw_only=True):
-    """Means, and percentiles of the latency. None is not measured."""
+    """Means, and percentiles of the latency. None means that it was not measured."""
 
     covers: Literal["build", "run"]
-    """What the intervals hold for: further processes of this build, or this one process."""
+    """What the intervals are valid for: more processes of this build, or only this process."""
     latency_ms: Estimate
     throughput_qps: Estimate
     compute_ms: Estimate | None = None
@@ -56,7 +56,7 @@ class Estimates(Struct, kw_only=True):
     latency_max_ms: Estimate | None = None
     """The slowest timed query. It never has an interval."""
     untimed_samples: int = 0
-    """Samples of the inputs that no timed query has had."""
+    """The number of input samples that no timed query used."""
 
     @property
     def margin(self) -> float | None:
@@ -70,7 +70,7 @@ class Estimates(Struct, kw_only=True):
 
 class ShapeLatency(Struct, frozen=True):
     shapes: dict[str, list[int]]
-    """Of the inputs whose shape differs between samples."""
+    """The shapes of those inputs whose shape differs between samples."""
     samples: int
     queries: int
     latency_ms: Estimate
@@ -87,6 +87,6 @@ class Bench(Record, kw_only=True, tag="bench"):
     environment: Environment
     runs: list[Run]
     by_shape: list[ShapeLatency] = []
-    """Where the samples differ in shape."""
+    """Empty unless the samples differ in shape."""
     profiles: list[Profile] = []
-    """From `trtexec`, where it was asked for one."""
+    """Empty unless `steadyrt trtexec` was asked for a profile."""

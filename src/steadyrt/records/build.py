@@ -1,4 +1,4 @@
-"""What was built, from what, and how it is driven."""
+"""What was built, from which model and inputs, and how its queries are submitted."""
 
 from typing import Literal
 
@@ -28,9 +28,9 @@ class Input(Struct, frozen=True):
     batch_axis: int | None = None
     """The one among `filled_axes` that is the batch."""
     guessed_values: bool = False
-    """Its values set the amount of work, and are made up. Only a lock can ask for that."""
+    """Its values are random although they set the amount of work. Only a lock allows that."""
     shape_of_sample: list[int] = []
-    """Where there are several `shapes`, the index of each sample's."""
+    """If there are several `shapes`: for each sample, the index of its shape."""
     values_sha256: str | None = None
     """The start of a digest of all its samples, if the user gave them in files or arrays."""
 
@@ -68,7 +68,7 @@ class Build(Struct, kw_only=True):
     mode: str | None = None
     """How PyTorch runs the model, such as "eager"."""
     tunes_at_build: bool = False
-    """The builder times kernels, so another build can be another program."""
+    """The builder times kernels, so a rebuild can have other tactics."""
     tunes_at_load: bool = False
     """Each process times kernels again, so every run is a build of its own."""
     lock: str | None = None
@@ -86,7 +86,7 @@ class Build(Struct, kw_only=True):
     engine_sha256: str | None = None
     weights_sha256: str | None = None
     memory_bytes: int | None = None
-    """The GPU memory that a query works in, beyond the weights and inputs."""
+    """The GPU memory that a query needs, in addition to the weights and inputs."""
     precisions: dict[str, int] | None = None
     """How many layers compute in each floating or quantised type."""
     tf32: bool | None = None

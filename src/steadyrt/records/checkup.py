@@ -9,7 +9,7 @@ from steadyrt.records.record import Record
 
 class BackendCheck(Struct, kw_only=True):
     name: str
-    """As `--backend` takes it, and then any provider."""
+    """The name for `--backend`, followed by the provider if there is one."""
     works: bool
     """Whether it built and ran a small model."""
     installed: bool = True
@@ -34,6 +34,6 @@ class Checkup(Record, kw_only=True, tag="doctor"):
     gpus: list[GpuFacts]
     cpu: CpuFacts
     host: HostState
-    """Before any work of ours."""
+    """The state before steadyrt started any work."""
     noise_floor: NoiseFloor | None
     environment: Environment

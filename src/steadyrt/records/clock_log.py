@@ -19,7 +19,7 @@ class ClockLog(Struct, kw_only=True):
     gpu: str | None = None
     """Its index or id, in a file of several."""
     columns: list[str] = []
-    """Those that were read, where no tool's own heading names them."""
+    """The columns that were read, if the file is not from a known tool."""
     samples: int
     samples_with_gpu_mhz: int = 0
     gpu_mhz: Summary | None = None

@@ -32,7 +32,7 @@ class Table(Struct, kw_only=True, omit_defaults=True, eq=False):
 
 
 class Queries(Table, kw_only=True):
-    """One row a query, warm-up included, in order of start. Starts count from the run's origin."""
+    """One row per query, warm-up included, in order of start. Time 0 is the start of the run."""
 
     start_ms: Column
     latency_ms: Column
@@ -47,9 +47,9 @@ class Queries(Table, kw_only=True):
     round_trip_ms: Column | None = None
     wait_ms: Column | None = None
     sample: Column | None = None
-    """Where there are several samples, the number of the query's, from 0 in the files' order."""
+    """If there are several samples: which one the query used, from 0 in the files' order."""
     shape: Column | None = None
-    """Where their shapes differ, the rank of its shapes by size, from 0."""
+    """If the samples differ in shape: the rank of the query's shapes by size, from 0."""
 
     @property
     def kernel_start_ms(self) -> Column:

@@ -1,4 +1,4 @@
-"""Whether others are faster than the first of several sides."""
+"""The result of comparing sides with the first one, the baseline."""
 
 from typing import Literal
 
@@ -13,7 +13,7 @@ from steadyrt.records.sampling import SampledBuild, Tail
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
 Design = Literal["interleaved", "alternating", "separate"]
 Order = Literal["together", "alternate", "consecutive", "unknown"]
-"""How two sides' runs lie in time. `together` is in the rounds of a comparison; the others come
+"""The order of two sides' runs. `together` means in the rounds of a comparison; the others come
 from the dates in their files."""
 Scope = Literal["models", "builds", "runs"]
 Gap = Literal["failed-runs", "uncounted-files"]
@@ -30,9 +30,9 @@ class Side(Struct, kw_only=True):
     tail: Tail | None = None
     options: Options | None = None
     own_options: list[str] = []
-    """The names of those that were given to this side alone."""
+    """The names of the options that were given only to this side."""
     gaps: list[Gap] = []
-    """What its files hold beside the runs that were counted."""
+    """What its files contain in addition to the runs that were counted."""
 
 
 class Difference(Struct, frozen=True):
@@ -45,12 +45,12 @@ class Difference(Struct, frozen=True):
 
 
 class Allowance(Struct, kw_only=True):
-    """What an interval holds beside the noise of the runs. The figures are shares."""
+    """What an interval includes in addition to the noise of the runs. The figures are shares."""
 
     drift: float = 0.0
     """How much the machine's speed may have changed between the sides."""
     single_builds: list[str] = []
-    """The sides whose one build stands for its model."""
+    """The sides that have only one build to represent their model."""
     build_sd: float = 0.0
     build_sd_source: Literal["measured", "given", "assumed"] | None = None
     build_sd_freedom: int | None = None
@@ -79,19 +79,19 @@ class Contrast(Struct, kw_only=True):
     paired: bool
     unit: Literal["build", "run"]
     units: tuple[int, int]
-    """How many independent ones A has, and this side."""
+    """The number of independent builds or runs in A, and in this side."""
     comparable: bool = True
-    """False where a difference stands in the way. The ratio then says nothing of the models."""
+    """False if the sides were measured differently. The ratio is then not about the models."""
     order: Order | None = None
     scope: Scope | None = None
     """What `verdict` is about: the models, only these builds, or only these runs."""
     model_verdict: Verdict | None = None
-    """With every allowance that a claim about the models needs."""
+    """The verdict with every allowance that a claim about the models needs."""
     measured: Estimate | None = None
-    """The ratio with no allowance. These four are None in a record of 0.1.0."""
+    """The ratio with no allowance. It and the three fields above are None in release 0.1.0."""
     allowance: Allowance | None = None
     heavy_tail: HeavyTail | None = None
-    """Where the verdict is inconclusive and rare long queries make the means noisy."""
+    """Set if the verdict is inconclusive and rare long queries make the means noisy."""
 
 
 class Gate(Struct, frozen=True):
@@ -105,10 +105,10 @@ class Comparison(Record, kw_only=True, tag="compare"):
     verdict: Verdict
     scope: Scope | None = None
     model_verdict: Verdict | None = None
-    """These four are B's."""
+    """This and the three fields above are copied from B's contrast."""
     contrasts: list[Contrast]
     confidence: float
-    """Of each interval, so that all hold together 95% of the time."""
+    """The level of each interval. All intervals are correct together 95% of the time."""
     margin: float
     metric: Metric
     design: Design

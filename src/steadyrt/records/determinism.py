@@ -1,4 +1,4 @@
-"""At which levels a model's outputs keep their bits, and where they first lose them."""
+"""At which levels a model's outputs are bit-exact, and which layer differs first."""
 
 from typing import Literal, get_args
 
@@ -40,12 +40,12 @@ class Tolerance(Struct, frozen=True):
 
 
 class Difference(Struct, frozen=True, kw_only=True):
-    """How one output differs. Over several tries, each figure is its worst."""
+    """How one output differs. Each figure is the worst over all trials."""
 
     output: str
     dtype: str
     share: float | None = None
-    """Of the elements, those whose bits differ. None where only a digest showed it."""
+    """The share of elements that differ. None if only a digest showed the difference."""
     max_ulp: int | None = None
     max_abs: float | None = None
     max_rel: float | None = None
@@ -56,20 +56,20 @@ class Difference(Struct, frozen=True, kw_only=True):
     same_value: int = 0
     """Elements that are 0 against -0, or two NaNs."""
     top1_share: float | None = None
-    """Of the rows along the last axis, those whose largest element moved."""
+    """The share of rows, along the last axis, whose largest element is at another index."""
     shapes: list[str] = []
-    """Both, where they are what differs."""
+    """The two shapes, if they differ."""
     beyond_tolerance: int | None = None
 
 
 class Origin(Struct, frozen=True):
-    """Where equal inputs gave unequal results."""
+    """A layer in which equal inputs gave different results."""
 
     layer: str
     """The likeliest of `nodes`."""
     operator: str
     nodes: list[str]
-    """More than one where the tensors between them could not be seen."""
+    """More than one if the tensors between them could not be captured."""
 
 
 class Location(Struct, kw_only=True):
@@ -81,7 +81,7 @@ class Location(Struct, kw_only=True):
     """The nodes between an origin and the outputs."""
     looks: int = 0
     outputs_unchanged: bool | None = None
-    """Whether looking left the outputs' bits alone. None where they change anyway."""
+    """Whether the outputs stayed bit-exact during the captures. None if they always vary."""
 
 
 class Level(Struct, kw_only=True):
@@ -94,14 +94,14 @@ class Level(Struct, kw_only=True):
     tries: int = 0
     differing_tries: int = 0
     rules_out: float | None = None
-    """Where it is exact: 95% of such tests would have caught a fault this common."""
+    """If it is exact: the 95% upper bound on the rate of mismatches."""
     follows: LevelName | None = None
-    """A level that differs too, and by enough to account for this."""
+    """Another level whose differences are large enough to explain those of this level."""
     size: Size | None = None
     differences: list[Difference] = []
     location: Location | None = None
     uncompared: dict[str, str] = {}
-    """The outputs that its tries say nothing of, or too little, each with the reason."""
+    """The outputs that its trials could not compare in full, each with the reason."""
 
 
 class Levels(Struct, kw_only=True):
@@ -119,7 +119,7 @@ class Levels(Struct, kw_only=True):
         return {name: getattr(self, name) for name in LEVELS}
 
     def own_differences(self) -> dict[LevelName, Level]:
-        """The levels that differ, and not just because another does."""
+        """Return the levels whose differences no other level explains."""
         levels = self.named().items()
         return {name: level for name, level in levels if level.exact is False and not level.follows}
 
@@ -133,7 +133,7 @@ class Reference(Struct, kw_only=True):
     is_named: bool = False
     """The user chose it."""
     paired: dict[str, str] = {}
-    """For each output that it names otherwise, its own name."""
+    """The reference's name for each output that has another name there."""
 
 
 class Hazard(Struct, frozen=True):
@@ -146,18 +146,18 @@ class Hazard(Struct, frozen=True):
     setting: str | None = None
     """The flags that make it deterministic."""
     advice: str | None = None
-    """What to do where there are none."""
+    """What to do if there are no such flags."""
 
 
 class Remedy(Struct, kw_only=True):
-    """One of the backend's settings, tried."""
+    """The result of testing one of the backend's settings."""
 
     flags: str
     levels: dict[LevelName, bool | None] = {}
-    """Whether each level that differed is exact with it. None: too few tries to tell."""
+    """Whether each level that differed is exact with it. None: too few trials to tell."""
     tries: dict[LevelName, int] = {}
     time_ratio: Estimate | None = None
-    """The latency with it over that without. Measured only if it helped."""
+    """The latency with the setting, divided by that without. Measured only if it helped."""
     error: str | None = None
 
     @property
@@ -166,11 +166,11 @@ class Remedy(Struct, kw_only=True):
 
 
 class Elsewhere(Struct, kw_only=True):
-    """This machine against a saved fingerprint."""
+    """This machine compared with a saved fingerprint."""
 
     source: str
     changed: dict[str, list[str | None]]
-    """What is not the same: there, then here."""
+    """Each condition that differs: its value in the fingerprint, and then on this machine."""
     matching_outputs: list[str]
     sampled: bool
     """The sizes of the differences come from some of the elements."""
@@ -186,9 +186,9 @@ class DeviceLevels(Struct, kw_only=True):
 
     place: Place
     outputs: int | None
-    """Devices with the same number gave the same bits. None where it had other inputs."""
+    """Devices with the same number gave bit-exact outputs. None if it had other inputs."""
     differing: list[LevelName]
-    """The levels at which it differs from itself."""
+    """The levels at which the outputs differ on this device alone."""
     environment: Environment
 
 
@@ -198,7 +198,7 @@ class Requirement(Struct, kw_only=True):
     passed: bool | None
     """None where nothing required was seen to differ, but not all of it could be checked."""
     failed: list[str]
-    """Those that did not pass."""
+    """The levels that did not pass."""
     undecided: list[str] = []
     """Those of `failed` that could not be checked in full."""
 
@@ -215,13 +215,13 @@ class Determinism(Record, kw_only=True, tag="determinism"):
     """The narrowest type that the model may compute in, which decides what rounding can do."""
     samples: int
     outputs: list[str] = []
-    """Those that were compared."""
+    """The outputs that were compared."""
     batch_axes: dict[str, int] = {}
-    """By input."""
+    """The batch axis of each input."""
     batch_assumed: bool = False
     """Neither the model nor the user said that these axes hold separate requests."""
     unwritten: dict[str, int] = {}
-    """For each output, the elements that a query left as they were."""
+    """For each output, the number of elements that a query did not write."""
     reference: Reference | None = None
     hazards: list[Hazard] | None = None
     """None where the model's operators are not known."""
@@ -232,7 +232,7 @@ class Determinism(Record, kw_only=True, tag="determinism"):
     devices: list[DeviceLevels] = []
     gate: Requirement | None = None
     lock_command: list[str] = []
-    """Where builds may differ: the command that keeps one."""
+    """If builds may differ: the command that locks one."""
     stop: Stop
     build: Build
     options: Options

@@ -68,9 +68,9 @@ class NodeTimes(Struct, kw_only=True):
     """How the nodes of two ONNX Runtime profiles were compared."""
 
     factor: float | None
-    """The least change that counts as slower or faster. None where queries are too few."""
+    """The smallest change that counts as slower or faster. None if there are too few queries."""
     typical_ratio: float | None
-    """B over A, for the node in the middle of the time."""
+    """The median of the nodes' ratios of B to A, weighted by time."""
     moved_together: list[Change]
     """Where that ratio is far from 1, the nodes that did not stand out, by how far they moved."""
 
@@ -83,9 +83,9 @@ class Diff(Record, kw_only=True, tag="diff"):
     changed: list[Change]
     unchanged: int
     unknown: int
-    """Layers that the files do not let one compare."""
+    """The number of layers that cannot be compared from these files."""
     also_compared: list[Literal["precisions", "formats"]] = []
-    """What both files give in the same words, beside the layers and their tactics."""
+    """What could be compared in addition to the layers and their tactics."""
     ranked_by: Literal["profile", "builder"] | None = None
     near_ties: list[Change] = []
     """Layers with the same tactic in both builds, whose runner-up was close."""

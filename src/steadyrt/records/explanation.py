@@ -1,4 +1,4 @@
-"""What a user's files hold."""
+"""What a user's files contain."""
 
 from msgspec import Struct
 

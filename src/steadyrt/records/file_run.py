@@ -97,7 +97,7 @@ class Outliers(Struct, frozen=True):
     worst_ms: float
     worst_query: int
     time_share: float
-    """The time that they cost beyond the usual, as a share of all."""
+    """The extra time that they took, as a share of the total time."""
 
 
 class FileRun(Figures, kw_only=True):
@@ -121,7 +121,7 @@ class FileRun(Figures, kw_only=True):
     """What an execution context takes on the GPU."""
     engine_size: Size | None = None
     memory_size: Size | None = None
-    """The bounds of the two above, which a log rounds. Those are None if it gives whole MiB."""
+    """Bounds, since a log rounds sizes. If it gives whole MiB, the `_bytes` fields are None."""
     setup: Setup = field(default_factory=Setup)
     inference_started: datetime | None = None
     inference_ended: datetime | None = None
@@ -141,7 +141,7 @@ class FileRun(Figures, kw_only=True):
     unit: str | None = None
     """The unit that the times have there: s, ms, us or ns."""
     rows_left_out: dict[str, int] = {}
-    """How many rows were not taken for queries, by reason."""
+    """The number of rows that were not counted as queries, for each reason."""
     samples_per_s: float | None = None
 
     steady_state: SteadyState = SteadyState(None)

@@ -20,7 +20,7 @@ class Finding(Struct, frozen=True):
 
 
 def first_names(names: Sequence[str]) -> str:
-    """List the first few for a message, and count the rest."""
+    """Return the first few names for a message, with a count of the rest."""
     more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
     return ", ".join(names[:_NAMED]) + more
 

@@ -9,7 +9,7 @@ class Step(NamedTuple):
     nodes: list[str]
     operator: str
     reads: list[str]
-    """Only the tensors that other steps write."""
+    """Of the tensors that it reads, those that other steps write."""
     writes: list[str]
 
 

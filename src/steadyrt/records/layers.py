@@ -16,7 +16,7 @@ ONNXRUNTIME_PROFILER = "ONNX Runtime's profiler"
 class Tensor(Struct, frozen=True):
     dtype: str | None
     layout: str | None = None
-    """In the words of the file's form, so comparable only within one form."""
+    """As the file spells it, so it can be compared only between files of one form."""
     shape: str | None = None
 
 
@@ -76,7 +76,7 @@ class LayerTime(Struct, frozen=True):
     nodes: tuple[str, ...] = ()
     """The model's own nodes that it computes."""
     p10_ms: float | None = None
-    """A tenth of the queries spent less than this in it."""
+    """The 10th percentile of its time per query."""
 
     @classmethod
     def of(cls, name: str, times_ms: Sequence[float]) -> "LayerTime":
@@ -104,4 +104,4 @@ class Profile(Struct, kw_only=True):
     plain_ms: Estimate | None = None
     """A query's compute time with no profiler attached."""
     overhead: Estimate | None = None
-    """The first of those two over the second."""
+    """`layers_ms` divided by `plain_ms`."""

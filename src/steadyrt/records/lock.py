@@ -13,7 +13,7 @@ LOCK_VERSION = 1
 
 
 class Target(Struct, frozen=True, kw_only=True):
-    """A lock holds one build for each of these."""
+    """A kind of device with a library version. A lock has one build for each target."""
 
     device: str
     compute_capability: str | None = None
@@ -46,7 +46,7 @@ class Pins(Struct, frozen=True):
     """The INT8 scales, as the text of TensorRT's calibration cache."""
 
     def model_digests(self) -> dict[str, str]:
-        """Those of `choices` that identify a factory's model, beyond its weights."""
+        """Return those `choices` that identify a factory's model, beyond its weights."""
         pairs = self.choices.items()
         return {key.removeprefix(OF_MODEL): v for key, v in pairs if key.startswith(OF_MODEL)}
 
@@ -56,7 +56,7 @@ class Expected(Struct, frozen=True):
 
     inputs: dict[str, str]
     outputs: dict[str, str | None]
-    """None where repeated queries gave other bits."""
+    """None for an output that was not bit-exact between repeated queries."""
 
 
 class Entry(Struct, kw_only=True):
@@ -69,7 +69,7 @@ class Entry(Struct, kw_only=True):
     options: dict[str, Any]
     plugins_sha256: list[str] = []
     own_inputs: bool = False
-    """Its queries ran on the user's values, which it does not hold."""
+    """Its queries ran on the user's input values, which the lock does not contain."""
     queries: Annotated[list[Expected], Meta(min_length=1)]
     metric: Metric = "latency"
     time_ms: Estimate | None = None
@@ -81,5 +81,5 @@ class Entry(Struct, kw_only=True):
 class Lock(Struct, kw_only=True):
     model: Model
     weights_sha256: str | None = None
-    """Of a PyTorch model."""
+    """The digest of a PyTorch model's weights."""
     entries: list[Entry]

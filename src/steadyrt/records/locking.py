@@ -30,11 +30,11 @@ class Rebuild(Record, kw_only=True, tag="build", dict=True):
     changed: list[Change]
     changed_outputs: list[str]
     misses: list[str]
-    """The choices that the builder had to make anew."""
+    """The choices that were not in the lock, so that the builder made them again."""
     timed: int | None
     """How often it timed a kernel, where that can be counted."""
     time_ms: Estimate | None
-    """As the lock has it."""
+    """The time that was measured when the build was locked."""
     metric: Metric
     build: Build
     options: Options
@@ -57,20 +57,20 @@ class Rebuild(Record, kw_only=True, tag="build", dict=True):
 class Candidate(Struct, kw_only=True):
     number: int
     flags: str
-    """Where its options are not the user's own."""
+    """The options that differ from the user's own."""
     state: Literal["raced", "merged", "rejected"]
     same_as: int | None = None
     reason: str | None = None
     rejected_for: Step | None = None
-    """The step that rejected it. "outputs" is for those that mean nothing, such as NaN alone."""
+    """The step that rejected it. "outputs" is for useless outputs, such as only NaN."""
     build_s: float | None = None
     accuracy: Size | None = None
     differences: list[Difference] = []
-    """From the reference."""
+    """How its outputs differ from the reference's."""
     cosine: float | None = None
     """The lowest cosine similarity to the reference, over the outputs and a batch's items."""
     top1_agreement: float | None = None
-    """Of the rows along the last axis, the share whose largest element is the reference's."""
+    """The share of rows, along the last axis, whose largest element is at the same index."""
     race_ms: float | None = None
     runs: int = 0
 
@@ -91,13 +91,13 @@ class LockSearch(Record, kw_only=True, tag="lock"):
     typical: list[int] = []
     margin: float
     risk: float | None = None
-    """At most this likely, another candidate is faster by more than the margin."""
+    """An upper bound on the chance that another candidate is faster by more than the margin."""
     candidates: list[Candidate]
     rounds: list[dict[int, float]]
     """Each candidate's time in each round of the race."""
     reference: str | None = None
     resumed: int = 0
-    """The candidates that an earlier, interrupted search had built."""
+    """The number of candidates that an earlier, interrupted search had built."""
     devices: list[str] = []
     rebuild: Rebuild | None = None
     build: Build
@@ -113,7 +113,7 @@ class Progress(Record, kw_only=True, tag="lock-progress"):
     """A search so far."""
 
     search: str
-    """A digest of all that was asked."""
+    """A digest of the model, the inputs and the options."""
     candidates: list[Candidate] = []
     entries: dict[int, Entry] = {}
     rounds: list[dict[int, float]] = []

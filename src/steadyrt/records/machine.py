@@ -1,4 +1,4 @@
-"""How a machine is set up, as far as that moves its speed. What cannot be read is None."""
+"""How a machine is set up, where that affects its speed. What cannot be read is None."""
 
 import re
 
@@ -18,7 +18,7 @@ THROTTLE_BITS = {
 
 
 def is_jetson(gpu_name: str | None) -> bool:
-    """By the name that CUDA gives the GPU."""
+    """Return whether the GPU that CUDA calls so is in a Jetson."""
     return bool(re.search("Tegra|Xavier|Orin|Thor", gpu_name or ""))
 
 
@@ -28,20 +28,20 @@ class GpuFacts(Struct, kw_only=True):
     gpu_mhz: float | None = None
     min_mhz: float | None = None
     max_mhz: float | None = None
-    """The two between which the clock may move, as things are set."""
+    """The range of the clock with the current settings."""
     top_mhz: float | None = None
-    """The most that the hardware has, where a setting can hold `max_mhz` below it."""
+    """The hardware's highest clock. A setting can keep `max_mhz` below it."""
     governor: str | None = None
     power_mode: str | None = None
     power_modes: dict[str, int] = {}
-    """Each one's number for nvpmodel."""
+    """The number that nvpmodel has for each mode."""
     power_limit_w: float | None = None
     default_power_limit_w: float | None = None
     temperature_c: float | None = None
     throttled: list[str] = []
     busy_percent: float | None = None
     processes: int | None = None
-    """That compute on it."""
+    """The number of processes that compute on it."""
 
 
 class CpuFacts(Struct, kw_only=True):
@@ -62,6 +62,6 @@ class HostState(Struct, frozen=True, kw_only=True):
     """Time that other processes took."""
     idle_percent: float | None = None
     cpu_mhz: float | None = None
-    """Of the measuring core, at the end."""
+    """The clock of the measuring core, at the end."""
     load: float | None = None
     other_gpu_processes: int | None = None

@@ -11,7 +11,7 @@ from steadyrt.records.run import Run
 class Profiling(Record, kw_only=True, tag="profile"):
     model: Model
     profiles: list[Profile]
-    """One a set of shapes."""
+    """One for each set of shapes."""
     processes: int
     runs: list[Run]
     """With no profiler attached: for each process, one at each set of shapes."""

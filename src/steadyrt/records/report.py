@@ -9,5 +9,5 @@ class Report(Record, kw_only=True, tag="report"):
     sources: list[str]
     """The records' files. One that was given in memory is named by its place, as "record 2"."""
     files: list[str]
-    """Those that were written."""
+    """The files that were written."""
     markdown: str

@@ -13,7 +13,7 @@ Verdict = Literal["flat", "warmup", "slowdown", "unsteady"]
 
 
 class SteadyState(Struct, frozen=True):
-    """Where the latency settled. All None when the run has too few queries to tell."""
+    """Where the latency reached a steady state. All None if the run has too few queries."""
 
     verdict: Verdict | None
     start_query: int | None = None
@@ -21,7 +21,7 @@ class SteadyState(Struct, frozen=True):
 
 
 class ColdStart(Struct, frozen=True):
-    """What a new process pays once. Neither time is part of any other figure."""
+    """The one-time costs of a new process. Neither time is part of any other figure."""
 
     load_ms: float | None
     first_query_ms: float
@@ -41,10 +41,10 @@ class GpuState(Struct, frozen=True):
 
 
 class Fingerprint(Struct, kw_only=True):
-    """What tells one program from another, taken after the timing."""
+    """What distinguishes one variant from another. It is taken after the timing."""
 
     outputs_sha256: str | None = None
-    """Of the first sample's outputs. None where repeated queries gave different bits."""
+    """The digest of the first sample's outputs. None if they were not bit-exact when repeated."""
     repeatable: bool | None = None
     layers: list[Layer] | None = None
     """The kernels that this process ran, where the backend can record them."""

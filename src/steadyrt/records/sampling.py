@@ -1,4 +1,4 @@
-"""Builds and their runs as the statistics see them, whether measured here or read from files."""
+"""Builds and their runs, as input for the statistics. They were measured or read from files."""
 
 from datetime import datetime
 from statistics import fmean
@@ -29,7 +29,7 @@ class RunMean(Struct, kw_only=True):
 
 
 class Tail(Struct, frozen=True):
-    """Of the compute time if that is the metric, and otherwise of the latency."""
+    """The slowest queries: by compute time if that is the metric, and otherwise by latency."""
 
     queries: int
     p95_ms: float | None
@@ -41,9 +41,9 @@ class SampledBuild(Struct, kw_only=True):
     name: str
     runs: list[RunMean]
     mean_ms: float = 0.0
-    """Of its runs' means."""
+    """The mean of its runs' means."""
     place: Place | None = None
-    """Where the experiment was spread over devices."""
+    """Its device, if the work was spread over several."""
     variant: int | None = None
     odd: bool = False
     engine_bytes: int | None = None

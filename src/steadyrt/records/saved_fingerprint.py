@@ -19,9 +19,9 @@ class TensorPrint(Struct, frozen=True, omit_defaults=True):
     shape: list[Index]
     sha256: str
     values: bytes | None = None
-    """Little-endian. Of an output, all or evenly spread ones. Of an input, only in format 1."""
+    """An output's values, or evenly spaced ones, little-endian. Only format 1 has an input's."""
     top1: list[int] | None = None
-    """For an output's first rows, where its values are not all here."""
+    """The index of the largest element in each of the first rows, if `values` is not complete."""
 
 
 class SamplePrint(Struct, frozen=True):
@@ -43,7 +43,7 @@ class SavedFingerprint(Record, kw_only=True, tag="fingerprint"):
     """The query that showed the layers gave the saved outputs."""
     tactics: Layers | None = None
     unsteady: list[LevelName] = []
-    """The levels at which it differed from itself on its own machine."""
+    """The levels at which the outputs differed on the machine that saved it."""
     own_inputs: bool = False
     """The user gave the inputs' values."""
     every_output: bool = True
@@ -52,4 +52,4 @@ class SavedFingerprint(Record, kw_only=True, tag="fingerprint"):
     held: dict[str, str] | None = None
     """A digest of each tensor that a factory's model holds beside its weights."""
     code_sha256: str | None = None
-    """Of a factory's own files."""
+    """The digest of a factory's own source files."""

@@ -1,4 +1,4 @@
-"""How much of a model's variation is the build's, the process's and the query's."""
+"""How much of the variation in time comes from the build, the process and the query."""
 
 from typing import Literal
 
@@ -14,14 +14,14 @@ from steadyrt.records.sampling import SampledBuild, Tail
 
 
 class Components(Struct, kw_only=True):
-    """Standard deviations in percent of the mean. None is what the design cannot show."""
+    """Standard deviations in percent of the mean. None where the runs cannot show it."""
 
     build: Estimate | None
-    """With one run a build it holds the process's part too, so its interval starts at 0."""
+    """With one run per build it includes the process's part, so its interval starts at 0."""
     process: Estimate | None
     query: Estimate | None
     build_and_process: Estimate | None
-    """Of one run of a new build."""
+    """Both together: the variation of one run of a new build."""
     machine: Estimate | None = None
     """Between devices of one kind."""
 
@@ -30,18 +30,18 @@ class VaryingLayer(Struct, kw_only=True):
     layer: str
     kinds: list[Kind]
     variants: list[int]
-    """Those in which it is not as in variant 1."""
+    """The variants in which it differs from variant 1."""
     delta_ms: float | None = None
-    """Its profiled time in the slowest variant less that in the fastest; see `variant_gap_ms`."""
+    """Its time in the slowest variant minus that in the fastest; see `variant_gap_ms`."""
 
 
 class Plan(Struct, kw_only=True):
-    """The cheapest experiment that gives the mean of the usual builds to a precision."""
+    """The cheapest experiment that gives the mean, without outlier builds, to a precision."""
 
     precision: float
     builds: int
     runs: int
-    """Of each build."""
+    """The number of runs of each build."""
     time_s: float | None
 
 
@@ -60,15 +60,15 @@ class Variance(Record, kw_only=True, tag="variance"):
     mean_ms: Estimate | None
     """None where the devices are of several kinds."""
     tail: Tail | None = None
-    """Of all builds' queries, where they ran on one device."""
+    """Over the queries of all builds, if they ran on one device."""
     components: Components
     usual_components: Components | None = None
-    """Without the odd builds, if there are any."""
+    """The components without the outlier builds, if there are any."""
     drift: float | None = None
     """How far one device's speed moved during the runs, as a share, if that is beyond chance.
     The components are without it."""
     slow_change_percent: float | None = None
-    """The sd, within runs, of changes of speed that are slow enough to pass for the process."""
+    """The sd, within runs, of changes of speed so slow that they look like process variation."""
     variants: int | None = None
     """They are numbered from 1, the fastest, and one kind of device after another."""
     variants_told_by: list[Literal["tactics", "outputs"]] = []
@@ -76,15 +76,15 @@ class Variance(Record, kw_only=True, tag="variance"):
     """The outputs are trtexec's, at six digits. Those can show that bits differ, never that they
     agree."""
     variant_gap_ms: float | None = None
-    """The slowest variant's time less the fastest's. None unless shown to be more than noise, and
+    """The slowest variant's time minus the fastest's. None unless it is more than noise, and
     then no layer has a `delta_ms`."""
     layers: int | None = None
     varying_layers: list[VaryingLayer] = []
     next_build_ms: Estimate | None = None
-    """Where a further build that is not odd will measure."""
+    """The prediction interval for the time of one more build that is no outlier."""
     odd_share: Estimate | None = None
     resolution_percent: float | None = None
-    """What two builds that are not odd, run once each, differ by up to 95% of the time."""
+    """Two builds that are no outliers, run once each, differ by less than this 95% of the time."""
     plan: Plan | None = None
     builds: list[SampledBuild]
     devices: list[DeviceVariance] = []

@@ -25,7 +25,7 @@ class Evidence(Struct, frozen=True):
     suspect: Suspect
     verdict: Literal["cause", "possible", "ruled-out", "not-read"]
     share: float | None = None
-    """The most of the change that it can explain."""
+    """The largest share of the change that it can explain."""
     detail: str = ""
 
 
@@ -35,7 +35,7 @@ class Change(Struct, kw_only=True):
     after_ms: float
     """For modes and stalls: the usual time, and then the slower one."""
     query_share: float | None = None
-    """For those two, how many of the queries are the slower."""
+    """For modes and stalls: the share of queries that are slower."""
     evidence: list[Evidence]
 
 
@@ -47,7 +47,7 @@ class ClockPhase(Struct, kw_only=True):
     min_mhz: float
     max_mhz: float
     steady_mhz: float | None
-    """None while it wanders."""
+    """None if the clock kept changing."""
     peak_busy_percent: float | None = None
 
 
@@ -56,11 +56,11 @@ class Pause(Struct, kw_only=True):
     time_ms: Estimate
     """From submitting a query to having its result: the median."""
     ratio: Estimate
-    """Over that with no pause."""
+    """`time_ms` divided by the time with no pause."""
     compute_ms: float | None = None
     gpu_mhz: float | None = None
     samples: list[Queries] | None = None
-    """One table a pass."""
+    """One table for each pass over the pauses."""
 
 
 class Step(Struct, kw_only=True):
@@ -75,14 +75,14 @@ class Step(Struct, kw_only=True):
 class Warmup(Record, kw_only=True, tag="warmup"):
     source: str
     settles_at_run: int | None
-    """From 1. None if it never does, or the runs are too few to tell."""
+    """The first run in the steady state, from 1. None if there is none, or too few runs."""
     runs: list[FileRun]
     run_means_ms: list[float]
-    """Of each run, after its own warm-up."""
+    """The mean of each run, after its own warm-up."""
     cold_start: ColdStart | None = None
     """The medians over the runs."""
     warmup_ms: float | None = None
-    """What to leave untimed at the start of a run, with a reserve. None if runs do not settle."""
+    """What to leave untimed at the start of a run, with a reserve. None without a steady state."""
     trtexec_flag: str | None = None
     changes: list[Change] = []
     clock_phases: list[ClockPhase] = []

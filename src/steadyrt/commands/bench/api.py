@@ -1,4 +1,4 @@
-"""The options of `steadyrt bench`."""
+"""Declares `steadyrt bench`."""
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class BenchConfig(ModelConfig, frozen=True, kw_only=True):
-    """Measure latency and throughput, with intervals, over several fresh processes.
+    """The options of `steadyrt.bench`.
 
     Runs are added until the 95% intervals are within `precision` ("1%" or 0.01), or `max_time`
     seconds have passed. Each keyword is the flag with that name, as in `cuda_graph=True`.

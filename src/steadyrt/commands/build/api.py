@@ -1,4 +1,4 @@
-"""The options of `steadyrt build`."""
+"""Declares `steadyrt build`."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class BuildConfig(ModelConfig, frozen=True, kw_only=True):
-    """Make the locked build again, and verify its tactics and output bits.
+    """The options of `steadyrt.build`.
 
     With `load`, the result's `engine`, `session` or `module` is that build, ready in this process.
     A rebuild that is not the locked build raises `MismatchError`. Other errors are as in `bench`.

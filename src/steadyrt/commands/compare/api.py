@@ -1,4 +1,4 @@
-"""The options of `steadyrt compare`."""
+"""Declares `steadyrt compare`."""
 
 import os
 import re
@@ -47,7 +47,7 @@ def _to_sides(given: Any) -> list[Any]:
 
 
 class CompareConfig(ModelConfig, frozen=True, kw_only=True):
-    """Say whether B is faster than A, slower or equivalent, from interleaved fresh processes.
+    """The options of `steadyrt.compare`.
 
     A side is a model, a saved record, a timing file, a folder of those, or a dict of a `model`
     and its own options. A gate that fails or is undecided raises nothing: see `gate.passed`.

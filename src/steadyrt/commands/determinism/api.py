@@ -1,4 +1,4 @@
-"""The options of `steadyrt determinism`."""
+"""Declares `steadyrt determinism`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -54,7 +54,7 @@ Lanes = Annotated[int, Meta(ge=2, le=64), Value("N", f"from 2 to at most 64. {_T
 
 
 class DeterminismConfig(ModelConfig, frozen=True, kw_only=True):
-    """Say whether the outputs are bit-exact, what changes them, and in which layer.
+    """The options of `steadyrt.determinism`.
 
     A gate raises nothing: `gate.passed` is True, False, or None if it is undecided. Errors are as
     in `bench`.

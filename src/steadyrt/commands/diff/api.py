@@ -1,4 +1,4 @@
-"""The options of `steadyrt diff`."""
+"""Declares `steadyrt diff`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +19,7 @@ _BUILD = (
 
 
 class DiffConfig(Config, frozen=True, kw_only=True):
-    """Show how two TensorRT builds differ, or which of ONNX Runtime's nodes became slower.
+    """The options of `steadyrt.diff`.
 
     `identical` is None where the files cannot tell.
     """

@@ -1,4 +1,4 @@
-"""The options of `steadyrt doctor`."""
+"""Declares `steadyrt doctor`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class DoctorConfig(Config, frozen=True, kw_only=True):
-    """Check which backends work, and whether this machine is fit to measure on.
+    """The options of `steadyrt.doctor`.
 
     It changes nothing. To measure the noise, it compares `model`, or a demo, with itself.
     """

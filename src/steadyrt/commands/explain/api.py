@@ -1,4 +1,4 @@
-"""The options of `steadyrt explain`."""
+"""Declares `steadyrt explain`."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,7 +18,7 @@ Milliseconds = Annotated[float, Meta(ge=0), Value("MS", "0 or more")]
 
 
 class ExplainConfig(Config, frozen=True, kw_only=True):
-    """Say what trtexec, tegrastats, nvidia-smi and latency files show. Needs no GPU.
+    """The options of `steadyrt.explain`.
 
     A file that cannot be read becomes a finding. If none can be read, this raises `InputError`.
     """

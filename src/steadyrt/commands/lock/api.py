@@ -1,4 +1,4 @@
-"""The options of `steadyrt lock`."""
+"""Declares `steadyrt lock`."""
 
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
@@ -33,7 +33,7 @@ def _to_grid(given: Any) -> Any:
 
 
 class LockConfig(ModelConfig, frozen=True, kw_only=True):
-    """Find the fastest accurate build, and write a lock from which it can be built again.
+    """The options of `steadyrt.lock`.
 
     If nothing can be locked, it raises `MismatchError`. Other errors are as in `bench`.
     """

@@ -1,4 +1,4 @@
-"""The options of `steadyrt profile`."""
+"""Declares `steadyrt profile`."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,7 +19,7 @@ def _to_shape_sets(given: Any) -> list[str]:
 
 
 class ProfileConfig(ModelConfig, frozen=True, kw_only=True):
-    """Time each layer, with intervals, at one set of shapes or several.
+    """The options of `steadyrt.profile`.
 
     Without `at`, the shapes are `shapes`, or else the min, opt and max shapes. Errors are as in
     `bench`.

@@ -1,4 +1,4 @@
-"""The options of `steadyrt report`."""
+"""Declares `steadyrt report`."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,7 +22,7 @@ def _to_records(given: Any) -> list[Any]:
 
 
 class ReportConfig(Config, frozen=True, kw_only=True):
-    """Show saved records as one page with charts, as Markdown, or as CSV.
+    """The options of `steadyrt.report`.
 
     `records` are records or their files. The result holds the Markdown, whether or not a file is
     named.

@@ -1,4 +1,4 @@
-"""The options of `steadyrt trtexec`."""
+"""Declares `steadyrt trtexec`."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ def _banner(outcome: str, arguments: Sequence[str]) -> str:
 
 
 class TrtexecConfig(Config, frozen=True, kw_only=True):
-    """Take trtexec's flags, and print its summary and write its files.
+    """The options of `steadyrt.trtexec`.
 
     As trtexec does, it makes one build and one run, with a fixed warm-up. It returns the record,
     or with --skipInference the build.

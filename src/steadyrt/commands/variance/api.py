@@ -1,4 +1,4 @@
-"""The options of `steadyrt variance`."""
+"""Declares `steadyrt variance`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class VarianceConfig(ModelConfig, frozen=True, kw_only=True):
-    """Rebuild a model, and split the variation of its time into build, process and query.
+    """The options of `steadyrt.variance`.
 
     With `from_`, it reads the builds from a folder instead. Errors are as in `bench`.
     """

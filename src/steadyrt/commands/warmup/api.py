@@ -1,4 +1,4 @@
-"""The options of `steadyrt warmup`."""
+"""Declares `steadyrt warmup`."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
@@ -33,7 +33,7 @@ def _to_pauses(given: Any) -> list[float]:
 
 
 class WarmupConfig(ModelConfig, frozen=True, kw_only=True):
-    """Show how the time changes within a run, across runs and after pauses, and why.
+    """The options of `steadyrt.warmup`.
 
     It runs `model` from an idle device, or reads `from_`: timing files in the order of their runs,
     and tegrastats or nvidia-smi logs. Errors are as in `bench`.
