@@ -157,3 +157,12 @@ def test_beyond_its_capacity_a_query_counts_its_time_in_the_queue(cuda):
 def test_random_arrivals_wait_as_queueing_theory_says(cuda):
     """At half load, Pollaczek and Khinchine give half a service time."""
     assert at_rate(cuda, 500, 20_000, seed=1).wait_ms.mean() == pytest.approx(0.5, rel=0.08)
+
+
+def test_a_query_that_is_over_already_is_not_waited_for(cuda):
+    waits, synchronize = [], cuda.cuEventSynchronize
+    cuda.cuEventSynchronize = lambda event: waits.append(event) or synchronize(event)
+    queries = timed(cuda, Loop("pipelined", transfers=True), enqueue_ms=2)
+    assert len(waits) == 2, "for the origin, and for the last query"
+    assert queries.d2h_ms == pytest.approx(0.1)
+    assert (queries.round_trip_ms >= queries.end_to_end_ms - 1e-5).all()

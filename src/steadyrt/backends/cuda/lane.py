@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from time import perf_counter
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,6 +18,7 @@ START, COMPUTE, H2D, COMPUTE_OFFSET, D2H_OFFSET, D2H = range(4, 10)
 FIELDS = 10
 # Two queries in flight, one being read, and the one before it, which starts are counted from.
 _SLOTS = 4
+_UNREAD = -1.0
 
 
 class Workload(Protocol):
@@ -40,15 +41,6 @@ class Workload(Protocol):
         """The results of that sample's last query."""
 
 
-class _Events(NamedTuple):
-    h2d_start: Any
-    h2d_end: Any
-    compute_start: Any
-    compute_end: Any
-    d2h_start: Any
-    d2h_end: Any
-
-
 class Lane:
     def __init__(self, workload: Workload, loop: Loop) -> None:
         self._cu = cu = driver.api()
@@ -64,15 +56,21 @@ class Lane:
         enqueue = partial(workload.enqueue, int(self._compute))
         self._launches: list[Callable[[], Any]] = [enqueue] * self._samples
         self._selects = self._samples > 1
+        self._polls = self._transfers and loop.regime == "pipelined"
+        self._record, self._wait_event = cu.cuEventRecord, cu.cuStreamWaitEvent
+        self._copy_in, self._copy_out = cu.cuMemcpyHtoDAsync, cu.cuMemcpyDtoHAsync
+        self._elapsed, self._synchronize = cu.cuEventElapsedTime, cu.cuEventSynchronize
 
-    def _make_events(self, waiting: Any) -> _Events:
+    def _make_events(self, waiting: Any) -> tuple[Any, ...]:
+        """The start and end of the copy in, of the compute, and of the copy out."""
+
         def event(flags: Any = 0) -> Any:
             return driver.check(self._cu.cuEventCreate(flags))
 
         if self._transfers:
-            return _Events(event(), event(), event(), event(), event(), event(waiting))
+            return event(), event(), event(), event(), event(), event(waiting)
         start, end = event(), event(waiting)
-        return _Events(start, start, start, end, end, end)
+        return start, start, start, end, end, end
 
     def capture(self) -> None:
         """Replaces each sample's enqueue with the launch of a CUDA graph."""
@@ -102,9 +100,9 @@ class Lane:
 
     def submit(self, number: int) -> None:
         # For a small model, each microsecond here lowers the throughput.
-        cu, rows, row, sample = self._cu, self._rows, number * FIELDS, number % self._samples
+        rows, row, sample = self._rows, number * FIELDS, number % self._samples
         h2d_start, h2d_end, start, end, d2h_start, d2h_end = self._events[number % _SLOTS]
-        record, compute, transfers = cu.cuEventRecord, self._compute, self._transfers
+        record, compute, transfers = self._record, self._compute, self._transfers
         if self._selects:
             self._workload.select(sample)
         rows[row + SUBMITTED] = perf_counter()
@@ -112,11 +110,11 @@ class Lane:
             stream = self._h2d
             record(h2d_start, stream)
             for buffer in self._inputs[sample]:
-                result = cu.cuMemcpyHtoDAsync(buffer.device, buffer.host, buffer.used_bytes, stream)
+                result = self._copy_in(buffer.device, buffer.host, buffer.used_bytes, stream)
                 if result[0]:
                     driver.check(result)
             record(h2d_end, stream)
-            cu.cuStreamWaitEvent(compute, h2d_end, 0)
+            self._wait_event(compute, h2d_end, 0)
 
         launch = self._launches[sample]
         record(start, compute)
@@ -129,10 +127,10 @@ class Lane:
 
         if transfers:
             stream = self._d2h
-            cu.cuStreamWaitEvent(stream, end, 0)
+            self._wait_event(stream, end, 0)
             record(d2h_start, stream)
             for buffer in self._outputs[sample]:
-                result = cu.cuMemcpyDtoHAsync(buffer.host, buffer.device, buffer.used_bytes, stream)
+                result = self._copy_out(buffer.host, buffer.device, buffer.used_bytes, stream)
                 if result[0]:
                     driver.check(result)
             record(d2h_end, stream)
@@ -140,18 +138,32 @@ class Lane:
         rows[row + ENQUEUE_END] = after
 
     def wait(self, number: int) -> None:
-        result = self._cu.cuEventSynchronize(self._events[number % _SLOTS][-1])
-        self._rows[number * FIELDS + FINISHED] = perf_counter()
+        rows, row = self._rows, number * FIELDS
+        _, _, _, _, d2h_start, last = self._events[number % _SLOTS]
+        if self._polls:
+            # Where the host is the limit, the query is over. Then its last duration can be read,
+            # which shows that it is, and saves a call.
+            unfinished, milliseconds = self._elapsed(d2h_start, last)
+            if not unfinished:
+                rows[row + FINISHED] = perf_counter()
+                rows[row + D2H] = milliseconds
+                return
+        result = self._synchronize(last)
+        rows[row + FINISHED] = perf_counter()
+        rows[row + D2H] = _UNREAD
         if result[0]:
             driver.check(result)
 
     def read(self, number: int) -> None:
         """Stores the event times of a query that has finished. Queries are read in order."""
-        rows, row, elapsed = self._rows, number * FIELDS, self._cu.cuEventElapsedTime
+        rows, row, elapsed = self._rows, number * FIELDS, self._elapsed
         first, h2d_end, start, end, d2h_start, d2h_end = self._events[number % _SLOTS]
         # Elapsed times are float32, which a minute from the origin resolves only 4 µs. So each
         # start is counted from the one before, and the sum is taken in float64.
-        rows[row + START] = driver.check(elapsed(self._previous_start, first))
+        result = elapsed(self._previous_start, first)
+        if result[0]:
+            driver.check(result)
+        rows[row + START] = result[1]
         self._previous_start = first
         # All of the query's events are done, so the other calls fail only if that one does.
         rows[row + COMPUTE] = elapsed(start, end)[1]
@@ -159,4 +171,5 @@ class Lane:
             rows[row + H2D] = elapsed(first, h2d_end)[1]
             rows[row + COMPUTE_OFFSET] = elapsed(first, start)[1]
             rows[row + D2H_OFFSET] = elapsed(first, d2h_start)[1]
-            rows[row + D2H] = elapsed(d2h_start, d2h_end)[1]
+            if rows[row + D2H] == _UNREAD:
+                rows[row + D2H] = elapsed(d2h_start, d2h_end)[1]
