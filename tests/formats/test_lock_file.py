@@ -63,10 +63,10 @@ def test_a_device_may_be_removed_but_not_doubled(path):
     [
         (lambda text: text.replace("Another GPU", "My GPU"), "was edited"),
         (lambda text: text.replace('"name": "', '"name": "x', 1), "was edited"),
-        (lambda text: text[: len(text) // 2], "cut short or damaged"),
+        (lambda text: text[: len(text) // 2], "incomplete or damaged"),
         (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
         (lambda text: text.replace('"format_version": 1', '"format_version": "1"'), "damaged"),
-        (lambda text: text.replace('"entries"', '"entrees"'), "not a whole lock"),
+        (lambda text: text.replace('"entries"', '"entrees"'), "lacks 'entries'"),
         (lambda text: f"<<<<<<< ours\n{text}=======\n>>>>>>> theirs\n", "merge conflict"),
         (lambda text: "# poetry\n", "not a steadyrt lock"),
         (lambda text: '["steadyrt-lock", ' + "[" * 9999, "nested"),
@@ -93,10 +93,10 @@ def test_no_changed_byte_passes_for_another_lock(path, rng):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"plugins": ["evil.so"]}, "which no lock may"),
-        ({"timing_cache": "secret"}, "which no lock may"),
-        ({"provider_options": {"trt_extra_plugin_lib_paths": "evil.so"}}, "cannot hold"),
-        ({"provider_options": {"gpu_external_alloc": "1234"}}, "cannot hold"),
+        ({"plugins": ["evil.so"]}, "a lock must not set"),
+        ({"timing_cache": "secret"}, "a lock must not set"),
+        ({"provider_options": {"trt_extra_plugin_lib_paths": "evil.so"}}, "cannot contain"),
+        ({"provider_options": {"gpu_external_alloc": "1234"}}, "cannot contain"),
         ({"from_the_future": 1}, "Upgrade"),
     ],
 )

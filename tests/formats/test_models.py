@@ -34,7 +34,7 @@ def test_a_model_cut_at_any_byte_is_called_truncated(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(None, "not beside it"), (b"1234", "truncated"), (LFS_POINTER, "LFS")]
+    ("content", "message"), [(None, "is missing"), (b"1234", "truncated"), (LFS_POINTER, "LFS")]
 )
 def test_damaged_external_data_is_named(tmp_path, content, message):
     path = models.with_external_data(tmp_path)

@@ -49,8 +49,8 @@ def test_a_record_that_windows_saved_again_is_the_same(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (TEXT[:5000], "not a whole steadyrt record"),
-        ("[]", "not a whole steadyrt record"),
+        (TEXT[:5000], "not a complete steadyrt record"),
+        ("[]", "not a complete steadyrt record"),
         (TEXT.replace('"start_ms":[', '"start_ms":[1,'), "differ in length"),
         (TEXT.replace('"format_version":1', '"format_version":99'), "Upgrade steadyrt"),
     ],

@@ -128,7 +128,7 @@ def test_each_cell_of_a_notebook_is_read_apart(tmp_path):
     text = notebook("Collecting onnx\n", coloured, "latency_ms\n3\n3\n", "latency_ms\n5\n5\n")
     found = [(run.source[-8:], run.latency_ms.mean) for run in explained(tmp_path, n=text).runs]
     assert found == [("(cell 3)", 2.15), ("(cell 4)", 3), ("(cell 5)", 5)]
-    with pytest.raises(InputError, match="holds no timings"):
+    with pytest.raises(InputError, match="found no timings"):
         explained(tmp_path, n=notebook("Collecting onnx\n"))
 
 

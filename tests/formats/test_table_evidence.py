@@ -109,7 +109,7 @@ def test_a_neighbour_is_not_taken_for_the_latency(tmp_path, other):
         (table("iter,preprocess_ms", "{i},{t}"), "preprocess_ms. Choose one with --column"),
         (table("iter,avg_latency_ms", "{i},{t}"), "summaries, not queries"),
         (table("elapsed_s,accuracy", "{i}.5,{x}"), "elapsed_s .rises like a timestamp"),
-        (table("i,latency_ms", "{i},8,{x}"), "a cell may hold the separator"),
+        (table("i,latency_ms", "{i},8,{x}"), "a cell may contain the separator"),
         (table("i,latency_ms,a,b", "{i},{t}\n5,{x},7"), "lines may be wrapped"),
         (table("i,latency_ms,note", '{i},{t},"open'), "quoted cell"),
         (table("i,latency_ms", "{i},{t}") + table("i,watts", "{i},{x}"), "second table"),

@@ -123,14 +123,14 @@ def test_a_choice_of_columns_is_left_to_the_user(tmp_path):
     [
         ("ms\n1.25\n1,5\n2.75\n", "both a decimal point"),
         (lines("{t}", "latency_ms") + lines("{t}", "latency_us"), "second table"),
-        (lines("{i},{t}", "step,loss"), "holds no timings"),
-        (lines("{t}", "frames per second"), "holds no timings"),
-        (lines("Chapter {i} has {t} pages"), "holds no timings"),
+        (lines("{i},{t}", "step,loss"), "has no timings"),
+        (lines("{t}", "frames per second"), "has no timings"),
+        (lines("Chapter {i} has {t} pages"), "found no timings"),
         (lines("{i},", "query,latency_ms"), "too few numbers"),
         ("Engine ready for inference\n" + "x 1 2 3\nshape is 4\nok 7 8 9\n" * 3, "no timings"),
         ("torch took 1.5 ms\nTensorRT took 0.5 ms\n", "no timings"),
         (lines("{i},{t},3.5,4.5", "a,b,c,d"), "a, b, c, d. Choose one with --column"),
-        ("ms\n0\n0\n0\n", "no time above zero"),
+        ("ms\n0\n0\n0\n", "no query with a time above zero"),
     ],
 )
 def test_what_is_not_a_list_of_latencies_is_refused(tmp_path, text, cause):

@@ -170,7 +170,7 @@ def test_a_log_that_is_cut_or_wrapped_gives_no_wrong_figure(tmp_path, text):
 def test_a_run_without_its_summary_is_reported(tmp_path):
     assert "truncated" in ids(explained(tmp_path, a=SETTINGS + client(1, 9, 99) + SWEEP[:110]))
     started = POLYGRAPHY.partition("inference\n")[0] + "inference\n"
-    with pytest.raises(api.InputError, match="Polygraphy without a whole summary"):
+    with pytest.raises(api.InputError, match="Polygraphy without a complete summary"):
         explained(tmp_path, a=started)
     assert len(explained(tmp_path, a=log(summary()) + started).runs) == 1
 

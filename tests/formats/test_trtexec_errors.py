@@ -6,9 +6,8 @@ from files import explained, ids, log, message, summary, words
 
 import steadyrt
 from steadyrt.commands.trtexec.run import _warn_of_workspace_suffix
-from steadyrt.formats.builds.tactic_timings import read_timings
-from steadyrt.formats.trtexec.flags import parse_trtexec
-from steadyrt.formats.trtexec.memory_pools import trtexec_mib
+from steadyrt.formats.builds.builder_log import read_timings
+from steadyrt.formats.trtexec.flags import parse_trtexec, trtexec_mib
 from steadyrt.records.build import Build
 
 CAUSE = "[reader.cpp::open::7] Error Code 1: Serialization (Version tag does not match)"
@@ -22,7 +21,7 @@ def test_a_rejected_cache_and_other_errors_are_told_apart(tmp_path):
     (run,) = record.runs
     assert (run.status, run.error, len(run.errors)) == ("passed", None, 3)
     assert CAUSE in message(record, "timing-cache-rejected")
-    assert 'holds an error: "[memory.cpp::resize::9]' in message(record, "errors-in-log")
+    assert 'contains an error: "[memory.cpp::resize::9]' in message(record, "errors-in-log")
     assert "rejected the timing cache" in words(record)
 
 

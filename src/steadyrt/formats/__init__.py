@@ -1,1 +1,1 @@
-"""One reader or writer for each outside format."""
+"""One reader or writer for each file format."""

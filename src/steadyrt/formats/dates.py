@@ -9,12 +9,12 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import PurePath
 
-from steadyrt.formats.clocks.readings import EPOCH
+from steadyrt.formats.numbers import EPOCH, parse_time
 from steadyrt.formats.tables.table import Table
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.file_run import FileRun
 
-_END_LENGTH = 4000
+_EDGE_LENGTH = 4000
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _CLOCK = r"(?:, |[- T_] ?)\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?(?: [AP]M)?"
 _DATE = re.compile(
@@ -23,27 +23,27 @@ _DATE = re.compile(
     rf"|(?:{_MONTH} \d\d?,|\d\d?[ -]{_MONTH})[ -]20\d\d{_CLOCK}"
     rf"|{_MONTH} +\d\d?{_CLOCK}(?: [A-Z]{{2,5}})? 20\d\d)"
 )
-_IN_NAME = re.compile(r"(?<!\d)20\d\d[-_]?\d\d[-_]?\d\d[-_T ]?\d\d[-_:]?\d\d[-_:]?\d\d(?!\d)")
-_TIMESTAMP = re.compile(r"(?i)time|stamp|date|epoch|unix|start|^ts?(?![a-z])")
+_DATE_IN_NAME = re.compile(r"(?<!\d)20\d\d[-_]?\d\d[-_]?\d\d[-_T ]?\d\d[-_:]?\d\d[-_:]?\d\d(?!\d)")
+_TIMESTAMP_HEADING = re.compile(r"(?i)time|stamp|date|epoch|unix|start|^ts?(?![a-z])")
 # The years 2014 to 2049.
 _UNIX_S = (1.4e9, 2.5e9)
 _DAY_S, _SPREADSHEET_DAYS_TO_1970 = 86_400, 25_569
 
 
 def set_dates(runs: Sequence[FileRun], file: TextFile) -> None:
-    """Of several runs in one file, only the first and the last get a date."""
+    """Set the date of the first and the last run in a file, unless the runs have dates."""
     if not runs or any(run.date or run.inference_ended for run in runs):
         return
-    found = [*_DATE.finditer(file.text[:_END_LENGTH]), *_DATE.finditer(file.text[-_END_LENGTH:])]
-    first, last = map(_parsed, (found[0], found[-1])) if found else (None, None)
+    found = [*_DATE.finditer(file.text[:_EDGE_LENGTH]), *_DATE.finditer(file.text[-_EDGE_LENGTH:])]
+    first, last = map(_parse_date, (found[0], found[-1])) if found else (None, None)
     if first == last:
-        # A lone date in the text may be that of a library's release.
+        # A single date in the text may be the release date of a library.
         runs[0].date = _from_name(file.name) or first
     else:
         runs[0].date, runs[-1].date = first, last or first
 
 
-def _parsed(found: re.Match[str]) -> datetime | None:
+def _parse_date(found: re.Match[str]) -> datetime | None:
     from dateutil.parser import parse
 
     with suppress(ValueError):
@@ -52,16 +52,16 @@ def _parsed(found: re.Match[str]) -> datetime | None:
 
 
 def date_from_numbers(table: Table) -> datetime | None:
-    """Return the first value of a column of Unix time in any unit, or of a spreadsheet's days."""
+    """Return the first value in a column of Unix times (in any unit) or of spreadsheet dates."""
     for column, cells in table.numbers.items():
-        if not _TIMESTAMP.search(table.headings[column].text):
+        if not _TIMESTAMP_HEADING.search(table.headings[column].text):
             continue
         with suppress(ValueError):
-            first, last = (float(cells[at].digits.replace(",", ".")) for at in (0, -1))
-            readings = [first / 1000**power for power in range(4)]
+            first, last = (float(cells[i].digits.replace(",", ".")) for i in (0, -1))
+            as_seconds = [first / 1000**power for power in range(4)]
             if re.search(r"(?i)date|stamp", table.headings[column].text):
-                readings.append((first - _SPREADSHEET_DAYS_TO_1970) * _DAY_S)
-            for seconds in readings:
+                as_seconds.append((first - _SPREADSHEET_DAYS_TO_1970) * _DAY_S)
+            for seconds in as_seconds:
                 # A duration, or a clock that counts from the program's start, changes by more.
                 if _UNIX_S[0] < seconds < _UNIX_S[1] and 0 <= last / first - 1 < 1e-5:
                     return EPOCH + timedelta(seconds=seconds)
@@ -69,7 +69,5 @@ def date_from_numbers(table: Table) -> datetime | None:
 
 
 def _from_name(name: str) -> datetime | None:
-    with suppress(ValueError):
-        if found := _IN_NAME.search(PurePath(name).name):
-            return datetime.strptime(re.sub(r"\D", "", found[0]), "%Y%m%d%H%M%S")
-    return None
+    found = _DATE_IN_NAME.search(PurePath(name).name)
+    return parse_time(re.sub(r"\D", "", found[0]), "%Y%m%d%H%M%S") if found else None

@@ -1,4 +1,4 @@
-"""Reading a file by what it holds, whatever it is called."""
+"""Detects the format of a file from its content, and calls the reader for it."""
 
 import re
 
@@ -6,8 +6,14 @@ from steadyrt.errors import InputError
 from steadyrt.formats import damage
 from steadyrt.formats.builds import replay
 from steadyrt.formats.builds.layer_info import read_layer_info
-from steadyrt.formats.clocks.layouts import ANY_LOGGER, DMON, JTOP, NVIDIA_SMI
-from steadyrt.formats.clocks.table import read_clock_table, read_without_heading
+from steadyrt.formats.clocks.table import (
+    ANY_LOGGER,
+    DMON,
+    JTOP,
+    NVIDIA_SMI,
+    read_clock_table,
+    read_without_heading,
+)
 from steadyrt.formats.clocks.tegrastats import is_tegrastats, read_tegrastats
 from steadyrt.formats.dates import set_dates
 from steadyrt.formats.json_text import JSON_START, check_depth
@@ -18,8 +24,8 @@ from steadyrt.formats.tools import onnxruntime_profile
 from steadyrt.formats.tools.summaries import read_tool_output
 from steadyrt.formats.trtexec import log
 from steadyrt.formats.trtexec.profile import read_profiles
+from steadyrt.formats.trtexec.summary import read_trex_metadata
 from steadyrt.formats.trtexec.times import read_times
-from steadyrt.formats.trtexec.trex import read_trex_metadata
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.finding import Finding
 from steadyrt.records.layers import Layers
@@ -34,15 +40,15 @@ class Empty(InputError):
 
 
 def read_file(file: TextFile, hints: Hints) -> Explanation:
-    """What the file holds, not yet analysed."""
+    """Return the runs, profiles, builds and clock logs in a file, without analysing them."""
     if file.head.strip() in ("", "[]") and file.head == file.text:
-        raise Empty(f"{file.name} is {'cut short' if file.cut_short else 'empty'}.")
+        raise Empty(f"{file.name} is {'incomplete' if file.cut_short else 'empty'}.")
     found, errors = Explanation(), []
     for part in unpack(file):
         try:
-            own = _read_part(part, hints)
-            set_dates(own.runs, part)
-            found.include(own)
+            in_part = _read_part(part, hints)
+            set_dates(in_part.runs, part)
+            found.include(in_part)
         except InputError as error:
             if part.name == file.name:
                 raise
@@ -61,10 +67,10 @@ def _read_part(file: TextFile, hints: Hints) -> Explanation:
     try:
         if (found := read_latencies(file, hints)).is_empty:
             raise _nothing_in(file)
-    except InputError as refusal:
-        # Flags always win, but a folder may hold a known format beside the table that they are for.
+    except InputError as error:
+        # The flags come first, but they may be meant for another file in the same folder.
         found = _read_known(file) if has_flags else None
-        if not has_flags and isinstance(refusal, UnknownFormatError):
+        if not has_flags and isinstance(error, UnknownFormatError):
             found = read_clock_table(file, ANY_LOGGER)
         if not found:
             raise
@@ -72,9 +78,7 @@ def _read_part(file: TextFile, hints: Hints) -> Explanation:
 
 
 def _nothing_in(file: TextFile) -> UnknownFormatError:
-    return UnknownFormatError(
-        f"{file.name} holds no timings, layers or clocks that steadyrt knows."
-    )
+    return UnknownFormatError(f"steadyrt found no timings, layers or clocks in {file.name}.")
 
 
 def _read_known(file: TextFile) -> Explanation | None:
@@ -86,7 +90,7 @@ def _read_known(file: TextFile) -> Explanation | None:
 
 
 def _read_logs(file: TextFile) -> Explanation | None:
-    """tegrastats may have run in the background of the same terminal."""
+    """Read every log format in the file: tegrastats may have run in the same terminal."""
     found = Explanation()
     if any(mark in file.text for mark in log.MARKS):
         found.include(log.read_log(file))
@@ -98,7 +102,7 @@ def _read_logs(file: TextFile) -> Explanation | None:
 
 def _read_json(file: TextFile) -> Explanation | None:
     if re.search(r'"\s*:', file.head):
-        file = restore(file, _JSON_FIRST, _JSON_LINE, least=1)
+        file = restore(file, _JSON_FIRST, _JSON_LINE, min_wrapped=1)
     if re.search(r'"computeMs"\s*:', file.head):
         check_depth(TextFile(file.name, file.head))
         return read_times(file)
@@ -114,6 +118,6 @@ def _read_json(file: TextFile) -> Explanation | None:
 
 
 def _with_build(build: Layers) -> Explanation:
-    held = f"{len(build.layers):,} layers"
-    findings = [] if build.complete else [damage.truncated(build.source, held)]
+    read_part = f"{len(build.layers):,} layers"
+    findings = [] if build.complete else [damage.truncated(build.source, read_part)]
     return Explanation(builds=[build], findings=findings)

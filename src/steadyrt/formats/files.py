@@ -1,4 +1,4 @@
-"""Writing files so that nothing is lost, and hashing them."""
+"""File access: safe writing, errors that name the file, and the names of paths."""
 
 import hashlib
 import os
@@ -29,7 +29,7 @@ def check_destinations(outputs: Iterable[Destination], inputs: Iterable[Path]) -
     for path, kind in outputs:
         with _writing(path):
             _check_writable(path)
-        # No command reads a page, so one may lie in a folder of inputs.
+        # No command reads an HTML page, so one may be written into a folder of inputs.
         for other, role in (written if kind == PAGE else read | written).items():
             if _same_file(path, other):
                 raise InputError(f"{path} {role} too, and would be overwritten. Use another name.")
@@ -51,31 +51,26 @@ def _check_writable(path: Path) -> None:
         raise InputError(f"Cannot write {path}: the folder {path.parent} is read-only.")
 
 
-def _check_kind(path: Path, kind: str | None) -> None:
-    """A flag without its value takes the next word, which is often the first input."""
+def _check_kind(path: Path, kind: str | None, any_record: bool = False) -> None:
+    """Refuse to overwrite another kind of file: a flag without a value takes the next word."""
     if kind and path.is_file():
         head = read_bytes(path, HEAD_BYTES)
-        if not is_blank(head) and kind_of(head) != kind:
+        both_records = is_record(kind) and is_record(kind_of(head))
+        if not (is_blank(head) or kind_of(head) == kind or (any_record and both_records)):
             raise InputError(
-                f"{path} is not a {kind}, and would be overwritten. If it is an input, give the "
-                "flag before it a name of its own. To replace it, delete it first."
+                f"{path} is not a {kind}, and would be overwritten. If it is an input, the flag "
+                "before it needs a file name of its own. To replace it, delete it first."
             )
 
 
-def _kind_at(path: Path) -> str | None:
-    return kind_of(read_bytes(path, HEAD_BYTES))
-
-
 def write_atomically(path: Path, data: bytes) -> None:
-    """Leaves the old file or the whole new one, whatever happens meanwhile."""
+    """Write a file so that a failure leaves the old file, and never a partial one."""
     with _writing(path):
         if is_stream(path):
             path.write_bytes(data)
             return
-        kind = kind_of(data)
-        # A command has checked its own outputs more strictly. `steadyrt.save` takes any record.
-        if not (is_record(kind) and path.is_file() and is_record(_kind_at(path))):
-            _check_kind(path, kind)
+        # Commands have checked their outputs already. `steadyrt.save` may replace any record.
+        _check_kind(path, kind_of(data), any_record=True)
         target = path.resolve()
         partial = target.with_name(f".{secrets.token_hex(6)}.partial")
         try:
@@ -100,7 +95,7 @@ def _writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def reading(name: Path | str) -> Iterator[None]:
-    """Turns the system's errors into ones that name the file."""
+    """Turn an OSError into an InputError that names the file."""
     try:
         yield
     except FileNotFoundError:
@@ -115,7 +110,7 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
 
 
 def clean(text: str) -> str:
-    """Valid Unicode, for a record. A file's name, or JSON, can spell half a character."""
+    """Replace the unpaired surrogates that file names and JSON can contain, and records cannot."""
     return text.encode(errors="replace").decode()
 
 
@@ -124,7 +119,7 @@ def path_text(path: Path) -> str:
 
 
 def natural_order(path: Path) -> list[str]:
-    """A key that sorts run2 before run10."""
+    """Return a key that sorts run2 before run10."""
     return [re.sub(r"\d+", lambda number: number[0].zfill(20), part) for part in path.parts]
 
 
@@ -137,7 +132,7 @@ def sha256(path: Path) -> str:
 
 
 def is_stream(path: Path) -> bool:
-    """A pipe or a device such as /dev/null, which a rename would replace."""
+    """Return whether this is a pipe or a device such as /dev/null, which a rename would replace."""
     return path.exists() and not path.is_file() and not path.is_dir()
 
 

@@ -1,4 +1,4 @@
-"""A saved fingerprint as JSON, and the tensors within it."""
+"""Reads and writes saved fingerprints."""
 
 import math
 from pathlib import Path
@@ -15,14 +15,14 @@ from steadyrt.records.saved_fingerprint import FINGERPRINT_VERSION, SavedFingerp
 
 WHOLE_OUTPUTS_BYTES = 2**26
 KEPT_VALUES = 2048
-"""Of each output that does not fit within `WHOLE_OUTPUTS_BYTES`."""
-# A prime, so that the kept places neither repeat nor fall in step with a tensor's rows.
+"""How many values are saved of an output that does not fit within `WHOLE_OUTPUTS_BYTES`."""
+# A prime, so that the indexes neither repeat nor line up with a tensor's rows.
 _STRIDE = 2_654_435_761
 _MAX_MIB = 256
 
 
 def kept_places(size: int) -> NDArray[np.int64]:
-    """Of the values that a fingerprint holds for an output that is not whole."""
+    """Return the indexes of the values that are saved of an output that is too large."""
     if size <= KEPT_VALUES:
         return np.arange(size)
     return np.arange(KEPT_VALUES, dtype=np.int64) * _STRIDE % size
@@ -33,9 +33,8 @@ def holds_numbers(dtype: np.dtype[np.generic]) -> bool:
 
 
 def kept_values(tensor: TensorPrint) -> NDArray[np.generic] | None:
-    return (
-        None if tensor.values is None else np.frombuffer(tensor.values, numpy_dtype(tensor.dtype))
-    )
+    values = tensor.values
+    return None if values is None else np.frombuffer(values, numpy_dtype(tensor.dtype))
 
 
 def write_fingerprint(fingerprint: SavedFingerprint, path: Path) -> None:
@@ -44,31 +43,22 @@ def write_fingerprint(fingerprint: SavedFingerprint, path: Path) -> None:
 
 def read_fingerprint(path: Path) -> SavedFingerprint:
     file = read_text(path, _MAX_MIB)
-    found: SavedFingerprint = decode_versioned(
-        file, SavedFingerprint, "fingerprint", FINGERPRINT_VERSION
-    )
-    for sample in found.samples:
-        for tensors, most in ((sample.inputs, math.inf), (sample.outputs, KEPT_VALUES)):
+    saved = decode_versioned(file, SavedFingerprint, "fingerprint", FINGERPRINT_VERSION)
+    for sample in saved.samples:
+        same_inputs = sample.inputs.keys() == saved.samples[0].inputs.keys()
+        for tensors, sampled in ((sample.inputs, math.inf), (sample.outputs, KEPT_VALUES)):
             for name, tensor in tensors.items():
-                if (
-                    not _is_whole(tensor, most)
-                    or sample.inputs.keys() != found.samples[0].inputs.keys()
-                ):
-                    raise InputError(f"{file.name} is damaged: its tensor {name!r} is not whole.")
-    return _from_format_1(found) if found.format_version < 2 else found
+                if not (same_inputs and _is_complete(tensor, sampled)):
+                    raise InputError(f"{file.name} is damaged: its tensor {name!r} is incomplete.")
+    if saved.format_version < 2:
+        # Format 1 may contain the inputs' values. They are kept, so that it needs no --inputs.
+        saved.format_version, saved.threads = FINGERPRINT_VERSION, saved.options.threads
+        saved.every_output = saved.build.backend != "torch"
+    return saved
 
 
-def _from_format_1(old: SavedFingerprint) -> SavedFingerprint:
-    """It keeps the inputs' values that it may hold, so it needs no --inputs."""
-    return msgspec.structs.replace(
-        old,
-        format_version=FINGERPRINT_VERSION,
-        every_output=old.build.backend != "torch",
-        threads=old.options.threads,
-    )
-
-
-def _is_whole(tensor: TensorPrint, sampled: float) -> bool:
+def _is_complete(tensor: TensorPrint, sampled: float) -> bool:
+    """Return whether the tensor has no values, all of them, or the sampled number."""
     if tensor.values is None:
         return True
     try:

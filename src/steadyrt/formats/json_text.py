@@ -1,4 +1,4 @@
-"""JSON that may be cut short, or nested without end."""
+"""Parses JSON that may be incomplete or nested too deeply."""
 
 import json
 import re
@@ -16,7 +16,7 @@ T = TypeVar("T")
 MAX_DEPTH = 64
 JSON_START = re.compile(r'\s*(\[\s*[\[\]{"]|\{\s*["{}])')
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?')
-_BETWEEN = re.compile(r"[\s,:]*")
+_SEPARATOR = re.compile(r"[\s,:]*")
 # TensorRT writes control characters into names unescaped.
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -31,7 +31,7 @@ def check_depth(file: TextFile) -> None:
 
 
 class Members:
-    """The values in an array, or the keys and values in an object, as far as they can be read."""
+    """Yields an array's values, or an object's keys and values, up to the first damage."""
 
     def __init__(self, text: str, start: int) -> None:
         """`start` is just after the opening bracket."""
@@ -39,7 +39,7 @@ class Members:
         self.complete = False
 
     def __iter__(self) -> Iterator[Any]:
-        while gap := _BETWEEN.match(self._text, self.position):
+        while gap := _SEPARATOR.match(self._text, self.position):
             if self._text.startswith(("]", "}"), gap.end()):
                 self.complete, self.position = True, gap.end() + 1
                 return
@@ -62,4 +62,4 @@ def parse_json(file: TextFile) -> Any:
     try:
         return _DECODER.raw_decode(file.text.lstrip())[0]
     except ValueError as error:
-        raise InputError(f"{file.name} stops short, or is damaged: {error}.") from None
+        raise InputError(f"{file.name} is incomplete or damaged: {error}.") from None

@@ -1,10 +1,11 @@
-"""A lock as JSON that reads well in a diff, with a checksum for each device."""
+"""Reads and writes locks: JSON that is readable in a diff, with a checksum for each device."""
 
 import base64
 import hashlib
 import json
 import re
 import zlib
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,14 @@ from msgspec import structs
 from steadyrt.errors import InputError
 from steadyrt.formats.files import write_atomically
 from steadyrt.formats.json_text import check_depth
-from steadyrt.formats.text_file import TextFile, read_text
+from steadyrt.formats.record_file import check_version
+from steadyrt.formats.text_file import read_text
 from steadyrt.records.lock import LOCK_VERSION, Entry, Lock
 from steadyrt.records.options import CACHE_OPTIONS, Options, flags
 
 KIND, _MAX_MIB = "steadyrt-lock", 256
 OF_THE_MACHINE = {"device", "plugins", "dynamic_plugins", *CACHE_OPTIONS}
-"""Options that a lock never holds: all but the first name files, and a plugin is code."""
+"""Options that a lock never contains. They name a device or files, and a plugin is code."""
 # Other provider options name files, libraries or addresses.
 _SAFE_PROVIDER_OPTION = re.compile(
     r"cudnn_\w+|tunable_op_\w+|enable_\w+|use_tf32|prefer_nhwc|sdpa_kernel|fuse_conv_bias"
@@ -34,10 +36,10 @@ _RESTORE = "Restore it from version control, or delete it and run steadyrt lock 
 
 
 def check_lockable(options: Options) -> None:
-    if odd := [key for key in options.provider_options if not _SAFE_PROVIDER_OPTION.fullmatch(key)]:
+    if keys := list(filterfalse(_SAFE_PROVIDER_OPTION.fullmatch, options.provider_options)):
         raise InputError(
-            f"A lock cannot hold the provider option {odd[0]}: it holds only those known to name "
-            "no file, library or address."
+            f"A lock cannot contain the provider option {keys[0]}. It allows only options that are "
+            "known not to name a file, a library or an address."
         )
 
 
@@ -49,7 +51,7 @@ def locked_options(entry: Entry, source: str) -> Options:
             f"{source} has an option that this steadyrt cannot use: {error}. Upgrade steadyrt."
         ) from None
     if foreign := options.given() & OF_THE_MACHINE:
-        raise InputError(f"{source} sets {flags(foreign)}, which no lock may. {_RESTORE}")
+        raise InputError(f"{source} sets {flags(foreign)}, which a lock must not set. {_RESTORE}")
     check_lockable(options)
     return options
 
@@ -58,13 +60,13 @@ def write_lock(lock: Lock, path: Path) -> None:
     ordered = sorted(lock.entries, key=lambda entry: str(entry.target))
     plain = msgspec.to_builtins(structs.replace(lock, entries=[]))
     for entry in ordered:
-        found = msgspec.to_builtins(entry)
+        saved = msgspec.to_builtins(entry)
         if cache := entry.pins.timing_cache:
-            found["pins"]["timing_cache"] = base64.b64encode(zlib.compress(cache, 9)).decode()
+            saved["pins"]["timing_cache"] = base64.b64encode(zlib.compress(cache, 9)).decode()
         if entry.tactics:
-            found["tactics"]["layers"] = list(map(_without_defaults, found["tactics"]["layers"]))
-        plain["entries"].append(found | {"sha256": _checksum(plain, found)})
-    text = _laid_out({"kind": KIND, "format_version": LOCK_VERSION} | plain, 0)
+            saved["tactics"]["layers"] = list(map(_without_defaults, saved["tactics"]["layers"]))
+        plain["entries"].append(saved | {"sha256": _checksum(plain, saved)})
+    text = _format({"kind": KIND, "format_version": LOCK_VERSION} | plain, 0)
     write_atomically(path, f"{text}\n".encode())
 
 
@@ -72,23 +74,20 @@ def _without_defaults(layer: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in layer.items() if value or key == "name"}
 
 
-def _laid_out(value: Any, depth: int) -> str:
-    """A line for each layer and each choice."""
+def _format(value: Any, depth: int) -> str:
+    """Format JSON with one line for each layer and each choice."""
     if depth >= 5 or not isinstance(value, dict | list) or len(json.dumps(value)) < 70:
         return json.dumps(value)
     if isinstance(value, dict):
-        ends, parts = (
-            "{}",
-            [f"{json.dumps(k)}: {_laid_out(v, depth + 1)}" for k, v in value.items()],
-        )
+        parts = [f"{json.dumps(key)}: {_format(part, depth + 1)}" for key, part in value.items()]
     else:
-        ends, parts = "[]", [_laid_out(part, depth + 1) for part in value]
-    indent = "\n" + "  " * depth
+        parts = [_format(part, depth + 1) for part in value]
+    ends, indent = "{}" if isinstance(value, dict) else "[]", "\n" + "  " * depth
     return f"{ends[0]}{indent}  {f',{indent}  '.join(parts)}{indent}{ends[1]}"
 
 
 def _checksum(lock: dict[str, Any], entry: dict[str, Any]) -> str:
-    """Of the content, so that line ends and indentation may change, and a device may be removed."""
+    """Hash the content, not the text, so that a lock may be reformatted or lose a device."""
     content = {key: value for key, value in entry.items() if key != "sha256"}
     covered = [lock.get("model"), lock.get("weights_sha256"), content]
     return hashlib.sha256(json.dumps(covered, sort_keys=True).encode()).hexdigest()
@@ -96,50 +95,33 @@ def _checksum(lock: dict[str, Any], entry: dict[str, Any]) -> str:
 
 def read_lock(path: Path) -> Lock:
     file = read_text(path, _MAX_MIB)
-    plain = _parse(file)
+    if re.search(r"^(<{7}|>{7}) ", file.text, re.MULTILINE):
+        raise InputError(f"{file.name} has a merge conflict. Keep whole entries of either version.")
+    if not file.text.strip():
+        raise InputError(f"{file.name} is empty. {_RESTORE}")
+    check_depth(file)
     try:
+        plain: Any = json.loads(file.text) if KIND in file.text else {"kind": None}
+        if plain["kind"] != KIND or plain["format_version"] < 1:
+            raise InputError(f"{file.name} is not a steadyrt lock. Make one with steadyrt lock.")
+        check_version(file, plain["format_version"], "lock", LOCK_VERSION)
         for entry in plain["entries"]:
             if entry.get("sha256") != _checksum(plain, entry):
-                raise InputError(
-                    f"{file.name} was edited or damaged: its checksum does not fit. {_RESTORE}"
-                )
+                raise InputError(f"{file.name} was edited or damaged: wrong checksum. {_RESTORE}")
             if packed := entry["pins"].get("timing_cache"):
-                entry["pins"]["timing_cache"] = _unpacked(packed)
+                entry["pins"]["timing_cache"] = _decompress(packed)
         lock = msgspec.convert(plain, Lock)
     except (LookupError, TypeError, ValueError, AttributeError, zlib.error) as error:
-        raise InputError(f"{file.name} is not a whole lock: {error!r}. {_RESTORE}") from None
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{file.name} is incomplete or damaged: {cause}. {_RESTORE}") from None
     if len({entry.target for entry in lock.entries}) < len(lock.entries):
-        raise InputError(f"{file.name} holds two builds for one device. Remove one of them.")
+        raise InputError(f"{file.name} has two builds for one device. Remove one of them.")
     return lock
 
 
-def _parse(file: TextFile) -> dict[str, Any]:
-    if re.search(r"^(<{7}|>{7}) ", file.text, re.MULTILINE):
-        raise InputError(f"{file.name} holds a merge conflict. Keep whole entries of either side.")
-    if not file.text.strip():
-        raise InputError(f"{file.name} is empty. {_RESTORE}")
-    if KIND not in file.text:
-        raise InputError(f"{file.name} is not a steadyrt lock. steadyrt lock writes one.")
-    check_depth(file)
-    try:
-        plain = json.loads(file.text)
-        kind, version = plain["kind"], plain["format_version"]
-        newer = version > LOCK_VERSION
-    except (ValueError, LookupError, TypeError) as error:
-        raise InputError(f"{file.name} is cut short or damaged: {error}. {_RESTORE}") from None
-    if kind != KIND or version < 1:
-        raise InputError(f"{file.name} is not a steadyrt lock. steadyrt lock writes one.")
-    if newer:
-        raise InputError(
-            f"{file.name} has lock format {version}, and this steadyrt reads formats up to "
-            f"{LOCK_VERSION}. Upgrade steadyrt."
-        )
-    return dict(plain)
-
-
-def _unpacked(text: str) -> bytes:
+def _decompress(text: str) -> bytes:
     stream = zlib.decompressobj()
     data = stream.decompress(base64.b64decode(text), _MAX_MIB * 2**20)
     if not stream.eof:
-        raise ValueError("its timing cache is cut short or too large")
+        raise ValueError("its timing cache is incomplete or too large")
     return data

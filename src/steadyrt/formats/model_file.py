@@ -1,4 +1,4 @@
-"""What kind of model a file holds, and the faults that its first bytes show."""
+"""Detects the kind of a model file, and the faults that its first bytes show."""
 
 import os
 import re
@@ -14,8 +14,8 @@ ENGINE_SUFFIXES = {".engine", ".plan", ".trt"}
 _RTX_MAGIC = b"vtrt"
 _ENGINE_MAGICS = (b"ptrt", b"ftrt", _RTX_MAGIC)
 _RTX_HEADER = struct.Struct("<16xQ4B")
-_OTHER_FORMATS = {".pt", ".pth", ".safetensors", ".tflite", ".h5", ".keras", ".gguf"}
-_RESULTS = {".log", ".txt", ".json", ".csv", ".gz"}
+_OTHER_SUFFIXES = {".pt", ".pth", ".safetensors", ".tflite", ".h5", ".keras", ".gguf"}
+_RESULT_SUFFIXES = {".log", ".txt", ".json", ".csv", ".gz"}
 _ONNX_START = b"\x08"  # The tag of ir_version.
 _PROGRAM_STARTS = (b"\x7fELF", b"#!")
 _FACTORY = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
@@ -26,7 +26,7 @@ class ModelFile(NamedTuple):
     """For a factory, its file or the name of its module."""
     kind: Literal["onnx", "engine", "pt2", "factory"]
     rtx_version: str | None = None
-    """The TensorRT-RTX that built this engine."""
+    """The version of TensorRT-RTX that built this engine."""
     factory: str | None = None
     """As in `models.py:resnet` or `package.module:make`."""
 
@@ -35,13 +35,13 @@ class ModelFile(NamedTuple):
         return self.factory or self.path.name
 
 
-def factory_named(text: str) -> ModelFile | None:
+def _parse_factory(text: str) -> ModelFile | None:
     found = None if os.path.lexists(text) else _FACTORY.fullmatch(text)
     return ModelFile(Path(found[1]), "factory", factory=text) if found else None
 
 
 def open_model(path: Path) -> ModelFile:
-    if factory := factory_named(str(path)):
+    if factory := _parse_factory(str(path)):
         if factory.path.suffix == ".py":
             read_bytes(factory.path, 1)
         return factory
@@ -71,15 +71,13 @@ def open_model(path: Path) -> ModelFile:
         return ModelFile(path, "pt2")
     if suffix == ".py":
         raise InputError(f"Name the function that makes the model, as in {path}:make_model")
-    if suffix in _OTHER_FORMATS:
+    if suffix in _OTHER_SUFFIXES:
         raise InputError(
             f"{path} is a {suffix} file, which steadyrt cannot run. Export it to ONNX or .pt2, "
             "or name a function that loads it into PyTorch, as in models.py:make_model"
         )
-    if suffix in _RESULTS and not head.startswith(_ONNX_START):
-        raise InputError(
-            f"{path} is not a model. steadyrt explain reads logs and results, as does --from."
-        )
+    if suffix in _RESULT_SUFFIXES and not head.startswith(_ONNX_START):
+        raise InputError(f"{path} is not a model. Give results to steadyrt explain, or to --from.")
     return ModelFile(path, "onnx")
 
 
@@ -93,15 +91,15 @@ def program_in(text: str) -> str | None:
 
 
 def names_a_model(path: Path) -> bool:
-    """Whether it is meant as a model, as opposed to a file or folder of results."""
+    """Return whether the path is meant as a model, and not as a file or folder of results."""
     if os.path.isdir(path):  # noqa: PTH112  # is_dir can raise.
         return False
-    by_suffix = path.suffix.lower() in {".onnx", ".pt2", ".py", *ENGINE_SUFFIXES, *_OTHER_FORMATS}
-    return by_suffix or bool(factory_named(str(path))) or is_engine(path)
+    by_suffix = path.suffix.lower() in {".onnx", ".pt2", ".py", *ENGINE_SUFFIXES, *_OTHER_SUFFIXES}
+    return by_suffix or bool(_parse_factory(str(path))) or is_engine(path)
 
 
 def is_timing_cache(path: Path) -> bool:
-    """A timing cache starts with the same bytes as an engine, so only its name tells."""
+    """Decide by the name, because a timing cache starts with the same bytes as an engine."""
     return "cache" in path.name.lower() and path.suffix.lower() not in ENGINE_SUFFIXES
 
 
@@ -110,7 +108,7 @@ def is_engine(path: Path) -> bool:
 
 
 def check_content(path: Path) -> bytes:
-    """Refuses what a failed download leaves behind, and returns the file's first bytes."""
+    """Return a file's first bytes. Refuse the files that a failed download leaves behind."""
     head = read_bytes(path, 256)
     if not head:
         raise InputError(f"{path} is empty. Export or download it again.")

@@ -1,4 +1,4 @@
-"""The kinds of file that output flags write, known by their content."""
+"""Recognises the kinds of file that steadyrt writes, by their content."""
 
 import re
 import zlib
@@ -12,7 +12,7 @@ CSV = "CSV report of steadyrt"
 TRACE = "trace of steadyrt"
 FINGERPRINT = "fingerprint"
 ENGINE_OR_CACHE = "TensorRT engine or timing cache"
-"""They start with the same bytes."""
+"""One kind, because both start with the same bytes."""
 TIMES = "file of trtexec's times"
 PROFILE = "file of trtexec's layer times"
 LAYERS = "file of layer information"
@@ -39,7 +39,7 @@ def is_record(kind: str | None) -> bool:
 
 
 def kind_of(data: bytes) -> str | None:
-    """Return the kind of a file that starts so, or None if no output flag writes such a file."""
+    """Return the kind of the file with this start, or None if steadyrt writes no such file."""
     head = data[:HEAD_BYTES]
     with suppress(zlib.error):
         head = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, HEAD_BYTES)
@@ -50,5 +50,5 @@ def kind_of(data: bytes) -> str | None:
 
 
 def is_blank(head: bytes) -> bool:
-    """trtexec writes an empty list where it has nothing to export."""
+    """Return whether a file is empty, or is the empty list that trtexec exports."""
     return bool(re.fullmatch(rb"\s*(\[\s*\]\s*)?", head))

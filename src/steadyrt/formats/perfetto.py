@@ -1,4 +1,4 @@
-"""Queries, clocks and layers in the Trace Event format, which ui.perfetto.dev opens."""
+"""Writes queries, clocks and layers in the Trace Event format, which ui.perfetto.dev opens."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -6,26 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from steadyrt.formats.trtexec.times_writer import trtexec_columns
+from steadyrt.formats.trtexec.times import trtexec_columns
 from steadyrt.records.columns import Queries, Telemetry
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.layers import Profile
 from steadyrt.records.run import Run
 
-# The viewer holds a whole trace in the browser's memory.
-MAX_QUERIES_A_RUN = 20_000
-_STAGES = {"copy to GPU": "H2d", "compute": "Compute", "copy from GPU": "D2h"}
+# The viewer keeps a whole trace in the browser's memory.
+MAX_QUERIES_PER_RUN = 20_000
+_STAGES = {"copy to GPU": "H2d", "compute": "Compute", "copy from GPU": "D2h", "enqueue": "Enq"}
 Event = dict[str, Any]
 
 
 def format_trace(runs: Sequence[Run | FileRun], profiles: Sequence[Profile] = ()) -> bytes:
-    """Each run is a process on its own time axis, and so is each profile."""
+    """Return a trace in which each run and each profile is a process with its own time axis."""
     events: list[Event] = []
     for pid, run in enumerate(runs, 1):
         if not run.samples:
             continue
-        cut = len(run.samples.start_ms) > MAX_QUERIES_A_RUN
-        note = f" (first {MAX_QUERIES_A_RUN:,} queries)" if cut else ""
+        cut = len(run.samples.start_ms) > MAX_QUERIES_PER_RUN
+        note = f" (first {MAX_QUERIES_PER_RUN:,} queries)" if cut else ""
         events.append(_name("process", run.source + note, pid))
         events += _queries(run.samples, run.steady_state.start_query or 0, pid)
         events += _counters(run.telemetry, pid) if run.telemetry else ()
@@ -55,15 +55,17 @@ def _queries(queries: Queries, first_steady: int, pid: int) -> Iterator[Event]:
     if queries.compute_ms is None and queries.end_to_end_ms is not None:
         columns["endComputeMs"] = queries.end_ms
     tracks: dict[tuple[str, int], int] = {}
-    for stage, key in (_STAGES | {"enqueue": "Enq"}).items():
-        starts, ends = (columns[f"{edge}{key}Ms"][:MAX_QUERIES_A_RUN] for edge in ("start", "end"))
+    for stage, key in _STAGES.items():
+        starts, ends = (
+            columns[f"{edge}{key}Ms"][:MAX_QUERIES_PER_RUN] for edge in ("start", "end")
+        )
         # Spans on one track must not overlap, and those of several streams do.
-        free_at: list[float] = []
+        lane_ends: list[float] = []
         for number, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
             if end <= start:
                 continue
-            lane = next((i for i, at in enumerate(free_at) if at <= start), len(free_at))
-            free_at[lane : lane + 1] = [end]
+            lane = next((i for i, free in enumerate(lane_ends) if free <= start), len(lane_ends))
+            lane_ends[lane : lane + 1] = [end]
             if (stage, lane) not in tracks:
                 tracks[stage, lane] = len(tracks) + 1
                 yield _name("thread", stage, pid, len(tracks))
@@ -73,14 +75,8 @@ def _queries(queries: Queries, first_steady: int, pid: int) -> Iterator[Event]:
 
 def _counters(telemetry: Telemetry, pid: int) -> Iterator[Event]:
     columns = telemetry.columns()
-    times = np.maximum(columns.pop("time_ms"), 0).tolist()
+    times_us = (np.maximum(columns.pop("time_ms"), 0) * 1e3).tolist()
     for name, column in columns.items():
-        for time_ms, value in zip(times, column.tolist(), strict=True):
+        for time_us, value in zip(times_us, column.tolist(), strict=True):
             if np.isfinite(value):
-                yield {
-                    "ph": "C",
-                    "name": name,
-                    "pid": pid,
-                    "ts": time_ms * 1e3,
-                    "args": {"value": value},
-                }
+                yield {"ph": "C", "name": name, "pid": pid, "ts": time_us, "args": {"value": value}}

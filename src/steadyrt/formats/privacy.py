@@ -1,4 +1,4 @@
-"""Taking home folders and host names out of what is saved for others to read."""
+"""Removes home folders and host names from what is saved for others to read."""
 
 import json
 import os
@@ -15,7 +15,7 @@ T = TypeVar("T")
 HOME, OTHER_HOME, HOST = "~", "~user", "HOST"
 
 _NAME = r"""[^\s/\\"'`,;:()]+"""
-# Before a path stands anything but a part of a name. In JSON, that can be the n of a line break.
+# A path does not follow a part of a name, but it may follow the n of JSON's escaped line break.
 _PATH = re.compile(rf"/(?:(?<![\w/.~+-]/)|(?<=\\[nt]/))(?:{_NAME}/)*{_NAME}")
 _IN_A_HOME = re.compile(r"(.*?)/(?:home|Users)/[^/]*[^/.]")
 _WINDOWS_HOME = re.compile(r"""(?i)[A-Z]:\\{1,2}Users\\{1,2}[^\\"]+""")
@@ -38,7 +38,7 @@ def anonymous(text: str) -> str:
 
 
 def _without_home(path: str, home: str) -> str:
-    """An ONNX node's name looks like a path too, as in /root/conv/Conv, but names no folder."""
+    """Replace a home folder. An ONNX node's name, such as /root/conv/Conv, is left alone."""
     if home and path.startswith(f"{home}/"):
         inside = path.removeprefix(home)
         if os.path.lexists(home + "/".join(inside.split("/")[:2])):
@@ -50,7 +50,7 @@ def _without_home(path: str, home: str) -> str:
 
 
 def anonymous_copy(record: T) -> T:
-    """Return a record in which every text is `anonymous`, and hosts have numbers for names."""
+    """Return a copy of a record without home folders, and with numbers for host names."""
     places = {place for place in _places(record) if not re.fullmatch(r"host\d+", place.host)}
     hosts = sorted({place.host for place in places})
     numbered = {host: f"host{number}" for number, host in enumerate(hosts, 1)}
@@ -63,7 +63,7 @@ def anonymous_copy(record: T) -> T:
             text = names.sub(lambda name: devices[name[0]], text)
         return anonymous(text) if "/" in text or ":" in text else text
 
-    copy: T = _rewritten(record, rewrite)
+    copy: T = _rewrite_all(record, rewrite)
     return copy
 
 
@@ -75,17 +75,21 @@ def _places(value: Any) -> Iterator[Place]:
             yield from _places(part)
 
 
-def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
+def _rewrite_all(value: Any, rewrite: Callable[[str], str]) -> Any:
     if isinstance(value, str):
         return rewrite(value)
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
         # Together, since a flag and its value are two words.
         return json.loads(rewrite(json.dumps(value, ensure_ascii=False)))
     if isinstance(value, list | tuple):
-        return type(value)(_rewritten(part, rewrite) for part in value)
+        return type(value)(_rewrite_all(part, rewrite) for part in value)
     if isinstance(value, dict):
-        return {_rewritten(key, rewrite): _rewritten(part, rewrite) for key, part in value.items()}
+        return {
+            _rewrite_all(key, rewrite): _rewrite_all(part, rewrite) for key, part in value.items()
+        }
     if isinstance(value, Struct):
         fields = structs.asdict(value).items()
-        return structs.replace(value, **{name: _rewritten(part, rewrite) for name, part in fields})
+        return structs.replace(
+            value, **{name: _rewrite_all(part, rewrite) for name, part in fields}
+        )
     return value

@@ -1,4 +1,4 @@
-"""steadyrt's own records, as JSON."""
+"""Reads and writes steadyrt's records as JSON."""
 
 import gzip
 import json
@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -21,6 +21,7 @@ from steadyrt.records.any_record import AnyRecord as AnyRecord
 from steadyrt.records.build import Build
 from steadyrt.records.record import FORMAT_VERSION
 
+T = TypeVar("T")
 _RAW_FIELDS = {
     *("Run.samples", "Run.telemetry", "Run.lead_in", "Fingerprint.layers"),
     *("Build.layer_info", "Build.layers", "SampledBuild.layers"),
@@ -34,14 +35,14 @@ class _Header(msgspec.Struct):
 
 
 def save(record: AnyRecord, path: PathLike) -> None:
-    """Writes a record with its raw samples, atomically. A name ending in .gz is compressed."""
+    """Write a record with its raw samples, atomically. A name ending in .gz is compressed."""
     with keeping(record):
         write_json(_encode(record), Path(path))
 
 
 @contextmanager
 def keeping(record: AnyRecord) -> Iterator[None]:
-    """A file that cannot be written does not lose the result: the error carries it."""
+    """Attach the record to an InputError, so that a failed write does not lose the result."""
     try:
         yield
     except InputError as error:
@@ -50,14 +51,14 @@ def keeping(record: AnyRecord) -> Iterator[None]:
 
 
 def write_json(data: bytes, path: Path) -> None:
-    # A search's progress is of no such kind: it stays here, and is read back as it was.
+    # A search's progress file is not shared, and must be read back unchanged.
     if kind_of(data):
         data = anonymous(data.decode()).encode()
     write_atomically(path, gzip.compress(data, 3) if path.suffix == ".gz" else data)
 
 
 def load(path: PathLike) -> AnyRecord:
-    """Reads a record that this or an earlier release saved."""
+    """Read a record that this or an earlier release saved."""
     return parse_record(read_text(Path(path), math.inf))
 
 
@@ -66,27 +67,30 @@ def is_record(file: TextFile) -> bool:
 
 
 def parse_record(file: TextFile) -> AnyRecord:
-    record: AnyRecord = decode_versioned(file, AnyRecord, "record")
-    return record
+    return decode_versioned(file, cast(type[AnyRecord], AnyRecord), "record")
 
 
-def decode_versioned(file: TextFile, kind: Any, what: str, newest: int = FORMAT_VERSION) -> Any:
+def decode_versioned(file: TextFile, kind: type[T], what: str, newest: int = FORMAT_VERSION) -> T:
     try:
-        version = msgspec.json.decode(file.text, type=_Header).format_version
-        if version > newest:
-            raise InputError(
-                f"{file.name} has {what} format {version}, and this steadyrt reads formats up to "
-                f"{newest}. Upgrade steadyrt."
-            )
-        return msgspec.json.Decoder(kind, dec_hook=_to_column).decode(file.text)
+        header = msgspec.json.decode(file.text, type=_Header)
+        check_version(file, header.format_version, what, newest)
+        return msgspec.json.decode(file.text, type=kind, dec_hook=_to_column)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        raise InputError(f"{file.name} is not a whole steadyrt {what}: {error}.") from error
+        raise InputError(f"{file.name} is not a complete steadyrt {what}: {error}.") from error
+
+
+def check_version(file: TextFile, version: int, what: str, newest: int) -> None:
+    if version > newest:
+        raise InputError(
+            f"{file.name} has {what} format {version}, and this steadyrt reads formats up to "
+            f"{newest}. Upgrade steadyrt."
+        )
 
 
 def to_json_without_samples(record: AnyRecord | Build) -> str:
-    brief = record if isinstance(record, Build) else _without_samples(record)
-    # The standard library escapes all but ASCII, which every console can carry.
-    return json.dumps(json.loads(anonymous(_encode(brief).decode())), indent=2)
+    stripped = record if isinstance(record, Build) else _without_samples(record)
+    # The standard library writes only ASCII, which every console can show.
+    return json.dumps(json.loads(anonymous(_encode(stripped).decode())), indent=2)
 
 
 def _without_samples(value: Any) -> Any:

@@ -14,23 +14,13 @@ _ENTRY = re.compile(r"(?:'[^']*'|[^,])+")
 _DIMENSIONS = re.compile(r"[0-9]{1,12}(x[0-9]{1,12})*")
 
 
-def split_named(text: str) -> list[tuple[str, str]]:
-    """Splits `name:value,name:value`. The name is empty where an entry has none."""
-    pairs = []
-    for entry in _ENTRY.findall(text):
-        entry = entry.strip()
-        if quoted := re.fullmatch(r"'([^']*)':(.*)", entry):
-            pairs.append((quoted[1], quoted[2].strip()))
-        elif entry:
-            name, _, value = entry.rpartition(":")
-            pairs.append((name.strip(), value.strip()))
-    return pairs
-
-
 def parse_shapes(text: str | None) -> dict[str, Shape]:
     shapes: dict[str, Shape] = {}
-    for name, value in split_named(text or ""):
-        size = value.lower().replace("\N{MULTIPLICATION SIGN}", "x")
+    for entry in filter(None, map(str.strip, _ENTRY.findall(text or ""))):
+        quoted = re.fullmatch(r"'([^']*)':(.*)", entry)
+        name, _, value = entry.rpartition(":")
+        name, value = quoted.groups() if quoted else (name.strip(), value)
+        size = value.strip().lower().replace("\N{MULTIPLICATION SIGN}", "x")
         if not name or not (size == "scalar" or _DIMENSIONS.fullmatch(size)):
             raise InputError(
                 f"Cannot read the shapes {text!r}. Write NAME:DIMS for each input, with sizes "
@@ -50,16 +40,16 @@ def format_shape(shape: Iterable[int | str | None]) -> str:
 def complete_range(
     low: dict[str, Shape], best: dict[str, Shape], high: dict[str, Shape]
 ) -> tuple[dict[str, Shape], dict[str, Shape], dict[str, Shape]]:
-    """As in trtexec, an input that min, opt or max does not name takes its shape from another."""
+    """Fill in the inputs that min, opt or max does not name from the others, as trtexec does."""
     return high | best | low, low | high | best, low | best | high
 
 
 def match_names(
     given: Mapping[str, T], inputs: Sequence[str], dimensions: Sequence[str] = ()
 ) -> dict[str, T]:
-    """Gives each value to the inputs that its name matches. An exact name beats a wildcard.
+    """Return the given values by input. An exact name has priority over a wildcard.
 
-    An error offers the names of `dimensions` too.
+    The error for an unknown name also suggests the names in `dimensions`.
     """
     matched: dict[str, T] = {}
     for pattern in sorted(given, key=lambda name: name in inputs):
@@ -78,5 +68,5 @@ def match_names(
 
 
 def format_shapes(shapes: Mapping[str, Sequence[int]]) -> str:
-    """As `parse_shapes` reads them."""
+    """Format shapes so that `parse_shapes` reads them."""
     return ",".join(f"'{name}':{format_shape(shape)}" for name, shape in shapes.items())

@@ -1,4 +1,4 @@
-"""Which files to read, and what to call the runs in them."""
+"""Lists the files to read, and names the runs in them."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -21,13 +21,13 @@ class Listed(NamedTuple):
 
 
 def list_files(paths: Sequence[Path]) -> list[Listed]:
-    """Each file once: in the order given, and a folder's in natural order."""
+    """List each file once, in the order given. A folder's files are in natural order."""
     listed: dict[str, Listed] = {}
     for path in paths:
         named = path == STDIN or not os.path.isdir(path)  # noqa: PTH112  # is_dir can raise.
         files = [path] if named else sorted(islice(_walk(path), MAX_FILES + 1), key=natural_order)
         if len(files) > MAX_FILES:
-            raise InputError(f"{path} holds over {MAX_FILES:,} files. Name those that you want.")
+            raise InputError(f"{path} contains over {MAX_FILES:,} files. Name those that you want.")
         for file in files:
             listed.setdefault(os.path.realpath(file), Listed(file, named))
     return list(listed.values())
@@ -47,4 +47,4 @@ def run_names(name: str, count: int) -> list[str]:
 
 def check_run_count(name: str, count: int) -> None:
     if count > MAX_RUNS:
-        raise InputError(f"{name} holds over {MAX_RUNS:,} runs. Split it.")
+        raise InputError(f"{name} contains over {MAX_RUNS:,} runs. Split it.")

@@ -1,4 +1,4 @@
-"""Text, however it was saved: gzipped, as UTF-16, with a BOM, CRLF or colour codes."""
+"""Reads text that may be gzipped, UTF-16, or have a BOM, CRLF or colour codes."""
 
 import gzip
 import io
@@ -28,7 +28,7 @@ _CONTROL = re.compile(rb"[\x02\x05-\x07\x0e-\x1a]")
 
 
 class UnknownFormatError(InputError):
-    """A file of some other kind, which a folder may hold among those that matter."""
+    """The file has another format. It is skipped if only its folder was named."""
 
 
 class TextFile:
@@ -54,7 +54,7 @@ def read_text(path: Path, max_mib: float = DEFAULT_MAX_MIB) -> TextFile:
     name = "stdin" if path == STDIN else path_text(path)
     with reading(name), nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as file:
         data, cut_short = _read_bytes(name, file, max_mib)
-    # Tables of numbers look like no language, so no sample of the text is rated.
+    # Tables of numbers look like no language, so the library must not rate the text.
     match = charset_normalizer.from_bytes(
         data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()
@@ -64,7 +64,7 @@ def read_text(path: Path, max_mib: float = DEFAULT_MAX_MIB) -> TextFile:
 
 
 def _read_bytes(name: str, file: Any, max_mib: float) -> tuple[bytes, bool]:
-    """Unpacked if they are gzipped, and whether that stream ends early."""
+    """Return the bytes, decompressed if they are gzipped, and whether that stream ends early."""
     stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
     data = io.BytesIO()
     try:
@@ -73,20 +73,16 @@ def _read_bytes(name: str, file: Any, max_mib: float) -> tuple[bytes, bool]:
                 _refuse_binary(name, block[:_SAMPLE_BYTES])
             data.write(block)
             if data.tell() > max_mib * 2**20:
-                raise InputError(
-                    f"{name} holds over {max_mib:g} MiB of text. Raise --max-mib to read it."
-                )
+                raise InputError(f"{name} has over {max_mib:g} MiB of text. Raise --max-mib.")
     except (EOFError, zlib.error, gzip.BadGzipFile):
         return data.getvalue(), True
     return data.getvalue(), False
 
 
 def _refuse_binary(name: str, start: bytes) -> None:
-    """A folder's models and engines are passed over without being read."""
+    """Refuse a binary file by its start, so that a folder's models and engines are not read."""
     if start.startswith(_GZIP):
         raise UnknownFormatError(f"{name} is gzipped twice. Unpack it.")
-    if (
-        len(re.findall(rb"\0\0\0+", start)) > 3
-        or len(_CONTROL.findall(start)) > 8 + len(start) / 50
-    ):
+    zero_runs, control_codes = re.findall(rb"\0\0\0+", start), _CONTROL.findall(start)
+    if len(zero_runs) > 3 or len(control_codes) > 8 + len(start) / 50:
         raise UnknownFormatError(f"{name} is not a text file.")

@@ -1,16 +1,116 @@
-"""The engine that a log describes: in its verbose lines, or through --dumpLayerInfo."""
+"""Reads an engine's layers, and the tactics that the builder timed, from a log."""
 
+import math
 import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from steadyrt.formats.builds.layer_info import layer_in_one_line, layers_in
-from steadyrt.formats.builds.tactic_timings import ComparisonRunner, Timings, read_timings
 from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
+from steadyrt.formats.numbers import NUMBER
 from steadyrt.records.layers import Layer, Layers, Tensor
 
+_ID = r"(-?\w{1,20})"
+_FORMATS = re.compile(r"\*+ Autotuning (?:format combination|Reformat): ?(.*)")
+_FORMAT = re.compile(r"\b([A-Za-z]\w{1,12})\(([^()]{0,500})")
+_RUNNER = re.compile(r"-+ Timing Runner: (.*) \((\w+)[^()]*\)$")
+_TIME = re.compile(rf"Tactic: {_ID} [Tt]ime:? ({NUMBER})(?:$|\s)")
+_KERNEL = re.compile(r"Tactic Name: (\S+)")
+_TACTIC = re.compile(rf"Tactic: {_ID}")
+_CHOICE = re.compile(rf">+ Chose Runner Type: (\w+) Tactic: {_ID}")
+# TensorRT's compiler prints a table for each operation that it times, fastest first.
+_OPERATION = re.compile(r"Autotuning op (.{1,500}?)(?:\(key: (0x[0-9a-fA-F]{1,64})\)|: |:?$)")
+_TABLE_HEADING = "tactic_id, cost(in ms)"
+_ROW = re.compile(rf"(?:\(\w+\) +)?[0-9]+, ({NUMBER}),[^,]*,[^,]*, ([^,]+)(?:, (0x\w{{1,16}}))?")
+_SELECTED = re.compile(r"\(tactic hash, cost\(in ms\)\): ?(0x\w{1,16})")
 HEADING = "Engine Layer Information:"
 _LAYER = re.compile(r"Layer\(([^()]{1,80})\): (.*?), Tactic: (-?\w{1,20}),(.*)")
 # Before 8.5 a tensor reads name[Half(1,3)], and from then on name (Half[1,3:2]).
 _TENSOR = re.compile(r"\[(\w{1,12})\(([-\d,]{0,200})\)\]|\((\w{1,12})\[([-\d,:]{0,200})\]\)")
+
+
+class _TimedTactic(NamedTuple):
+    tactic: str | None
+    """The hash that an editable timing cache takes, as 0x and 16 digits."""
+    kernel: str
+    time_ms: float
+
+
+@dataclass
+class _Operation:
+    """One operation inside a compiled region, with the tactics that were timed for it."""
+
+    name: str
+    key: str | None = None
+    """Its entry in the timing cache. Only a build with an editable cache prints it."""
+    candidates: list[_TimedTactic] = field(default_factory=list)
+    selected: str | None = None
+
+    @property
+    def kernel(self) -> str | None:
+        """The kernel of the selected tactic, or else of the fastest."""
+        chosen = [c for c in self.candidates if self.selected in (None, c.tactic)]
+        return chosen[0].kernel if chosen else None
+
+
+@dataclass
+class _LayerTiming:
+    """The tactics timed for one layer, in one combination of formats."""
+
+    formats: list[tuple[str | None, bool]]
+    """Each tensor's type, and whether it is vectorised."""
+    times_ms: dict[str, float] = field(default_factory=dict)
+    """By runner and tactic, since each runner numbers its own."""
+    winner: str | None = None
+    operations: list[_Operation] = field(default_factory=list)
+
+
+@dataclass
+class Timings:
+    by_layer: dict[str, list[_LayerTiming]] = field(default_factory=dict)
+    kernels: dict[str, str] = field(default_factory=dict)
+    """Names by tactic."""
+    operations: list[_Operation] = field(default_factory=list)
+    """In the log's order. One name can occur for each combination of formats."""
+
+
+def read_timings(texts: list[str]) -> Timings:
+    result, timing = Timings(), _LayerTiming([])
+    layer = runner = None
+    operation: _Operation | None = None
+    for text in texts:
+        if found := _FORMATS.match(text):
+            tensors = _FORMAT.findall(found[1])
+            timing, layer = (
+                _LayerTiming([(dtype_in(t), ":" in sizes) for t, sizes in tensors]),
+                None,
+            )
+        elif found := _RUNNER.match(text):
+            if layer != found[1]:
+                layer, timing = found[1], _LayerTiming(timing.formats)
+                result.by_layer.setdefault(layer, []).append(timing)
+            runner = found[2]
+        elif found := _CHOICE.match(text):
+            timing.winner, layer = f"{found[1]} {tactic_id(found[2])}", None
+            timing, operation = _LayerTiming(timing.formats), None
+        elif (found := _OPERATION.search(text)) or _TABLE_HEADING in text:
+            if found or operation is None or operation.candidates:
+                operation = _Operation(found[1], found[2]) if found else _Operation("")
+                timing.operations.append(operation)
+                result.operations.append(operation)
+        elif operation and (found := _ROW.match(text)):
+            operation.candidates.append(
+                _TimedTactic(tactic_id(found[3]), found[2], float(found[1]))
+            )
+        elif operation and (found := _SELECTED.search(text)):
+            operation.selected = tactic_id(found[1])
+        elif "Tactic: " in text and "Fastest" not in text:
+            if (kernel := _KERNEL.search(text)) and (found := _TACTIC.search(text)):
+                result.kernels[tactic_id(found[1]) or ""] = kernel[1]
+            if found := _TIME.search(text):
+                key = f"{runner} {tactic_id(found[1])}"
+                timing.times_ms[key] = min(float(found[2]), timing.times_ms.get(key, math.inf))
+    return result
 
 
 def read_built_layers(texts: list[str]) -> Layers | None:
@@ -21,7 +121,7 @@ def _from_verbose(texts: list[str]) -> Layers:
     start = len(texts) - texts[::-1].index(HEADING)
     timings = read_timings(texts[:start])
     layers = [_layer(found, timings) for found in map(_LAYER.match, texts[start:]) if found]
-    # The list has no end mark, so it is whole only if another message follows it.
+    # The list has no end mark, so it is complete only if another message follows it.
     last = texts[-1]
     complete = start < len(texts) and not (last.startswith("Layer(") or "Layer(".startswith(last))
     if not complete and layers and _LAYER.match(last):
@@ -31,7 +131,7 @@ def _from_verbose(texts: list[str]) -> Layers:
 
 def _layer(found: re.Match[str], timings: Timings) -> Layer:
     kind, name, tactic, tensors = found.groups()
-    inputs, outputs = (list(map(_tensor, _TENSOR.finditer(t))) for t in _sides(tensors))
+    inputs, outputs = ([*map(_tensor, _TENSOR.finditer(t))] for t in tensors.partition(" ->")[::2])
     hidden = kind == "Myelin"
     layer = Layer(
         name=name,
@@ -45,19 +145,14 @@ def _layer(found: re.Match[str], timings: Timings) -> Layer:
     # Small numbers are not hashes: every runner uses them.
     if layer.tactic and int(layer.tactic, 16) >= 2**32:
         layer.kernel = timings.kernels.get(layer.tactic)
-    contests = [c for c in timings.contests.get(name, ()) if _fits(c, layer, tactic_id(tactic))]
-    if hidden and len(contests) == 1:
-        layer.inner_kernels = [one.kernel for one in contests[0].operations if one.kernel]
-    elif contests and not hidden:
-        contest = min(contests, key=lambda contest: contest.times_ms[contest.winner or ""])
-        ranked = sorted(contest.times_ms.items(), key=lambda t: (t[0] != contest.winner, t[1]))
+    won = [c for c in timings.by_layer.get(name, ()) if _is_winner(c, layer, tactic_id(tactic))]
+    if hidden and len(won) == 1:
+        layer.inner_kernels = [op.kernel for op in won[0].operations if op.kernel]
+    elif won and not hidden:
+        timing = min(won, key=lambda timing: timing.times_ms[timing.winner or ""])
+        ranked = sorted(timing.times_ms.items(), key=lambda t: (t[0] != timing.winner, t[1]))
         layer.candidates_ms = dict(ranked)
     return layer
-
-
-def _sides(tensors: str) -> tuple[str, str]:
-    inputs, _, outputs = tensors.partition(" ->")
-    return inputs, outputs
 
 
 def _tensor(found: re.Match[str]) -> Tensor:
@@ -68,17 +163,17 @@ def _tensor(found: re.Match[str]) -> Tensor:
     return Tensor(dtype_in(found[3]), f"vectors of {width[1]}" if width else "scalars", shape)
 
 
-def _fits(contest: ComparisonRunner, layer: Layer, tactic: str | None) -> bool:
-    """Whether the layer's tactic won this contest, in the formats that the layer has."""
-    if contest.winner not in contest.times_ms or not contest.winner.endswith(f" {tactic}"):
+def _is_winner(timing: _LayerTiming, layer: Layer, tactic: str | None) -> bool:
+    """Return whether the layer's tactic won this timing, in the formats that the layer has."""
+    if timing.winner not in timing.times_ms or not timing.winner.endswith(f" {tactic}"):
         return False
     tensors = [*layer.inputs, *layer.outputs]
-    if len(tensors) != len(contest.formats):
+    if len(tensors) != len(timing.formats):
         return True
     return all(
         tensor.dtype == dtype
         and (tensor.layout is None or vectorised == (tensor.layout != "scalars"))
-        for tensor, (dtype, vectorised) in zip(tensors, contest.formats, strict=True)
+        for tensor, (dtype, vectorised) in zip(tensors, timing.formats, strict=True)
     )
 
 

@@ -4,19 +4,12 @@ import re
 from collections.abc import Iterable
 
 _REJECTED = re.compile(
-    "|".join(
-        (
-            # The library, for a cache that it cannot read: damaged, or from another version.
-            r"timing cache will not be used",
-            # The library, for a cache from another device or another build of TensorRT.
-            r"timing cache header mismatch",
-            # trtexec, when one of the library's two calls fails.
-            r"TimingCache creation failed",
-            r"Failed to create I?TimingCache from",
-            r"setTimingCache failed",
-        )
-    ),
-    re.IGNORECASE,
+    # The library, for a cache that it cannot read: damaged, or from another version.
+    r"(?i)timing cache will not be used"
+    # The library, for a cache from another device or another build of TensorRT.
+    r"|timing cache header mismatch"
+    # trtexec, when one of the library's two calls fails.
+    r"|TimingCache creation failed|Failed to create I?TimingCache from|setTimingCache failed"
 )
 # TensorRT 8.0 also says this when it was given no cache, so alone it shows nothing.
 _INVALID = "Detected invalid timing cache"
@@ -26,7 +19,7 @@ _LOADED = re.compile(r"Loaded [1-9][0-9]* bytes of timing cache")
 def cache_rejections(messages: Iterable[str]) -> list[str]:
     """Return the messages that say a timing cache was rejected, in order and without repeats.
 
-    A build goes on after most of them and succeeds, with tactics that it has timed again.
+    A build continues after most of them and succeeds, with tactics that it has timed again.
     """
     rejections = []
     loaded = False

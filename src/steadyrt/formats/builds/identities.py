@@ -1,10 +1,9 @@
-"""Files that tell builds apart and hold no times: trtexec's outputs, and lists of kernels."""
+"""Files that distinguish builds and contain no times: trtexec's outputs, and lists of kernels."""
 
 import hashlib
 import re
+from array import array
 from pathlib import PurePath
-
-import numpy as np
 
 from steadyrt.errors import InputError
 from steadyrt.formats.text_file import TextFile
@@ -16,27 +15,27 @@ _HEAD_LENGTH = 4096
 
 
 def holds_outputs(file: TextFile) -> bool:
-    """Whether it is from --exportOutput. Its numbers must never pass for times."""
+    """Return whether the file is from --exportOutput, whose numbers must not be read as times."""
     return bool(_START.search(file.head[:_HEAD_LENGTH])) and '"dimensions"' in file.text
 
 
 def outputs_digest(file: TextFile) -> str:
-    """Of the values alone. Their six digits can show a difference, and not rule one out."""
+    """Hash the values. They have six digits, so equal digests do not prove equal outputs."""
     tensors = _VALUES.findall(file.text)
     if file.cut_short or len(tensors) != len(_START.findall(file.text)):
-        raise InputError(f"{file.name} stops short, so its outputs were not compared.")
+        raise InputError(f"{file.name} is incomplete, so its outputs were not compared.")
     digest = hashlib.sha256()
     for values in tensors:
         cells = values.replace(",", " ").replace('"', " ").split()
         try:
-            digest.update(np.array([float(cell) for cell in cells]).tobytes())
+            digest.update(array("d", map(float, cells)))
         except ValueError:
-            raise InputError(f"{file.name} holds an output value that is no number.") from None
+            raise InputError(f"{file.name} has an output value that is not a number.") from None
     return digest.hexdigest()
 
 
 def kernel_list(file: TextFile) -> Layers | None:
-    """From kernels.txt: the name of each kernel that a query launched, one a line."""
+    """Read a kernels.txt, which has one line for each kernel that a query launched."""
     if PurePath(file.name).name.lower().removesuffix(".gz") != "kernels.txt":
         return None
     names = filter(None, map(str.strip, file.lines))

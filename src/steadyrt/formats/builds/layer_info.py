@@ -1,4 +1,4 @@
-"""What TensorRT's engine inspector says: as JSON, or in a line for each layer."""
+"""Reads the output of TensorRT's engine inspector: JSON, or one line for each layer."""
 
 import re
 
@@ -24,7 +24,7 @@ class _Tensor(Struct, rename="pascal"):
     datatype: str | None = None
     format: str | None = None
     name: str = ""
-    both: str | None = field(default=None, name="Format/Datatype")
+    format_and_type: str | None = field(default=None, name="Format/Datatype")
 
 
 class _Layer(Struct, rename="pascal"):
@@ -42,7 +42,7 @@ def read_layer_info(file: TextFile) -> Layers:
     check_depth(file)
     start = _START.search(file.text) or re.match(r"\s*\[", file.text)
     if not start:
-        raise UnknownFormatError(f"{file.name} holds no list of layers.")
+        raise UnknownFormatError(f"{file.name} has no list of layers.")
     members = Members(file.text, start.end())
     layers = [
         Layer(name=clean(entry))
@@ -54,7 +54,7 @@ def read_layer_info(file: TextFile) -> Layers:
 
 
 def layers_in(layer_info: str, source: str = "") -> Layers:
-    """The layers in a build's record, or none if the inspector's answer cannot be read."""
+    """Return the layers in the inspector's output, or no layers if it cannot be read."""
     try:
         return read_layer_info(TextFile(source, layer_info))
     except InputError:
@@ -62,7 +62,7 @@ def layers_in(layer_info: str, source: str = "") -> Layers:
 
 
 def nodes_by_tensor(layer_info: str) -> dict[str, list[str]]:
-    """For each tensor that is a layer's only result, the model's nodes that the layer computes."""
+    """Map each tensor that is a layer's only output to the model's nodes in that layer."""
     start = _START.search(layer_info)
     members = Members(layer_info, start.end()) if start else ()
     entries = [as_type(m, _Layer, "", "an engine's layers") for m in members if isinstance(m, dict)]
@@ -97,7 +97,9 @@ def layer_in_one_line(text: str) -> Layer:
 
     def tensors(part: str) -> list[_Tensor | str]:
         return [
-            _Tensor([int(size) for size in re.findall(r"-?\d+", sizes)], both=words.strip())
+            _Tensor(
+                [int(size) for size in re.findall(r"-?\d+", sizes)], format_and_type=words.strip()
+            )
             for sizes, words in _ONE_LINE_TENSOR.findall(part)
         ]
 
@@ -130,14 +132,15 @@ def _layer(entry: _Layer) -> Layer:
 
 
 def _tensor(entry: _Tensor) -> Tensor:
-    # From TensorRT 10 on, the combined field may hold the type alone.
-    layout = entry.format or (entry.both if " " in (entry.both or "") else None)
+    # From TensorRT 10 on, the combined field may contain only the type.
+    combined = entry.format_and_type or ""
+    layout = entry.format or (combined if " " in combined else None)
     shape = None if entry.dimensions is None else "x".join(map(str, entry.dimensions))
-    return Tensor(dtype_in(entry.datatype or entry.both or ""), _layout(layout), shape)
+    return Tensor(dtype_in(entry.datatype or combined), _layout(layout), shape)
 
 
 def _layout(words: str | None) -> str | None:
-    """The words without the type, so that a change of type alone is not one of layout too."""
+    """Remove the type from a format, so that a change of type is not also a change of layout."""
     if not words:
         return None
     words = re.sub(r"(?i)\b(fp\d+|bf16|u?int\d+|bool|format)\b", "", clean(words))

@@ -1,4 +1,4 @@
-"""Polygraphy's tactic replay, from --save-tactics."""
+"""Reads Polygraphy's tactic replay, from --save-tactics."""
 
 import re
 
@@ -39,7 +39,7 @@ def read_replay(file: TextFile) -> Layers:
 
 
 def _layer(name: str, entry: _Algorithm) -> Layer:
-    inputs, outputs = (list(map(_tensor, side)) for side in (entry.inputs, entry.outputs))
+    inputs, outputs = (list(map(_tensor, infos)) for infos in (entry.inputs, entry.outputs))
     hidden = name.startswith("{ForeignNode")
     return Layer(
         name=name,

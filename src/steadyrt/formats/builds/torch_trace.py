@@ -16,7 +16,7 @@ QUERY = "steadyrt query"
 MODULE_PREFIX = "steadyrt module "
 
 _OPERATOR = re.compile(r"\w+::|triton_|(graph_\d+_)?cpp_")
-_LONGEST_NAME = 240
+_MAX_NAME_LENGTH = 240
 
 
 def queries_in_trace(events: list[Event], on_gpu: bool) -> list[list[Layer]]:
@@ -32,7 +32,7 @@ def queries_in_trace(events: list[Event], on_gpu: bool) -> list[list[Layer]]:
 
 
 def usual_layers(queries: list[list[Layer]]) -> list[Layer]:
-    """The kernels that most queries ran, since the profiler can lose some, with median times."""
+    """Return the most common layers, with median times. The profiler can lose a query's kernels."""
 
     def signature(layers: list[Layer]) -> tuple[tuple[str, str | None], ...]:
         return tuple((layer.name, layer.kernel) for layer in layers)
@@ -46,18 +46,13 @@ def usual_layers(queries: list[list[Layer]]) -> list[Layer]:
 
 
 def _layers(events: list[Event], kernels: dict[int, list[Event]], on_gpu: bool) -> list[Layer]:
-    operators = [e for e in events if e.get("cat") == "cpu_op" and _OPERATOR.match(e["name"])]
-    launches = [
-        event
-        for event in events
-        if event.get("cat") in ("cuda_runtime", "cuda_driver")
-        and event["args"].get("correlation") in kernels
-    ]
-    modules = [
-        event
-        for event in events
-        if event.get("cat") == "user_annotation" and event["name"].startswith(MODULE_PREFIX)
-    ]
+    def of_category(*names: str) -> list[Event]:
+        return [event for event in events if event.get("cat") in names]
+
+    operators = [event for event in of_category("cpu_op") if _OPERATOR.match(event["name"])]
+    cuda_calls = of_category("cuda_runtime", "cuda_driver")
+    launches = [event for event in cuda_calls if event["args"].get("correlation") in kernels]
+    modules = [e for e in of_category("user_annotation") if e["name"].startswith(MODULE_PREFIX)]
     calls = outermost([*operators, *launches])
     starts = [event["ts"] for event in calls]
     members: list[list[Event]] = [[] for _ in calls]
@@ -68,16 +63,10 @@ def _layers(events: list[Event], kernels: dict[int, list[Event]], on_gpu: bool) 
     layers, seen = [], Counter[str]()
     for operator, work in zip(calls, members, strict=True):
         name = numbered(_name(operator, modules), seen)
-        if not work:
-            continue
-        labels = map(_kernel, work) if on_gpu else dict.fromkeys(event["name"] for event in work)
-        layers.append(
-            Layer(
-                name=name,
-                kernel=clean("; ".join(labels)),
-                average_ms=sum(event["dur"] for event in (work if on_gpu else [operator])) / 1e3,
-            )
-        )
+        if work:
+            labels = map(_kernel, work) if on_gpu else dict.fromkeys(e["name"] for e in work)
+            time_ms = sum(event["dur"] for event in (work if on_gpu else [operator])) / 1e3
+            layers.append(Layer(name=name, kernel=clean("; ".join(labels)), average_ms=time_ms))
     return layers
 
 
@@ -87,7 +76,7 @@ def numbered(name: str, seen: Counter[str]) -> str:
 
 
 def operator_name(name: str) -> str:
-    """Inductor numbers its kernels in order, so one more would rename all that follow."""
+    """Remove prefixes and Inductor's serial number, which changes whenever a kernel is added."""
     return re.sub(r"^aten::|^graph_\d+_|(?<=\w)_\d+$", "", name)
 
 
@@ -98,12 +87,12 @@ def _name(operator: Event, modules: list[Event]) -> str:
 
 
 def _kernel(event: Event) -> str:
-    """A Triton kernel has one name in every configuration. Only the launch tells them apart."""
+    """Name a kernel with its launch settings, which alone distinguish Triton's configurations."""
     name, launch = event["name"].removeprefix("void "), event["args"]
     if name.startswith("triton_"):
         name = re.sub(r"_\d+$", "", name)
     grid, block = ("x".join(map(str, launch.get(key, ()))) for key in ("grid", "block"))
     return (
-        f"{name[:_LONGEST_NAME]} <{grid}, {block}, {launch.get('shared memory')} B, "
+        f"{name[:_MAX_NAME_LENGTH]} <{grid}, {block}, {launch.get('shared memory')} B, "
         f"{launch.get('registers per thread')} registers>"
     )

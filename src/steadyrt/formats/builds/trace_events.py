@@ -9,14 +9,14 @@ Event = dict[str, Any]
 
 
 def take_trace(path: Path) -> Any:
-    """Reads a trace of our own, and deletes its file."""
+    """Read a trace that steadyrt recorded, and delete its file."""
     trace = json.loads(path.read_bytes().decode(errors="replace"), strict=False)
     path.unlink()
     return trace
 
 
 def in_order(events: Iterable[Event]) -> list[Event]:
-    """By their start, a span before those inside it."""
+    """Sort by start, with a span before the spans inside it."""
     return sorted(events, key=lambda event: (event["ts"], -event["dur"]))
 
 
@@ -25,11 +25,11 @@ def inside(event: Event, span: Event) -> bool:
 
 
 def outermost(events: Iterable[Event], *, whole: bool = False) -> list[Event]:
-    """`whole` keeps an event that only overlaps another, as rounded times make neighbours do."""
+    """Drop the events inside others. `whole` keeps those that only overlap, due to rounding."""
     kept: list[Event] = []
     for event in in_order(events):
         last = kept[-1] if kept else None
-        sticks_out = last and event["ts"] + event["dur"] > last["ts"] + last["dur"]
-        if not last or not inside(event, last) or (whole and sticks_out):
+        ends_later = last and event["ts"] + event["dur"] > last["ts"] + last["dur"]
+        if not last or not inside(event, last) or (whole and ends_later):
             kept.append(event)
     return kept

@@ -1,4 +1,4 @@
-"""One spelling for the types and tactics that each file spells its own way."""
+"""Normalises the names of types and tactics, which each format spells differently."""
 
 import re
 from collections import Counter
@@ -36,13 +36,13 @@ def narrowest(dtypes: Iterable[str | None]) -> str | None:
 
 
 def count_precisions(layers: Iterable[Layer]) -> dict[str, int] | None:
-    """None where the layers carry no types."""
+    """Count the layers of each precision. Return None if the layers have no types."""
     counts = Counter(layer.precision for layer in layers if layer.type not in _COPIES)
     return {name: count for name, count in counts.most_common() if name} or None
 
 
 def tactic_id(value: str | int | None) -> str | None:
-    """Tactics are 64 bits, printed in hex, or in decimal with or without a sign."""
+    """Return a tactic as 0x and 16 digits. Files have it in hex, or in decimal with any sign."""
     text = str(value)
     if not _TACTIC.fullmatch(text):
         return None

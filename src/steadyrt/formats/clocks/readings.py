@@ -1,4 +1,4 @@
-"""Readings from any tool's log, as columns."""
+"""Turns the readings from any tool's log into a `ClockLog`."""
 
 import math
 from collections.abc import Sequence
@@ -10,9 +10,6 @@ import numpy as np
 from steadyrt.records.clock_log import ClockFormat, ClockLog
 from steadyrt.records.columns import Telemetry
 
-EPOCH = datetime(1970, 1, 1)
-Row = dict[str, str]
-
 
 class Reading(NamedTuple):
     time: datetime | None
@@ -21,11 +18,11 @@ class Reading(NamedTuple):
 
 
 def to_time(fields: Sequence[str], fraction: str | None = None) -> datetime | None:
-    """From year, month, day, hour, minute and second; and the digits after the second."""
+    """Make a time from its six fields, year first, and the digits of a second's fraction."""
     year, month, day, hour, minute, second = map(int, fields)
     try:
-        whole = datetime(year, month, day, hour, minute, second)
-        return whole + timedelta(seconds=float(f"0.{fraction or 0}"))
+        time = datetime(year, month, day, hour, minute, second)
+        return time + timedelta(seconds=float(f"0.{fraction or 0}"))
     except (ValueError, OverflowError):
         return None
 

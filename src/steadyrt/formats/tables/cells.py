@@ -1,4 +1,4 @@
-"""Numbers in cells: with a unit, a decimal comma, or marks between the thousands."""
+"""Parses the numbers in cells, which may have a unit, a decimal comma or thousands separators."""
 
 import math
 import re
@@ -50,7 +50,7 @@ def parse_cell(text: str) -> Cell | None:
 
 
 def proven_mark(digits: str) -> str | None:
-    """Return the decimal mark that this number must have been written with, if it shows one."""
+    """Return the decimal mark of a number, or None if its digits do not determine it."""
     last = "," if digits.rfind(",") > digits.rfind(".") else "."
     if last not in digits or _LIKE_THOUSANDS.fullmatch(digits):
         return None
@@ -71,23 +71,23 @@ class NumberFormat(NamedTuple):
     """False where a flag overrides them."""
 
     def to_ms(self, cells: Sequence[str]) -> Column:
-        """A cell that is no number gives NaN."""
+        """Convert cells to milliseconds. A cell that is not a number gives NaN."""
         plain = cells
         if self.mark == ",":
             plain = [cell.replace(".", "?").replace(",", ".") for cell in cells]
         with suppress(ValueError):
             values: Column = np.array(plain, float)
             return values * UNITS_MS[self.unit]
-        return np.array([self._one(cell) for cell in cells])
+        return np.array([self._cell_to_ms(cell) for cell in cells])
 
-    def _one(self, text: str) -> float:
+    def _cell_to_ms(self, text: str) -> float:
         if not (cell := parse_cell(text)):
             return math.nan
         if proven_mark(cell.digits) == _OTHER_MARK[self.mark]:
             marks = {".": "point", ",": "comma"}
             raise InputError(
                 f"{self.source} has a decimal {marks[_OTHER_MARK[self.mark]]} in {cell.digits}, "
-                f"but is read with a decimal {marks[self.mark]}. Write all its numbers alike."
+                f"but is read with a decimal {marks[self.mark]}. Use one mark for all numbers."
             )
         digits = cell.digits.replace(_OTHER_MARK[self.mark], "").replace(",", ".")
         with suppress(ValueError):

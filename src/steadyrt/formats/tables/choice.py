@@ -1,4 +1,4 @@
-"""Which column holds the times, and in what unit and notation. Without evidence, the user says."""
+"""Chooses the column of times, its unit and its decimal mark, or asks the user for a flag."""
 
 import re
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from steadyrt.formats.tables.log_table import suggest_patterns
 from steadyrt.formats.tables.table import Table
 from steadyrt.formats.text_file import UnknownFormatError
 
-_BARE_COLUMNS, _BARE_TITLE_LINES, _SURELY_RISING, _MOST_LISTED = 3, 8, 8, 30
+_MAX_UNNAMED_COLUMNS, _MAX_TITLE_LINES, _SURELY_RISING, _MAX_LISTED = 3, 8, 8, 30
 _UNIT_IN_TITLE = re.compile(
     r"(?i:\b(?:times?|timings?|latenc\w+|values|measured)\b[^\d:=]{0,40}(?: in | [(\[])"
     rf"|\bunits?\W{{1,3}})({UNIT})[)\]\s.,;\"]*$"
@@ -19,7 +19,7 @@ _UNIT_IN_TITLE = re.compile(
 
 
 class Hints(NamedTuple):
-    """What the user says of a file. It overrides what the file says."""
+    """The user's flags for reading a file. They override what the file says."""
 
     column: str | None = None
     unit: str | None = None
@@ -29,14 +29,14 @@ class Hints(NamedTuple):
     """`unit` is only for the files that state none."""
 
 
-class NoUnit(InputError):
+class NoUnitError(InputError):
     """The file does not state the unit of its times."""
 
 
-_Place = tuple[Table, int]
+_Column = tuple[Table, int]
 
 
-def choose_column(name: str, tables: list[Table], wanted: str | None) -> _Place:
+def choose_column(name: str, tables: list[Table], wanted: str | None) -> _Column:
     numeric = [(table, column) for table in tables for column in table.numbers]
     if wanted is not None:
         for table, column in numeric:
@@ -46,105 +46,105 @@ def choose_column(name: str, tables: list[Table], wanted: str | None) -> _Place:
             f"{name} has no column of numbers called {wanted!r}. It has: {_listed(numeric)}."
         )
 
-    def having(*roles: str | None) -> list[_Place]:
-        return [place for place in numeric if _role(*place) in roles]
+    def with_role(*roles: str | None) -> list[_Column]:
+        return [(table, column) for table, column in numeric if _role(table, column) in roles]
 
     for table in tables:
-        if (named := table.columns_with("latency")) and not having("latency"):
+        if (named := table.columns_with("latency")) and not with_role("latency"):
             text = table.headings[named[0]].text
-            raise InputError(f"The column {text!r} of {name} holds too few numbers.")
-    means = [(t, c) for t, c in having("statistic") if t.headings[c].statistic == "mean"]
+            raise InputError(f"The column {text!r} of {name} has too few numbers.")
+    means = [(t, c) for t, c in with_role("statistic") if t.headings[c].statistic == "mean"]
     found = [(table, column) for table, column in means if table.columns_with("layer")]
-    found = found or _durations(having("latency", "compute", "time"), having("step"))
-    # In a log, an average that is printed again and again is a running one.
-    statistics = [(t, c) for t, c in having("statistic") if "{" not in t.headings[c].text]
+    found = found or _durations(with_role("latency", "compute", "time"), with_role("step"))
+    # In a log, an average that is printed repeatedly is a running average.
+    statistics = [(t, c) for t, c in with_role("statistic") if "{" not in t.headings[c].text]
     found = found or _statistic(statistics)
     if len(found) > 1:
-        # JSON of any other kind may have times here and there.
+        # JSON of any other kind may contain unrelated times.
         raise (UnknownFormatError if len(tables) > 1 else InputError)(
             f"{name} has several numbers that may be the latency{_how_to_choose(found)}"
         )
-    has_units = any(table.headings[column].unit for table, column in having(*TIMES))
-    if found := found or ([] if has_units else _bare(having(None))):
+    has_units = any(table.headings[column].unit for table, column in with_role(*TIMES))
+    if found := found or ([] if has_units else _unnamed(with_role(None))):
         return found[0]
-    candidates = having(*TIMES) or numeric
+    candidates = with_role(*TIMES) or numeric
     raise UnknownFormatError(
-        f"{name} holds no timings that are named as latencies{_how_to_choose(candidates)}"
+        f"{name} has no timings that are named as latencies{_how_to_choose(candidates)}"
     )
 
 
 def _role(table: Table, column: int) -> str | None:
-    """A unit in the cells says as much as one in the heading."""
+    """Return a column's role. A unit in the cells counts like one in the heading."""
     role = table.headings[column].role
     has_unit = any(cell.unit for cell in table.numbers[column])
     return "time" if has_unit and role in (None, "label", "query") else role
 
 
-def _durations(places: list[_Place], steps: list[_Place]) -> list[_Place]:
-    """Return the likeliest columns. One that is named just "latency" goes before all others."""
-    # Beside a loss, a mere "time" is that of a step of training.
-    places = [
+def _durations(columns: list[_Column], steps: list[_Column]) -> list[_Column]:
+    """Return the most likely columns. One that is named just "latency" has priority."""
+    # Beside a loss, a column called just "time" is the time of a training step.
+    columns = [
         (table, column)
-        for table, column in places
+        for table, column in columns
         if _role(table, column) != "time" or not any("loss" in h.text for h in table.headings)
     ]
-    places = [(t, c) for t, c in places if not t.rises(c)] or [
-        (t, c) for t, c in places if _role(t, c) != "time" or _may_rise(t, c)
+    columns = [(t, c) for t, c in columns if not t.rises(c)] or [
+        (t, c) for t, c in columns if _role(t, c) != "time" or _may_rise(t, c)
     ]
     for role in ("latency", "compute"):
-        if named := [(t, c) for t, c in places if _role(t, c) == role]:
+        if named := [(t, c) for t, c in columns if _role(t, c) == role]:
             plain = [(t, c) for t, c in named if is_plain(t.headings[c].text)]
-            return plain or places
-    return places and places + steps
+            return plain or columns
+    return columns and columns + steps
 
 
 def _may_rise(table: Table, column: int) -> bool:
-    """A few times can rise by chance, and models or layers are often sorted by their time."""
-    names = (table.sample[at] for at in table.columns_with(*NAMES))
+    """Return whether a rising column may be times: few times, or rows sorted by their time."""
+    names = (table.sample[col] for col in table.columns_with(*NAMES))
     if any(len(set(cells)) == len(cells) for cells in names):
         return True
-    # A lone column that ever falls holds times that drift, and not timestamps.
+    # A single column that ever falls contains times that drift, and not timestamps.
     if len(table.numbers) == 1 and table.ups_and_downs(column)[1]:
         return True
-    others = [at for at in table.numbers if _role(table, at) is None and not table.rises(at)]
+    others = [col for col in table.numbers if _role(table, col) is None and not table.rises(col)]
     return len(table.numbers[column]) < _SURELY_RISING and not others
 
 
-def _statistic(places: list[_Place]) -> list[_Place]:
-    """Different statistics of one table describe the same times, so they are no rivals."""
-    names = [table.headings[column].statistic for table, column in places]
-    if len(set(names)) < len(names) or len({id(table) for table, _ in places}) > 1:
-        return places
-    return [places[names.index("mean")]] if "mean" in names else places[:1]
+def _statistic(columns: list[_Column]) -> list[_Column]:
+    """Choose one of a table's different statistics, since they all describe the same times."""
+    names = [table.headings[column].statistic for table, column in columns]
+    if len(set(names)) < len(names) or len({id(table) for table, _ in columns}) > 1:
+        return columns
+    return [columns[names.index("mean")]] if "mean" in names else columns[:1]
 
 
-def _bare(places: list[_Place]) -> list[_Place]:
-    """Return the only column that can be meant. It is read only once its unit is known."""
-    if len(places) > 1 or (places and len(places[0][0].numbers) > 1):
-        places = [(table, column) for table, column in places if not table.rises(column)]
-    if len(places) != 1:
+def _unnamed(columns: list[_Column]) -> list[_Column]:
+    """Return the only column that can be meant in a small table without a time's heading."""
+    if len(columns) > 1 or (columns and len(columns[0][0].numbers) > 1):
+        columns = [(table, column) for table, column in columns if not table.rises(column)]
+    if len(columns) != 1:
         return []
-    table = places[0][0]
-    small = len(table.headings) <= _BARE_COLUMNS and len(table.title) <= _BARE_TITLE_LINES
+    table = columns[0][0]
+    small = len(table.headings) <= _MAX_UNNAMED_COLUMNS and len(table.title) <= _MAX_TITLE_LINES
     named = any(names_rows(table, column) for column in table.columns_with(None, "other"))
-    return places if small and not named else []
+    return columns if small and not named else []
 
 
-def _how_to_choose(places: list[_Place]) -> str:
-    headings = [table.headings[column] for table, column in places]
+def _how_to_choose(columns: list[_Column]) -> str:
+    headings = [table.headings[column] for table, column in columns]
     if not headings:
         return "."
     if all("{" in heading.text for heading in headings):
         return f". {suggest_patterns(headings)}"
-    return f". Its columns of numbers include: {_listed(places)}. Choose one with --column."
+    return f". Its columns of numbers include: {_listed(columns)}. Choose one with --column."
 
 
-def _listed(places: list[_Place]) -> str:
-    names = (
-        (table.headings[column].text or str(column + 1))
-        + " (rises like a timestamp)" * (_role(table, column) in TIMES and table.rises(column))
-        for table, column in places[:_MOST_LISTED]
-    )
+def _listed(columns: list[_Column]) -> str:
+    names = []
+    for table, column in columns[:_MAX_LISTED]:
+        names.append(table.headings[column].text or str(column + 1))
+        if _role(table, column) in TIMES and table.rises(column):
+            names[-1] += " (rises like a timestamp)"
     return ", ".join(names) or "none"
 
 
@@ -156,7 +156,7 @@ def number_format(name: str, table: Table, column: int, hints: Hints) -> NumberF
     if overrides and len(in_cells) > 1:
         raise InputError(f"The times in {name} each have their own unit. Leave out --unit.")
     if not (unit := hints.unit if overrides else stated):
-        raise NoUnit(
+        raise NoUnitError(
             f"{name} does not say what unit its times have. Pass --unit with s, ms, us or ns."
         )
     mark = hints.decimal or table.decimal or _decimal_mark(name, table, column, unit)
@@ -164,10 +164,8 @@ def number_format(name: str, table: Table, column: int, hints: Hints) -> NumberF
 
 
 def _stated_unit(table: Table, column: int) -> str | None:
-    in_column = (unit_named(cell) for at in table.columns_with("unit") for cell in table.sample[at])
-    titled = {
-        unit_named(at[1]) for line in table.title if (at := _UNIT_IN_TITLE.search(line[:300]))
-    }
+    in_column = (unit_named(cell) for c in table.columns_with("unit") for cell in table.sample[c])
+    titled = {unit_named(m[1]) for line in table.title if (m := _UNIT_IN_TITLE.search(line[:300]))}
     in_title = titled.pop() if len(titled) == 1 else None
     return table.headings[column].unit or next(filter(None, in_column), in_title)
 
@@ -175,22 +173,22 @@ def _stated_unit(table: Table, column: int) -> str | None:
 def _decimal_mark(name: str, table: Table, column: int, unit: str) -> str:
     cells = table.numbers.get(column, [])
     if len(marks := proven_marks(cells)) > 1:
-        raise InputError(f"{name} has both a decimal point and a decimal comma. Make them alike.")
+        raise InputError(f"{name} has both a decimal point and a decimal comma. Use only one.")
     if marks:
         return marks.pop()
     # Semicolons go with decimal commas. There, 1.250 us is more likely 1250 us than 1.25 us.
     european = table.separator == ";"
-    doubts = [cell.digits for cell in cells if "," in cell.digits]
-    if doubts and european:
+    ambiguous = [cell.digits for cell in cells if "," in cell.digits]
+    if ambiguous and european:
         return ","
-    if not doubts and european and unit in ("us", "ns"):
-        doubts = [cell.digits for cell in cells if "." in cell.digits]
-    if not doubts:
+    if not ambiguous and european and unit in ("us", "ns"):
+        ambiguous = [cell.digits for cell in cells if "." in cell.digits]
+    if not ambiguous:
         return "."
-    beside = proven_marks(cell for others in table.numbers.values() for cell in others)
-    if table.separator and len(beside) == 1:
-        return beside.pop()
+    in_table = proven_marks(cell for others in table.numbers.values() for cell in others)
+    if table.separator and len(in_table) == 1:
+        return in_table.pop()
     raise InputError(
-        f"In {name}, {doubts[0]} could have a decimal mark or a thousands separator. "
+        f"In {name}, {ambiguous[0]} could have a decimal mark or a thousands separator. "
         "Pass --decimal point or --decimal comma."
     )

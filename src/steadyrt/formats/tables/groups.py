@@ -1,4 +1,4 @@
-"""Rows of different runs, models or settings, which must not be pooled."""
+"""Splits a table's rows by run, model or setting, since those must not be pooled."""
 
 import re
 from typing import NamedTuple
@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from steadyrt.formats.sources import check_run_count
 from steadyrt.formats.tables.headings import NAMES
 from steadyrt.formats.tables.scan import Labels
-from steadyrt.formats.tables.table import MOST, Table
+from steadyrt.formats.tables.table import MAJORITY, Table
 from steadyrt.formats.text_file import UnknownFormatError
 from steadyrt.records.columns import Column
 
-_FEWEST_ROWS, _MOST_NAMES, _F_RATIO = 3, 50, 30
-_NAMES_A_QUERY = re.compile(
+_MIN_ROWS, _MAX_NAMES, _F_RATIO = 3, 50, 30
+_Keys = NDArray[np.int64]
+_QUERY_NAME = re.compile(
     r"(?i)^\W*\d|\d:\d\d|[0-9a-f]{8}|(ima?ge?|frame|req\w*|query|sample|iter\w*|run)\W?_?\d|"
     r"\.(?!onnx|engine|plan|trt|pth?|tflite)[a-z]\w{1,3}$"
 )
@@ -28,14 +29,14 @@ class Group(NamedTuple):
 
 
 def label_columns(name: str, table: Table, time: int, chosen_by_user: bool) -> list[int]:
-    """Return the columns that may tell rows apart, with plain repeats last."""
+    """Return the columns that may distinguish groups of rows, with run numbers last."""
     columns = table.columns_with(*NAMES, "unit")
     is_profile = bool(table.columns_with("layer", "kernel"))
     for column, cells in enumerate(() if is_profile else table.sample):
         role = table.headings[column].role
         if role != "label" and (column in table.numbers or role not in (None, "time")):
             continue
-        if len(set(cells)) <= _MOST_NAMES:
+        if len(set(cells)) <= _MAX_NAMES:
             columns.append(column)
         elif not columns and not chosen_by_user and names_rows(table, column):
             raise UnknownFormatError(
@@ -46,10 +47,10 @@ def label_columns(name: str, table: Table, time: int, chosen_by_user: bool) -> l
 
 
 def names_rows(table: Table, column: int) -> bool:
-    """Whether it holds names, in a table where nothing says that a row is a query."""
+    """Return whether a column names the rows, in a table whose rows are not marked as queries."""
     cells = [cell for cell in table.sample[column] if cell]
-    serial = sum(bool(_NAMES_A_QUERY.search(cell[:200])) for cell in cells) >= MOST * len(cells)
-    named = bool(cells) and column not in table.numbers and len(set(cells)) >= MOST * len(cells)
+    serial = sum(bool(_QUERY_NAME.search(cell[:200])) for cell in cells) >= MAJORITY * len(cells)
+    named = bool(cells) and column not in table.numbers and len(set(cells)) >= MAJORITY * len(cells)
     return named and not serial and not _has_queries(table)
 
 
@@ -61,7 +62,7 @@ def _has_queries(table: Table) -> bool:
 def group_rows(
     name: str, table: Table, labels: dict[int, Labels], times: Column, summaries: bool
 ) -> list[Group]:
-    """`summaries` says that a row stands for a whole run."""
+    """Split the rows into groups. `summaries` means that each row describes a whole run."""
     keys, used = np.zeros(len(times), np.int64), {}
     for column, (codes, names) in labels.items():
         if "" in names and table.separator and table.headings[column].role != "unit":
@@ -81,32 +82,26 @@ def group_rows(
     groups = []
     members = np.split(np.argsort(keys, kind="stable"), np.bincount(keys).cumsum()[:-1])
     for rows in sorted(members, key=lambda rows: rows[0]):
-        own = [(table.headings[at], one.names[one.codes[rows[0]]]) for at, one in used.items()]
-        label = ", ".join(f"{heading.text} {value}".strip() for heading, value in own)
-        settings = {heading.text: value for heading, value in own if heading.role != "repeat"}
+        pairs = [(table.headings[c], names[codes[rows[0]]]) for c, (codes, names) in used.items()]
+        label = ", ".join(f"{heading.text} {value}".strip() for heading, value in pairs)
+        settings = {heading.text: value for heading, value in pairs if heading.role != "repeat"}
         groups.append(Group(f" ({label})", settings, rows))
     return groups
 
 
 def _splits(
-    table: Table,
-    column: int,
-    keys: NDArray[np.int64],
-    finer: NDArray[np.int64],
-    times: Column,
-    summaries: bool,
+    table: Table, column: int, keys: _Keys, finer: _Keys, times: Column, summaries: bool
 ) -> bool:
+    """Return whether the column splits the groups `keys` into the groups `finer`."""
     heading, groups = table.headings[column], int(finer.max()) + 1
-    several_rows = groups <= len(times) / _FEWEST_ROWS
+    several_rows = groups <= len(times) / _MIN_ROWS
     if heading.role == "setting":
         return several_rows or summaries or column not in table.numbers or not _has_queries(table)
     if groups == keys.max() + 1:
         return False
     if heading.role == "repeat":
         # "run" may just count the queries. "batch" may too, unless it goes 1, 2, 4.
-        numbers = sorted(
-            {int(one) for one in table.sample[column] if one.isdecimal() and len(one) < 9}
-        )
+        numbers = sorted({int(c) for c in table.sample[column] if c.isdecimal() and len(c) < 9})
         sizes = "batch" in heading.text.lower() and numbers and np.diff(numbers).max(initial=1) > 1
         return several_rows or summaries or bool(sizes and not _has_queries(table))
     if not several_rows:

@@ -1,4 +1,4 @@
-"""What a column's heading says of it."""
+"""Reads a column's role, unit and statistic from its heading."""
 
 import re
 from functools import lru_cache
@@ -44,10 +44,8 @@ _WITHOUT_UNIT: _Rules = (
 )
 _OF_TIME: _Rules = (
     ("other", r"%|pct|percent\w*(?<!ile)|std\w*|var|jitter|cum\w*|running|rolling|moving|ema"),
-    (
-        "other",
-        r"timeout|interval|period|budget|deadline|target|limit|threshold|sla|sleep\w*|idle|uptime|eta",
-    ),
+    ("other", r"timeout|interval|period|sleep\w*|idle|uptime|eta"),
+    ("other", r"budget|deadline|target|limit|threshold|sla"),
     ("other", r"load\w*|buil[dt]\w*|compil\w*|export\w*|init\w*|setup|train\w*|warm ?up|download"),
     ("latency", r"end to end|e2e"),
     ("start", r"start\w*|timestamps?|begin|ts|^t(?= \S+ $)"),
@@ -100,13 +98,13 @@ def read_heading(text: str) -> Heading:
 
 
 def is_plain(text: str) -> bool:
-    """Whether no word narrows the heading, as in network_latency or latency_threshold."""
+    """Return whether the heading has no qualifier, unlike network_latency or latency_threshold."""
     words = (word.lower() for word in _WORD.findall(text[:200]))
     return all(unit_named(word) or _PLAIN.fullmatch(word) for word in words)
 
 
 def _unit(text: str, words: list[str]) -> str | None:
-    """Return the unit only if there is one reading: "US", "ViT-S" and "model(s)" name none."""
+    """Return the unit, if there is exactly one. "US", "ViT-S" and "model(s)" contain none."""
     units: set[str | None] = set()
     for word in _WORD.findall(text):
         bracketed = re.search(rf"[(\[]{word}[)\]/]", text)

@@ -1,4 +1,4 @@
-"""Tables in JSON, in JSON lines, and in lists as Python and NumPy print them."""
+"""Reads tables from JSON, JSON lines, and lists as Python and NumPy print them."""
 
 import re
 from collections import Counter, defaultdict, deque
@@ -14,7 +14,7 @@ from steadyrt.formats.tables.table import MAX_COLUMNS, SAMPLE_ROWS, Table, block
 from steadyrt.formats.text_file import TextFile
 
 _Record = dict[str, str]
-_MOST_TABLES = 50
+_MAX_TABLES = 50
 _WRAPPERS = re.compile(
     r"(?:np\.)?(?:array|tensor|float\d\d)\(|,\s*(?:dtype|device)=[\w.:']+|[()\[\]]"
 )
@@ -26,17 +26,17 @@ def read_list(name: str, text: str) -> Table | None:
     """Read numbers in brackets or on one line."""
     if not _LIST_START.match(text.strip()) or re.search(r"[\d.]\][\s,]*\[|\]\s+[-\d]", text):
         return None
-    bare = _WRAPPERS.sub(" ", text)
-    if _NOT_IN_LIST.search(bare):
+    values = _WRAPPERS.sub(" ", text)
+    if _NOT_IN_LIST.search(values):
         return None
-    if "..." in bare:
-        raise InputError(f"{name} holds a shortened array, with '...' for most of its values.")
-    bare = bare.replace(";", " ") if ";" in bare else bare.replace(",", " ")
+    if "..." in values:
+        raise InputError(f"{name} contains a shortened array, with '...' for most of its values.")
+    values = values.replace(";", " ") if ";" in values else values.replace(",", " ")
     cut = text.count("[") > text.count("]")
-    bare = bare.rstrip("-+.eE0123456789") if cut else bare
+    values = values.rstrip("-+.eE0123456789") if cut else values
 
     def rows() -> Iterator[Sequence[str]]:
-        for block in blocks(bare, separator=" "):
+        for block in blocks(values, separator=" "):
             yield from zip(block.split())
 
     return Table([Heading()], rows, decimal=None if ";" in text else ".", damaged=cut)
@@ -49,30 +49,27 @@ def read_json_tables(file: TextFile) -> list[Table]:
     members = Members(text, start)
     first = list(islice(members, SAMPLE_ROWS))
     if not start and len(first) < 2:
-        # With no whole object, `parse_json` says where the text is damaged.
+        # With no complete object, `parse_json` says where the text is damaged.
         return _nested(first[0] if first else parse_json(file))
-    # The items may be runs that each hold a list of times. Only then are they all kept.
-    hold_lists = any(isinstance(item, dict) and any(_arrays(item)) for item in first)
-    rest = deque(members if not members.complete else (), maxlen=None if hold_lists else 0)
+    # The items may be runs that each have a list of times. Only then are they all kept.
+    have_lists = any(isinstance(item, dict) and any(_arrays(item)) for item in first)
+    rest = deque(members if not members.complete else (), maxlen=None if have_lists else 0)
     table = _table(lambda: map(_scalars, Members(text, start)), "")
     table.damaged = not members.complete and bool(start or text[members.position :].strip())
-    return [table, *(_nested([*first, *rest])[1:] if hold_lists else [])]
+    return [table, *(_nested([*first, *rest])[1:] if have_lists else [])]
 
 
 def _nested(document: Any) -> list[Table]:
     arrays: dict[str, list[tuple[_Record, list[Any]]]] = defaultdict(list)
     for path, labels, items in _arrays(document):
         arrays[path].append((labels, items))
-    paths = list(islice(arrays, _MOST_TABLES))
+    paths = list(islice(arrays, _MAX_TABLES))
     tables = [_table(partial(_records, path, arrays[path]), path) for path in paths]
     counts = Counter(heading.text for table in tables for heading in table.headings)
     for path, table in zip(paths, tables, strict=True):
-        table.headings = [
-            one._replace(text=f"{path}.{one.text}")
-            if one.role in TIMES and counts[one.text] > 1
-            else one
-            for one in table.headings
-        ]
+        for column in table.columns_with(*TIMES):
+            if counts[(heading := table.headings[column]).text] > 1:
+                table.headings[column] = heading._replace(text=f"{path}.{heading.text}")
     return tables
 
 
@@ -87,28 +84,25 @@ def _arrays(
                 yield from _arrays(item, path, labels)
     elif isinstance(value, dict):
         inner = {key: child for key, child in value.items() if isinstance(child, dict | list)}
-        own = {
-            key: str(child)
-            for key, child in value.items()
-            if inner and key not in inner and _is_label(key, child)
-        }
+        scalars = (key for key in value if inner and key not in inner)
+        added = {key: str(value[key]) for key in scalars if _is_label(key, value[key])}
         paths = {f"{path}.{key}".lstrip("."): _as_list(child) for key, child in inner.items()}
-        lists = {key: child for key, child in paths.items() if _holds_scalars(child)}
+        lists = {key: child for key, child in paths.items() if _is_scalar_list(child)}
         if len(lists) > 1 and len(set(map(len, lists.values()))) == 1:
             # Lists of one length are the columns of one table.
             rows = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
             paths = {key: paths[key] for key in paths if key not in lists} | {f"{path}.*": rows}
         for key, child in paths.items():
-            yield from _arrays(child, key, (labels or {}) | own)
+            yield from _arrays(child, key, (labels or {}) | added)
 
 
 def _as_list(value: Any) -> Any:
-    """pandas saves a column as an object whose keys are the numbers of the rows."""
+    """Return a list for a column that pandas saved as an object with row numbers as keys."""
     is_column = isinstance(value, dict) and [*value] == [*map(str, range(len(value)))]
     return [*value.values()] if is_column else value
 
 
-def _holds_scalars(value: Any) -> bool:
+def _is_scalar_list(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and not isinstance(value[0], dict | list)
 
 
@@ -135,13 +129,12 @@ def _scalars(value: Any, path: str = "") -> _Record:
 
 
 def _table(records: Callable[[], Iterable[_Record]], path: str) -> Table:
-    keys = list({key: None for one in islice(records(), SAMPLE_ROWS) for key in one})[:MAX_COLUMNS]
+    keys = list({key: None for row in islice(records(), SAMPLE_ROWS) for key in row})[:MAX_COLUMNS]
 
     def rows() -> Iterator[Sequence[str]]:
         return ([record.get(key, "") for key in keys] for record in records())
 
     headings = [read_heading(key) for key in keys]
-    if path and path not in keys and read_heading(path).role in ("layer", "kernel"):
-        named = read_heading(path).role
-        headings = [one._replace(role=named) if one.text == "name" else one for one in headings]
+    if path not in keys and (role := read_heading(path).role) in ("layer", "kernel"):
+        headings = [h._replace(role=role) if h.text == "name" else h for h in headings]
     return Table(headings, rows, decimal=".")

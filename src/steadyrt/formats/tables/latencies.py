@@ -1,4 +1,4 @@
-"""The runs or the profile in a table, a JSON file or a log."""
+"""Reads the runs or the profile in a table, a JSON file or a log."""
 
 import math
 from collections.abc import Iterator
@@ -14,17 +14,16 @@ from steadyrt.formats.json_text import JSON_START, check_depth
 from steadyrt.formats.numbers import MAX_MS
 from steadyrt.formats.sources import MAX_RUNS, run_names
 from steadyrt.formats.tables.cells import UNITS_MS, unit_named
-from steadyrt.formats.tables.choice import Hints, NoUnit, choose_column, number_format
+from steadyrt.formats.tables.choice import Hints, NoUnitError, choose_column, number_format
 from steadyrt.formats.tables.groups import Group, group_rows, label_columns
 from steadyrt.formats.tables.json_table import read_json_tables, read_list
 from steadyrt.formats.tables.layouts import likely_tables, with_layout
 from steadyrt.formats.tables.log_table import read_known_log, read_log, read_pattern
-from steadyrt.formats.tables.row_filter import CUT
-from steadyrt.formats.tables.scan import scan
+from steadyrt.formats.tables.scan import CUT, scan
 from steadyrt.formats.tables.table import UNTIMED, UNUSABLE, Table
 from steadyrt.formats.tables.text_table import read_text_table
 from steadyrt.formats.text_file import TextFile, UnknownFormatError
-from steadyrt.formats.trtexec.trace import FIELDS, trace_run, usable_rows
+from steadyrt.formats.trtexec.times import FIELDS, trace_run, usable_rows
 from steadyrt.records.columns import Column, Queries
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun, Stated
@@ -32,14 +31,14 @@ from steadyrt.records.finding import Finding
 from steadyrt.records.layers import LayerTime, Profile
 
 __all__ = ["Hints", "lacks_unit", "read_latencies"]
-_MOST_SUMMARIES, _LEAST_PERCENT = 50, 3
-_NO_TIMES = ("rate", "launches", "share")
+_MAX_SUMMARIES, _PERCENT_TOLERANCE = 50, 3
+_NOT_TIMES = ("rate", "launches", "share")
 
 
 def read_latencies(file: TextFile, hints: Hints) -> Explanation:
     found = Explanation()
     for name, table, column in _columns(file, hints):
-        part = _Reader(name, table, column, hints).read()
+        part = _TableReader(name, table, column, hints).read()
         if part.runs:
             part.runs[0].date = date_from_numbers(table)
         found.include(part)
@@ -51,16 +50,15 @@ def lacks_unit(file: TextFile, hints: Hints) -> bool:
         for name, table, column in _columns(file, hints):
             number_format(name, table, column, hints._replace(unit=None))
     except InputError as error:
-        return isinstance(error, NoUnit)
+        return isinstance(error, NoUnitError)
     return False
 
 
 def _columns(file: TextFile, hints: Hints) -> Iterator[tuple[str, Table, int]]:
-    """Yield the column of times. Only a tool's known tables can be several in one file."""
+    """Yield each table's name and column of times. Only known tables can share one file."""
     text = file.text[: file.text.rfind("\n") + 1] if file.cut_short else file.text
     if is_json := JSON_START.match(text):
         check_depth(file)
-    found: list[list[Table]]
     if hints.pattern:
         found = [[read_pattern(file.name, text, hints.pattern)]]
     elif is_json:
@@ -83,7 +81,8 @@ def _text_tables(name: str, text: str, hints: Hints) -> list[Table]:
     known = []
     for part in islice(likely_tables(text), MAX_RUNS + 1):
         with suppress(UnknownFormatError):
-            known += [table] if (table := read(part)) and table.tool else []
+            if (table := read(part)) and table.tool:
+                known.append(table)
     if known:
         return known
     table = read_list(name, text) or read_known_log(text) or read(text) or read_log(name, text)
@@ -91,68 +90,61 @@ def _text_tables(name: str, text: str, hints: Hints) -> list[Table]:
 
 
 def _is_trace(table: Table) -> bool:
-    """Whether these are trtexec's times, as its tracer.py prints them."""
+    """Return whether these are trtexec's times, as its tracer.py prints them."""
     return {"computeMs", "startComputeMs"} <= {heading.text for heading in table.headings}
 
 
-class _Reader:
+class _TableReader:
     def __init__(self, name: str, table: Table, time: int, hints: Hints) -> None:
         self._name, self._table, self._time, self._hints = name, table, time, hints
         self._heading = table.headings[time]
         self._is_trace = _is_trace(table) and not hints.column
         self._formats = {time: number_format(name, table, time, hints)}
-        for column in self._columns_beside():
+        for column in self._other_columns():
             # A rate or a count is not a time, so "ms" leaves it as it is.
-            unit = "ms" if table.headings[column].role in _NO_TIMES else None
+            unit = "ms" if table.headings[column].role in _NOT_TIMES else None
             self._formats[column] = number_format(name, table, column, hints._replace(unit=unit))
         labels = label_columns(name, table, time, hints.column is not None)
         self._rows = scan(name, table, time, self._formats, labels)
-        self._unit = self._formats[time].unit
+        self._times, self._unit = self._rows.values[time], self._formats[time].unit
         if not self._times.any():
             counts = ", ".join(f"{n:,} ({why})" for why, n in self._rows.left_out.items())
-            raise InputError(
-                f"{name} holds no time above zero in a row of a query."
-                + f" Rows left out: {counts}." * bool(counts)
-            )
+            detail = f" Rows left out: {counts}." if counts else ""
+            raise InputError(f"{name} has no query with a time above zero.{detail}")
         if self._formats[time].cells_have_units and not self._heading.unit:
             self._apply_units_of_rows()
-
-    @property
-    def _times(self) -> Column:
-        return self._rows.values[self._time]
 
     def _apply_units_of_rows(self) -> None:
         for column in self._table.columns_with("unit"):
             codes, names = self._rows.labels[column]
-            factors = np.array([UNITS_MS.get(unit_named(one) or "", math.nan) for one in names])
-            self._rows.values[self._time] = self._times * factors[codes] / UNITS_MS[self._unit]
+            factors = np.array([UNITS_MS.get(unit_named(unit) or "", math.nan) for unit in names])
+            self._times[:] = self._times * factors[codes] / UNITS_MS[self._unit]
             if np.isnan(self._times).any():
                 raise InputError(f"Some rows of {self._name} have no unit of time: {names[:12]}.")
 
-    def _columns_beside(self) -> list[int]:
+    def _other_columns(self) -> list[int]:
         """Return the other columns to read as numbers."""
         table = self._table
         if self._is_trace:
-            return [at for at, heading in enumerate(table.headings) if heading.text in FIELDS]
+            return [c for c, heading in enumerate(table.headings) if heading.text in FIELDS]
         if table.columns_with("kernel"):
             return table.columns_with("launches")[:1] + table.columns_with("share")
-        known = [at for at in table.numbers if table.headings[at].unit and at != self._time]
+        known = [c for c in table.numbers if table.headings[c].unit and c != self._time]
         if self._heading.statistic and not self._hints.column:
-            statistics = [at for at in known if table.headings[at].role == "statistic"]
+            statistics = [c for c in known if table.headings[c].role == "statistic"]
             return statistics + table.columns_with("rate")
-        roles = [table.headings[at].role for at in known]
+        roles = [table.headings[c].role for c in known]
         return [known[roles.index(role)] for role in ("compute", "start") if roles.count(role) == 1]
 
     def read(self) -> Explanation:
         name, table, rows = self._name, self._table, self._rows
-        found = Explanation(
-            findings=damage.skipped(name, rows.left_out.get(UNUSABLE, 0), repr(rows.example))
-        )
+        found = Explanation()
+        found.findings += damage.skipped(name, rows.left_out.get(UNUSABLE, 0), repr(rows.example))
         if untimed := rows.left_out.get(UNTIMED):
-            message = f"Rows whose phase says that they were not timed are left out: {untimed:,}."
+            message = f"Rows marked as warm-up, lead-in or idle were left out: {untimed:,}."
             found.findings.append(Finding("rows-untimed", "info", message, "", name))
         if self._is_trace:
-            fields = usable_rows({table.headings[at].text: one for at, one in rows.values.items()})
+            fields = usable_rows({table.headings[c].text: rows.values[c] for c in rows.values})
             found.runs = [trace_run(name, fields)] if len(fields["computeMs"]) else []
         else:
             self._add_groups(found)
@@ -164,7 +156,7 @@ class _Reader:
         name, table, rows = self._name, self._table, self._rows
         statistic = self._heading.statistic
         groups = group_rows(name, table, rows.labels, self._times, bool(statistic))
-        if parts := [at for at in table.columns_with("layer", "kernel") if at not in table.numbers]:
+        if parts := [c for c in table.columns_with("layer", "kernel") if c not in table.numbers]:
             found.profiles = [self._profile(group, parts[0]) for group in groups]
         elif len(groups) == len(self._times) and (statistic or groups[0].label):
             found.runs = [self._summary(group) for group in groups]
@@ -178,12 +170,12 @@ class _Reader:
             part.column = self._heading.text.replace("{}", f"{{{self._unit}}}") or None
 
     def _single_rows(self, groups: list[Group]) -> list[Group]:
-        """Summaries are never pooled. Many, or one for each query, are running figures."""
+        """Make a group of each summary row. Refuse rows that look like running averages."""
         table, rows = self._table, np.arange(len(self._times))
-        if len(rows) > _MOST_SUMMARIES or any(map(table.rises, table.columns_with("query"))):
+        if len(rows) > _MAX_SUMMARIES or any(map(table.rises, table.columns_with("query"))):
             raise UnknownFormatError(
-                f"The rows of {self._name} are summaries, not queries, and nothing tells them "
-                f"apart. To read each as a query, pass --column {self._heading.text!r}."
+                f"The rows of {self._name} are summaries, not queries, and no column distinguishes "
+                f"them. To read each as a query, pass --column {self._heading.text!r}."
             )
         return [
             Group(f"{group.label} row {row + 1}", group.configuration, np.array([row]))
@@ -193,8 +185,8 @@ class _Reader:
 
     def _series(self, group: Group) -> FileRun:
         times = self._times[group.rows]
-        compute = times if self._heading.role == "compute" else self._beside("compute", group)
-        start = self._beside("start", group)
+        compute = times if self._heading.role == "compute" else self._other_values("compute", group)
+        start = self._other_values("start", group)
         if start is not None and not (np.diff(start) > 0).all():
             start = None
         starts = np.cumsum(times) - times if start is None else start - start[0]
@@ -206,7 +198,7 @@ class _Reader:
             samples=Queries(start_ms=starts, latency_ms=times, compute_ms=compute),
         )
 
-    def _beside(self, role: str, group: Group) -> Column | None:
+    def _other_values(self, role: str, group: Group) -> Column | None:
         """Return the other column with this role, if it has a value in every row."""
         for column in {*self._table.columns_with(role)} & {*self._formats} - {self._time}:
             values = self._rows.values[column][group.rows]
@@ -215,7 +207,7 @@ class _Reader:
         return None
 
     def _summary(self, group: Group) -> FileRun:
-        figures, rate = {}, self._beside("rate", group)
+        figures, rate = {}, self._other_values("rate", group)
         for column, values in self._rows.values.items():
             key = self._table.headings[column].statistic or ("mean" if column == self._time else "")
             if key and 0 <= (value := float(values[group.rows][0])) <= MAX_MS:
@@ -234,7 +226,7 @@ class _Reader:
         distinct, counts = np.unique(codes, return_counts=True)
         is_kernel = self._table.headings[column].role == "kernel"
         if is_kernel and (self._heading.statistic or self._heading.role == "other"):
-            launches = self._beside("launches", group)
+            launches = self._other_values("launches", group)
             if launches is None or self._heading.statistic != "mean":
                 raise InputError(
                     f"The column {self._heading.text!r} of {self._name} does not give each "
@@ -244,7 +236,7 @@ class _Reader:
         iterations = None
         if self._table.columns_with("launches"):
             # Each row is a kernel of its own, even where long names were cut to the same text.
-            self._check_shares(times, self._beside("share", group))
+            self._check_shares(times, self._other_values("share", group))
         elif is_kernel or counts.min() == counts.max() > 1:
             iterations = None if is_kernel else int(counts[0])
             codes, times = distinct, np.bincount(codes, times)[distinct] / (iterations or 1)
@@ -267,13 +259,13 @@ class _Reader:
         )
 
     def _check_shares(self, times: Column, percents: Column | None) -> None:
-        """The file's own percentages show whether its rows are one whole table."""
-        if percents is None or not times.any() or percents.max() < _LEAST_PERCENT:
+        """Check, by the file's own percentages, that its rows are exactly one table."""
+        if percents is None or not times.any() or percents.max() < _PERCENT_TOLERANCE:
             return
-        whole = percents.max() * times.sum() / times.max()
-        if whole > 100 + _LEAST_PERCENT:
+        total = percents.max() * times.sum() / times.max()
+        if total > 100 + _PERCENT_TOLERANCE:
             raise InputError(
-                f"The shares in {self._name} add up to {whole:.0f}%, so it holds several tables. "
+                f"The shares in {self._name} add up to {total:.0f}%, so it has several tables. "
                 "Give each its heading, or save each to a file of its own."
             )
-        self._table.damaged |= bool(whole < 100 - _LEAST_PERCENT)
+        self._table.damaged |= bool(total < 100 - _PERCENT_TOLERANCE)

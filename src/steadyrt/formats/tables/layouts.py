@@ -1,4 +1,4 @@
-"""The tables of other tools, where their headings alone do not say what the columns hold."""
+"""The tables of other tools whose headings alone do not say what the columns contain."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,20 +8,20 @@ from typing import NamedTuple
 from steadyrt.formats.tables.headings import TIMES, Heading, Role, read_heading
 from steadyrt.formats.tables.table import Table
 
-_LONGEST_HEADING = 2000
+_MAX_HEADING_LENGTH = 2000
 
 
-class Layout(NamedTuple):
+class _Layout(NamedTuple):
     tool: str
     marks: tuple[str, ...]
-    """Regular expressions for headings that it always has."""
+    """Regular expressions for the headings that the table always has."""
     roles: Mapping[str, Role]
-    """By a regular expression for the heading."""
+    """The roles of columns, by a regular expression for the heading."""
     unit: str | None = None
 
 
-LAYOUTS = (
-    Layout(
+_LAYOUTS = (
+    _Layout(
         "Nsight Systems",
         ("Total Time.*", "Name", "Instances"),
         {
@@ -32,7 +32,7 @@ LAYOUTS = (
             ".*": "other",
         },
     ),
-    Layout(
+    _Layout(
         "perf_analyzer",
         ("Inferences/Second", "p99 latency", "Client Send"),
         {
@@ -42,30 +42,30 @@ LAYOUTS = (
         },
         "us",
     ),
-    Layout(
+    _Layout(
         "Google Benchmark",
         ("real_time", "cpu_time", "time_unit"),
         {"name|run_type": "setting", "real_time": "latency", "time_unit": "unit", ".*": "other"},
     ),
-    Layout(
+    _Layout(
         "Google Benchmark",
         ("Benchmark", "Time", "CPU", "Iterations"),
         {"Benchmark": "setting", "Time": "latency", ".*": "other"},
     ),
-    Layout("Ultralytics", ("Format", r"Inference time \(ms(/im)?\)"), {"Status.*": "other"}),
-    Layout("hyperfine", ("command", "results.times"), {"command": "setting"}, "s"),
+    _Layout("Ultralytics", ("Format", r"Inference time \(ms(/im)?\)"), {"Status.*": "other"}),
+    _Layout("hyperfine", ("command", "results.times"), {"command": "setting"}, "s"),
 )
 
 
 def likely_tables(text: str) -> Iterator[str]:
-    """Yield each text that starts like a known table, which may stand anywhere in a long log."""
-    for layout in LAYOUTS:
+    """Yield each text that starts like a known table, which may be anywhere in a long log."""
+    for layout in _LAYOUTS:
         last = layout.marks[-1]
         end = re.compile(rf"\n(?:[ \t]*\n(?!\s*(?:\d|(?:[^,;\t\n]*[,;\t]){{3}}))|.*{last})")
         for found in re.finditer(last, text):
-            earliest = max(found.start() - _LONGEST_HEADING, 0)
+            earliest = max(found.start() - _MAX_HEADING_LENGTH, 0)
             start = text.rfind("\n", earliest, found.start()) + 1 or earliest
-            line = text[start : start + _LONGEST_HEADING].partition("\n")[0]
+            line = text[start : start + _MAX_HEADING_LENGTH].partition("\n")[0]
             if all(re.search(mark, line) for mark in layout.marks):
                 stop = end.search(text, found.end())
                 yield text[start : stop.start() + 1 if stop else None]
@@ -73,14 +73,14 @@ def likely_tables(text: str) -> Iterator[str]:
 
 def with_layout(table: Table) -> Table:
     names = [heading.text for heading in table.headings]
-    for layout in LAYOUTS:
+    for layout in _LAYOUTS:
         if all(any(re.fullmatch(f"(?i){mark}", name) for name in names) for mark in layout.marks):
             headings = [_declared(layout, name) for name in names]
             return replace(table, headings=headings, tool=layout.tool)
     return table
 
 
-def _declared(layout: Layout, text: str) -> Heading:
+def _declared(layout: _Layout, text: str) -> Heading:
     heading = read_heading(text)
     roles = (role for names, role in layout.roles.items() if re.fullmatch(f"(?i){names}", text))
     role = next(roles, heading.role)

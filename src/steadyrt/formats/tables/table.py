@@ -1,4 +1,4 @@
-"""Headings and rows, whatever kind of file they came from."""
+"""The headings and rows of a table, from any kind of file."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from itertools import chain, compress, islice, pairwise
 from steadyrt.formats.tables.cells import MISSING, Cell, parse_cell
 from steadyrt.formats.tables.headings import Heading
 
-MOST = 0.6
+MAJORITY = 0.6
 SAMPLE_ROWS = 1000
 MAX_COLUMNS = 200
 # Why a row is left out.
@@ -24,10 +24,10 @@ class Table:
     title: Sequence[str] = ()
     separator: str = ""
     decimal: str | None = None
-    """The mark, where the format fixes it."""
+    """The decimal mark, if the format fixes it."""
     tool: str | None = None
     left_out: dict[str, int] = field(default_factory=dict)
-    """What `rows` does not give, by reason."""
+    """The number of rows that `rows` skips, by reason."""
     damaged: bool = False
     last_line_open: bool = False
     """No line break follows the last row, so it may have been cut."""
@@ -37,11 +37,11 @@ class Table:
         """Each column's cells in the first rows."""
         rows = [row for row in islice(self.rows(), SAMPLE_ROWS) if any(row)]
         columns = range(len(self.headings))
-        return [[row[at].strip() if at < len(row) else "" for row in rows] for at in columns]
+        return [[row[col].strip() if col < len(row) else "" for row in rows] for col in columns]
 
     @cached_property
     def numbers(self) -> dict[int, list[Cell]]:
-        """The sample's numbers, for the columns that mostly hold numbers."""
+        """The sample's numbers, for the columns that mostly contain numbers."""
         parsed = [list(map(parse_cell, cells)) for cells in self.sample]
         # Notes and rulers have no number in any column.
         counted = [any(row) for row in zip(*parsed, strict=True)]
@@ -54,21 +54,21 @@ class Table:
         return numbers
 
     def columns_with(self, *roles: str | None) -> list[int]:
-        return [at for at, heading in enumerate(self.headings) if heading.role in roles]
+        return [col for col, heading in enumerate(self.headings) if heading.role in roles]
 
     def rises(self, column: int) -> bool:
-        """Whether it is like an index or a timestamp, which may start again now and then."""
+        """Return whether a column rises like an index or a timestamp. It may restart."""
         ups, downs = self.ups_and_downs(column)
         return ups >= 2 and downs <= ups / 8
 
     def ups_and_downs(self, column: int) -> tuple[int, int]:
         digits = [cell.digits.replace(",", ".") for cell in self.numbers.get(column, ())]
-        steps = [b - a for a, b in pairwise(float(one) for one in digits if one.count(".") < 2)]
+        steps = [b - a for a, b in pairwise(float(d) for d in digits if d.count(".") < 2)]
         return sum(step > 0 for step in steps), sum(step < 0 for step in steps)
 
 
 def blocks(text: str, start: int = 0, separator: str = "\n") -> Iterator[str]:
-    """Return the text in pieces that end at a separator, without that separator."""
+    """Yield the text in pieces that end at a separator, without that separator."""
     while start < len(text):
         end = text.find(separator, start + _BLOCK_CHARACTERS)
         end = len(text) if end < 0 else end

@@ -1,4 +1,4 @@
-"""A table in text: where it starts, what separates its cells, and its headings."""
+"""Finds a table in text: where it starts, what separates its cells, and its headings."""
 
 import csv
 import re
@@ -11,14 +11,14 @@ from typing import NamedTuple
 from steadyrt.errors import InputError
 from steadyrt.formats.tables.cells import MISSING, UNIT, parse_cell, unit_named
 from steadyrt.formats.tables.headings import TIMES, read_heading
-from steadyrt.formats.tables.table import MAX_COLUMNS, MOST, Table, lines_of
+from steadyrt.formats.tables.table import MAJORITY, MAX_COLUMNS, Table, lines_of
 from steadyrt.formats.text_file import UnknownFormatError
 
-ALIGNED, SPACED, WHOLE_LINE = "  ", " ", ""
-_SEPARATORS = ("\t", ";", "|", ",", ALIGNED, SPACED, WHOLE_LINE)
-_HEAD_LINES, _LONGEST_LINE, _OTHER_LINES, _ALIKE = 300, 20_000, 12, 0.7
+_ALIGNED, _SPACED, _WHOLE_LINE = "  ", " ", ""
+_SEPARATORS = ("\t", ";", "|", ",", _ALIGNED, _SPACED, _WHOLE_LINE)
+_HEAD_LINES, _MAX_LINE_LENGTH, _OTHER_LINES, _SAME_WIDTH_SHARE = 300, 20_000, 12, 0.7
 _BARS = str.maketrans("│┃┆┊", "||||")
-_GAPS = {ALIGNED: re.compile(r"\s{2,}|\t"), SPACED: re.compile(rf"\s+(?![\s(\[]|(?:{UNIT})\b)")}
+_GAPS = {_ALIGNED: re.compile(r"\s{2,}|\t"), _SPACED: re.compile(rf"\s+(?![\s(\[]|(?:{UNIT})\b)")}
 _LOG_PREFIX = re.compile(
     r"^(?:[^\t;|\n]{0,80}?(?:\b(?:INFO|DEBUG)(?::\w+:|[\]: -]+)|\[\d+\]: )|\[[^\]\n]{1,40}\] )",
     re.MULTILINE,
@@ -52,18 +52,18 @@ def read_text_table(name: str, text: str, decimal: str | None, column: str | Non
     lines, offset = [], 0
     for line in islice(lines_of(text), _HEAD_LINES):
         if re.search(r"\w", line) and not line.startswith("sep="):
-            lines.append(_Line(line[:_LONGEST_LINE], offset))
+            lines.append(_Line(line[:_MAX_LINE_LENGTH], offset))
         offset += len(line) + 1
     commas_split = _commas_split([line.text for line in lines], decimal)
     head = [line.text.translate(_BARS) for line in lines]
-    present = (one for one in _SEPARATORS if any(_holds(line, one) for line in head))
-    separators = [one for one in present if one != "," or commas_split]
-    starts = [start for one in separators for start in _starts(lines, one, any_words)]
+    present = (mark for mark in _SEPARATORS if any(_has_separator(line, mark) for line in head))
+    separators = [mark for mark in present if mark != "," or commas_split]
+    starts = [start for mark in separators for start in _starts(lines, mark, any_words)]
     if not starts:
         return None
     separator, names, title, offset, rank = max(starts, key=lambda start: start.rank)
     numeric = sum(any(map(parse_cell, _cells(line.text, separator))) for line in lines)
-    if not column and numeric < min(MOST * len(lines), len(lines) - _OTHER_LINES):
+    if not column and numeric < min(MAJORITY * len(lines), len(lines) - _OTHER_LINES):
         if not rank[0]:
             return None
         raise UnknownFormatError(
@@ -82,12 +82,12 @@ def read_text_table(name: str, text: str, decimal: str | None, column: str | Non
     return Table(headings, rows, title, separator, last_line_open=not text.endswith("\n"))
 
 
-def _holds(line: str, separator: str) -> bool:
+def _has_separator(line: str, separator: str) -> bool:
     return bool(_GAPS[separator].search(line)) if separator in _GAPS else separator in line
 
 
 def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Sequence[str]]:
-    if separator == WHOLE_LINE:
+    if separator == _WHOLE_LINE:
         return ([line.strip().strip('",;')] for line in lines)
     if separator in _GAPS:
         gap = _GAPS[separator]
@@ -99,7 +99,7 @@ def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterat
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """A heading may be a comment, as NumPy writes it."""
+    """Split a line. Remove a comment sign first, since NumPy writes the heading as a comment."""
     line = re.sub(r"^\s*# ?(?![,;\t]|N/A|[A-Z/0]+[!?])", "", line)
     cells = [cell.strip().strip("*") for cell in next(_split([line], separator), [])]
     while cells and not cells[-1]:
@@ -108,12 +108,15 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _commas_split(lines: list[str], decimal: str | None) -> bool:
-    """Whether 1,25 is two cells: under two headings, or with a count or a timestamp first."""
+    """Return whether 1,25 is two cells: under two headings, or with a count or timestamp first."""
     pairs = [re.fullmatch(r"\s*([0-9]{1,25})(,[0-9]+)?,?\s*", line) for line in lines]
     firsts = [int(pair[1]) for pair in pairs if pair]
-    if len(firsts) < MOST * sum(bool(re.match(r"\s*[0-9]", line)) for line in lines) or not firsts:
+    if (
+        len(firsts) < MAJORITY * sum(bool(re.match(r"\s*[0-9]", line)) for line in lines)
+        or not firsts
+    ):
         return True
-    start = next(at for at, pair in enumerate(pairs) if pair)
+    start = next(i for i, pair in enumerate(pairs) if pair)
     above = lines[start - 1].rstrip(", ") if start else ""
     if "," in above:
         return bool(_SEVERAL_NAMES.search(above))
@@ -124,14 +127,13 @@ def _commas_split(lines: list[str], decimal: str | None) -> bool:
 
 
 def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_Start]:
-    """Yield a guess for each stretch of lines with numbers."""
+    """Yield a possible start for each block of lines with numbers."""
     rows = [_cells(line.text, separator) for line in lines]
-
     for data, group in groupby(range(len(rows)), partial(_is_data, lines, rows, separator)):
         first, *others = group
         body = rows[first : first + 1 + len(others)]
-        ((width, alike),) = Counter(map(len, body)).most_common(1)
-        if not data or (separator in _GAPS and alike < _ALIKE * len(body)):
+        ((width, same_width),) = Counter(map(len, body)).most_common(1)
+        if not data or (separator in _GAPS and same_width < _SAME_WIDTH_SHARE * len(body)):
             continue
         names, above = _names(lines[: first + 1], rows[: first + 1], separator, width)
         # One column of numbers may be all that is filled under several headings.
@@ -140,8 +142,8 @@ def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_St
             continue
         if width < 2 and separator == "," and not _SEVERAL_NAMES.search(lines[first - 1].text):
             continue
-        numeric = [at for row in body for at, cell in enumerate(row) if parse_cell(cell)]
-        timed = _has_time([names[at] for at in {*numeric} if at < len(names)])
+        numeric = [i for row in body for i, cell in enumerate(row) if parse_cell(cell)]
+        timed = _has_time([names[i] for i in {*numeric} if i < len(names)])
         share = len(numeric) / max(sum(map(len, body)), 1)
         labelled = separator in _GAPS and all(any(c.endswith(":") for c in row) for row in body)
         is_log = labelled or (not timed and _is_log(body, separator, bool(names), share))
@@ -153,23 +155,23 @@ def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_St
         yield _Start(separator, names or [""] * width, title, lines[first].start, rank)
 
 
-def _is_data(lines: list[_Line], rows: list[list[str]], separator: str, at: int) -> bool:
-    cells = rows[at]
+def _is_data(lines: list[_Line], rows: list[list[str]], separator: str, i: int) -> bool:
+    cells = rows[i]
     # pandas names its columns 0, 1, ... if they have no names.
-    if not at and (cells == ["0"] or cells == ["", *map(str, range(len(cells) - 1))]):
+    if not i and (cells == ["0"] or cells == ["", *map(str, range(len(cells) - 1))]):
         return False
     # The first row under a time's heading may have no number.
-    under_heading = at and len(cells) <= len(rows[at - 1]) and _has_time(rows[at - 1])
+    under_heading = i and len(cells) <= len(rows[i - 1]) and _has_time(rows[i - 1])
     looks_like_row = any(MISSING.fullmatch(c) or re.search(r"\d", c) for c in cells if c)
     looks_like_row &= bool(separator) or not _SEVERAL_NAMES.search("".join(cells))
-    missing = at and all(map(MISSING.fullmatch, cells))
+    missing = i and all(map(MISSING.fullmatch, cells))
     missing = missing or (under_heading and looks_like_row and not _has_time(cells))
-    is_comment = re.match(r"\s*#(?!\d)", lines[at].text) and not MISSING.fullmatch(cells[0])
+    is_comment = re.match(r"\s*#(?!\d)", lines[i].text) and not MISSING.fullmatch(cells[0])
     return bool(missing) or (not is_comment and any(map(parse_cell, cells)))
 
 
 def _has_time(cells: list[str]) -> bool:
-    """Whether one is a time's heading, and not a value such as "12 ms" or "Duration (s): 30"."""
+    """Return whether a cell is a time's heading, and not a value like "Duration (s): 30"."""
     names = (cell for cell in cells if not parse_cell(re.split("[:=]", cell)[-1]))
     return any(read_heading(name).role in TIMES for name in names)
 
@@ -178,30 +180,32 @@ def _is_log(body: list[list[str]], separator: str, has_names: bool, numeric_shar
     if separator in _GAPS:
         return numeric_share < 0.9
     phrases = sum(any(re.search(r"[A-Za-z][:=]? |=", cell) for cell in row) for row in body)
-    return not has_names and phrases >= MOST * len(body)
+    return not has_names and phrases >= MAJORITY * len(body)
 
 
 def _names(
     lines: list[_Line], rows: list[list[str]], separator: str, width: int
 ) -> tuple[list[str], int]:
     """Return the headings above the last of the rows, and how many lines of title precede them."""
-    if (at := len(rows) - 2) < 0:
+    if (i := len(rows) - 2) < 0:
         return [], 0
-    names = rows[at]
+    names = rows[i]
     units = [unit_named(cell) or re.fullmatch(r"([(\[].*[)\]])?", cell) for cell in names]
-    if at and all(units) and len(rows[at - 1]) >= width and separator not in _GAPS:
-        at, units_below = at - 1, [*names, *[""] * MAX_COLUMNS]
+    if i and all(units) and len(rows[i - 1]) >= width and separator not in _GAPS:
+        i, units_below = i - 1, [*names, *[""] * MAX_COLUMNS]
         names = [
             f"{name} ({unit.strip('()[]')})" if unit else name
-            for name, unit in zip(rows[at], units_below, strict=False)
+            for name, unit in zip(rows[i], units_below, strict=False)
         ]
     if separator in _GAPS and len(names) != width:
-        after_index = ["", *names] if rows[-1][0].isdigit() and separator == ALIGNED else []
-        ways = _right_aligned(lines[at].text, lines[-1].text), _cells(lines[at].text, SPACED)
-        names = next((way for way in (ways[0], after_index, ways[1]) if len(way) == width), [])
+        after_index = ["", *names] if rows[-1][0].isdigit() and separator == _ALIGNED else []
+        splits = _right_aligned(lines[i].text, lines[-1].text), _cells(lines[i].text, _SPACED)
+        names = next(
+            (split for split in (splits[0], after_index, splits[1]) if len(split) == width), []
+        )
     # Too few headings still name their columns, so that rows with too many cells are noticed.
     timed = len(names) > 1 and _has_time(names)
-    return (names, at) if len(names) >= width or timed else ([], at + 1)
+    return (names, i) if len(names) >= width or timed else ([], i + 1)
 
 
 def _right_aligned(heading: str, row: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The trace of ONNX Runtime's profiler: its `model_run` events are queries, its nodes a profile."""
+"""Reads ONNX Runtime's profile. Its `model_run` events are queries, and its nodes are layers."""
 
 import re
 from collections import defaultdict
@@ -45,13 +45,13 @@ def read_onnxruntime_profile(file: TextFile) -> Explanation:
     providers = set(re.findall(r'"provider"\s*:\s*"(\w+)ExecutionProvider"', file.text))
     run.setup = Setup(library="ONNX Runtime", device=" and ".join(sorted(providers)) or None)
 
-    # The nodes of a loop's body lie within the loop's own time, in the same thread.
+    # The nodes of a loop's body are within the loop's own time, in the same thread.
     calls, end_ms = defaultdict(list), (starts + times).max()
-    for span in in_order(one for own in threads.values() for one in outermost(own, whole=True)):
+    for span in in_order(s for spans in threads.values() for s in outermost(spans, whole=True)):
         if starts[0] <= span["ts"] / 1e3 <= end_ms:
             calls[span["name"].removesuffix("_kernel_time")].append(span["dur"] / 1e3)
     # The first query also allocates memory and prepares kernels.
-    nodes = [LayerTime.of(name, own[1:] or own) for name, own in calls.items()]
+    nodes = [LayerTime.of(name, ms[1:] or ms) for name, ms in calls.items()]
     profile = Profile(source=file.name, iterations=len(times) - 1 or 1, layers=nodes, kind="node")
     profile.tool, profile.complete = run.tool, members.complete
     profile.rows_left_out = {"of the first query": len(nodes)} if len(times) > 1 else {}

@@ -1,9 +1,3 @@
-"""Findings for users of trtexec. `--help` loads `flags`, which therefore imports no record."""
+"""Moved to `log_findings`."""
 
-from steadyrt.formats.trtexec.flags import in_trtexec_words
-from steadyrt.records.finding import Finding
-
-
-def respelled(finding: Finding) -> Finding:
-    message, remedy = map(in_trtexec_words, (finding.message, finding.remedy))
-    return Finding(finding.id, finding.severity, message, remedy, finding.source)
+from steadyrt.formats.trtexec.log_findings import respelled as respelled

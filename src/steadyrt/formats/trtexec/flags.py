@@ -1,68 +1,82 @@
-"""trtexec's command line."""
+"""Parses trtexec's command line. `--help` imports this module, so it must not import NumPy."""
 
 import difflib
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args
 
 from steadyrt.errors import InputError
-from steadyrt.formats.trtexec.memory_pools import meant_mib
+from steadyrt.formats.numbers import major_minor
 
+_SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]{0,15})?|\.[0-9]{1,15})\s*([KMG]i?B?|B)?", re.IGNORECASE)
+_BYTES = {"B": 1, "K": 2**10, "M": 2**20, "G": 2**30}
+_MIB = _BYTES["M"]
 DEFAULT_WARMUP_MS = 200.0
 
 
-@dataclass
-class TrtexecCommand:
-    """The defaults are trtexec's."""
+def _intended_mib(size: str) -> float | None:
+    """Return a size of --memPoolSize as a person reads it. A number without a suffix is in MiB."""
+    if not (found := _SIZE.fullmatch(size)):
+        return None
+    return float(found[1]) * _BYTES[(found[2] or "M")[0].upper()] / _MIB
 
-    options: dict[str, Any] = field(default_factory=dict)
-    """Values for `Options`."""
-    workspace_size: str | None = None
-    """The size in --memPoolSize, as it was written."""
-    onnx: str | None = None
-    load_engine: str | None = None
-    load_inputs: str | None = None
-    save_engine: Path | None = None
-    timing_cache: Path | None = None
-    export_times: Path | None = None
-    export_layer_info: Path | None = None
-    dump_layer_info: bool = False
-    export_profile: Path | None = None
-    dump_profile: bool = False
-    skip_inference: bool = False
-    verbose: bool = False
-    warmup_ms: float = DEFAULT_WARMUP_MS
-    duration_s: float = 3
-    iterations: int = 10
-    idle_ms: float = 0
-    average_over: int = 10
-    percentiles: tuple[float, ...] = (90, 95, 99)
+
+def trtexec_mib(size: str, library: str, version: str) -> float | None:
+    """Return the size as this version of trtexec reads it, or None if it is refused or unknown."""
+    found, release = _SIZE.fullmatch(size), major_minor(version)
+    if not found or library != "TensorRT" or release < (8, 4):
+        return None
+    number, suffix = float(found[1]), found[2]
+    if not suffix or release < (10, 0):
+        return number
+    # Only the last letter counts, so MiB means bytes.
+    if (factor := _BYTES.get(suffix[-1].upper())) is None:
+        return None
+    # 10.0 multiplies by the unit, and then reads the result as MiB.
+    return number * factor if release == (10, 0) else number * factor / _MIB
+
+
+def misreading(pool: str, size: str, read_mib: float | None) -> tuple[str, str] | None:
+    """If trtexec misreads a size, return a description and a remedy."""
+    intended = _intended_mib(size)
+    # A log gives six digits.
+    if intended is None or read_mib is None or math.isclose(intended, read_mib, rel_tol=1e-5):
+        return None
+    read = f"{read_mib:,.10g} MiB"
+    if read_mib < 1:
+        count = round(read_mib * _MIB)
+        read = "1 byte" if count == 1 else f"{count:,} bytes"
+    return (
+        f"reads --memPoolSize={pool}:{size} as {read}, and not as {intended:,.10g} MiB",
+        f"Write --memPoolSize={pool}:{intended:.10g}. Every version reads a plain number as MiB.",
+    )
 
 
 def _number(kind: Callable[[str], float], low: float, high: float = 1e7) -> Callable[[str], float]:
     def read(text: str) -> float:
         if not low <= (value := kind(text)) <= high:
-            raise ValueError(f"it must lie between {low:g} and {high:,.0f}")
+            raise ValueError(f"it must be between {low:g} and {high:,.0f}")
         return value
 
     return read
 
 
-def _unless_default(text: str) -> int | None:
+def _int_or_default(text: str) -> int | None:
     return None if int(text) == -1 else int(text)
 
 
 def _workspace_mib(text: str) -> float:
     pool, _, size = text.partition(":")
-    if pool.lower() != "workspace" or (mib := meant_mib(size)) is None:
+    if pool.lower() != "workspace" or (mib := _intended_mib(size)) is None:
         raise ValueError("only workspace:SIZE is supported, with B, K, M or G after the size")
     return mib
 
 
 def _verbosity(text: str) -> str:
-    """trtexec still takes the two names that TensorRT 8.0 had."""
+    """Also accept the two names from TensorRT 8.0, as trtexec does."""
     return {"default": "layer_names_only", "verbose": "detailed"}.get(text, text)
 
 
@@ -76,27 +90,40 @@ def _percentiles(text: str) -> tuple[float, ...]:
     return tuple(map(_number(float, 0, 100), text.split(",")))
 
 
+@dataclass
+class TrtexecCommand:
+    """An annotation gives the function that reads a flag's value, or else the value that the flag
+    sets, and then the flag's names. The defaults are trtexec's."""
+
+    options: dict[str, Any] = field(default_factory=dict)
+    """Values for `Options`."""
+    workspace_size: str | None = None
+    """The size in --memPoolSize, as it was written."""
+    onnx: Annotated[str | None, str, "onnx"] = None
+    load_engine: Annotated[str | None, str, "loadEngine"] = None
+    load_inputs: Annotated[str | None, str, "loadInputs"] = None
+    save_engine: Annotated[Path | None, Path, "saveEngine"] = None
+    timing_cache: Annotated[Path | None, Path, "timingCacheFile"] = None
+    export_times: Annotated[Path | None, Path, "exportTimes"] = None
+    export_layer_info: Annotated[Path | None, Path, "exportLayerInfo"] = None
+    dump_layer_info: Annotated[bool, True, "dumpLayerInfo"] = False
+    export_profile: Annotated[Path | None, Path, "exportProfile"] = None
+    dump_profile: Annotated[bool, True, "dumpProfile"] = False
+    skip_inference: Annotated[bool, True, "skipInference", "buildOnly"] = False
+    verbose: Annotated[bool, True, "verbose"] = False
+    warmup_ms: Annotated[float, _number(float, 0), "warmUp"] = DEFAULT_WARMUP_MS
+    duration_s: Annotated[float, _number(float, 0), "duration"] = 3
+    iterations: Annotated[int, _number(int, 0), "iterations"] = 10
+    idle_ms: Annotated[float, _number(float, 0), "idleTime"] = 0
+    average_over: Annotated[int, _number(int, 1), "avgRuns"] = 10
+    percentiles: Annotated[tuple[float, ...], _percentiles, "percentile"] = (90, 95, 99)
+
+
 # Each flag's field, and either the function that reads its value or the value that it sets.
 _COMMAND_FLAGS: dict[str, tuple[str, Any]] = {
-    "onnx": ("onnx", str),
-    "loadEngine": ("load_engine", str),
-    "loadInputs": ("load_inputs", str),
-    "saveEngine": ("save_engine", Path),
-    "timingCacheFile": ("timing_cache", Path),
-    "exportTimes": ("export_times", Path),
-    "exportLayerInfo": ("export_layer_info", Path),
-    "dumpLayerInfo": ("dump_layer_info", True),
-    "exportProfile": ("export_profile", Path),
-    "dumpProfile": ("dump_profile", True),
-    "skipInference": ("skip_inference", True),
-    "buildOnly": ("skip_inference", True),
-    "verbose": ("verbose", True),
-    "warmUp": ("warmup_ms", _number(float, 0)),
-    "duration": ("duration_s", _number(float, 0)),
-    "iterations": ("iterations", _number(int, 0)),
-    "idleTime": ("idle_ms", _number(float, 0)),
-    "avgRuns": ("average_over", _number(int, 1)),
-    "percentile": ("percentiles", _percentiles),
+    flag: (name, get_args(hint)[1])
+    for name, hint in TrtexecCommand.__annotations__.items()
+    for flag in get_args(hint)[2:]
 }
 _OPTION_FLAGS: dict[str, tuple[str, Any]] = {
     "backend": ("backend", str),
@@ -114,13 +141,13 @@ _OPTION_FLAGS: dict[str, tuple[str, Any]] = {
     "sparsity": ("sparsity", _sparsity),
     "memPoolSize": ("workspace_mib", _workspace_mib),
     "workspace": ("workspace_mib", float),
-    "builderOptimizationLevel": ("optimization_level", _unless_default),
+    "builderOptimizationLevel": ("optimization_level", _int_or_default),
     "avgTiming": ("timing_iterations", int),
     "noBuilderCache": ("no_timing_cache", True),
     "errorOnTimingCacheMiss": ("error_on_timing_cache_miss", True),
     "noCompilationCache": ("no_compilation_cache", True),
-    "maxAuxStreams": ("max_aux_streams", _unless_default),
-    "maxTactics": ("max_tactics", _unless_default),
+    "maxAuxStreams": ("max_aux_streams", _int_or_default),
+    "maxTactics": ("max_tactics", _int_or_default),
     "tacticSources": ("tactic_sources", str),
     "versionCompatible": ("version_compatible", True),
     "vc": ("version_compatible", True),
@@ -128,7 +155,7 @@ _OPTION_FLAGS: dict[str, tuple[str, Any]] = {
     "profilingVerbosity": ("profiling_verbosity", _verbosity),
     "inputIOFormats": ("input_formats", str),
     "outputIOFormats": ("output_formats", str),
-    "useDLACore": ("dla_core", _unless_default),
+    "useDLACore": ("dla_core", _int_or_default),
     "allowGPUFallback": ("gpu_fallback", True),
     "plugins": ("plugins", lambda path: [path]),
     "staticPlugins": ("plugins", lambda path: [path]),
@@ -145,24 +172,22 @@ _OPTION_FLAGS: dict[str, tuple[str, Any]] = {
     "noDataTransfers": ("transfers", False),
     "includeDataTransfers": ("transfers", True),
 }
-# These ask for what always holds here.
-_ALREADY_TRUE = ("explicitBatch", "separateProfileRun")
-FLAGS = (*_COMMAND_FLAGS, *_OPTION_FLAGS, *_ALREADY_TRUE)
+# These ask for what steadyrt always does.
+_IGNORED_FLAGS = ("explicitBatch", "separateProfileRun")
+FLAGS = (*_COMMAND_FLAGS, *_OPTION_FLAGS, *_IGNORED_FLAGS)
 
 
 def parse_trtexec(arguments: Sequence[str]) -> TrtexecCommand:
     arguments = ["--verbose" if argument == "-v" else argument for argument in arguments]
     _refuse_unsupported(arguments)
-    own: dict[str, Any] = {}
+    fields: dict[str, Any] = {}
     options: dict[str, Any] = {}
     for argument in arguments:
         flag = argument[2:].partition("=")[0]
-        if flag in _ALREADY_TRUE:
+        if flag in _IGNORED_FLAGS:
             continue
-        values, table = (
-            (own, _COMMAND_FLAGS) if flag in _COMMAND_FLAGS else (options, _OPTION_FLAGS)
-        )
-        name, reader = table[flag]
+        values = fields if flag in _COMMAND_FLAGS else options
+        name, reader = _COMMAND_FLAGS.get(flag) or _OPTION_FLAGS[flag]
         value = _value(argument, reader)
         if isinstance(value, list):
             value = values.get(name, []) + value
@@ -170,23 +195,19 @@ def parse_trtexec(arguments: Sequence[str]) -> TrtexecCommand:
             raise InputError(f"{argument} contradicts an earlier flag. Give only one of them.")
         values[name] = value
         if flag == "memPoolSize":
-            own["workspace_size"] = argument.partition(":")[2]
+            fields["workspace_size"] = argument.partition(":")[2]
 
-    command = TrtexecCommand(options, **own)
+    command = TrtexecCommand(options, **fields)
     if (command.onnx is None) == (command.load_engine is None):
         raise InputError("Name one model, with --onnx=FILE or --loadEngine=FILE.")
-    reports = {
-        "--exportTimes": command.export_times,
-        "--exportProfile": command.export_profile,
-        "--dumpProfile": command.dump_profile,
-    }
-    if command.skip_inference and (asked := next(filter(reports.get, reports), None)):
-        raise InputError(f"--skipInference runs nothing, so {asked} has nothing to write.")
+    for flag in ("exportTimes", "exportProfile", "dumpProfile"):
+        if command.skip_inference and _COMMAND_FLAGS[flag][0] in fields:
+            raise InputError(f"--skipInference runs nothing, so --{flag} has nothing to write.")
     return command
 
 
 def in_trtexec_words(text: str) -> str:
-    """Respells the flags of `steadyrt bench` in a message as trtexec's."""
+    """Replace the flags of `steadyrt bench` in a message with trtexec's."""
     spellings = {
         "--inputs": "--loadInputs",
         "--no-transfers": "--noDataTransfers",

@@ -1,11 +1,11 @@
-"""A log's lines without their prefixes, and where one run ends and the next begins."""
+"""Removes the prefixes from a log's lines, and splits the lines into runs."""
 
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from steadyrt.formats.numbers import NUMBER
+from steadyrt.formats.numbers import NUMBER, parse_time
 
 BANNER = re.compile(
     r"&&&& (RUNNING|PASSED|FAILED)(?: \S+)?(?: \[TensorRT\S* v([0-9]{4,7})\])?[^#]*(?:# ?(.*))?"
@@ -14,8 +14,8 @@ _PREFIX = re.compile(
     r"(?:\[(\d\d/\d\d/\d{4}-\d\d:\d\d:\d\d)\] ?)?(\[TRT\] )?\[([IWEVF])\](?: |$)(\[TRT\] ?)?"
 )
 # CI systems and containers put text of their own before a line.
-_PREFIX_WITHIN = 160
-# What a run prints once, in this order. Going back means that another has begun.
+_MAX_PREFIX_END = 160
+# A run prints these once, in this order. An earlier stage means that a new run has begun.
 _STAGES = (
     "&&&& RUNNING",
     "=== Model Options|(?:deploy|onnx|uff): ",
@@ -36,22 +36,19 @@ _AVERAGES, _END = 5, len(_STAGES)
 class Line(NamedTuple):
     text: str
     level: str | None
-    """trtexec's letter for the severity. None for a line that continues another, or is foreign."""
+    """trtexec's letter for the severity. None for a continued line or another program's."""
     stamp: str | None
     from_library: bool
 
     @property
     def time(self) -> datetime | None:
-        try:
-            return datetime.strptime(self.stamp or "", "%m/%d/%Y-%H:%M:%S")
-        except ValueError:
-            return None
+        return parse_time(self.stamp or "", "%m/%d/%Y-%H:%M:%S")
 
 
-def parse_line(text: str) -> Line:
+def _parse_line(text: str) -> Line:
     if (banner := text.find("&&&& ")) >= 0:
         return Line(text[banner:].strip(), None, None, False)
-    prefix = _PREFIX.search(text, 0, _PREFIX_WITHIN)
+    prefix = _PREFIX.search(text, 0, _MAX_PREFIX_END)
     if not prefix:
         return Line(text.strip(), None, None, False)
     # stdout and stderr can interleave, which leaves two prefixes on one line.
@@ -63,7 +60,7 @@ def parse_line(text: str) -> Line:
 def split_runs(texts: Iterable[str]) -> Iterator[list[Line]]:
     lines: list[Line] = []
     reached = 0
-    for line in map(parse_line, filter(None, texts)):
+    for line in map(_parse_line, filter(None, texts)):
         found = _STAGE.match(line.text)
         stage = found.lastindex or 0 if found else 0
         if stage and (stage < reached or stage == reached != _AVERAGES):

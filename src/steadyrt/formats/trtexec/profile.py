@@ -1,5 +1,6 @@
-"""Times by layer: the file that --exportProfile writes, and the table that --dumpProfile prints."""
+"""trtexec's layer times: the file that --exportProfile writes, and the table of --dumpProfile."""
 
+import json
 import re
 from typing import Any
 
@@ -23,10 +24,12 @@ _NUMBER = re.compile(NUMBER)
 
 
 def read_profiles(file: TextFile) -> Explanation:
-    """Each count starts a profile, since people append runs to one file."""
-    entries, complete = _as_json(file), True
-    if entries is None:
-        entries = _with_bare_names(file.text)
+    """Read the profiles in a file. Each count starts one, since people append runs to a file."""
+    check_depth(file)
+    members = Members(file.text, file.text.find("[") + 1)
+    entries, complete = [entry for entry in members if isinstance(entry, dict)], True
+    if not members.complete or file.text[members.position :].strip():
+        entries = _parse_unescaped(file.text)
         complete = file.text.rpartition("}")[2].lstrip().startswith("]")
     profiles: list[Profile] = []
     for entry in entries:
@@ -39,7 +42,7 @@ def read_profiles(file: TextFile) -> Explanation:
         elif count is None and profiles:
             profiles[-1].complete = False
     if not profiles:
-        raise InputError(f"{file.name} starts like trtexec's profile, but holds no whole entry.")
+        raise InputError(f"{file.name} starts like trtexec's profile, but has no complete entry.")
     found = Explanation(profiles=profiles)
     profiles[-1].complete &= complete and not file.cut_short
     for source, profile in zip(run_names(file.name, len(profiles)), profiles, strict=True):
@@ -49,15 +52,8 @@ def read_profiles(file: TextFile) -> Explanation:
     return found
 
 
-def _as_json(file: TextFile) -> list[dict[str, Any]] | None:
-    check_depth(file)
-    members = Members(file.text, file.text.find("[") + 1)
-    entries = [entry for entry in members if isinstance(entry, dict)]
-    return entries if members.complete and not file.text[members.position :].strip() else None
-
-
-def _with_bare_names(text: str) -> list[dict[str, Any]]:
-    """trtexec does not escape the names, so a quote or backslash in one breaks the JSON."""
+def _parse_unescaped(text: str) -> list[dict[str, Any]]:
+    """Parse the entries by pattern: trtexec does not escape names, which can break the JSON."""
     entries = []
     for piece in _ENTRY.split(text)[1:]:
         name = _NAME.match(piece)
@@ -103,8 +99,18 @@ def read_profile_table(texts: list[str]) -> Profile | None:
             profile.complete = bool(_NUMBER.fullmatch(cells[0])) and total * 1.001 > float(cells[0])
             break
         if all(map(_NUMBER.fullmatch, cells)):
-            total, average, *median, percent = map(float, cells)
-            profile.layers.append(
-                LayerTime(name, average, total, next(iter(median), None), percent)
-            )
+            total, average, *_, percent = map(float, cells)
+            median = float(cells[2]) if count == 4 else None
+            profile.layers.append(LayerTime(name, average, total, median, percent))
     return profile
+
+
+def format_profile(profile: Profile) -> bytes:
+    """Format a profile as TensorRT 8.4 does, but with escaped names, so that it is valid JSON."""
+    entries = (
+        f', {{ "name" : {json.dumps(layer.name)}, "timeMs" : {layer.total_ms:g}, '
+        f'"averageMs" : {layer.average_ms:g}, "medianMs" : {layer.median_ms:g}, '
+        f'"percentage" : {layer.percent:g} }}\n'
+        for layer in profile.layers
+    )
+    return f'[\n  {{ "count" : {profile.iterations} }}\n{"".join(entries)}]\n'.encode()

@@ -1,4 +1,4 @@
-"""What a log says trtexec was asked to do: from its list of options, else from its command."""
+"""Reads what trtexec was asked to do, from the log's list of options or else from its command."""
 
 import re
 
@@ -9,14 +9,10 @@ _SHAPE = r"(-?[0-9]{1,12}(?:x-?[0-9]{1,12}){0,15})"
 _FLAG = re.compile(r"""(?<!\S)--?([A-Za-z]\w*)(?:=("[^"]*"|\S*))?""")
 _VERSION = re.compile(r"(TensorRT(?:-RTX)?|ONNX Runtime) version: ([0-9][0-9.]{2,20})")
 _INPUT = re.compile(
-    "|".join(
-        (
-            rf"(?:Created input|Input) binding for (.{{1,500}}?) with dimensions {_SHAPE}",
-            rf"Input inference shapes?: (.{{1,500}})={_SHAPE}$",
-            rf'Input "(.{{1,500}})": {_SHAPE}$',
-            rf"Input (\S{{1,500}}) {_SHAPE} \w+: ",
-        )
-    )
+    rf"(?:Created input|Input) binding for (.{{1,500}}?) with dimensions {_SHAPE}"
+    rf"|Input inference shapes?: (.{{1,500}})={_SHAPE}$"
+    rf'|Input "(.{{1,500}})": {_SHAPE}$'
+    rf"|Input (\S{{1,500}}) {_SHAPE} \w+: "
 )
 _DEFAULTED = re.compile(
     r"(?:Dynamic dimensions required for input|Shape missing for input with dynamic shape): "
@@ -34,10 +30,9 @@ _STATES = {"Enabled": True, "Disabled": False}
 
 
 def read_setup(texts: list[str], command: str | None, banner_version: str | None) -> Setup:
-    """`texts` are trtexec's own lines, not the library's."""
-    options = {}
-    for label, _, value in (text.partition(":") for text in reversed(texts)):
-        options[label] = value.strip()
+    """Read the setup from trtexec's own lines, without those of the library."""
+    pairs = (text.partition(":") for text in reversed(texts))
+    options = {label: value.strip() for label, _, value in pairs}
     flags = {name: value.strip("\"'") for name, value in _FLAG.findall(command or "")}
 
     def number(pattern: str, labels: tuple[str, ...], *flag_names: str) -> str | None:
@@ -45,7 +40,7 @@ def read_setup(texts: list[str], command: str | None, banner_version: str | None
         found = re.match(pattern, next(filter(None, values), ""))
         return found[0] if found else None
 
-    def whole(labels: tuple[str, ...], *flag_names: str) -> int | None:
+    def count(labels: tuple[str, ...], *flag_names: str) -> int | None:
         return int(number(WHOLE, labels, *flag_names) or 0) or None
 
     duration = number(NUMBER, ("Duration",), "duration")
@@ -56,13 +51,13 @@ def read_setup(texts: list[str], command: str | None, banner_version: str | None
         command=command,
         device=options.get("Selected Device") or None,
         model=next(filter(None, models), None),
-        inputs=_pairs(_INPUT, texts),
-        defaulted_inputs=_pairs(_DEFAULTED, texts),
-        implicit_batch=whole(("Batch", "batch"), "batch"),
-        iterations=whole(("Iterations", "iterations"), "iterations"),
+        inputs=_shapes_by_name(_INPUT, texts),
+        defaulted_inputs=_shapes_by_name(_DEFAULTED, texts),
+        implicit_batch=count(("Batch", "batch"), "batch"),
+        iterations=count(("Iterations", "iterations"), "iterations"),
         duration_s=float(duration) if duration else None,
         idle_ms=float(idle) if idle else None,
-        streams=whole(("Inference Streams", "Streams"), "infStreams", "streams"),
+        streams=count(("Inference Streams", "Streams"), "infStreams", "streams"),
         expose_dma=_STATES.get(options.get("ExposeDMA", ""), "exposeDMA" in flags or None),
         flags=flags,
     )
@@ -82,7 +77,7 @@ def read_setup(texts: list[str], command: str | None, banner_version: str | None
 
 
 def major_version(setup: Setup) -> int | None:
-    """TensorRT-RTX numbers its own releases, and has the defaults of TensorRT 10."""
+    """Return TensorRT's major version. TensorRT-RTX counts as 10, whose defaults it has."""
     if not setup.version or setup.library == "ONNX Runtime":
         return None
     return 10 if setup.library == "TensorRT-RTX" else int(setup.version.partition(".")[0])
@@ -99,13 +94,13 @@ def _read_switches(setup: Setup, options: dict[str, str]) -> None:
         setattr(setup, name, state)
 
 
-def _pairs(pattern: re.Pattern[str], texts: list[str]) -> dict[str, str]:
+def _shapes_by_name(pattern: re.Pattern[str], texts: list[str]) -> dict[str, str]:
     groups = (list(filter(None, match.groups())) for match in map(pattern.match, texts) if match)
     return {found[0]: found[1] for found in groups}
 
 
 def _dotted(version: str) -> str:
-    """8510 is 8.5.10, and 101600 is 10.16.0."""
+    """Return 8.5.10 for 8510, and 10.16.0 for 101600."""
     if "." in version:
         return version.rstrip(".")
     width = 1 if len(version) <= 4 else 2
