@@ -12,11 +12,6 @@ def usable_cores() -> list[int]:
 
 
 def usual_threads() -> int:
-    """One for each physical core, as the runtimes choose."""
+    """Return the runtimes' default thread count: one for each physical core."""
     usable = len(usable_cores())
     return min(psutil.cpu_count(logical=False) or usable, usable)
-
-
-def thread_counts() -> list[int]:
-    usual = usual_threads()
-    return sorted({1, max(usual // 4, 1), max(usual // 2, 1), usual})

@@ -7,7 +7,9 @@ from command import environment, steadyrt
 
 from steadyrt import InputError
 from steadyrt.backends import registry
-from steadyrt.backends.protocol import NotInstalled, Task, Unusable
+from steadyrt.backends.pinning import Pinning
+from steadyrt.backends.probing import Probing
+from steadyrt.backends.protocol import Backend, LayerTiming, NotInstalled, Task, Unusable
 from steadyrt.backends.tensorrt.backend import TensorRt
 from steadyrt.formats.model_file import ModelFile
 from steadyrt.records.options import Options
@@ -56,3 +58,14 @@ def test_a_tensorrt_that_cannot_use_the_gpu_is_an_error(tmp_path):
     error = steadyrt("bench", "demo:tiny", env=env, status=2).stderr
     assert "libnvinfer.so.10" in error
     assert "--backend onnxruntime" in error
+
+
+@pytest.mark.parametrize("capability", [LayerTiming, Probing, Pinning])
+def test_a_capability_must_be_declared_and_a_method_of_that_name_is_not_enough(capability):
+    methods = dict.fromkeys(capability.__abstractmethods__, print)
+    declared, undeclared = (
+        type("B", (base,), methods)("b", None) for base in (capability, Backend)
+    )
+    assert capability.require(declared) is declared
+    with pytest.raises(InputError, match=f"The b backend cannot {capability.ACTION}"):
+        capability.require(undeclared)

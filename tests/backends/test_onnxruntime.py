@@ -1,17 +1,16 @@
-import json
-from pathlib import Path
 from types import SimpleNamespace
 
+import ml_dtypes
 import models
 import numpy as np
 import onnxruntime
 import pytest
 
 from steadyrt import InputError, RunError
-from steadyrt.backends.onnxruntime.pins import session_outlook
-from steadyrt.backends.onnxruntime.placement import check_placement
-from steadyrt.backends.onnxruntime.probe import survey_session
-from steadyrt.backends.onnxruntime.session import check_installed, open_session
+from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.backends.onnxruntime import backend
+from steadyrt.backends.onnxruntime.profiling import check_placement, executed_nodes
+from steadyrt.backends.onnxruntime.session import Session, import_ort
 from steadyrt.backends.protocol import Task
 from steadyrt.formats.model_file import open_model
 from steadyrt.records.options import Options
@@ -24,8 +23,8 @@ def task(folder, **options):
 
 
 def test_threads_and_optimisation_level_reach_the_session(tmp_path):
-    session = open_session(onnxruntime, task(tmp_path, threads=2, optimization_level=1), "cpu")
-    settings = session.get_session_options()
+    session = Session(onnxruntime, task(tmp_path, threads=2, optimization_level=1))
+    settings = session.handle.get_session_options()
     assert settings.intra_op_num_threads == 2
     assert settings.graph_optimization_level.name == "ORT_ENABLE_BASIC"
 
@@ -34,9 +33,9 @@ def test_threads_and_optimisation_level_reach_the_session(tmp_path):
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_a_fall_back_to_the_cpu_is_an_error(tmp_path):
     with pytest.raises(InputError, match="install onnxruntime-gpu"):
-        check_installed(onnxruntime, "cuda")
+        import_ort("cuda")
     with pytest.raises(InputError, match="would have fallen back to the CPU"):
-        open_session(onnxruntime, task(tmp_path), "cuda")
+        Session(onnxruntime, task(tmp_path, provider="cuda"))
 
 
 def test_the_tensorrt_provider_builds_once_for_all_runs(tmp_path):
@@ -51,8 +50,10 @@ def test_the_tensorrt_provider_builds_once_for_all_runs(tmp_path):
         InferenceSession=session,
         get_available_providers=lambda: ["TensorrtExecutionProvider", "CUDAExecutionProvider"],
     )
-    wanted = task(tmp_path, device=1, provider_options={"trt_fp16_enable": "True"})
-    assert open_session(ort, wanted, "tensorrt").asked == {
+    wanted = task(
+        tmp_path, provider="tensorrt", device=1, provider_options={"trt_fp16_enable": "True"}
+    )
+    assert Session(ort, wanted).handle.asked == {
         "TensorrtExecutionProvider": {
             "device_id": "1",
             "trt_engine_cache_enable": "True",
@@ -64,31 +65,48 @@ def test_the_tensorrt_provider_builds_once_for_all_runs(tmp_path):
 
 
 def test_nodes_left_on_the_cpu_are_found_in_a_real_profile(tmp_path):
-    session = open_session(onnxruntime, task(tmp_path), "cpu", tmp_path / "profile")
-    session.run(None, {"x": np.ones((1, 4), np.float32)})
-    events = json.loads(Path(session.end_profiling()).read_text())
-    assert check_placement(events, "cpu") == []
+    session = Session(onnxruntime, task(tmp_path), tmp_path / "profile")
+    session.run({"x": np.ones((1, 4), np.float32)})
+    nodes = executed_nodes(session)
+    assert check_placement(nodes, "cpu") == []
     with pytest.raises(RunError, match=r"took none of the model's nodes \(MatMul\)"):
-        check_placement(events, "cuda")
-    on_gpu = {"cat": "Node", "name": "c", "args": {"provider": "CUDAExecutionProvider"}}
-    (finding,) = check_placement([*events, on_gpu], "cuda")
+        check_placement(nodes, "cuda")
+    on_gpu = {"provider": "CUDAExecutionProvider"}
+    (finding,) = check_placement([*nodes, on_gpu], "cuda")
     assert finding.message == "1 of 2 nodes ran on CPUExecutionProvider: MatMul."
+
+
+def test_a_model_with_a_type_that_numpy_lacks_can_be_profiled(tmp_path):
+    graph = "(bfloat16[4] x) => (float[4] y) { y = Cast<to = 1>(x) }"
+    model = open_model(models.write_model(tmp_path / "m.onnx", graph))
+    opened = backend.OnnxRuntime("onnxruntime", Task(model, Options(), tmp_path))
+    times = opened.profile({"x": np.ones(4, ml_dtypes.bfloat16)}, LoopConfig(0, 3, 3))
+    assert len(times.queries) == 3
+
+
+@pytest.fixture
+def on_cuda(tmp_path, monkeypatch):
+    def open_version(version):
+        monkeypatch.setattr(backend, "import_ort", lambda _: SimpleNamespace(__version__=version))
+        monkeypatch.setattr(backend.OnnxRuntime, "_gpu", lambda _: None)
+        graph = "(float[1, 1, 4] x) => (float[1, 1, 4] y) { y = Conv(x, w) }"
+        path = models.write_model(tmp_path / "m.onnx", graph, w=np.ones((1, 1, 1), np.float32))
+        convolving = Task(open_model(path), Options(provider="cuda"), tmp_path)
+        return backend.OnnxRuntime("onnxruntime", convolving)
+
+    return open_version
 
 
 @pytest.mark.parametrize(
     ("version", "searches"), [("1.19.2", ["HEURISTIC"]), ("1.20.0", ["HEURISTIC", "EXHAUSTIVE"])]
 )
-def test_a_lock_races_the_cudnn_searches_that_time_nothing_but_not_the_fallback(version, searches):
-    build = SimpleNamespace(provider="cuda", library_version=version, device=None)
-    assert list(session_outlook(build, Options()).grid.values()) == [searches]
+def test_a_lock_races_the_untimed_cudnn_searches_but_not_the_fallback(on_cuda, version, searches):
+    assert list(on_cuda(version).info().grid.values()) == [searches]
 
 
-@pytest.mark.parametrize(("is_timed", "searches"), [(True, ["HEURISTIC"]), (False, [])])
-def test_cudnns_search_is_blamed_and_replaced_only_where_it_times(tmp_path, is_timed, searches):
-    graph = "(float[1, 1, 4] x) => (float[1, 1, 4] y) { y = Conv(x, w) }"
-    path = models.write_model(tmp_path / "m.onnx", graph, w=np.ones((1, 1, 1), np.float32))
-    convolving = Task(open_model(path), Options(), tmp_path)
-    survey = survey_session(convolving, "cuda", times_convolutions=is_timed)
+@pytest.mark.parametrize(("version", "searches"), [("1.19.2", ["HEURISTIC"]), ("1.20.0", [])])
+def test_cudnns_search_is_blamed_and_replaced_only_where_it_times(on_cuda, version, searches):
+    survey = on_cuda(version).survey({})
     tried = [one.options.get("provider_options", {}) for one in survey.settings]
     assert [search for options in tried for search in options.values()] == searches
     assert [hazard.setting.partition("=")[2] for hazard in survey.hazards] == searches

@@ -6,6 +6,7 @@ import models
 import pytest
 from command import QUICK, as_json, finding_ids, steadyrt
 
+from steadyrt.backends.tensorrt.library import implement
 from steadyrt.formats.model_file import open_model
 
 pytestmark = pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="needs TensorRT-RTX")
@@ -32,6 +33,16 @@ def test_builds_a_real_engine(engine):
 def test_builds_from_external_data_and_names_what_has_no_effect(tmp_path):
     build = as_json(*BUILD, f"--onnx={models.with_external_data(tmp_path)}", "--avgTiming=4")
     assert "option-without-effect" in finding_ids(build)
+
+
+def test_the_real_library_calls_back_into_an_implemented_interface():
+    import tensorrt_rtx as trt
+
+    logged = []
+    logger = implement(trt.ILogger, log=lambda severity, message: logged.append(message))
+    parser = trt.OnnxParser(network := trt.Builder(logger).create_network(0), logger)
+    assert not parser.parse_from_file("no such file")
+    assert (network.num_layers, any("no such file" in message for message in logged)) == (0, True)
 
 
 def test_fp16_is_an_error_not_a_silent_fp32():

@@ -100,9 +100,9 @@ def test_what_cannot_be_done_is_refused(tmp_path, version, flags, status, messag
 
 def test_the_precision_reported_is_the_one_that_was_built(tmp_path):
     bench = partial(as_json, "bench", models.dense(tmp_path), "--fp16", *QUICK)
-    built, passed_over = bench(env=tensorrt()), bench(env=tensorrt(STANDIN_NO_FP16_KERNELS="1"))
+    built, skipped = bench(env=tensorrt()), bench(env=tensorrt(STANDIN_NO_FP16_KERNELS="1"))
     assert built["build"]["precisions"] == {"fp16": 1}
-    assert finding_ids(passed_over) - finding_ids(built) >= {"precision-not-built"}
+    assert finding_ids(skipped) - finding_ids(built) >= {"precision-not-built"}
 
 
 @pytest.mark.parametrize(("version", "tuned"), [("10.16.1.11", False), ("11.1.0", True)])
@@ -199,14 +199,14 @@ def test_compatible_engines_avoid_or_carry_plugins_and_name_their_host_code(tmp_
     assert "pass --version-compatible" in done.stderr
 
 
-def test_the_range_of_an_input_that_holds_sizes_is_of_its_values(tmp_path):
+def test_the_range_of_a_shape_tensor_is_of_its_values(tmp_path):
     graph = "(float[1] x, int64[2] size) => (float[a, b] y) { y = Expand(x, size) }"
     ranges = ("--minShapes=size:1x2", "--optShapes=size:3x4", "--maxShapes=size:5x6")
     plan = built_with(tmp_path, "8.5.3.1", *ranges, graph=graph)
     assert plan["profile"] == {"size": [[1, 2], [3, 4], [5, 6]]}
     flags = ("--opt-shapes", "size:3x4x5")
     done = steadyrt("bench", tmp_path / "m.onnx", *flags, env=tensorrt(), status=2)
-    assert "holds 2 sizes" in done.stderr
+    assert "contains 2 sizes" in done.stderr
 
 
 def test_fixed_inputs_get_a_profile_where_a_shape_depends_on_the_data(tmp_path):
@@ -251,7 +251,7 @@ def test_trtexec_drops_precision_flags_from_a_strongly_typed_build(tmp_path):
     assert (build["precisions"], finding_ids(build)) == ({"fp32": 1}, {"option-without-effect"})
 
 
-def test_an_fp16_model_that_would_run_in_fp32_is_told_so(tmp_path):
+def test_an_fp16_model_that_would_run_in_fp32_gets_a_warning(tmp_path):
     model = models.write_model(tmp_path / "m.onnx", "(float16[4] x) => (float16[4] y) {y = Neg(x)}")
     build = as_json("trtexec", f"--onnx={model}", "--skipInference", env=tensorrt("8.5.3.1"))
     assert [one["remedy"] for one in build["findings"]] == ["Pass --fp16."]

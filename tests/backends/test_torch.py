@@ -70,6 +70,13 @@ def test_layers_are_named_by_their_modules_and_the_layout_is_kept(prepare):
     assert runner._calls[0].args[0].is_contiguous(memory_format=torch.channels_last)
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a PyTorch that sees no GPU")
+def test_a_gpu_that_pytorch_cannot_use_is_reported_unless_the_cpu_was_chosen(prepare, monkeypatch):
+    monkeypatch.setattr("steadyrt.backends.torch.backend.has_gpu", lambda: True)
+    assert [one.id for one in prepare("lookup", provider=None)[0].findings] == ["gpu-not-used"]
+    assert not prepare("lookup")[0].findings
+
+
 def test_random_weights_follow_the_seed(prepare):
     first, again, other = (prepare("convolutions", seed=n)[0].weights_sha256 for n in (1, 1, 2))
     assert first == again != other

@@ -131,7 +131,7 @@ def test_an_error_in_a_later_query_says_so_and_names_its_line(prepare, tmp_path)
 
 
 def test_values_are_read_from_any_container():
-    from steadyrt.backends.torch.contents import Contents
+    from steadyrt.backends.torch.tensors import Contents
 
     class Slots:
         __slots__ = ("tensor",)
@@ -296,12 +296,12 @@ def test_a_pt2_does_not_unpickle_objects(prepare, exported, tmp_path):
 
 
 def test_a_locked_module_takes_ordinary_calls(prepare, tmp_path, monkeypatch):
-    from steadyrt.backends.torch import handover
+    from steadyrt.backends.torch import locked_module
 
-    monkeypatch.setattr(handover, "inductor", lambda _: lambda graph, _: graph.forward)
+    monkeypatch.setattr(locked_module, "inductor", lambda _: lambda graph, _: graph.forward)
     setup = "self.config = 'kept'"
     made = prepare(factory(tmp_path, "return x + 1", setup, "{'x': torch.ones(4)}"))
-    module, x = handover.LockedModule(made.backend._program, "default"), torch.ones(4)
+    module, x = locked_module.LockedModule(made.backend._program, "default"), torch.ones(4)
     module(x=x)
     module.sealed = True
     with torch.inference_mode():

@@ -1,23 +1,25 @@
-"""What `lock` and `build` ask of a backend, beyond `protocol.Backend`."""
+"""The capability that `lock` and `build` need: to record a builder's choices and repeat them."""
 
-from typing import Any, Literal, NamedTuple, Protocol
+from abc import abstractmethod
+from typing import Any, Literal, NamedTuple
 
+from steadyrt.backends.protocol import Capability
 from steadyrt.records.build import Build
 from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Pins
 
 
 class BackendInfo(NamedTuple):
-    """What is known before any building."""
+    """What is known before anything is built."""
 
     build: Build
-    """Its library, its device and a program's weights."""
+    """Only the library, the device and the digest of a PyTorch model's weights."""
     settled: dict[str, Any]
     """Values for the options whose defaults depend on the machine."""
     grid: dict[str, list[Any]]
-    """What is worth racing where the user gives no grid."""
+    """The option values to race if the user gives no grid."""
     refusal: str | None = None
-    """Why these options cannot be pinned, and what can."""
+    """Why these options cannot be locked, and what to do instead."""
 
 
 class Pinned(NamedTuple):
@@ -30,44 +32,47 @@ class LoadedModel(NamedTuple):
     kind: Literal["engine", "session", "module"]
     loaded: Any
     outputs: list[Tensors]
-    """Of the samples, unless it is the very bytes that were verified."""
+    """For each sample. Empty for an engine, since its file is the one that was verified."""
 
 
-class Pinning(Protocol):
-    def outlook(self) -> BackendInfo: ...
+class Pinning(Capability):
+    ACTION = "be locked"
 
+    @abstractmethod
+    def info(self) -> BackendInfo: ...
+
+    @abstractmethod
     def pinned(self) -> Pinned:
-        """The choices of a `build` whose task was `pinning`. It replays the task's `pins`."""
+        """Return the choices that `build` made. The task must have `pinning` set."""
 
-    def hand_over(self, samples: list[Tensors]) -> LoadedModel:
-        """Loads what `build` left, for an application. It outlives the task's folder."""
+    @abstractmethod
+    def load_for_application(self, samples: list[Tensors]) -> LoadedModel:
+        """Load the result of `build`, so that it still works after the task's folder is gone."""
 
 
 class TacticRecorder:
-    """A builder's choices by name: recalled from a lock where there is one, and else noted."""
+    """Records a builder's choices by name, and replays those of a lock."""
 
     def __init__(self, pins: Pins | None) -> None:
-        self._given = pins.choices if pins else None
+        self.replays = pins is not None
+        self.locked = pins.choices if pins else {}
         self.choices: dict[str, str] = {}
         self.misses: list[str] = []
         self.timed = 0
 
-    @property
-    def replays(self) -> bool:
-        return self._given is not None
-
-    def given(self, key: str) -> str | None:
-        return (self._given or {}).get(key)
-
     def recall(self, key: str) -> str | None:
-        """None leaves the choice to the builder."""
-        if self._given is None:
-            return None
-        if key not in self._given:
+        """Return the lock's choice, or None if the builder has to choose."""
+        if key in self.locked:
+            self.choices[key] = self.locked[key]
+        elif self.replays:
             self.miss(key)
-            return None
-        self.choices[key] = self._given[key]
-        return self._given[key]
+        return self.locked.get(key)
+
+    def record(self, key: str, choice: str) -> None:
+        """Record the builder's choice. It is a miss if the lock has another."""
+        self.choices[key] = choice
+        if self.replays and choice != self.locked.get(key):
+            self.miss(key)
 
     def miss(self, key: str) -> None:
         if key not in self.misses:

@@ -1,19 +1,21 @@
-"""What `determinism` asks of a backend, beyond `protocol.Backend`."""
+"""The capability that `determinism` needs: to read a model's outputs and inner tensors."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
+from steadyrt.backends.protocol import Capability
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Hazard, LevelName
 from steadyrt.records.flow import Flow
 
-See = Callable[[str, NDArray[Any]], None]
-"""Takes one tensor of a query by its name in the flow, and keeps none of its values."""
+OnTensor = Callable[[str, NDArray[Any]], None]
+"""Receives one tensor of a query, with its name in the flow. It must not keep the array."""
 
 CALL_LEVELS: tuple[LevelName, ...] = ("call", "process", "concurrency")
-# Narrowest first, each with the names that it has among types.
+# Narrowest first, each with the prefixes of its types' names.
 _PRECISIONS = {
     "quantised": ("quantised", "float8", "float4", "fp8", "fp4"),
     "bf16": ("bf16", "bfloat16"),
@@ -30,66 +32,74 @@ def narrowest_precision(dtypes: Iterable[str]) -> str:
     return next(named, "fp32")
 
 
-def show_exposed(outputs: Tensors, exposed: list[str], see: See) -> Tensors:
-    """For a model whose tensors were made outputs. Returns its own outputs."""
-    for name in exposed:
-        if name in outputs:
-            see(name, outputs.pop(name))
-    return outputs
-
-
 class Setting(NamedTuple):
-    """Options that may make these levels exact."""
+    """Options that may make these levels bit-exact."""
 
     options: dict[str, Any]
     levels: tuple[LevelName, ...]
 
 
 class Survey(NamedTuple):
+    """What a backend knows about a build's determinism before any outputs are compared."""
+
     precision: str
     hazards: list[Hazard] | None
     settings: list[Setting]
     lanes: Literal["streams", "threads"]
     method: str | None
-    """How tensors within the model are seen, in a few words. None if they cannot be."""
+    """How inner tensors are captured, in a few words. None if they cannot be."""
     sees_all: bool = False
-    """A look shows every tensor that it can, without being told which."""
+    """Whether one capture gives every readable tensor, so that none has to be named."""
     flow: Flow | None = None
-    """Where it is known without running the model."""
+    """None if it is known only after running the model."""
     any_shape: bool = True
-    """The build takes shapes that its samples did not have."""
+    """Whether the build accepts shapes that its samples did not have."""
     unread_outputs: tuple[str, ...] = ()
     held: dict[str, str] | None = None
-    """A digest of each tensor that a factory's model holds beside its weights."""
+    """A digest of each tensor that a factory's model has outside its `state_dict`."""
     code_sha256: str | None = None
-    """Of a factory's own files."""
+    """The digest of a factory's own source files."""
     layer_outputs: dict[str, str] | None = None
     """The tensors between the build's fused layers, each with the layer that writes it.
 
-    Looking at any other splits a layer, whose parts the builder then tunes anew.
+    Capturing any other tensor splits a layer, and the builder then tunes its parts again.
     """
 
 
-class Probe(Protocol):
+class Probe(ABC):
     """A loaded model. Each lane is used by one thread, and may run while the others do."""
 
+    exposed: Sequence[str] = ()
+    """The inner tensors that were made additional outputs."""
+
+    @abstractmethod
     def run(self, sample: Tensors, lane: int = 0, poison: int | None = None) -> Tensors:
-        """One query. Every byte of the outputs' memory holds `poison` beforehand."""
+        """Run one query. If possible, first set every byte of the outputs to `poison`."""
 
-    def watch(self, sample: Tensors, see: See, poison: int | None) -> tuple[Tensors, Flow | None]:
-        """The same in lane 0. Gives the flow too, unless the survey did."""
+    def watch(
+        self, sample: Tensors, on_tensor: OnTensor, poison: int | None
+    ) -> tuple[Tensors, Flow | None]:
+        """Run one query in lane 0, and report its inner tensors.
+
+        Return the outputs, and the flow if the survey has none.
+        """
+        outputs = self.run(sample, 0, poison)
+        for name in self.exposed:
+            if name in outputs:
+                on_tensor(name, outputs.pop(name))
+        return outputs, None
 
 
-@runtime_checkable
-class CountsThreads(Protocol):
-    """A backend whose model may run on another number of threads than its options say."""
+class Probing(Capability):
+    ACTION = "have its outputs compared"
 
-    def threads(self) -> int: ...
+    @abstractmethod
+    def survey(self, sample: Tensors) -> Survey: ...
 
-
-class Probing(Protocol):
-    def survey(self, sample: Tensors) -> Survey:
-        """What is known of the model that `build` left."""
-
+    @abstractmethod
     def probe(self, expose: list[str] | None = None) -> Probe:
-        """Loads that model, or with `expose` one that can be watched for those tensors."""
+        """Load the build. With `expose`, load a version that reports those inner tensors."""
+
+    def threads(self) -> int | None:
+        """Return the number of threads in use, if it can differ from the options."""
+        return None

@@ -1,8 +1,9 @@
-"""What experiments ask of a backend."""
+"""The base classes of a backend, and the types that it exchanges with the commands."""
 
 import pickle
+from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, TypeVar
 
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.errors import InputError
@@ -14,18 +15,23 @@ from steadyrt.records.layers import Layer
 from steadyrt.records.lock import Pins
 from steadyrt.records.options import Options
 
-# What a build may leave in the work folder for the caller.
+# Files that a build may leave in the work folder for the caller.
 ENGINE_FILE = "built.engine"
 TIMING_CACHE_FILE = "timing.cache"
 _SAMPLES_FILE = "samples.pickle"
+C = TypeVar("C", bound="Capability")
 
 
 class Unusable(InputError):
-    """A backend's library, driver or device is not there."""
+    """A backend's library, driver or device is missing or does not work."""
 
 
 class NotInstalled(Unusable):
     """A backend's library is not installed."""
+
+
+class Unsupported(InputError):
+    """A backend lacks an option or a capability."""
 
 
 class Task(NamedTuple):
@@ -38,11 +44,11 @@ class Task(NamedTuple):
     verbose: bool = False
     profiling: bool = False
     pinning: bool = False
-    """The builder's choices are wanted afterwards."""
+    """Whether to record the builder's choices."""
     pins: Pins | None = None
-    """Those that it is to make."""
+    """The choices that the builder must make."""
     for_application: bool = False
-    """This is the caller's own process."""
+    """Whether this is the caller's own process, and not a worker."""
 
 
 def save_samples(task: Task, samples: list[Tensors]) -> None:
@@ -50,7 +56,6 @@ def save_samples(task: Task, samples: list[Tensors]) -> None:
 
 
 def read_samples(task: Task) -> list[Tensors]:
-    """Those of the build."""
     samples: list[Tensors] = pickle.loads((task.folder / _SAMPLES_FILE).read_bytes())
     return samples
 
@@ -65,46 +70,74 @@ class LayerTimes(NamedTuple):
     queries: list[dict[str, float]]
     """For each query, the milliseconds of each layer, in running order."""
     nodes: dict[str, list[str]]
-    """For each layer, the model's own nodes."""
+    """For each layer, the nodes of the original model that it computes."""
 
 
-class Runner(Protocol):
+class Runner(ABC):
+    """A loaded model with its samples, ready to be timed."""
+
+    @abstractmethod
     def query(self, sample: int = 0) -> None:
-        """Runs one query to its end."""
+        """Run one query to its end."""
 
-    def measure(self, pace: LoopConfig) -> Timed:
-        """Runs queries without a break, cycling through the samples from `pace.first_sample`."""
+    @abstractmethod
+    def measure(self, config: LoopConfig) -> Timed:
+        """Time consecutive queries, cycling through the samples from `config.first_sample`."""
 
+    @abstractmethod
     def outputs(self) -> Tensors:
-        """The results of the last `query`."""
+        """Return the results of the last `query`."""
 
     def kernels(self) -> list[Layer] | None:
-        """What this process runs, where that can differ from what the build recorded."""
+        """Return the kernels that this process runs, if they can differ from the build's."""
+        return None
+
+    def in_loop(self, loop: Loop) -> "Runner":
+        """Return a runner for the same loaded model with other GPU loop settings."""
+        raise Unsupported("This build does not run in the GPU loop.")
 
 
-class GpuLoopRunner(Runner, Protocol):
-    """What a build whose loop has a `cuda_graph` setting loads."""
+class Backend(ABC):
+    """A runtime that builds and times models. Each process makes its own instance."""
 
-    def in_loop(self, loop: Loop) -> Runner:
-        """The same loaded model, driven another way."""
-
-
-class Backend(Protocol):
     OPTIONS: ClassVar[frozenset[str]]
-    """The fields of `Options` that it honours, beyond backend, shapes and seed."""
-    MODEL_KINDS: ClassVar[frozenset[str]]
+    """The fields of `Options` that it supports, besides backend, shapes and seed."""
+    MODEL_KINDS: ClassVar[frozenset[str]] = frozenset({"onnx"})
 
     def __init__(self, name: str, task: Task) -> None:
-        """Imports the library, or raises `Unusable`."""
+        """A subclass also imports its library, or raises `Unusable`."""
+        self.name, self.task = name, task
 
     def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
-        """The inputs to feed, given those that an ONNX file declares."""
+        """Return the inputs to feed, given those that an ONNX file declares."""
+        return declared or []
 
+    @abstractmethod
     def build(self, samples: list[Tensors]) -> Build:
-        """Does once what all runs share, and proves that a query runs."""
+        """Do once the work that all runs share, and check that a query runs."""
 
+    @abstractmethod
     def load(self, samples: list[Tensors], loop: Loop) -> Runner:
-        """Loads, in another process, what `build` left."""
+        """Load the result of `build`, usually in another process."""
 
-    def profile(self, sample: Tensors, pace: LoopConfig) -> LayerTimes:
-        """Likewise, and runs queries under the runtime's profiler."""
+
+class Capability(Backend):
+    """Something that not every backend can do. A backend declares it by inheriting from it."""
+
+    ACTION: ClassVar[str]
+    """Completes the sentence "The backend cannot ..."."""
+
+    @classmethod
+    def require(cls: type[C], backend: Backend, error: type[InputError] = Unsupported) -> C:
+        """Return the backend as this capability, or raise `error` if it does not have it."""
+        if not isinstance(backend, cls):
+            raise error(f"The {backend.name} backend cannot {cls.ACTION}.")
+        return backend
+
+
+class LayerTiming(Capability):
+    ACTION = "time layers"
+
+    @abstractmethod
+    def profile(self, sample: Tensors, config: LoopConfig) -> LayerTimes:
+        """Load the result of `build`, and run queries under the runtime's profiler."""

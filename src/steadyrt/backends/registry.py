@@ -1,11 +1,11 @@
 """Finding backends, and choosing one for a task."""
 
-from importlib import import_module
 from importlib.metadata import entry_points
+from pkgutil import resolve_name
 from typing import NamedTuple, cast
 
 from steadyrt.backends.cuda.presence import has_gpu
-from steadyrt.backends.protocol import Backend, NotInstalled, Task, Unusable
+from steadyrt.backends.protocol import Backend, NotInstalled, Task, Unsupported, Unusable
 from steadyrt.errors import InputError
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import flags
@@ -20,18 +20,14 @@ _BUILT_IN = {
 }
 _COMMON_OPTIONS = {"backend", "shapes", "seed"}
 _KINDS = {
-    "onnx": "an onnx file",
+    "onnx": "an ONNX file",
     "engine": "an engine file",
     "pt2": "a PyTorch program",
     "factory": "a PyTorch factory",
 }
 
 
-class _Unsupported(InputError):
-    """A backend does not have an option."""
-
-
-class Choice(NamedTuple):
+class ChosenBackend(NamedTuple):
     name: str
     backend: Backend
     findings: list[Finding]
@@ -39,38 +35,22 @@ class Choice(NamedTuple):
 
 def backend_class(name: str) -> type[Backend]:
     if name in _BUILT_IN:
-        module, _, attribute = _BUILT_IN[name].partition(":")
-        return cast(type[Backend], getattr(import_module(module), attribute))
+        return cast(type[Backend], resolve_name(_BUILT_IN[name]))
     if name not in (added := added_backends()):
         known = ", ".join([*_BUILT_IN, *added])
         raise InputError(f"There is no backend {name!r}. Choose from: {known}.")
-    return _added_class(name)
+    from steadyrt.backends.added import adapter_class
+
+    return adapter_class(entry_points(group=ENTRY_POINT_GROUP)[name])
 
 
 def added_backends() -> list[str]:
-    """The names under which other packages offer theirs. None of them is imported."""
+    """Return the names of the backends that other packages add, without importing them."""
     return sorted(entry_points(group=ENTRY_POINT_GROUP).names - {*_BUILT_IN, "auto"})
 
 
-def _added_class(name: str) -> type[Backend]:
-    from steadyrt import extend
-    from steadyrt.backends.added.backend import adapt
-
-    point = entry_points(group=ENTRY_POINT_GROUP)[name]
-    try:
-        found = point.load()
-    except Exception as error:  # Another package's import can raise anything.
-        raise Unusable(
-            f"The {name} backend cannot be imported from {point.value}: "
-            f"{type(error).__name__}: {error}"
-        ) from error
-    if not (isinstance(found, type) and issubclass(found, extend.Backend)):
-        raise Unusable(f"The {name} backend, {point.value}, is not a steadyrt.extend.Backend.")
-    return cast(type[Backend], adapt(name, found))
-
-
-def choose_backend(task: Task) -> Choice:
-    """The backend that was asked for, or else the one for this model on this machine."""
+def choose_backend(task: Task) -> ChosenBackend:
+    """Open the requested backend, or else the default for this model on this machine."""
     name, kind = task.options.backend, task.model.kind
     if name and name != "auto":
         return _open(name, task)
@@ -79,42 +59,42 @@ def choose_backend(task: Task) -> Choice:
     if not (task.trtexec_defaults or has_gpu()):
         try:
             return _open("onnxruntime", task)
-        except _Unsupported as error:
+        except Unsupported as error:
             why = "It is the default backend, because this machine has no NVIDIA GPU."
             raise Unusable(f"{error} {why}") from error
     try:
-        # Whether it is installed comes first: if not, its options do not matter.
+        # Open it first: if it is not installed, its options do not matter.
         tensorrt = backend_class("tensorrt")("tensorrt", task)
-        _check_fit("tensorrt", task)
-    except (Unusable, _Unsupported) as error:
+        _check_supported("tensorrt", task)
+    except (Unusable, Unsupported) as error:
         if isinstance(error, NotInstalled) and not task.trtexec_defaults:
             return _without_tensorrt(task, error)
         flag = "--backend=onnxruntime" if task.trtexec_defaults else "--backend onnxruntime"
         where = "" if task.options.provider not in (None, "cpu") else " on the CPU"
         remedy = f"To run on ONNX Runtime{where} instead of TensorRT, pass {flag}."
         raise type(error)(f"{str(error).rstrip('.')}. {remedy}") from error
-    return Choice("tensorrt", tensorrt, [])
+    return ChosenBackend("tensorrt", tensorrt, [])
 
 
-def _open(name: str, task: Task) -> Choice:
-    _check_fit(name, task)
-    return Choice(name, backend_class(name)(name, task), [])
+def _open(name: str, task: Task) -> ChosenBackend:
+    _check_supported(name, task)
+    return ChosenBackend(name, backend_class(name)(name, task), [])
 
 
-def _check_fit(name: str, task: Task) -> None:
+def _check_supported(name: str, task: Task) -> None:
     backend = backend_class(name)
     if task.model.kind not in backend.MODEL_KINDS:
         raise InputError(
             f"The {name} backend cannot run {task.model.name}, {_KINDS[task.model.kind]}."
         )
-    if foreign := task.options.given() - _COMMON_OPTIONS - backend.OPTIONS:
-        raise _Unsupported(f"The {name} backend does not support {flags(foreign)}.")
+    if unsupported := task.options.given() - _COMMON_OPTIONS - backend.OPTIONS:
+        raise Unsupported(f"The {name} backend does not support {flags(unsupported)}.")
 
 
-def _without_tensorrt(task: Task, missing: NotInstalled) -> Choice:
+def _without_tensorrt(task: Task, missing: NotInstalled) -> ChosenBackend:
     try:
         choice = _open("onnxruntime", task)
-    except _Unsupported as error:
+    except Unsupported as error:
         raise NotInstalled(f"{error} {missing}") from error
     if task.options.provider:
         return choice
@@ -123,5 +103,5 @@ def _without_tensorrt(task: Task, missing: NotInstalled) -> Choice:
 
 
 def gpu_not_used(remedy: str) -> Finding:
-    message = "This ran on the CPU, though the machine has an NVIDIA GPU."
+    message = "This ran on the CPU, although the machine has an NVIDIA GPU."
     return Finding("gpu-not-used", "warning", message, remedy)

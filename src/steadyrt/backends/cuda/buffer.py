@@ -1,4 +1,4 @@
-"""Memory for one tensor. It lives as long as its worker process does."""
+"""Memory for one tensor. It is freed only when its worker process ends."""
 
 import ctypes
 from typing import Any
@@ -17,7 +17,7 @@ class Buffer:
         cu = driver.api()
         self.capacity = capacity
         self.used_bytes = capacity
-        """How much a transfer copies."""
+        """How many bytes a transfer copies."""
         # An empty tensor still needs an address.
         self.host: int = int(driver.check(cu.cuMemHostAlloc(max(capacity, 1), 0)))
         self.device: Any = device
@@ -29,7 +29,7 @@ class Buffer:
         return np.frombuffer(memory, np.uint8)
 
     def fill(self, values: NDArray[Any]) -> None:
-        """Puts values on both sides, repeating them where the layout has padding."""
+        """Write values to the host and the device, repeating them if the layout has padding."""
         data = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
         self.host_bytes()[:] = data if data.size == 1 else np.resize(data, self.used_bytes)
         cu = driver.api()

@@ -11,7 +11,7 @@ from steadyrt.records.build import Device
 
 @cache
 def api() -> Any:
-    """`cuda.bindings.driver`, initialised."""
+    """Import, initialise and return `cuda.bindings.driver`."""
     try:
         from cuda.bindings import driver
     except ImportError as error:
@@ -34,12 +34,16 @@ def api() -> Any:
 
 
 def check(result: tuple[Any, ...]) -> Any:
-    """The value that a driver call returned, if it succeeded."""
+    """Return the value of a driver call, or raise its error."""
     if result[0]:
         memory = " The GPU is out of memory: reduce --shapes or --streams, or free the GPU."
         name = result[0].name
         raise RunError(f"CUDA reported {name}.{memory if 'OUT_OF_MEMORY' in name else ''}")
     return result[1] if len(result) > 1 else None
+
+
+def create_stream() -> Any:
+    return check(api().cuStreamCreate(api().CUstream_flags.CU_STREAM_NON_BLOCKING))
 
 
 def _device(index: int) -> Any:
@@ -50,7 +54,7 @@ def _device(index: int) -> Any:
 
 
 def use_device(index: int) -> None:
-    """Makes the device's primary context current; runtimes then share it with this loop."""
+    """Make the device's primary context current, so that runtimes share it with the loop."""
     check(api().cuCtxSetCurrent(check(api().cuDevicePrimaryCtxRetain(_device(index)))))
 
 

@@ -11,17 +11,17 @@ _FIRST_DRIVER_WITH_KERNEL_NAMES = 12030
 
 
 class CaptureFailed(RunError):
-    """The workload does something that a CUDA graph cannot hold."""
+    """The workload does something that cannot be captured in a CUDA graph."""
 
 
 def capture_graph(enqueue: Callable[[int], None], stream: int) -> Callable[[], Any]:
-    """Returns what launches the graph on that stream."""
+    """Capture one query, and return a function that launches it on that stream."""
     cu = driver.api()
     try:
         graph = driver.check(cu.cuGraphInstantiate(_capture(enqueue, stream), 0))
     except RunError as error:
         raise CaptureFailed(str(error)) from error
-    # The driver's own type, made once, saves each launch a conversion.
+    # Convert the stream once, and not in every launch.
     handle = cu.CUstream(stream)
     driver.check(cu.cuGraphUpload(graph, handle))
     return partial(cu.cuGraphLaunch, graph, handle)
@@ -43,7 +43,7 @@ def can_name_kernels() -> bool:
 
 
 def kernels_between_events(enqueue: Callable[[int], None], stream: int) -> list[list[str]]:
-    """For each two successive events that a query records, the kernels launched between them."""
+    """Return the kernels that a query launches between each two successive events."""
     cu, check, groups = driver.api(), driver.check, list[list[str]]()
     try:
         graph = _capture(enqueue, stream)

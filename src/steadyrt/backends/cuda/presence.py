@@ -4,15 +4,15 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from steadyrt.backends.cuda import driver
+from steadyrt.backends.cuda.driver import api
 from steadyrt.backends.protocol import Unusable
 
-# Of a card, and of a Jetson. They are there even if the driver's libraries are broken.
+# Of a discrete GPU and of a Jetson. They exist even if the driver's libraries are broken.
 _DEVICE_FILES = ("nvidia[0-9]*", "nvgpu", "nvhost-gpu")
 
 
 def has_gpu() -> bool:
-    """A GPU that the user has hidden from CUDA does not count."""
+    """Return whether there is a GPU that the user has not hidden from CUDA."""
     import pynvml
 
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
@@ -26,6 +26,6 @@ def has_gpu() -> bool:
         if count:
             return True
     with suppress(Unusable):
-        driver.api()
+        api()
         return True
     return False

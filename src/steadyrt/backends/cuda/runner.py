@@ -1,4 +1,4 @@
-"""A runtime's workloads, one a stream, in the GPU loop."""
+"""Running a runtime's workloads in the GPU loop, one for each stream."""
 
 from collections.abc import Sequence
 
@@ -8,20 +8,20 @@ from steadyrt.backends.cuda.graphs import CaptureFailed
 from steadyrt.backends.cuda.lane import Lane, Workload
 from steadyrt.backends.cuda.loop import time_lanes
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Timed
+from steadyrt.backends.protocol import Runner, Timed
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
 
 
-class GpuRunner:
+class GpuRunner(Runner):
     def __init__(self, workloads: Sequence[Workload], loop: Loop) -> None:
         self.workloads = workloads
         self._lanes = [Lane(workload, loop) for workload in workloads]
         self._loop = loop
         self._captured = False
         self._last_sample = 0
-        self._others: dict[Loop, GpuRunner] = {}
+        self._other_loops: dict[Loop, GpuRunner] = {}
 
     def query(self, sample: int = 0) -> None:
         for lane in self._lanes:
@@ -35,33 +35,23 @@ class GpuRunner:
             self._captured = True
 
     def try_capture(self, build: Build) -> None:
-        """Where a graph is wanted and cannot be had, the build's runs go without."""
+        """Capture the CUDA graph, if one is wanted. If that fails, turn it off for the build."""
         try:
             self._capture()
         except CaptureFailed as error:
             build.loop = structs.replace(build.loop, cuda_graph=False)
-            build.findings.append(
-                Finding(
-                    id="cuda-graph-failed",
-                    severity="warning",
-                    message="This was measured without a CUDA graph, because none can be "
-                    f"captured. {error}",
-                    remedy="Graphs need fixed shapes, and no loops, branches or plugins that wait "
-                    "for the GPU.",
-                )
-            )
+            message = f"This was measured without a CUDA graph, because capture failed. {error}"
+            remedy = "Graphs need fixed shapes. No loop, branch or plugin may wait for the GPU."
+            build.findings.append(Finding("cuda-graph-failed", "warning", message, remedy))
 
-    def measure(self, pace: LoopConfig) -> Timed:
+    def measure(self, config: LoopConfig) -> Timed:
         self._capture()
-        return time_lanes(self._lanes, self._loop, pace)
+        return time_lanes(self._lanes, self._loop, config)
 
     def in_loop(self, loop: Loop) -> "GpuRunner":
-        if loop not in self._others:
-            self._others[loop] = GpuRunner(self.workloads[:1], loop)
-        return self._others[loop]
+        if loop not in self._other_loops:
+            self._other_loops[loop] = GpuRunner(self.workloads[:1], loop)
+        return self._other_loops[loop]
 
     def outputs(self) -> Tensors:
         return self.workloads[0].read_outputs(self._last_sample)
-
-    def kernels(self) -> None:
-        """An engine's inspector has named them at the build."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 
 def cuda_sync() -> Callable[[], object] | None:
-    """What waits for the current GPU. None if this process does not use CUDA."""
+    """Return a function that waits for the current GPU, or None if CUDA is not in use."""
     torch = sys.modules.get("torch")
     if torch is not None and torch.cuda.is_initialized():
         synchronize: Callable[[], object] = torch.cuda.synchronize

@@ -1,153 +1,149 @@
 """The ONNX Runtime backend."""
 
-import json
-from pathlib import Path
+import re
 from typing import Any
 
 from steadyrt.backends.cuda import driver
-from steadyrt.backends.host_loop import time_calls
+from steadyrt.backends.host_loop import host_clocks
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.onnxruntime import values
-from steadyrt.backends.onnxruntime.pins import (
-    collect_timing_cache,
-    lay_out_timing_cache,
-    session_outlook,
-)
-from steadyrt.backends.onnxruntime.placement import check_placement, convolves_on_cuda
-from steadyrt.backends.onnxruntime.probe import SessionProbe, survey_session
-from steadyrt.backends.onnxruntime.profiling import profile_layers
-from steadyrt.backends.onnxruntime.session import (
-    CUDNN_SEARCH,
-    PROVIDERS,
-    check_installed,
-    import_onnxruntime,
-    open_session,
-    times_convolutions,
-)
-from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned
-from steadyrt.backends.probing import Survey
-from steadyrt.backends.protocol import LayerTimes, Task, Timed, Unusable
-from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.backends.onnx_hazards import scan
+from steadyrt.backends.onnxruntime.profiling import check_placement, executed_nodes, profile_layers
+from steadyrt.backends.onnxruntime.session import PROVIDERS, Session, SessionRunner, import_ort
+from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning
+from steadyrt.backends.probing import CALL_LEVELS, Probing, Setting, Survey, narrowest_precision
+from steadyrt.backends.protocol import LayerTimes, LayerTiming, Task, Unusable
+from steadyrt.cores import usual_threads
+from steadyrt.formats.numbers import major_minor
+from steadyrt.formats.onnx_graph import OnnxGraph
 from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
+from steadyrt.records.lock import Pins
 from steadyrt.records.options import flags
 
 _GPU_OPTIONS = {"device", "provider_options"}
+_CUDNN_SEARCH = "cudnn_conv_algo_search"
+# The TensorRT provider finds its timing cache by the GPU's compute capability.
+_CACHE_NAME = re.compile(r"TensorrtExecutionProvider_cache_sm\w+\.timing")
 
 
-class OnnxRuntime:
+class OnnxRuntime(LayerTiming, Probing, Pinning):
     OPTIONS = frozenset(
         {"threads", "deterministic", "optimization_level", "provider", *_GPU_OPTIONS}
     )
-    MODEL_KINDS = frozenset({"onnx"})
 
     def __init__(self, name: str, task: Task) -> None:
-        self._name, self._task = name, task
-        self._ort = import_onnxruntime()
+        super().__init__(name, task)
         self._provider = task.options.provider or "cpu"
-        check_installed(self._ort, self._provider)
-        if self._provider == "cpu" and (unused := task.options.given() & _GPU_OPTIONS):
+        self._on_cpu = self._provider == "cpu"
+        self._ort = import_ort(self._provider)
+        if self._on_cpu and (unused := task.options.given() & _GPU_OPTIONS):
             raise Unusable(f"With ONNX Runtime, {flags(unused)} needs --provider cuda or tensorrt.")
 
-    def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
-        return declared or []
-
-    def _unbuilt(self) -> Build:
+    def _describe(self) -> Build:
         return Build(
-            backend=self._name,
+            backend=self.name,
             library="ONNX Runtime",
             library_version=self._ort.__version__,
             provider=self._provider,
-            device=None if self._provider == "cpu" else self._gpu(),
-            clocks={"latency_ms": "host", "throughput_qps": "host"},
+            device=None if self._on_cpu else self._gpu(),
+            clocks=host_clocks(on_cpu=self._on_cpu),
         )
 
-    def build(self, samples: list[Tensors]) -> Build:
-        on_cpu = self._provider == "cpu"
-        lay_out_timing_cache(self._task)
-        profile = None if on_cpu else self._task.folder / "placement"
-        session = open_session(self._ort, self._task, self._provider, profile)
-        runner = _Runner(self._ort, session, samples, on_cpu)
-        runner.query()
-        build = self._unbuilt()
-        if on_cpu:
-            build.clocks["compute_ms"] = "host"
-            build.findings += self._idle_gpu_provider()
-        else:
-            events = json.loads(Path(session.end_profiling()).read_bytes())
-            build.findings += check_placement(events, self._provider)
-            build.tunes_at_build = self._provider == "tensorrt"
-            build.tunes_at_load = self._searches_by_time(build) and convolves_on_cuda(events)
-        return build
-
-    def _searches_by_time(self, build: Build) -> bool:
-        search = self._task.options.provider_options.get(CUDNN_SEARCH, "EXHAUSTIVE")
-        return search == "EXHAUSTIVE" and times_convolutions(build)
-
-    def load(self, samples: list[Tensors], loop: Loop) -> "_Runner":
-        session = open_session(self._ort, self._task, self._provider)
-        runner = _Runner(self._ort, session, samples, self._provider == "cpu")
-        if self._provider != "cpu":
-            # Each further shape is tuned or built on first sight, which must not be timed.
-            shapes = [tuple(array.shape for array in sample.values()) for sample in samples]
-            for shape, number in {shape: at for at, shape in enumerate(shapes)}.items():
-                if shape != shapes[0]:
-                    runner.query(number)
-        return runner
-
-    def profile(self, sample: Tensors, pace: LoopConfig) -> LayerTimes:
-        return profile_layers(self._ort, self._task, self._provider, sample, pace)
-
-    def survey(self, sample: Tensors) -> Survey:
-        is_timed = self._provider == "cuda" and self._searches_by_time(self._unbuilt())
-        return survey_session(self._task, self._provider, times_convolutions=is_timed)
-
-    def probe(self, expose: list[str] | None = None) -> SessionProbe:
-        session = open_session(self._ort, self._task, self._provider, expose=expose)
-        return SessionProbe(self._ort, session, expose or [])
-
-    def outlook(self) -> BackendInfo:
-        return session_outlook(self._unbuilt(), self._task.options)
-
-    def pinned(self) -> Pinned:
-        return Pinned(collect_timing_cache(self._task), [])
-
-    def hand_over(self, samples: list[Tensors]) -> LoadedModel:
-        session = open_session(self._ort, self._task, self._provider)
-        probe = SessionProbe(self._ort, session, [])
-        return LoadedModel("session", session, [probe.run(sample) for sample in samples])
-
     def _gpu(self) -> Device:
-        index = self._task.options.device or 0
+        index = self.task.options.device or 0
         try:
             return driver.describe_device(index)
         except Unusable:  # ONNX Runtime does not need cuda-bindings.
             return Device(f"GPU {index}")
 
-    def _idle_gpu_provider(self) -> list[Finding]:
-        has_cuda = PROVIDERS["cuda"] in self._ort.get_available_providers()
-        if self._task.options.provider or not has_cuda:
-            return []
-        message = "This ran on the CPU, though ONNX Runtime has a CUDA provider here."
-        return [Finding("gpu-not-used", "info", message, "Pass --provider cuda to use the GPU.")]
+    def _times_convolutions(self, search: str | None = None) -> bool:
+        """Return whether a cuDNN search times anything. From 1.20, EXHAUSTIVE is a heuristic."""
+        search = search or self.task.options.provider_options.get(_CUDNN_SEARCH, "EXHAUSTIVE")
+        return search == "EXHAUSTIVE" and major_minor(self._ort.__version__) < (1, 20)
 
+    def build(self, samples: list[Tensors]) -> Build:
+        task, pins = self.task, self.task.pins
+        if pins and pins.timing_cache and _CACHE_NAME.fullmatch(pins.choices.get("file", "")):
+            (task.folder / pins.choices["file"]).write_bytes(pins.timing_cache)
+        session = Session(self._ort, task, None if self._on_cpu else task.folder / "placement")
+        SessionRunner(session, samples).query()
+        build, cuda = self._describe(), PROVIDERS["cuda"]
+        if not self._on_cpu:
+            nodes = executed_nodes(session)
+            build.findings += check_placement(nodes, self._provider)
+            build.tunes_at_build = self._provider == "tensorrt"
+            convolves = any(one["provider"] == cuda and "Conv" in one["op_name"] for one in nodes)
+            build.tunes_at_load = convolves and self._times_convolutions()
+        elif cuda in self._ort.get_available_providers() and not task.options.provider:
+            message = "This ran on the CPU, although ONNX Runtime has a CUDA provider."
+            remedy = "Pass --provider cuda to use the GPU."
+            build.findings.append(Finding("gpu-not-used", "info", message, remedy))
+        return build
 
-class _Runner:
-    def __init__(self, ort: Any, session: Any, samples: list[Tensors], on_cpu: bool) -> None:
-        self.session = session
-        self._calls = [values.bind(ort, session, sample) for sample in samples]
-        self._on_cpu = on_cpu
-        self._results: list[Any] = []
+    def load(self, samples: list[Tensors], loop: Loop) -> SessionRunner:
+        runner = SessionRunner(Session(self._ort, self.task), samples)
+        if not self._on_cpu:
+            # The first query at each other shape tunes or builds, and that must not be timed.
+            shapes = [tuple(array.shape for array in sample.values()) for sample in samples]
+            for shape, number in {shape: index for index, shape in enumerate(shapes)}.items():
+                if shape != shapes[0]:
+                    runner.query(number)
+        return runner
 
-    def query(self, sample: int = 0) -> None:
-        self._results = values.explained(self._calls[sample])
+    def profile(self, sample: Tensors, config: LoopConfig) -> LayerTimes:
+        return profile_layers(self._ort, self.task, sample, config)
 
-    def measure(self, pace: LoopConfig) -> Timed:
-        return time_calls(self._calls, pace, is_compute=self._on_cpu)
+    def survey(self, sample: Tensors) -> Survey:
+        graph, given = OnnxGraph(self.task.model.path), self.task.options.provider_options
+        dtypes, settings = graph.dtypes(), [Setting({"threads": 1}, CALL_LEVELS)]
+        is_timed = self._provider == "cuda" and self._times_convolutions()
+        if self._provider == "cuda":
+            # DEFAULT times nothing either, but it is cuDNN's slow fallback.
+            untimed = {"provider_options": given | {_CUDNN_SEARCH: "HEURISTIC"}}
+            settings = [
+                Setting({"deterministic": True}, CALL_LEVELS),
+                *([Setting(untimed, ("process", "build"))] if is_timed else []),
+                Setting({"optimization_level": 0}, ("call",)),
+            ]
+        if self._provider == "tensorrt":
+            one_stream = {"provider_options": given | {"trt_auxiliary_streams": "0"}}
+            settings = [Setting(one_stream, ("call", "concurrency"))]
+            allowed = {"fp16": "fp16", "bf16": "bf16", "int8": "quantised"}
+            enabled = {key for key, value in given.items() if value.lower() in ("1", "true")}
+            dtypes |= {dtype for name, dtype in allowed.items() if f"trt_{name}_enable" in enabled}
+        if not self._on_cpu and given.get("use_tf32") != "0":
+            dtypes.add("tf32")
+        precision = narrowest_precision(dtypes)
+        hazards = scan(graph, self._provider, times_convolutions=is_timed)
+        return Survey(precision, hazards, settings, "threads", "bisection", flow=graph.flow())
 
-    def outputs(self) -> Tensors:
-        return values.named(self.session, self._results)
+    def probe(self, expose: list[str] | None = None) -> Session:
+        return Session(self._ort, self.task, expose=expose)
 
-    def kernels(self) -> None:
-        """ONNX Runtime does not say which kernels it chose."""
+    def info(self) -> BackendInfo:
+        build = self._describe()
+        defaults: dict[str, Any] = {"provider": self._provider, "optimization_level": 3}
+        grid: dict[str, list[Any]] = {}
+        if self._on_cpu:
+            defaults["threads"] = usual = usual_threads()
+            counts = {1, max(usual // 4, 1), max(usual // 2, 1), usual}
+            grid = {"threads": sorted(counts), "optimization_level": [2, 3]}
+        elif self._provider == "cuda" and _CUDNN_SEARCH not in self.task.options.provider_options:
+            # DEFAULT is cuDNN's fallback, which is several times slower than either.
+            untimed = [s for s in ("HEURISTIC", "EXHAUSTIVE") if not self._times_convolutions(s)]
+            grid = {f"provider_options.{_CUDNN_SEARCH}": untimed}
+        unnamed = build.device and not build.device.compute_capability
+        refusal = "A lock has to name its GPU, which needs cuda-bindings: pip install cuda-bindings"
+        return BackendInfo(build, defaults, grid, refusal if unnamed else None)
+
+    def pinned(self) -> Pinned:
+        for path in self.task.folder.iterdir():
+            if _CACHE_NAME.fullmatch(path.name):
+                pins = Pins("the provider's timing cache", {"file": path.name}, path.read_bytes())
+                return Pinned(pins, [])
+        return Pinned(Pins(), [])
+
+    def load_for_application(self, samples: list[Tensors]) -> LoadedModel:
+        session = self.probe()
+        return LoadedModel("session", session.handle, [session.run(sample) for sample in samples])

@@ -1,26 +1,35 @@
-"""Opening an ONNX Runtime session on the provider that was asked for, and on no other."""
+"""Opening and running an ONNX Runtime session on the requested provider, and on no other."""
 
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from steadyrt.backends.host_loop import HostRunner
+from steadyrt.backends.probing import Probe
 from steadyrt.backends.protocol import NotInstalled, Task, Unusable
 from steadyrt.errors import InputError, RunError
-from steadyrt.formats.numbers import major_minor
 from steadyrt.formats.onnx_graph import with_outputs
-from steadyrt.records.build import Build
+from steadyrt.records.columns import Tensors
 
 PROVIDERS = {
     "cpu": "CPUExecutionProvider",
     "cuda": "CUDAExecutionProvider",
     "tensorrt": "TensorrtExecutionProvider",
 }
-CUDNN_SEARCH = "cudnn_conv_algo_search"
 _LEVELS = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
 _ERRORS_ONLY = 3
+_NOT_IN_NUMPY = ("bfloat16", "float8")
 
 
-def import_onnxruntime() -> Any:
+def import_ort(provider: str) -> Any:
+    """Import ONNX Runtime, and check that it has this provider."""
     try:
         import onnxruntime
     except ImportError as error:
@@ -28,39 +37,127 @@ def import_onnxruntime() -> Any:
             f"ONNX Runtime cannot be imported ({error}). Run pip install onnxruntime, or on a "
             "Jetson install the onnxruntime-gpu wheel for your JetPack."
         ) from error
-    return onnxruntime
-
-
-def times_convolutions(build: Build) -> bool:
-    """Whether cuDNN's EXHAUSTIVE search times anything. From 1.20 on it is a second heuristic."""
-    return major_minor(build.library_version) < (1, 20)
-
-
-def check_installed(ort: Any, provider: str) -> None:
-    if PROVIDERS[provider] in ort.get_available_providers():
-        return
-    packages = {package.name for package in distributions()}
-    if {"onnxruntime", "onnxruntime-gpu"} <= packages:
+    if PROVIDERS[provider] in onnxruntime.get_available_providers():
+        return onnxruntime
+    remedy = "Uninstall onnxruntime and install onnxruntime-gpu."
+    if {"onnxruntime", "onnxruntime-gpu"} <= {package.name for package in distributions()}:
         remedy = (
             "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other. "
             "Uninstall both, then install onnxruntime-gpu."
         )
-    else:
-        remedy = "Uninstall onnxruntime and install onnxruntime-gpu."
     raise NotInstalled(f"This ONNX Runtime has no {PROVIDERS[provider]}. {remedy}")
 
 
-def open_session(
-    ort: Any,
-    task: Task,
-    provider: str,
-    profile_to: Path | None = None,
-    save_to: Path | None = None,
-    expose: list[str] | None = None,
-) -> Any:
-    """`expose` names tensors that become further outputs."""
-    options, path = task.options, task.model.path
-    settings = ort.SessionOptions()
+class Session(Probe):
+    """An `InferenceSession`. All lanes share it, as a server's threads do."""
+
+    def __init__(
+        self,
+        ort: Any,
+        task: Task,
+        profile_to: Path | None = None,
+        save_to: Path | None = None,
+        expose: list[str] | None = None,
+    ) -> None:
+        self._ort, self.exposed = ort, expose or []
+        self.provider = provider = task.options.provider or "cpu"
+        path, settings = task.model.path, _settings(ort, task, profile_to, save_to)
+        model = with_outputs(path, expose) if expose else str(path)
+        if expose:
+            folder = "session.model_external_initializers_file_folder_path"
+            settings.add_session_config_entry(folder, str(path.absolute().parent))
+        try:
+            providers = _providers(ort, task, provider)
+            self.handle = ort.InferenceSession(model, settings, providers, enable_fallback=0)
+        except Exception as error:  # ONNX Runtime's errors share no base class.
+            raise RunError(
+                f"ONNX Runtime cannot load {path.name} on its {provider} provider: {error}"
+            ) from error
+        if PROVIDERS[provider] not in self.handle.get_providers():
+            raise Unusable(
+                f"ONNX Runtime could not start its {PROVIDERS[provider]} and would have fallen "
+                "back to the CPU. Check the NVIDIA driver, and that the CUDA, cuDNN and TensorRT "
+                "versions are those that this onnxruntime-gpu was built for."
+            )
+        self.handle.disable_fallback()
+
+    def bind(self, sample: Tensors) -> Callable[[], list[Any]]:
+        """Return a function that runs one query on this sample."""
+        types = (value.type for value in (*self.handle.get_inputs(), *self.handle.get_outputs()))
+        if not any(name in kind for kind in types for name in _NOT_IN_NUMPY):
+            return partial(self.handle.run, None, sample)
+        values = {name: self._to_value(array) for name, array in sample.items()}
+        return partial(self.handle.run_with_ort_values, None, values)
+
+    def name_outputs(self, results: list[Any]) -> Tensors:
+        """Return the results by name. A sequence gives `boxes.0` and so on; maps give one table."""
+        found = {}
+        for output, value in zip(self.handle.get_outputs(), results, strict=True):
+            if isinstance(value, np.ndarray):
+                found[output.name] = value
+            elif isinstance(value, dict):
+                found[output.name] = np.array(list(value.values()))
+            elif isinstance(value, list) and value and isinstance(value[0], dict):
+                found[output.name] = np.array([list(row.values()) for row in value])
+            elif isinstance(value, list):
+                found |= {f"{output.name}.{index}": part for index, part in enumerate(value)}
+            elif value is not None and value.is_tensor():
+                found[output.name] = _to_array(value)
+        return found
+
+    def run(self, sample: Tensors, lane: int = 0, poison: int | None = None) -> Tensors:
+        query = self.bind(sample)
+        with _query_errors():
+            results = query()
+        outputs = self.name_outputs(results)
+        if poison is not None:
+            # Binding fails unless every output is a tensor of numbers with a repeatable shape.
+            with suppress(Exception):
+                return self._run_poisoned(sample, outputs, poison)
+        return outputs
+
+    def _run_poisoned(self, sample: Tensors, like: Tensors, poison: int) -> Tensors:
+        binding = self.handle.io_binding()
+        outputs = {
+            name: np.full(like[name].nbytes, poison, np.uint8)
+            .view(like[name].dtype)
+            .reshape(like[name].shape)
+            for name in (output.name for output in self.handle.get_outputs())
+        }
+        kept_alive = []
+        for bind, arrays in (
+            (binding.bind_ortvalue_input, sample),
+            (binding.bind_ortvalue_output, outputs),
+        ):
+            for name, array in arrays.items():
+                kept_alive.append(self._to_value(array))
+                bind(name, kept_alive[-1])
+        self.handle.run_with_iobinding(binding)
+        return outputs
+
+    def _to_value(self, array: NDArray[Any]) -> Any:
+        """Return an `OrtValue` that shares the array's memory."""
+        from onnx.helper import np_dtype_to_tensor_dtype
+
+        if not array.dtype.name.startswith(_NOT_IN_NUMPY):
+            return self._ort.OrtValue.ortvalue_from_numpy(array)
+        raw, kind = array.view(f"u{array.itemsize}"), np_dtype_to_tensor_dtype(array.dtype)
+        return self._ort.OrtValue.ortvalue_from_numpy_with_onnx_type(raw, kind)
+
+
+class SessionRunner(HostRunner):
+    def __init__(self, session: Session, samples: list[Tensors]) -> None:
+        self.session = session.handle
+        calls = [session.bind(sample) for sample in samples]
+        super().__init__(calls, session.name_outputs, on_cpu=session.provider == "cpu")
+
+    def query(self, sample: int = 0) -> None:
+        with _query_errors():
+            super().query(sample)
+
+
+def _settings(ort: Any, task: Task, profile_to: Path | None, save_to: Path | None) -> Any:
+    options, settings = task.options, ort.SessionOptions()
     settings.log_severity_level = _ERRORS_ONLY
     settings.intra_op_num_threads = options.threads or 0
     settings.use_deterministic_compute = options.deterministic
@@ -73,41 +170,42 @@ def open_session(
         settings.enable_profiling, settings.profile_file_prefix = True, str(profile_to)
     if save_to:
         settings.optimized_model_filepath = str(save_to)
-        # Without a file of their own, weights of over 2 GiB cannot be saved.
+        # Weights of over 2 GiB can be saved only in a separate file.
         weights = "session.optimized_model_external_initializers_file_name"
         settings.add_session_config_entry(weights, f"{save_to.name}.weights")
-    model = with_outputs(path, expose) if expose else str(path)
-    if expose:
-        folder = "session.model_external_initializers_file_folder_path"
-        settings.add_session_config_entry(folder, str(path.absolute().parent))
-
-    try:
-        providers = _providers(ort, task, provider)
-        session = ort.InferenceSession(model, settings, providers, enable_fallback=0)
-    except Exception as error:  # ONNX Runtime's errors share no base class.
-        raise RunError(
-            f"ONNX Runtime cannot load {task.model.path.name} on its {provider} provider: {error}"
-        ) from error
-    if PROVIDERS[provider] not in session.get_providers():
-        raise Unusable(
-            f"ONNX Runtime could not start its {PROVIDERS[provider]} and would have fallen back "
-            "to the CPU. Check the NVIDIA driver, and that the CUDA, cuDNN and TensorRT versions "
-            "are those that this onnxruntime-gpu was built for."
-        )
-    session.disable_fallback()
-    return session
+    return settings
 
 
 def _providers(ort: Any, task: Task, provider: str) -> list[tuple[str, dict[str, str]]]:
-    own = task.options.provider_options
+    given, cuda = task.options.provider_options, PROVIDERS["cuda"]
     if provider == "cpu":
         return [(PROVIDERS["cpu"], {})]
     device = {"device_id": str(task.options.device or 0)}
     if provider == "cuda":
-        return [(PROVIDERS["cuda"], device | own)]
-    # Without the engine cache, every run would make a build of its own.
-    one_build = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(task.folder)}
+        return [(cuda, device | given)]
+    # Without the engine cache, every run would make its own build.
+    caches = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(task.folder)}
     if task.pinning:
-        one_build |= {"trt_timing_cache_enable": "True", "trt_timing_cache_path": str(task.folder)}
-    rest = [(PROVIDERS["cuda"], device)] * (PROVIDERS["cuda"] in ort.get_available_providers())
-    return [(PROVIDERS["tensorrt"], device | one_build | own), *rest]
+        caches |= {"trt_timing_cache_enable": "True", "trt_timing_cache_path": str(task.folder)}
+    fallback = [(cuda, device)] if cuda in ort.get_available_providers() else []
+    return [(PROVIDERS["tensorrt"], device | caches | given), *fallback]
+
+
+@contextmanager
+def _query_errors() -> Iterator[None]:
+    """Raise ONNX Runtime's errors as steadyrt's."""
+    try:
+        yield
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        kind = InputError if "INVALID_ARGUMENT" in str(error) else RunError
+        raise kind(f"ONNX Runtime cannot run the model on these inputs: {error}") from error
+
+
+def _to_array(value: Any) -> NDArray[Any]:
+    from onnx.helper import tensor_dtype_to_np_dtype
+
+    array = np.empty(value.shape(), tensor_dtype_to_np_dtype(value.element_type()))
+    if not array.dtype.name.startswith(_NOT_IN_NUMPY):
+        return np.array(value.numpy())
+    ctypes.memmove(array.ctypes.data, value.data_ptr(), array.nbytes)
+    return array

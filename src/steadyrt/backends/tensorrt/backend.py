@@ -1,5 +1,6 @@
 """The TensorRT backend."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from time import perf_counter
 
@@ -9,21 +10,23 @@ from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.loop import clocks
 from steadyrt.backends.cuda.runner import GpuRunner
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned
-from steadyrt.backends.probing import Survey
-from steadyrt.backends.protocol import ENGINE_FILE, LayerTimes, Task, Unusable, read_samples
-from steadyrt.backends.tensorrt import notices
-from steadyrt.backends.tensorrt.builder import build_engine
-from steadyrt.backends.tensorrt.context import Context
-from steadyrt.backends.tensorrt.engine import Engine
-from steadyrt.backends.tensorrt.library import Library
-from steadyrt.backends.tensorrt.pins import TacticPins
+from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning
+from steadyrt.backends.probing import Probing, Survey
+from steadyrt.backends.protocol import (
+    ENGINE_FILE,
+    LayerTimes,
+    LayerTiming,
+    Task,
+    Unusable,
+    read_samples,
+)
+from steadyrt.backends.tensorrt.builder import EngineBuilder, ShapeRange, given_ranges, with_range
+from steadyrt.backends.tensorrt.dialect import NEWEST_MAJOR
+from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload
+from steadyrt.backends.tensorrt.library import Library, numpy_name
 from steadyrt.backends.tensorrt.probe import EngineProbe, survey_engine
-from steadyrt.backends.tensorrt.profiles import Range, given_ranges, with_range
-from steadyrt.backends.tensorrt.profiling import profile_layers
-from steadyrt.backends.tensorrt.regions import region_kernels
-from steadyrt.backends.tensorrt.tensor_types import numpy_name, parse_formats
-from steadyrt.backends.tensorrt.twin import Twin, twin_task
+from steadyrt.backends.tensorrt.profiling import profile_layers, region_kernels
+from steadyrt.backends.tensorrt.tactics import DebugBuild, TacticPins
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.formats.files import sha256
@@ -32,8 +35,9 @@ from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
+from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Pins
-from steadyrt.records.options import LOOP_OPTIONS
+from steadyrt.records.options import LOOP_OPTIONS, flags
 
 _BUILD_OPTIONS = {
     *("optimization_level", "min_shapes", "opt_shapes", "max_shapes", "fp16", "bf16", "int8"),
@@ -49,86 +53,75 @@ _RUN_OPTIONS = {
 }
 
 
-class TensorRt:
+class TensorRt(LayerTiming, Probing, Pinning):
     OPTIONS = frozenset(_BUILD_OPTIONS | _RUN_OPTIONS)
     MODEL_KINDS = frozenset({"onnx", "engine"})
 
     def __init__(self, name: str, task: Task) -> None:
         rtx_only = name == "tensorrt-rtx" or bool(task.model.rtx_version)
         self._library = Library(rtx_only, keeps_log=not task.for_application)
-        dialect = self._library.dialect
+        self._dialect = dialect = self._library.dialect
         self._ignored = dialect.ignored_by_trtexec(task.options) if task.trtexec_defaults else set()
         options = structs.replace(task.options, **dict.fromkeys(self._ignored, False))
-        self._task = task = task._replace(options=options)
+        super().__init__(name, task._replace(options=options))
         dialect.check(options)
-        self._device = self._open_device()
-        self._library.load_plugins(task.options)
         self._from_onnx = task.model.kind == "onnx"
+        self._device = self._open_device()
+        self._library.load_plugins(options)
         self._engine_path = task.folder / ENGINE_FILE if self._from_onnx else task.model.path
-        self._ranges: dict[str, Range] = {}
-        pins = task.pinning and self._library.dialect.times_tactics
-        self._pins = TacticPins(self._library, task) if pins else None
+        self._ranges: dict[str, ShapeRange] = {}
+        has_pins = task.pinning and dialect.times_tactics
+        self._pins = TacticPins(self._library, self.task) if has_pins else None
 
     def _open_device(self) -> Device | None:
-        task, dialect = self._task, self._library.dialect
-        index = task.options.device or 0
+        model, index = self.task.model, self.task.options.device or 0
         try:
             driver.api()
         except Unusable as error:
-            if task.build_only and task.model.kind == "onnx" and dialect.builds_without_gpu:
+            if self.task.build_only and self._from_onnx and self._dialect.builds_without_gpu:
                 return None
-            raise Unusable(f"{error}{notices.other_version(task.model, dialect)}") from error
+            if model.rtx_version in (None, self._dialect.version_text):
+                raise
+            raise Unusable(
+                f"{error} Also, {model.path.name} was built by another version, TensorRT-RTX "
+                f"{model.rtx_version}; this is {self._dialect.version_text}."
+            ) from error
         driver.use_device(index)
         return driver.describe_device(index)
 
     @cached_property
     def _engine(self) -> Engine:
-        return Engine(self._library, self._task, self._engine_path)
+        return Engine(self._library, self.task, self._engine_path)
 
     def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
         if declared is None:
             return [self._engine.spec(name) for name in self._engine.inputs]
-        self._ranges = given_ranges(self._task.options, declared)
-        specs = [
-            with_range(spec, self._ranges[spec.name]) if spec.name in self._ranges else spec
-            for spec in declared
-        ]
-        formats = parse_formats(self._library.trt, self._task.options.input_formats, len(specs))
+        self._ranges = ranges = given_ranges(self.task.options, declared)
+        specs = [with_range(s, ranges[s.name]) if s.name in ranges else s for s in declared]
+        formats = self._library.parse_formats(self.task.options.input_formats, len(specs))
         for index, (dtype, _) in enumerate(formats):
             if dtype is not None:
                 specs[index] = specs[index]._replace(dtype=numpy_name(dtype))
         return specs
 
-    def _unbuilt(self) -> Build:
-        task, dialect = self._task, self._library.dialect
+    def _describe(self) -> Build:
         return Build(
-            backend="tensorrt-rtx" if dialect.rtx else "tensorrt",
-            library=dialect.library,
-            library_version=dialect.version_text,
+            backend="tensorrt-rtx" if self._dialect.rtx else "tensorrt",
+            library=self._dialect.library,
+            library_version=self._dialect.version_text,
             device=self._device,
-            loop=dialect.loop(task.options, task.trtexec_defaults),
+            loop=self._dialect.loop(self.task.options, self.task.trtexec_defaults),
         )
 
     def build(self, samples: list[Tensors]) -> Build:
-        task, dialect, build = self._task, self._library.dialect, self._unbuilt()
+        task, build = self.task, self._describe()
         build.clocks = clocks(build.loop)
-        build.findings += notices.untested_version(dialect)
+        build.findings += self._option_findings()
         if self._from_onnx:
-            unused = dialect.without_effect(task.options)
-            build.findings += notices.no_effect(unused, f"{dialect} does not time tactics")
-            build.findings += notices.no_effect(self._ignored, "the network is strongly typed")
-            if task.options.no_selector and not (self._pins and dialect.has_selector):
-                why = "only a lock on TensorRT 10.7 or earlier uses a selector"
-                build.findings += notices.no_effect({"no_selector"}, why)
-            start = perf_counter()
-            build.findings += build_engine(
-                self._library, task, self._device, self._ranges, samples, pins=self._pins
-            )
+            builder, start = EngineBuilder(self._library, task, self._device), perf_counter()
+            build.findings += builder.build(self._ranges, samples, pins=self._pins)
             build.build_s, build.tf32 = perf_counter() - start, not task.options.no_tf32
-            build.tunes_at_build = dialect.times_tactics
-        else:
-            unused = task.options.given() & _BUILD_OPTIONS
-            build.findings += notices.no_effect(unused, "the engine is already built")
+            build.tunes_at_build = self._dialect.times_tactics
         build.engine_bytes = self._engine_path.stat().st_size
         build.engine_sha256 = sha256(self._engine_path)
         if self._device:
@@ -137,61 +130,100 @@ class TensorRt:
         return build
 
     def _inspect(self, build: Build, samples: list[Tensors]) -> None:
+        """Run each sample once, and add the engine's layers and memory to `build`."""
         engine, context = self._engine, None
-        if not self._task.build_only:
+        if not self.task.build_only:
             start = perf_counter()
-            context = Context(engine, samples)
+            context = EngineWorkload(engine, samples)
             runner = GpuRunner([context], structs.replace(build.loop, streams=1))
             for sample in reversed(range(len(samples))):
                 runner.query(sample)
-            if self._library.dialect.compiles_on_load:
+            if self._dialect.compiles_on_load:
                 build.compile_s = perf_counter() - start
             engine.save_kernels()
-            if self._task.profiling:
-                # There each shape has a context of its own, which a graph can hold.
+            if self.task.profiling:
+                # `profile` gives each shape its own context, which a graph can capture.
                 runner = self.load(samples[:1], build.loop)
             runner.try_capture(build)
         build.layer_info = engine.layer_info(context and context.handle)
-        build.memory_bytes = int(getattr(engine.handle, self._library.dialect.memory_attribute))
+        build.memory_bytes = int(getattr(engine.handle, self._dialect.memory_attribute))
         layers = layers_in(build.layer_info).layers
         if context:
-            build.region_kernels = region_kernels(self._library, context, layers)
+            build.region_kernels = region_kernels(self._library.trt, context, layers)
         build.precisions = count_precisions(layers)
-        build.findings += notices.precision_not_built(self._task.options, build.precisions)
-        build.findings += notices.packed_inputs(
-            [name for name in engine.inputs if not engine.is_linear(name)]
-        )
+        build.findings += self._engine_findings(build.precisions)
+
+    def _option_findings(self) -> Iterator[Finding]:
+        """Warn if the version is untested, and if options have no effect."""
+        dialect, options = self._dialect, self.task.options
+        if dialect.api_version[0] > NEWEST_MAJOR:
+            message = f"{dialect} is untested. steadyrt treats it as TensorRT {NEWEST_MAJOR}."
+            yield Finding("untested-version", "warning", message, "Upgrade steadyrt.")
+        unused = {"the engine is already built": options.given() & _BUILD_OPTIONS}
+        if self._from_onnx:
+            unused = {
+                f"{dialect} does not time tactics": dialect.without_effect(options),
+                "the network is strongly typed": self._ignored,
+            }
+            if options.no_selector and not (self._pins and dialect.has_selector):
+                unused["only a lock on TensorRT 10.7 or earlier uses a selector"] = {"no_selector"}
+        for reason, names in unused.items():
+            if names:
+                message = f"{flags(names)} had no effect, because {reason}."
+                yield Finding("option-without-effect", "warning", message, f"Drop {flags(names)}.")
+
+    def _engine_findings(self, precisions: dict[str, int] | None) -> Iterator[Finding]:
+        """Warn if a requested precision was not built, and if an input's layout is not linear."""
+        requested = [name for name in ("fp16", "bf16", "int8") if getattr(self.task.options, name)]
+        if precisions is None:
+            message = "The engine does not report which precisions its layers use."
+            remedy = "Build it with --profiling-verbosity detailed."
+            yield Finding("precision-unknown", "warning" if requested else "info", message, remedy)
+        for name in requested:
+            if precisions is not None and name not in precisions:
+                message = f"--{name} was given, but no layer reads or writes {name.upper()}."
+                remedy = (
+                    "The flag only allows the type. To force it, convert the model and build it "
+                    "strongly typed."
+                )
+                yield Finding("precision-not-built", "warning", message, remedy)
+        if packed := [name for name in self._engine.inputs if not self._engine.is_linear(name)]:
+            message = (
+                f"The engine takes {', '.join(packed)} in a vectorised layout, and the values "
+                "were copied in without being rearranged."
+            )
+            remedy = "If the model's time depends on its input, build it with linear inputs."
+            yield Finding("input-layout", "warning", message, remedy)
 
     def load(self, samples: list[Tensors], loop: Loop) -> GpuRunner:
-        return GpuRunner([Context(self._engine, samples) for _ in range(loop.streams)], loop)
+        return GpuRunner([EngineWorkload(self._engine, samples) for _ in range(loop.streams)], loop)
 
-    def profile(self, sample: Tensors, pace: LoopConfig) -> LayerTimes:
-        return profile_layers(self._engine, sample, pace)
+    def profile(self, sample: Tensors, config: LoopConfig) -> LayerTimes:
+        return profile_layers(self._engine, sample, config)
 
     def survey(self, sample: Tensors) -> Survey:
-        return survey_engine(self._engine, self._task)
+        return survey_engine(self._engine)
 
     def probe(self, expose: list[str] | None = None) -> EngineProbe:
         if expose is None:
-            return EngineProbe(self._engine, self._task, [])
-        model, task = self._task.model.path, twin_task(self._task, expose)
-        if not (task.folder / ENGINE_FILE).exists():
+            return EngineProbe(self._engine, [])
+        model, debug = self.task.model.path, DebugBuild(self._library, self.task, expose)
+        if not (path := debug.task.folder / ENGINE_FILE).exists():
             self.inputs(read_onnx(model).inputs)
-            samples = read_samples(self._task)
             layers = layers_in(self._engine.layer_info(None)).layers
-            twin = Twin(self._library, task, layers, expose)
-            build_engine(self._library, task, self._device, self._ranges, samples, twin=twin)
-        engine = Engine(self._library, task, task.folder / ENGINE_FILE)
-        return EngineProbe(engine, task, expose, None if expose else OnnxGraph(model).flow())
+            debug.layers = {layer.name: layer for layer in layers}
+            builder = EngineBuilder(self._library, debug.task, self._device)
+            builder.build(self._ranges, read_samples(self.task), debug=debug)
+        engine = Engine(self._library, debug.task, path)
+        return EngineProbe(engine, expose, None if expose else OnnxGraph(model).flow())
 
-    def outlook(self) -> BackendInfo:
-        refusal = "A lock is made of the timing cache, so --no-timing-cache cannot be locked."
-        return BackendInfo(
-            self._unbuilt(), {}, {}, refusal if self._task.options.no_timing_cache else None
-        )
+    def info(self) -> BackendInfo:
+        refusal = "A lock needs the timing cache, so --no-timing-cache cannot be locked."
+        has_cache = not self.task.options.no_timing_cache
+        return BackendInfo(self._describe(), {}, {}, None if has_cache else refusal)
 
     def pinned(self) -> Pinned:
         return self._pins.pinned if self._pins else Pinned(Pins(), [])
 
-    def hand_over(self, samples: list[Tensors]) -> LoadedModel:
+    def load_for_application(self, samples: list[Tensors]) -> LoadedModel:
         return LoadedModel("engine", self._engine.handle, [])

@@ -1,116 +1,304 @@
-"""From an ONNX file to a serialised engine."""
+"""Building a serialised engine from an ONNX file."""
 
+import math
 import re
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE, Task
-from steadyrt.backends.tensorrt import int8, notices
-from steadyrt.backends.tensorrt.library import Library
-from steadyrt.backends.tensorrt.network import inputs_of, outputs_of
-from steadyrt.backends.tensorrt.pins import TacticPins
-from steadyrt.backends.tensorrt.profiles import Range, add_profile
-from steadyrt.backends.tensorrt.settings import configure
-from steadyrt.backends.tensorrt.tensor_types import parse_formats
-from steadyrt.backends.tensorrt.timing_cache import attach_cache
-from steadyrt.backends.tensorrt.twin import Twin
+from steadyrt.backends.tensorrt import int8
+from steadyrt.backends.tensorrt.library import Library, inputs_of, outputs_of, results_of
+from steadyrt.backends.tensorrt.tactics import DebugBuild, TacticPins
 from steadyrt.errors import InputError, RunError
+from steadyrt.formats.builds.cache_messages import cache_rejections
+from steadyrt.formats.files import read_bytes
+from steadyrt.formats.shapes import Shape, complete_range, format_shape, match_names, parse_shapes
+from steadyrt.formats.tensor_spec import TensorSpec, check_dims
 from steadyrt.records.build import Device
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
+from steadyrt.records.options import Options
 
+# The API's own default is 1, which makes builds differ more than trtexec's do.
+_TRTEXEC_TIMING_ITERATIONS = 8
+_FLAGS = {
+    "fp16": "FP16",
+    "bf16": "BF16",
+    "int8": "INT8",
+    "sparsity": "SPARSE_WEIGHTS",
+    "distributive_independence": "DISTRIBUTIVE_INDEPENDENCE",
+    "no_timing_cache": "DISABLE_TIMING_CACHE",
+    "error_on_timing_cache_miss": "ERROR_ON_TIMING_CACHE_MISS",
+    "no_compilation_cache": "DISABLE_COMPILATION_CACHE",
+    "version_compatible": "VERSION_COMPATIBLE",
+    "gpu_fallback": "GPU_FALLBACK",
+}
+_PROPERTIES = {
+    "optimization_level": "builder_optimization_level",
+    "timing_iterations": "avg_timing_iterations",
+    "max_aux_streams": "max_aux_streams",
+    "max_tactics": "max_num_tactics",
+    "dla_core": "DLA_core",
+}
+_COMPATIBILITY = {
+    "none": "NONE",
+    "ampere+": "AMPERE_PLUS",
+    "sameComputeCapability": "SAME_COMPUTE_CAPABILITY",
+}
 _NO_IMPORTER = re.compile(r"No importer registered for op: (\w+)")
 
 
-def build_engine(
-    library: Library,
-    task: Task,
-    device: Device | None,
-    ranges: dict[str, Range],
-    samples: list[Tensors],
-    *,
-    pins: TacticPins | None = None,
-    twin: Twin | None = None,
-) -> list[Finding]:
-    """Leaves the engine, and the timing cache if there is one, in the task's folder."""
-    trt, options = library.trt, task.options
-    builder = trt.Builder(library.logger)
-    if options.dla_core is not None and options.dla_core >= builder.num_DLA_cores:
-        raise InputError(f"This device has {builder.num_DLA_cores} DLA cores, numbered from 0.")
-    names = library.dialect.network_flags(options)
-    network = builder.create_network(
-        sum(1 << int(getattr(trt.NetworkDefinitionCreationFlag, name)) for name in names)
-    )
-    # The parser owns the weights, so it has to outlive the build.
-    parser = _parse(library, network, task)
+class ShapeRange(NamedTuple):
+    min: Shape
+    opt: Shape
+    max: Shape
 
-    config = builder.create_builder_config()
-    configure(library, config, options, device)
-    if options.version_compatible and (plugins := parser.get_used_vc_plugin_libraries()):
-        config.plugins_to_serialize = plugins
-    _set_formats(library, network, task)
-    if twin:
-        twin.configure(network, config)
-    add_profile(builder, config, network, ranges, samples)
-    findings = int8.set_scales(library, network, config, task)
-    findings += notices.half_model_in_fp32(library, network, options)
-    if pins:
-        pins.prepare(config)
-    cache, rejections = attach_cache(library, config, task)
-    if pins and cache is not None:
-        pins.force_entries(cache)
 
-    engine = builder.build_serialized_network(network, config)
-    if engine is None and pins and pins.relax(config):
+class EngineBuilder:
+    def __init__(self, library: Library, task: Task, device: Device | None) -> None:
+        self._library, self._trt, self._dialect = library, library.trt, library.dialect
+        self._task, self._options, self._device = task, task.options, device
+        self._is_typed = library.dialect.is_strongly_typed(task.options)
+        self._findings: list[Finding] = []
+
+    def build(
+        self,
+        ranges: dict[str, ShapeRange],
+        samples: list[Tensors],
+        *,
+        pins: TacticPins | None = None,
+        debug: DebugBuild | None = None,
+    ) -> list[Finding]:
+        """Write the engine, and the timing cache if there is one, to the task's folder."""
+        library, task, options = self._library, self._task, self._options
+        builder = self._trt.Builder(library.logger)
+        if options.dla_core is not None and options.dla_core >= builder.num_DLA_cores:
+            raise InputError(f"This device has {builder.num_DLA_cores} DLA cores, numbered from 0.")
+        names, flags = self._dialect.network_flags(options), self._trt.NetworkDefinitionCreationFlag
+        network = builder.create_network(sum(1 << int(getattr(flags, name)) for name in names))
+        # The parser owns the weights, so it has to outlive the build.
+        parser = self._parse(network)
+
+        config = builder.create_builder_config()
+        self._configure(config)
+        if options.version_compatible and (plugins := parser.get_used_vc_plugin_libraries()):
+            config.plugins_to_serialize = plugins
+        self._set_formats(inputs_of(network), options.input_formats)
+        self._set_formats(outputs_of(network), options.output_formats)
+        if debug:
+            debug.configure(network, config)
+        _add_profile(builder, config, network, ranges, samples)
+        self._findings += int8.set_scales(library, network, config, task)
+        self._check_fp16_model(network)
+        if pins:
+            pins.prepare(config)
+        cache = self._attach_cache(config)
+        if pins and cache is not None:
+            pins.force_entries(cache)
+
         engine = builder.build_serialized_network(network, config)
-    if engine is None:
-        raise RunError(f"{library.dialect} cannot build {task.model.path.name}. {library.errors()}")
-    (task.folder / ENGINE_FILE).write_bytes(engine)
-    if cache is not None:
-        (task.folder / TIMING_CACHE_FILE).write_bytes(cache.serialize())
-    if pins:
-        pins.collect(cache)
-    return findings + rejections
+        if engine is None and pins and pins.allow_misses(config):
+            engine = builder.build_serialized_network(network, config)
+        if engine is None:
+            name = task.model.path.name
+            raise RunError(f"{self._dialect} cannot build {name}. {library.errors()}")
+        (task.folder / ENGINE_FILE).write_bytes(engine)
+        if cache is not None:
+            (task.folder / TIMING_CACHE_FILE).write_bytes(cache.serialize())
+        if pins:
+            pins.collect(cache)
+        return self._findings
 
-
-def _parse(library: Library, network: Any, task: Task) -> Any:
-    trt, options = library.trt, task.options
-    parser = trt.OnnxParser(network, library.logger)
-    # The plugin that 8.6 uses otherwise is compatible with no other version or GPU.
-    if options.version_compatible or options.hardware_compatibility not in (None, "none"):
-        parser.set_flag(trt.OnnxParserFlag.NATIVE_INSTANCENORM)
-    if not parser.parse_from_file(str(task.model.path)):
+    def _parse(self, network: Any) -> Any:
+        library, options, path = self._library, self._options, self._task.model.path
+        parser = self._trt.OnnxParser(network, library.logger)
+        # The plugin that 8.6 uses otherwise is compatible with no other version or GPU.
+        if options.version_compatible or options.hardware_compatibility not in (None, "none"):
+            parser.set_flag(self._trt.OnnxParserFlag.NATIVE_INSTANCENORM)
+        if parser.parse_from_file(str(path)):
+            return parser
         cause = str(parser.get_error(0)) if parser.num_errors else library.errors()
-        cause = _unknown_operator(library, cause) or cause
-        raise RunError(f"{library.dialect} cannot import {task.model.path.name}: {cause}")
-    return parser
+        # The parser tries an unknown operator as a plugin, and its error mentions only plugins.
+        unknown = [found[1] for _, text in library.log if (found := _NO_IMPORTER.search(text))]
+        if unknown and "Plugin not found" in cause:
+            cause = (
+                "it has no LayerNormalization before 8.6. Export the model at opset 16 or lower."
+                if unknown[-1] == "LayerNormalization"
+                else f"it does not know the operator {unknown[-1]}. Export the model without it, "
+                "or pass a library that implements it with --plugins."
+            )
+        raise RunError(f"{self._dialect} cannot import {path.name}: {cause}")
 
+    def _configure(self, config: Any) -> None:
+        trt, dialect, options, device = self._trt, self._dialect, self._options, self._device
+        given = options.given() - dialect.without_effect(options)
+        if options.best:
+            ampere = device is not None and float(device.compute_capability or 0) >= 8
+            given |= {"fp16", "int8"} | ({"bf16"} if ampere and dialect.has("bf16") else set())
 
-def _unknown_operator(library: Library, cause: str) -> str | None:
-    """The parser tries an unknown operator as a plugin, and its error speaks only of plugins."""
-    names = [found[1] for _, text in library.log if (found := _NO_IMPORTER.search(text))]
-    if not names or "Plugin not found" not in cause:
-        return None
-    if names[-1] == "LayerNormalization":
-        return "it has no LayerNormalization before 8.6. Export the model at opset 16 or lower."
-    return (
-        f"it does not know the operator {names[-1]}. Export the model without it, or pass a "
-        "library that implements it with --plugins."
-    )
+        if dialect.times_tactics:
+            config.avg_timing_iterations = _TRTEXEC_TIMING_ITERATIONS
+        for name in given & _FLAGS.keys():
+            config.set_flag(getattr(trt.BuilderFlag, _FLAGS[name]))
+        for name in given & _PROPERTIES.keys():
+            setattr(config, _PROPERTIES[name], getattr(options, name))
 
+        # Only a detailed engine reports which precisions were built.
+        verbosity = (options.profiling_verbosity or "detailed").upper()
+        config.profiling_verbosity = getattr(trt.ProfilingVerbosity, verbosity)
+        if options.no_tf32:
+            config.clear_flag(trt.BuilderFlag.TF32)
+        if options.workspace_mib is not None:
+            size = int(options.workspace_mib * 2**20)
+            config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, size)
+        if options.hardware_compatibility:
+            level = _COMPATIBILITY[options.hardware_compatibility]
+            config.hardware_compatibility_level = getattr(trt.HardwareCompatibilityLevel, level)
+        if options.dla_core is not None:
+            self._use_dla(config)
+        if options.tactic_sources:
+            self._set_tactic_sources(config, options.tactic_sources)
+        if dialect.builds_without_gpu and device:
+            # The default targets are the RTX cards, and this GPU may be another.
+            config.num_compute_capabilities = 1
+            config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
 
-def _set_formats(library: Library, network: Any, task: Task) -> None:
-    typed = library.dialect.always_strongly_typed or task.options.strongly_typed
-    for text, tensors in (
-        (task.options.input_formats, inputs_of(network)),
-        (task.options.output_formats, outputs_of(network)),
-    ):
-        formats = parse_formats(library.trt, text, len(tensors))
+    def _use_dla(self, config: Any) -> None:
+        """Set what trtexec sets. Without these flags, layers fail to build or run on the GPU."""
+        config.default_device_type = self._trt.DeviceType.DLA
+        if not self._options.gpu_fallback:
+            # Reformatting inputs and outputs would need the GPU.
+            config.set_flag(self._trt.BuilderFlag.DIRECT_IO)
+        if not self._is_typed:
+            config.set_flag(self._trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
+            # A DLA has no FP32.
+            if not (self._options.int8 or self._options.best):
+                config.set_flag(self._trt.BuilderFlag.FP16)
+
+    def _set_tactic_sources(self, config: Any, changes: str) -> None:
+        known, mask = self._dialect.tactic_sources(), config.get_tactic_sources()
+        for change in changes.upper().replace("CUBLASLT", "CUBLAS_LT").split(","):
+            if change[:1] not in ("+", "-") or change[1:] not in known:
+                raise InputError(
+                    f"Cannot read the tactic source {change!r}. {self._dialect} takes + or - and "
+                    f"one of: {', '.join(sorted(known))}."
+                )
+            bit = 1 << int(getattr(self._trt.TacticSource, change[1:]))
+            mask = mask | bit if change[0] == "+" else mask & ~bit
+        config.set_tactic_sources(mask)
+
+    def _set_formats(self, tensors: list[Any], text: str | None) -> None:
+        formats = self._library.parse_formats(text, len(tensors))
         for tensor, (dtype, layouts) in zip(tensors, formats, strict=False):
             if dtype is not None and dtype != tensor.dtype:
-                if typed:
+                if self._is_typed:
                     raise InputError(
                         f"A strongly typed network cannot change the type of {tensor.name!r} to "
                         f"{dtype.name}. Change it in the model."
                     )
                 tensor.dtype = dtype
             tensor.allowed_formats = layouts
+
+    def _check_fp16_model(self, network: Any) -> None:
+        """Warn if an FP16 model would be computed in FP32."""
+        if self._is_typed:
+            return
+        tensors = (*inputs_of(network), *results_of(network))
+        allows_fp16 = self._options.fp16 or self._options.best
+        if not allows_fp16 and any(t.dtype == self._trt.DataType.HALF for t in tensors):
+            message = f"The model has FP16 tensors, but without --fp16 {self._dialect} uses FP32."
+            self._findings += [Finding("precision-not-built", "warning", message, "Pass --fp16.")]
+
+    def _attach_cache(self, config: Any) -> Any:
+        """Attach the timing cache and return it, or return None if the build has none.
+
+        A rejected cache is an error if the user named it. As in trtexec, `steadyrt trtexec`
+        continues without it. So does the rebuild of a lock, which is verified in any case.
+        """
+        library, task = self._library, self._task
+        if not self._dialect.times_tactics or task.options.no_timing_cache:
+            return None
+        path, locked = task.options.timing_cache, task.pins and task.pins.timing_cache
+        earlier = len(library.log)
+        cache = config.create_timing_cache(locked or (read_bytes(Path(path)) if path else b""))
+        attached = cache is not None and config.set_timing_cache(cache, False)
+        if attached and not cache_rejections([message for _, message in library.log[earlier:]]):
+            return cache
+
+        remedy = "Lock this device again." if locked else "Move it away to start a new one."
+        message = (
+            f"{self._dialect} rejected the timing cache {'in the lock' if locked else path}: it is "
+            f"damaged, or from another version or GPU. {library.errors()}"
+        )
+        if not (locked or task.trtexec_defaults):
+            raise InputError(f"{message} {remedy}")
+        self._findings.append(Finding("timing-cache-rejected", "warning", message, remedy))
+        return None
+
+
+def given_ranges(options: Options, specs: list[TensorSpec]) -> dict[str, ShapeRange]:
+    """Return --min-shapes, --opt-shapes and --max-shapes by input, completed as in trtexec."""
+    names = [spec.name for spec in specs]
+    texts = options.min_shapes, options.opt_shapes, options.max_shapes
+    low, best, high = complete_range(*(match_names(parse_shapes(text), names) for text in texts))
+    ranges = {}
+    for name in best:
+        found = ShapeRange(low[name], best[name], high[name])
+        same_rank = len(found.min) == len(found.opt) == len(found.max)
+        if not same_rank or any(not a <= b <= c for a, b, c in zip(*found, strict=True)):
+            raise InputError(
+                f"The shapes of {name!r} must satisfy min <= opt <= max on every axis, but are "
+                f"{', '.join(map(format_shape, found))}."
+            )
+        ranges[name] = found
+    return ranges
+
+
+def with_range(spec: TensorSpec, given: ShapeRange) -> TensorSpec:
+    """Apply a range to an input. For a shape tensor, it is a range of values, as in trtexec."""
+    fixed = tuple(size for size in spec.dims or () if isinstance(size, int))
+    is_shape_tensor = fixed == spec.dims and len(fixed) <= 1 and spec.use in ("size", "work")
+    if not is_shape_tensor:
+        for shape in given:
+            check_dims(spec, shape, "The optimisation profile")
+        return spec._replace(default_shape=given.opt, bounds=(given.min, given.max))
+    if len(given.opt) != (count := math.prod(fixed)):
+        raise InputError(
+            f"The input {spec.name!r} contains {count} sizes, so the optimisation profile gives "
+            f"its values, not its shape. {format_shape(given.opt)} has {len(given.opt)}."
+        )
+    return spec._replace(default_values=given.opt, default_shape=fixed)
+
+
+def _add_profile(
+    builder: Any, config: Any, network: Any, ranges: dict[str, ShapeRange], samples: list[Tensors]
+) -> None:
+    """Add the profile. An input without a given range gets the range of its samples."""
+    profile = builder.create_optimization_profile()
+    # An output whose shape depends on the data needs a profile too, even an empty one.
+    needed = any(_is_dynamic(tensor) for tensor in results_of(network))
+    for tensor in inputs_of(network):
+        values = [sample[tensor.name] for sample in samples]
+        if tensor.is_shape_tensor:
+            span = _span([tuple(value.reshape(-1).tolist()) for value in values])
+            profile.set_shape_input(tensor.name, *ranges.get(tensor.name, span))
+        elif -1 in tuple(tensor.shape):
+            span = ranges.get(tensor.name) or _span([value.shape for value in values])
+            profile.set_shape(tensor.name, *span)
+        else:
+            continue
+        needed = True
+    if needed and config.add_optimization_profile(profile) < 0:
+        raise InputError("TensorRT rejected the shapes. Check them against the model's inputs.")
+
+
+def _is_dynamic(tensor: Any) -> bool:
+    # The bindings cannot iterate over a shape of unknown rank, whose length is -1.
+    return tensor.shape.__len__() < 0 or -1 in tuple(tensor.shape)
+
+
+def _span(shapes: list[Shape]) -> ShapeRange:
+    ordered = np.sort(np.array(shapes, dtype=np.int64), axis=0)
+    return ShapeRange(*(tuple(ordered[row].tolist()) for row in (0, len(shapes) // 2, -1)))

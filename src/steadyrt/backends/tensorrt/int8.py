@@ -1,14 +1,19 @@
-"""INT8 scales for a model without Q/DQ nodes: from a calibration cache, or made up for timing."""
+"""INT8 scales for a model without Q/DQ nodes: from a calibration cache, or placeholders."""
 
 import re
 import struct
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from steadyrt.backends.protocol import Task
-from steadyrt.backends.tensorrt.library import Library
-from steadyrt.backends.tensorrt.network import inputs_of, layers_of, outputs_of, results_of
+from steadyrt.backends.tensorrt.library import (
+    Library,
+    implement,
+    inputs_of,
+    layers_of,
+    outputs_of,
+    results_of,
+)
 from steadyrt.errors import InputError
 from steadyrt.formats.text_file import read_text
 from steadyrt.records.finding import Finding
@@ -21,13 +26,13 @@ _CALIBRATORS = {
 }
 _HEADER = re.compile(r"TRT-\d+-(\w+)")
 _SCALE = re.compile(r"(.+): ?([0-9a-fA-F]{1,8})")
-# trtexec's made-up ranges, so that both tools compute the same bits.
+# trtexec's placeholder ranges, so that both tools compute the same bits.
 _INPUT_RANGE, _RESULT_RANGE = 2.0, 4.0
 _INT8_MAX = 127
 
 
 def calibration_text(task: Task) -> str | None:
-    """The calibration cache that the lock holds, or else the one that the user named."""
+    """Return the lock's calibration cache, or else the one that the user named."""
     if task.pins:
         return task.pins.calibration_cache
     path = task.options.calibration_cache
@@ -38,42 +43,37 @@ def set_scales(library: Library, network: Any, config: Any, task: Task) -> list[
     """Give the tensors their scales, if the build uses INT8 and the model has none."""
     trt, options, cache = library.trt, task.options, calibration_text(task)
     formats = f"{options.input_formats},{options.output_formats}".lower()
-    typed = library.dialect.always_strongly_typed or options.strongly_typed
+    typed = library.dialect.is_strongly_typed(options)
     if typed or not (options.int8 or options.best or "int8:" in formats):
         return []
     quantisers = (trt.LayerType.QUANTIZE, trt.LayerType.DEQUANTIZE)
     if any(layer.type in quantisers for layer in layers_of(network)):
         if cache is not None:
             raise InputError(
-                "The model's Q/DQ nodes hold its scales, so TensorRT would ignore a calibration "
-                "cache. Drop --calibration-cache."
+                "The model's Q/DQ nodes contain its scales, so TensorRT would ignore a "
+                "calibration cache. Drop --calibration-cache."
             )
         return []
     if cache is not None:
         _calibrate(trt, network, config, cache)
         return []
-    for tensor, limit in _made_up_ranges(trt, network):
-        if tensor is not None and tensor.dynamic_range is None:
-            tensor.set_dynamic_range(-limit, limit)
-    return [
-        Finding(
-            id="int8-uncalibrated",
-            severity="warning",
-            message="The model has no Q/DQ nodes, so its INT8 scales are made up. The engine's "
-            "speed is meaningful and its outputs are not.",
-            remedy="Pass --calibration-cache, or quantise the model, before you deploy the engine.",
-        )
-    ]
-
-
-def _made_up_ranges(trt: Any, network: Any) -> Iterator[tuple[Any, float]]:
     for layer in layers_of(network):
         is_concat = layer.type == trt.LayerType.CONCATENATION
-        for index in range(layer.num_inputs):
-            yield layer.get_input(index), _RESULT_RANGE if is_concat else _INPUT_RANGE
+        _set_missing_ranges(inputs_of(layer), _RESULT_RANGE if is_concat else _INPUT_RANGE)
         is_pooling = layer.type == trt.LayerType.POOLING
-        for index in range(layer.num_outputs):
-            yield layer.get_output(index), _INPUT_RANGE if is_pooling else _RESULT_RANGE
+        _set_missing_ranges(outputs_of(layer), _INPUT_RANGE if is_pooling else _RESULT_RANGE)
+    message = (
+        "The model has no Q/DQ nodes, so its INT8 scales are made up. The engine's speed is "
+        "meaningful, but its outputs are not."
+    )
+    remedy = "Pass --calibration-cache, or quantise the model, before you deploy the engine."
+    return [Finding("int8-uncalibrated", "warning", message, remedy)]
+
+
+def _set_missing_ranges(tensors: list[Any], limit: float) -> None:
+    for tensor in tensors:
+        if tensor is not None and tensor.dynamic_range is None:
+            tensor.set_dynamic_range(-limit, limit)
 
 
 def _calibrate(trt: Any, network: Any, config: Any, cache: str) -> None:
@@ -89,8 +89,15 @@ def _calibrate(trt: Any, network: Any, config: Any, cache: str) -> None:
         if tensor.dtype == trt.DataType.INT8 and tensor.name in scales:
             limit = _INT8_MAX * scales[tensor.name]
             tensor.set_dynamic_range(-limit, limit)
-    base = getattr(trt, _CALIBRATORS[algorithm])
-    config.int8_calibrator = _calibrator(base, "".join(f"{line}\n" for line in lines).encode())
+    data = "".join(f"{line}\n" for line in lines).encode()
+    # This calibrator has no batches. It supplies the cache, and never writes the user's file.
+    config.int8_calibrator = implement(
+        getattr(trt, _CALIBRATORS[algorithm]),
+        get_batch_size=lambda: 1,
+        get_batch=lambda names: None,
+        read_calibration_cache=lambda: data,
+        write_calibration_cache=lambda cache: None,
+    )
 
 
 def _read_scales(lines: list[str]) -> tuple[str, dict[str, float]]:
@@ -107,25 +114,3 @@ def _read_scales(lines: list[str]) -> tuple[str, dict[str, float]]:
             raise InputError(f"The calibration cache is damaged: {line!r} is not NAME: SCALE.")
         scales[found[1]] = struct.unpack(">f", bytes.fromhex(found[2].zfill(8)))[0]
     return header[1], scales
-
-
-def _calibrator(base: Any, cache: bytes) -> Any:
-    """A calibrator that has no data, and only hands over the cache."""
-
-    class Calibrator(base):  # type: ignore[misc]
-        def __init__(self) -> None:
-            base.__init__(self)
-
-        def get_batch_size(self) -> int:
-            return 1
-
-        def get_batch(self, names: list[str]) -> None:
-            return None
-
-        def read_calibration_cache(self) -> bytes:
-            return cache
-
-        def write_calibration_cache(self, data: Any) -> None:
-            """The user's file is only read."""
-
-    return Calibrator()

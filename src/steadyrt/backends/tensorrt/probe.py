@@ -1,4 +1,4 @@
-"""An engine whose outputs are compared, and a twin of it that shows its tensors."""
+"""Reading an engine's outputs and inner tensors, for `determinism`."""
 
 import ctypes
 import json
@@ -10,11 +10,9 @@ import numpy as np
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.onnx_hazards import scan
-from steadyrt.backends.probing import See, Setting, Survey, narrowest_precision, show_exposed
-from steadyrt.backends.protocol import Task
-from steadyrt.backends.tensorrt.context import Context
-from steadyrt.backends.tensorrt.engine import Engine
-from steadyrt.backends.tensorrt.tensor_types import numpy_name
+from steadyrt.backends.probing import OnTensor, Probe, Setting, Survey, narrowest_precision
+from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload
+from steadyrt.backends.tensorrt.library import implement, numpy_name
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.layer_info import layers_in, nodes_by_tensor
 from steadyrt.formats.onnx_graph import OnnxGraph
@@ -25,23 +23,23 @@ from steadyrt.records.flow import Flow
 _OUTPUT_REFORMAT = re.compile(r"^Reformatting CopyNode for Output Tensor \d+ to ")
 
 
-def survey_engine(engine: Engine, task: Task) -> Survey:
-    dialect, options = engine.library.dialect, task.options
+def survey_engine(engine: Engine) -> Survey:
+    dialect, options, model = engine.library.dialect, engine.task.options, engine.task.model
     layer_info = engine.layer_info(None)
     built = {layer.precision or "" for layer in layers_in(layer_info).layers}
     dtypes = built | {name for name in ("fp16", "bf16") if getattr(options, name)}
     if "int8" in built or options.int8 or options.best:
         dtypes.add("quantised")
-    # TensorRT-RTX multiplies in TF32 whatever it is told.
+    # TensorRT-RTX multiplies in TF32 regardless of the flag.
     if dialect.rtx or not options.no_tf32:
         dtypes.add("tf32")
     unread = tuple(name for name in engine.outputs if not engine.is_linear(name))
-    if task.model.kind == "engine":
-        # One that hides its layers' types may be FP16 throughout.
+    if model.kind == "engine":
+        # An engine that hides its layers' types may be FP16 throughout.
         precision = narrowest_precision(dtypes if any(built) else dtypes | {"fp16"})
         return Survey(precision, None, [], "streams", None, unread_outputs=unread)
 
-    graph = OnnxGraph(task.model.path)
+    graph = OnnxGraph(model.path)
     settings = []
     if dialect.has("max_aux_streams"):
         settings.append(Setting({"max_aux_streams": 0}, ("call", "concurrency")))
@@ -62,7 +60,7 @@ def survey_engine(engine: Engine, task: Task) -> Survey:
 
 
 def _layer_outputs(layer_info: str) -> dict[str, str]:
-    """For each tensor that the engine writes, the layer that computes it."""
+    """Return the layer that computes each tensor that the engine writes."""
     entries = json.loads(layer_info, strict=False)["Layers"]
     return {
         tensor["Name"]: _OUTPUT_REFORMAT.sub("", layer["Name"])
@@ -73,24 +71,19 @@ def _layer_outputs(layer_info: str) -> dict[str, str]:
     }
 
 
-class EngineProbe:
-    """Each lane has an execution context and a stream of its own."""
+class EngineProbe(Probe):
+    """Each lane has its own execution context and stream."""
 
-    def __init__(
-        self, engine: Engine, task: Task, exposed: list[str], flow: Flow | None = None
-    ) -> None:
+    def __init__(self, engine: Engine, exposed: list[str], flow: Flow | None = None) -> None:
         """With `flow`, the engine was built with its unfused tensors marked for debugging."""
-        self._engine, self._exposed, self._flow = engine, exposed, flow
-        self._device = task.options.device or 0
-        self._lanes: dict[int, tuple[Context, Any]] = {}
-        self._listener: Any = None
+        self._engine, self.exposed, self._flow = engine, exposed, flow
+        self._lanes: dict[int, tuple[EngineWorkload, Any]] = {}
 
-    def _lane(self, lane: int, sample: Tensors) -> tuple[Context, Any]:
-        driver.use_device(self._device)
+    def _lane(self, lane: int, sample: Tensors) -> tuple[EngineWorkload, Any]:
+        driver.use_device(self._engine.task.options.device or 0)
         if lane not in self._lanes:
-            cu = driver.api()
-            stream = driver.check(cu.cuStreamCreate(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
-            self._lanes[lane] = Context(self._engine, [sample]), stream
+            stream = driver.create_stream()
+            self._lanes[lane] = EngineWorkload(self._engine, [sample]), stream
         return self._lanes[lane]
 
     def run(self, sample: Tensors, lane: int = 0, poison: int | None = None) -> Tensors:
@@ -100,51 +93,48 @@ class EngineProbe:
         driver.check(driver.api().cuStreamSynchronize(stream))
         return context.read_outputs(slot)
 
-    def watch(self, sample: Tensors, see: See, poison: int | None) -> tuple[Tensors, None]:
+    def watch(
+        self, sample: Tensors, on_tensor: OnTensor, poison: int | None
+    ) -> tuple[Tensors, Flow | None]:
         handle = self._lane(0, sample)[0].handle
         if self._flow:
-            names = _own_names(self._engine.layer_info(handle), self._flow)
-            self._listener = _listener(self._engine.library.trt, names, see)
+            names = _model_names(self._engine.layer_info(handle), self._flow)
+            # The context does not keep its listener alive.
+            self._listener = _listener(self._engine.library.trt, names, on_tensor)
             handle.set_debug_listener(self._listener)
             handle.unfused_tensors_debug_state = True
-        outputs = self.run(sample, 0, poison)
+        result = super().watch(sample, on_tensor, poison)
         if self._flow:
             handle.unfused_tensors_debug_state = False
-        return show_exposed(outputs, self._exposed, see), None
+        return result
 
 
-def _own_names(layer_info: str, flow: Flow) -> dict[str, str]:
-    """For an engine's tensor, the model's. Its own name misleads: it can be a later layer's."""
-    places = {node: index for index, step in enumerate(flow.steps) for node in step.nodes}
+def _model_names(layer_info: str, flow: Flow) -> dict[str, str]:
+    """Map the engine's tensor names to the model's. The engine may use a later layer's name."""
+    positions = {node: index for index, step in enumerate(flow.steps) for node in step.nodes}
     found = {}
     for tensor, nodes in nodes_by_tensor(layer_info).items():
-        # The parser calls a node with no name after its output.
-        names = (name if name in places else name.removeprefix("node_of_") for name in nodes)
-        if steps := [places[name] for name in names if name in places]:
-            # Where a node takes several layers, the last one finishes it.
+        # The parser names an unnamed node after its output.
+        names = (name if name in positions else name.removeprefix("node_of_") for name in nodes)
+        if steps := [positions[name] for name in names if name in positions]:
+            # If a node takes several layers, the last one finishes it.
             found[flow.steps[max(steps)].writes[0]] = tensor
-    return {tensor: own for own, tensor in found.items()}
+    return {tensor: name for name, tensor in found.items()}
 
 
-def _listener(trt: Any, names: dict[str, str], see: See) -> Any:
-    class Listener(trt.IDebugListener):  # type: ignore[misc]
-        def __init__(self) -> None:
-            trt.IDebugListener.__init__(self)
-
-        def process_debug_tensor(
-            self, addr: int, location: Any, kind: Any, shape: Any, name: str, stream: int
-        ) -> bool:
-            try:
-                own, dtype = names[name], numpy_dtype(numpy_name(kind))
-            except (KeyError, InputError):
-                return True
-            data, cu = np.empty(math.prod(shape) * dtype.itemsize, np.uint8), driver.api()
-            driver.check(cu.cuStreamSynchronize(stream))
-            if location == trt.TensorLocation.HOST:
-                ctypes.memmove(data.ctypes.data, addr, data.size)
-            else:
-                driver.check(cu.cuMemcpyDtoH(data.ctypes.data, addr, data.size))
-            see(own, data.view(dtype).reshape(tuple(shape)))
+def _listener(trt: Any, names: dict[str, str], on_tensor: OnTensor) -> Any:
+    def read(addr: int, location: Any, kind: Any, shape: Any, name: str, stream: int) -> bool:
+        try:
+            model_name, dtype = names[name], numpy_dtype(numpy_name(kind))
+        except (KeyError, InputError):
             return True
+        data, cu = np.empty(math.prod(shape) * dtype.itemsize, np.uint8), driver.api()
+        driver.check(cu.cuStreamSynchronize(stream))
+        if location == trt.TensorLocation.HOST:
+            ctypes.memmove(data.ctypes.data, addr, data.size)
+        else:
+            driver.check(cu.cuMemcpyDtoH(data.ctypes.data, addr, data.size))
+        on_tensor(model_name, data.view(dtype).reshape(tuple(shape)))
+        return True
 
-    return Listener()
+    return implement(trt.IDebugListener, process_debug_tensor=read)

@@ -1,192 +1,253 @@
-"""The PyTorch backend. Those of the package's modules that import torch are imported late."""
+"""The PyTorch backend. The package's other modules import torch, so they are imported late."""
 
 import gc
 import json
+import os
+import random
 from contextlib import ExitStack
 from functools import cached_property
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from msgspec import structs
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.loop import clocks, fill_loop
+from steadyrt.backends.cuda.presence import has_gpu
+from steadyrt.backends.host_loop import host_clocks
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, TacticRecorder
-from steadyrt.backends.probing import Survey
-from steadyrt.backends.protocol import LayerTimes, Task
-from steadyrt.backends.torch.library import (
-    GPU_OPTIONS,
-    choose_device,
-    configure,
-    import_torch,
-    inductor_folder,
-)
-from steadyrt.backends.torch.wrappers import is_compiled
+from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning, TacticRecorder
+from steadyrt.backends.probing import Probe, Probing, Survey
+from steadyrt.backends.protocol import LayerTimes, LayerTiming, NotInstalled, Task, Unusable
+from steadyrt.backends.registry import gpu_not_used
 from steadyrt.errors import InputError
+from steadyrt.formats.numbers import major_minor
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Tensors
+from steadyrt.records.finding import first_names
 from steadyrt.records.lock import OF_MODEL, Pins
+from steadyrt.records.options import LOOP_OPTIONS, Options, flags
 
 if TYPE_CHECKING:
-    from steadyrt.backends.torch.probe import ProgramProbe
     from steadyrt.backends.torch.program import Program
     from steadyrt.backends.torch.runner import ProgramRunner
 
+_OLDEST = (2, 6)
+_PINNED_VERSIONS = ((2, 11), (2, 13))
+_GPU_OPTIONS = {"device", "cudnn_benchmark", "no_tf32", *LOOP_OPTIONS}
 # Graphs are left to --cuda-graph, which captures eager and compiled models alike.
 _MODES = {"default": "default", "max-autotune": "max-autotune-no-cudagraphs"}
-_NAMED = 5
+_INDUCTOR_FOLDER = "inductor"
 _CHANGED_ARGUMENTS_FILE = "changed-arguments.json"
 
 
-class Torch:
-    OPTIONS = frozenset({"provider", "threads", "compile", "deterministic", *GPU_OPTIONS})
+class Torch(LayerTiming, Probing, Pinning):
+    OPTIONS = frozenset({"provider", "threads", "compile", "deterministic", *_GPU_OPTIONS})
     MODEL_KINDS = frozenset({"pt2", "factory"})
 
     def __init__(self, name: str, task: Task) -> None:
-        self._name, self._task = name, task
-        self._torch = import_torch(task)
-        self._device = choose_device(self._torch, task)
+        super().__init__(name, task)
+        self._torch = _import_torch(task)
+        self._version = str(self._torch.__version__)
+        self._can_pin = _PINNED_VERSIONS[0] <= major_minor(self._version) <= _PINNED_VERSIONS[1]
+        self._device = _choose_device(self._torch, task.options)
         self._on_gpu = self._device.type == "cuda"
         if self._on_gpu:
             driver.use_device(self._device.index)
             self._torch.cuda.set_device(self._device)
-        self._ledger, self._hooks = TacticRecorder(task.pins), ExitStack()
+        self._recorder, self._hooks = TacticRecorder(task.pins), ExitStack()
         self._identity: dict[str, str] = {}
 
     @cached_property
     def _program(self) -> "Program":
-        from steadyrt.backends.torch.forward_code import forward_digest
-        from steadyrt.backends.torch.identity import numbers_digest
-        from steadyrt.backends.torch.internals import can_pin_inductor, pin_inductor, uncompiled
-        from steadyrt.backends.torch.loading import load_program
+        from steadyrt.backends.torch import identity, internals, loading
 
-        if self._task.pinning and can_pin_inductor():
-            self._hooks = pin_inductor(self._ledger)
-        configure(self._torch, self._task)
-        program = load_program(self._task.model, self._device)
+        task = self.task
+        if task.pinning and self._can_pin:
+            self._hooks = internals.pin_inductor(self._recorder)
+        _configure(self._torch, task.options)
+        program = loading.load_program(task.model, self._device, task.folder / _INDUCTOR_FOLDER)
         self._torch.set_grad_enabled(False)
-        if self._task.pinning and self._task.model.factory:
-            self._identity = program.held | numbers_digest(program.model)
-            self._identity["code"] = forward_digest(uncompiled(program.model))
+        if task.pinning and task.model.factory:
+            self._identity = program.tensor_digests | identity.numbers_digest(program.model)
+            self._identity["code"] = identity.forward_digest(internals.uncompiled(program.model))
             self._check_identity()
-        if mode := self._task.options.compile:
+        if mode := task.options.compile:
             program.call = self._torch.compile(program.model, mode=_MODES[mode], dynamic=False)
         return program
 
     def _check_identity(self) -> None:
-        """Each device's entry has its own, since a computed buffer may be rounded otherwise."""
-        locked = self._task.pins.model_digests() if self._task.pins else {}
+        """Refuse a changed model. Each device has its own digests, since rounding may differ."""
+        locked = self.task.pins.model_digests() if self.task.pins else {}
         names = {name for name, _ in locked.items() ^ self._identity.items()}
         if locked and names:
             raise InputError(
-                f"The lock is for another model: {self._task.model.name} has changed in its "
-                f"{', '.join(sorted(names)[:_NAMED])}. Lock it again, with --replace. A factory "
-                "must give the same values in every process."
+                f"The lock is for another model: {self.task.model.name} has changed in its "
+                f"{first_names(sorted(names))}. Lock it again, with --replace. A factory must "
+                "give the same values in every process."
             )
 
     def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
         return self._program.specs()
 
-    def _unbuilt(self) -> Build:
-        version = str(self._torch.__version__)
-        build = Build(backend=self._name, library="PyTorch", library_version=version)
-        build.clocks = dict.fromkeys(("latency_ms", "throughput_qps", "compute_ms"), "host")
+    def _describe(self) -> Build:
+        build = Build(backend=self.name, library="PyTorch", library_version=self._version)
         if self._on_gpu:
             build.device = driver.describe_device(self._device.index)
-            build.loop = fill_loop(self._task.options)
-            build.clocks = clocks(build.loop)
+            build.loop = fill_loop(self.task.options)
+        build.clocks = clocks(build.loop) if self._on_gpu else host_clocks(on_cpu=True)
         build.weights_sha256 = self._program.weights_sha256()
         return build
 
     def build(self, samples: list[Tensors]) -> Build:
-        options, torch, build = self._task.options, self._torch, self._unbuilt()
-        # The compiler's garbage holds GPU memory.
+        options, torch, build = self.task.options, self._torch, self._describe()
+        # The compiler's garbage occupies GPU memory.
         gc.enable()
         start = perf_counter()
         runner = self.load(samples, structs.replace(build.loop, streams=1))
         runner.query()
-        if runner.is_compiled:
+        build.mode = "eager"
+        if self._program.is_compiled:
             build.build_s = perf_counter() - start
             build.tunes_at_build = self._on_gpu or options.compile != "default"
+            build.mode = f"Inductor {options.compile or ''}".strip()
         if changed := runner.changed_arguments():
-            (self._task.folder / _CHANGED_ARGUMENTS_FILE).write_text(json.dumps(changed))
+            (self.task.folder / _CHANGED_ARGUMENTS_FILE).write_text(json.dumps(changed))
             runner = self.load(samples, structs.replace(build.loop, streams=1))
         build.memory_bytes, build.layers = runner.working_memory(), runner.kernels()
         operators = [layer.name.rpartition("/")[2] for layer in build.layers or []]
         may_convolve = not operators or any("conv" in name for name in operators)
         build.tunes_at_load = self._on_gpu and may_convolve and bool(torch.backends.cudnn.benchmark)
-        build.mode = f"Inductor {options.compile or ''}".strip() if runner.is_compiled else "eager"
         if build.tunes_at_load:
             build.mode += ", cuDNN autotuning"
         if runner.gpu:
             runner.gpu.try_capture(build)
+        elif not options.provider and has_gpu():
+            remedy = "Install a PyTorch that can use it. If you mean the CPU, pass --provider cpu."
+            build.findings.append(gpu_not_used(remedy))
         return build
 
     def load(self, samples: list[Tensors], loop: Loop) -> "ProgramRunner":
         from steadyrt.backends.torch.runner import ProgramRunner
 
-        file = self._task.folder / _CHANGED_ARGUMENTS_FILE
+        file = self.task.folder / _CHANGED_ARGUMENTS_FILE
         changed = json.loads(file.read_text()) if file.exists() else []
-        runner = ProgramRunner(self._program, samples, loop, inductor_folder(self._task), changed)
-        # Each further shape is compiled or tuned on first sight, which must not be timed.
+        runner = ProgramRunner(self._program, samples, loop, changed)
+        # The first query at each other shape compiles or tunes, and that must not be timed.
         for sample in range(1, len(samples)):
             runner.query(sample)
         return runner
 
-    def profile(self, sample: Tensors, pace: LoopConfig) -> LayerTimes:
-        runner = self.load([sample], fill_loop(self._task.options))
+    def profile(self, sample: Tensors, config: LoopConfig) -> LayerTimes:
+        runner = self.load([sample], fill_loop(self.task.options))
         runner.query()
-        return runner.profile(pace)
+        return runner.profile(config)
 
     def survey(self, sample: Tensors) -> Survey:
         from steadyrt.backends.torch.probe import survey_program
 
-        return survey_program(self._program, sample, inductor_folder(self._task))
+        return survey_program(self._program, sample)
 
     def threads(self) -> int:
-        """A factory may have overruled --threads."""
+        """Return the threads in use. A factory may have overridden --threads."""
         return self._program.threads
 
-    def probe(self, expose: list[str] | None = None) -> "ProgramProbe":
+    def probe(self, expose: list[str] | None = None) -> Probe:
         from steadyrt.backends.torch.probe import ProgramProbe
 
-        return ProgramProbe(self._program, inductor_folder(self._task))
+        return ProgramProbe(self._program)
 
-    def outlook(self) -> BackendInfo:
-        from steadyrt.backends.torch.internals import PINNED_VERSIONS, can_pin_inductor
-
-        settled, refusal = {"provider": self._device.type}, None
+    def info(self) -> BackendInfo:
+        defaults, refusal = {"provider": self._device.type}, None
         if not self._on_gpu:
-            settled["threads"] = self._torch.get_num_threads()
-        if self._task.options.compile and not can_pin_inductor():
-            low, high = (".".join(map(str, version)) for version in PINNED_VERSIONS)
+            defaults["threads"] = self._torch.get_num_threads()
+        if self.task.options.compile and not self._can_pin:
+            low, high = (".".join(map(str, version)) for version in _PINNED_VERSIONS)
             refusal = (
-                f"steadyrt pins Inductor's choices in PyTorch {low} to {high}, and this is "
-                f"{self._torch.__version__}. Use one of those, or lock without --compile."
+                f"steadyrt can lock Inductor's choices in PyTorch {low} to {high}, and this is "
+                f"{self._version}. Use one of those, or lock without --compile."
             )
-        return BackendInfo(self._unbuilt(), settled, {}, refusal)
+        return BackendInfo(self._describe(), defaults, {}, refusal)
 
     def pinned(self) -> Pinned:
-        from steadyrt.backends.torch.internals import can_pin_inductor
-
         model = {OF_MODEL + name: digest for name, digest in self._identity.items()}
-        if not (is_compiled(inductor_folder(self._task)) and can_pin_inductor()):
+        if not (self._program.is_compiled and self._can_pin):
             return Pinned(Pins(choices=model), [])
-        ledger = self._ledger
-        pins = Pins("Inductor's choices", model | ledger.choices)
-        return Pinned(pins, ledger.misses, ledger.timed)
+        pins = Pins("Inductor's choices", model | self._recorder.choices)
+        return Pinned(pins, self._recorder.misses, self._recorder.timed)
 
-    def hand_over(self, samples: list[Tensors]) -> LoadedModel:
-        from steadyrt.backends.torch.handover import LockedModule, own_random_state
+    def load_for_application(self, samples: list[Tensors]) -> LoadedModel:
+        from steadyrt.backends.torch.locked_module import LockedModule, restore_random_state
 
-        with own_random_state():
+        with restore_random_state():
             try:
-                program, mode = self._program, self._task.options.compile
+                program, mode = self._program, self.task.options.compile
                 module = program.call = LockedModule(program, mode and _MODES[mode])
                 outputs = [self.probe().run(sample) for sample in samples]
             finally:
                 self._hooks.close()
         module.sealed = True
         return LoadedModel("module", module, outputs)
+
+
+def _import_torch(task: Task) -> Any:
+    """Import PyTorch, with caches in the task's folder. It reads the variables on import."""
+    cache = task.folder / _INDUCTOR_FOLDER
+    os.environ |= {
+        "TORCHINDUCTOR_CACHE_DIR": str(cache),
+        "TRITON_CACHE_DIR": str(task.folder / "triton"),
+        "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": "0",
+        "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE": "0",
+        "TORCHINDUCTOR_BUNDLED_AUTOTUNE_REMOTE_CACHE": "0",
+        "TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE": "0",
+        # A bundled kernel that began with one configuration ignores its saved best one on load
+        # and is tuned again, which would make every run another build.
+        "TORCHINDUCTOR_BUNDLE_TRITON_INTO_FX_GRAPH_CACHE": "0",
+    }
+    if task.options.deterministic:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    if task.profiling:
+        os.environ["TORCHINDUCTOR_CPP_ENABLE_KERNEL_PROFILE"] = "1"
+    if any(cache.glob("fxgraph/*")) and not task.for_application:
+        # A run only loads, and a pool of compilers would start up beside its first queries.
+        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    try:
+        import torch
+    except ImportError as error:
+        raise NotInstalled(
+            f"PyTorch cannot be imported ({error}). Install it with: pip install torch"
+        ) from error
+    if major_minor(torch.__version__) < _OLDEST:
+        raise Unusable(f"PyTorch {torch.__version__} is too old: steadyrt needs 2.6 and later.")
+    return torch
+
+
+def _choose_device(torch: Any, options: Options) -> Any:
+    has_cuda = torch.cuda.is_available()
+    if options.provider == "tensorrt":
+        raise InputError("With PyTorch, --provider is cpu or cuda.")
+    on_gpu = has_cuda if options.provider is None else options.provider == "cuda"
+    why = "sees no GPU" if torch.version.cuda else "was built without CUDA"
+    if on_gpu and not has_cuda:
+        raise Unusable(f"PyTorch {torch.__version__} {why}, so --provider cuda cannot work.")
+    if not on_gpu and (unused := options.given() & _GPU_OPTIONS):
+        cause = "--provider cpu was given" if options.provider else f"this PyTorch {why}"
+        raise Unusable(f"With PyTorch, {flags(unused)} needs a GPU, and {cause}.")
+    return torch.device("cuda", options.device or 0) if on_gpu else torch.device("cpu")
+
+
+def _configure(torch: Any, options: Options) -> None:
+    """Apply the options. The user's factory runs afterwards, and may override them."""
+    # A factory's random weights have to be the same in every process.
+    random.seed(options.seed)
+    np.random.seed(options.seed % 2**32)
+    torch.manual_seed(options.seed % 2**64)
+    torch.backends.cudnn.benchmark = options.cudnn_benchmark
+    if options.deterministic:
+        torch.use_deterministic_algorithms(True)
+    if options.threads:
+        torch.set_num_threads(options.threads)
+    if options.no_tf32:
+        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False

@@ -2,7 +2,8 @@
 
 Inductor times kernels in four places: the template for a product or convolution, whether to fuse
 the neighbours into it, whether to pad it, and each Triton kernel's configuration. Its caches
-hold generated code, so `pin_inductor` takes hold of the decisions themselves.
+contain generated code, so `pin_inductor` records and replays the decisions themselves.
+`backend.py` allows that only in the versions of PyTorch that these hooks were written for.
 """
 
 import hashlib
@@ -20,16 +21,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from steadyrt.backends.pinning import TacticRecorder
 from steadyrt.formats.builds.torch_trace import numbered
-from steadyrt.formats.numbers import major_minor
 
-PINNED_VERSIONS = ((2, 11), (2, 13))
-OnOperator = Callable[[Any, tuple[Any, ...], dict[str, Any], Any], None]
+_OnOperator = Callable[[Any, tuple[Any, ...], dict[str, Any], Any], None]
 _LAUNCH = ("num_warps", "num_stages", "num_consumer_groups", "num_buffers_warp_spec")
-_APART, _TOGETHER = "apart", "together"
+_UNFUSED, _FUSED = "apart", "together"
 
 
-def after_each_operator(tell: OnOperator) -> AbstractContextManager[Any]:
-    """Within it, `tell` gets each operator of this thread with its arguments and its result."""
+def after_each_operator(callback: _OnOperator) -> AbstractContextManager[Any]:
+    """Return a context that passes each operator, its arguments and its result to `callback`."""
 
     class Mode(TorchDispatchMode):  # type: ignore[misc]
         supports_higher_order_operators = True
@@ -38,14 +37,14 @@ def after_each_operator(tell: OnOperator) -> AbstractContextManager[Any]:
             self, operator: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
         ) -> Any:
             result = operator(*args, **(kwargs or {}))
-            tell(operator, args, kwargs or {}, result)
+            callback(operator, args, kwargs or {}, result)
             return result
 
     return Mode()
 
 
 def uncompiled(model: Any) -> Any:
-    """The module within `torch.compile`'s wrapper, which itself takes *args."""
+    """Return the module inside `torch.compile`'s wrapper, whose own signature is *args."""
     return getattr(model, "_orig_mod", model)
 
 
@@ -54,12 +53,12 @@ def map_tensors(change: Callable[[Any], Any], value: Any) -> Any:
 
 
 def compiler_error(error: Exception) -> Any:
-    """What a `torch.compile` backend raised, if this wraps that."""
+    """Return the error of a `torch.compile` backend that this error wraps, if any."""
     return getattr(error, "inner_exception", None)
 
 
 def register_output_classes(graph_json: bytes) -> None:
-    """Lets an exported program load without the libraries that define its outputs' containers.
+    """Let an exported program load without the libraries that define its outputs' containers.
 
     Each class that PyTorch does not know becomes a dict, or a tuple if its fields have no names.
     """
@@ -85,23 +84,19 @@ def register_output_classes(graph_json: bytes) -> None:
             )
 
 
-def can_pin_inductor() -> bool:
-    return PINNED_VERSIONS[0] <= major_minor(torch.__version__) <= PINNED_VERSIONS[1]
-
-
 def inductor(mode: str) -> Callable[[Any, Any], Any]:
-    """What `torch.compile` calls for each graph."""
+    """Return the function that `torch.compile` calls for each graph."""
     compiler: Callable[[Any, Any], Any] = torch._TorchCompileInductorWrapper(mode, None, False)
     return compiler
 
 
-def pin_inductor(ledger: TacticRecorder) -> ExitStack:
-    """Until the result is closed, Inductor's choices go to the ledger or come from it."""
+def pin_inductor(recorder: TacticRecorder) -> ExitStack:
+    """Record or replay Inductor's choices, until the returned stack is closed."""
     from torch._inductor import ir, scheduler, select_algorithm
     from torch._inductor.fx_passes import pad_mm
     from torch._inductor.runtime import benchmarking, triton_heuristics
 
-    hooks, stack = _Hooks(ledger), ExitStack()
+    hooks, stack = _Hooks(recorder), ExitStack()
     selector, tuner = select_algorithm.AlgorithmSelectorCache, triton_heuristics.CachingAutotuner
     for owner, name, hook in (
         (selector, "make_precompile_fn", hooks.precompile),
@@ -109,7 +104,7 @@ def pin_inductor(ledger: TacticRecorder) -> ExitStack:
         (scheduler.Scheduler, "speedup_by_fusion", hooks.fusion),
         (ir.MultiTemplateBuffer, "finalize_as_triton_caller", hooks.finalise),
         (pad_mm, "get_cached_should_pad", hooks.recall_padding),
-        (pad_mm, "set_cached_should_pad", hooks.note_padding),
+        (pad_mm, "set_cached_should_pad", hooks.record_padding),
         (tuner, "autotune_to_one_config", hooks.first_configuration),
         (tuner, "_coordinate_descent_tuning", hooks.best_configuration),
         (benchmarking.benchmarker, "benchmark_gpu", hooks.count),
@@ -130,23 +125,23 @@ def _digest(*parts: object) -> str:
 
 
 def _choice(choice: Any) -> str:
-    """Without the number at the end of its name, which counts all choices made so far."""
+    """Describe a choice, without the counter at the end of its name."""
     return f"{re.sub(r'_[0-9]+$', '', choice.name)} {choice.description}".strip()
 
 
 class _Hooks:
-    """Each gets the function that it stands in for, and then that function's arguments."""
+    """Each hook receives the function that it replaces, and then that function's arguments."""
 
-    def __init__(self, ledger: TacticRecorder) -> None:
-        self._ledger, self._asked = ledger, Counter[str]()
+    def __init__(self, recorder: TacticRecorder) -> None:
+        self._recorder, self._fusion_counts = recorder, Counter[str]()
         self._finalised: Any = None
 
     def count(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        self._ledger.timed += 1
+        self._recorder.timed += 1
         return original(*args, **kwargs)
 
     def precompile(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        return dict if self._ledger.replays else original(*args, **kwargs)
+        return dict if self._recorder.replays else original(*args, **kwargs)
 
     def template(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         from torch._inductor.select_algorithm import ExternKernelCaller
@@ -154,17 +149,17 @@ class _Hooks:
         given = inspect.signature(original).bind(*args, **kwargs).arguments
         choices = {_choice(choice): choice for choice in reversed(given["choices"])}
         key = f"template {given['name']} {_digest(given['inputs_key'], sorted(choices))}"
-        if wanted := self._ledger.recall(key):
+        if wanted := self._recorder.recall(key):
             names = wanted.split(" | ")
             if all(name in choices for name in names):
                 return {choices[name]: 1.0 + rank for rank, name in enumerate(names)}
-            self._ledger.miss(key)
+            self._recorder.miss(key)
         timings = original(*args, **kwargs)
         ranked = sorted(timings, key=timings.get)
-        # The library's kernel steps in where the winner's layout cannot be had.
+        # Inductor uses the library's kernel if the fastest one's layout is not possible.
         fallback = [choice for choice in ranked if isinstance(choice, ExternKernelCaller)]
         best = dict.fromkeys(map(_choice, (*ranked[:1], *fallback[:1])))
-        self._ledger.choices[key] = " | ".join(best)
+        self._recorder.choices[key] = " | ".join(best)
         return timings
 
     def finalise(self, original: Any, buffer: Any, choice: Any) -> None:
@@ -181,32 +176,34 @@ class _Hooks:
         if buffer is None:
             return original(scheduler, first, second)
         graph = _digest(str(V.graph.module.graph), buffer.get_size(), buffer.get_stride())
-        key = numbered(f"fusion {first.get_name()} {second.get_name()} {graph}", self._asked)
-        if wanted := self._ledger.recall(key):
+        key = numbered(
+            f"fusion {first.get_name()} {second.get_name()} {graph}", self._fusion_counts
+        )
+        if wanted := self._recorder.recall(key):
             if (result := _replayed_fusion(scheduler, buffer, wanted)) is not None:
                 return result
-            self._ledger.miss(key)
+            self._recorder.miss(key)
 
-        result, choices = original(scheduler, first, second), self._ledger.choices
+        result, choices = original(scheduler, first, second), self._recorder.choices
         if result.callable_fn is None:
-            choices[key] = _TOGETHER if result.should_fuse else _APART
+            choices[key] = _FUSED if result.should_fuse else _UNFUSED
             return result
-        # It may never be asked, if another neighbour is fused first.
-        choices[key] = f"later {_APART}"
+        # `decide` is never called if another neighbour is fused first.
+        choices[key] = f"later {_UNFUSED}"
 
         def decide() -> bool:
             fuses = bool(result.callable_fn())
-            choices[key] = f"later {_choice(self._finalised) if fuses else _APART}"
+            choices[key] = f"later {_choice(self._finalised) if fuses else _UNFUSED}"
             return fuses
 
         return FusionResult.from_callable(decide, result.future)
 
     def recall_padding(self, original: Any, key: str) -> Any:
-        wanted = self._ledger.recall(f"padding {_digest(key)}")
+        wanted = self._recorder.recall(f"padding {_digest(key)}")
         return original(key) if wanted is None else wanted == "padded"
 
-    def note_padding(self, original: Any, key: str, pads: bool) -> Any:
-        self._ledger.choices[f"padding {_digest(key)}"] = "padded" if pads else "as it is"
+    def record_padding(self, original: Any, key: str, pads: bool) -> Any:
+        self._recorder.choices[f"padding {_digest(key)}"] = "padded" if pads else "as it is"
         return original(key, pads)
 
     def first_configuration(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> None:
@@ -214,18 +211,18 @@ class _Hooks:
             tuner.launchers = [launcher]
         else:
             original(tuner, *args, **kwargs)
-            self._ledger.choices[_kernel(tuner)] = _configuration(tuner.launchers[0].config)
+            self._recorder.choices[_kernel(tuner)] = _configuration(tuner.launchers[0].config)
 
     def best_configuration(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
         if not (launcher := self._recall_launcher(tuner)):
             launcher = original(tuner, *args, **kwargs)
-            self._ledger.choices[_kernel(tuner)] = _configuration(launcher.config)
+            self._recorder.choices[_kernel(tuner)] = _configuration(launcher.config)
         return launcher
 
     def _recall_launcher(self, tuner: Any) -> Any:
         from torch._inductor.runtime.triton_compat import Config
 
-        if not (wanted := self._ledger.recall(_kernel(tuner))):
+        if not (wanted := self._recorder.recall(_kernel(tuner))):
             return None
         launcher = next(
             (one for one in tuner.launchers if _configuration(one.config) == wanted), None
@@ -239,22 +236,22 @@ class _Hooks:
             with tuner.lock:
                 launcher = tuner._precompile_config(Config(values, **launch)).make_launcher()
         if launcher is None:
-            self._ledger.miss(_kernel(tuner))
+            self._recorder.miss(_kernel(tuner))
         else:
-            # Marks it as final, so that no search starts from it.
+            # Mark it as final, so that no search starts from it.
             launcher.config.found_by_coordesc = True
         return launcher
 
 
 def _replayed_fusion(scheduler: Any, buffer: Any, wanted: str) -> Any:
-    """A decision that came later comes later again, since that decides the order of fusions."""
+    """Replay a fusion. A deferred decision is deferred again, to keep the order of fusions."""
     from torch._inductor.scheduler import FusionResult
 
-    if wanted == _TOGETHER:
+    if wanted == _FUSED:
         return FusionResult.fuse(True)
-    # Asking fixes the layouts of the template's inputs, as it did then.
+    # This call fixes the layouts of the template's inputs, as in the recorded build.
     scheduler._has_layout_conflict_for_template(buffer)
-    if wanted == _APART:
+    if wanted == _UNFUSED:
         return FusionResult.fuse(False)
     name = wanted.removeprefix("later ")
     choice = next((one for one in buffer.choices if _choice(one) == name), None)
@@ -264,7 +261,7 @@ def _replayed_fusion(scheduler: Any, buffer: Any, wanted: str) -> Any:
             buffer.finalize_as_triton_caller(choice)
         return choice is not None
 
-    return FusionResult.from_callable(decide) if choice is not None or name == _APART else None
+    return FusionResult.from_callable(decide) if choice is not None or name == _UNFUSED else None
 
 
 def _kernel(tuner: Any) -> str:

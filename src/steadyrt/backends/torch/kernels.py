@@ -1,8 +1,13 @@
-"""The kernels that a query runs, which are a PyTorch build's tactics."""
+"""The kernels that a query runs, which are a PyTorch build's tactics.
+
+They are read from the profiler's trace and from Inductor's wrappers. A wrapper is the generated
+Python that calls a compiled graph's kernels, one per line.
+"""
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -11,33 +16,40 @@ import torch
 from torch.profiler import ProfilerActivity, profile, record_function
 
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.torch.wrappers import generated_code
-from steadyrt.formats.builds.torch_trace import MODULE_PREFIX, QUERY, queries_in_trace
+from steadyrt.backends.torch.program import Program
+from steadyrt.formats.builds.torch_trace import (
+    MODULE_PREFIX,
+    QUERY,
+    numbered,
+    operator_name,
+    queries_in_trace,
+)
 from steadyrt.formats.builds.trace_events import take_trace
 from steadyrt.records.layers import Layer
 
 _CPP_KERNEL = re.compile(
     r"^(\w+?)(?:_\d+)? = async_compile\.cpp_pybinding\((.*?)'''\)", re.M | re.S
 )
+_CALL = re.compile(
+    r"\s*(?:\w+ = )?(?:(triton_\w+)\.run|extern_kernels\.(\w+)|(cpp_\w+)"
+    r"|(?:torch\.ops\.\w+|aten)\.(\w+)[\w.]*)\("
+)
+_ORIGIN = re.compile(r"Source Nodes: \[([^\]]*)\]")
 
 
 def trace_queries(
-    next_query: Callable[[], Callable[[], Any]],
-    pace: LoopConfig,
-    module: Any,
-    on_gpu: bool,
-    trace: Path,
+    program: Program, next_query: Callable[[], Callable[[], Any]], config: LoopConfig
 ) -> list[list[Layer]]:
-    """The profiler slows every later launch in its process, so this comes after any timing.
-
-    `module`, if there is one, lends its submodules' names to the layers.
-    """
+    """Return each query's layers. Time first: the profiler slows all later launches."""
+    on_gpu, trace = program.device.type == "cuda", program.cache.with_name("trace.json")
+    # Hooks on a compiled module would make it recompile.
+    modules = () if program.is_compiled else program.module.named_modules()
     activities = [ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if on_gpu else [])]
     with ExitStack() as hooks, profile(activities=activities) as profiler:
-        for name, part in module.named_modules() if module is not None else ():
-            if name and not isinstance(part, torch.jit.ScriptModule):
-                _label(part, name, hooks)
-        for _ in pace.ticks(0):
+        for name, module in modules:
+            if name and not isinstance(module, torch.jit.ScriptModule):
+                _label(module, name, hooks)
+        for _ in config.ticks(0):
             query = next_query()
             with record_function(QUERY):
                 query()
@@ -58,10 +70,54 @@ def _label(module: Any, name: str, hooks: ExitStack) -> None:
 
 
 def generated_cpu_kernels(cache: Path) -> list[Layer]:
-    """Inductor's C++ kernels, which the profiler does not see, each by a digest of its source."""
+    """Return Inductor's C++ kernels, which the profiler misses, each with its source's digest."""
     layers = []
-    for wrapper in generated_code(cache):
+    for wrapper in _generated_code(cache):
         for name, source in _CPP_KERNEL.findall(wrapper):
             code = source.replace(str(cache), "").encode()
             layers.append(Layer(name=name, kernel=f"C++ {hashlib.sha256(code).hexdigest()[:12]}"))
     return sorted(layers, key=lambda layer: (layer.name, layer.kernel))
+
+
+def model_nodes(program: Program, names: Iterable[str]) -> dict[str, list[str]]:
+    """Return the parts of the model that each of these layers computes."""
+    # Each shape, and each part of a graph with breaks, has its own wrapper. They cannot be
+    # distinguished, so they are used only if all agree.
+    found = [list(_calls(code)) for code in _generated_code(program.cache) if "def call(" in code]
+    compiled = found[0] if found and all(calls == found[0] for calls in found) else []
+    seen = Counter[str]()
+    known = {numbered(name, seen): nodes for name, nodes in compiled or _exported(program.model)}
+    # An eager layer's name starts with its module.
+    return {n: known.get(n) or list(filter(None, [n.rpartition("/")[0]])) for n in names}
+
+
+def _calls(source: str) -> Iterator[tuple[str, list[str]]]:
+    origin: list[str] = []
+    for line in source.rpartition("def call(")[2].splitlines():
+        if (nodes := source_nodes(line)) is not None:
+            origin = nodes
+        elif name := kernel_called(line):
+            yield name, origin
+            origin = []
+
+
+def _exported(model: Any) -> Iterator[tuple[str, list[str]]]:
+    for node in model.graph.nodes if isinstance(model, torch.fx.GraphModule) else ():
+        if str(node.target).startswith("aten."):
+            modules = [path for path, _ in node.meta.get("nn_module_stack", {}).values() if path]
+            yield str(node.target).split(".")[1], [*modules[-1:], node.name]
+
+
+def _generated_code(cache: Path) -> Iterator[str]:
+    return (path.read_text(errors="replace") for path in cache.glob("*/*.py"))
+
+
+def kernel_called(line: str) -> str | None:
+    call = _CALL.match(line)
+    return operator_name(next(filter(None, call.groups()))) if call else None
+
+
+def source_nodes(line: str) -> list[str] | None:
+    """Return the nodes that a wrapper's comment names for the next kernel, if this is one."""
+    comment = _ORIGIN.search(line)
+    return [name.strip() for name in comment[1].split(",") if name.strip()] if comment else None

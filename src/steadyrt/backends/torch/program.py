@@ -2,15 +2,15 @@
 
 import hashlib
 import inspect
-from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from steadyrt.backends.torch.contents import Contents
 from steadyrt.backends.torch.internals import uncompiled
 from steadyrt.backends.torch.tensors import (
+    Contents,
     dtype_name,
     named_tensors,
     raw_bytes,
@@ -26,17 +26,19 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 
 
 class Program:
-    def __init__(
-        self, model: Any, args: tuple[Any, ...] | None, kwargs: Mapping[str, Any], device: Any
-    ) -> None:
-        """With `args` None there are no examples, and each required parameter takes a tensor."""
-        self.model, self.call, self.device = model, model, device
+    def __init__(self, model: Any, examples: Arguments | None, device: Any, cache: Path) -> None:
+        """Without examples, each required parameter takes a tensor. `cache` is Inductor's."""
+        self.model, self.call, self.device, self.cache = model, model, device, cache
+        self.module = model if isinstance(model, torch.nn.Module) else torch.nn.Module()
+        """The model, or an empty module if the model is another kind of callable."""
         self.threads: int = torch.get_num_threads()
         parameters = _positional_parameters(model)
-        self._has_examples = args is not None
-        if args is None:
+        self._has_examples = examples is not None
+        if examples is None:
             required = sum(p.default is inspect.Parameter.empty for p in parameters)
-            args = (torch.empty(0, dtype=self._floating_type()),) * max(required, 1)
+            dtypes = (w.dtype for w in self._state().values() if w.is_floating_point())
+            examples = (torch.empty(0, dtype=next(dtypes, torch.float32)),) * max(required, 1), {}
+        args, kwargs = examples
         names = [parameter.name for parameter in parameters]
         names += [f"input{index}" for index in range(len(names), len(args))]
         self._names, self._positional = names, names[: len(args)]
@@ -45,22 +47,18 @@ class Program:
             pair for name, value in self._arguments.items() for pair in named_tensors(value, name)
         )
         self.dims: dict[str, tuple[int | str | None, ...]] = {}
-        """The shapes that an exported program insists on."""
-        self.held: dict[str, str] = {}
-        """A digest of each tensor that a factory's model holds outside its `state_dict`."""
+        """The shapes that an exported program requires."""
+        self.tensor_digests: dict[str, str] = {}
+        """A digest of each tensor that a factory's model has outside its `state_dict`."""
         self.code_sha256: str | None = None
 
+    @property
+    def is_compiled(self) -> bool:
+        """Return whether Inductor has compiled a query. A factory may call torch.compile too."""
+        return any(self.cache.glob("*/*.py"))
+
     def _state(self) -> dict[str, Any]:
-        state = self.model.state_dict() if isinstance(self.model, torch.nn.Module) else {}
-        return dict(named_tensors(state, ""))
-
-    def weights(self) -> list[Any]:
-        model = self.model
-        return [*model.parameters(), *model.buffers()] if isinstance(model, torch.nn.Module) else []
-
-    def _floating_type(self) -> Any:
-        types = (weight.dtype for weight in self._state().values() if weight.is_floating_point())
-        return next(types, torch.float32)
+        return dict(named_tensors(self.module.state_dict(), ""))
 
     def weights_sha256(self) -> str:
         digest = hashlib.sha256()
@@ -82,21 +80,21 @@ class Program:
         ]
 
     def as_examples(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
-        """The same arguments, by position or by keyword as the examples are."""
+        """Return the same arguments, passed by position or by keyword as the examples are."""
         named = dict(zip(self._names, args, strict=False)) | kwargs
         if len(named) < len(args) + len(kwargs) or named.keys() != self._arguments.keys():
             return args, kwargs
         ordered = {name: named[name] for name in self._arguments}
         return tuple(map(ordered.pop, self._positional)), ordered
 
-    def passed(self, call: "partial[Any]") -> Tensors:
-        """What the arguments of a call from `bind` hold at this moment."""
+    def argument_values(self, call: "partial[Any]") -> Tensors:
+        """Return the current values of the arguments of a call from `bind`."""
         named = dict(zip(self._positional, call.args, strict=True)) | call.keywords
         contents = (Contents(value, name).arrays for name, value in named.items())
         return {name: values for arrays in contents for name, values in arrays.items()}
 
     def bind(self, sample: Tensors, call: Any = None) -> tuple["partial[Any]", list[Any]]:
-        """One query on this sample, and its input tensors on the device."""
+        """Return a call that runs one query on this sample, and its input tensors."""
         tensors = {
             name: to_torch(sample[name], example, self.device)
             for name, example in self.examples.items()

@@ -1,25 +1,23 @@
-"""A program in the host's loop or the GPU's."""
+"""Running a program in the host's loop or the GPU's."""
 
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
+from steadyrt.backends.cuda.buffer import Buffer
+from steadyrt.backends.cuda.graphs import CaptureFailed
 from steadyrt.backends.cuda.runner import GpuRunner
-from steadyrt.backends.host_loop import time_calls
+from steadyrt.backends.host_loop import HostRunner
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import LayerTimes, Timed
-from steadyrt.backends.torch.contents import Contents
-from steadyrt.backends.torch.kernels import generated_cpu_kernels, trace_queries
-from steadyrt.backends.torch.node_map import own_nodes
+from steadyrt.backends.protocol import LayerTimes, Runner, Timed
+from steadyrt.backends.torch.kernels import generated_cpu_kernels, model_nodes, trace_queries
 from steadyrt.backends.torch.program import Program
-from steadyrt.backends.torch.tensors import held_tensors
-from steadyrt.backends.torch.workload import CudaWorkload
-from steadyrt.backends.torch.wrappers import is_compiled
+from steadyrt.backends.torch.tensors import Contents, named_tensors, state_tensors
 from steadyrt.errors import InputError, RunError, SteadyrtError
 from steadyrt.formats.builds.torch_trace import usual_layers
 from steadyrt.records.build import Loop
@@ -27,14 +25,14 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.layers import Layer
 from steadyrt.stats.differences import differences
 
-_IDENTIFYING = LoopConfig(1.0, 3, 7)
+_KERNEL_TRACE = LoopConfig(1.0, 3, 7)
 _GROWING_QUERIES = 3
-_LATER = "The first query ran, and a later one failed"
+_LATER_FAILURE = "The first query ran, and a later one failed"
 _NOT_THE_MODEL = Path(torch.__file__).parent, Path(__file__).parents[2]
 
 
 class _RenewedCall:
-    """A query of a model that changes its arguments."""
+    """A query of a model that changes its arguments, and so needs new ones each time."""
 
     def __init__(self, program: Program, sample: Tensors) -> None:
         self._bind = partial(program.bind, sample)
@@ -47,63 +45,49 @@ class _RenewedCall:
         self._call, _ = self._bind()
 
 
-class ProgramRunner:
+class ProgramRunner(Runner):
     def __init__(
-        self, program: Program, samples: list[Tensors], loop: Loop, cache: Path, changed: list[str]
+        self, program: Program, samples: list[Tensors], loop: Loop, changed: list[str]
     ) -> None:
         """`changed` names the arguments that a query is known to write to."""
-        self._program, self._samples, self._loop, self._cache = program, samples, loop, cache
+        self._program, self._samples, self._loop = program, samples, loop
         self._changed, self._state = changed, self._state_sizes()
-        self._result: Any = None
         self.gpu: GpuRunner | None = None
-        self._calls: list[partial[Any]]
-        self._renewed: list[_RenewedCall] = []
+        self._calls: list[Any]
         if program.device.type == "cuda":
             transfers = bool(loop.transfers)
-            workloads = [CudaWorkload(program, samples, transfers) for _ in range(loop.streams)]
+            workloads = [_CudaWorkload(program, samples, transfers) for _ in range(loop.streams)]
             self.gpu, self._calls = GpuRunner(workloads, loop), workloads[0].calls
         elif changed:
-            self._calls, self._renewed = [], [_RenewedCall(program, one) for one in samples]
+            self._calls = [_RenewedCall(program, sample) for sample in samples]
         else:
             self._calls = [program.bind(sample)[0] for sample in samples]
-
-    @property
-    def is_compiled(self) -> bool:
-        return is_compiled(self._cache)
+        renew = _RenewedCall.renew if changed else None
+        self._runner = self.gpu or HostRunner(self._calls, _arrays, on_cpu=True, renew=renew)
 
     def query(self, sample: int = 0) -> None:
-        with explained():
-            if self.gpu:
-                self.gpu.query(sample)
-            elif self._renewed:
-                self._result = self._renewed[sample]()
-                self._renewed[sample].renew()
-            else:
-                self._result = self._calls[sample]()
+        with model_errors():
+            self._runner.query(sample)
 
     def changed_arguments(self) -> list[str]:
-        """Those whose values the queries so far have changed."""
+        """Return the arguments that the queries so far have changed."""
         changed: dict[str, None] = {}
         for used, sample in zip(self._calls, self._samples, strict=True):
-            fresh, now = map(self._program.passed, (self._program.bind(sample)[0], used))
+            fresh, now = map(self._program.argument_values, (self._program.bind(sample)[0], used))
             for one in differences(fresh, now, None):
                 changed[f"the shape of {one.output}" if one.shapes else one.output] = None
         return list(changed)
 
-    def measure(self, pace: LoopConfig) -> Timed:
-        with explained(_LATER):
-            if self.gpu:
-                self._check_gpu_loop(self._loop)
-                timed = self.gpu.measure(pace)
-            elif self._renewed:
-                timed = time_calls(self._renewed, pace, is_compute=True, renew=_RenewedCall.renew)
-            else:
-                timed = time_calls(self._calls, pace, is_compute=True)
+    def measure(self, config: LoopConfig) -> Timed:
+        if self.gpu:
+            self._check_gpu_loop(self._loop)
+        with model_errors(_LATER_FAILURE):
+            timed = self._runner.measure(config)
         self._check_state()
         return timed
 
     def _check_gpu_loop(self, loop: Loop) -> None:
-        """The copy to the GPU before each query is what renews an input there."""
+        """Refuse a loop whose copy to the GPU would not restore the changed arguments."""
         if others := [name for name in self._changed if name not in self._program.examples]:
             raise InputError(
                 f"The model changes {others[0]} among its arguments, which the GPU loop cannot "
@@ -116,10 +100,10 @@ class ProgramRunner:
             )
 
     def _state_sizes(self) -> dict[str, int]:
-        return {name: t.numel() for name, t in held_tensors(self._program.model).items()}
+        return {name: t.numel() for name, t in state_tensors(self._program.module).items()}
 
     def _check_state(self) -> None:
-        """A model that fills a cache once is steady. One that adds to it in every call is not."""
+        """Refuse a model whose state grows in every query. Filling a cache once is allowed."""
         sizes = [self._state, self._state_sizes()]
         while sum(sizes[-1].values()) > sum(sizes[-2].values()):
             if len(sizes) > _GROWING_QUERIES:
@@ -134,13 +118,13 @@ class ProgramRunner:
         self._state = sizes[-1]
 
     def outputs(self) -> Tensors:
-        return self.gpu.outputs() if self.gpu else Contents(self._result).arrays
+        return self._runner.outputs()
 
     def _first_query(self) -> Callable[[], Any]:
         return self._program.bind(self._samples[0])[0] if self._changed else self._calls[0]
 
     def working_memory(self) -> int | None:
-        """The most GPU memory that a query takes beyond the weights and inputs."""
+        """Return the peak GPU memory of a query, besides the weights and inputs."""
         if not self.gpu:
             return None
         query = self._first_query()
@@ -155,27 +139,27 @@ class ProgramRunner:
         return self.gpu.in_loop(loop)
 
     def kernels(self) -> list[Layer] | None:
-        layers = usual_layers(self._trace(_IDENTIFYING))
-        return layers + generated_cpu_kernels(self._cache) or None
+        layers = usual_layers(self._trace(_KERNEL_TRACE))
+        return layers + generated_cpu_kernels(self._program.cache) or None
 
-    def profile(self, pace: LoopConfig) -> LayerTimes:
-        queries = [
-            {one.name: one.average_ms or 0.0 for one in query} for query in self._trace(pace)
-        ]
+    def profile(self, config: LoopConfig) -> LayerTimes:
+        traces = self._trace(config)
+        queries = [{layer.name: layer.average_ms or 0.0 for layer in query} for query in traces]
         names = {name for query in queries for name in query}
-        return LayerTimes(queries, own_nodes(self._program.model, self._cache, names))
+        return LayerTimes(queries, model_nodes(self._program, names))
 
-    def _trace(self, pace: LoopConfig) -> list[list[Layer]]:
-        model = self._program.model
-        # Hooks on a compiled module would have it compiled again.
-        named = model if isinstance(model, torch.nn.Module) and not self.is_compiled else None
-        path = self._cache.with_name("trace.json")
-        with explained(_LATER):
-            return trace_queries(self._first_query, pace, named, self.gpu is not None, path)
+    def _trace(self, config: LoopConfig) -> list[list[Layer]]:
+        with model_errors(_LATER_FAILURE):
+            return trace_queries(self._program, self._first_query, config)
+
+
+def _arrays(result: Any) -> Tensors:
+    return Contents(result).arrays
 
 
 @contextmanager
-def explained(failure: str = "PyTorch cannot run the model") -> Iterator[None]:
+def model_errors(failure: str = "PyTorch cannot run the model") -> Iterator[None]:
+    """Raise the errors of PyTorch and of the model as `RunError`."""
     try:
         yield
     except SteadyrtError:
@@ -188,10 +172,85 @@ def explained(failure: str = "PyTorch cannot run the model") -> Iterator[None]:
 
 
 def _where(error: Exception) -> str:
-    """The innermost line of the model's own code."""
+    """Describe the innermost line of the model's own code in the traceback."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         file = Path(frame.filename)
         is_ours = file.name == "contextlib.py" or any(map(file.is_relative_to, _NOT_THE_MODEL))
         if file.is_file() and not is_ours:
             return f" (in {frame.name}, {file.name} line {frame.lineno})"
     return ""
+
+
+class _CudaWorkload:
+    """A program bound to its samples on the GPU: the workload that the GPU loop times."""
+
+    _current_stream: ClassVar[int | None] = None
+
+    def __init__(self, program: Program, samples: list[Tensors], transfers: bool) -> None:
+        self.calls: list[partial[Any]] = []
+        self.inputs: list[list[Buffer]] = []
+        self.outputs: list[list[Buffer]] = [[] for _ in samples]
+        self._results: list[Any] = [None] * len(samples)
+        self._copied: list[list[Any]] = [[] for _ in samples]
+        self._transfers, self._sample = transfers, 0
+        for sample in samples:
+            call, tensors = program.bind(sample)
+            torch.cuda.synchronize()
+            buffers = [Buffer(tensor.nbytes, tensor.data_ptr()) for tensor in tensors]
+            for buffer in buffers:
+                buffer.read()
+            self.calls.append(call)
+            self.inputs.append(buffers)
+
+    def select(self, sample: int) -> None:
+        self._sample = sample
+
+    def enqueue(self, stream: int) -> None:
+        self._set_stream(stream)
+        self._results[self._sample] = self.calls[self._sample]()
+        if self._transfers:
+            self._point_at_outputs()
+
+    def capture(self, stream: int) -> Callable[[], Any]:
+        """Capture through PyTorch, because its allocator must reserve the graph's memory."""
+        graph = torch.cuda.CUDAGraph()
+        try:
+            with torch.cuda.graph(graph, stream=torch.cuda.ExternalStream(stream)):
+                self.enqueue(stream)
+        except RuntimeError as error:
+            first: BaseException = error
+            while first.__context__:
+                first = first.__context__
+            raise CaptureFailed(str(first).partition("\n")[0]) from error
+
+        def launch() -> None:
+            self._set_stream(stream)
+            graph.replay()
+
+        return launch
+
+    def read_outputs(self, sample: int) -> Tensors:
+        return _arrays(self._results[sample])
+
+    def _set_stream(self, stream: int) -> None:
+        # Setting it takes microseconds, during which the timed GPU would wait.
+        if stream != _CudaWorkload._current_stream:
+            torch.cuda.set_stream(torch.cuda.ExternalStream(stream))
+            _CudaWorkload._current_stream = stream
+
+    def _point_at_outputs(self) -> None:
+        """Point the output buffers at the new tensors that each query returns."""
+        found = named_tensors(self._results[self._sample], "")
+        tensors = self._copied[self._sample] = [_dense(t) for _, t in found if t.is_cuda]
+        buffers = self.outputs[self._sample]
+        del buffers[len(tensors) :]
+        for index, tensor in enumerate(tensors):
+            if index == len(buffers) or buffers[index].capacity < tensor.nbytes:
+                buffers[index : index + 1] = [Buffer(tensor.nbytes, tensor.data_ptr())]
+            buffers[index].device, buffers[index].used_bytes = tensor.data_ptr(), tensor.nbytes
+
+
+def _dense(tensor: Any) -> Any:
+    if tensor.is_contiguous() or tensor.is_contiguous(memory_format=torch.channels_last):
+        return tensor
+    return tensor.contiguous()

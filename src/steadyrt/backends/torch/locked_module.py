@@ -15,8 +15,8 @@ from steadyrt.errors import RunError
 
 
 @contextmanager
-def own_random_state() -> Iterator[None]:
-    """A factory is seeded, and the application's generators must not be."""
+def restore_random_state() -> Iterator[None]:
+    """Restore the application's generators and gradient mode, which loading a model sets."""
     python, numpy, grad = random.getstate(), np.random.get_state(), torch.is_grad_enabled()
     try:
         with torch.random.fork_rng(range(torch.cuda.device_count())):
@@ -28,7 +28,7 @@ def own_random_state() -> Iterator[None]:
 
 
 class LockedModule(torch.nn.Module):  # type: ignore[misc]
-    """Runs without gradients. Once sealed, it refuses a call that would compile anew."""
+    """Runs without gradients. Once `sealed` is set, it refuses a call that would recompile."""
 
     def __init__(self, program: Program, mode: str | None) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class LockedModule(torch.nn.Module):  # type: ignore[misc]
         self.model = torch.compile(model, backend=compile_once, dynamic=False) if mode else model
 
     def __getattr__(self, name: str) -> Any:
-        """The model's own attributes, such as `config`."""
+        """Return the model's own attributes, such as `config`."""
         with suppress(AttributeError):
             return super().__getattr__(name)
         if name.startswith("_"):
@@ -74,7 +74,7 @@ class LockedModule(torch.nn.Module):  # type: ignore[misc]
 
 
 def _plain(value: Any) -> Any:
-    """With tensors as the examples are: without gradients, and not of inference mode."""
+    """Make tensors like the examples: without gradients, and not from inference mode."""
     if not isinstance(value, torch.Tensor):
         return map_tensors(_plain, value)
     if value.is_inference():

@@ -1,1 +1,0 @@
-"""The backends that other packages add, through `steadyrt.extend`."""

@@ -1,0 +1,176 @@
+"""Making the builder choose known tactics: those of a lock, or those of an earlier build."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import structs
+
+from steadyrt.backends.pinning import Pinned, TacticRecorder
+from steadyrt.backends.protocol import TIMING_CACHE_FILE, Task
+from steadyrt.backends.tensorrt.int8 import calibration_text
+from steadyrt.backends.tensorrt.library import Library, implement, results_of
+from steadyrt.formats.builds.vocabulary import dtype_in
+from steadyrt.records.layers import Layer
+from steadyrt.records.lock import SELECTOR, Pins
+
+_EDITABLE = "the editable timing cache"
+_CACHE = "the timing cache"
+_NAMED_MISSES = 20
+
+
+class TacticPins:
+    """Records and replays a lock's tactics, by the strongest method that the version has.
+
+    Before the editable cache, two methods are needed. The selector fixes each layer's tactic and
+    formats. It is never asked about reformats or the inside of a Myelin region: the cache is.
+    With a selector, the builder times every layer again, and keeps no layer in the cache.
+    """
+
+    def __init__(self, library: Library, task: Task) -> None:
+        self._library, self._given, self._recorder = library, task.pins, TacticRecorder(task.pins)
+        self._calibration = calibration_text(task)
+        plain = _CACHE if task.options.no_selector else SELECTOR
+        means = _EDITABLE if library.dialect.has_editable_cache else plain
+        self._means = task.pins.means if task.pins else means
+        self._forbids_misses = False
+        self.pinned = Pinned(Pins(), [])
+
+    def prepare(self, config: Any) -> None:
+        """Set up the builder. Call this before the cache is created: flags may decide its mode."""
+        _set_cache_flags(self._library, config)
+        if self._means == SELECTOR:
+            config.algorithm_selector = _selector(
+                self._library, self._select, self._recorder.record
+            )
+        elif self._given and self._library.dialect.has("error_on_timing_cache_miss"):
+            config.set_flag(self._library.trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
+            self._forbids_misses = True
+
+    def force_entries(self, cache: Any) -> None:
+        """Write each entry of an editable cache again, as NVIDIA's own replays do."""
+        for key in cache.queryKeys() if self._given and self._means == _EDITABLE else ():
+            if not cache.update(key, cache.query(key)):
+                self._recorder.miss(str(key))
+
+    def _select(self, context: Any, choices: list[Any]) -> list[int]:
+        if not (wanted := self._recorder.locked.get(context.name)):
+            return []
+        # A layer has hundreds of candidates, and a tactic is much quicker to read than formats.
+        same = (index for index, choice in enumerate(choices) if _tactic(choice) in wanted)
+        return [i for i in same if _describe(self._library, context, choices[i]) == wanted]
+
+    def allow_misses(self, config: Any) -> bool:
+        """Allow cache misses after a failed replay, so that a build can show what they change."""
+        if self._forbids_misses:
+            config.clear_flag(self._library.trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
+            self._recorder.miss(f"the timing cache lacks an entry. {self._library.errors()}")
+        return self._forbids_misses
+
+    def collect(self, cache: Any) -> None:
+        """Set `pinned` after the build. `cache` is None if the builder rejected it."""
+        recorder, given = self._recorder, self._given
+        data = None if cache is None else bytes(cache.serialize())
+        if data is None:
+            recorder.miss("all entries of the rejected timing cache")
+        elif self._means == _EDITABLE:
+            keys = {str(key): key for key in cache.queryKeys()}
+            # TensorRT 11.0 allows misses in spite of the flag, so each entry is compared.
+            for name in sorted(keys):
+                recorder.record(name, f"{cache.query(keys[name]).tacticHash:#018x}")
+        elif given and len(data) > len(given.timing_cache or b""):
+            recorder.miss("the timing cache grew")
+        pins = Pins(self._means, recorder.choices, data, self._calibration)
+        self.pinned = Pinned(pins, recorder.misses[:_NAMED_MISSES])
+
+
+class DebugBuild:
+    """A second build with the first one's tactics, in which inner tensors can be read.
+
+    The tensors in `expose` become outputs. If it is empty, all unfused tensors are marked for
+    debugging instead.
+    """
+
+    def __init__(self, library: Library, original: Task, expose: list[str]) -> None:
+        self._library, self._expose = library, expose
+        self.layers: dict[str, Layer] = {}
+        """Those of the first build, by name. Set them before building."""
+        folder = original.folder / f"debug-{hashlib.sha256(repr(expose).encode()).hexdigest()[:12]}"
+        folder.mkdir(exist_ok=True)
+        path = original.folder / TIMING_CACHE_FILE
+        cache = path.read_bytes() if path.exists() else None
+        options = structs.replace(
+            original.options,
+            timing_cache=None,
+            error_on_timing_cache_miss=False,
+            profiling_verbosity="detailed",
+        )
+        pins = Pins(timing_cache=cache, calibration_cache=calibration_text(original))
+        self.task = original._replace(folder=folder, options=options, pins=pins)
+
+    def configure(self, network: Any, config: Any) -> None:
+        if not self._expose:
+            network.mark_unfused_tensors_as_debug_tensors()
+        for tensor in results_of(network):
+            if tensor.name in self._expose:
+                network.mark_output(tensor)
+        dialect = self._library.dialect
+        if dialect.times_tactics and self.task.pinning:
+            _set_cache_flags(self._library, config)
+        # A new output has its own format, for which the builder would choose other kernels.
+        if dialect.has_selector and self._expose:
+            config.algorithm_selector = _selector(self._library, self._select, lambda *_: None)
+
+    def _select(self, context: Any, choices: list[Any]) -> list[int]:
+        if not (layer := self.layers.get(context.name)):
+            return []
+        same = [i for i, choice in enumerate(choices) if layer.tactic in (None, _tactic(choice))]
+        wanted = [tensor.dtype for tensor in (*layer.inputs, *layer.outputs)]
+        dtypes = ([dtype_in(t.dtype.name) for t in _tensors(context, choices[i])] for i in same)
+        return [index for index, found in zip(same, dtypes, strict=True) if found == wanted] or same
+
+
+def _set_cache_flags(library: Library, config: Any) -> None:
+    """Set the flags that a lock's cache is made with. It fits only a build that has them too."""
+    if library.dialect.has("no_compilation_cache"):
+        # Otherwise the cache contains megabytes of compiled code.
+        config.set_flag(library.trt.BuilderFlag.DISABLE_COMPILATION_CACHE)
+    if library.dialect.has_editable_cache:
+        config.set_flag(library.trt.BuilderFlag.EDITABLE_TIMING_CACHE)
+
+
+def _selector(
+    library: Library, select: Callable[..., list[int]], report: Callable[[str, str], None]
+) -> Any:
+    """Return an algorithm selector. If `select` allows no candidate, the layer may use any."""
+
+    def allow(context: Any, choices: list[Any]) -> list[int]:
+        return select(context, choices) or list(range(len(choices)))
+
+    def record(contexts: list[Any], choices: list[Any]) -> None:
+        for context, choice in zip(contexts, choices, strict=True):
+            report(context.name, _describe(library, context, choice))
+
+    interface = library.trt.IAlgorithmSelector
+    return implement(interface, select_algorithms=allow, report_algorithms=record)
+
+
+def _tactic(choice: Any) -> str:
+    return f"{choice.algorithm_variant.tactic % 2**64:#018x}"
+
+
+def _tensors(context: Any, choice: Any) -> list[Any]:
+    count = context.num_inputs + context.num_outputs
+    return [choice.get_algorithm_io_info(index) for index in range(count)]
+
+
+def _describe(library: Library, context: Any, choice: Any) -> str:
+    """Return an algorithm's implementation and tactic, and each tensor's type and layout."""
+    formats = []
+    for tensor in _tensors(context, choice):
+        if library.dialect.has_vector_fields:
+            layout = f"{tensor.vectorized_dim}/{tensor.components_per_element}"
+        else:
+            layout = tensor.tensor_format.name
+        formats.append(f"{tensor.dtype.name}/{layout}/{list(tensor.strides)}")
+    return f"{choice.algorithm_variant.implementation} {_tactic(choice)} {' '.join(formats)}"
