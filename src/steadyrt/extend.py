@@ -15,7 +15,7 @@ _Arrays = dict[str, NDArray[Any]]
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """What a build and its runs are given."""
+    """The arguments of a build and its runs."""
 
     model: Path
     """An ONNX file, to be read only."""
@@ -29,28 +29,28 @@ class Task:
 
 @dataclass(frozen=True, kw_only=True)
 class Built:
-    """What a backend says of its build."""
+    """A backend's description of its build."""
 
     library: str
     version: str
     tunes: bool
-    """The builder times kernels, so another build can be another program."""
+    """Whether the builder times kernels, so that another build can have other kernels."""
     device: str | None = None
     """The accelerator's name. None for the CPU."""
     precision: Literal["tf32", "fp16", "bf16", "quantised"] | None = None
-    """What it may compute in, beyond the model's own types."""
+    """A precision that it may compute in, besides the model's own types."""
 
 
 class Backend(ABC):
-    """A runtime for ONNX models. It is made anew in each process, with no arguments."""
+    """A runtime for ONNX models. Each process makes its own instance, with no arguments."""
 
     OPTIONS: ClassVar[Collection[str]] = ()
-    """The keywords of `steadyrt.bench` that it honours, such as `threads`. Others are refused."""
+    """The keywords of `steadyrt.bench` that it supports, such as `threads`. Others are refused."""
 
     @abstractmethod
     def build(self, task: Task) -> Built:
-        """Does once what all runs share, and leaves it in `task.folder`."""
+        """Do once the work that all runs share, and save the result in `task.folder`."""
 
     @abstractmethod
     def load(self, task: Task) -> Callable[[_Arrays], _Arrays]:
-        """Loads what `build` left. Each call of the result is one query, timed as a whole."""
+        """Load the result of `build`, and return a function that runs one whole query."""

@@ -44,7 +44,7 @@ class Graph:
         return self.op("Conv", x, kernel, bias, strides=[stride] * 2, pads=[size // 2] * 4)
 
     def finish(self, dims: Dims) -> onnx.ModelProto:
-        """Makes the last node's result the model's output."""
+        """Return the model, with the last node's result as its output."""
         self._nodes[-1].output[0] = "output"
         output = helper.make_tensor_value_info("output", onnx.TensorProto.FLOAT, dims)
         graph = helper.make_graph(self._nodes, "demo", self._inputs, [output], self._weights)

@@ -7,7 +7,7 @@ from steadyrt.demos.graph import Graph
 
 
 def tiny() -> onnx.ModelProto:
-    """Two dense layers: so little work that the harness's own cost shows."""
+    """Two dense layers. They do so little work that steadyrt's own overhead is visible."""
     g = Graph()
     g.dense(g.op("Relu", g.dense(g.input("input", [1, 128]), 128, 256)), 256, 10)
     return g.finish([1, 10])

@@ -1,4 +1,4 @@
-"""A PyTorch factory that only proves that PyTorch runs."""
+"""A PyTorch factory for checking that PyTorch runs."""
 
 from typing import Any
 
