@@ -21,7 +21,6 @@ from planted import back_to_back, noise
 import steadyrt
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Timed
-from steadyrt.commands.compare.runner import ComparisonRunner
 from steadyrt.commands.variance.rebuilds import shuffled_runs
 from steadyrt.records.build import Build, Model
 from steadyrt.records.run import ColdStart
@@ -132,9 +131,11 @@ class SimulatedProcess:
     def wait_until_loaded(self):
         self._machine.now_s = max(self._machine.now_s, self._ready_s)
 
-    def measure(self, pace):
-        machine, seconds = self._machine, pace.warmup_s + pace.duration_s
-        count = max(round(seconds * 1e3 / self._usual_ms), pace.min_queries + bool(pace.warmup_s))
+    def measure(self, config):
+        machine, seconds = self._machine, config.warmup_s + config.duration_s
+        count = max(
+            round(seconds * 1e3 / self._usual_ms), config.min_queries + bool(config.warmup_s)
+        )
         places = self._next + np.arange(count)
         times = self._times[np.where(places < _STRETCH, places, _STRETCH + places % _STRETCH)]
         times = times * machine.slowness(np.cumsum(times) / 1e3)
@@ -145,13 +146,16 @@ class SimulatedProcess:
 
     take_turn = measure
 
+    def carry_out(self, asked):
+        return self.measure(asked.config)
+
     def nothing(self, *_):
         return None
 
     pause = close = telemetry = identify = nothing
 
 
-class SimulatedTrial(BuiltModel):
+class SimulatedBuild(BuiltModel):
     def __init__(self, truth, machine, request=None):
         rng, tunes = machine.rng, truth.autotunes
         build = Build(backend="tensorrt", library="Sim", library_version="1", tunes_at_build=tunes)
@@ -162,7 +166,7 @@ class SimulatedTrial(BuiltModel):
         self.level *= rare(rng, truth.bad_build_share, 1)
         self._truth, self._machine = truth, machine
 
-    def _meter(self, process):
+    def _start_host_meter(self, process):
         return lambda: None
 
     def start(self, name):
@@ -175,7 +179,7 @@ def running_on(machine, truths):
 
     def build_model(request, status, what):
         side = "ABCDEFGH".find(what[-1]) if len(truths) > 1 else 0
-        return nullcontext(SimulatedTrial(truths[side], machine, request))
+        return nullcontext(SimulatedBuild(truths[side], machine, request))
 
     def clock():
         return machine.now_s
@@ -183,9 +187,8 @@ def running_on(machine, truths):
     order = machine.order()
     replaced = {
         "commands.bench.run": {"perf_counter": clock},
-        "commands.compare.run": {
-            "ComparisonRunner": partial(ComparisonRunner, rng=order, clock=clock)
-        },
+        "commands.compare.run": {"perf_counter": clock},
+        "runner.rounds": {"perf_counter": clock, "Random": lambda: order},
         "runner.lifecycle": {"perf_counter": clock, "build_model": build_model},
         "commands.variance.rebuilds": {
             "perf_counter": clock,
@@ -216,11 +219,11 @@ def simulate_files(truths, rng, order="AAAAABBBBB", dated=True, **keywords):
     Its logs have dates, and its times files have none.
     """
     machine = Machine(truths[0], rng)
-    trials = dict(zip("AB", (SimulatedTrial(truth, machine) for truth in truths), strict=True))
+    builds = dict(zip("AB", (SimulatedBuild(truth, machine) for truth in truths), strict=True))
     with TemporaryDirectory() as name:
         folder = Path(name)
         for number, side in enumerate(order):
-            process = trials[side].start("")
+            process = builds[side].start("")
             process.wait_until_loaded()
             times = process.measure(LoopConfig(1, 3, 5000)).queries.latency_ms
             (folder / side).mkdir(exist_ok=True)
@@ -260,7 +263,7 @@ def simulate_variance(truth, rng, runs=(3,) * 8):
         with TemporaryDirectory() as folder:
             steadyrt.save(record, path := Path(folder, "variance.json"))
             record = steadyrt.variance(from_=path)
-    further = SimulatedTrial(truth, machine)
+    further = SimulatedBuild(truth, machine)
     times = [
         further.run(LoopConfig(1, 3, 5000)).latency_ms.mean for _ in range(int(np.median(runs)))
     ]

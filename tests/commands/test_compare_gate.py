@@ -71,7 +71,7 @@ def test_outputs_that_are_not_numbers_do_not_pass(tmp_path):
     record.runs[0].non_finite_outputs = ["logits"]
     api.save(record, tmp_path / "new.json")
     record = api.compare(RECORD_FORMAT_1, tmp_path / "new.json", fail_if_slower="50%")
-    assert "outputs of B hold NaN" in message(record, "gate-undecided")
+    assert "outputs of B contain NaN" in message(record, "gate-undecided")
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_a_gate_that_passed_leads_the_report(tmp_path, rng):
     assert (record.verdict, record.gate.passed) == ("inconclusive", True)
     markdown = api.report(record).markdown
     assert "inconclusive" not in markdown
-    assert markdown.index("The gate passed") < markdown.index("No difference shows")
+    assert markdown.index("The gate passed") < markdown.index("No difference was found")
     assert "fail_if_slower='25%'" in markdown
 
 
@@ -215,6 +215,13 @@ def test_a_graph_that_was_not_captured_gets_no_verdict_and_no_further_builds(tmp
     record = as_json("compare", model, f"{model} --cuda-graph", *QUICK, env=env, status=4)
     assert [found["name"] for found in record["differences"]] == ["cuda-graph"]
     assert [len(side["builds"]) for side in record["sides"]] == [1, 1]
+
+
+def test_a_baseline_whose_own_runs_differ_gets_no_further_rounds(tmp_path, rng):
+    mixed = write_runs(tmp_path / "mixed", rng, [1, 1, 1, 50])
+    record = api.compare(mixed, models.dense(tmp_path), **CPU)
+    assert [found.name for found in record.differences] == ["outlying-runs"]
+    assert len(record.sides[1].builds[0].runs) == 1
 
 
 def test_a_cpu_that_nobody_asked_for_does_not_pass_for_the_gpu():

@@ -174,7 +174,7 @@ def test_more_spikes_are_found_though_the_means_agree(rng):
     record = simulate_compare([Truth(spike_share=0.01), Truth(spike_share=0.02)], rng)
     assert record.verdict == "inconclusive"
     assert record.contrasts[0].heavy_tail.spikes.differ
-    assert "more than chance explains" in words(record)
+    assert "Chance cannot explain that difference" in words(record)
 
 
 @pytest.mark.parametrize(

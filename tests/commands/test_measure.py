@@ -14,7 +14,7 @@ import steadyrt
 @pytest.fixture
 def spend(monkeypatch):
     clock = SimpleNamespace(now=0.0)
-    for module in ("backends.loop_config", "backends.host_loop", "commands.measure.timing"):
+    for module in ("backends.loop_config", "backends.host_loop", "commands.measure.run"):
         monkeypatch.setattr(f"steadyrt.{module}.perf_counter", lambda: clock.now)
 
     def advance(milliseconds):

@@ -14,8 +14,7 @@ from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.interface.declarations import to_options
 from steadyrt.interface.typer_flags import parse_flags
-from steadyrt.runner.guesses import refuse_empty, refuse_guesses
-from steadyrt.runner.samples import make_samples
+from steadyrt.runner.samples import make_samples, refuse_empty, refuse_guesses
 
 CPU = ("--backend", "onnxruntime", "--threads", 1)
 DECODER = [
@@ -76,9 +75,9 @@ def test_an_open_batch_becomes_one(dims, shape):
         ("batch", "x:0"),
     ],
 )
-def test_any_other_open_dimension_is_refused_with_a_line_that_settles_it(dims):
+def test_any_other_dynamic_dimension_is_refused_with_a_line_that_settles_it(dims):
     specs = [TensorSpec("x:0", "float32", dims)]
-    with pytest.raises(InputError, match="open dimensions") as refusal:
+    with pytest.raises(InputError, match="dynamic dimensions") as refusal:
         checked(specs)
     assert checked(specs, line_to_copy(str(refusal.value)))["x:0"].size >= 128
 

@@ -13,12 +13,11 @@ import steadyrt
 from steadyrt.analysis.bench.estimates import estimate
 from steadyrt.analysis.files.file_run import from_live
 from steadyrt.analysis.run import analyse_run
-from steadyrt.analysis.turns import Turns, analyse_round
 from steadyrt.backends.host_loop import time_calls
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.commands.warmup.analysis import analyse_runs
 from steadyrt.records.file_run import Setup
-from steadyrt.runner.rounds import TURN
+from steadyrt.runner.rounds import TURN, Turns, analyse_round
 from steadyrt.runner.sample_order import Cursor, SampleOrder
 
 CPU = {"backend": "onnxruntime", "threads": 1}
@@ -103,7 +102,7 @@ def test_no_precision_is_claimed_before_every_sample_is_timed(model):
 @pytest.mark.parametrize("lengths", [SORTED, RARE, [2, 2, 30]])
 def test_the_sides_of_a_comparison_time_every_sample_equally(model, lengths):
     sides = model(lengths), model(lengths, lambda _: 1.3)
-    rounds = [analyse_round([side.turns() for side in sides], 5) for _ in range(5)]
+    rounds = [analyse_round([side.turns() for side in sides]) for _ in range(5)]
     for a, b in rounds:
         assert b.latency_ms.mean / a.latency_ms.mean == pytest.approx(1.3, rel=0.01)
     means = [a.latency_ms.mean for a, _ in rounds]

@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from planted import covers, noise, simulate_bench
 
-from steadyrt.runner.schedule import Goal
+from steadyrt.runner.schedule import FixedCount, Goal, measure_until
+
+
+def test_the_loop_measures_until_its_criterion_is_met_and_shows_progress_before_each():
+    criterion, shown = FixedCount(3), []
+    assert measure_until(criterion, lambda index: (index, len(shown)), shown.append) == "runs"
+    assert criterion.measurements == [(0, 1), (1, 2), (2, 3)]
+    assert shown == ["run 1 of 3", "run 2 of 3", "run 3 of 3"]
 
 
 def test_intervals_cover_through_warm_up_detection_and_stopping(rng):

@@ -7,19 +7,18 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.run import Fingerprint
 
 # Outputs that differ from call to call say nothing about the build.
-_CALLS = 3
+_FINGERPRINT_CALLS = 3
 
 
 def take_fingerprint(runner: Runner) -> Fingerprint:
-    digests = set()
-    for _ in range(_CALLS):
+    """Return a digest of the outputs, if they repeat, and the kernels that this process ran."""
+    hashes = set()
+    for _ in range(_FINGERPRINT_CALLS):
         runner.query()
-        digests.add(_digest(runner.outputs()))
-    repeatable = None if None in digests else len(digests) == 1
-    outputs_sha256 = digests.pop() if repeatable else None
-    return Fingerprint(
-        outputs_sha256=outputs_sha256, repeatable=repeatable, layers=runner.kernels()
-    )
+        hashes.add(_digest(runner.outputs()))
+    repeatable = None if None in hashes else len(hashes) == 1
+    sha256 = hashes.pop() if repeatable else None
+    return Fingerprint(outputs_sha256=sha256, repeatable=repeatable, layers=runner.kernels())
 
 
 def _digest(outputs: Tensors) -> str | None:

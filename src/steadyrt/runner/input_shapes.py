@@ -1,29 +1,15 @@
 """The shape of each input: given, derived from named dimensions, or filled in."""
 
-import re
-from typing import NamedTuple
-
 from steadyrt.errors import InputError
-from steadyrt.formats.dimensions import batch_axis, dimension_names, size_of
+from steadyrt.formats.dimensions import dimension_names, size_of
 from steadyrt.formats.shapes import Shape, format_shape, match_names
 from steadyrt.formats.tensor_spec import TensorSpec, check_dims
 
-FILL_SIZE = 1
-# A decoder's first step has an empty cache.
-_MAY_BE_EMPTY = re.compile(r"past|cache|kv", re.IGNORECASE)
 
-
-class Asked(NamedTuple):
-    """What --shapes says."""
-
-    shapes: dict[str, Shape]
-    """By input."""
-    sizes: dict[str, int]
-    """By named dimension."""
-
-
-def match_shapes(entries: dict[str, Shape], specs: list[TensorSpec]) -> Asked:
-    """A name means an input if there is one, and otherwise a dimension."""
+def match_shapes(
+    entries: dict[str, Shape], specs: list[TensorSpec]
+) -> tuple[dict[str, Shape], dict[str, int]]:
+    """Split --shapes into shapes by input and sizes by dimension. An input's name comes first."""
     inputs, dimensions = [spec.name for spec in specs], dimension_names(specs)
     named = {name: entries[name] for name in dimensions if name in entries and name not in inputs}
     for name, shape in named.items():
@@ -34,7 +20,7 @@ def match_shapes(entries: dict[str, Shape], specs: list[TensorSpec]) -> Asked:
     for spec in specs:
         if spec.name in shapes:
             check_shape(spec, shapes[spec.name], "--shapes")
-    return Asked(shapes, {name: size for name, (size,) in named.items()})
+    return shapes, {name: size for name, (size,) in named.items()}
 
 
 def check_shape(spec: TensorSpec, shape: Shape, origin: str) -> None:
@@ -49,21 +35,10 @@ def check_shape(spec: TensorSpec, shape: Shape, origin: str) -> None:
             )
 
 
-def is_empty_by_mistake(spec: TensorSpec, shape: Shape, specs: list[TensorSpec]) -> bool:
-    """Whether an open dimension is 0, other than the length of a cache."""
-    return any(
-        axis == batch_axis(spec, specs) or not _MAY_BE_EMPTY.search(f"{spec.name} {dim}")
-        for axis, (dim, size) in enumerate(
-            zip(spec.dims or [None] * len(shape), shape, strict=True)
-        )
-        if size == 0 and dim != 0
-    )
-
-
 def symbol_sizes(
     specs: list[TensorSpec], known: dict[str, Shape], named: dict[str, int]
 ) -> dict[str, int]:
-    """The size of each named dimension: as `named`, or from the inputs whose shape is known."""
+    """Return the size of each named dimension, from `named` or from the known input shapes."""
     sizes = dict(named)
     for spec in specs:
         for dim, size in zip(spec.dims or (), known.get(spec.name, ()), strict=False):
@@ -78,7 +53,7 @@ def symbol_sizes(
 
 
 def complete_shape(spec: TensorSpec, symbols: dict[str, int]) -> tuple[Shape, list[int]]:
-    """A shape for an input that was given none, and the axes whose size is arbitrary."""
+    """Return a shape for an input that was given none, and the axes that were filled with 1."""
     if spec.dims is None:
         if spec.default_shape is not None:
             return spec.default_shape, []
@@ -87,7 +62,7 @@ def complete_shape(spec: TensorSpec, symbols: dict[str, int]) -> tuple[Shape, li
         )
     sizes = [size_of(dim, symbols) for dim in spec.dims]
     filled = [axis for axis, size in enumerate(sizes) if size is None]
-    otherwise = spec.default_shape or (FILL_SIZE,) * len(sizes)
-    shape = tuple(otherwise[axis] if size is None else size for axis, size in enumerate(sizes))
+    default = spec.default_shape or (1,) * len(sizes)
+    shape = tuple(default[axis] if size is None else size for axis, size in enumerate(sizes))
     check_shape(spec, shape, "--shapes")
     return shape, [] if spec.default_shape else filled

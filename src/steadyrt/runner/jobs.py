@@ -5,6 +5,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple, cast
 
+from msgspec import structs
+
 from steadyrt.analysis.verification import Locked
 from steadyrt.backends.cuda.presence import has_gpu
 from steadyrt.backends.loop_config import LoopConfig
@@ -17,24 +19,64 @@ from steadyrt.backends.protocol import (
     save_samples,
 )
 from steadyrt.backends.registry import backend_class, choose_backend, gpu_not_used
-from steadyrt.demos.catalogue import write_demo
-from steadyrt.errors import SteadyrtError
+from steadyrt.demos.catalogue import PREFIX, check_demo, write_demo
+from steadyrt.errors import InputError, SteadyrtError
 from steadyrt.formats.files import clean, path_text, sha256
 from steadyrt.formats.input_sources import Source
+from steadyrt.formats.model_file import ModelFile, open_model
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.shapes import format_shape
 from steadyrt.formats.tensor_spec import TensorSpec, non_finite_in
 from steadyrt.records.build import Build, Input, Loop, Model
 from steadyrt.records.columns import Tensors
+from steadyrt.records.options import Options
 from steadyrt.records.run import ColdStart, Fingerprint
 from steadyrt.runner.fingerprint import take_fingerprint
-from steadyrt.runner.guesses import refuse_empty, refuse_guesses
 from steadyrt.runner.sample_order import SampleOrder
-from steadyrt.runner.samples import make_samples, samples_at, with_trtexec_values
+from steadyrt.runner.samples import (
+    make_samples,
+    refuse_empty,
+    refuse_guesses,
+    samples_at,
+    with_trtexec_values,
+)
 from steadyrt.runner.snapshot import BuildSnapshot, gather
 from steadyrt.runner.worker import Link
 from steadyrt.stats.differences import digests
 from steadyrt.telemetry.memory import peak_bytes
+
+
+class Request(NamedTuple):
+    """What to build, and how to run it."""
+
+    model: str
+    options: Options
+    sources: list[Source]
+    timeout_s: float | None = None
+    telemetry: bool = True
+    trtexec_defaults: bool = False
+    build_only: bool = False
+    verbose: bool = False
+    profile_at: tuple[str, ...] | None = None
+    """The sets of shapes to profile at, which may be empty. None if nothing is profiled."""
+    watch_closely: bool = False
+    """Read the clocks more often, and the CPU's too. This disturbs the timing a little."""
+    samples: int = 1
+    """How many samples to generate, if no values are given."""
+    pinning: bool = False
+    """Record the builder's choices."""
+    locked: Locked | None = None
+    """Repeat the choices of this lock, and verify the result."""
+
+    def refuse_overlap(self, who: str) -> None:
+        if self.options.pipelined or (self.options.streams or 1) > 1:
+            raise InputError(f"{who} runs one query at a time. Drop --pipelined and --streams.")
+
+    def on_samples(self, samples: list[Tensors]) -> "Request":
+        """Return the request for a build without a lock, on exactly these input values."""
+        options = structs.replace(self.options, shapes=None)
+        sources = [Source(name, [sample[name] for sample in samples]) for name in samples[0]]
+        return self._replace(options=options, sources=sources, locked=None)
 
 
 class BuildResult(NamedTuple):
@@ -45,7 +87,7 @@ class BuildResult(NamedTuple):
     files: list[Path]
     """Every file that the model consists of."""
     peak_memory_bytes: float | None
-    """The most that the building process held, which a run is unlikely to exceed."""
+    """Of the building process. A run is unlikely to need more."""
     shapes: list[dict[str, str]]
     """Of each sample."""
     specs: list[TensorSpec]
@@ -53,13 +95,15 @@ class BuildResult(NamedTuple):
 
 
 class Order(NamedTuple):
-    pace: LoopConfig
+    """One measurement that a loaded process is asked to make."""
+
+    config: LoopConfig
     loop: Loop | None = None
-    """In place of the build's own."""
+    """Replaces the build's own loop."""
     lead_in: LoopConfig | None = None
     """Queries that run first and are not recorded."""
     size_quantile: float | None = None
-    """Runs only the sample that is this far from the smallest to the largest."""
+    """Run only the sample at this quantile of the samples' sizes."""
 
 
 class Loaded(NamedTuple):
@@ -67,38 +111,51 @@ class Loaded(NamedTuple):
     non_finite_outputs: list[str]
 
 
-class Inputs(NamedTuple):
-    sources: list[Source]
-    shape_sets: list[str]
-    count_made: int
-    locked: Locked | None
+def find_model(name: str) -> ModelFile:
+    if not name.startswith(PREFIX):
+        return open_model(Path(name))
+    check_demo(name)
+    return ModelFile(Path(name), "onnx")
 
 
-def with_demo(task: Task, demo: str | None) -> Task:
-    path = write_demo(demo, task.folder) if demo else task.model.path
-    return task._replace(model=task.model._replace(path=path))
+def read_model(
+    request: Request, folder: Path
+) -> tuple[Task, Model, list[Path], list[TensorSpec] | None]:
+    """Return the backend's task, the model's identity and files, and an ONNX model's inputs."""
+    file, demo = find_model(request.model), request.model.startswith(PREFIX)
+    path = write_demo(request.model, folder) if demo else file.path
+    task = Task(
+        file._replace(path=path),
+        request.options,
+        folder,
+        request.trtexec_defaults,
+        request.build_only,
+        request.verbose,
+        request.profile_at is not None,
+        request.pinning or request.locked is not None,
+        request.locked.entry.pins if request.locked else None,
+    )
+    if file.factory:
+        return task, Model(clean(file.factory), file.kind), [path], None
+    onnx = read_onnx(path) if file.kind == "onnx" else None
+    external = onnx.external_data if onnx else []
+    hashes = {one.relative_to(path.parent).as_posix(): sha256(one) for one in external}
+    name = request.model if demo else path_text(path)
+    model = Model(name, file.kind, sha256(path), path.stat().st_size, hashes)
+    return task, model, [path, *external], onnx.inputs if onnx else None
 
 
-def describe_model(task: Task, demo: str | None, external: list[Path]) -> Model:
-    path, kind = task.model.path, task.model.kind
-    if task.model.factory:
-        return Model(clean(task.model.factory), kind)
-    hashes = {file.relative_to(path.parent).as_posix(): sha256(file) for file in external}
-    return Model(demo or path_text(path), kind, sha256(path), path.stat().st_size, hashes)
-
-
-def build_job(task: Task, demo: str | None, wanted: Inputs, link: Link) -> BuildResult:
-    task = with_demo(task, demo)
-    onnx = read_onnx(task.model.path) if task.model.kind == "onnx" else None
+def build_job(request: Request, folder: Path, link: Link) -> BuildResult:
+    task, model, files, declared = read_model(request, folder)
     name, backend, findings = choose_backend(task)
-    link.note(name)
-    specs = backend.inputs(onnx.inputs if onnx else None)
-    samples, inputs = _samples(task, specs, wanted)
+    link.note(f"building with {name}")
+    specs = backend.inputs(declared)
+    samples, inputs = _checked_samples(request, specs)
     try:
         build = backend.build(samples)
     except SteadyrtError as error:
         if guessed := [f"{i.name}:{format_shape(i.shapes[0])}" for i in inputs if i.filled_axes]:
-            hint = f"The open batch size was set to 1 ({','.join(guessed)}); try --shapes."
+            hint = f"The dynamic batch size was set to 1 ({','.join(guessed)}); try --shapes."
             raise type(error)(f"{error} {hint}") from error
         raise
     if name == "torch" and not (build.device or task.options.provider) and has_gpu():
@@ -108,38 +165,33 @@ def build_job(task: Task, demo: str | None, wanted: Inputs, link: Link) -> Build
     save_samples(task, samples)
     snapshot = gather(backend, build, samples, not task.pins) if task.pinning else None
     if snapshot:
-        # Its runs load with the same choices.
+        # The runs load the model with the same choices.
         task = task._replace(pins=snapshot.pinned.pins)
-
-    external = onnx.external_data if onnx else []
-    model, files = describe_model(task, demo, external), [task.model.path, *external]
     shapes = [{name: format_shape(array.shape) for name, array in s.items()} for s in samples]
     return BuildResult(task, name, model, build, files, peak_bytes(), shapes, specs, snapshot)
 
 
-def _samples(
-    task: Task, specs: list[TensorSpec], wanted: Inputs
+def _checked_samples(
+    request: Request, specs: list[TensorSpec]
 ) -> tuple[list[Tensors], list[Input]]:
-    sources, options, locked = wanted.sources, task.options, wanted.locked
-    if task.trtexec_defaults:
+    sources, options, locked = request.sources, request.options, request.locked
+    if request.trtexec_defaults:
         sources, options = with_trtexec_values(specs, sources, options)
-    if task.profiling and (wanted.shape_sets or not locked):
-        samples, inputs = samples_at(wanted.shape_sets, specs, sources, options)
+    if request.profile_at is not None and (request.profile_at or not locked):
+        samples, inputs = samples_at(request.profile_at, specs, sources, options)
     else:
-        samples, inputs = make_samples(specs, sources, options, wanted.count_made)
+        samples, inputs = make_samples(specs, sources, options, request.samples)
     if locked:
         locked.check_samples(samples)
-        # What the lock itself was made with is no guess.
-        first = digests(samples[0])
-        guessed = [given.name for given in inputs if given.guessed_values]
-        if any(
-            all(q.inputs[name] == first[name] for name in guessed) for q in locked.entry.queries
-        ):
+        # Values that the lock itself was made with are not a guess.
+        first, queries = digests(samples[0]), locked.entry.queries
+        guessed = [one.name for one in inputs if one.guessed_values]
+        if any(all(query.inputs[name] == first[name] for name in guessed) for query in queries):
             return samples, inputs
     elif all(source.is_literal for source in sources):
         refuse_empty(specs, inputs)
-    trtexec_shapes = task.options.shapes or "" if task.trtexec_defaults else None
-    refuse_guesses(specs, inputs, "--at" if wanted.shape_sets else "--shapes", trtexec_shapes)
+    trtexec_shapes = request.options.shapes or "" if request.trtexec_defaults else None
+    refuse_guesses(specs, inputs, "--at" if request.profile_at else "--shapes", trtexec_shapes)
     return samples, inputs
 
 
@@ -147,34 +199,33 @@ def open_built(result: BuildResult) -> tuple[Backend, list[Tensors]]:
     return backend_class(result.backend)(result.backend, result.task), read_samples(result.task)
 
 
-def run_job(result: BuildResult, link: Link) -> Fingerprint:
-    """Says when it is `Loaded`, then measures for each `Order` that it is sent, until None."""
+def timing_job(result: BuildResult, link: Link) -> Fingerprint:
+    """Load the build and send `Loaded`. Then make each measurement that is asked, until None."""
     backend, samples = open_built(result)
-    mix = SampleOrder(samples)
+    sample_order = SampleOrder(samples)
     start = perf_counter()
-    runner = backend.load([samples[number] for number in mix.order], result.build.loop)
+    runner = backend.load([samples[number] for number in sample_order.order], result.build.loop)
     loaded = perf_counter()
     runner.query()
     cold_start = ColdStart((loaded - start) * 1e3, (perf_counter() - loaded) * 1e3)
-    non_finite = non_finite_in(runner.outputs())
-    order: Order | None = link.ask(Loaded(cold_start, non_finite))
+    asked: Order | None = link.ask(Loaded(cold_start, non_finite_in(runner.outputs())))
 
     @lru_cache(1)
     def runner_of(sample: int) -> Runner:
-        alone = backend.load([samples[sample]], result.build.loop)
-        alone.query()
-        return alone
+        single = backend.load([samples[sample]], result.build.loop)
+        single.query()
+        return single
 
-    while order:
-        driven = runner
-        if order.size_quantile is not None and len(samples) > 1:
-            driven = runner_of(int(mix.by_size[int(order.size_quantile * len(samples))]))
-        if order.loop:
-            driven = cast(GpuLoopRunner, driven).in_loop(order.loop)
-        if order.lead_in:
-            driven.measure(order.lead_in)
-        timed = driven.measure(order.pace)
-        if cycle := order.pace.cycle:
-            timed = timed._replace(queries=mix.labelled(timed.queries, cycle))
-        order = link.ask(timed)
+    while asked:
+        current = runner
+        if asked.size_quantile is not None and len(samples) > 1:
+            current = runner_of(int(sample_order.by_size[int(asked.size_quantile * len(samples))]))
+        if asked.loop:
+            current = cast(GpuLoopRunner, current).in_loop(asked.loop)
+        if asked.lead_in:
+            current.measure(asked.lead_in)
+        timed = current.measure(asked.config)
+        if cycle := asked.config.cycle:
+            timed = timed._replace(queries=sample_order.labelled(timed.queries, cycle))
+        asked = link.ask(timed)
     return take_fingerprint(runner)

@@ -19,7 +19,8 @@ from steadyrt.records.bench import Bench, Environment, Stop, StopReason
 from steadyrt.records.finding import Finding
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.warmup import Warmup
-from steadyrt.runner.built_model import BuiltModel, Request, build_model, find_model
+from steadyrt.runner.built_model import BuiltModel, build_model
+from steadyrt.runner.jobs import Request, find_model
 from steadyrt.runner.schedule import Goal
 from steadyrt.runner.targets import with_lock
 from steadyrt.telemetry.environment import describe_environment
@@ -50,9 +51,8 @@ def build(request: Request, context: Context, what: str = "") -> Iterator[BuiltM
     """
     context.check_destinations(input_files(request))
     label = what and f"{what[0].lower()}{what[1:]}: "
-    with build_model(
-        request, lambda text: context.status(label + text), what or "The build"
-    ) as built:
+    name = what or "The build"
+    with build_model(request, lambda text: context.status(label + text), name) as built:
         context.check_destinations(built.result.files)
         yield built
 
@@ -87,10 +87,8 @@ def measure_build(
 
     def record(reason: StopReason, findings: list[Finding]) -> Bench:
         stop = Stop(reason, perf_counter() - start, goal.precision, goal.max_time_s)
-        result, options = built.result, built.request.options
-        return assemble(
-            result.model, result.build, options, environment(built), built.runs, stop, findings
-        )
+        options, machine = built.request.options, environment(built)
+        return assemble(built.model, built.build, options, machine, built.runs, stop, findings)
 
     return context.measure(make_runs, record, lambda: len(built.runs))
 

@@ -1,7 +1,7 @@
-"""Times by layer. Each process first times every shape undisturbed, and only then by layer."""
+"""Times each layer. A process first times every shape without a profiler, and then with one."""
 
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
 
 from steadyrt.analysis.layer_times import Sampled, combine
 from steadyrt.analysis.run import analyse_run
@@ -9,12 +9,11 @@ from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import LayerTimes, Timed
 from steadyrt.errors import InputError
 from steadyrt.records.layers import Profile
-from steadyrt.records.run import Run
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import BuildResult, open_built
 from steadyrt.runner.process import FIRST_LOAD_LIMIT_S, SAMPLE_INTERVAL_S
 from steadyrt.runner.schedule import FEWEST_QUERIES, MAX_QUERIES
-from steadyrt.runner.supervisor import HeartbeatTimeout, run_job
+from steadyrt.runner.supervisor import Watch, run_job
 from steadyrt.runner.worker import Link
 from steadyrt.telemetry.protocol import Recorder
 
@@ -22,78 +21,58 @@ from steadyrt.telemetry.protocol import Recorder
 _FEWEST_PROFILED, _MOST_PROFILED = 5, 200
 
 
-class _Profiled(NamedTuple):
-    plain: list[Timed]
-    layers: list[LayerTimes]
-
-
-def _job(result: BuildResult, run_time_s: float, with_plain: bool, link: Link) -> _Profiled:
+def _job(
+    result: BuildResult, run_time_s: float, with_plain: bool, link: Link
+) -> tuple[list[Timed], list[LayerTimes]]:
+    """Time the samples. Each note says whether a timing without the profiler is going on."""
     backend, samples = open_built(result)
     if not hasattr(backend, "profile"):
         raise InputError(f"The {result.backend} backend cannot time layers.")
-    profiled = _Profiled([], [])
+    plain, layers = [], []
     for sample in samples if with_plain else ():
         runner = backend.load([sample], result.build.loop)
         runner.query()
         link.note(True)
-        profiled.plain.append(runner.measure(LoopConfig(run_time_s, FEWEST_QUERIES, MAX_QUERIES)))
+        plain.append(runner.measure(LoopConfig(run_time_s, FEWEST_QUERIES, MAX_QUERIES)))
         link.note(False)
-    # Some profilers go on slowing their process after they are done.
+    # This comes last, because some profilers slow their process even after they have stopped.
+    profiled = LoopConfig(run_time_s, _FEWEST_PROFILED, _MOST_PROFILED)
     for sample in samples:
-        profiled.layers.append(
-            backend.profile(sample, LoopConfig(run_time_s, _FEWEST_PROFILED, _MOST_PROFILED))
-        )
+        layers.append(backend.profile(sample, profiled))
         link.note(False)
-    return profiled
+    return plain, layers
 
 
-class _Watch(HeartbeatTimeout):
-    """Reads the clocks while the job says that it is timing."""
+def profile_once(
+    built: BuiltModel, run_time_s: float, index: int, *, with_plain: bool = True
+) -> list[Sampled]:
+    """Return one fresh process's times at each shape. `with_plain` adds those with no profiler."""
+    recorder, is_timing = Recorder(built.sensor.read if built.sensor else dict), [False]
+    limit_s = (built.request.timeout_s or FIRST_LOAD_LIMIT_S) + run_time_s
 
-    tick_s = SAMPLE_INTERVAL_S
+    def read_clocks() -> None:
+        if is_timing[-1]:
+            recorder.sample()
 
-    def __init__(self, limit_s: float, recorder: Recorder | None) -> None:
-        super().__init__(limit_s)
-        self._recorder, self._timing = recorder, False
+    watch = Watch(limit_s, is_timing.append, read_clocks, SAMPLE_INTERVAL_S)
+    job = partial(_job, built.result, run_time_s, with_plain)
+    plain, layers = run_job(job, f"Profile run {index + 1}", watch)
+    sampled = [Sampled(*times) for times in layers]
+    for at, (queries, origin_s) in enumerate(plain):
+        name = f"run {index + 1} at {_label(built.result.shapes[at])}"
+        run = analyse_run(name, queries, recorder.series(origin_s, float(queries.end_ms[-1])))
+        sampled[at] = Sampled(*layers[at], run)
+    combine_profiles(built, [sampled])  # Raises if the profiler reported nothing.
+    return sampled
 
-    def note(self, value: Any) -> None:
-        self._timing = value
-        super().note(value)
 
-    def tick(self) -> None:
-        if self._recorder and self._timing:
-            self._recorder.sample()
+def combine_profiles(built: BuiltModel, processes: Sequence[list[Sampled]]) -> list[Profile]:
+    """Return a profile for each shape, over all processes."""
+    return [
+        combine(_label(shapes), shapes, sampled, built.build.library)
+        for shapes, *sampled in zip(built.result.shapes, *processes, strict=True)
+    ]
 
 
-class Profiler:
-    def __init__(self, built: BuiltModel) -> None:
-        self.built, self.processes = built, 0
-        self.runs: list[Run] = []
-        self.profiles: list[Profile] = []
-        self._labels = [",".join(shapes.values()) or "no input" for shapes in built.result.shapes]
-        self._sampled: list[list[Sampled]] = [[] for _ in self._labels]
-
-    def run(self, run_time_s: float, *, with_plain: bool = True) -> None:
-        """Adds a process, and brings `profiles` up to date."""
-        built, number = self.built, self.processes + 1
-        recorder = Recorder(built.sensor.read) if built.sensor else None
-        watch = _Watch((built.request.timeout_s or FIRST_LOAD_LIMIT_S) + run_time_s, recorder)
-        job = partial(_job, built.result, run_time_s, with_plain)
-        plain, layers = run_job(job, f"Profile run {number}", watch)
-        runs = [
-            analyse_run(
-                f"run {number} at {label}",
-                queries,
-                recorder.series(origin_s, float(queries.end_ms[-1])) if recorder else None,
-            )
-            for label, (queries, origin_s) in zip(self._labels, plain, strict=False)
-        ]
-        grown = [
-            [*earlier, Sampled(*times, runs[index] if runs else None)]
-            for index, (earlier, times) in enumerate(zip(self._sampled, layers, strict=True))
-        ]
-        self.profiles = [
-            combine(label, shapes, sampled, built.build.library)
-            for label, shapes, sampled in zip(self._labels, built.result.shapes, grown, strict=True)
-        ]
-        self._sampled, self.runs, self.processes = grown, self.runs + runs, number
+def _label(shapes: dict[str, str]) -> str:
+    return ",".join(shapes.values()) or "no input"

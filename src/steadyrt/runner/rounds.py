@@ -1,82 +1,59 @@
 """One round of a comparison: a fresh process for each side, measured close together."""
 
-import random
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from random import Random
 from time import perf_counter
 
+import numpy as np
 from msgspec import structs
 
+from steadyrt.analysis.mixed_samples import levelled
+from steadyrt.analysis.run import analyse_run, lead_in_queries
 from steadyrt.analysis.sampling.run_means import run_mean
-from steadyrt.analysis.turns import Turns, analyse_round
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Timed
 from steadyrt.errors import SteadyrtError
-from steadyrt.records.columns import Queries
+from steadyrt.records.columns import Queries, Telemetry
 from steadyrt.records.options import Metric
 from steadyrt.records.run import Run
 from steadyrt.runner.built_model import BuiltModel
-from steadyrt.runner.process import Process
+from steadyrt.runner.sample_order import MIN_TURNS
 from steadyrt.runner.schedule import FEWEST_QUERIES, MAX_QUERIES
+from steadyrt.stats.steady_state import find_steady_state
 from steadyrt.telemetry.memory import available_bytes
 
 TURN = LoopConfig(duration_s=0.02, min_queries=1, max_queries=50_000, warmup_s=0.005)
-_FEWEST_TURNS = 4
 
 
-class NoRoom(Exception):
-    """A side failed to load beside the others."""
+class CannotInterleave(Exception):
+    """A side failed to load while the others were loaded."""
 
 
-def interleave(
+def run_round(
     built_models: Sequence[BuiltModel],
     names: Sequence[str],
     side_s: float,
-    rng: random.Random,
-    clock: Callable[[], float],
+    on_fallback: Callable[[str], None],
+    *,
+    interleaved: bool = True,
 ) -> list[Run]:
-    """The processes take short turns, in a random order and then its reverse, as in ABBA."""
-    order = rng.sample(range(len(built_models)), len(built_models))
-    turns: list[list[Timed]] = [[] for _ in built_models]
-    with ExitStack() as stack:
-        processes = _load(built_models, names, order, stack)
-        end = clock() + side_s * len(built_models)
-        while len(turns[0]) < _FEWEST_TURNS or clock() < end:
-            rng.shuffle(order)
-            for side in (*order, *reversed(order)):
-                turns[side].append(processes[side].take_turn(TURN))
+    """Make one run of each build: interleaved, or else whole runs in a random order.
 
-    origin_s = min(own[0].origin_s for own in turns)
-    sides = [
-        Turns(name, [_from(origin_s, turn) for turn in own], processes[side].telemetry(origin_s))
-        for side, (name, own) in enumerate(zip(names, turns, strict=True))
-    ]
-    runs = analyse_round(sides, TURN.warmup_s * 1e3)
-    for side, run in enumerate(runs):
-        # Its cold start was shared with the others' and says nothing.
-        run.non_finite_outputs = processes[side].loaded.non_finite_outputs
-    return runs
-
-
-def alternate(
-    built_models: Sequence[BuiltModel], names: Sequence[str], side_s: float, rng: random.Random
-) -> list[Run]:
-    """One process at a time, in a random order."""
-    pace = LoopConfig(side_s, FEWEST_QUERIES, MAX_QUERIES)
-    order = rng.sample(range(len(built_models)), len(built_models))
-    runs = {side: built_models[side].run(pace, name=names[side]) for side in order}
-    return [runs[side] for side in sorted(runs)]
-
-
-def lack_of_memory(built_models: Iterable[BuiltModel]) -> str | None:
-    """A host that runs out of memory swaps, or kills some other program, before a load fails."""
-    needed = sum(built.result.peak_memory_bytes or 0 for built in built_models)
-    if needed <= (available := available_bytes()):
-        return None
-    return (
-        f"Together they may take {needed / 2**30:.1f} GiB of memory, and "
-        f"{available / 2**30:.1f} GiB is free."
-    )
+    If the builds cannot be interleaved, `on_fallback` gets the reason.
+    """
+    rng, count, obstacle = Random(), len(built_models), None
+    if interleaved and count > 1 and not (obstacle := why_not_interleave(built_models)):
+        try:
+            return interleave(built_models, names, side_s, rng)
+        except CannotInterleave as error:
+            # If memory was not the cause, the failure comes again below and is raised.
+            obstacle = f"Loading them together failed: {error}"
+    config, order = LoopConfig(side_s, FEWEST_QUERIES, MAX_QUERIES), rng.sample(range(count), count)
+    runs = {side: built_models[side].run(config, name=names[side]) for side in order}
+    if obstacle:
+        on_fallback(obstacle)
+    return [runs[side] for side in range(count)]
 
 
 def play(
@@ -85,42 +62,97 @@ def play(
     side_s: float,
     on_fallback: Callable[[str], None] = lambda _: None,
 ) -> list[float]:
-    """Time a fresh process of each, in turns. If they cannot run side by side, report why."""
-    rng, names = random.Random(), [f"run {at + 1} of this round" for at in range(len(built_models))]
-    if len(built_models) == 1:
-        return [run_mean(alternate(built_models, names, side_s, rng)[0], metric).mean_ms]
-    try:
-        if why := lack_of_memory(built_models):
-            raise NoRoom(why)
-        runs = interleave(built_models, names, side_s, rng, perf_counter)
-    except NoRoom as error:
-        on_fallback(str(error))
-        runs = alternate(built_models, names, side_s, rng)
+    """Run one round, and return each build's time in ms."""
+    names = [f"run {index + 1} of this round" for index in range(len(built_models))]
+    runs = run_round(built_models, names, side_s, on_fallback)
     return [run_mean(run, metric).mean_ms for run in runs]
 
 
-def _load(
-    built_models: Sequence[BuiltModel], names: Sequence[str], order: list[int], stack: ExitStack
-) -> dict[int, Process]:
-    # A process that times kernels as it loads needs the machine to itself.
-    alone = any(built.build.tunes_at_load for built in built_models)
-    processes = {}
-    try:
-        for batch in [[side] for side in order] if alone else [order]:
-            for side in batch:
-                processes[side] = stack.enter_context(
-                    closing(built_models[side].start(names[side]))
-                )
-            for side in batch:
-                processes[side].wait_until_loaded()
-                processes[side].pause()
-    except SteadyrtError as error:
-        raise NoRoom(str(error)) from error
-    return processes
+def why_not_interleave(built_models: Sequence[BuiltModel]) -> str | None:
+    """Return the reason why these builds cannot take turns, if one is known in advance."""
+    # A host that runs out of memory swaps, or kills some other program, before a load fails.
+    needed = sum(built.result.peak_memory_bytes or 0 for built in built_models) / 2**30
+    if needed <= (free := available_bytes() / 2**30):
+        return None
+    return f"Together they may take {needed:.1f} GiB of memory, and {free:.1f} GiB is free."
 
 
-def _from(origin_s: float, turn: Timed) -> Queries:
-    shift_ms = (turn.origin_s - origin_s) * 1e3
-    columns = turn.queries.columns().items()
+def interleave(
+    built_models: Sequence[BuiltModel], names: Sequence[str], side_s: float, rng: Random
+) -> list[Run]:
+    """Let the processes take short turns, in a random order and then its reverse, as in ABBA."""
+    order = rng.sample(range(len(built_models)), len(built_models))
+    turns: list[list[Timed]] = [[] for _ in built_models]
+    # A process that times kernels while it loads needs the machine to itself.
+    load_alone = any(built.build.tunes_at_load for built in built_models)
+    with ExitStack() as stack:
+        processes = {}
+        try:
+            for group in [[side] for side in order] if load_alone else [order]:
+                for side in group:
+                    processes[side] = built_models[side].start(names[side])
+                    stack.callback(processes[side].close)
+                for side in group:
+                    processes[side].wait_until_loaded()
+                    processes[side].pause()
+        except SteadyrtError as error:
+            raise CannotInterleave(error) from error
+        end = perf_counter() + side_s * len(built_models)
+        while len(turns[0]) < MIN_TURNS or perf_counter() < end:
+            rng.shuffle(order)
+            for side in (*order, *reversed(order)):
+                turns[side].append(processes[side].take_turn(TURN))
+
+    origin_s, sides = min(own[0].origin_s for own in turns), []
+    for side, own in enumerate(turns):
+        queries = [_shifted(turn.queries, (turn.origin_s - origin_s) * 1e3) for turn in own]
+        sides.append(Turns(names[side], queries, processes[side].telemetry(origin_s)))
+    runs = analyse_round(sides)
+    for side, run in enumerate(runs):
+        # The cold start is left out, because the other processes loaded at the same time.
+        run.non_finite_outputs = processes[side].loaded.non_finite_outputs
+    return runs
+
+
+class Turns:
+    """One process's turns, in order and on one time axis."""
+
+    def __init__(self, name: str, turns: list[Queries], telemetry: Telemetry | None = None) -> None:
+        self._name, self._turns, self._telemetry = name, turns, telemetry
+        # A turn starts with cold caches and a GPU that has just switched context.
+        self._leads = [lead_in_queries(t, t.start_ms[0] + TURN.warmup_s * 1e3) for t in turns]
+        sizes = [len(turn.start_ms) for turn in turns]
+        kept = np.concatenate(list(map(np.arange, sizes))) >= np.repeat(self._leads, sizes)
+        self._starts = np.cumsum([0, *np.subtract(sizes, self._leads)])
+        columns = [turn.columns() for turn in turns]
+        joined = {name: np.concatenate([c[name] for c in columns]) for name in columns[0]}
+        self._timed = Queries(**{name: column[kept] for name, column in joined.items()})
+        self._lead_in = Queries(**{name: column[~kept] for name, column in joined.items()})
+
+    def first_warm_turn(self) -> int:
+        start = find_steady_state(levelled(self._timed)).start_query
+        return min(int(np.searchsorted(self._starts, start)), len(self._turns) - 1)
+
+    def to_run(self, first_turn: int) -> Run:
+        run = analyse_run(self._name, self._timed, self._telemetry, int(self._starts[first_turn]))
+        spans_ms = [
+            float(turn.end_ms[-1] - (turn.end_ms[lead - 1] if lead else turn.start_ms[0]))
+            for turn, lead in zip(self._turns, self._leads, strict=True)
+        ]
+        # The time between the turns belongs to the other sides.
+        run.warmup_ms = sum(spans_ms[:first_turn])
+        run.total_host_walltime_s = max(sum(spans_ms[first_turn:]), 1e-6) / 1e3
+        run.throughput_qps, run.lead_in = run.queries / run.total_host_walltime_s, self._lead_in
+        return run
+
+
+def analyse_round(sides: Sequence[Turns]) -> list[Run]:
+    """Return each side's run. All skip the longest warm-up, so that their turns stay paired."""
+    first_turn = max(side.first_warm_turn() for side in sides)
+    return [side.to_run(first_turn) for side in sides]
+
+
+def _shifted(queries: Queries, shift_ms: float) -> Queries:
+    columns = queries.columns().items()
     starts = {name: (ms + shift_ms).round(6) for name, ms in columns if name.endswith("start_ms")}
-    return structs.replace(turn.queries, **starts)
+    return structs.replace(queries, **starts)

@@ -1,22 +1,61 @@
-"""How long the next run lasts, and when there have been enough. Plain numbers in and out."""
+"""The measuring loop, and the rules for how long a run lasts and how many runs are enough."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import median
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.records.bench import StopReason
 from steadyrt.records.run import Run
 
+T = TypeVar("T")
 DEFAULT_PRECISION = 0.01
 DEFAULT_MAX_TIME_S = 30.0
 # Fewer runs say too little about the spread between processes to stop on.
 MIN_RUNS = 5
-# Five runs miss a rare slow process, or a machine that moves, too often. Time permitting, go on.
+# Five runs too often miss a rare slow process, or drift. So more are made if there is time.
 WANTED_RUNS = 10
 MAX_QUERIES = 500_000
 FEWEST_QUERIES, _WANTED_QUERIES = 3, 24
 RUN_S = 1.0
+
+
+class StoppingCriterion(Generic[T]):
+    """Decides when there are enough measurements."""
+
+    stop_reason: StopReason | None = None
+    """None while another measurement is needed."""
+    progress = ""
+    """Follows "run 3" in the progress text."""
+
+    def add(self, measurement: T) -> None:
+        """Take a measurement into account, and update `stop_reason` and `progress`."""
+        raise NotImplementedError
+
+
+class FixedCount(StoppingCriterion[T]):
+    def __init__(self, count: int) -> None:
+        self._count, self.progress = count, f" of {count}"
+        self.measurements: list[T] = []
+
+    def add(self, measurement: T) -> None:
+        self.measurements.append(measurement)
+        self.stop_reason = "runs" if len(self.measurements) >= self._count else None
+
+
+def measure_until(
+    criterion: StoppingCriterion[T],
+    measure: Callable[[int], T],
+    status: Callable[[str], None],
+    unit: str = "run",
+) -> StopReason:
+    """Call `measure` with 0, 1, 2 and so on until the criterion is met, and return its reason."""
+    index = 0
+    while not criterion.stop_reason:
+        status(f"{unit} {index + 1}{criterion.progress}")
+        criterion.add(measure(index))
+        index += 1
+    return criterion.stop_reason
 
 
 class Goal(NamedTuple):
@@ -27,11 +66,11 @@ class Goal(NamedTuple):
 
 
 def next_pace(goal: Goal, runs: Sequence[Run], elapsed_s: float) -> LoopConfig:
-    """Short runs, since processes differ more than seconds do, but long enough to warm up."""
+    """Plan the next run: short, since more processes tell more, but long enough to warm up."""
     budget_s = goal.max_time_s or DEFAULT_MAX_TIME_S
     usual_s, longest_s = min(RUN_S, budget_s / 15), budget_s / (MIN_RUNS + 2)
     if not runs:
-        # The first run is a scout: a warm-up that outlasts the others shows in it.
+        # The first run is a longer pilot run. It can show a warm-up that outlasts a usual run.
         return LoopConfig(goal.run_time_s or 2 * usual_s, FEWEST_QUERIES, MAX_QUERIES)
 
     if goal.max_time_s and (missing := (goal.runs or MIN_RUNS) - len(runs)) > 0:
@@ -49,7 +88,7 @@ def next_pace(goal: Goal, runs: Sequence[Run], elapsed_s: float) -> LoopConfig:
 def stop_reason(
     goal: Goal, runs: Sequence[Run], margin: float | None, elapsed_s: float
 ) -> StopReason | None:
-    """None while another run is wanted and fits in the time."""
+    """Return why to stop, or None if another run is needed and fits in the time."""
     if goal.runs is not None and len(runs) >= goal.runs:
         return "runs"
     is_precise = bool(goal.precision and margin is not None and margin <= goal.precision)
@@ -57,8 +96,8 @@ def stop_reason(
         return "precision"
     if goal.max_time_s is None:
         return None
-    pace = next_pace(goal, runs, elapsed_s)
-    next_s = max(pace.duration_s, pace.min_queries / runs[-1].throughput_qps)
+    planned = next_pace(goal, runs, elapsed_s)
+    next_s = max(planned.duration_s, planned.min_queries / runs[-1].throughput_qps)
     ends_at_s = elapsed_s + _start_up_s(runs, elapsed_s) + next_s
     if ends_at_s <= goal.max_time_s:
         return None

@@ -1,4 +1,4 @@
-"""What a build that is pinned, or is to be, says of itself."""
+"""What identifies a build: the builder's choices, its kernels and its output bits."""
 
 from typing import NamedTuple, cast
 
@@ -19,21 +19,26 @@ class BuildSnapshot(NamedTuple):
     pinned: Pinned
     queries: list[Expected]
     outputs: list[Tensors]
-    """Only of a new candidate, whose accuracy is still to be judged."""
+    """Kept only for a new candidate, whose accuracy has not been checked yet."""
     precision: str | None
 
 
 def gather(backend: Backend, build: Build, samples: list[Tensors], is_new: bool) -> BuildSnapshot:
+    """Return the builder's choices, and a digest of each output that is the same in all calls."""
     runner = backend.load(samples, structs.replace(build.loop, streams=1))
     outputs, expected = [], list[dict[str, str | None]]()
     for call in range(_CALLS):
-        for at in range(len(samples)):
-            runner.query(at)
+        for index in range(len(samples)):
+            runner.query(index)
             found = digests(results := runner.outputs())
-            if not call:
-                outputs += [results] * is_new
+            if call == 0:
                 expected.append(dict(found))
-            expected[at] = {n: d if found.get(n) == d else None for n, d in expected[at].items()}
+                if is_new:
+                    outputs.append(results)
+            expected[index] = {
+                name: digest if found.get(name) == digest else None
+                for name, digest in expected[index].items()
+            }
     queries = [Expected(digests(s), e) for s, e in zip(samples, expected, strict=True)]
     surveys = is_new and hasattr(backend, "survey")
     precision = cast(Probing, backend).survey(samples[0]).precision if surveys else None

@@ -1,4 +1,4 @@
-"""The parent's side: run a job in a fresh process, and leave no process behind."""
+"""Runs a job in a fresh worker process, and leaves no process or temporary file behind."""
 
 import os
 import pickle
@@ -8,54 +8,43 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from time import perf_counter
-from typing import IO, Any, NoReturn, Protocol, TypeVar, cast
+from typing import IO, Any, NamedTuple, Protocol, TypeVar, cast
 
 from steadyrt.errors import RunError
-from steadyrt.runner.worker import Done, Failed, Link, Note, Question
+from steadyrt.runner.worker import Done, Failed, Link, Note
 
 T = TypeVar("T")
 Job = Callable[[Link], T]
 
-# The worker gets the parent's import path, not the current folder, which may hold an onnx.py.
+# The worker gets the parent's import path, not the current folder, which may have an onnx.py.
 _START = "import sys; sys.path[:] = sys.argv[1:]; import steadyrt.runner.worker as w; w.main()"
 _LOG_TAIL_BYTES = 8000
+# `read` returns when the pipe closes, which the system does for a process that was killed.
+_REMOVE_AT_END_OF_INPUT = 'read -r line; exec rm -rf -- "$1"'
 
 
 class WorkerTraceback(Exception):
     """Carries a worker's traceback or output, as the cause of the error in the parent."""
 
 
-class Watch:
-    """What the parent does while it waits. This one only enforces a time limit."""
+class Watch(NamedTuple):
+    """What the parent does while it waits for a job."""
 
-    tick_s = 1.0
-
-    def __init__(self, limit_s: float) -> None:
-        self.limit_s = limit_s
-        self.renew()
-
-    def renew(self) -> None:
-        self.deadline = perf_counter() + self.limit_s
-
-    def note(self, value: Any) -> None:
-        """The job sent news."""
-
-    def tick(self) -> None:
-        """`tick_s` passed without news."""
-
-
-class HeartbeatTimeout(Watch):
-    """Each word from the job renews the limit."""
-
-    def note(self, value: Any) -> None:
-        self.renew()
+    limit_s: float
+    """The job has hung if it sends nothing for this long."""
+    note: Callable[[Any], None] = lambda _: None
+    """Called with each progress message."""
+    tick: Callable[[], None] = lambda: None
+    """Called after each progress message, and after each `tick_s` without one."""
+    tick_s: float = 1.0
 
 
 class Running(Protocol):
-    """A job under way, on this machine or another."""
+    """A running job, on this machine or another."""
 
     def answer(self, watch: Watch) -> Any: ...
 
@@ -75,7 +64,7 @@ class Worker:
     """A job in a fresh process. `what` names it in errors, as in "Run 3"."""
 
     def __init__(self, job: Job[Any], what: str, grace_s: float = 0.0) -> None:
-        """A job that is cut short gets SIGTERM, and `grace_s` to clear up."""
+        """Start the job. With `grace_s`, `close` sends SIGTERM and waits that long to kill it."""
         self._what, self._grace_s, self._killed = what, grace_s, False
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # Lives until `close`.
         line = [sys.executable, "-c", _START, *map(str, sys.path)]
@@ -102,37 +91,44 @@ class Worker:
             self._process.stdin.flush()
 
     def answer(self, watch: Watch) -> Any:
-        """The value of the job's next question, or its result."""
+        """Wait for the job's next result, and return it."""
+        deadline = perf_counter() + watch.limit_s
         while True:
             try:
                 message = self._messages.get(timeout=watch.tick_s)
             except queue.Empty:
-                if perf_counter() > watch.deadline:
+                if perf_counter() > deadline:
                     raise RunError(
                         f"{self._what} hung: its process gave no answer for {watch.limit_s:.3g} s "
                         "and was killed. If it was only slow, raise --timeout."
                     ) from None
-                watch.tick()
-                continue
-            if isinstance(message, Note):
-                watch.note(message.value)
-            elif isinstance(message, Question | Done):
-                return message[0]
-            elif isinstance(message, Failed):
-                raise message.error from WorkerTraceback(message.trace)
             else:
-                self._raise_crash()
+                if isinstance(message, Done):
+                    return message.result
+                if not isinstance(message, Note):
+                    error, trace = message or self._describe_crash()
+                    raise error from WorkerTraceback(trace)
+                watch.note(message.value)
+                deadline = perf_counter() + watch.limit_s
+            watch.tick()
 
-    def _raise_crash(self) -> NoReturn:
+    def _describe_crash(self) -> Failed:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
         self._kill()
-        output = _tail(self._log)
-        message = _crash_message(self._what, self._process.returncode, output)
-        raise RunError(message) from WorkerTraceback(output)
+        cause = f"exited with status {self._process.returncode}"
+        with suppress(ValueError):
+            cause = f"was killed by {signal.Signals(-self._process.returncode).name}"
+        if cause.endswith("SIGKILL"):
+            cause += ", which is what the system sends when memory runs out"
+        self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
+        output = self._log.read().decode(errors="replace")
+        lines = output.partition("Fatal Python error")[0].strip().splitlines()
+        last_line = f" Its last output: {lines[-1][:300]}" if lines else ""
+        return Failed(RunError(f"{self._what} crashed: its process {cause}.{last_line}"), output)
 
     def pause(self) -> None:
-        """An idle runtime's threads spin, and would take cores from the worker that is timed."""
+        """Suspend the process. An idle runtime's threads spin, and would slow the timed worker."""
         self._signal("SIGSTOP")
 
     def resume(self) -> None:
@@ -165,22 +161,24 @@ class Worker:
 def run_job(
     job: Job[T], what: str, watch: Watch, start: Callable[[Job[T], str], Running] = Worker
 ) -> T:
-    """For a job that asks nothing."""
+    """Run a job that has no partial results, and return its result."""
     with closing(start(job, what)) as running:
         return cast(T, running.answer(watch))
 
 
-def _tail(log: IO[bytes]) -> str:
-    log.seek(max(log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
-    return log.read().decode(errors="replace")
-
-
-def _crash_message(what: str, status: int, output: str) -> str:
-    cause = f"exited with status {status}"
-    with suppress(ValueError):
-        cause = f"was killed by {signal.Signals(-status).name}"
-    if cause.endswith("SIGKILL"):
-        cause += ", which is what the system sends when memory runs out"
-    lines = output.partition("Fatal Python error")[0].strip().splitlines()
-    last_words = f" Its last output: {lines[-1][:300]}" if lines else ""
-    return f"{what} crashed: its process {cause}.{last_words}"
+@contextmanager
+def work_folder() -> Iterator[Path]:
+    """Yield a private folder. It may contain large engines, and copies of the user's inputs."""
+    with ExitStack() as stack, tempfile.TemporaryDirectory(prefix="steadyrt-") as folder:
+        if os.name == "posix":
+            with suppress(OSError):  # Some containers have no shell.
+                remover = subprocess.Popen(
+                    ["/bin/sh", "-c", _REMOVE_AT_END_OF_INPUT, "steadyrt", folder],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+                stack.enter_context(remover)
+                stack.callback(remover.kill)
+        yield Path(folder)

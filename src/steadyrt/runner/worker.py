@@ -1,4 +1,4 @@
-"""The worker's side: do one job, send the result to the parent, and exit."""
+"""The worker process: it does one job, sends the result to the parent, and exits."""
 
 import ctypes
 import faulthandler
@@ -18,18 +18,14 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Note(NamedTuple):
-    """News from a job that is still running."""
-
-    value: Any
-
-
-class Question(NamedTuple):
-    """A result so far. The job waits for the parent's reply."""
+    """A progress message from a running job. It also shows that the job has not hung."""
 
     value: Any
 
 
 class Done(NamedTuple):
+    """A job's final result, or a partial one after which it waits for the parent's reply."""
+
     result: Any
 
 
@@ -39,7 +35,7 @@ class Failed(NamedTuple):
 
 
 class Link:
-    """A job's line to the parent."""
+    """A job's connection to the parent process."""
 
     def __init__(self) -> None:
         # Libraries print to stdout, and users' code may read stdin, so both get new descriptors.
@@ -48,7 +44,7 @@ class Link:
         os.dup2(2, 1)
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
-    def take_job(self) -> Any:
+    def receive_job(self) -> Any:
         job = pickle.load(self._requests)
         threading.Thread(target=self._listen, daemon=True).start()
         return job
@@ -60,7 +56,7 @@ class Link:
         finally:  # The parent is gone.
             os._exit(1)
 
-    def send(self, message: Note | Question | Done | Failed) -> None:
+    def send(self, message: Note | Done | Failed) -> None:
         self._channel.write(pickle.dumps(message))
         self._channel.flush()
 
@@ -68,7 +64,8 @@ class Link:
         self.send(Note(value))
 
     def ask(self, value: Any) -> Any:
-        self.send(Question(value))
+        """Send a partial result, and return the parent's reply."""
+        self.send(Done(value))
         return self._replies.get()
 
 
@@ -81,10 +78,9 @@ def main() -> None:
         # Unlike the link's thread, this works while native code holds the interpreter's lock.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
-    # A collection would slow the job's imports or land inside some query, and the process is
-    # short-lived.
+    # A garbage collection would slow the job's imports or a query, and the process is short-lived.
     gc.disable()
-    job, send = link.take_job(), link.send
+    job, send = link.receive_job(), link.send
     try:
         send(Done(job(link)))
     except SteadyrtError as error:

@@ -1,20 +1,17 @@
 """Runs `steadyrt bench`."""
 
-from collections.abc import Callable
 from time import perf_counter
 
 from msgspec import structs
 
 from steadyrt.analysis.bench.estimates import estimate
-from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.commands.bench.api import BenchConfig
 from steadyrt.errors import InputError
 from steadyrt.interface.context import Context
-from steadyrt.records.bench import Bench, StopReason
-from steadyrt.records.build import Build
+from steadyrt.records.bench import Bench
+from steadyrt.records.run import Run
 from steadyrt.runner import lifecycle, schedule
-from steadyrt.runner.built_model import BuiltModel
-from steadyrt.runner.schedule import DEFAULT_PRECISION, Goal
+from steadyrt.runner.schedule import DEFAULT_PRECISION, Goal, StoppingCriterion, measure_until
 from steadyrt.runner.targets import check_cache_export
 
 
@@ -33,28 +30,22 @@ def run(config: BenchConfig, context: Context) -> Bench:
         if config.save_timing_cache:
             lifecycle.save_timing_cache_file(built, config.save_timing_cache)
         if config.rate:
-            _set_rate(built.build, config)
+            build = built.build
+            build.loop = structs.replace(build.loop, rate_qps=config.rate, arrivals=config.arrivals)
+            build.clocks = {"end_to_end_ms": "host", **build.clocks}
+            build.clocks.update(latency_ms="host", wait_ms="host")
+        criterion = _PrecisionCriterion(goal)
+
+        def run_once(index: int) -> Run:
+            planned = schedule.next_pace(goal, built.runs, perf_counter() - criterion.start)
+            seed = request.options.seed + index if config.arrivals == "poisson" else None
+            return built.run(planned._replace(rate_qps=config.rate, poisson_seed=seed))
+
         record = lifecycle.measure_build(
-            built, goal, lambda: _run_until_done(built, goal, context.status), context
+            built, goal, lambda: measure_until(criterion, run_once, context.status), context
         )
     lifecycle.export_trace(record, config.export_trace)
     return record
-
-
-def _set_rate(build: Build, config: BenchConfig) -> None:
-    build.loop = structs.replace(build.loop, rate_qps=config.rate, arrivals=config.arrivals)
-    build.clocks = {
-        "end_to_end_ms": "host",
-        **build.clocks,
-        "latency_ms": "host",
-        "wait_ms": "host",
-    }
-
-
-def _at_rate(pace: LoopConfig, built: BuiltModel) -> LoopConfig:
-    loop = built.build.loop
-    seed = built.request.options.seed + len(built.runs) if loop.arrivals == "poisson" else None
-    return pace._replace(rate_qps=loop.rate_qps, poisson_seed=seed)
 
 
 def _goal(config: BenchConfig) -> Goal:
@@ -63,19 +54,19 @@ def _goal(config: BenchConfig) -> Goal:
         max_time_s = config.max_time or max(schedule.DEFAULT_MAX_TIME_S, long_runs_s)
         return Goal(config.precision or DEFAULT_PRECISION, max_time_s, None, config.run_time)
     if config.precision:
-        raise InputError("--runs fixes the number of runs, so --precision cannot. Give only one.")
+        raise InputError("--runs and --precision both decide the number of runs. Give only one.")
     return Goal(None, config.max_time, config.runs, config.run_time)
 
 
-def _run_until_done(built: BuiltModel, goal: Goal, status: Callable[[str], None]) -> StopReason:
-    start, so_far = perf_counter(), ""
-    while True:
-        status(f"run {len(built.runs) + 1}{so_far}")
-        built.run(_at_rate(schedule.next_pace(goal, built.runs, perf_counter() - start), built))
-        estimates = estimate(built.runs, sequential=goal.precision is not None)
-        margin = estimates.margin
-        if reason := schedule.stop_reason(goal, built.runs, margin, perf_counter() - start):
-            return reason
-        so_far = f", so far {estimates.latency_ms.value:.4g} ms"
-        if margin is not None and len(built.runs) > 2:
-            so_far += f" ±{margin:.1%}"
+class _PrecisionCriterion(StoppingCriterion[Run]):
+    def __init__(self, goal: Goal) -> None:
+        self._goal, self._runs, self.start = goal, list[Run](), perf_counter()
+
+    def add(self, measurement: Run) -> None:
+        self._runs.append(measurement)
+        estimates = estimate(self._runs, sequential=self._goal.precision is not None)
+        margin, elapsed_s = estimates.margin, perf_counter() - self.start
+        self.stop_reason = schedule.stop_reason(self._goal, self._runs, margin, elapsed_s)
+        self.progress = f", so far {estimates.latency_ms.value:.4g} ms"
+        if margin is not None and len(self._runs) > 2:
+            self.progress += f" ±{margin:.1%}"

@@ -30,22 +30,13 @@ def sections(record: Bench, most: int | None) -> list[Section]:
     library, device = describe_library(record.build, record.options)
     if record.model.kind == "callable":
         device = ""
-    return [
-        Section(
-            [Title(short_name(record.model.name), [library, device])],
-            [_answer(record), _why_it_stopped(record)],
-            [
-                Block(Topic.FIGURES, _table(record)),
-                *_by_shape(record, most or _MOST_SHAPES),
-                *(
-                    Block(Topic.LAYERS, layer_table(one, most or SLOWEST_LAYERS))
-                    for one in record.profiles
-                ),
-                Block(Topic.DETAILS, Facts(conditions(record))),
-            ],
-            record.findings,
-        )
-    ]
+    title = Title(short_name(record.model.name), [library, device])
+    blocks = [Block(Topic.FIGURES, _table(record))]
+    if record.by_shape:
+        blocks.append(Block(Topic.FIGURES, _by_shape(record, most or _MOST_SHAPES)))
+    blocks += [Block(Topic.LAYERS, layer_table(p, most or SLOWEST_LAYERS)) for p in record.profiles]
+    blocks.append(Block(Topic.DETAILS, Facts(conditions(record))))
+    return [Section([title], [_answer(record), _why_it_stopped(record)], blocks, record.findings)]
 
 
 def _answer(record: Bench) -> str:
@@ -56,7 +47,7 @@ def _answer(record: Bench) -> str:
         regime += f" on each of {loop.streams} streams"
     batch = ""
     if assumed_batch(record.build):
-        batch = " That is at batch 1, since the model leaves it open; --shapes sets it."
+        batch = " That is at batch 1, since the batch size is dynamic; --shapes sets it."
     if loop.rate_qps and (serving_ms := overloading_ms(record)):
         return (
             f"The model cannot keep up with {loop.rate_qps:g} queries/s: it serves at most "
@@ -81,19 +72,17 @@ def _why_it_stopped(record: Bench) -> str:
         "precision": f"Stopped on reaching the precision of ±{(stop.precision or 0) * 100:g}%",
         "max-time": f"Stopped at the time limit of {stop.max_time_s or 0:g} s",
         "runs": "Stopped at the number of runs asked for",
-        "query-limit": "Stopped at the most queries that a run can store",
+        "query-limit": "Stopped at the limit of queries that a run can store",
         "interrupted": "Interrupted",
         "failed": "Stopped by a failure",
     }[stop.reason]
     return f"{why}, after {counted(len(record.runs), 'run')} and {duration(stop.elapsed_s * 1e3)}."
 
 
-def _by_shape(record: Bench, most: int) -> Iterator[Block]:
-    """Of many shapes, it shows some from the smallest to the largest."""
-    if not (found := record.by_shape):
-        return
+def _by_shape(record: Bench, most: int) -> Table:
+    """Return the latency of up to `most` shapes, spread from the smallest to the largest."""
+    found, rows = record.by_shape, []
     count = min(most, len(found))
-    rows = []
     for one in (found[at * (len(found) - 1) // max(count - 1, 1)] for at in range(count)):
         shapes = ", ".join(dict.fromkeys(map(format_shape, one.shapes.values())))
         value, interval = supported(one.latency_ms)
@@ -102,7 +91,7 @@ def _by_shape(record: Bench, most: int) -> Iterator[Block]:
     latency = Column("latency", "number"), Column(kind="unit"), Column("95% interval")
     if len(found) > count:
         rows.append([more_in_json(len(found) - count)])
-    yield Block(Topic.FIGURES, Table([Column("shape"), *counts, *latency], rows))
+    return Table([Column("shape"), *counts, *latency], rows)
 
 
 def _table(record: Bench) -> Table:

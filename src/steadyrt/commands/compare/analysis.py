@@ -1,63 +1,158 @@
-"""Sides as one record."""
+"""Compares each side with A, and makes the record."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable
+from statistics import fmean
 
-from steadyrt.analysis.sampling.levels import top_means
+import numpy as np
+from msgspec import structs
+
+from steadyrt.analysis.sampling.levels import runs_of, top_means
+from steadyrt.analysis.sampling.run_means import measured_again, timed_times
 from steadyrt.analysis.sampling.shared_rules import mark_odd
 from steadyrt.analysis.sampling.tail import tail_of
-from steadyrt.commands.compare import findings as compare_rules
-from steadyrt.commands.compare.contrasts import contrasts
-from steadyrt.commands.compare.differences import Conditions, find_differences, mixed_runs
-from steadyrt.commands.compare.gate import far_runs, judge_gate
-from steadyrt.commands.compare.measured_ratio import each_confidence
-from steadyrt.commands.compare.question import Question
+from steadyrt.commands.compare.api import CompareConfig
+from steadyrt.commands.compare.differences import find_differences
+from steadyrt.commands.compare.findings import all_findings
+from steadyrt.commands.compare.gate import judge_gate
+from steadyrt.commands.compare.ratios import (
+    allowance,
+    each_confidence,
+    measured_ratio,
+    with_allowance,
+)
+from steadyrt.errors import InputError
 from steadyrt.records.bench import Stop
-from steadyrt.records.comparison import Comparison, Design, Side
+from steadyrt.records.comparison import Comparison, Contrast, Design, HeavyTail, Side, Spikes
+from steadyrt.records.figures import Estimate
 from steadyrt.records.finding import Finding, by_severity
+from steadyrt.records.options import Metric
+from steadyrt.records.sampling import RunMean
 from steadyrt.stats.intervals import series_interval
+from steadyrt.stats.ratios import judge
+
+SPIKE_FACTOR = 2
+# A tail is heavy if its spikes take this share of the time, or if the median's interval is this
+# many times narrower than the mean's.
+SPIKE_COST, MEDIAN_GAIN = 0.01, 3
 
 
 def analyse_comparison(
     sides: list[Side],
-    question: Question,
+    config: CompareConfig,
+    metric: Metric,
     design: Design,
-    stop: Stop | None = None,
-    findings: Sequence[Finding] = (),
+    stop: Stop | None,
+    findings: list[Finding],
 ) -> Comparison:
     sequential = stop is not None and stop.precision is not None
     for side in sides:
         mark_odd(side.builds)
         means = top_means(side.builds)
         side.time_ms = series_interval(float(means.mean()), means.tolist(), sequential=False)
-        side.tail = tail_of(side.builds, question.metric)
-    found = contrasts(sides, question, sequential=sequential)
-    conditions = {side.label: conditions_of(side) for side in sides}
-    differences = [*find_differences(sides, conditions), *mixed_runs(sides), *far_runs(sides)]
-    for contrast in found:
-        if any(one.label == contrast.label for one in question.obstacles(differences)):
+        side.tail = tail_of(side.builds, metric)
+    differences, contrasts = find_differences(sides), []
+    for side in sides[1:]:
+        contrasts.append(contrast := _contrast(sides[0], side, config, metric, sequential))
+        if any(one.label == side.label and one.name not in config.allow for one in differences):
             contrast.comparable, contrast.heavy_tail = False, None
             contrast.verdict = contrast.model_verdict = "inconclusive"
     record = Comparison(
-        ratio=found[0].ratio,
-        verdict=found[0].verdict,
-        scope=found[0].scope,
-        model_verdict=found[0].model_verdict,
-        contrasts=found,
+        ratio=contrasts[0].ratio,
+        verdict=contrasts[0].verdict,
+        scope=contrasts[0].scope,
+        model_verdict=contrasts[0].model_verdict,
+        contrasts=contrasts,
         confidence=each_confidence(len(sides)),
-        margin=question.margin,
-        metric=question.metric,
+        margin=config.chosen_margin,
+        metric=metric,
         design=design,
         differences=differences,
-        allowed=list(question.allowed),
+        allowed=list(config.allow),
         sides=sides,
         stop=stop,
     )
-    why = None
-    if question.limit is not None:
-        record.gate, why = judge_gate(record, question.limit)
-    record.findings = by_severity([why, *findings, *compare_rules.apply(record)])
+    gate_finding = None
+    if config.fail_if_slower is not None:
+        record.gate, gate_finding = judge_gate(record, config.fail_if_slower)
+    record.findings = by_severity([gate_finding, *findings, *all_findings(record)])
     return record
 
 
-def conditions_of(side: Side) -> list[Conditions]:
-    return [Conditions(build.conditions, build.model, build.build) for build in side.builds]
+def _contrast(
+    a: Side, b: Side, config: CompareConfig, metric: Metric, sequential: bool
+) -> Contrast:
+    confidence, margin = each_confidence(len(config.sides)), config.chosen_margin
+    measured = measured_ratio(a, b, confidence, sequential=sequential)
+    added, scope = allowance(a, b, measured.order, config, for_models=False)
+    widest, _ = allowance(a, b, measured.order, config, for_models=True)
+    ratio = with_allowance(measured.ratio, added, confidence)
+    contrast = Contrast(
+        label=b.label,
+        ratio=ratio,
+        verdict=judge(ratio, margin),
+        paired=measured.paired,
+        unit="build" if max(len(a.builds), len(b.builds)) > 1 else "run",
+        units=measured.units,
+        order=measured.order,
+        scope=scope,
+        model_verdict=judge(with_allowance(measured.ratio, widest, confidence), margin),
+        measured=measured.ratio,
+        allowance=added if added.drift or added.single_builds else None,
+    )
+    is_noisy = contrast.verdict == "inconclusive" and metric != "median"
+    if is_noisy and (medians := _median_ratio_if_heavy_tail(a, b, measured.ratio, confidence)):
+        medians = with_allowance(medians, added, confidence)
+        contrast.heavy_tail = HeavyTail(medians, judge(medians, margin), _spikes(a, b, confidence))
+    return contrast
+
+
+def _median_ratio_if_heavy_tail(
+    a: Side, b: Side, means: Estimate, confidence: float
+) -> Estimate | None:
+    """Return the ratio of the medians, if rare long queries make the ratio of the means noisy."""
+    if means.margin is None:
+        return None
+    has_spikes = any(fmean(map(_spike_cost, runs_of(s.builds))) >= SPIKE_COST for s in (a, b))
+    try:
+        a, b = (_map_runs(side, _median) for side in (a, b))
+    except InputError:
+        return None
+    # The comparison did not stop on this interval, but on one that is correlated with it.
+    ratio = measured_ratio(a, b, confidence, sequential=True).ratio
+    return ratio if has_spikes or MEDIAN_GAIN * (ratio.margin or 0) < means.margin else None
+
+
+def _spikes(a: Side, b: Side, confidence: float) -> Spikes | None:
+    """Compare the rates of spikes. They come in bursts, so this is done run by run."""
+    if any(timed_times(run) is None for side in (a, b) for run in runs_of(side.builds)):
+        return None
+    a, b = (_map_runs(side, _one_plus_rate) for side in (a, b))
+    rate_a, rate_b = (fmean(build.mean_ms for build in side.builds) - 1 for side in (a, b))
+    differ = judge(measured_ratio(a, b, confidence, sequential=True).ratio, 0)
+    return Spikes((rate_a, rate_b), differ in ("slower", "faster")) if rate_a or rate_b else None
+
+
+def _map_runs(side: Side, function: Callable[[RunMean], RunMean]) -> Side:
+    builds = [build.with_runs(list(map(function, build.runs))) for build in side.builds]
+    return structs.replace(side, builds=builds)
+
+
+def _median(run: RunMean) -> RunMean:
+    return measured_again(run, "median", run.start_query or 0)
+
+
+def _one_plus_rate(run: RunMean) -> RunMean:
+    """Return 1 plus the run's rate of spikes. Adding 1 allows a ratio where a rate is 0."""
+    times = timed_times(run)
+    assert times is not None
+    rate = float(np.mean(times > SPIKE_FACTOR * np.median(times)))
+    return structs.replace(run, mean_ms=1 + rate, error_ms=math.sqrt(rate / len(times)))
+
+
+def _spike_cost(run: RunMean) -> float:
+    """Return the share of the run's time that its spikes add."""
+    if (times := timed_times(run)) is None:
+        return 0.0
+    usual = np.median(times)
+    return float((times[times > SPIKE_FACTOR * usual] - usual).sum() / max(times.sum(), 1e-9))

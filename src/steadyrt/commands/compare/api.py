@@ -18,13 +18,7 @@ from steadyrt.interface.config import (
     stop_flag,
 )
 from steadyrt.interface.declarations import declared, to_list
-from steadyrt.interface.values import (
-    Count,
-    Percent,
-    PercentOrZero,
-    Precision,
-    Seconds,
-)
+from steadyrt.interface.values import Count, Percent, PercentOrZero, Precision, Seconds
 from steadyrt.records.flag import REPEATABLE, Arguments, Flag, Value
 from steadyrt.records.options import Metric
 
@@ -32,6 +26,7 @@ if TYPE_CHECKING:
     from steadyrt.records.comparison import Comparison
 
 
+DEFAULT_MARGIN = 0.01
 SIDE_OPTIONS = {
     name: option
     for name, option in declared(ModelConfig).items()
@@ -111,6 +106,10 @@ class CompareConfig(ModelConfig, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.bisect and self.fail_if_slower is None:
             raise InputError("--bisect needs --fail-if-slower, or every commit would be good.")
+
+    @property
+    def chosen_margin(self) -> float:
+        return self.margin or min(DEFAULT_MARGIN, self.fail_if_slower or 1)
 
     @classmethod
     def to_keywords(cls, flags: dict[str, Any]) -> dict[str, Any]:

@@ -25,8 +25,8 @@ def charts(record: Comparison, _: Comparison) -> Charts:
     note = ""
     if all(side.live for side in record.sides):
         lanes.sort(key=lambda lane: lane.trace.round or 0)
-        note = "The sides of a round took turns, which leaves gaps."
-        note *= record.design == "interleaved"
+        if record.design == "interleaved":
+            note = "The sides of a round took turns, which leaves gaps."
     name = time_name(record.metric)
     yield timeline(lanes, name, note=note)
     sides = {
@@ -35,13 +35,9 @@ def charts(record: Comparison, _: Comparison) -> Charts:
     }
     yield distribution(sides, name)
     yield ratios_chart(record)
-    yield sides_chart(record)
-
-
-def sides_chart(record: Comparison) -> Chart:
     rows = [
         Row(
-            side.label + f", {build.name}" * (len(side.builds) > 1),
+            f"{side.label}, {build.name}" if len(side.builds) > 1 else side.label,
             Estimate(build.mean_ms),
             [run.mean_ms for run in build.runs],
             series_colour(index),
@@ -49,7 +45,7 @@ def sides_chart(record: Comparison) -> Chart:
         for index, side in enumerate(record.sides)
         for build in side.builds
     ]
-    return times_chart(Topic.COMPARISON, rows, record.metric, DOTS_CAPTION)
+    yield times_chart(Topic.COMPARISON, rows, record.metric, DOTS_CAPTION)
 
 
 def ratios_chart(record: Comparison) -> Chart:
@@ -59,7 +55,7 @@ def ratios_chart(record: Comparison) -> Chart:
     ]
 
     def draw(canvas: Canvas) -> None:
-        axes = draw_dots(canvas, rows, "time over A's")
+        axes = draw_dots(canvas, rows, "time divided by A's time")
         axes.axvspan(1 - record.margin, 1 + record.margin, color=MUTED, alpha=SHADE_ALPHA, lw=0)
         axes.axvline(1, color=INK, lw=1, zorder=1)
         if record.gate:
@@ -70,5 +66,5 @@ def ratios_chart(record: Comparison) -> Chart:
         f"Each ratio, with its {record.confidence * 100:.3g}% interval where it has one. Left of "
         f"the line at 1 is faster than A. The band is the margin of ±{record.margin * 100:g}%"
     )
-    gate = ", and the dashed line is the gate" * bool(record.gate)
+    gate = ", and the dashed line is the gate" if record.gate else ""
     return Chart(Topic.COMPARISON, f"{caption}{gate}.", draw)

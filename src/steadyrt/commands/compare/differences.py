@@ -1,16 +1,17 @@
-"""Where two sides differ in how they were measured, though the user did not ask for that."""
+"""Finds where sides differ in how they were measured, although the user did not ask for that."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePath
-from typing import NamedTuple
+from statistics import median
 
 from steadyrt.analysis.sampling.conditions import differing
 from steadyrt.analysis.sampling.levels import runs_of
 from steadyrt.analysis.sampling.like_runs import workload
 from steadyrt.formats.shapes import format_shape
-from steadyrt.records.build import Build, Input, Model
+from steadyrt.records.build import Input
 from steadyrt.records.comparison import Difference, Side
 from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, Options
 
@@ -34,97 +35,98 @@ _NOT_COMPARED = {
     *(*SHAPE_OPTIONS, *LOOP_OPTIONS, *CACHE_OPTIONS, *_RUNTIME, "device", "threads"),
     *("plugins", "dynamic_plugins", "seed", "profiling_verbosity"),
 }
-_MADE_UP = re.compile(r"random, |the (model|profile)'s |zeros$|ones$|0, 1, 2, ")
+_GENERATED = re.compile(r"random, |the (model|profile)'s |zeros$|ones$|0, 1, 2, ")
 _SHOWN = 4
+# No process is this much slower than a similar one. Such a file contains something else.
+_OUTLIER_FACTOR = 10
 
 
-class Conditions(NamedTuple):
-    """Of one build. Files give no model and no build."""
-
-    known: Mapping[str, str]
-    model: Model | None
-    build: Build | None
-
-
-def find_differences(
-    sides: Sequence[Side], builds: Mapping[str, Sequence[Conditions]]
-) -> list[Difference]:
-    """Compare each side with the first. `builds` holds each side's, by its label."""
+def find_differences(sides: Sequence[Side]) -> list[Difference]:
+    """Return how each side differs from A, and how the runs within a saved side differ."""
     a, *others = sides
-    return [found for b in others for found in _between(a, b, builds[a.label], builds[b.label])]
+    found = [difference for b in others for difference in _between(a, b)]
+    for side in (side for side in sides if not side.live):
+        affected = others if side is a else [side]
+        found += [Difference(b.label, name, text) for name, text in _within(side) for b in affected]
+    return found
 
 
-def mixed_runs(sides: Sequence[Side]) -> Iterator[Difference]:
-    """Where a side's own runs differ, its mean depends on how many it has of each kind."""
-    for side in sides:
-        runs = [(run.source, workload(run.read)) for run in runs_of(side.builds) if run.read]
-        for name, holders in differing(runs).items():
-            text = f"{name} ({_listed(set(holders))} among the runs of {side.label})"
-            for other in sides[1:] if side is sides[0] else [side]:
-                yield Difference(other.label, _slug(name), text)
+def _within(side: Side) -> Iterator[tuple[str, str]]:
+    """Yield how a saved side's own runs differ. Its mean then depends on the mix of runs."""
+    runs = runs_of(side.builds)
+    for name, values in differing([(r.source, workload(r.read)) for r in runs if r.read]).items():
+        yield _slug(name), f"{name} ({_listed(set(values))} among the runs of {side.label})"
+    usual_ms = median(run.mean_ms for run in runs)
+    farthest = max(runs, key=lambda run: abs(math.log(run.mean_ms / usual_ms)))
+    if farthest.read and not 1 / _OUTLIER_FACTOR < farthest.mean_ms / usual_ms < _OUTLIER_FACTOR:
+        times = f"{farthest.mean_ms:.4g} ms in {farthest.source}, {usual_ms:.4g} ms in a usual one"
+        yield "outlying-runs", f"what {side.label}'s files contain ({times})"
 
 
 def _slug(name: str) -> str:
     return re.sub(r"[\W_]+", "-", name.lower())
 
 
-def _between(
-    a: Side, b: Side, of_a: Sequence[Conditions], of_b: Sequence[Conditions]
-) -> Iterator[Difference]:
-    def differ(name: str, in_a: str, in_b: str) -> Difference:
-        return Difference(b.label, _slug(name), f"{name} ({in_a} in A, {in_b} in {b.label})")
+def _between(a: Side, b: Side) -> Iterator[Difference]:
+    def differ(name: str, a_text: str, b_text: str) -> Difference:
+        return Difference(b.label, _slug(name), f"{name} ({a_text} in A, {b_text} in {b.label})")
 
-    own = {*a.own_options, *b.own_options}
-    ours, theirs = _values(a, of_a), _values(b, of_b)
-    # A batch that nobody chose is no answer to the shapes that the baseline was given.
-    defaulted = any(given.filled_axes for one in of_b if one.build for given in one.build.inputs)
-    for name, values in ours.items():
-        asking = set(b.own_options) if name == SHAPES and defaulted else own
-        if theirs.get(name, values) != values and not asking & _ASKED_BY.get(name, set()):
-            yield differ(name, _listed(values), _listed(theirs[name]))
+    own, in_a, in_b = {*a.own_options, *b.own_options}, _conditions(a), _conditions(b)
+    # If B's batch size was filled in, then A's own --shapes does not excuse a difference.
+    is_filled = any(one.filled_axes for one in _inputs(b))
+    for name, values in in_a.items():
+        asking = set(b.own_options) if name == SHAPES and is_filled else own
+        if in_b.get(name, values) != values and not asking & _ASKED_BY.get(name, set()):
+            yield differ(name, _listed(values), _listed(in_b[name]))
 
-    if "inputs" not in own and ours.get("inputs") == theirs.get("inputs"):
-        before, now = _digests(of_a), _digests(of_b)
+    if "inputs" not in own and in_a.get("inputs") == in_b.get("inputs"):
+        before, now = _digests(a), _digests(b)
         if changed := {key[0] for key in before.keys() & now.keys() if before[key] != now[key]}:
             text = f"inputs (the same file names, but other values for {_listed(changed)})"
             yield Difference(b.label, "inputs", text)
 
-    if a.live != b.live and a.options and b.options and _builds_alike(of_a[0], of_b[0]):
+    # Another library, or a finished engine, does not take the same options.
+    if a.live != b.live and a.options and b.options and _builder(a) == _builder(b):
         given = (a.options.given() | b.options.given()) - _NOT_COMPARED - own
         for name in () if "lock" in own else sorted(given):
             if getattr(a.options, name) != getattr(b.options, name):
-                yield differ(name.replace("_", "-"), _said(a.options, name), _said(b.options, name))
+                yield differ(name.replace("_", "-"), _text(a.options, name), _text(b.options, name))
 
-    for side, conditions in ((a, of_a), (b, of_b)):
-        findings = (finding for one in conditions if one.build for finding in one.build.findings)
+    for side in (a, b):
+        findings = (finding for one in side.builds if one.build for finding in one.build.findings)
         if any(finding.id == "cuda-graph-failed" for finding in findings):
             text = f"CUDA graph (asked for in {side.label}, and not captured)"
             yield Difference(b.label, "cuda-graph", text)
 
 
-def _values(side: Side, builds: Sequence[Conditions]) -> dict[str, set[str]]:
+def _conditions(side: Side) -> dict[str, set[str]]:
+    """Return the values that each condition has among the side's builds."""
     values = defaultdict(set)
-    for known, _, build in builds:
-        for name, value in known.items():
+    for sampled in side.builds:
+        build = sampled.build
+        for name, value in sampled.conditions.items():
             if name != SHAPES:
                 values[name].add(value)
             elif build:
-                values[name] |= {format_shape(s) for given in build.inputs for s in given.shapes}
+                values[name] |= {format_shape(s) for one in build.inputs for s in one.shapes}
             else:
                 values[name].update(re.split(",| and ", value))
         if build:
-            # A record holds no values, only their file's name or the numbers that were typed.
-            own = (given for given in build.inputs if not _MADE_UP.match(given.source))
-            values["inputs"] |= set(map(_source, own)) or {"made-up values"}
+            # A record stores no values, only their file's name or the numbers that were typed.
+            given = (one for one in build.inputs if not _GENERATED.match(one.source))
+            values["inputs"] |= set(map(_source, given)) or {"generated values"}
         if build and not build.device and side.options:
-            values["threads"].add(_said(side.options, "threads"))
+            values["threads"].add(_text(side.options, "threads"))
     return dict(values)
 
 
-def _digests(builds: Sequence[Conditions]) -> dict[tuple[str, str], str]:
-    """By name and type, since a file's values are converted to the type of each model."""
-    inputs = (given for one in builds if one.build for given in one.build.inputs)
-    return {(one.name, one.dtype): one.values_sha256 for one in inputs if one.values_sha256}
+def _inputs(side: Side) -> list[Input]:
+    return [one for sampled in side.builds if sampled.build for one in sampled.build.inputs]
+
+
+def _digests(side: Side) -> dict[tuple[str, str], str]:
+    """Return digests by input name and type, since values are converted to each model's type."""
+    return {(one.name, one.dtype): one.values_sha256 for one in _inputs(side) if one.values_sha256}
 
 
 def _source(given: Input) -> str:
@@ -132,14 +134,12 @@ def _source(given: Input) -> str:
     return f"{given.samples:,} samples from {name}" if given.samples > 1 else name
 
 
-def _builds_alike(a: Conditions, b: Conditions) -> bool:
-    """Another library, or a finished engine, does not take the same options."""
-    if not (a.model and a.build and b.model and b.build):
-        return False
-    return (a.model.kind, a.build.library) == (b.model.kind, b.build.library)
+def _builder(side: Side) -> tuple[str, str] | None:
+    first = side.builds[0]
+    return (first.model.kind, first.build.library) if first.model and first.build else None
 
 
-def _said(options: Options, name: str) -> str:
+def _text(options: Options, name: str) -> str:
     value = getattr(options, name)
     if isinstance(value, bool):
         return "on" if value else "off"

@@ -1,184 +1,141 @@
 """Runs `steadyrt compare`."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from pathlib import Path
-from string import ascii_uppercase
+from time import perf_counter
 
 from msgspec import structs
 
-from steadyrt.analysis.files.saved_builds import Saved, usual_metric
-from steadyrt.analysis.sampling.builds import measured_build, measured_conditions
-from steadyrt.commands.compare.analysis import analyse_comparison, conditions_of
+from steadyrt.analysis.sampling.builds import measured_build
+from steadyrt.analysis.sampling.run_means import run_mean
+from steadyrt.commands.compare.analysis import analyse_comparison
 from steadyrt.commands.compare.api import CompareConfig
-from steadyrt.commands.compare.differences import Conditions, find_differences
-from steadyrt.commands.compare.question import Question
-from steadyrt.commands.compare.runner import ComparisonRunner
-from steadyrt.commands.compare.schedule import DEFAULT_BUILDS, RoundGoal
-from steadyrt.commands.compare.sides import Entry, to_entry, with_shapes_of
+from steadyrt.commands.compare.differences import find_differences
+from steadyrt.commands.compare.ratios import each_confidence, measured_ratio
+from steadyrt.commands.compare.schedule import Round, RoundCriterion
+from steadyrt.commands.compare.sides import read_sides, with_shapes_of
 from steadyrt.errors import InputError
-from steadyrt.formats.sources import list_files
-from steadyrt.formats.trtexec.log_findings import merge_repeats
-from steadyrt.interface.config import MODEL_OPTIONS, READING_OPTIONS
 from steadyrt.interface.context import Context
-from steadyrt.records.bench import Stop, StopReason
-from steadyrt.records.comparison import Comparison, Side
+from steadyrt.records.bench import StopReason
+from steadyrt.records.comparison import Comparison, Design, Side
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import Metric
-from steadyrt.runner import lifecycle
-from steadyrt.runner.built_model import BuiltModel, Request
-from steadyrt.runner.rounds import lack_of_memory
+from steadyrt.records.sampling import RunMean
+from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.jobs import Request
+from steadyrt.runner.lifecycle import build, environment
+from steadyrt.runner.rounds import run_round, why_not_interleave
+from steadyrt.runner.schedule import measure_until
 
-DEFAULT_MARGIN = 0.01
-_Builder = Callable[[str, Request, int], BuiltModel]
+DEFAULT_BUILDS = 5
+# A `SampledBuild` must have a run. `_with_runs` replaces this one before any time is read.
+_NOT_RUN = [RunMean(source="", mean_ms=math.nan)]
 
 
 def run(config: CompareConfig, context: Context) -> Comparison:
-    labelled = zip(ascii_uppercase, config.sides, strict=False)
-    entries = {label: to_entry(side, config) for label, side in labelled}
-    requests = {label: entry.request for label, entry in entries.items() if entry.request}
+    sides, requests, metric, findings = read_sides(config, context)
     if not requests:
-        live = "builds", "runs", "run_time", "precision", "max_time", *MODEL_OPTIONS
-        config.refuse_unused(live, "no side is a model to run")
-    if len(requests) == len(entries):
-        config.refuse_unused(READING_OPTIONS, "no side is a file of times")
-        config.refuse_unused(["drift"], "all sides are run in turns, which cancels drift")
-    listed = {label: _files(entry) for label, entry in entries.items()}
-    context.check_destinations(file for own in listed.values() for file in own)
-
-    to_read = [file for label in entries if label not in requests for file in listed[label]]
-    hints, limit = config.reading.hints(to_read), config.reading.max_mib
-    saved = {k: Saved(e.path, hints, limit) for k, e in entries.items() if k not in requests}
-    question = Question(
-        config.metric or usual_metric(saved.values()),
-        config.margin or min(DEFAULT_MARGIN, config.fail_if_slower or 1),
-        config.fail_if_slower,
-        config.allow,
-        config.drift,
-        config.build_sd,
-    )
-    found = [_side(label, e, saved.get(label), question.metric) for label, e in entries.items()]
-    # Runs that differ within a side are among the differences that the analysis finds.
-    findings = merge_repeats(
-        f for files in saved.values() for f in files.findings if f.id != "not-comparable"
-    )
-    if not requests:
-        return analyse_comparison(found, question, "separate", None, findings)
-
-    goal = RoundGoal(
-        config.precision or question.margin / 2,
-        config.max_time,
-        runs=config.runs,
-        run_time_s=config.run_time,
-        stop_if_decisive=config.precision is None,
-    )
+        return analyse_comparison(sides, config, metric, "separate", None, findings)
     with ExitStack() as stack:
-
-        def build(label: str, request: Request, number: int) -> BuiltModel:
-            what = f"Build {number} of {label}"
-            return stack.enter_context(lifecycle.build(request, context, what))
-
-        built_models = _first_builds(found, requests, question.metric, build)
-        if _can_give_a_verdict(found, built_models, question):
-            _rebuild(built_models, config.builds, build)
-            goal = goal._replace(builds=max(map(len, built_models.values())))
-        else:
-            goal = goal._replace(runs=1)
-        contest = ComparisonRunner(found, built_models, question, interleaved=config.interleave)
-        contest.findings += findings
-        if why := lack_of_memory(first for first, *_ in contest.built_models.values()):
-            contest.give_up_interleaving(why)
+        runner = ComparisonRunner(sides, config, metric, findings)
+        runner.build_all(requests, lambda r, what: stack.enter_context(build(r, context, what)))
         return context.measure(
-            lambda: contest.run(goal, context.status),
-            lambda reason, ended: _record(contest, question, goal, reason, ended),
-            lambda: len(contest.rounds),
+            lambda: measure_until(runner.criterion, runner.run_round, context.status, "round"),
+            runner.record,
+            lambda: len(runner.rounds),
         )
 
 
-def _files(entry: Entry) -> list[Path]:
-    if entry.request:
-        return lifecycle.input_files(entry.request)
-    return [file.path for file in list_files([entry.path])]
+class ComparisonRunner:
+    """Builds the sides that are models, and runs their rounds. Rounds use the builds in turn."""
 
+    def __init__(
+        self, sides: list[Side], config: CompareConfig, metric: Metric, findings: list[Finding]
+    ) -> None:
+        self._sides, self._config, self._metric, self._findings = sides, config, metric, findings
+        self._built: dict[str, list[BuiltModel]] = {side.label: [] for side in sides if side.live}
+        self.rounds: list[dict[str, RunMean]] = []
 
-def _side(label: str, entry: Entry, saved: Saved | None, metric: Metric) -> Side:
-    if saved:
-        builds = saved.builds(metric)
-        if len({build.place for build in builds}) > 1:
-            raise InputError(
-                f"{entry.name} holds runs of several devices, and times are compared only within "
-                "one. Measure each side on the same device."
-            )
-        return Side(
-            label=label,
-            name=entry.name,
-            live=False,
-            builds=builds,
-            options=saved.options,
-            gaps=sorted(saved.gaps),
+    def build_all(
+        self, requests: dict[str, Request], make: Callable[[Request, str], BuiltModel]
+    ) -> None:
+        """Make each side's builds, and then the criterion that suits them."""
+
+        def add_build(side: Side, request: Request) -> None:
+            number = len(side.builds) + 1
+            built = make(request, f"Build {number} of {side.label}")
+            self._environment = machine = environment(built)
+            sampled = measured_build(f"build {number}", built.model, built.build, machine, _NOT_RUN)
+            sampled.cost_s, side.options = built.cost_s, request.options
+            side.builds.append(sampled)
+            self._built[side.label].append(built)
+
+        config, live = self._config, [side for side in self._sides if side.live]
+        saved = next((side for side in self._sides if not side.live), None)
+        for side in live:
+            if saved and (alike := with_shapes_of(saved, requests[side.label])):
+                # If these shapes do not fit the model, its own are reported as a difference.
+                with suppress(InputError):
+                    add_build(side, alike)
+            if not side.builds:
+                add_build(side, requests[side.label])
+            self._built[side.label][0].check_metric(self._metric, side.label)
+
+        firsts = [builds[0] for builds in self._built.values()]
+        unlike = {d.label for d in find_differences(self._sides) if d.name not in config.allow}
+        if can_decide := len(unlike) < len(self._sides) - 1:
+            # The sides build in turn, so that drift affects all builders alike.
+            for _ in range(1, config.builds or DEFAULT_BUILDS):
+                for side, first in zip(live, firsts, strict=True):
+                    is_asked = config.builds and first.model.kind != "engine"
+                    if is_asked or first.build.tunes_at_build:
+                        add_build(side, first.request)
+        builds, runs = max(len(side.builds) for side in live), config.runs if can_decide else 1
+        self.criterion = RoundCriterion(config, len(live), builds, runs)
+        # This is checked now, because the length of the first round depends on it.
+        if why := why_not_interleave(firsts):
+            self._stop_interleaving(why)
+
+    def _stop_interleaving(self, why: str) -> None:
+        if self.criterion.interleaved:
+            self.criterion.interleaved = False
+            message = f"The sides ran one process at a time, which cancels less noise. {why}"
+            remedy = "Free memory to get a narrower interval, or accept this with --no-interleave."
+            self._findings.append(Finding("alternated", "warning", message, remedy))
+
+    def run_round(self, index: int) -> Round:
+        start, side_s = perf_counter(), self.criterion.next_side_s()
+        runs = run_round(
+            [builds[index % len(builds)] for builds in self._built.values()],
+            [f"run {index + 1} of {label}" for label in self._built],
+            side_s,
+            lambda why: self._stop_interleaving(f"This began in round {index + 1}. {why}"),
+            interleaved=self.criterion.interleaved,
         )
-    own = list(entry.own_options)
-    return Side(label=label, name=entry.name, live=True, builds=[], own_options=own)
+        means = [run_mean(run, self._metric, index) for run in runs]
+        # One step adds the whole round, so that Ctrl-C cannot leave one side a run ahead.
+        self.rounds.append(dict(zip(self._built, means, strict=True)))
+        a, *others = map(self._with_runs, self._sides)
+        confidence, sequential = each_confidence(len(self._sides)), self.criterion.is_sequential
+        ratios = [measured_ratio(a, b, confidence, sequential=sequential) for b in others]
+        warmup_s = max(run.warmup_ms for run in runs) / 1e3
+        return Round(perf_counter() - start, side_s, warmup_s, ratios)
 
+    def _with_runs(self, side: Side) -> Side:
+        """Return the side with the builds that have run so far, and their runs."""
+        if not side.live:
+            return side
+        runs, count = [means[side.label] for means in self.rounds], len(side.builds)
+        builds = [one.with_runs(runs[i::count]) for i, one in enumerate(side.builds[: len(runs)])]
+        return structs.replace(side, builds=builds)
 
-def _first_builds(
-    sides: list[Side], requests: dict[str, Request], metric: Metric, build: _Builder
-) -> dict[str, list[BuiltModel]]:
-    """A side with no shapes of its own takes those of the first saved side."""
-    saved, built_models = next((side for side in sides if not side.live), None), {}
-    for side in (side for side in sides if side.live):
-        request, built = requests[side.label], None
-        if saved and (alike := with_shapes_of(saved, request)):
-            # If they do not fit this model, its own shapes show as a difference.
-            with suppress(InputError):
-                built = build(side.label, alike, 1)
-        built = built or build(side.label, request, 1)
-        built.check_metric(metric, side.label)
-        built_models[side.label], side.options = [built], built.request.options
-    return built_models
-
-
-def _can_give_a_verdict(
-    sides: list[Side], built_models: dict[str, list[BuiltModel]], question: Question
-) -> bool:
-    conditions = {side.label: conditions_of(side) for side in sides}
-    for label, (first,) in built_models.items():
-        model, build = first.model, first.build
-        known = measured_conditions(model, build, lifecycle.environment(first))
-        conditions[label] = [Conditions(known, model, build)]
-    unlike = {found.label for found in question.obstacles(find_differences(sides, conditions))}
-    return len(unlike) < len(sides) - 1
-
-
-def _rebuild(built_models: dict[str, list[BuiltModel]], asked: int | None, build: _Builder) -> None:
-    """The sides build in turn, so that all builders meet the same machine."""
-    for number in range(2, (asked or DEFAULT_BUILDS) + 1):
-        for label, (first, *_) in built_models.items():
-            if first.build.tunes_at_build or (asked and first.model.kind != "engine"):
-                built_models[label].append(build(label, first.request, number))
-
-
-def _record(
-    contest: ComparisonRunner,
-    question: Question,
-    goal: RoundGoal,
-    reason: StopReason,
-    findings: Sequence[Finding],
-) -> Comparison:
-    sides, environment = [], None
-    for side in contest.sides:
-        builds = list(side.builds)
-        for index, built in enumerate(contest.built_models.get(side.label, [])[: len(builds)]):
-            environment, result, bare = lifecycle.environment(built), built.result, builds[index]
-            builds[index] = measured_build(
-                bare.name, result.model, result.build, environment, bare.runs
-            )
-            builds[index].cost_s = built.cost_s
-        sides.append(structs.replace(side, builds=builds))
-    elapsed_s = sum(done.took_s for done in contest.rounds)
-    stop = Stop(reason, elapsed_s, goal.precision if goal.is_sequential else None, goal.budget_s)
-    record = analyse_comparison(
-        sides, question, contest.design, stop, [*findings, *contest.findings]
-    )
-    record.environment = environment
-    return record
+    def record(self, reason: StopReason, findings: list[Finding]) -> Comparison:
+        design: Design = "alternating" if len(self._built) > 1 else "separate"
+        if self.criterion.interleaved:
+            design = "interleaved"
+        sides, stop = list(map(self._with_runs, self._sides)), self.criterion.stop_record(reason)
+        findings = findings + self._findings
+        record = analyse_comparison(sides, self._config, self._metric, design, stop, findings)
+        record.environment = self._environment
+        return record

@@ -1,90 +1,89 @@
-"""How long a comparison's next round lasts, and when there have been enough."""
+"""How long a comparison's next round lasts, and when there have been enough rounds."""
 
 import math
-from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from steadyrt.records.bench import StopReason
-from steadyrt.records.figures import Estimate
-from steadyrt.runner.schedule import DEFAULT_MAX_TIME_S, MIN_RUNS, RUN_S
+from steadyrt.commands.compare.api import CompareConfig
+from steadyrt.commands.compare.ratios import MeasuredRatio
+from steadyrt.records.bench import Stop, StopReason
+from steadyrt.runner.schedule import DEFAULT_MAX_TIME_S, MIN_RUNS, RUN_S, StoppingCriterion
 
-DEFAULT_BUILDS = 5
 # More runs of a build than this add little, since the builds' own spread remains.
-MAX_RUNS_A_BUILD = 4
+MAX_RUNS_PER_BUILD = 4
 # A difference this many times its margin is no longer in doubt.
 DECISIVE = 5
 _SIDE_S, _LONGEST_SIDE_S = 0.4, 1.5
-
-
-class RoundGoal(NamedTuple):
-    precision: float
-    max_time_s: float | None = None
-    """None is the default, which yields to the five rounds that a verdict needs."""
-    builds: int = 1
-    """Of each side that is rebuilt."""
-    runs: int | None = None
-    """Of each build."""
-    run_time_s: float | None = None
-    stop_if_decisive: bool = True
-    interleaved: bool = True
-    """Otherwise runs are as long as those of `bench`, whose record may be the other side."""
-
-    @property
-    def is_sequential(self) -> bool:
-        return self.builds == 1 and self.runs is None
-
-    @property
-    def budget_s(self) -> float:
-        return self.max_time_s or DEFAULT_MAX_TIME_S
 
 
 class Round(NamedTuple):
     took_s: float
     side_s: float
     warmup_s: float
-    """Of the side that warmed up for longest."""
+    """Of the side with the longest warm-up."""
+    ratios: list[MeasuredRatio]
+    """Of each side to A, over all rounds so far."""
 
 
-def next_side_s(goal: RoundGoal, sides: int, rounds: Sequence[Round]) -> float:
-    """How long each side is measured: briefly, since processes differ more than seconds do."""
-    shortest_s = _SIDE_S if goal.interleaved else RUN_S
-    if goal.run_time_s:
-        return goal.run_time_s
-    fewest = max(goal.builds, MIN_RUNS)
-    longest_s = goal.budget_s / (fewest + 1) / sides
-    if not rounds:
-        # The first round is a scout: a warm-up that outlasts the others shows in it.
-        return min(2 * shortest_s, longest_s)
-    start_up_s = median(max(done.took_s - done.side_s * sides, 0) for done in rounds)
-    usual_s = min(max(start_up_s / sides, shortest_s), _LONGEST_SIDE_S)
-    if goal.max_time_s and (missing := fewest - len(rounds)) > 0:
-        left_s = goal.max_time_s - sum(done.took_s for done in rounds)
-        usual_s = min(usual_s, max((0.9 * left_s / missing - start_up_s) / sides, _SIDE_S / 4))
-    return min(max(usual_s, 3 * median(done.warmup_s for done in rounds)), longest_s)
+class RoundCriterion(StoppingCriterion[Round]):
+    def __init__(self, config: CompareConfig, sides: int, builds: int, runs: int | None) -> None:
+        """`sides` counts those that run, `builds` is per rebuilt side, and `runs` per build."""
+        self._config, self._sides, self._builds, self._runs = config, sides, builds, runs
+        self._precision = config.precision or config.chosen_margin / 2
+        self._budget_s = config.max_time or DEFAULT_MAX_TIME_S
+        self._rounds, self._elapsed_s = list[Round](), 0.0
+        self.is_sequential = builds == 1 and runs is None
+        self.interleaved = config.interleave and sides > 1
 
+    def add(self, measurement: Round) -> None:
+        self._rounds.append(measurement)
+        self._elapsed_s += measurement.took_s
+        # Every build runs equally often.
+        self.stop_reason = None if len(self._rounds) % self._builds else self._reason_to_stop()
+        first = measurement.ratios[0]
+        self.progress = f", so far B takes {first.ratio.value:.3f} of A's time"
+        if first.ratio.margin is not None and min(first.units) > 2:
+            self.progress += f" ±{first.ratio.margin:.1%}"
 
-def stop_reason(
-    goal: RoundGoal, sides: int, rounds: Sequence[Round], ratios: Sequence[Estimate]
-) -> StopReason | None:
-    """None while another round is wanted and fits in the time. Every build runs equally often."""
-    count = len(rounds)
-    if count % goal.builds:
-        return None
-    most = goal.runs or (MAX_RUNS_A_BUILD if goal.builds > 1 else math.inf)
-    if count >= most * goal.builds:
-        return "runs"
-    if goal.is_sequential and count >= MIN_RUNS:
-        # A saved side with one run gives no interval, however many rounds follow.
-        margins = [ratio.margin or 0.0 for ratio in ratios]
-        if max(margins) <= goal.precision:
-            return "runs" if any(ratio.margin is None for ratio in ratios) else "precision"
-        enough = (max(abs(math.log(r.value)) / DECISIVE, goal.precision) for r in ratios)
-        if goal.stop_if_decisive and all(map(float.__le__, margins, enough)):
-            return "decisive"
-    if goal.max_time_s is None and (goal.runs or count < MIN_RUNS):
-        return None
-    last = rounds[-1]
-    next_s = last.took_s + (next_side_s(goal, sides, rounds) - last.side_s) * sides
-    ends_at_s = sum(done.took_s for done in rounds) + goal.builds * next_s
-    return "max-time" if ends_at_s > goal.budget_s else None
+    def stop_record(self, reason: StopReason) -> Stop:
+        precision = self._precision if self.is_sequential else None
+        return Stop(reason, self._elapsed_s, precision, self._budget_s)
+
+    def next_side_s(self) -> float:
+        """Return how long to measure each side: briefly, since more processes tell more."""
+        config, sides, rounds = self._config, self._sides, self._rounds
+        if config.run_time:
+            return config.run_time
+        # Whole runs are as long as those of `bench`, whose record may be the other side.
+        shortest_s = _SIDE_S if self.interleaved else RUN_S
+        fewest = max(self._builds, MIN_RUNS)
+        longest_s = self._budget_s / (fewest + 1) / sides
+        if not rounds:
+            # The first round is a longer pilot run. It can show a warm-up that outlasts the others.
+            return min(2 * shortest_s, longest_s)
+        start_up_s = median(max(done.took_s - done.side_s * sides, 0) for done in rounds)
+        usual_s = min(max(start_up_s / sides, shortest_s), _LONGEST_SIDE_S)
+        if config.max_time and (missing := fewest - len(rounds)) > 0:
+            left_s = config.max_time - self._elapsed_s
+            usual_s = min(usual_s, max((0.9 * left_s / missing - start_up_s) / sides, _SIDE_S / 4))
+        return min(max(usual_s, 3 * median(done.warmup_s for done in rounds)), longest_s)
+
+    def _reason_to_stop(self) -> StopReason | None:
+        count, last = len(self._rounds), self._rounds[-1]
+        most = self._runs or (MAX_RUNS_PER_BUILD if self._builds > 1 else math.inf)
+        if count >= most * self._builds:
+            return "runs"
+        if self.is_sequential and count >= MIN_RUNS:
+            ratios = [measured.ratio for measured in last.ratios]
+            # A saved side with one run gives no interval, however many rounds follow.
+            margins = [ratio.margin or 0.0 for ratio in ratios]
+            if max(margins) <= self._precision:
+                return "runs" if any(ratio.margin is None for ratio in ratios) else "precision"
+            enough = (max(abs(math.log(r.value)) / DECISIVE, self._precision) for r in ratios)
+            if not self._config.precision and all(map(float.__le__, margins, enough)):
+                return "decisive"
+        # The default time limit does not cut the rounds that were asked for or a verdict needs.
+        if self._config.max_time is None and (self._runs or count < MIN_RUNS):
+            return None
+        next_s = last.took_s + (self.next_side_s() - last.side_s) * self._sides
+        return "max-time" if self._elapsed_s + self._builds * next_s > self._budget_s else None

@@ -1,12 +1,14 @@
-"""What each side of a comparison is: a model with its options, or something saved."""
+"""Reads the sides of a comparison. Each is a model with its options, or saved results."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from string import ascii_uppercase
+from typing import Any
 
 from msgspec import structs
 
+from steadyrt.analysis.files.saved_builds import Saved, usual_metric
 from steadyrt.commands.compare.api import SIDE_OPTIONS, CompareConfig
 from steadyrt.commands.compare.differences import SHAPE_OPTIONS
 from steadyrt.demos.catalogue import PREFIX
@@ -14,45 +16,80 @@ from steadyrt.errors import InputError
 from steadyrt.formats.files import PathLike, clean
 from steadyrt.formats.model_file import names_a_model, program_in
 from steadyrt.formats.shapes import format_shapes
-from steadyrt.interface.config import MODEL_OPTIONS, ModelConfig
+from steadyrt.formats.sources import list_files
+from steadyrt.formats.trtexec.log_findings import merge_repeats
+from steadyrt.interface.config import MODEL_OPTIONS, READING_OPTIONS, ModelConfig
+from steadyrt.interface.context import Context
 from steadyrt.interface.declarations import parse, refuse_unknown
 from steadyrt.records.comparison import Side
 from steadyrt.records.file_run import Setup
-from steadyrt.records.options import flags
-from steadyrt.runner.built_model import Request, find_model
-from steadyrt.runner.lifecycle import to_request
+from steadyrt.records.finding import Finding
+from steadyrt.records.options import Metric, flags, spelled
+from steadyrt.runner.jobs import Request, find_model
+from steadyrt.runner.lifecycle import input_files, to_request
 
 GivenSide = PathLike | Mapping[str, Any]
 
 
-class Entry(NamedTuple):
-    name: str
-    path: Path
-    request: Request | None
-    """None for what was saved."""
-    own_options: Sequence[str] = ()
+def read_sides(
+    config: CompareConfig, context: Context
+) -> tuple[list[Side], dict[str, Request], Metric, list[Finding]]:
+    """Return the sides, each model's request by its label, the metric, and the files' findings."""
+    parsed = [_parse_side(ascii_uppercase[i], side, config) for i, side in enumerate(config.sides)]
+    sides = [side for side, _ in parsed]
+    requests = {side.label: source for side, source in parsed if isinstance(source, Request)}
+    paths = {side.label: source for side, source in parsed if isinstance(source, Path)}
+    if not requests:
+        live = "builds", "runs", "run_time", "precision", "max_time", *MODEL_OPTIONS
+        config.refuse_unused(live, "no side is a model to run")
+    if not paths:
+        config.refuse_unused(READING_OPTIONS, "no side is a file of times")
+        config.refuse_unused(["drift"], "all sides are run in turns, which cancels drift")
+    files = [file.path for path in paths.values() for file in list_files([path])]
+    context.check_destinations(files + [f for one in requests.values() for f in input_files(one)])
 
-
-def to_entry(side: GivenSide, config: CompareConfig) -> Entry:
-    own = dict(side) if isinstance(side, Mapping) else {"model": side}
-    model, name = own.pop("model", None), own.pop("name", None)
-    if not isinstance(model, str | os.PathLike) or not os.fspath(model):
-        raise InputError('A side is a path, or a dict such as {"model": path, "threads": 2}.')
-    model = os.fspath(model)
-    refuse_unknown(own, SIDE_OPTIONS)
-    name = clean(str(name or " ".join([model, *map(_as_flag, own.items())])))
-    own_names = sorted(key for key, value in own.items() if value is not None)
-    if not (model.startswith(PREFIX) or names_a_model(Path(model))):
-        _refuse_a_program(model)
-        if own_names:
+    hints = config.reading.hints(files)
+    saved = {label: Saved(path, hints, config.reading.max_mib) for label, path in paths.items()}
+    metric = config.metric or usual_metric(saved.values())
+    for side in (side for side in sides if not side.live):
+        read = saved[side.label]
+        side.builds, side.options, side.gaps = read.builds(metric), read.options, sorted(read.gaps)
+        if len({build.place for build in side.builds}) > 1:
             raise InputError(
-                f"{flags(own_names)} would have no effect: {model} is read and not run."
+                f"{side.name} contains runs of several devices, and times are compared only within "
+                "one. Measure each side on the same device."
             )
-        return Entry(name, Path(model), None)
-    find_model(model)
-    common = {key: value for key, value in config.given.items() if key in MODEL_OPTIONS}
-    request = to_request(model, parse(ModelConfig, common | own), telemetry=config.telemetry)
-    return Entry(name, Path(model), request, own_names)
+    # The analysis reports runs that differ within a side, among the other differences.
+    findings = (f for read in saved.values() for f in read.findings if f.id != "not-comparable")
+    return sides, requests, metric, merge_repeats(findings)
+
+
+def _parse_side(label: str, given: GivenSide, config: CompareConfig) -> tuple[Side, Request | Path]:
+    own = dict(given) if isinstance(given, Mapping) else {"model": given}
+    model, name = own.pop("model", None), own.pop("name", None)
+    if not isinstance(model, str | os.PathLike) or not (model := os.fspath(model)):
+        raise InputError('A side is a path, or a dict such as {"model": path, "threads": 2}.')
+    refuse_unknown(own, SIDE_OPTIONS)
+    shown = {
+        key: value if isinstance(value, str | int | float | os.PathLike) else "..."
+        for key, value in own.items()
+        if value is not None
+    }
+    name = clean(str(name or " ".join([model, *spelled(shown)])))
+    live = model.startswith(PREFIX) or names_a_model(Path(model))
+    side = Side(label=label, name=name, live=live, builds=[], own_options=sorted(shown))
+    if live:
+        find_model(model)
+        common = {key: value for key, value in config.given.items() if key in MODEL_OPTIONS}
+        return side, to_request(model, parse(ModelConfig, common | own), telemetry=config.telemetry)
+    if program := program_in(model):
+        raise InputError(
+            f"{program} is a program, which compare does not run. Make each run of it write its "
+            "latencies to a file, and give compare a folder of those files for each side."
+        )
+    if shown:
+        raise InputError(f"{flags(shown)} would have no effect: {model} is read and not run.")
+    return side, Path(model)
 
 
 def with_shapes_of(saved: Side, request: Request) -> Request | None:
@@ -62,24 +99,8 @@ def with_shapes_of(saved: Side, request: Request) -> Request | None:
     first = saved.builds[0]
     if first.build:
         inputs = first.build.inputs
-        shapes = {one.name: tuple(one.shapes[0]) for one in inputs if len(one.shapes) == 1}
-        text = format_shapes(shapes)
+        text = format_shapes({one.name: one.shapes[0] for one in inputs if len(one.shapes) == 1})
     else:
         setup = next((run.read.setup for run in first.runs if run.read), Setup())
         text = ",".join(f"'{name}':{shape}" for name, shape in setup.inputs.items())
     return request._replace(options=structs.replace(request.options, shapes=text)) if text else None
-
-
-def _refuse_a_program(side: str) -> None:
-    if program := program_in(side):
-        raise InputError(
-            f"{program} is a program, which compare does not run. Have each run of it write its "
-            "latencies to a file, and give compare a folder of those files for each side."
-        )
-
-
-def _as_flag(option: tuple[str, Any]) -> str:
-    name, value = option[0].replace("_", "-"), option[1]
-    if isinstance(value, bool):
-        return f"--{name}" if value else f"--no-{name}"
-    return f"--{name} {value if isinstance(value, str | int | float | os.PathLike) else '...'}"

@@ -1,82 +1,166 @@
-"""A comparison as text."""
+"""A comparison as text. Its sentences claim no more than the runs show."""
+
+import math
+from collections.abc import Iterator
 
 from steadyrt.analysis.run_rules import can_miss
 from steadyrt.analysis.sampling.levels import runs_of
-from steadyrt.commands.compare.allowances import origin
-from steadyrt.commands.compare.verdict_text import answers, gate_answer
-from steadyrt.records.comparison import Comparison
+from steadyrt.commands.compare.gate import scope_words
+from steadyrt.commands.compare.ratios import origin
+from steadyrt.records.comparison import Allowance, Comparison, Contrast, HeavyTail, Verdict
+from steadyrt.records.figures import Estimate
 from steadyrt.render.conditions import describe_inputs, describe_runtime
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
 from steadyrt.render.origin import builds_read_line
-from steadyrt.render.text import TIME_NAMES, counted, duration, rounded, supported
+from steadyrt.render.text import TIME_NAMES, counted, duration, percent, rounded, supported
 from steadyrt.render.traces import Trace, build_traces
+from steadyrt.stats.ratios import judge
 
-_DESIGNS = {"interleaved": "interleaved", "alternating": "one process at a time", "separate": ""}
+_DESIGNS = {"interleaved": ", interleaved", "alternating": ", one process at a time"}
+_SD_SOURCES = {
+    "measured": "that of the other side's builds",
+    "given": "--build-sd",
+    "assumed": "assumed; --build-sd sets it",
+}
 
 
 def sections(record: Comparison, most: int | None) -> list[Section]:
-    lines = [line for contrast in record.contrasts for line in answers(contrast, record)]
-    read = builds_read_line(build for side in record.sides for build in side.builds)
+    sides = record.sides
+    titles = [Title(s.name, describe_runtime(s.builds[0], s.options), s.label) for s in sides]
+    verdicts = [line for contrast in record.contrasts for line in _verdict(contrast, record)]
+    answers = [_gate_answer(record), *verdicts, " ".join(_method(record))]
+    read = builds_read_line(build for side in sides for build in side.builds)
+    blocks = [
+        Block(Topic.COMPARISON, _table(record)),
+        Block(Topic.COMPARISON, _tails(record)),
+        Block(Topic.DETAILS, Facts([*_inputs(record), read])),
+    ]
+    return [Section(titles, answers, blocks, record.findings, names_sources=True)]
+
+
+def _gate_answer(record: Comparison) -> str:
+    if not record.gate:
+        return ""
+    if not record.gate.passed:
+        return "The gate is undecided." if record.gate.passed is None else "The gate failed."
+    limit, scope = f"{record.gate.limit * 100:g}%", scope_words(record.contrasts)
+    return f"The gate passed: a slowdown of over {limit} is ruled out{scope}."
+
+
+def _verdict(contrast: Contrast, record: Comparison) -> list[str]:
+    label, ratio, scope = contrast.label, contrast.ratio, scope_words([contrast])
+    if not contrast.comparable:
+        return [f"{label} cannot be compared with A, so there is no verdict."]
+    claim = _claim(label, contrast.verdict, ratio, record.margin)
+    if contrast.verdict != "inconclusive" and scope:
+        claim = f"{scope.strip().capitalize()}, {claim}"
+    if contrast.verdict == "inconclusive" and record.gate and record.gate.passed:
+        claim = f"No difference was found between {label} and A"
+    if ratio.low is None or ratio.high is None:
+        return [f"{claim}: it took {supported(ratio)[0]} times as long, with no interval."]
+    if contrast.verdict == "inconclusive":
+        slower, faster = _rounded_up(ratio.high - 1), _rounded_up(1 - (ratio.low or 1))
+        more = f"So{scope} it is at most {slower} slower, and at most {faster} faster."
+    else:
+        more = _about_models(contrast, record)
     return [
-        Section(
-            [
-                Title(side.name, describe_runtime(side.builds[0], side.options), side.label)
-                for side in record.sides
-            ],
-            [gate_answer(record), *lines, _method(record)],
-            [
-                Block(Topic.COMPARISON, _table(record)),
-                Block(Topic.COMPARISON, _tails(record)),
-                Block(Topic.DETAILS, Facts([*_inputs(record), read])),
-            ],
-            record.findings,
-            names_sources=True,
-        )
+        f"{claim}: it takes {_times(ratio)}. {more}".strip(),
+        _allowance(contrast, contrast.allowance, record.margin) if contrast.allowance else "",
+        _heavy_tail(label, contrast.heavy_tail, record.margin) if contrast.heavy_tail else "",
     ]
 
 
-def _method(record: Comparison) -> str:
-    parts = []
-    if stop := record.stop:
-        rounds = max(sum(len(b.runs) for b in side.builds) for side in record.sides if side.live)
-        why = {
-            "precision": f"on reaching ±{(stop.precision or 0) * 100:g}%",
-            "decisive": "once the answer was beyond doubt",
-            "max-time": f"at the time limit of {stop.max_time_s or 0:g} s",
-            "interrupted": "by an interrupt",
-            "failed": "by a failure",
-        }.get(stop.reason)
-        made = f"{counted(rounds, 'round')} in {duration(stop.elapsed_s * 1e3)}"
-        made = ", ".join(filter(None, [made, _DESIGNS[record.design]]))
-        parts.append(f"{made}; stopped {why}." if why else f"{made}.")
-    if by_date := [c for c in record.contrasts if c.order == "alternate"]:
-        pairs = min(min(contrast.units) for contrast in by_date)
-        how = f", and give {pairs} pairs" if all(c.paired for c in by_date) else ""
-        parts.append(f"By their dates, the runs were made alternately{how}.")
-    parts.append(_unseen(record))
-    if len(record.contrasts) > 1:
-        parts.append(
-            f"Each ratio has a {record.confidence:.1%} interval, so that all hold together with "
-            "95% confidence."
-        )
-    return " ".join(filter(None, parts))
+def _claim(label: str, verdict: Verdict, ratio: Estimate, margin: float) -> str:
+    if verdict == "inconclusive":
+        return f"{label} compared with A is inconclusive"
+    if verdict == "equivalent":
+        return f"{label} is equivalent to A, within ±{margin * 100:g}%"
+    return f"{label} is {verdict} than A, by {percent(abs(ratio.value - 1))}"
 
 
-def _unseen(record: Comparison) -> str:
-    if not any(c.comparable and c.ratio.low is not None for c in record.contrasts):
+def _times(ratio: Estimate) -> str:
+    value, interval = supported(ratio)
+    return f"{value} times as long ({interval})"
+
+
+def _rounded_up(share: float) -> str:
+    step = 10.0 ** (math.floor(math.log10(max(share, 0.001))) - 1)
+    return percent(math.ceil(share / step) * step)
+
+
+def _about_models(contrast: Contrast, record: Comparison) -> str:
+    """Return what a verdict about some runs or builds says about the models."""
+    if contrast.scope not in ("builds", "runs"):
         return ""
-    runs = min(len(runs_of(side.builds)) for side in record.sides)
-    rebuilt = [len(s.builds) for s in record.sides if len(s.builds) > 1 and origin(s)]
-    bounds = [can_miss(runs, "process"), *([can_miss(min(rebuilt), "build")] if rebuilt else [])]
-    return f"On each side, {', and '.join(bounds)}."
+    if contrast.model_verdict == contrast.verdict:
+        return "That is also true with the allowances for drift and for a lucky build."
+    if contrast.scope == "runs":
+        return "The files have no dates, so a change in the machine is not ruled out."
+    sides = (side for side in record.sides if side.label in ("A", contrast.label))
+    if all(origin(side) in (None, "unknown") for side in sides):
+        return ""
+    return "For the models it is inconclusive, since a rebuild can have another speed."
+
+
+def _allowance(contrast: Contrast, added: Allowance, margin: float) -> str:
+    reasons = []
+    if added.drift:
+        reasons.append(f"a drift of the machine of up to {added.drift * 100:g}% (--drift)")
+    if added.build_sd_source:
+        sd = f"an sd of {percent(added.build_sd)} ({_SD_SOURCES[added.build_sd_source]})"
+        reasons.append(f"rebuilds of {' and '.join(added.single_builds)} that differ with {sd}")
+    text = f"The interval allows for {', and for '.join(reasons)}."
+    measured = contrast.measured or contrast.ratio
+    if contrast.verdict == "inconclusive" and (alone := judge(measured, margin)) != "inconclusive":
+        claim = _claim(contrast.label, alone, measured, margin)
+        return f"{text} In these runs alone, {claim}: {_times(measured)}."
+    return f"{text} In these runs alone, it takes {_times(measured)}."
+
+
+def _heavy_tail(label: str, tail: HeavyTail, margin: float) -> str:
+    claim = _claim(label, tail.median_verdict, tail.median_ratio, margin)
+    text = f"Long queries make the mean noisy. By the median, {claim}: {_times(tail.median_ratio)}."
+    if spikes := tail.spikes:
+        of_a, of_b = map(percent, spikes.rates)
+        text += f" {of_a} of A's queries and {of_b} of {label}'s take over twice the median."
+        if of_a != of_b:
+            text += f" Chance {'cannot' if spikes.differ else 'can'} explain that difference."
+    return text
+
+
+def _method(record: Comparison) -> Iterator[str]:
+    """Yield sentences on how the sides were measured, and on what the runs can miss."""
+    sides, contrasts = record.sides, record.contrasts
+    if stop := record.stop:
+        rounds = max(len(runs_of(side.builds)) for side in sides if side.live)
+        why = {
+            "precision": f"; stopped on reaching ±{(stop.precision or 0) * 100:g}%",
+            "decisive": "; stopped once the answer was beyond doubt",
+            "max-time": f"; stopped at the time limit of {stop.max_time_s or 0:g} s",
+            "interrupted": "; stopped by an interrupt",
+            "failed": "; stopped by a failure",
+        }.get(stop.reason, "")
+        took = duration(stop.elapsed_s * 1e3)
+        yield f"{counted(rounds, 'round')} in {took}{_DESIGNS.get(record.design, '')}{why}."
+    if by_date := [contrast for contrast in contrasts if contrast.order == "alternate"]:
+        pairs = min(min(contrast.units) for contrast in by_date)
+        paired = f", and give {pairs} pairs" if all(c.paired for c in by_date) else ""
+        yield f"By their dates, the runs were made alternately{paired}."
+    if any(contrast.comparable and contrast.ratio.low is not None for contrast in contrasts):
+        bounds = [can_miss(min(len(runs_of(side.builds)) for side in sides), "process")]
+        if rebuilt := [len(side.builds) for side in sides if len(side.builds) > 1 and origin(side)]:
+            bounds.append(can_miss(min(rebuilt), "build"))
+        yield f"On each side, {', and '.join(bounds)}."
+    if len(contrasts) > 1:
+        level = f"{record.confidence:.1%}"
+        yield f"Each ratio has a {level} interval, which gives 95% confidence for all together."
 
 
 def _table(record: Comparison) -> Table:
     rows = []
     for side in record.sides:
         value, interval = supported(side.time_ms) if side.time_ms else ("", "")
-        runs = sum(len(build.runs) for build in side.builds)
-        first = side.builds[0].build
+        runs, first = len(runs_of(side.builds)), side.builds[0].build
         builds = runs if first and first.tunes_at_load else len(side.builds)
         rows.append([side.label, value and f"{value} ms", interval, str(builds), str(runs)])
     time = Column(TIME_NAMES[record.metric], "number"), Column("95% interval")
@@ -95,15 +179,11 @@ def _tails(record: Comparison) -> Table:
 
 
 def _inputs(record: Comparison) -> list[tuple[str, str]]:
-    """Those that all sides share are listed once."""
-    lines = {
-        side.label: describe_inputs(build)
-        for side in record.sides
-        if (build := side.builds[0].build)
-    }
-    first = next(iter(lines.values()), [])
-    if len(lines) == len(record.sides) and all(own == first for own in lines.values()):
-        return [("input", line) for line in first]
+    """Return each side's inputs. If all sides have the same, list them once."""
+    builds = {side.label: side.builds[0].build for side in record.sides}
+    lines = {label: describe_inputs(build) for label, build in builds.items() if build}
+    if all(builds.values()) and all(own == lines["A"] for own in lines.values()):
+        return [("input", line) for line in lines["A"]]
     return [(f"input of {label}", line) for label, own in lines.items() for line in own]
 
 

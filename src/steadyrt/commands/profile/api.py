@@ -34,10 +34,8 @@ class ProfileConfig(ModelConfig, frozen=True, kw_only=True):
         Value("SPEC", "shapes", _to_shape_sets),
         Flag("A set of shapes to profile at. Default: min, opt and max.", cli_type=REPEATABLE),
     ] = []
-    runs: Annotated[Count, Flag("Processes.")] = 5
-    run_time: Annotated[Seconds, Flag("The time at each shape, with the profiler and without.")] = (
-        0.5
-    )
+    runs: Annotated[Count, Flag("The number of fresh processes.")] = 5
+    run_time: Annotated[Seconds, Flag("The time per shape, with and without the profiler.")] = 0.5
     export_profile: Annotated[
         File | None,
         Flag(

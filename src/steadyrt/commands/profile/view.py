@@ -26,14 +26,9 @@ def sections(record: Profiling, most: int | None) -> list[Section]:
         )
         for profile in record.profiles
     ]
-    return [
-        Section(
-            [model_title(record.model.name, record.build, record.options)],
-            list(map(_answer, record.profiles)),
-            [*tables, Block(Topic.LAYERS, Paragraph(note))],
-            record.findings,
-        )
-    ]
+    title = model_title(record.model.name, record.build, record.options)
+    blocks = [*tables, Block(Topic.LAYERS, Paragraph(note))]
+    return [Section([title], list(map(_answer, record.profiles)), blocks, record.findings)]
 
 
 def at_shapes(profile: Profile) -> str:

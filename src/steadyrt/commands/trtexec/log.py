@@ -1,4 +1,4 @@
-"""A result in the lines of trtexec's log that scripts look for."""
+"""Writes a result as the lines of trtexec's log that scripts look for."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -19,22 +19,22 @@ from steadyrt.stats.summary import summarise, trtexec_percentile
 _SHOWN_AVERAGES = 200
 
 
-def stamped(letter: str, text: str) -> str:
+def _stamped(letter: str, text: str) -> str:
     return f"[{datetime.now():%m/%d/%Y-%H:%M:%S}] [{letter}] {printable(text)}"
 
 
 def trtexec_log(result: Bench | Build, command: TrtexecCommand) -> Iterator[str]:
     build = result.build if isinstance(result, Bench) else result
     for letter, message in build.log:
-        yield from (stamped(letter, f"[TRT] {line}") for line in message.splitlines())
-    yield from (stamped("I", line) for line in _build_lines(build, command))
+        yield from (_stamped(letter, f"[TRT] {line}") for line in message.splitlines())
+    yield from (_stamped("I", line) for line in _build_lines(build, command))
     if isinstance(result, Bench):
-        yield from (stamped("I", line) for line in _run_lines(result, command))
+        yield from (_stamped("I", line) for line in _run_lines(result, command))
         for profile in result.profiles if command.dump_profile else ():
-            yield from (stamped("I", line) for line in _profile_lines(profile))
+            yield from (_stamped("I", line) for line in _profile_lines(profile))
     for finding in result.findings:
         text = f"* {finding.message} {finding.remedy}"
-        yield stamped("I" if finding.severity == "info" else "W", text)
+        yield _stamped("I" if finding.severity == "info" else "W", text)
 
 
 def _build_lines(build: Build, command: TrtexecCommand) -> Iterator[str]:

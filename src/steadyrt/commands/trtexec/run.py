@@ -22,8 +22,9 @@ from steadyrt.records.bench import Bench, StopReason
 from steadyrt.records.build import Build
 from steadyrt.records.finding import Finding
 from steadyrt.runner import lifecycle
-from steadyrt.runner.built_model import BuiltModel, Request, find_model
-from steadyrt.runner.profiler import Profiler
+from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.jobs import Request, find_model
+from steadyrt.runner.profiler import combine_profiles, profile_once
 from steadyrt.runner.schedule import Goal
 
 _MAX_QUERIES = 20_000_000
@@ -74,7 +75,11 @@ def _build_and_run(
                 write_atomically(command.export_times, times)
             if command.export_profile or command.dump_profile:
                 context.status("profiling")
-                _profile(built, command, record)
+                # In a process of its own, as with --separateProfileRun.
+                process = profile_once(built, command.duration_s, 0, with_plain=False)
+                record.profiles = combine_profiles(built, [process])[:1]
+            if command.export_profile:
+                write_atomically(command.export_profile, format_profile(record.profiles[0]))
         except SteadyrtError as error:
             error.record = record
             raise
@@ -89,15 +94,6 @@ def _for_trtexec(finding: Finding) -> Finding:
     if finding.id == "samples-not-timed":
         return structs.replace(finding, remedy="Raise --duration.")
     return respelled(finding)
-
-
-def _profile(built: BuiltModel, command: TrtexecCommand, record: Bench) -> None:
-    """In a process of its own, as with --separateProfileRun."""
-    profiler = Profiler(built)
-    profiler.run(command.duration_s, with_plain=False)
-    record.profiles = profiler.profiles[:1]
-    if command.export_profile:
-        write_atomically(command.export_profile, format_profile(record.profiles[0]))
 
 
 def _request(command: TrtexecCommand, timeout_s: float | None) -> Request:
@@ -145,11 +141,10 @@ def _warn_of_workspace_suffix(build: Build, command: TrtexecCommand) -> None:
 def _run(built: BuiltModel, command: TrtexecCommand) -> StopReason:
     warmup_s, fewest = command.warmup_ms / 1e3, max(command.iterations, 1)
     room = min(int((warmup_s + command.duration_s) * _MAX_QUERIES_PER_S), _MAX_QUERIES)
-    pace = LoopConfig(command.duration_s, fewest, fewest + room, warmup_s, command.idle_ms / 1e3)
+    config = LoopConfig(command.duration_s, fewest, fewest + room, warmup_s, command.idle_ms / 1e3)
     build = built.build
     build.loop = structs.replace(build.loop, idle_ms=command.idle_ms)
-    built.run(pace, fixed_warmup=True)
-    (run,) = built.runs
+    run = built.run(config, fixed_warmup=True)
     if run.queries + run.warmup_queries < _MAX_QUERIES:
         return "runs"
     message = f"The run ended after {_MAX_QUERIES:,} queries, which is all that steadyrt stores."
