@@ -8,10 +8,14 @@ from planted import back_to_back, noise
 from steadyrt import load, to_text
 from steadyrt.analysis.files.file_run import from_live
 from steadyrt.analysis.run import analyse_run
-from steadyrt.commands.warmup.analysis import analyse_runs
-from steadyrt.commands.warmup.attribution import attribute
-from steadyrt.commands.warmup.pauses import Stretch, analyse_sweep, idle_change, slowdown_from
-from steadyrt.commands.warmup.windows import Window
+from steadyrt.commands.warmup.analysis import (
+    Segment,
+    analyse_runs,
+    analyse_sweep,
+    idle_change,
+    slowdown_from,
+)
+from steadyrt.commands.warmup.attribution import Window, attribute
 from steadyrt.records.columns import Telemetry
 from steadyrt.records.file_run import Setup
 
@@ -115,7 +119,7 @@ def test_a_stall_is_the_hosts_only_if_the_launch_stalled(rng, in_host, verdict):
 
 def test_a_recorded_idle_slowdown_is_the_hosts_and_not_the_clocks():
     record = load(H100 / "warmup-format-1.json.gz")
-    sweep = {p.pause_ms: [Stretch(queries, 1) for queries in p.samples] for p in record.idle}
+    sweep = {p.pause_ms: [Segment(queries, 1) for queries in p.samples] for p in record.idle}
     idle = analyse_sweep(sweep)
     assert slowdown_from(idle) in (3, 10)
     assert idle_change(sweep, idle, on_gpu=True).evidence[0].suspect == "host"
@@ -133,7 +137,7 @@ def test_a_warm_up_too_short_for_readings_does_not_rule_out_the_clock(rng):
 )
 def test_where_the_slowdown_starts(rng, factors, start):
     sweep = {
-        pause: [Stretch(back_to_back(factor * noise(rng, 5)), 1) for _ in range(5)]
+        pause: [Segment(back_to_back(factor * noise(rng, 5)), 1) for _ in range(5)]
         for pause, factor in zip((0, 10, 100, 1000), factors, strict=True)
     }
     assert slowdown_from(analyse_sweep(sweep)) == start

@@ -2,12 +2,15 @@ import numpy as np
 import pytest
 from planted import back_to_back, noise, run_of
 
-from steadyrt.analysis.bench.assemble import assemble
+from steadyrt.analysis.bench.estimates import assemble
+from steadyrt.analysis.profile_rules import apply
 from steadyrt.analysis.run import analyse_run, trtexec_warmup_queries
 from steadyrt.records.bench import Stop
 from steadyrt.records.build import Build, Device, Loop, Model
 from steadyrt.records.columns import Telemetry
+from steadyrt.records.layers import Profile
 from steadyrt.records.options import Options
+from steadyrt.records.profiling import Profiling
 from steadyrt.telemetry.environment import describe_environment
 
 COUNT = 3000
@@ -80,3 +83,19 @@ def test_a_run_unlike_the_others_is_named(rng, levels, odd):
 def test_a_clock_that_rose_during_the_warm_up_is_not_unstable(rng):
     readings = {"gpu_mhz": np.where(TIME_MS < 700, 1500, 1980)}
     assert findings(rng, np.where(POSITION < 0.2, 1.3, 1), readings=readings) == set()
+
+
+def test_a_profile_on_a_jetson_gets_the_remedy_for_a_jetson(rng):
+    telemetry = Telemetry(time_ms=TIME_MS, gpu_mhz=900 - TIME_MS / 10)
+    record = Profiling(
+        model=Model("m.onnx", "onnx"),
+        build=Build(backend="b", library="L", library_version="1", device=Device("Orin")),
+        options=Options(),
+        environment=describe_environment(),
+        stop=Stop("runs", 6),
+        processes=1,
+        runs=[analyse_run("planted", back_to_back(noise(rng, COUNT)), telemetry)],
+        profiles=[Profile(source="1x3", iterations=1, layers=[])],
+    )
+    (unstable,) = (one for one in apply(record) if one and one.id == "clock-unstable")
+    assert "jetson_clocks" in unstable.remedy

@@ -38,14 +38,14 @@ def test_a_rebuild_on_a_busy_gpu_chose_other_fused_kernels_and_fails():
     assert (record.verified, record.same_tactics) == (False, False)
     assert record.changed[0].b.kernel.startswith("2 of 90 kernels differ")
     assert "lock-mismatch" in ids(record)
-    assert "cannot hold those" in record.findings[0].remedy
+    assert "Those kernels cannot be locked" in record.findings[0].remedy
 
 
 def test_a_change_in_a_held_kernel_is_not_put_down_to_the_fused_ones():
     rebuild = load("bert-base-rebuild")
     (launches,) = rebuild.build.region_kernels.values()
     launches[2] = launches[2].replace("tilesize64x128", "tilesize128x128")
-    assert "cannot hold those" not in verified(rebuild).findings[0].remedy
+    assert "Those kernels cannot be locked" not in verified(rebuild).findings[0].remedy
 
 
 @pytest.mark.parametrize(

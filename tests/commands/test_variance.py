@@ -10,7 +10,7 @@ from files import ids, message, words, write_runs
 from msgspec import structs
 from planted import covers
 
-from steadyrt import InputError, load, save, variance
+from steadyrt import InputError, compare, load, save, variance
 
 OUTPUTS = '[\n  {{ "name" : "y"\n  , "dimensions" : "1x2"\n  , "values" : [ 0.5, {} ]\n  }}\n]\n'
 
@@ -80,7 +80,7 @@ def test_a_rare_bad_build_is_named_and_not_averaged_away(tmp_path, rng):
 def test_one_slow_process_is_not_called_a_slow_build(tmp_path, rng):
     write_builds(tmp_path, rng, [1] * 5)
     write_runs(tmp_path / "build6", rng, [1, 2, 1])
-    assert "a process may be to blame" in message(variance(from_=tmp_path), "odd-build")
+    assert "one process may be the cause" in message(variance(from_=tmp_path), "odd-build")
 
 
 def test_outputs_tell_builds_apart_only_if_each_repeats_its_own(tmp_path, rng):
@@ -179,6 +179,19 @@ def test_records_of_bench_stand_in_for_builds(tmp_path):
     assert [len(build.runs) for build in variance(from_=tmp_path).builds] == [2 * len(record.runs)]
 
 
+def test_records_of_one_engine_in_different_loops_are_not_runs_of_one_build(tmp_path):
+    record = load(files.RECORD_FORMAT_1)
+    record.model = structs.replace(record.model, kind="engine")
+    for streams in (1, 4):
+        loop = structs.replace(record.build.loop, streams=streams)
+        record.build = structs.replace(record.build, loop=loop)
+        save(record, tmp_path / f"{streams}.json")
+    with pytest.raises(InputError, match="differ in streams"):
+        variance(from_=tmp_path)
+    comparison = compare(tmp_path, tmp_path / "1.json")
+    assert "not-comparable" in ids(comparison)
+
+
 def test_a_noisy_builder_is_rebuilt_without_a_shared_cache(tmp_path):
     luck = [{"ms": 1.05, "tactic": 2}, {"ms": 1, "tactic": 1}] * 2
     env, path = lucky_tensorrt(tmp_path, *luck), tmp_path / "v.json.gz"
@@ -219,7 +232,7 @@ def test_onnxruntime_on_the_cpu_is_one_variant(tmp_path):
         ({"model": "demo:tiny", "builds": 0}, "--builds cannot be 0"),
         ({"model": "demo:tiny", "metric": "p99"}, "--metric cannot be"),
         ({"model": "m.engine", "builds": 3}, "is one build"),
-        ({"from_": "empty"}, "holds no timing files"),
+        ({"from_": "empty"}, "contains no timing files"),
         ({"from_": "missing"}, "does not exist"),
         ({"from_": "runs", "fp16": True}, "--fp16 would have no effect"),
         ({"from_": "runs", "metric": "throughput"}, "gives no throughput"),

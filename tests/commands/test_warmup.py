@@ -21,7 +21,7 @@ def test_a_jetsons_clock_that_wanders_and_then_holds(tmp_path, texts):
     (tmp_path / "post.txt").write_text("\n".join(map(pasted, texts)))
     record = warmup(from_=tmp_path / "post.txt")
     said = message(record, "clock-wanders")
-    assert "wanders over 407 to 611 MHz, and then is steady near 611 MHz" in said
+    assert "varies from 407 to 611 MHz, and then is steady near 611 MHz" in said
     assert "governor sets the clock" in said
     assert "jetson_clocks" in said
     assert "consistent with a power mode's cap" in message(record, "power-mode-cap")
@@ -69,7 +69,7 @@ def test_timestamps_tie_one_log_to_several_runs_and_a_still_clock_is_cleared(tmp
     (tmp_path / "smi.csv").write_text(files.smi(*[(1980, 99, 0)] * 40))
     record = warmup(from_=tmp_path)
     assert record.settles_at_run == 2
-    assert "No cause shows" in words(record)
+    assert "No cause was found" in words(record)
     assert "the GPU's clock, which did not move from 1980 MHz" in words(record)
     backwards = [tmp_path / f"run{number}.log" for number in (3, 2, 1, 0)]
     record = warmup(from_=backwards)
@@ -184,4 +184,4 @@ def test_two_gpus_clocks_are_not_one_clock_that_moves(tmp_path, second):
     (tmp_path / "smi.csv").write_text(heading + "".join(rows))
     record = warmup(from_=tmp_path / "smi.csv")
     assert ("clock-wanders" in ids(record)) == (900 in second)
-    assert ("GPU 1's clock wanders over 900 to 1400" in words(record)) == (900 in second)
+    assert ("GPU 1's clock varies from 900 to 1400" in words(record)) == (900 in second)

@@ -1,1 +1,1 @@
-"""Records in; estimates, verdicts and findings out."""
+"""Turns measurements and files into estimates, verdicts and findings."""

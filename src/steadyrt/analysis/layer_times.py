@@ -1,4 +1,4 @@
-"""One shape's layers over several processes."""
+"""Combines the layer times of several processes into one profile."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -16,7 +16,7 @@ from steadyrt.stats.steady_state import find_steady_state
 
 
 class Sampled(NamedTuple):
-    """What one process saw at one shape."""
+    """The layer times of one process at one shape, and its run without the profiler."""
 
     queries: Sequence[Mapping[str, float]]
     nodes: Mapping[str, Sequence[str]]
@@ -58,19 +58,20 @@ def combine(
 
 
 def _steady_table(queries: Sequence[Mapping[str, float]], names: list[str]) -> Column:
-    """A row a query. The first sets the profiler up, and one with no layer was lost by it."""
+    """Return a row of layer times for each steady query.
+
+    The first query sets the profiler up. A query with no layer was lost by the profiler.
+    """
     table = np.array([[query.get(name, 0.0) for name in names] for query in queries[1:] if query])
     return table[find_steady_state(table.sum(axis=1)).start_query :] if table.size else table
 
 
-def _why_empty(label: str, library: str, named: bool) -> str:
-    cause = "every layer took less than it can measure. Use a larger shape."
-    if not named:
-        cause = "it reported no layer. Either the model computes nothing at this shape, or "
-        cause += (
-            "CUPTI cannot read the GPU: it needs libcupti, no other profiler attached, and on "
-            "some systems root."
-            if library == "PyTorch"
-            else "another profiler, such as Nsight, is attached."
-        )
-    return f"{library}'s profiler gave no times at {label}, so there is no profile: {cause}"
+def _why_empty(label: str, library: str, has_layers: bool) -> str:
+    start = f"{library}'s profiler gave no times at {label}, so there is no profile:"
+    if has_layers:
+        return f"{start} every layer took less time than it can measure. Use a larger shape."
+    cause = "another profiler, such as Nsight, is attached."
+    if library == "PyTorch":
+        cause = "CUPTI cannot read the GPU. CUPTI needs libcupti, no other profiler attached, and "
+        cause += "on some systems root."
+    return f"{start} it reported no layer. The model computes nothing at this shape, or {cause}"

@@ -1,19 +1,50 @@
-"""Findings on how a machine is set up. Each rule's docstring is its condition."""
+"""Findings on the machine: how it is set up, and what else runs on it."""
 
-from steadyrt.analysis import host_rules
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding
-from steadyrt.records.machine import CpuFacts, GpuFacts
+from steadyrt.records.machine import CpuFacts, GpuFacts, HostState
+from steadyrt.records.run import Run
 
-BUSY_PERCENT = 10
-_FIXED_CPU = ("performance", "userspace", None)
+GPU_BUSY_PERCENT = 10
+STEAL_PERCENT = 2.0
+OTHERS_PERCENT, IDLE_PERCENT = 15.0, 15.0
+_FIXED_CPU_GOVERNORS = ("performance", "userspace", None)
+
+
+def of_gpu(gpu: GpuFacts) -> list[Finding | None]:
+    """Return the findings on a GPU's state before steadyrt runs anything on it."""
+    found = [_gpu_shared(gpu.processes or 0)]
+    if not gpu.processes and (gpu.busy_percent or 0) >= GPU_BUSY_PERCENT:
+        message = f"The GPU is {gpu.busy_percent:.0f}% busy with other work."
+        found.append(Finding("gpu-shared", "warning", message, "Stop that work, or the desktop."))
+    if gpu.throttled:
+        message = f"The driver already throttles the GPU's clock: {', '.join(gpu.throttled)}."
+        remedy = "Check its cooling, power and other users."
+        found.append(Finding("throttled", "warning", message, remedy))
+    if gpu.min_mhz and gpu.max_mhz and gpu.min_mhz < gpu.max_mhz and gpu.governor != "performance":
+        message = f"The governor {gpu.governor} sets the GPU's clock by load, between "
+        message += f"{gpu.min_mhz:.0f} and {gpu.max_mhz:.0f} MHz. So the first runs and infrequent "
+        message += "queries are slower."
+        remedy = "Pin the clock with: sudo jetson_clocks"
+        found.append(Finding("clock-not-pinned", "warning", message, remedy))
+    found.append(clock_capped(gpu))
+    limit_w, default_w = gpu.power_limit_w, gpu.default_power_limit_w
+    if limit_w and default_w and limit_w < 0.99 * default_w:
+        message = f"The power limit is {limit_w:.0f} W, below its default of {default_w:.0f} W."
+        remedy = f"If you do not want that: sudo nvidia-smi --power-limit={default_w:.0f}"
+        found.append(Finding("power-limited", "info", message, remedy))
+    return found
 
 
 def clock_capped(gpu: GpuFacts) -> Finding | None:
-    """A Jetson's power mode holds its GPU below the top of its range."""
+    """Note a Jetson's power mode that keeps its GPU below the highest clock."""
     if not (gpu.max_mhz and gpu.top_mhz and gpu.max_mhz < 0.99 * gpu.top_mhz):
         return None
     fastest = max((name for name in gpu.power_modes if name.startswith("MAXN")), default=None)
-    remedy = "See the mode with sudo nvpmodel -q, and the others in /etc/nvpmodel.conf."
+    remedy = "See the mode with sudo nvpmodel -q, and the other modes in /etc/nvpmodel.conf."
     if fastest and fastest != gpu.power_mode:
         number = gpu.power_modes[fastest]
         remedy = f"If you deploy in that mode, keep it. For {fastest}: sudo nvpmodel -m {number}"
@@ -22,52 +53,48 @@ def clock_capped(gpu: GpuFacts) -> Finding | None:
     return Finding("power-mode-cap", "info", message, remedy)
 
 
-def clock_floats(gpu: GpuFacts) -> Finding | None:
-    """A Jetson's governor may move the GPU's clock."""
-    if not (gpu.min_mhz and gpu.max_mhz and gpu.min_mhz < gpu.max_mhz):
-        return None
-    if gpu.governor == "performance":
-        return None
-    message = f"The governor {gpu.governor} moves the GPU's clock between {gpu.min_mhz:.0f} and "
-    message += f"{gpu.max_mhz:.0f} MHz by load, so first runs and sparse queries are slower."
-    return Finding("clock-not-pinned", "warning", message, "Pin it with: sudo jetson_clocks")
-
-
-def power_limited(gpu: GpuFacts) -> Finding | None:
-    """The power limit is set below the card's default."""
-    limit_w, default_w = gpu.power_limit_w, gpu.default_power_limit_w
-    if not (limit_w and default_w and limit_w < 0.99 * default_w):
-        return None
-    message = f"The power limit is {limit_w:.0f} W, under its default of {default_w:.0f} W."
-    remedy = f"If that is not meant: sudo nvidia-smi --power-limit={default_w:.0f}"
-    return Finding("power-limited", "info", message, remedy)
-
-
-def throttled_at_rest(gpu: GpuFacts) -> Finding | None:
-    """The driver holds the clock down before any work of ours."""
-    if not gpu.throttled:
-        return None
-    message = f"The driver is holding the GPU's clock down already: {', '.join(gpu.throttled)}."
-    return Finding("throttled", "warning", message, "Check its cooling, power and other users.")
-
-
-def in_use(gpu: GpuFacts) -> Finding | None:
-    """Other processes have the GPU, or it is busy though none is listed."""
-    if gpu.processes or (gpu.busy_percent or 0) < BUSY_PERCENT:
-        return host_rules.gpu_shared(gpu.processes or 0)
-    message = f"The GPU is {gpu.busy_percent:.0f}% busy with other work."
-    return Finding("gpu-shared", "warning", message, "Stop that work, or the desktop, first.")
-
-
 def cpu_floats(cpu: CpuFacts) -> Finding | None:
-    """The CPU's governor follows the load."""
-    if cpu.governor in _FIXED_CPU or cpu.min_mhz == cpu.max_mhz:
+    """Note a CPU governor that changes the clock with the load."""
+    if cpu.governor in _FIXED_CPU_GOVERNORS or cpu.min_mhz == cpu.max_mhz:
         return None
-    message = f"The CPU's governor is {cpu.governor}, so its clock follows the load."
+    message = f"The CPU's governor is {cpu.governor}, so its clock changes with the load."
     remedy = "For steadier times: sudo cpupower frequency-set --governor performance"
     return Finding("cpu-clock-not-pinned", "info", message, remedy)
 
 
-def of_gpu(gpu: GpuFacts) -> list[Finding | None]:
-    rules = (in_use, throttled_at_rest, clock_floats, clock_capped, power_limited)
-    return [rule(gpu) for rule in rules]
+def contention_findings(runs: Sequence[Run | FileRun]) -> Iterator[Finding | None]:
+    """Warn of other work on the GPU or the CPU during these runs."""
+    if hosts := [run.host for run in runs if run.host]:
+        yield _gpu_shared(max(host.other_gpu_processes or 0 for host in hosts))
+        yield cpu_contended(hosts)
+
+
+def _gpu_shared(processes: int) -> Finding | None:
+    if not processes:
+        return None
+    message = f"{processes} other process{'es are' if processes > 1 else ' is'} on the GPU. Any "
+    message += "work from there shares the GPU's time with these queries."
+    remedy = "List them with: nvidia-smi --query-compute-apps=pid,name --format=csv"
+    return Finding("gpu-shared", "warning", message, remedy)
+
+
+def lost_percent(host: HostState) -> float:
+    """Return the CPU time lost to the hypervisor and, if no core was free, to other processes."""
+    is_full = host.idle_percent is not None and host.idle_percent < IDLE_PERCENT
+    return (host.steal_percent or 0) + ((host.others_percent or 0) if is_full else 0)
+
+
+def cpu_contended(hosts: Sequence[HostState]) -> Finding | None:
+    """Warn if the median run lost 2% of the CPU to the hypervisor, or 15% to other processes."""
+    steal = median(host.steal_percent or 0 for host in hosts)
+    others = median(map(lost_percent, hosts)) - steal
+    causes = []
+    if steal >= STEAL_PERCENT:
+        causes.append(f"the hypervisor gave {steal:.1f}% of it to other machines")
+    if others >= OTHERS_PERCENT:
+        causes.append(f"other processes took {others:.0f}% of it")
+    if not causes:
+        return None
+    message = f"The CPU was busy: {' and '.join(causes)}."
+    remedy = "Stop other work, or measure on a machine with dedicated cores."
+    return Finding("cpu-contended", "warning", message, remedy)

@@ -1,40 +1,58 @@
-"""Findings on how far a profile can be trusted. Each rule's docstring is its condition."""
+"""Findings on how far a profile can be trusted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from steadyrt.analysis import gpu_rules, host_rules, run_rules
+from steadyrt.analysis.gpu_findings import measured_clock_findings
+from steadyrt.analysis.machine_rules import contention_findings
+from steadyrt.analysis.run_rules import inputs_filled
 from steadyrt.records.finding import Finding
 from steadyrt.records.layers import Profile
 from steadyrt.records.profiling import Profiling
 
 DISTORTION = 0.1
 OPAQUE_SHARE = 0.1
-_ON_GPU = re.compile("cuda|tensorrt|rocm|migraphx|dml|webgpu", re.IGNORECASE)
+_GPU_PROVIDER = re.compile("cuda|tensorrt|rocm|migraphx|dml|webgpu", re.IGNORECASE)
 
 
-def distorted(record: Profiling) -> Finding | None:
-    """At some shape the layers' sum is over 10% from the undisturbed time, beyond doubt."""
-    ratios = ((profile.overhead, profile.source) for profile in record.profiles if profile.overhead)
-    off = [
-        (ratio.value, label)
-        for ratio, label in ratios
-        if abs(ratio.value - 1) > DISTORTION and ((ratio.low or 0) > 1 or (ratio.high or 1) < 1)
+def apply(record: Profiling) -> Iterator[Finding | None]:
+    yield launch_times(record.build.provider)
+    yield _distorted(record)
+    if not any(layer.nodes for profile in record.profiles for layer in profile.layers):
+        message = "The runtime does not say which of the model's nodes each layer computes."
+        is_engine = record.model.kind == "engine"
+        remedy = "Build it with --profilingVerbosity=detailed." if is_engine else ""
+        yield Finding("nodes-unknown", "info", message, remedy)
+    yield opaque_layers(record.profiles)
+    yield from record.build.findings
+    yield inputs_filled(record.build.inputs)
+    yield from measured_clock_findings(record.runs, record.build)
+    yield from contention_findings(record.runs)
+
+
+def _distorted(record: Profiling) -> Finding | None:
+    """Report if the layers' sum differs from the unprofiled time by over 10%, significantly."""
+    distorted = [
+        (ratio.value, profile.source)
+        for profile in record.profiles
+        if (ratio := profile.overhead)
+        and abs(ratio.value - 1) > DISTORTION
+        and ((ratio.low or 0) > 1 or (ratio.high or 1) < 1)
     ]
-    if not off:
+    if not distorted:
         return None
-    ratio_value, label = max(off, key=lambda pair: abs(pair[0] - 1))
-    message = f"At {label} the layers add up to {ratio_value:.2f} times the undisturbed time. "
-    if ratio_value > 1:
-        message += "The profiler's cost falls on each layer alike, so short ones look too long."
+    factor, label = max(distorted, key=lambda pair: abs(pair[0] - 1))
+    message = f"At {label} the layers add up to {factor:.2f} times the time without the profiler. "
+    if factor > 1:
+        message += "The profiler adds the same cost to each layer, so short layers look too long."
         return Finding("profile-distorted", "warning", message, "Trust the long layers.")
-    message += "The rest lies between layers, where the host launches them."
+    message += "The rest of the time is between the layers, while the host launches them."
     remedy = "Try --cuda-graph." if record.build.loop.cuda_graph is False else ""
     return Finding("time-between-layers", "info", message, remedy)
 
 
-def opaque(profiles: Sequence[Profile]) -> Finding | None:
-    """A tenth of the time is in regions that TensorRT's compiler reports as one layer."""
+def opaque_layers(profiles: Sequence[Profile]) -> Finding | None:
+    """Note if a tenth of the time is in regions that TensorRT reports as one layer."""
     share = max(
         sum(layer.percent or 0 for layer in profile.layers if "{ForeignNode[" in layer.name) / 100
         for profile in profiles
@@ -42,36 +60,14 @@ def opaque(profiles: Sequence[Profile]) -> Finding | None:
     if share < OPAQUE_SHARE:
         return None
     amount = f"Up to {share:.0%}" if len(profiles) > 1 else f"{share:.0%}"
-    message = f"{amount} of the time is in ForeignNode regions, "
-    message += "which TensorRT compiles whole. It cannot be given to the single nodes in them."
+    message = f"{amount} of the time is in ForeignNode regions. TensorRT compiles each region as "
+    message += "a whole, so this time cannot be split among its nodes."
     return Finding("opaque-layers", "info", message, "Nsight Systems shows their kernels.")
 
 
-def nodes_unknown(record: Profiling) -> Finding | None:
-    """No layer could be tied to a node of the model."""
-    if any(layer.nodes for profile in record.profiles for layer in profile.layers):
-        return None
-    remedy = "Build it with --profilingVerbosity=detailed." if record.model.kind == "engine" else ""
-    message = "The runtime does not say which of the model's nodes each layer computes."
-    return Finding("nodes-unknown", "info", message, remedy)
-
-
 def launch_times(providers: str | None) -> Finding | None:
-    """ONNX Runtime profiles a GPU provider."""
-    if not _ON_GPU.search(providers or ""):
+    """Warn if ONNX Runtime profiled a GPU provider."""
+    if not _GPU_PROVIDER.search(providers or ""):
         return None
     message = "ONNX Runtime times each node on the host, so on a GPU these are launch times."
     return Finding("host-times-only", "warning", message, "Profile with --backend tensorrt.")
-
-
-def apply(record: Profiling) -> list[Finding | None]:
-    seen = gpu_rules.Observed(states=[run.gpu for run in record.runs if run.gpu])
-    return [
-        launch_times(record.build.provider),
-        *(rule(record) for rule in (distorted, nodes_unknown)),
-        opaque(record.profiles),
-        *record.build.findings,
-        run_rules.inputs_filled(record.build.inputs),
-        *gpu_rules.apply(seen),
-        *host_rules.apply(record.runs),
-    ]

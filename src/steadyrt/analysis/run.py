@@ -1,9 +1,12 @@
-"""From one process's raw samples to its figures."""
+"""Computes the figures of one run from its queries and its GPU readings."""
 
-from steadyrt.analysis.gpu_state import gpu_state
+import numpy as np
+
 from steadyrt.analysis.mixed_samples import in_whole_passes, levelled, streams_of
-from steadyrt.records.columns import Queries, Telemetry
-from steadyrt.records.run import Run, SteadyState
+from steadyrt.records.columns import Column, Mask, Queries, Telemetry
+from steadyrt.records.figures import Summary
+from steadyrt.records.machine import THROTTLE_BITS
+from steadyrt.records.run import GpuState, Run, SteadyState
 from steadyrt.stats.steady_state import find_steady_state, movement
 from steadyrt.stats.summary import summarise
 
@@ -19,13 +22,13 @@ def analyse_run(
     telemetry: Telemetry | None = None,
     fixed_warmup_queries: int | None = None,
 ) -> Run:
-    """Times the queries after the warm-up that was found, or after a fixed one as trtexec does."""
+    """Summarise the queries after the detected warm-up, or after a fixed one as trtexec does."""
     times = levelled(queries)
     verdict, first = find_steady_state(times)
     if fixed_warmup_queries is None:
         queries = in_whole_passes(queries, first)
     steady = SteadyState(verdict)
-    moved = movement(times[first:]) if verdict == "unsteady" else None
+    change = movement(times[first:]) if verdict == "unsteady" else None
     if verdict not in (None, "unsteady"):
         steady = SteadyState(verdict, first, float(queries.latency_ms[first:].mean()))
     if fixed_warmup_queries is not None:
@@ -42,7 +45,7 @@ def analyse_run(
         warmup_queries=first,
         warmup_ms=start_ms - float(queries.start_ms[0]),
         steady_state=steady,
-        movement=moved,
+        movement=change,
         throughput_qps=count / (end_ms - start_ms) * 1e3,
         total_host_walltime_s=(end_ms - start_ms) / 1e3,
         latency_ms=summarise(queries.latency_ms[first:]),
@@ -65,14 +68,43 @@ def analyse_run(
 
 
 def trtexec_warmup_queries(queries: Queries, warmup_ms: float) -> int:
-    """The leading queries whose kernels start within the warm-up."""
+    """Count the first queries, whose kernels start within the warm-up."""
     late = queries.kernel_start_ms >= warmup_ms
     return int(late.argmax()) if late.any() else len(late)
 
 
 def lead_in_queries(queries: Queries, until_ms: float) -> int:
-    """Those up to a time: at least the first, and never the last."""
+    """Count the untimed queries up to a time: at least the first query, and never the last."""
     if queries.sample is not None:
-        # The lead-in ran before these, but for one query on each stream.
+        # The lead-in ran before these queries, except for one query on each stream.
         return streams_of(queries.sample)
     return min(max(trtexec_warmup_queries(queries, until_ms), 1), len(queries.start_ms) - 1)
+
+
+def gpu_state(telemetry: Telemetry, chosen: Mask) -> GpuState | None:
+    """Summarise the chosen readings. Return None if there are none of a GPU."""
+    if not chosen.any() or telemetry.columns().keys() <= {"time_ms", "cpu_mhz"}:
+        return None
+
+    def read(column: Column | None) -> Column:
+        return np.empty(0) if column is None else column[chosen & np.isfinite(column)]
+
+    def summary(column: Column | None) -> Summary | None:
+        return summarise(values) if len(values := read(column)) else None
+
+    bits = read(telemetry.throttle_bits).astype(np.int64)
+    # The percentiles leave out single readings that are far from the others.
+    mhz = read(telemetry.gpu_mhz)
+    low, middle, high = np.percentile(mhz[mhz != 0], [5, 50, 95]) if mhz.any() else (0, 0, 0)
+    return GpuState(
+        gpu_mhz=summary(telemetry.gpu_mhz),
+        memory_mhz=summary(telemetry.memory_mhz),
+        power_w=summary(telemetry.power_w),
+        temperature_c=summary(telemetry.temperature_c),
+        throttled={
+            reason: float(np.mean(bits & bit > 0))
+            for bit, reason in THROTTLE_BITS.items()
+            if (bits & bit).any()
+        },
+        clock_spread=float((high - low) / middle) if middle else None,
+    )

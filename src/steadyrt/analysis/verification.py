@@ -1,4 +1,4 @@
-"""A rebuild against its lock. A cache that was passed is not a lock that held."""
+"""Checks a rebuild against its lock, since the builder may ignore the timing cache."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,20 +21,22 @@ _FUSED_GEMM = re.compile(r"_gemm_\w+_fused\d+_kernel ")
 
 
 class Locked(NamedTuple):
+    """The entry of a lock that a build has to match."""
+
     entry: Entry
     source: str
     same_inputs: bool = False
-    """Other values than the lock's are refused, since they cannot show the bits."""
+    """Whether to refuse other input values, with which the output bits cannot be compared."""
 
     def check_samples(self, samples: list[Tensors]) -> None:
-        ours, theirs = list(map(digests, samples)), [query.inputs for query in self.entry.queries]
-        if (found := set(map(_shapes, ours))) != (locked := set(map(_shapes, theirs))):
+        given, saved = list(map(digests, samples)), [query.inputs for query in self.entry.queries]
+        if (found := set(map(_shapes, given))) != (locked := set(map(_shapes, saved))):
             raise InputError(
                 f"{self.source} is for the inputs {'; '.join(sorted(locked))}, and these are "
                 f"{'; '.join(sorted(found))}. Other shapes need a lock of their own."
             )
-        if self.same_inputs and not any(inputs in theirs for inputs in ours):
-            remedy = "Drop --inputs, or lock again if the model's example inputs have changed."
+        if self.same_inputs and not any(inputs in saved for inputs in given):
+            remedy = "Remove --inputs, or lock again if the model's example inputs have changed."
             if self.entry.own_inputs:
                 remedy = "Pass the same --inputs."
             raise InputError(f"The outputs in {self.source} are for other input values. {remedy}")
@@ -45,13 +47,13 @@ def _shapes(inputs: dict[str, str]) -> str:
 
 
 def compare_outputs(entry: Entry, queries: Sequence[Expected]) -> tuple[bool | None, list[str]]:
-    """Whether the bits are the same, and the outputs in which they are not."""
+    """Return whether the outputs are bit-exact (None if unknown), and those that differ."""
     same = [
-        (name, ours.outputs.get(name) == digest)
-        for theirs in entry.queries
-        for ours in queries
-        if ours.inputs == theirs.inputs
-        for name, digest in theirs.outputs.items()
+        (name, rebuilt.outputs.get(name) == digest)
+        for locked in entry.queries
+        for rebuilt in queries
+        if rebuilt.inputs == locked.inputs
+        for name, digest in locked.outputs.items()
         if digest
     ]
     changed = list(dict.fromkeys(name for name, equal in same if not equal))
@@ -72,11 +74,11 @@ def verify(
     diff = diff_builds(entry.tactics, layers) if entry.tactics and layers else None
     same_tactics = diff.identical if diff else None
     same_bits, changed_outputs = compare_outputs(entry, queries)
-    shown = bool(same_tactics or same_bits or (diff and diff.unchanged and not misses))
-    # On the user's other inputs, a builder that times nothing is given by its options alone.
+    has_proof = bool(same_tactics or same_bits or (diff and diff.unchanged and not misses))
+    # Without autotuning, the options decide the build. That is enough for the user's own inputs.
     needs_proof = locked.same_inputs or build.tunes_at_build
     record = Rebuild(
-        verified=(shown or not needs_proof) and False not in (same_tactics, same_bits),
+        verified=(has_proof or not needs_proof) and False not in (same_tactics, same_bits),
         model=model,
         lock=locked.source,
         means=entry.pins.means,
@@ -97,11 +99,12 @@ def verify(
 
 
 def mismatch(record: Rebuild) -> str:
+    """Say why a rebuild is not verified."""
     parts = []
     if record.changed:
         parts.append(f"its tactics differ in {first_names([c.layer for c in record.changed])}")
     if record.changed_outputs:
-        parts.append(f"its bits differ in {first_names(record.changed_outputs)}")
+        parts.append(f"its output bits differ in {first_names(record.changed_outputs)}")
     if not parts:
         return (
             f"The rebuild cannot be verified against {record.lock}: neither its tactics nor its "
@@ -110,72 +113,59 @@ def mismatch(record: Rebuild) -> str:
     return f"The rebuild is not the build in {record.lock}: {', and '.join(parts)}."
 
 
-def _is_unheld(launch: str, entry: Entry) -> bool:
+def _is_unlockable(launch: str, entry: Entry) -> bool:
+    """Return whether neither the selector nor the cache can fix this kernel of a Myelin region."""
     return entry.target.library_version.startswith("8.5.") and bool(_FUSED_GEMM.search(launch))
 
 
-def _unheld(layer: Layer, entry: Entry) -> int:
-    """Count the kernels of a Myelin region that neither the selector nor the cache holds."""
-    return sum(_is_unheld(launch, entry) for launch in layer.launches)
+def _only_unlockable_differ(record: Rebuild, entry: Entry, regions: list[Layer]) -> bool:
+    def lockable(launches: Sequence[str]) -> list[str]:
+        return [launch for launch in launches if not _is_unlockable(launch, entry)]
 
-
-def _only_unheld_differ(record: Rebuild, entry: Entry) -> bool:
-    def held(launches: Sequence[str]) -> list[str]:
-        return [launch for launch in launches if not _is_unheld(launch, entry)]
-
-    layers = entry.tactics.layers if entry.tactics else []
-    locked = {layer.name: layer.launches for layer in layers if _unheld(layer, entry)}
+    locked = {layer.name: lockable(layer.launches) for layer in regions}
     rebuilt = record.build.region_kernels
-    return all(
-        change.layer in locked and held(locked[change.layer]) == held(rebuilt.get(change.layer, []))
-        for change in record.changed
-    )
+    return all(locked.get(c.layer) == lockable(rebuilt.get(c.layer, [])) for c in record.changed)
 
 
 def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
+    layers = entry.tactics.layers if entry.tactics else []
+    regions = [one for one in layers if any(_is_unlockable(k, entry) for k in one.launches)]
     if not record.verified:
-        remedy = "Build again, since a cache may leak only at times, or lock this device anew."
-        if record.changed and record.same_bits and _only_unheld_differ(record, entry):
-            remedy = "The lock cannot hold those kernels. Build again while the GPU is idle."
+        remedy = "Build again, since the builder may ignore the cache only sometimes. Or make a "
+        remedy += "new lock on this device."
+        if record.changed and record.same_bits and _only_unlockable_differ(record, entry, regions):
+            remedy = "Those kernels cannot be locked. Build again while the GPU is idle."
         elif not record.changed and not record.misses:
-            remedy = (
-                "No tactic is seen to differ. steadyrt determinism shows whether the bits change "
-                "by call or by process; if not, lock this device anew."
-            )
+            remedy = "No known tactic differs. steadyrt determinism shows whether the outputs "
+            remedy += "change between calls or processes. If not, make a new lock on this device."
         yield Finding("lock-mismatch", "error", mismatch(record), remedy)
     if record.misses:
-        held = " This time it chose as before." if record.verified else ""
-        missed = first_names(record.misses).rstrip(".")
-        message = f"The builder made choices anew: {missed}.{held}"
+        message = f"The builder made choices again: {first_names(record.misses).rstrip('.')}."
+        if record.verified:
+            message += " This time it made the same choices as before."
         yield Finding("lock-leaked", "warning", message, "Verify every rebuild.")
     if record.verified and record.same_bits is None:
-        repeat = any(any(query.outputs.values()) for query in entry.queries)
-        why = "these inputs are not the lock's" if repeat else "they change from call to call"
-        message = f"The outputs' bits were not verified, since {why}."
-        remedy = (
-            "steadyrt build verifies them." if repeat else "steadyrt determinism finds out why."
-        )
-        yield Finding("bits-not-verified", "info" if repeat else "warning", message, remedy)
-    layers = entry.tactics.layers if entry.tactics else []
-    unseen = [layer.name for layer in layers if layer.type == "Myelin" and not layer.launches]
-    if record.verified and record.same_tactics is None and unseen:
-        yield Finding(
-            id="region-not-verified",
-            severity="warning",
-            message=f"The kernels inside {first_names(unseen)} could not be read, so the lock "
-            "does not show that they are the same. The speed may differ from the locked build's.",
-            remedy="To read them, steadyrt needs a driver for CUDA 12.3 or later, and a query that "
-            "a CUDA graph can hold.",
-        )
-    if unheld := {layer.name: count for layer in layers if (count := _unheld(layer, entry))}:
-        yield Finding(
-            id="choice-not-held",
-            severity="warning",
-            message=f"The lock cannot hold {sum(unheld.values())} kernels inside "
-            f"{first_names(list(unheld))}. They are matrix products with a fused operation, which "
-            "TensorRT 8.5 times again in every build. A rebuild that chooses others exits 1.",
-            remedy="Build while the GPU is idle, or keep the engine: steadyrt build --save-engine.",
-        )
+        if any(any(query.outputs.values()) for query in entry.queries):
+            message = "The output bits were not verified, since these inputs are not the lock's."
+            yield Finding("bits-not-verified", "info", message, "steadyrt build verifies them.")
+        else:
+            message = "The output bits were not verified, since they change from call to call."
+            remedy = "steadyrt determinism finds out why."
+            yield Finding("bits-not-verified", "warning", message, remedy)
+    unread = [layer.name for layer in layers if layer.type == "Myelin" and not layer.launches]
+    if record.verified and record.same_tactics is None and unread:
+        message = f"The kernels inside {first_names(unread)} could not be read, so the lock does "
+        message += "not show that they are the same. The speed may differ from the locked build's."
+        remedy = "To read them, steadyrt needs a driver for CUDA 12.3 or later, and a query that "
+        remedy += "can be captured in a CUDA graph."
+        yield Finding("region-not-verified", "warning", message, remedy)
+    if regions:
+        count = sum(_is_unlockable(launch, entry) for one in regions for launch in one.launches)
+        message = f"{count} kernels inside {first_names([one.name for one in regions])} cannot be "
+        message += "locked. They are matrix products with a fused operation, which TensorRT 8.5 "
+        message += "times again in every build. A rebuild that chooses other kernels exits with 1."
+        remedy = "Build while the GPU is idle, or keep the engine: steadyrt build --save-engine."
+        yield Finding("choice-not-held", "warning", message, remedy)
     driver = record.build.device and record.build.device.cuda_driver
     if entry.driver and driver and driver != entry.driver:
         message = f"The lock was made under CUDA driver {entry.driver}, and this is {driver}."
@@ -183,4 +173,4 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
     threads, cores = record.options.threads or 0, record.environment.cpu_count
     if cores and threads > cores:
         message = f"The lock has {threads} threads, and this process may use {cores} cores."
-        yield Finding("too-few-cores", "warning", message, "Its measured speed will not hold.")
+        yield Finding("too-few-cores", "warning", message, "Do not expect the measured speed.")

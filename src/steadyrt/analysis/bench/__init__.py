@@ -1,1 +1,1 @@
-"""Runs in fresh processes, as estimates."""
+"""The estimates and findings of runs in fresh processes."""

@@ -1,1 +1,1 @@
-"""What several commands conclude from a user's files."""
+"""The analysis of a user's files, which several commands share."""

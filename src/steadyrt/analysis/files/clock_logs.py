@@ -1,18 +1,18 @@
-"""A log of clocks: while the GPU was busy, and during each run that its timestamps reach."""
+"""Summarises clock logs, and matches them with runs by their timestamps."""
 
 from datetime import datetime, timedelta
 
 import numpy as np
 
-from steadyrt.analysis import gpu_rules
-from steadyrt.analysis.gpu_state import gpu_state
+from steadyrt.analysis.gpu_findings import clock_findings
+from steadyrt.analysis.run import gpu_state
 from steadyrt.records.clock_log import ClockLog
-from steadyrt.records.columns import Mask
+from steadyrt.records.columns import Mask, Telemetry
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding, about
 
 BUSY_PERCENT = 20
-# Time zones differ by this at least, so a shorter log cannot meet a run in the wrong one.
+# Time zones differ by at least this, so a shorter log cannot match a run in a wrong time zone.
 _ZONE_STEP_MS = 15 * 60e3
 _SECOND = timedelta(seconds=1)
 _HOW_TO_RECORD = {
@@ -29,14 +29,20 @@ def analyse_clock_logs(logs: list[ClockLog], runs: list[FileRun]) -> list[Findin
         _summarise(log)
     findings = []
     for run in runs:
-        if lined_up := _line_up(run, logs):
-            findings += about(run.source, _apply_rules(lined_up, run))
+        if (match := _match(run, logs)) and run.gpu:
+            findings += about(run.source, clock_findings([run.gpu], match.format == "tegrastats"))
     for log in logs:
-        own = [_no_clock(log) or _never_busy(log), _not_lined_up(log, runs)]
-        if not log.lined_up_with:
-            own += _apply_rules(log, None)
+        own = [_missing_data(log), _not_matched(log, runs)]
+        if log.busy and not log.lined_up_with:
+            own += clock_findings([log.busy], log.format == "tegrastats")
         findings += about(log.source, own)
     return findings
+
+
+def while_busy(readings: Telemetry) -> Mask:
+    """Return the readings at which the GPU was busy, or all if its load is not known."""
+    load = readings.busy_percent
+    return np.ones(len(readings.time_ms), bool) if load is None else load >= BUSY_PERCENT
 
 
 def _summarise(log: ClockLog) -> None:
@@ -46,18 +52,12 @@ def _summarise(log: ClockLog) -> None:
         log.gpu_mhz = state.gpu_mhz
         log.samples_with_gpu_mhz = int(np.isfinite(readings.gpu_mhz).sum())
     if readings.busy_percent is not None:
-        busy = readings.busy_percent >= BUSY_PERCENT
+        busy = while_busy(readings)
         log.busy_samples, log.busy = int(busy.sum()), gpu_state(readings, busy)
 
 
-def _apply_rules(log: ClockLog, run: FileRun | None) -> list[Finding]:
-    state = run.gpu if run else log.busy
-    seen = gpu_rules.Observed(states=[state] if state else [], jetson=log.format == "tegrastats")
-    return gpu_rules.apply(seen)
-
-
 def _window(run: FileRun) -> tuple[datetime, datetime] | None:
-    """The time that certainly lies within the timed queries, given whole-second timestamps."""
+    """Return the period that is certainly within the timed queries. Timestamps are in seconds."""
     started, ended = run.inference_started, run.inference_ended
     if not ended or not 1900 < ended.year < 9000:
         return None
@@ -78,16 +78,17 @@ def _during(log: ClockLog, run: FileRun) -> Mask | None:
     return during if during.any() else None
 
 
-def _line_up(run: FileRun, logs: list[ClockLog]) -> ClockLog | None:
-    """Among several GPUs, the run was on the one that was busy."""
-    met = [(log, during) for log in logs if (during := _during(log, run)) is not None]
-    busy = [pair for pair in met if _was_busy(*pair)]
-    if len({log.gpu for log, _ in busy} - {None}) > 1:
+def _match(run: FileRun, logs: list[ClockLog]) -> ClockLog | None:
+    """Set the run's GPU state from the log of the one GPU that was busy, and return that log."""
+    busy = []
+    for log in logs:
+        if log.readings and (during := _during(log, run)) is not None:
+            load = log.readings.busy_percent
+            if load is None or (load[during] > 0).any():
+                busy.append((log, during))
+    if not busy or len({log.gpu for log, _ in busy} - {None}) > 1:
         return None
-    candidates = [pair for pair in busy if pair[0].gpu_mhz] or busy
-    if not candidates:
-        return None
-    log, during = max(candidates, key=lambda pair: int(pair[1].sum()))
+    log, during = max(busy, key=lambda pair: (bool(pair[0].gpu_mhz), int(pair[1].sum())))
     assert log.readings
     run.gpu = gpu_state(log.readings, during)
     for other, _ in busy:
@@ -95,31 +96,21 @@ def _line_up(run: FileRun, logs: list[ClockLog]) -> ClockLog | None:
     return log
 
 
-def _was_busy(log: ClockLog, during: Mask) -> bool:
-    """A log that does not say counts as busy."""
-    assert log.readings
-    load = log.readings.busy_percent
-    return load is None or bool((load[during] > 0).any())
-
-
-def _no_clock(log: ClockLog) -> Finding | None:
-    if log.gpu_mhz:
-        return None
-    message = "It holds no clock of the GPU, so it cannot show whether that changed."
-    return Finding("no-telemetry", "warning", message, _HOW_TO_RECORD[log.format])
-
-
-def _never_busy(log: ClockLog) -> Finding | None:
+def _missing_data(log: ClockLog) -> Finding | None:
+    """Report a log that has no clock, or none from a time when the GPU was busy."""
+    if not log.gpu_mhz:
+        message = "It contains no clock of the GPU, so it cannot show whether the clock changed."
+        return Finding("no-telemetry", "warning", message, _HOW_TO_RECORD[log.format])
     if log.busy or log.lined_up_with:
         return None
     if log.busy_samples is None:
-        message = "It does not say when the GPU was busy, so idle clocks may be among these."
+        message = "It does not say when the GPU was busy, so it may include idle clocks."
         return Finding("gpu-load-unknown", "info", message, _HOW_TO_RECORD[log.format])
-    message = f"The GPU's load never reaches {BUSY_PERCENT}%, so these are its clocks at rest."
+    message = f"The GPU's load never reaches {BUSY_PERCENT}%, so these are idle clocks."
     return Finding("gpu-never-busy", "warning", message, "Record while the queries run.")
 
 
-def _not_lined_up(log: ClockLog, runs: list[FileRun]) -> Finding | None:
+def _not_matched(log: ClockLog, runs: list[FileRun]) -> Finding | None:
     measured = [run for run in runs if "record" not in run.formats and run.status != "failed"]
     if log.lined_up_with or not measured:
         return None
@@ -130,7 +121,7 @@ def _not_lined_up(log: ClockLog, runs: list[FileRun]) -> Finding | None:
     elif not windows:
         why = "only a trtexec log with timestamps says when a run happened"
     elif any(_during(log, run) is not None for run in measured):
-        why = "this GPU was idle meanwhile, or was not the only busy one"
+        why = "this GPU was idle during the runs, or was not the only busy one"
     elif log.time_is_utc:
         why = "it counts in UTC, and trtexec does not state its time zone"
     else:
@@ -140,4 +131,4 @@ def _not_lined_up(log: ClockLog, runs: list[FileRun]) -> Finding | None:
             f"{start:%Y-%m-%d %H:%M:%S} and {end:%H:%M:%S}"
         )
         remedy += " A container's time zone can differ from its host's."
-    return Finding("not-lined-up", "info", f"It cannot be lined up with a run: {why}.", remedy)
+    return Finding("not-lined-up", "info", f"It cannot be matched with a run: {why}.", remedy)

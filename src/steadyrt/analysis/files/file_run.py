@@ -1,4 +1,4 @@
-"""A run from files: trtexec's figures from its rows, and what those figures leave out."""
+"""Analyses a run from files: trtexec's figures, and the drift, modes and stalls behind them."""
 
 import math
 
@@ -8,7 +8,6 @@ from msgspec import structs
 from steadyrt.analysis.mixed_samples import levelled
 from steadyrt.analysis.run import METRICS, analyse_run, trtexec_warmup_queries
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
-from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build, Model
 from steadyrt.records.columns import Queries
 from steadyrt.records.file_run import Figures, FileRun, Setup, Stated
@@ -20,14 +19,14 @@ from steadyrt.stats.steady_state import find_steady_state, movement
 # CUDA events tick in steps of this on many GPUs.
 _EVENT_STEP_MS = 0.001024
 # A difference of two timestamps has quantiles only if it is this many times their last digit.
-_FINE_ENOUGH = 50
+_MIN_TIMESTAMP_STEPS = 50
 
 
 def analyse_file_run(run: FileRun, warmup_ms: float | None) -> None:
-    """`warmup_ms` is the user's word, for times that no log came with."""
+    """Fill in the figures of a run. `warmup_ms` is the user's value, for times without a log."""
     if run.samples is not None:
         _from_rows(run, run.samples, warmup_ms)
-        _look_closer(run, run.samples)
+        _find_patterns(run, run.samples)
     elif run.averages:
         _from_averages(run)
     if run.throughput_qps and (batch := batch_size(run.setup)):
@@ -50,32 +49,28 @@ def setup_of(model: Model, build: Build) -> Setup:
     )
 
 
-def from_bench(source: str, record: Bench) -> list[FileRun]:
-    setup = setup_of(record.model, record.build)
-    runs = [from_live(f"{source} ({live.source})", live, setup) for live in record.runs]
-    return [structs.replace(run, date=record.date) for run in runs]
-
-
-def from_live(source: str, live: Run, setup: Setup) -> FileRun:
+def from_live(source: str, measured: Run, setup: Setup) -> FileRun:
     run = FileRun(source=source, formats=["record"], setup=setup, has_start_times=True)
-    _take_figures(run, live)
+    _copy_figures(run, measured)
     for name in ("gpu", "host", "cold_start", "samples", "telemetry"):
-        setattr(run, name, getattr(live, name))
-    if live.samples is not None and 0 <= live.warmup_queries < len(live.samples.start_ms):
-        run.rows, run.warmup_rows = len(live.samples.start_ms), live.warmup_queries
-        _look_closer(run, live.samples)
+        setattr(run, name, getattr(measured, name))
+    if measured.samples is not None and 0 <= measured.warmup_queries < len(
+        measured.samples.start_ms
+    ):
+        run.rows, run.warmup_rows = len(measured.samples.start_ms), measured.warmup_queries
+        _find_patterns(run, measured.samples)
     return run
 
 
 def batch_size(setup: Setup) -> int | None:
-    """The implicit batch, or else the first dimension, if all inputs share it."""
+    """Return the implicit batch, or else the first dimension if all inputs share it."""
     firsts = {shape.partition("x")[0] for shape in setup.inputs.values()}
     shared = firsts.pop() if len(firsts) == 1 else ""
     return setup.implicit_batch or (int(shared) if shared.isdigit() else None)
 
 
 def averages_as_queries(run: FileRun) -> Queries | None:
-    """Each line of averages as one row, on the run's time axis."""
+    """Return a row for each of a log's lines of averages, on the run's time axis."""
     if not run.averages or not run.averages.complete:
         return None
     times = np.array(run.averages.latency_ms or run.averages.compute_ms)
@@ -88,14 +83,14 @@ def _from_rows(run: FileRun, samples: Queries, warmup_ms: float | None) -> None:
     run.rows = len(samples.start_ms)
     if run.warmup_rows is None:
         run.warmup_rows = _warmup_rows(run, samples, warmup_ms)
-    _take_figures(run, analyse_run(run.source, samples, None, run.warmup_rows))
+    _copy_figures(run, analyse_run(run.source, samples, None, run.warmup_rows))
     if not run.has_start_times:
         run.throughput_qps = run.total_host_walltime_s = None
     if "times" in run.formats:
         run.warmup_ms = DEFAULT_WARMUP_MS if run.warmup_assumed else warmup_ms
         for name in ("enqueue_ms", "end_to_end_ms"):
             stated = getattr(run, name)
-            if stated and stated.median < _FINE_ENOUGH * _timestamp_step_ms(samples):
+            if stated and stated.median < _MIN_TIMESTAMP_STEPS * _timestamp_step_ms(samples):
                 setattr(run, name, Stated(mean=max(stated.mean, 0)))
     if printed := run.printed:
         run.warmup_ms = printed.warmup_ms
@@ -117,19 +112,20 @@ def _warmup_rows(run: FileRun, samples: Queries, warmup_ms: float | None) -> int
     return rows
 
 
-def _take_figures(run: FileRun, live: Run) -> None:
+def _copy_figures(run: FileRun, measured: Run) -> None:
     for name in Figures.__struct_fields__:
-        value = getattr(live, name)
+        value = getattr(measured, name)
         setattr(run, name, Stated(**structs.asdict(value)) if value and name in METRICS else value)
-    run.steady_state, run.movement = live.steady_state, live.movement
+    run.steady_state, run.movement = measured.steady_state, measured.movement
 
 
 def _timestamp_step_ms(samples: Queries) -> float:
-    """trtexec writes six digits."""
+    """Return the resolution of the last timestamp, of which trtexec writes six digits."""
     return 10.0 ** (math.floor(math.log10(max(samples.start_ms[-1], 1))) - 5)
 
 
-def _look_closer(run: FileRun, samples: Queries) -> None:
+def _find_patterns(run: FileRun, samples: Queries) -> None:
+    """Fill in the steady mean, and the drift, modes, stalls and pauses of the steady state."""
     times, start = levelled(samples), run.steady_state.start_query
     if start is not None and 0 <= start < len(times):
         run.steady_mean_ms = batch_interval(samples.latency_ms[start:], sequential=False)
@@ -146,7 +142,7 @@ def _look_closer(run: FileRun, samples: Queries) -> None:
     run.stalls = find_outliers(times[first:], first, step_ms)
     if run.has_start_times and (run.setup.streams or 1) == 1 and samples.wait_ms is None:
         starts = samples.kernel_start_ms[first:]
-        # Each period, were its own query of the usual length.
+        # The time from each query to the next, as if every query took the median time.
         periods = np.diff(starts) - samples.latency_ms[first:-1] + np.median(times[first:])
         run.pauses = find_outliers(periods, first, stamp_ms)
 

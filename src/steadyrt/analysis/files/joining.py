@@ -1,4 +1,4 @@
-"""Finding the files that one run of trtexec wrote."""
+"""Joins the files that one run of trtexec wrote."""
 
 import math
 import re
@@ -11,11 +11,11 @@ from steadyrt.records.file_run import Figures, FileRun
 from steadyrt.records.layers import Profile
 
 # Both files round to six digits. The mean is looser: trtexec sums it in float32.
-_SAME = 2e-5
-_SAME_MEAN = 5e-3
+_TOLERANCE = 2e-5
+_MEAN_TOLERANCE = 5e-3
 
 
-def join(found: Explanation) -> None:
+def join_files(found: Explanation) -> None:
     logs = [run for run in found.runs if run.formats == ["log"]]
     for run in found.runs:
         run.files = run.files or [run.source]
@@ -29,23 +29,23 @@ def join(found: Explanation) -> None:
             ]
     merged = set()
     for times in (run for run in found.runs if run.formats == ["times"]):
-        # A log that names the file goes before a copy of its summary.
-        free = (log for log in logs if log.formats == ["log"] and _timed_rows(log, times))
-        if own := max(free, key=lambda log: bool(log.setup.command), default=None):
-            _merge(own, times)
+        # Prefer a log with its command line to a copy of its summary.
+        unjoined = (log for log in logs if log.formats == ["log"] and _timed_rows(log, times))
+        if match := max(unjoined, key=lambda log: bool(log.setup.command), default=None):
+            _merge(match, times)
             merged.add(id(times))
     found.runs = [run for run in found.runs if id(run) not in merged]
 
 
 def wrote(log: FileRun, flag: str, source: str) -> bool:
-    """Whether the log's command names this file, which lies in the log's folder."""
+    """Return whether the file is in the log's folder, and the log's command names it."""
     named = re.split(r"[\\/]", log.setup.flags.get(flag, ""))[-1]
     path = PurePath(source.removesuffix(".gz"))
     return path.name == named and path.parent == PurePath(log.files[0]).parent
 
 
 def _timed_rows(log: FileRun, times: FileRun) -> int:
-    """How many of the last rows give the log's summary; 0 if they are of another run."""
+    """Count the last rows that give the log's summary. Return 0 if they are of another run."""
     stated, samples = log.compute_ms, times.samples
     if not (stated and log.queries and samples and samples.compute_ms is not None):
         return 0
@@ -54,13 +54,13 @@ def _timed_rows(log: FileRun, times: FileRun) -> int:
         return 0
     timed = samples.compute_ms[-count:]
     checks = (
-        (stated.min, timed.min, _SAME),
-        (stated.max, timed.max, _SAME),
-        (stated.mean, timed.mean, _SAME_MEAN),
+        (stated.min, timed.min(), _TOLERANCE),
+        (stated.max, timed.max(), _TOLERANCE),
+        (stated.mean, timed.mean(), _MEAN_TOLERANCE),
     )
     agree = (
-        printed is not None and math.isclose(printed, compute(), rel_tol=tolerance)
-        for printed, compute, tolerance in checks
+        printed is not None and math.isclose(printed, computed, rel_tol=tolerance)
+        for printed, computed, tolerance in checks
     )
     return count if all(agree) else 0
 
@@ -79,7 +79,7 @@ def _merge(log: FileRun, times: FileRun) -> None:
 
 
 def _drop_printed_copies(found: Explanation, logs: list[FileRun]) -> None:
-    """A log's table and an exported profile can be one; the file has more digits."""
+    """Drop a log's profile table if the same profile was exported, with more digits."""
     by_source = {log.source: log for log in logs}
     exported = [profile for profile in found.profiles if profile.source not in by_source]
     for table in [profile for profile in found.profiles if profile.source in by_source]:
@@ -91,6 +91,6 @@ def _drop_printed_copies(found: Explanation, logs: list[FileRun]) -> None:
 def _same_profile(table: Profile, exported: Profile) -> bool:
     averages = {layer.name: layer.average_ms for layer in exported.layers}
     return table.iterations == exported.iterations and all(
-        math.isclose(layer.average_ms, averages.get(layer.name, -1), rel_tol=_SAME, abs_tol=1e-4)
-        for layer in table.layers
+        math.isclose(row.average_ms, averages.get(row.name, -1), rel_tol=_TOLERANCE, abs_tol=1e-4)
+        for row in table.layers
     )

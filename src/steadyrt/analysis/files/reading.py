@@ -1,12 +1,17 @@
-"""What the commands that read files share. One bad file never loses the others."""
+"""Reads and analyses a list of files. A bad file gives a finding, and the others are still read."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from steadyrt.analysis.files.assemble import explain_contents, out_of_memory
-from steadyrt.analysis.files.file_run import from_bench
+from msgspec import structs
+
+from steadyrt.analysis.files.clock_logs import analyse_clock_logs
+from steadyrt.analysis.files.file_rules import file_run_findings, not_comparable, profile_empty
+from steadyrt.analysis.files.file_run import analyse_file_run, from_live, setup_of
+from steadyrt.analysis.files.joining import join_files, wrote
+from steadyrt.analysis.profile_rules import opaque_layers
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.identities import holds_outputs, kernel_list, outputs_digest
 from steadyrt.formats.builds.layer_info import recorded_layers
@@ -20,23 +25,18 @@ from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS
 from steadyrt.records.bench import Bench
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun
-from steadyrt.records.finding import Finding, about, first_names
+from steadyrt.records.finding import Finding, about, by_severity, first_names
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
 
-# What each run says of itself is for `explain`; these change what was counted, or what was built.
-PASSED_ON = {
-    "unreadable-file",
-    "truncated",
-    "rows-skipped",
-    "not-comparable",
-    *LOG_FINDINGS,
-}
-FEW_ROWS = "have far fewer rows than the others"
+# The findings that change what was counted or built. Only `explain` shows the others.
+READING_FINDINGS = {"unreadable-file", "truncated", "rows-skipped", "not-comparable", *LOG_FINDINGS}
 TRY_EXPLAIN = "steadyrt explain shows what is there instead."
-_NAMED, _NAMED_RUNS = 5, 3
+_MAX_REASONS = 5
+# A table is not a run if it has at most this many rows, and another has this many times as many.
+_FEW_ROWS = 10
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Contents:
     explained: Explanation = field(default_factory=Explanation)
     """From records of `explain`."""
     empty_files: list[Finding] = field(default_factory=list)
-    foreign: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
     """A folder's files of other kinds."""
     records: list[tuple[str, Bench | Variance]] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
@@ -55,13 +55,34 @@ class Contents:
     """The records that the profiles came from."""
 
     def analyse(self, empty_files: Sequence[Finding] = (), warmup_ms: float | None = None) -> None:
-        """Completes `found`, and then adds what was explained already."""
-        explain_contents(self.found, empty_files, warmup_ms)
-        self.found.include(self.explained)
+        """Analyse `found` in place, and then add what was already explained."""
+        found = self.found
+        join_files(found)
+        runs, found.runs = found.runs, []
+        for run in runs:
+            try:
+                if "record" not in run.formats:
+                    analyse_file_run(run, warmup_ms)
+                found.findings += about(run.source, file_run_findings(run))
+                found.runs.append(run)
+            except MemoryError as error:
+                found.findings.append(_unreadable(run.source, error))
+        found.findings += analyse_clock_logs(found.telemetry, found.runs)
+        profiles = [p for p in found.profiles if p.kind == "layer" and not p.tool]
+        found.findings += [profile_empty(p.source, found.runs) for p in profiles if not p.layers]
+        for profile in profiles:
+            found.findings += about(profile.source, [opaque_layers([profile])])
+        for empty in empty_files:
+            source = empty.source or ""
+            named = "prof" in source.lower().rpartition("/")[2]
+            exported = any(wrote(run, "exportProfile", source) for run in found.runs)
+            found.findings.append(profile_empty(source, found.runs) if named or exported else empty)
+        found.findings = by_severity([not_comparable(found.runs), *found.findings])
+        found.include(self.explained)
 
 
 def for_files(hints: Hints, files: Sequence[Path], max_mib: float) -> Hints:
-    """`--unit` overrides what files state, unless one of them states none and so needs it."""
+    """Make `--unit` only a default if one of several files states no unit. Else it overrides."""
     if not hints.unit or len(files) < 2:
         return hints
     for path in files:
@@ -76,22 +97,19 @@ def read_files(
     files: Sequence[Listed], hints: Hints, max_mib: float, *, for_statistics: bool = False
 ) -> Contents:
     contents = Contents()
-    foreign = contents.foreign
     for path, named in files:
         name = path_text(path)
         try:
             _read(read_text(path, max_mib), hints, contents, for_statistics)
-        except MemoryError:
-            contents.found.findings.append(out_of_memory(name))
         except Empty as error:
             contents.empty_files.append(_unreadable(name, error))
-        except InputError as error:
+        except (InputError, MemoryError) as error:
             if isinstance(error, UnknownFormatError) and not named:
-                foreign.append(name)
+                contents.skipped.append(name)
             else:
                 contents.found.findings.append(_unreadable(name, error))
-    if foreign:
-        message = f"Files of other kinds were passed over: {first_names(foreign)}."
+    if contents.skipped:
+        message = f"Files of other kinds were skipped: {first_names(contents.skipped)}."
         contents.found.findings.append(Finding("files-skipped", "info", message, ""))
     return contents
 
@@ -102,7 +120,7 @@ def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool
         contents.profiled.append(record)
     if for_statistics and isinstance(record, Bench | Variance):
         if not (record.runs if isinstance(record, Bench) else record.builds):
-            raise InputError(f"{file.name} holds no runs.")
+            raise InputError(f"{file.name} contains no runs.")
         contents.records.append((file.name, record))
     elif isinstance(record, Bench):
         contents.found.include(_from_bench(file.name, record))
@@ -119,11 +137,11 @@ def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool
     elif record:
         kind = record.__struct_config__.tag
         raise UnknownFormatError(
-            f"{file.name} is a record of steadyrt {kind}, which this cannot use."
+            f"{file.name} is a record of steadyrt {kind}, which this command cannot use."
         )
     elif holds_outputs(file):
         if not for_statistics:
-            raise UnknownFormatError(f"{file.name} holds a model's outputs, and no times.")
+            raise UnknownFormatError(f"{file.name} contains a model's outputs, and no times.")
         contents.outputs.append(outputs_digest(file))
     elif kernels := kernel_list(file):
         contents.found.builds.append(kernels)
@@ -135,33 +153,48 @@ def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool
         contents.found.include(found)
 
 
-def _unreadable(name: str, error: InputError) -> Finding:
-    return Finding("unreadable-file", "warning", str(error), "", name)
+def _unreadable(name: str, error: InputError | MemoryError) -> Finding:
+    message = str(error)
+    if isinstance(error, MemoryError):
+        message = f"There is not enough memory to read {name}. Split it, or free some memory."
+    return Finding("unreadable-file", "warning", message, "", name)
 
 
 def _from_bench(source: str, record: Bench) -> Explanation:
-    found = Explanation(runs=from_bench(source, record), findings=about(source, record.findings))
-    found.profiles += record.profiles
-    if layers := recorded_layers(record.build, source):
-        found.builds.append(layers)
-    return found
+    setup = setup_of(record.model, record.build)
+    runs = [from_live(f"{source} ({run.source})", run, setup) for run in record.runs]
+    layers = recorded_layers(record.build, source)
+    return Explanation(
+        runs=[structs.replace(run, date=record.date) for run in runs],
+        profiles=record.profiles,
+        builds=[layers] if layers else [],
+        findings=about(source, record.findings),
+    )
 
 
 def left_out(runs: Sequence[FileRun], why: str, detail: str = "") -> Finding:
-    more = f" and {len(runs) - _NAMED_RUNS} more" if len(runs) > _NAMED_RUNS else ""
-    listed = ", ".join(run.source for run in runs[:_NAMED_RUNS]) + more
-    message = f"Runs that {why} are not counted: {listed}.{detail}"
+    message = f"Runs that {why} are not counted: {first_names([r.source for r in runs])}.{detail}"
     return Finding("runs-left-out", "warning", message, "")
 
 
+def without_tiny_tables(runs: list[FileRun], findings: list[Finding]) -> list[FileRun]:
+    """Drop files such as app.pid, which read as a table of one time, and add a finding for them."""
+    most = max((run.rows or run.queries or 0 for run in runs), default=0)
+    limit = min(most / _FEW_ROWS, _FEW_ROWS)
+    if tiny := [run for run in runs if run.formats == ["table"] and (run.rows or 0) <= limit]:
+        findings.append(left_out(tiny, "have far fewer rows than the others"))
+    return [run for run in runs if not any(run is table for table in tiny)]
+
+
 def nothing_read(findings: Sequence[Finding], otherwise: str) -> InputError:
+    """Return the error for files that gave nothing to use, with their findings as reasons."""
     # A log's errors are worth showing, but are not why nothing was read.
     findings = sorted(findings, key=lambda finding: finding.id in LOG_FINDINGS)
     if findings and findings[0].id in LOG_FINDINGS:
         findings.insert(0, Finding("bad-input", "error", otherwise, ""))
-    # What is wrong with many files in the same way is said of the first.
+    # If many files have the same problem, name only the first.
     firsts = {f.message.replace(f.source or "", ""): f for f in reversed(findings)}.values()
-    reasons = [_reason(finding) for finding in findings if finding in firsts][:_NAMED]
+    reasons = [_reason(finding) for finding in findings if finding in firsts][:_MAX_REASONS]
     error = InputError(" ".join(reasons) or otherwise)
     error.findings = findings
     return error

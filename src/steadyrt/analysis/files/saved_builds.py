@@ -1,29 +1,18 @@
-"""Builds and their runs from what was saved: records, timing files and folders of them."""
+"""Reads builds and their runs from records, timing files and folders of them."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path, PurePath
 
 from msgspec import structs
 
 from steadyrt.analysis.diff.one_build import add_profile, one_build
-from steadyrt.analysis.files.reading import (
-    FEW_ROWS,
-    PASSED_ON,
-    TRY_EXPLAIN,
-    Contents,
-    left_out,
-    nothing_read,
-    read_files,
-)
+from steadyrt.analysis.files import reading
+from steadyrt.analysis.files.file_run import setup_of
+from steadyrt.analysis.files.reading import TRY_EXPLAIN, Contents, left_out
+from steadyrt.analysis.sampling import conditions, run_means
 from steadyrt.analysis.sampling.builds import measured_build, read_build
-from steadyrt.analysis.sampling.levels import runs_of
-from steadyrt.analysis.sampling.like_runs import by_engine, refuse_configurations, strays
-from steadyrt.analysis.sampling.run_means import is_timed, run_mean, shared_metric
-from steadyrt.analysis.sampling.sizes import closest
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_text
 from steadyrt.formats.model_file import is_engine, is_timing_cache
@@ -32,40 +21,30 @@ from steadyrt.formats.tables.latencies import Hints
 from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.records.bench import Bench
 from steadyrt.records.comparison import Gap
-from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import Metric, Options
 from steadyrt.records.run import Run
-from steadyrt.records.sampling import SampledBuild
-from steadyrt.records.size import Size
+from steadyrt.records.sampling import RunMean, SampledBuild
 from steadyrt.records.variance import Variance
 
-_NAMED = 3
-_DAMAGE = {"unreadable-file", "truncated", "rows-skipped"}
-# Only a saved record of `explain` can hold these.
-_GUESSES = {"unit-assumed", "decimal-assumed"}
-
-
-@dataclass
-class _Folder:
-    name: str
-    contents: Contents
-    engine_bytes: int | None
-    timed: list[FileRun] = field(default_factory=list)
+_LISTED_FILES = 3
+_DAMAGE_FINDINGS = {"unreadable-file", "truncated", "rows-skipped"}
+# Only a saved record of `explain` can contain these.
+_GUESS_FINDINGS = {"unit-assumed", "decimal-assumed"}
 
 
 class Saved:
-    """A path's builds. Each folder, each engine that its logs name, and each `bench` is one."""
+    """The builds under a path: one for each folder, engine named in its logs, or `bench` record."""
 
     def __init__(self, path: Path, hints: Hints, max_mib: float) -> None:
         self.findings: list[Finding] = []
         self.gaps: set[Gap] = set()
         """Why the runs that were counted may not be all the evidence."""
-        self._records: list[tuple[str, Bench | Variance]] = []
-        self._dates: dict[int, datetime | None] = {}
-        """By the id of a measured run, since the runs of several records may be joined."""
-        self._folders: list[_Folder] = []
+        self._from_files: list[SampledBuild] = []
+        self._from_records: list[SampledBuild] = []
+        """The means of the runs in both lists are set only by `builds`, which has the metric."""
+        self._options: list[Options | None] = []
         self._seen: dict[bytes | tuple[object, ...], str] = {}
         groups: dict[str, list[Listed]] = defaultdict(list)
         for file in list_files([path]):
@@ -75,53 +54,108 @@ class Saved:
         for name, files in groups.items():
             self._read(path_text(Path(name)), files, hints, max_mib, is_own_folder=True)
         self._read(path_text(path), loose, hints, max_mib, is_own_folder=False)
-        if not (self._folders or self._records):
-            none = "timing files." if path.is_dir() else f"times of queries. {TRY_EXPLAIN}"
-            raise nothing_read(merge_repeats(self.findings), f"{path} holds no {none}")
+        if not (self._from_files or self._from_records):
+            what = "timing files." if path.is_dir() else f"times of queries. {TRY_EXPLAIN}"
+            raise reading.nothing_read(merge_repeats(self.findings), f"{path} contains no {what}")
 
     def _read(
         self, name: str, files: list[Listed], hints: Hints, max_mib: float, *, is_own_folder: bool
     ) -> None:
         engines = [f.path for f in files if is_engine(f.path) and not is_timing_cache(f.path)]
-        contents = read_files(files, hints, max_mib, for_statistics=True)
+        contents = reading.read_files(files, hints, max_mib, for_statistics=True)
         contents.analyse()
         found = contents.found
-        self.findings += [f for f in found.findings if f.id in PASSED_ON]
+        self.findings += [f for f in found.findings if f.id in reading.READING_FINDINGS]
         self.findings += contents.empty_files
-        if guess := next((f for f in found.findings if f.id in _GUESSES), None):
+        if guess := next((f for f in found.findings if f.id in _GUESS_FINDINGS), None):
             raise InputError(
                 f"The times of {guess.source} were saved with a guessed unit or decimal mark. "
                 "Name that file itself, with --unit or --decimal."
             )
-        refuse_configurations(found.runs)
-        folder = _Folder(name, contents, engines[0].stat().st_size if len(engines) == 1 else None)
-        counted = filter(self._counts, self._without_failed(found.runs))
-        folder.timed = self._without_strays(list(counted))
-        self._note_gaps(contents, folder.timed)
-        for _, record in contents.records:
-            if isinstance(record, Bench):
-                self._dates |= dict.fromkeys(map(id, record.runs), record.date)
-        if is_own_folder and all(isinstance(record, Bench) for _, record in contents.records):
-            self._records += _joined([(name, record) for _, record in contents.records], True)
-        else:
-            self._records += _joined(contents.records, False)
-
-        if folder.timed and not is_own_folder and (self._folders or self._records):
-            self.findings.append(left_out(folder.timed, "lie outside the builds' folders"))
+        conditions.refuse_configurations(found.runs)
+        timed = self._counted_runs(found.runs)
+        self._note_gaps(contents, timed)
+        is_one_build = is_own_folder and all(isinstance(r, Bench) for _, r in contents.records)
+        self._add_records(contents.records, name if is_one_build else None)
+        if timed and not is_own_folder and (self._from_files or self._from_records):
+            self.findings.append(left_out(timed, "are outside the builds' folders"))
             self.gaps.add("uncounted-files")
-        elif folder.timed:
-            self._folders += _one_for_each_engine(folder)
+        elif timed:
+            engine_bytes = engines[0].stat().st_size if len(engines) == 1 else None
+            self._add_files(name, contents, timed, engine_bytes)
         elif is_own_folder and not contents.records:
-            message = "It holds no timed run, so it is not counted as a build."
-            self.findings.append(Finding("runs-left-out", "warning", message, "", name))
+            self._warn("It contains no timed run, so it is not counted as a build.", name)
+
+    def _warn(self, message: str, source: str) -> None:
+        self.findings.append(Finding("runs-left-out", "warning", message, "", source))
+
+    def _add_files(
+        self, name: str, contents: Contents, timed: list[FileRun], engine_bytes: int | None
+    ) -> None:
+        """Add a folder as one build, or as one for each engine if its logs name several."""
+        found, layers = contents.found, None
+        engines = _logs_by_engine(found.runs)
+        engines = {engine: logs for engine, logs in engines.items() if _among(logs, timed)}
+        if len(engines) > 1 and None not in engines:
+            # The folder's other files cannot be assigned to one of the engines.
+            for engine, logs in engines.items():
+                self._from_files.append(read_build(str(engine), _among(logs, timed), logs))
+            return
+        if found.builds:
+            try:
+                layers = one_build(name, found)
+            except InputError as error:
+                self.findings.append(Finding("several-builds", "warning", str(error), ""))
+        if layers:
+            any(add_profile(layers, profile) for profile in reversed(found.profiles))
+        build = read_build(name, timed, found.runs, layers, contents.outputs, engine_bytes)
+        self._from_files.append(build)
+
+    def _add_records(self, records: list[tuple[str, Bench | Variance]], folder: str | None) -> None:
+        """Add the builds of records. `folder` is given if they are in the folder of one build."""
+        groups: dict[object, list[tuple[str, Bench | Variance]]] = defaultdict(list)
+        for name, record in records:
+            groups[_engine_key(record, folder) or len(groups)].append((folder or name, record))
+        for group in groups.values():
+            name, first = group[0]
+            self._options.append(first.options)
+            if isinstance(first, Variance):
+                for run in run_means.runs_of(first.builds):
+                    if run.measured and run.round is not None:
+                        run.date = run.date or first.date
+                self._from_records += first.builds
+                continue
+            runs = [
+                RunMean(source=run.source, mean_ms=0.0, date=r.date, measured=run)
+                for _, r in group
+                if isinstance(r, Bench)
+                for run in r.runs
+            ]
+            build = measured_build(name, first.model, first.build, first.environment, runs)
+            self._from_records.append(build)
+
+    def _counted_runs(self, runs: list[FileRun]) -> list[FileRun]:
+        """Return the runs that count, and add findings for the others."""
+        by_error = defaultdict(list)
+        for run in filter(_has_failed, runs):
+            by_error[run.error].append(run)
+        for error, failed in by_error.items():
+            detail = f" The error is `{error}`." if error else ""
+            self.findings.append(left_out(failed, "failed", detail))
+            self.gaps.add("failed-runs")
+        timed = [run for run in runs if not _has_failed(run) and self._counts(run)]
+        counted = reading.without_tiny_tables(timed, self.findings)
+        if len(counted) < len(timed):
+            self.gaps.add("uncounted-files")
+        return counted
 
     def _counts(self, run: FileRun) -> bool:
-        if not is_timed(run):
+        if not run_means.is_timed(run):
             if "log" in run.formats and run.status is None:
                 self.findings.append(left_out([run], "did not finish"))
                 self.gaps.add("failed-runs")
             return False
-        # A copy would pass for a second process that agrees perfectly with the first.
+        # A copy would look like a second process that agrees perfectly with the first.
         times = run.samples.latency_ms if run.samples else None
         stated = run.latency_ms or run.compute_ms
         if stated and stated.min != stated.max and stated.min is not None:
@@ -132,145 +166,81 @@ class Saved:
                 return False
         return True
 
-    def _without_failed(self, runs: list[FileRun]) -> list[FileRun]:
-        by_error = defaultdict(list)
-        for run in filter(_has_failed, runs):
-            by_error[run.error].append(run)
-        for error, failed in by_error.items():
-            self.findings.append(
-                left_out(failed, "failed", f" The error is `{error}`." if error else "")
-            )
-            self.gaps.add("failed-runs")
-        return [run for run in runs if not _has_failed(run)]
-
-    def _without_strays(self, runs: list[FileRun]) -> list[FileRun]:
-        if others := strays(runs):
-            self.findings.append(left_out(others, FEW_ROWS))
-            self.gaps.add("uncounted-files")
-        return [run for run in runs if not any(run is other for other in others)]
-
     def _note_gaps(self, contents: Contents, timed: list[FileRun]) -> None:
         def pattern(name: str) -> str:
             return re.sub(r"\d+", "0", PurePath(name).name)
 
         # A run that crashed leaves an empty file, or its error, under a name like the others'.
-        usual = {pattern(run.source) for run in timed}
-        timeless = [*contents.foreign, *(empty.source or "" for empty in contents.empty_files)]
-        crashed = [name for name in timeless if pattern(name) in usual]
-        for name in crashed[:_NAMED]:
-            if name in contents.foreign:
-                message = f"{name} is named like a run, but holds no times."
-                self.findings.append(Finding("runs-left-out", "warning", message, "", name))
-        if crashed or any(finding.id in _DAMAGE for finding in contents.found.findings):
+        patterns = {pattern(run.source) for run in timed}
+        without_times = contents.skipped + [empty.source or "" for empty in contents.empty_files]
+        crashed = [name for name in without_times if pattern(name) in patterns]
+        for name in crashed[:_LISTED_FILES]:
+            if name in contents.skipped:
+                self._warn(f"{name} is named like a run, but contains no times.", name)
+        if crashed or any(finding.id in _DAMAGE_FINDINGS for finding in contents.found.findings):
             self.gaps.add("uncounted-files")
         for name, record in contents.records:
             if record.stop and record.stop.reason == "failed":
-                message = f"A build or run failed while {name} was measured."
-                self.findings.append(Finding("runs-left-out", "warning", message, "", name))
+                self._warn(f"A build or run failed while {name} was measured.", name)
                 self.gaps.add("failed-runs")
 
     @property
     def options(self) -> Options | None:
-        """Those that all the runs were made with, where records give them."""
-        given = [record.options for _, record in self._records]
-        agree = given and not self._folders and given.count(given[0]) == len(given)
+        """The options of the records, if they are the only source and all agree."""
+        given = self._options
+        agree = given and not self._from_files and given.count(given[0]) == len(given)
         return given[0] if agree else None
 
     @property
     def runs(self) -> list[Run | FileRun]:
-        runs: list[Run | FileRun] = [run for folder in self._folders for run in folder.timed]
-        for _, record in self._records:
-            if isinstance(record, Bench):
-                runs += record.runs
-            else:
-                runs += filter(None, (run.measured or run.read for run in runs_of(record.builds)))
-        return runs
+        return run_means.full_runs(self._from_files + self._from_records)
 
     def builds(self, metric: Metric) -> list[SampledBuild]:
-        builds = [self._from_folder(folder, metric) for folder in self._folders]
-        for name, record in self._records:
-            if isinstance(record, Bench):
-                means = [run_mean(run, metric, None, self._dates[id(run)]) for run in record.runs]
-                builds.append(
-                    measured_build(name, record.model, record.build, record.environment, means)
-                )
-            else:
-                builds += [_again(build, metric, record.date) for build in record.builds]
-        return builds
-
-    def _from_folder(self, folder: _Folder, metric: Metric) -> SampledBuild:
-        found, layers = folder.contents.found, None
-        if found.builds:
-            try:
-                layers = one_build(folder.name, found)
-            except InputError as error:
-                self.findings.append(Finding("several-builds", "warning", str(error), ""))
-        if layers:
-            any(add_profile(layers, profile) for profile in reversed(found.profiles))
-        # All runs are of one engine, and its file or its build's log gives its size most closely.
-        engine = Size.exactly(folder.engine_bytes) or closest(r.engine_size for r in found.runs)
-        memory = closest(run.memory_size for run in found.runs)
-        for run in folder.timed:
-            run.engine_size, run.memory_size = engine, memory
-        means = [run_mean(run, metric) for run in folder.timed]
-        build = read_build(folder.name, means, found.runs, layers, folder.contents.outputs)
-        build.engine_bytes = engine.nearest_bytes if engine else build.engine_bytes
-        build.memory_bytes = memory.nearest_bytes if memory else build.memory_bytes
-        if build.repeatable:
-            # Outputs that agree in six printed digits can still differ in their bits.
-            build.repeatable = None
-        return build
+        return [_in_metric(build, metric) for build in self._from_files + self._from_records]
 
 
 def _has_failed(run: FileRun) -> bool:
     return run.status == "failed" or bool(run.error)
 
 
-def _one_for_each_engine(folder: _Folder) -> list[_Folder]:
-    """Split a folder whose logs name several engines. Its other files fit none for certain."""
-    counted, folders = set(map(id, folder.timed)), []
-    for engine, runs in by_engine(folder.contents.found.runs).items():
-        if timed := [run for run in runs if id(run) in counted]:
-            if engine is None:
-                return [folder]
-            folders.append(_Folder(engine, Contents(Explanation(runs=runs)), None, timed))
-    return folders if len(folders) > 1 else [folder]
+def _among(runs: list[FileRun], others: list[FileRun]) -> list[FileRun]:
+    identities = set(map(id, others))
+    return [run for run in runs if id(run) in identities]
+
+
+def _logs_by_engine(logs: list[FileRun]) -> dict[str | None, list[FileRun]]:
+    """Group logs by their engine. The key is None for those that do not name or build one."""
+    groups = defaultdict(list)
+    for log, file in zip(logs, conditions.engine_files(logs), strict=True):
+        has_built = log.build_s is not None and "loadEngine" not in log.setup.flags
+        groups[file or (log.source if has_built else None)].append(log)
+    return groups
 
 
 def usual_metric(saved: Iterable[Saved]) -> Metric:
-    """Latency, unless a file gives only the compute time or the median."""
+    """Choose the latency, unless a file gives only the compute time or the median."""
     runs = [run for files in saved for run in files.runs]
-    if (metric := shared_metric(runs)) != "latency":
+    if (metric := run_means.shared_metric(runs)) != "latency":
         return metric
-    # A table's only column stands in for the latency, whatever it holds.
+    # A table's only column is also stored as its latency, whatever it contains.
     tables = (run for run in runs if isinstance(run, FileRun) and run.formats == ["table"])
-    stands_in = any(run.latency_ms == run.compute_ms for run in tables)
-    return "compute" if stands_in and all(run.compute_ms for run in runs) else "latency"
+    is_copy = any(run.latency_ms == run.compute_ms for run in tables)
+    return "compute" if is_copy and all(run.compute_ms for run in runs) else "latency"
 
 
-def _joined(
-    records: list[tuple[str, Bench | Variance]], is_one_build: bool
-) -> list[tuple[str, Bench | Variance]]:
-    """Records of one engine file are runs of one build."""
-    joined: dict[object, tuple[str, Bench | Variance]] = {}
-    for index, (name, record) in enumerate(records):
-        key: object = index
-        if isinstance(record, Bench) and record.model.kind == "engine":
-            key = record.model.sha256
-        elif isinstance(record, Bench) and is_one_build and not record.build.tunes_at_build:
-            key = None
-        if key in joined and isinstance(first := joined[key][1], Bench):
-            assert isinstance(record, Bench)
-            name, record = joined[key][0], structs.replace(first, runs=first.runs + record.runs)
-        joined[key] = name, record
-    return list(joined.values())
+def _engine_key(record: Bench | Variance, folder: str | None) -> tuple[object, ...] | None:
+    """Return a key that is equal for records of one build, if they were measured alike."""
+    if isinstance(record, Variance):
+        return None
+    if record.model.kind != "engine" and (not folder or record.build.tunes_at_build):
+        return None
+    setup = setup_of(record.model, record.build)
+    return record.model.sha256, *conditions.run_conditions(setup).items()
 
 
-def _again(build: SampledBuild, metric: Metric, date: datetime | None) -> SampledBuild:
-    runs = [
-        run_mean(whole, metric, run.round, run.date or (None if run.round is None else date))
-        if (whole := run.measured or run.read)
-        else run
-        for run in build.runs
-    ]
+def _in_metric(build: SampledBuild, metric: Metric) -> SampledBuild:
+    runs = []
+    for run in build.runs:
+        full = run.measured or run.read
+        runs.append(run_means.run_mean(full, metric, run.round, run.date) if full else run)
     return structs.replace(build.with_runs(runs), variant=None)

@@ -1,1 +1,1 @@
-"""Builds and runs, live or from files, in the one form that variance and compare analyse."""
+"""Builds and runs, measured or read from files, in the form that variance and compare use."""

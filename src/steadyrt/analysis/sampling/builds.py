@@ -1,6 +1,7 @@
-"""A build with its runs, from a measurement or from its files."""
+"""Makes a `SampledBuild` from a measurement or from files, and groups builds by device."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import Literal
 
 from msgspec import structs
 
@@ -15,8 +16,13 @@ from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
 from steadyrt.records.file_run import FileRun
+from steadyrt.records.fleet import Place
 from steadyrt.records.layers import Layers
 from steadyrt.records.sampling import RunMean, SampledBuild
+from steadyrt.records.size import Size
+
+Devices = dict[Place, list[SampledBuild]]
+UNNAMED_DEVICE = Place("an unnamed device", "", "unknown")
 
 
 def measured_conditions(model: Model, build: Build, environment: Environment) -> dict[str, str]:
@@ -37,10 +43,10 @@ def measured_build(
         build=structs.replace(build, layers=None, layer_info=None),
         layers=recorded_layers(build, name),
     )
-    prints = [run.measured.fingerprint for run in runs if run.measured and run.measured.fingerprint]
-    if any(found.repeatable is not None for found in prints):
-        _take_outputs(sampled, {found.outputs_sha256 for found in prints})
-    if kernels := [found.layers for found in prints if found.layers]:
+    fingerprints = list(filter(None, (run.measured.fingerprint for run in runs if run.measured)))
+    if any(found.repeatable is not None for found in fingerprints):
+        _set_outputs(sampled, {found.outputs_sha256 for found in fingerprints})
+    if kernels := [found.layers for found in fingerprints if found.layers]:
         sampled.layers = Layers(source=name, form="kernels", layers=kernels[0])
         sampled.held = len({tuple(layer.kernel for layer in layers) for layers in kernels}) == 1
     return sampled
@@ -48,33 +54,69 @@ def measured_build(
 
 def read_build(
     name: str,
-    runs: list[RunMean],
+    timed: list[FileRun],
     logs: Sequence[FileRun],
-    layers: Layers | None,
-    outputs: Collection[str],
+    layers: Layers | None = None,
+    output_digests: Collection[str] = (),
+    file_bytes: int | None = None,
 ) -> SampledBuild:
-    """`logs` include those that only built. `outputs` are digests of the files that hold them."""
+    """Make a build, without its means, from an engine's files. `logs` include untimed ones."""
+    # The engine's file, or else the log of its build, gives the size most exactly.
+    engine = Size.exactly(file_bytes) or _most_exact(log.engine_size for log in logs)
+    memory = _most_exact(log.memory_size for log in logs)
 
-    def largest(field: str) -> int | None:
-        # A log of a run rounds the engine's size down to whole MiB.
-        return max(filter(None, (getattr(log, field) for log in logs)), default=None)
+    def size_bytes(size: Size | None, field: str) -> int | None:
+        # A saved record may have a size without its bounds.
+        stated = max(filter(None, (getattr(log, field) for log in logs)), default=None)
+        return size.nearest_bytes if size else stated
 
-    timed = [run.read for run in runs if run.read]
+    for run in timed:
+        run.engine_size, run.memory_size = engine, memory
     sampled = SampledBuild(
         name=name,
-        runs=runs,
-        engine_bytes=largest("engine_bytes"),
-        memory_bytes=largest("memory_bytes"),
+        runs=[RunMean(source=run.source, mean_ms=0.0, read=run) for run in timed],
+        engine_bytes=size_bytes(engine, "engine_bytes"),
+        memory_bytes=size_bytes(memory, "memory_bytes"),
         cost_s=next(filter(None, (log.build_s for log in logs)), None),
         precisions=count_precisions(layers.layers) if layers else None,
         conditions=setup_conditions([run.setup for run in timed]) | load_conditions(timed),
         layers=layers,
     )
-    if outputs:
-        _take_outputs(sampled, set(outputs))
+    if output_digests:
+        _set_outputs(sampled, set(output_digests))
+    if sampled.repeatable:
+        # Outputs that agree in six printed digits can still differ in their bits.
+        sampled.repeatable = None
     return sampled
 
 
-def _take_outputs(sampled: SampledBuild, digests: set[str | None]) -> None:
+def _set_outputs(sampled: SampledBuild, digests: set[str | None]) -> None:
     sampled.repeatable = len(digests) == 1 and None not in digests
     sampled.outputs_sha256 = digests.pop() if sampled.repeatable else None
+
+
+def _most_exact(sizes: Iterable[Size | None]) -> Size | None:
+    known = filter(None, sizes)
+    return min(known, key=lambda s: (s.high_bytes - s.low_bytes, -s.low_bytes), default=None)
+
+
+def size_of(build: SampledBuild, what: Literal["engine", "memory"]) -> Size | None:
+    """Return a size with its bounds. It is known to be exact only if steadyrt made the build."""
+    stated = _most_exact(getattr(run.read, f"{what}_size") for run in build.runs if run.read)
+    count = getattr(build, f"{what}_bytes")
+    return stated or (Size.exactly(count or None) if build.build else Size.without_bounds(count))
+
+
+def by_device(builds: Sequence[SampledBuild]) -> Devices:
+    devices: Devices = {}
+    for build in builds:
+        devices.setdefault(build.place or UNNAMED_DEVICE, []).append(build)
+    return devices
+
+
+def by_kind(builds: Sequence[SampledBuild]) -> list[Devices]:
+    """Group the builds by their kind of device, and within each kind by device."""
+    kinds: dict[str, Devices] = {}
+    for place, own in by_device(builds).items():
+        kinds.setdefault(place.kind, {})[place] = own
+    return list(kinds.values())

@@ -1,7 +1,8 @@
-"""A run as one number, with what its queries say of that number's noise."""
+"""Reduces each run to its mean time and the noise of that mean, and summarises such runs."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from steadyrt.records.columns import Column, Queries
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.options import Metric
 from steadyrt.records.run import Run
-from steadyrt.records.sampling import RunMean
+from steadyrt.records.sampling import RunMean, SampledBuild, Tail
 from steadyrt.stats.intervals import standard_error
+from steadyrt.stats.percentiles import percentile_interval
 from steadyrt.stats.steady_state import find_steady_state
 
 
@@ -25,7 +27,7 @@ def is_timed(run: FileRun) -> bool:
 
 
 def shared_metric(runs: Sequence[Run | FileRun]) -> Metric:
-    """Return the mean latency, unless a run lacks it and all give another time."""
+    """Choose the mean latency, unless a run lacks it and all runs have another time."""
     if all(run.latency_ms and run.latency_ms.mean for run in runs):
         return "latency"
     if all(run.compute_ms for run in runs):
@@ -36,7 +38,7 @@ def shared_metric(runs: Sequence[Run | FileRun]) -> Metric:
 def run_mean(
     run: Run | FileRun, metric: Metric, place: int | None = None, date: datetime | None = None
 ) -> RunMean:
-    """`date` is that of the record that holds a measured run."""
+    """Return a run's mean. `place` is its round, and `date` that of a measured run's record."""
     found = RunMean(source=run.source, mean_ms=0.0, round=place)
     if isinstance(run, Run):
         found.measured = run
@@ -48,15 +50,14 @@ def run_mean(
 
 
 def measured_again(given: RunMean, metric: Metric, first: int) -> RunMean:
-    """Return the run by this metric, from this query on."""
+    """Return the mean of the same run in this metric, from query `first` on."""
     if not (run := given.measured or given.read):
         raise InputError(f"{given.source} gives no {metric} figure. Choose another --metric.")
     found = structs.replace(given, mean_ms=0.0, error_ms=None, query_sd_ms=None)
     first = max(first, (given.read and given.read.warmup_rows) or 0)
     found.start_query = first if run.samples else None
     samples = run.samples
-    column = "compute_ms" if metric == "compute" else "latency_ms"
-    times = getattr(samples, column, None)
+    times = getattr(samples, _column(metric), None)
     centre: Callable[[Column], Any] = np.median if metric == "median" else np.mean
     if metric == "throughput":
         found.mean_ms = _period_ms(run, samples, first)
@@ -64,17 +65,21 @@ def measured_again(given: RunMean, metric: Metric, first: int) -> RunMean:
         found.mean_ms = float(centre(timed))
         if len(timed) > 1:
             found.error_ms = standard_error(timed, centre)
-            # Queries that resemble their neighbours carry their own mean along with them.
+            # Correlated queries also shift their own mean, which their plain sd leaves out.
             found.query_sd_ms = float(np.hypot(timed.std(), found.error_ms or 0))
-    elif stated := getattr(run, column):
+    elif stated := getattr(run, _column(metric)):
         found.mean_ms = (stated.median if metric == "median" else stated.mean) or 0.0
     if not found.mean_ms > 0:
         raise InputError(f"{run.source} gives no {metric} figure. Choose another --metric.")
     return found
 
 
+def _column(metric: Metric) -> str:
+    return "compute_ms" if metric == "compute" else "latency_ms"
+
+
 def all_times(run: RunMean) -> Column | None:
-    """Return the latencies from the first query on, without what its mix of samples adds."""
+    """Return the latencies of all queries, without the effect of the mix of samples."""
     whole = run.measured or run.read
     return levelled(whole.samples) if whole and whole.samples else None
 
@@ -85,7 +90,7 @@ def timed_times(run: RunMean) -> Column | None:
 
 
 def first_steady(run: FileRun) -> int:
-    """trtexec's fixed warm-up may end before the real one."""
+    """Return the first steady query. trtexec's fixed warm-up may end before the real one."""
     if run.samples is None:
         return 0
     return max(run.warmup_rows or 0, find_steady_state(levelled(run.samples)).start_query)
@@ -99,3 +104,52 @@ def _period_ms(run: Run | FileRun, samples: Queries | None, first: int) -> float
         return float(samples.end_ms[-1] - samples.start_ms[first]) / len(samples.start_ms[first:])
     assert isinstance(run, FileRun)
     return 1e3 * (run.setup.implicit_batch or 1) / run.throughput_qps if run.throughput_qps else 0
+
+
+def runs_of(builds: Sequence[SampledBuild]) -> list[RunMean]:
+    return [run for build in builds for run in build.runs]
+
+
+def full_runs(builds: Sequence[SampledBuild]) -> list[Run | FileRun]:
+    """Return the measured or read run behind each mean that has one."""
+    return [full for run in runs_of(builds) if (full := run.measured or run.read)]
+
+
+def top_means(builds: Sequence[SampledBuild]) -> Column:
+    """Return the independent means: those of the builds, or those of the only build's runs."""
+    tops = builds if len(builds) > 1 else builds[0].runs
+    return np.array([top.mean_ms for top in tops])
+
+
+def dates_s(runs: Sequence[RunMean]) -> list[float]:
+    """Return the dates of the runs that have one, in seconds from a fixed day."""
+    return [(run.date - datetime(2000, 1, 1)).total_seconds() for run in runs if run.date]
+
+
+def query_noise(runs: Sequence[RunMean]) -> float:
+    """Return the relative variance of a run's mean that comes from its queries alone."""
+    return fmean(((run.error_ms or 0) / run.mean_ms) ** 2 for run in runs)
+
+
+def tail_of(builds: Sequence[SampledBuild], metric: Metric) -> Tail | None:
+    """Return the tail of the timed queries: from their rows, or else from the runs' summaries."""
+    means, runs, column = runs_of(builds), full_runs(builds), _column(metric)
+    if len(runs) < len(means):
+        return None
+    rows = [
+        times[mean.start_query :]
+        for mean, run in zip(means, runs, strict=True)
+        if (times := getattr(run.samples, column, None)) is not None
+    ]
+    if len(rows) == len(runs) and all(map(len, rows)):
+        p95_ms, p99_ms = (percentile_interval(rows, percent).value for percent in (95, 99))
+        return Tail(sum(map(len, rows)), p95_ms, p99_ms, max(float(one.max()) for one in rows))
+    p95s, p99s, maxima = (
+        [getattr(getattr(run, column), name, None) or 0.0 for run in runs]
+        for name in ("p95", "p99", "max")
+    )
+    counts = [run.queries or 0 for run in runs]
+    if not (all(maxima) and all(counts)):
+        return None
+    p95, p99 = (fmean(values) if all(values) else None for values in (p95s, p99s))
+    return Tail(sum(counts), p95, p99, max(maxima))

@@ -1,23 +1,27 @@
-"""Findings on any set of builds. Each rule's docstring is its condition."""
+"""Findings on any set of builds, which variance and compare both report."""
 
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 
-from msgspec import structs
-
-from steadyrt.analysis import gpu_rules, host_rules, run_rules
-from steadyrt.analysis.bench.assemble import observed
-from steadyrt.analysis.sampling.levels import runs_of
+from steadyrt.analysis.gpu_findings import bottleneck_findings, measured_clock_findings
+from steadyrt.analysis.machine_rules import contention_findings
+from steadyrt.analysis.run_rules import (
+    inputs_filled,
+    non_finite_outputs,
+    samples_not_timed,
+    unsteady_runs,
+)
+from steadyrt.analysis.sampling.run_means import full_runs, runs_of
 from steadyrt.records.finding import Finding
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.stats.rebuilds import MIN_BUILDS_FOR_ODD, ODD_SHARE, find_odd, rate_interval
 
-_NAMED = 3
+_DESCRIBED_OUTLIERS = 3
 
 
 def mark_odd(builds: Sequence[SampledBuild]) -> None:
-    """Odd in time, or in the precision that most of its layers have."""
+    """Mark the builds that are outliers in their time, or in their main precision."""
     by_time = find_odd([build.mean_ms for build in builds])
     counts = Counter(filter(None, map(_main_precision, builds)))
     known = counts.total()
@@ -29,28 +33,25 @@ def mark_odd(builds: Sequence[SampledBuild]) -> None:
 
 
 def _main_precision(build: SampledBuild) -> str | None:
-    """None unless one has two thirds of the layers, so that a near tie cannot flip it."""
+    """Return the precision of two thirds of the layers, so that a near tie cannot change it."""
     counts = build.precisions or {}
     return next((name for name, n in counts.items() if n >= 2 / 3 * sum(counts.values())), None)
 
 
 def odd_builds(builds: Sequence[SampledBuild]) -> Finding | None:
-    """A few builds lie far from the rest, or came out in another precision."""
-    odd, usual = ([build for build in builds if build.odd == wanted] for wanted in (True, False))
-    if not odd:
+    """Warn of the builds that are marked as outliers."""
+    if not (outliers := [build for build in builds if build.odd]):
         return None
-    rate = rate_interval(len(odd), len(builds))
-    described = [_describe_odd(build, usual) for build in odd[:_NAMED]]
-    return Finding(
-        id="odd-build",
-        severity="warning",
-        message=f"{' '.join(described)} That is {len(odd)} of {len(builds)} builds, so expect it "
-        f"of {rate.low or 0:.1%} to {rate.high or 1:.0%} of rebuilds.",
-        remedy="Check every build before you ship it, or keep a good one with steadyrt lock.",
-    )
+    usual = [build for build in builds if not build.odd]
+    rate = rate_interval(len(outliers), len(builds))
+    message = " ".join(_describe_outlier(build, usual) for build in outliers[:_DESCRIBED_OUTLIERS])
+    message += f" That is {len(outliers)} of {len(builds)} builds, so expect {rate.low or 0:.1%} "
+    message += f"to {rate.high or 1:.0%} of rebuilds to be outliers."
+    remedy = "Check every build before you ship it, or keep a good one with steadyrt lock."
+    return Finding("odd-build", "warning", message, remedy)
 
 
-def _describe_odd(build: SampledBuild, usual: Sequence[SampledBuild]) -> str:
+def _describe_outlier(build: SampledBuild, usual: Sequence[SampledBuild]) -> str:
     factor = build.mean_ms / median(other.mean_ms for other in usual)
     text = f"{build.name} takes {factor:.2f} times the usual time"
     if len(build.runs) == 1:
@@ -58,48 +59,35 @@ def _describe_odd(build: SampledBuild, usual: Sequence[SampledBuild]) -> str:
     elif find_odd([*(other.mean_ms for other in usual), median(r.mean_ms for r in build.runs)]):
         text += f" over {len(build.runs)} runs"
     elif max(run.mean_ms for run in build.runs) > 1.1 * min(run.mean_ms for run in build.runs):
-        text += ", though its own runs disagree, so a process may be to blame"
-    theirs = Counter(map(_main_precision, usual)).most_common(1)[0][0]
-    if (ours := _main_precision(build)) and theirs and ours != theirs:
-        text += f", and is mostly {ours.upper()} where the others are {theirs.upper()}"
+        text += ", but its own runs disagree, so one process may be the cause"
+    common = Counter(map(_main_precision, usual)).most_common(1)[0][0]
+    if (precision := _main_precision(build)) and common and precision != common:
+        text += f", and is mostly {precision.upper()} where the others are {common.upper()}"
     sizes = [other.engine_bytes for other in usual if other.engine_bytes]
-    if (
-        build.engine_bytes
-        and sizes
-        and not 0.8 < (size := build.engine_bytes / median(sizes)) < 1.25
-    ):
-        text += f", at {size:.1f} times their size"
+    size_ratio = build.engine_bytes / median(sizes) if build.engine_bytes and sizes else 1
+    if not 0.8 < size_ratio < 1.25:
+        text += f", at {size_ratio:.1f} times their size"
     return f"{text}."
 
 
 def unsteady(builds: Sequence[SampledBuild]) -> Finding | None:
-    """A third of the runs or more never settled."""
-    runs = [run.measured or run.read for run in runs_of(builds)]
-    finding = run_rules.unsteady([run for run in runs if run])
-    return finding if any(run.measured for run in runs_of(builds)) else for_files(finding)
-
-
-def for_files(unsteady: Finding | None) -> Finding | None:
-    """No flag of ours makes another program's runs longer."""
-    remedy = "Stop other work on the machine. To rule out a long warm-up, record longer runs."
-    return unsteady and structs.replace(unsteady, remedy=remedy)
+    is_measured = any(run.measured for run in runs_of(builds))
+    return unsteady_runs(full_runs(builds), from_files=not is_measured)
 
 
 def measurement_findings(builds: Sequence[SampledBuild]) -> list[Finding]:
-    """What `bench` would say of the builds and of the GPU, once."""
+    """Return what `bench` would report on the builds and the machine, once for all builds."""
     first = builds[0].build
     runs = [run.measured for run in runs_of(builds) if run.measured]
     if not (first and runs):
         return []
-    own = {f.id: f for build in builds if build.build for f in build.build.findings}
-    rules = (
-        run_rules.inputs_filled(first.inputs),
-        run_rules.non_finite_outputs(runs),
-        run_rules.samples_not_timed(runs, first.inputs),
-    )
-    return [
-        *own.values(),
-        *gpu_rules.apply(observed(runs, first)),
-        *host_rules.apply(runs),
-        *filter(None, rules),
+    findings = [
+        *{f.id: f for build in builds if build.build for f in build.build.findings}.values(),
+        *bottleneck_findings(runs, first.loop),
+        *measured_clock_findings(runs, first),
+        *contention_findings(runs),
+        inputs_filled(first.inputs),
+        non_finite_outputs(runs),
+        samples_not_timed(runs, first.inputs),
     ]
+    return list(filter(None, findings))

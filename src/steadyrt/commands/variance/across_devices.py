@@ -1,35 +1,47 @@
-"""Builds on several devices. A time is held only against others of its own device."""
+"""Makes the record of `variance`. A build is compared only with builds on its own device."""
 
-import re
+import math
 from collections.abc import Sequence
-from functools import partial
-from statistics import median
+from statistics import fmean, median
 
-from msgspec import structs
+import numpy as np
 
-from steadyrt.analysis.sampling.conditions import differences
-from steadyrt.commands.variance import findings as variance_rules
-from steadyrt.commands.variance.analysis import (
-    analyse_variance,
-    components,
-    plan,
-    resolution_percent,
+from steadyrt.analysis.sampling.builds import UNNAMED_DEVICE, by_device, by_kind
+from steadyrt.analysis.sampling.run_means import (
+    all_times,
+    dates_s,
+    measured_again,
+    query_noise,
+    runs_of,
+    tail_of,
+    timed_times,
+    top_means,
 )
-from steadyrt.commands.variance.noise import noise_of, without_drift
-from steadyrt.commands.variance.variants import number_variants, varying_layers
+from steadyrt.analysis.sampling.shared_rules import mark_odd
+from steadyrt.commands.variance.findings import fleet_findings, one_device_findings
+from steadyrt.commands.variance.variants import add_variants, may_autotune
+from steadyrt.records.figures import Estimate
 from steadyrt.records.finding import Finding, by_severity
-from steadyrt.records.fleet import Place
 from steadyrt.records.options import Metric
 from steadyrt.records.sampling import SampledBuild
-from steadyrt.records.variance import Components, DeviceVariance, Variance
-from steadyrt.stats.components import Split, as_percent_sd, machine_variance, split_by_device
-from steadyrt.stats.intervals import mean_interval
-from steadyrt.stats.rebuilds import rate_interval
+from steadyrt.records.variance import Components, DeviceVariance, Plan, Variance
+from steadyrt.stats.components import (
+    Noise,
+    Split,
+    as_percent_sd,
+    machine_variance,
+    query_variance,
+    split_by_device,
+    split_variance,
+)
+from steadyrt.stats.intervals import mean_interval, series_interval, t_factor
+from steadyrt.stats.rebuilds import cheapest_design, predict_next, rate_interval, units_needed
+from steadyrt.stats.spells import slow_variance, starts_without_spells
+from steadyrt.stats.trend import Detrended, remove_trend
 
-Devices = dict[Place, list[SampledBuild]]
-_ELSEWHERE = Place("an unnamed device", "", "unknown")
-# These say what one device's share of the builds cannot show, and the whole may.
-_OF_A_SHARE = {"one-build", "one-run-a-build"}
+MIN_BUILDS_TO_PREDICT = 3
+# The costs to assume where files do not give them.
+_START_UP_S, _DEFAULT_RUN_S, _DEFAULT_BUILD_S = 2.0, 5.0, 60.0
 
 
 def analyse_builds(
@@ -40,124 +52,155 @@ def analyse_builds(
     run_cost_s: float | None = None,
     findings: Sequence[Finding] = (),
 ) -> Variance:
-    """`analyse_variance`, for builds that may come from several devices."""
-    devices = by_device(builds)
-    if len(devices) == 1:
-        record = analyse_variance(source, builds, metric, precision, run_cost_s, findings)
-        record.devices = [_summary(place, record) for place in devices if place != _ELSEWHERE]
-        return record
-
-    own = {place: analyse_variance(source, b, metric, precision) for place, b in devices.items()}
-    kinds, usual = by_kind(devices), [build for build in builds if not build.odd]
-    of_all = _split(builds)
-    split = _split(usual) if len(usual) < len(builds) else of_all
+    devices, is_one_kind = by_device(builds), len(by_kind(builds)) == 1
+    if len(devices) > 1:
+        parts = {at: analyse_builds(source, own, metric, precision) for at, own in devices.items()}
+    else:
+        _keep_slow_periods(builds, metric)
+        mark_odd(builds)
+    usual = [build for build in builds if not build.odd]
+    split_of_all = _split(builds, len(devices))
+    split = _split(usual, len(devices)) if len(usual) < len(builds) else split_of_all
     record = Variance(
         source=source,
         metric=metric,
         mean_ms=None,
-        components=_components(builds, of_all),
+        components=_components(builds, split_of_all),
         usual_components=_components(usual, split) if len(usual) < len(builds) else None,
-        slow_change_percent=of_all.slow_percent,
-        resolution_percent=resolution_percent(split),
+        slow_change_percent=split_of_all.slow_percent,
         builds=builds,
-        devices=[_summary(place, part) for place, part in own.items()],
     )
-    _count_variants(record, kinds)
-    if len(kinds) == 1:
-        record.mean_ms = mean_interval([device.mean_ms.value for device in record.devices])
-        record.plan = plan(record, split, precision, run_cost_s)
+    add_variants(record)
+    if overall := split.overall:
+        record.resolution_percent = 100 * t_factor(overall.freedom) * math.sqrt(2 * overall.value)
     if len(builds) > len(devices):
         record.odd_share = rate_interval(len(builds) - len(usual), len(builds))
-    rules = variance_rules.not_split(record), *map(_unlike, kinds), _other_weights(builds)
-    record.findings = by_severity(dict.fromkeys([*findings, *rules, *_findings_of(own)]))
+    if is_one_kind:
+        record.plan = _plan(record, split, precision, run_cost_s)
+    if len(devices) == 1:
+        record.findings = by_severity([*findings, *_add_one_device(record, usual, split)])
+        parts = {place: record for place in devices if place != UNNAMED_DEVICE}
+    else:
+        record.findings = by_severity(dict.fromkeys([*findings, *fleet_findings(record, parts)]))
+    record.devices = [
+        DeviceVariance(place=place, mean_ms=part.mean_ms, components=part.components)
+        for place, part in parts.items()
+        if part.mean_ms
+    ]
+    if is_one_kind and len(devices) > 1:
+        record.mean_ms = mean_interval([device.mean_ms.value for device in record.devices])
     return record
 
 
-def _summary(place: Place, record: Variance) -> DeviceVariance:
-    assert record.mean_ms
-    return DeviceVariance(place=place, mean_ms=record.mean_ms, components=record.components)
+def _add_one_device(record: Variance, usual: list[SampledBuild], split: Split) -> list[Finding]:
+    """Fill in the figures that apply only to a single device, and return its findings."""
+    builds = record.builds
+    record.mean_ms, record.tail = _mean(builds), tail_of(builds, record.metric)
+    detrended = _without_drift(builds)
+    if (trend := detrended.trend) is not None:
+        # A fitted curve can overshoot at its ends.
+        means = [run.mean_ms for run in runs_of(builds)]
+        record.drift = min(float(trend.max() / trend.min()), max(means) / min(means)) - 1
+    if len(usual) >= MIN_BUILDS_TO_PREDICT:
+        slow = split.between_runs.value if record.slow_change_percent and split.between_runs else 0
+        record.next_build_ms = predict_next([build.mean_ms for build in usual], trend, slow)
+    # The runs are mixed if steadyrt ordered them, or if their dates separate drift from builds.
+    has_rounds = all(run.round is not None for run in runs_of(builds))
+    return by_severity(one_device_findings(record, has_rounds or bool(detrended.cost.freedom)))
 
 
-def by_device(builds: Sequence[SampledBuild]) -> Devices:
-    devices: Devices = {}
-    for build in builds:
-        devices.setdefault(build.place or _ELSEWHERE, []).append(build)
-    return devices
+def _mean(builds: Sequence[SampledBuild]) -> Estimate:
+    """Return the mean with the wider of two intervals: over the builds, or over the runs in time.
 
-
-def by_kind(devices: Devices) -> list[Devices]:
-    kinds: dict[str, Devices] = {}
-    for place, builds in devices.items():
-        kinds.setdefault(place.kind, {})[place] = builds
-    return list(kinds.values())
-
-
-def _split(builds: Sequence[SampledBuild]) -> Split:
-    devices = list(map(without_drift, by_device(builds).values()))
-    return split_by_device(devices, noise_of(builds))
+    Builds that ran in the same rounds share the machine's drift, so their means hide it.
+    """
+    of_builds = mean_interval(top_means(builds))
+    if not (order := _run_order(builds)):
+        return of_builds
+    builds_means = [build.mean_ms for build in builds for _ in build.runs]
+    relative = [run.mean_ms / ms for run, ms in zip(runs_of(builds), builds_means, strict=True)]
+    in_time = [share for _, share in sorted(zip(order, relative, strict=True))]
+    of_runs = series_interval(of_builds.value, in_time, sequential=False)
+    return max(of_builds, of_runs, key=lambda found: found.margin or 0)
 
 
 def _components(builds: Sequence[SampledBuild], split: Split) -> Components:
-    found, kinds = components(builds, split), by_kind(by_device(builds))
-    times = [[without_drift(own).builds for own in kind.values()] for kind in kinds]
-    found.machine = as_percent_sd(machine_variance(times))
-    return found
+    runs = runs_of(builds)
+    spreads = [(run.query_sd_ms / run.mean_ms) ** 2 for run in runs if run.query_sd_ms is not None]
+    kinds = [kind for kind in by_kind(builds) if len(kind) > 1]
+    times = [[_without_drift(own).builds for own in kind.values()] for kind in kinds]
+    return Components(
+        build=as_percent_sd(split.build),
+        process=as_percent_sd(split.process),
+        query=as_percent_sd(query_variance(spreads, split)) if spreads else None,
+        build_and_process=as_percent_sd(split.overall and split.overall.estimate()),
+        machine=as_percent_sd(machine_variance(times)),
+    )
 
 
-def _count_variants(record: Variance, kinds: list[Devices]) -> None:
-    told_by, count = [], 0
-    for kind in kinds:
-        builds = [build for own in kind.values() for build in own]
-        told_by.append(number_variants(builds, partial(_relative_time, kind)))
-        for build in builds:
-            build.variant = build.variant + count if told_by[-1] and build.variant else None
-        count = max(count, *(build.variant or 0 for build in builds))
-    if not all(told_by):
-        for build in record.builds:
-            build.variant = None
-        return
-    record.variants = count
-    record.variants_told_by = list(dict.fromkeys(name for names in told_by for name in names))
-    if len(kinds) == 1 and "tactics" in record.variants_told_by:
-        record.layers = max(len(build.layers.layers) for build in record.builds if build.layers)
-        # Profiles of two devices would give a difference in time that is not the layer's.
-        record.varying_layers = varying_layers(record.builds, with_times=False)
+def _split(builds: Sequence[SampledBuild], device_count: int) -> Split:
+    runs, devices = runs_of(builds), list(map(_without_drift, by_device(builds).values()))
+    timed = [times for run in runs if (times := timed_times(run)) is not None]
+    noise = Noise(query_noise(runs), slow_variance(timed))
+    if device_count == 1:
+        return split_variance(devices[0], noise)
+    return split_by_device(devices, noise)
 
 
-def _relative_time(devices: Devices, build: SampledBuild) -> float:
-    return build.mean_ms / median(other.mean_ms for other in devices[build.place or _ELSEWHERE])
-
-
-def _findings_of(own: dict[Place, Variance]) -> list[Finding]:
-    """What all devices say alike is said once, and the rest under its device's name."""
-    everywhere = set.intersection(*(set(part.findings) for part in own.values()))
-    return [
-        structs.replace(finding, source="Each device" if finding in everywhere else place.name)
-        for place, part in own.items()
-        for finding in part.findings
-        if finding.id not in _OF_A_SHARE
-    ]
-
-
-def _unlike(kind: Devices) -> Finding | None:
-    """Devices of one kind differ in their driver, their CPU or their settings."""
-    named = [(place.name, _but_visibility(own[0].conditions)) for place, own in kind.items()]
-    if not (listed := differences(named)):
+def _plan(record: Variance, split: Split, precision: float, run_s: float | None) -> Plan | None:
+    """Return the cheapest numbers of builds and runs that give the mean to this precision."""
+    costs_s = [build.cost_s for build in record.builds if build.cost_s is not None]
+    build_s = median(costs_s) if costs_s else None
+    read = (run.read for run in runs_of(record.builds))
+    lengths_s = [r.total_host_walltime_s for r in read if r and r.total_host_walltime_s]
+    run_s = run_s or (median(lengths_s) + _START_UP_S if lengths_s else None)
+    is_one_program = record.variants == 1 and not may_autotune(record.builds)
+    design = None
+    if split.between_runs and (not split.build or is_one_program):
+        runs = units_needed(math.sqrt(split.between_runs.value), precision)
+        design = (1, runs) if runs else None
+    elif split.build and split.between_runs:
+        variances = split.build.value, split.between_runs.value
+        costs = build_s or _DEFAULT_BUILD_S, run_s or _DEFAULT_RUN_S
+        design = cheapest_design(*variances, precision, *costs)
+    elif split.overall:
+        builds = units_needed(math.sqrt(split.overall.value), precision)
+        design = (builds, 1) if builds else None
+    if design is None:
         return None
-    message = f"What is given as the machine's variation includes their {listed}."
-    return Finding("machines-differ", "info", message, "")
+    builds, runs = design
+    time_s = None if build_s is None or run_s is None else builds * (build_s + runs * run_s)
+    return Plan(precision=precision, builds=builds, runs=runs, time_s=time_s)
 
 
-def _but_visibility(conditions: dict[str, str]) -> dict[str, str]:
-    """Each job is shown only its own GPU."""
-    variables = re.sub(r"CUDA_VISIBLE_DEVICES=\S* ?", "", conditions.get("variables", ""))
-    return conditions | {"variables": variables.strip() or "none"}
+def _keep_slow_periods(builds: Sequence[SampledBuild], metric: Metric) -> None:
+    """Count the first queries again where a slow or fast period was mistaken for a warm-up."""
+    series = [(run, times) for run in runs_of(builds) if (times := all_times(run)) is not None]
+    starts = starts_without_spells(
+        [times for _, times in series], [run.start_query or 0 for run, _ in series]
+    )
+    changed = {
+        id(run): measured_again(run, metric, start)
+        for (run, _), start in zip(series, starts, strict=True)
+        if start < (run.start_query or 0)
+    }
+    for build in builds:
+        build.runs = [changed.get(id(run), run) for run in build.runs]
+        build.mean_ms = fmean(run.mean_ms for run in build.runs)
 
 
-def _other_weights(builds: Sequence[SampledBuild]) -> Finding | None:
-    """A factory gave other weights on another device."""
-    devices = by_device(builds).values()
-    if len({own[0].build.weights_sha256 for own in devices if own[0].build}) < 2:
-        return None
-    message = "The model has other weights on some devices, so it is not one thing that varies."
-    return Finding("not-comparable", "warning", message, "Load the same checkpoint everywhere.")
+def _without_drift(builds: Sequence[SampledBuild]) -> Detrended:
+    means = [np.array([run.mean_ms for run in build.runs]) for build in builds]
+    order = _run_order(builds)
+    return remove_trend(means, order) if order else Detrended(means)
+
+
+def _run_order(builds: Sequence[SampledBuild]) -> list[float] | None:
+    """Return a number for each run that grows with time, if the order of all runs is known."""
+    runs = runs_of(builds)
+    rounds = [float(run.round) for run in runs if run.round is not None]
+    # Each of several records counts its own runs from 0.
+    if len(set(rounds)) == len(runs):
+        return rounds
+    dates = dates_s(runs)
+    return dates if len(dates) == len(runs) else None

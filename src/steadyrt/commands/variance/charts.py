@@ -2,16 +2,12 @@
 
 from collections.abc import Sequence
 
+from steadyrt.commands.variance.view import build_level
 from steadyrt.records.figures import Estimate
 from steadyrt.records.options import Metric
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
-from steadyrt.render.charts.canvas import (
-    SERIES,
-    WARNING,
-    Canvas,
-    Chart,
-)
+from steadyrt.render.charts.canvas import SERIES, WARNING, Canvas, Chart
 from steadyrt.render.charts.distribution import distribution
 from steadyrt.render.charts.layers import changes_chart
 from steadyrt.render.charts.rows import DOTS_CAPTION, Row, draw_dots, times_chart
@@ -24,15 +20,15 @@ from steadyrt.render.traces import build_traces, device_name
 def charts(record: Variance, _: Variance) -> Charts:
     yield components_chart(record)
     changes = ((layer.layer, layer.delta_ms) for layer in record.varying_layers)
-    yield changes_chart(changes, "A layer's time in the slowest variant less that in the fastest")
+    yield changes_chart(changes, "A layer's time in the slowest variant minus that in the fastest")
     devices = _by_device(record.builds)
     for name, own in devices.items():
-        prefix = f"On {name or 'an unnamed device'}. " * (len(devices) > 1)
+        prefix = f"On {name or 'an unnamed device'}. " if len(devices) > 1 else ""
         yield from _one_device(own, record.metric, prefix)
 
 
 def _by_device(sampled: Sequence[SampledBuild]) -> dict[str, list[SampledBuild]]:
-    """Times are set side by side only within one device."""
+    """Group the builds by their device's name, since times are compared only within a device."""
     devices: dict[str, list[SampledBuild]] = {}
     for build in sampled:
         devices.setdefault(device_name(build), []).append(build)
@@ -41,49 +37,34 @@ def _by_device(sampled: Sequence[SampledBuild]) -> dict[str, list[SampledBuild]]
 
 def _one_device(own: Sequence[SampledBuild], metric: Metric, prefix: str) -> Charts:
     def lanes(*chosen: SampledBuild) -> list[Lane]:
-        return [
-            lane_of(trace, trace.build, metric=metric)
-            for trace in filter(None, build_traces(chosen))
-        ]
+        return [lane_of(one, one.build, metric=metric) for one in build_traces(chosen) if one]
 
-    note = "The runs are grouped by build, whatever their order in time." * (len(own) > 1)
+    note = "The runs are grouped by build, whatever their order in time." if len(own) > 1 else ""
     yield timeline(lanes(*own), time_name(metric), prefix=prefix, note=note)
     ranked = sorted(own, key=lambda build: build.mean_ms)
     fastest, slowest = ranked[0], ranked[-1]
     ends = {f"fastest: {fastest.name}": lanes(fastest), f"slowest: {slowest.name}": lanes(slowest)}
     yield distribution(ends if len(own) > 1 else {"": lanes(*own)}, time_name(metric), prefix)
-    yield builds_chart(own, metric, prefix)
+    yield builds_chart(ranked, metric, prefix)
 
 
 def builds_chart(builds: Sequence[SampledBuild], metric: Metric, prefix: str) -> Chart | None:
-    """Of one device."""
     if sum(len(build.runs) for build in builds) < 2:
         return None
-    rows = [
-        Row(
-            ", ".join(
-                [build.name, *[f"v{build.variant}"] * bool(build.variant), *["odd"] * build.odd]
-            ),
-            Estimate(build.mean_ms),
-            [run.mean_ms for run in build.runs],
-            WARNING if build.odd else SERIES[0],
-        )
-        for build in sorted(builds, key=lambda build: build.mean_ms)
-    ]
-    variants = " Builds with the same v are one variant." * any(b.variant for b in builds)
+    rows = []
+    for build in builds:
+        label = f"{build.name}, v{build.variant}" if build.variant else build.name
+        label, colour = (f"{label}, outlier", WARNING) if build.odd else (label, SERIES[0])
+        rows.append(Row(label, Estimate(build.mean_ms), [r.mean_ms for r in build.runs], colour))
+    variants = " The number after v is the variant." if any(b.variant for b in builds) else ""
     return times_chart(Topic.BUILDS, rows, metric, f"{prefix}{DOTS_CAPTION}{variants}")
 
 
 def components_chart(record: Variance) -> Chart | None:
     parts = record.components
-    levels = {
-        "machine": parts.machine,
-        "build": parts.build if parts.process else None,
-        "build and process": None if parts.process else parts.build_and_process,
-        "process": parts.process,
-        "query": parts.query,
-    }
-    rows = [Row(name, sd) for name, sd in levels.items() if sd]
+    levels = [("machine", parts.machine), build_level("build", parts)]
+    levels += [("process", parts.process), ("query", parts.query)]
+    rows = [Row(name, sd) for name, sd in levels if sd]
 
     def draw(canvas: Canvas) -> None:
         axes = draw_dots(canvas, rows, "sd, % of the mean")

@@ -1,73 +1,65 @@
-"""Findings on what a set of rebuilds shows. Each rule's docstring is its condition."""
+"""Findings on what a set of rebuilds shows."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
 
 from steadyrt.analysis.files.file_run import setup_of
-from steadyrt.analysis.run_rules import LEAST_MOVEMENT, roughly
-from steadyrt.analysis.sampling import shared_rules
-from steadyrt.analysis.sampling.conditions import differences, run_conditions
-from steadyrt.analysis.sampling.like_runs import workload
-from steadyrt.commands.variance.noise import are_runs_mixed
-from steadyrt.commands.variance.variants import are_outputs_printed, uncompared_layers
+from steadyrt.analysis.run_rules import MIN_DRIFT, rough_percent
+from steadyrt.analysis.sampling.builds import by_device, by_kind
+from steadyrt.analysis.sampling.conditions import differences, run_conditions, workload
+from steadyrt.analysis.sampling.shared_rules import measurement_findings, odd_builds, unsteady
+from steadyrt.commands.variance.variants import are_outputs_printed, may_autotune, uncompared_layers
 from steadyrt.errors import InputError
 from steadyrt.formats.model_file import ENGINE_SUFFIXES
-from steadyrt.records.finding import Finding
+from steadyrt.records.finding import Finding, first_names
+from steadyrt.records.fleet import Place
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
 
-_NAMED = 3
+# These may be true of one device's builds, but not of all builds together.
+_ONLY_FOR_ALL_BUILDS = {"one-build", "one-run-a-build"}
 
 
-def is_one_program(record: Variance) -> bool:
-    """Whether the builds are alike, and the builder is known not to time its kernels."""
-    builds = [sampled.build for sampled in record.builds]
-    steady = all(b and not (b.tunes_at_build or b.tunes_at_load) for b in builds)
-    return steady and record.variants == 1
+def one_device_findings(record: Variance, are_runs_mixed: bool) -> Iterator[Finding | None]:
+    builds = record.builds
+    yield odd_builds(builds)
+    yield from _not_repeatable(builds)
+    yield from (_too_few(record), _variants_unknown(record))
+    yield from _machine_effects(record, are_runs_mixed)
+    yield from measurement_findings(builds)
+    yield unsteady(builds)
 
 
-def evidence(record: Variance) -> str:
-    """What the variants were told apart by, in words."""
-    names = {"tactics": "tactics", "outputs": "output bits"}
-    if are_outputs_printed(record.builds):
-        names["outputs"] = "printed outputs"
-    return " and ".join(names[kind] for kind in record.variants_told_by)
+def fleet_findings(record: Variance, parts: dict[Place, Variance]) -> Iterator[Finding | None]:
+    """Yield the findings on several devices. `parts` has the record of each device alone."""
+    yield _too_few(record)
+    for kind in by_kind(record.builds):
+        named = [(place.name, _machine_conditions(own[0])) for place, own in kind.items()]
+        if listed := differences(named):
+            message = f"The variation between machines includes differences in their {listed}."
+            yield Finding("machines-differ", "info", message, "")
+    firsts = [own[0].build for own in by_device(record.builds).values()]
+    if len({build.weights_sha256 for build in firsts if build}) > 1:
+        message = "The model has different weights on some devices, so these are not its rebuilds."
+        yield Finding("not-comparable", "warning", message, "Load the same checkpoint everywhere.")
+    common = set.intersection(*(set(part.findings) for part in parts.values()))
+    for place, part in parts.items():
+        for finding in part.findings:
+            if finding.id not in _ONLY_FOR_ALL_BUILDS:
+                source = "Each device" if finding in common else place.name
+                yield structs.replace(finding, source=source)
 
 
-def not_split(record: Variance) -> Finding | None:
-    """No build has a second run."""
-    first = record.builds[0].build
-    if record.components.process or len(record.builds) < 2:
-        return None
-    if first and first.tunes_at_load:
-        return Finding(
-            id="process-is-build",
-            severity="info",
-            message="cuDNN times its kernels again in each process and keeps nothing, so every "
-            "process is a new build, and the two cannot be told apart.",
-            remedy="Without cuDNN's autotuning, every process picks the same kernels.",
-        )
-    return Finding(
-        id="one-run-a-build",
-        severity="warning",
-        message="Each build has one run, so what the build adds cannot be told from what the "
-        "process adds.",
-        remedy="Run each build in three fresh processes.",
-    )
-
-
-def one_build(record: Variance) -> Finding | None:
-    """There is one build, so nothing shows how builds differ."""
-    if len(record.builds) > 1:
-        return None
-    model = record.builds[0].model
-    remedy = "Give each build a folder of its own, with one timing file a run."
-    if model:
-        remedy = "Pass the ONNX model." if model.kind == "engine" else "Make five builds or more."
-    return Finding("one-build", "warning", "One build cannot show how builds differ.", remedy)
+def _machine_conditions(build: SampledBuild) -> dict[str, str]:
+    """Return the conditions without CUDA_VISIBLE_DEVICES, which steadyrt sets for each job."""
+    variables = re.sub(r"CUDA_VISIBLE_DEVICES=\S* ?", "", build.conditions.get("variables", ""))
+    return build.conditions | {"variables": variables.strip() or "none"}
 
 
 def refuse_other_work(builds: Sequence[SampledBuild]) -> None:
-    """The spread of runs that did different work is not that of builds. A machine is no work."""
+    """Refuse runs of different models or flags. Their devices may differ."""
     named = []
     for build in (build for build in builds if not build.place):
         named += [(run.source, workload(run.read)) for run in build.runs if run.read]
@@ -87,150 +79,112 @@ def refuse_other_work(builds: Sequence[SampledBuild]) -> None:
 
 
 def _model_file(build: SampledBuild) -> dict[str, str]:
-    """Each rebuild is another engine file."""
+    """Return the digest of the model's file, unless that is an engine: each rebuild has its own."""
     model = build.model
     if not (model and model.sha256) or model.kind == "engine":
         return {}
     return {"model file": model.sha256[:8]}
 
 
-def not_rebuilds(record: Variance) -> Finding | None:
-    """The builds differ in their model, their weights, or how they were measured."""
+def _not_repeatable(builds: Sequence[SampledBuild]) -> Iterator[Finding]:
+    """Warn of what should be equal but differs: between the builds, or between runs of one."""
     named = []
-    for build in record.builds:
+    for build in builds:
         weights = build.build and build.build.weights_sha256
         known = _model_file(build) | ({"weights": weights[:8]} if weights else {})
         named.append((build.name, build.conditions | known))
-    if not (listed := differences(named)):
+    if listed := differences(named):
+        message = f"The builds differ in {listed}. So the builder is not the only cause of their "
+        message += "variation."
+        remedy = "Build one model with one set of options, and run all builds on one machine. A "
+        remedy += "factory has to return the same weights each time."
+        yield Finding("not-comparable", "warning", message, remedy)
+    if names := [build.name for build in builds if build.held is False]:
+        message = f"The runs of {first_names(names)} used different kernels, since some are tuned "
+        message += "again on loading. The variation between processes includes that tuning."
+        remedy = "Count each process as a build, with --runs 1."
+        yield Finding("build-not-held", "warning", message, remedy)
+    if count := sum(build.repeatable is False and build.held is not False for build in builds):
+        message = f"In {count} of {len(builds)} builds, the same input gave different output bits "
+        message += (
+            "from one query or run to the next. So output bits cannot distinguish the builds."
+        )
+        remedy = "steadyrt determinism finds the layer."
+        yield Finding("outputs-not-repeatable", "warning", message, remedy)
+
+
+def _too_few(record: Variance) -> Finding | None:
+    """Report if there is only one build, or if no build has a second run."""
+    first = record.builds[0]
+    if len(record.builds) == 1:
+        remedy = "Give each build a folder of its own, with one timing file per run."
+        if first.model:
+            is_engine = first.model.kind == "engine"
+            remedy = "Pass the ONNX model." if is_engine else "Make five builds or more."
+        return Finding("one-build", "warning", "One build cannot show how builds differ.", remedy)
+    if record.components.process:
         return None
-    return Finding(
-        id="not-comparable",
-        severity="warning",
-        message=f"These are not rebuilds of one thing, so the builder is not the only cause of "
-        f"their spread. They differ in {listed}.",
-        remedy="Build one model with one set of options, and run all on one machine. A factory "
-        "has to return the same weights each time.",
-    )
+    if first.build and first.build.tunes_at_load:
+        message = "cuDNN times its kernels again in each process and saves nothing. So every "
+        message += "process is a new build, and the two sources cannot be distinguished."
+        remedy = "Without cuDNN's autotuning, every process picks the same kernels."
+        return Finding("process-is-build", "info", message, remedy)
+    message = "Each build has one run, so the variation between builds cannot be distinguished "
+    message += "from that between processes."
+    remedy = "Run each build in three fresh processes."
+    return Finding("one-run-a-build", "warning", message, remedy)
 
 
-def not_held(record: Variance) -> Finding | None:
-    """The runs of one build used different kernels."""
-    if not (names := [build.name for build in record.builds if build.held is False]):
+def variant_criteria(record: Variance) -> str:
+    """Say in words what distinguished the variants."""
+    outputs = "printed outputs" if are_outputs_printed(record.builds) else "output bits"
+    return " and ".join(outputs if name == "outputs" else name for name in record.variants_told_by)
+
+
+def _variants_unknown(record: Variance) -> Finding | None:
+    """Note if variants were not counted, or if one variant could have different tactics."""
+    builds, criteria = record.builds, record.variants_told_by
+    outputs_suffice = "outputs" in criteria and not may_autotune(builds)
+    if len(builds) < 2 or record.variants == len(builds) or outputs_suffice:
         return None
-    return Finding(
-        id="build-not-held",
-        severity="warning",
-        message=f"The runs of {', '.join(names[:_NAMED])} used different kernels: some are tuned "
-        "again on loading. Part of what is given as the process's variation is that tuning.",
-        remedy="Count each process as a build, with --runs 1.",
-    )
-
-
-def outputs_vary(record: Variance) -> Finding | None:
-    """One build, with the same kernels, gave different output bits."""
-    count = sum(build.repeatable is False and build.held is not False for build in record.builds)
-    if not count:
-        return None
-    return Finding(
-        id="outputs-not-repeatable",
-        severity="warning",
-        message=f"In {count} of {len(record.builds)} builds the same input gave different output "
-        "bits from one query or run to the next, so bits cannot tell the builds apart.",
-        remedy="steadyrt determinism finds the layer.",
-    )
-
-
-def variants_unsure(record: Variance) -> Finding | None:
-    """Nothing tells the builds apart, or those of one variant could differ in unseen tactics."""
-    builds, told_by = record.builds, record.variants_told_by
-    made = [sampled.build for sampled in builds]
-    tunes = not all(b and not (b.tunes_at_build or b.tunes_at_load) for b in made)
-    if len(builds) < 2 or record.variants == len(builds) or ("outputs" in told_by and not tunes):
-        return None
-    remedy = "Save each with --profilingVerbosity=detailed --exportLayerInfo=FILE, and its outputs "
-    remedy += "with --exportOutput=FILE."
-    if not told_by:
-        message = "Not every build came with its tactics or its outputs, so variants were not "
-        message += "counted."
-    elif "tactics" not in told_by:
-        message = "Not every build came with its tactics, and other tactics can give the same "
-        message += "outputs, so there may be more variants."
-    elif unseen := uncompared_layers(builds):
-        layers = "1 layer" if unseen == 1 else f"{unseen:,} layers"
+    remedy = "Save each build's tactics with --profilingVerbosity=detailed --exportLayerInfo=FILE, "
+    remedy += "and its outputs with --exportOutput=FILE."
+    if not criteria:
+        message = "Some builds lack their tactics or their outputs, so variants were not counted."
+    elif "tactics" not in criteria:
+        message = "Some builds lack their tactics, and different tactics can give the same "
+        message += "outputs. So there may be more variants."
+    elif unlisted := uncompared_layers(builds):
+        layers = "1 layer" if unlisted == 1 else f"{unlisted:,} layers"
         message = f"The kernels of {layers} are not listed, so there may be more variants."
-        remedy = "" if "outputs" in told_by else "Save each build's outputs with --exportOutput."
+        remedy = "" if "outputs" in criteria else "Save each build's outputs with --exportOutput."
     else:
         return None
-    return Finding("variants-unknown", "info", message, "" if made[0] else remedy)
+    return Finding("variants-unknown", "info", message, "" if builds[0].build else remedy)
 
 
-def same_program_differs(record: Variance) -> Finding | None:
-    """The builds differ in time, and in nothing else that was seen."""
-    build = record.components.build
-    if record.variants != 1 or not (build and build.low):
-        return None
-    return Finding(
-        id="unexplained-build-variation",
-        severity="warning",
-        message="The builds differ in time though they agree in "
-        f"{evidence(record)}. The cause is kernels that leave no trace "
-        "there, a machine that changed between them, or chance.",
-        remedy="Measure again, with more runs of each build in a random order.",
-    )
-
-
-def order_unknown(record: Variance) -> Finding | None:
-    """The builds seem to differ, and nothing shows that their runs were mixed in time."""
-    build = record.components.build
-    if not (build and build.low) or are_runs_mixed(record.builds):
-        return None
-    return Finding(
-        id="order-unknown",
-        severity="info",
-        message="If each build's runs were made one after another, a machine that drifted counts "
-        "here as a difference between builds.",
-        remedy="Make all builds first, and then run each once a round, in a random order.",
-    )
-
-
-def machine_moved(record: Variance) -> Finding | None:
-    """The run means follow a smooth curve in time, beyond chance and by over 0.5%."""
-    if not record.drift or record.drift <= LEAST_MOVEMENT:
-        return None
-    return Finding(
-        id="machine-moved",
-        severity="warning",
-        message=f"The machine's speed moved by about {roughly(record.drift)} during the runs. "
-        "That drift was taken out of the sources of variation. The times of the runs and builds "
-        "still hold it.",
-        remedy="Check its temperature and its other work, with steadyrt doctor.",
-    )
-
-
-def slow_changes(record: Variance) -> Finding | None:
-    """The speed changes slowly within runs, by enough to explain how the runs differ."""
-    process = record.components.process
-    if not (record.slow_change_percent and process) or process.low:
-        return None
-    return Finding(
-        id="slow-changes",
-        severity="info",
-        message=f"Within a run, the speed changes slowly (sd {record.slow_change_percent:.2g}%). "
-        "Such changes also make whole runs differ, so only the upper bound of the process's part "
-        "is known.",
-        remedy="Stop other work on the machine, or make the runs longer.",
-    )
-
-
-def apply(record: Variance) -> list[Finding | None]:
-    rules = (
-        *(not_rebuilds, not_held, outputs_vary, not_split, one_build),
-        *(variants_unsure, same_program_differs, order_unknown, machine_moved, slow_changes),
-    )
-    builds = record.builds
-    return [
-        shared_rules.odd_builds(builds),
-        *(rule(record) for rule in rules),
-        *shared_rules.measurement_findings(builds),
-        shared_rules.unsteady(builds),
-    ]
+def _machine_effects(record: Variance, are_runs_mixed: bool) -> Iterator[Finding]:
+    """Yield the findings on changes of the machine that can look like a build's or a process's."""
+    build, process = record.components.build, record.components.process
+    if build and build.low and record.variants == 1:
+        message = f"The builds differ in time, but have the same {variant_criteria(record)}. The "
+        message += "cause is kernels that these do not show, a change of the machine, or chance."
+        remedy = "Measure again, with more runs of each build in a random order."
+        yield Finding("unexplained-build-variation", "warning", message, remedy)
+    if build and build.low and not are_runs_mixed:
+        message = "If each build's runs were made one after another, any drift of the machine "
+        message += "counts here as a difference between builds."
+        remedy = "Make all builds first. Then run each once per round, in a random order."
+        yield Finding("order-unknown", "info", message, remedy)
+    if record.drift and record.drift > MIN_DRIFT:
+        message = f"The machine's speed drifted by about {rough_percent(record.drift)} during the "
+        message += "runs. That drift was removed from the sources of variation, but the times of "
+        message += "the runs and builds still include it."
+        remedy = "Check its temperature and its other work, with steadyrt doctor."
+        yield Finding("machine-moved", "warning", message, remedy)
+    if record.slow_change_percent and process and not process.low:
+        message = f"Within a run, the speed changes slowly (sd {record.slow_change_percent:.2g}%). "
+        message += "Such changes also make whole runs differ, so only the upper bound of the "
+        message += "variation between processes is known."
+        remedy = "Stop other work on the machine, or make the runs longer."
+        yield Finding("slow-changes", "info", message, remedy)

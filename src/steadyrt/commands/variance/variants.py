@@ -1,48 +1,71 @@
-"""Which builds are the same program, and in which layers the others differ."""
+"""Groups builds into variants, and finds the layers in which the variants differ."""
 
 import math
-from collections.abc import Callable, Sequence
-from operator import attrgetter
-from statistics import fmean
+from collections.abc import Sequence
+from statistics import fmean, median
 from typing import Literal
 
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.analysis.diff.layer_noise import profiled_pair
-from steadyrt.analysis.sampling.levels import runs_of
+from steadyrt.analysis.sampling.builds import Devices, by_device, by_kind
+from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.records.diff import Diff
 from steadyrt.records.sampling import SampledBuild
-from steadyrt.records.variance import Components, VaryingLayer
+from steadyrt.records.variance import Components, Variance, VaryingLayer
 from steadyrt.stats.intervals import t_factor
 
-Evidence = list[Literal["tactics", "outputs"]]
+Criteria = list[Literal["tactics", "outputs"]]
 
 
-def number_variants(
-    builds: Sequence[SampledBuild], time: Callable[[SampledBuild], float] = attrgetter("mean_ms")
-) -> Evidence:
-    """Sets each build's `variant`, by the evidence that every one of them has."""
-    evidence: Evidence = []
+def add_variants(record: Variance) -> None:
+    """Number the variants, from the fastest, for one kind of device after another."""
+    builds, kinds = record.builds, by_kind(record.builds)
+    record.outputs_printed = are_outputs_printed(builds)
+    criteria = [_criteria([build for own in kind.values() for build in own]) for kind in kinds]
+    for build in builds:
+        build.variant = None
+    if not all(criteria):
+        return
+    variants = [group for pair in zip(kinds, criteria, strict=True) for group in _group(*pair)]
+    for number, group in enumerate(variants, 1):
+        for build in group:
+            build.variant = number
+    record.variants = len(variants)
+    record.variants_told_by = list(dict.fromkeys(name for names in criteria for name in names))
+    # Between devices, a difference in time is not that of the variant or its layers.
+    if len(by_device(builds)) == 1:
+        record.variant_gap_ms = variant_gap_ms(builds, record.components)
+    if len(kinds) == 1 and "tactics" in record.variants_told_by:
+        record.layers = max(len(build.layers.layers) for build in builds if build.layers)
+        record.varying_layers = varying_layers(builds, with_times=bool(record.variant_gap_ms))
+
+
+def _criteria(builds: Sequence[SampledBuild]) -> Criteria:
+    """Return what every one of the builds has, to distinguish them by."""
+    criteria: Criteria = []
     if all(build.layers and build.layers.detailed and build.layers.complete for build in builds):
-        evidence.append("tactics")
+        criteria.append("tactics")
     if all(build.outputs_sha256 for build in builds):
-        evidence.append("outputs")
+        criteria.append("outputs")
+    return criteria
+
+
+def _group(devices: Devices, criteria: Criteria) -> list[list[SampledBuild]]:
+    """Group equal builds, and sort the groups by their time relative to each device's median."""
     groups: list[list[SampledBuild]] = []
-    for build in builds if evidence else ():
-        if group := next((g for g in groups if _alike(g[0], build, evidence)), None):
+    for build in (build for own in devices.values() for build in own):
+        if group := next((g for g in groups if _are_equal(g[0], build, criteria)), None):
             group.append(build)
         else:
             groups.append([build])
-    groups.sort(key=lambda group: fmean(map(time, group)))
-    for number, group in enumerate(groups, 1):
-        for build in group:
-            build.variant = number
-    return evidence
+    median_ms = {own[0].place: median(b.mean_ms for b in own) for own in devices.values()}
+    return sorted(groups, key=lambda group: fmean(b.mean_ms / median_ms[b.place] for b in group))
 
 
-def _alike(a: SampledBuild, b: SampledBuild, evidence: Evidence) -> bool:
-    if "outputs" in evidence and a.outputs_sha256 != b.outputs_sha256:
+def _are_equal(a: SampledBuild, b: SampledBuild, criteria: Criteria) -> bool:
+    if "outputs" in criteria and a.outputs_sha256 != b.outputs_sha256:
         return False
-    return "tactics" not in evidence or not _diff(a, b).changed
+    return "tactics" not in criteria or not _diff(a, b).changed
 
 
 def _diff(a: SampledBuild, b: SampledBuild) -> Diff:
@@ -51,20 +74,25 @@ def _diff(a: SampledBuild, b: SampledBuild) -> Diff:
     return diff_builds(a.layers, b.layers)
 
 
+def may_autotune(builds: Sequence[SampledBuild]) -> bool:
+    """Return whether any builder times its kernels, or is unknown."""
+    return any(not b.build or b.build.tunes_at_build or b.build.tunes_at_load for b in builds)
+
+
 def are_outputs_printed(builds: Sequence[SampledBuild]) -> bool:
-    """A build that steadyrt did not make has only the outputs that trtexec printed."""
+    """Return whether a build has only the outputs that trtexec printed, and not their bits."""
     return any(build.outputs_sha256 and not build.build for build in builds)
 
 
 def uncompared_layers(builds: Sequence[SampledBuild]) -> int:
-    """The most layers in which two builds of one variant could differ unseen."""
+    """Return the most layers in which two builds of one variant could differ without notice."""
     examples = {build.variant: build for build in reversed(builds)}
     pairs = ((examples[build.variant], build) for build in builds)
     return max((_diff(a, b).unknown for a, b in pairs if a is not b), default=0)
 
 
 def variant_gap_ms(builds: Sequence[SampledBuild], parts: Components) -> float | None:
-    """The slowest variant's time less the fastest's, if that is shown to be more than noise."""
+    """Return the slowest variant's time minus the fastest's, if that is significant."""
     builds_agree = parts.process and not (parts.build and parts.build.low)
     if builds_agree and not any(build.odd for build in builds):
         return None
@@ -84,7 +112,7 @@ def variant_gap_ms(builds: Sequence[SampledBuild], parts: Components) -> float |
 
 
 def varying_layers(builds: Sequence[SampledBuild], *, with_times: bool) -> list[VaryingLayer]:
-    """Against the fastest variant; first those that cost the slowest one most."""
+    """Return the layers that differ from variant 1, by their cost in the slowest variant."""
     examples = {build.variant or 0: build for build in reversed(builds)}
     found: dict[str, VaryingLayer] = {}
     for number in sorted(examples)[1:]:

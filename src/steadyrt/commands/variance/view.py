@@ -1,15 +1,14 @@
-"""The variation of rebuilds as text."""
+"""Shows the result of `variance` as text and tables."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from statistics import fmean, median
 
-from steadyrt.analysis.run_rules import LEAST_MOVEMENT, can_miss
-from steadyrt.analysis.sampling.levels import runs_of
-from steadyrt.analysis.sampling.sizes import engine_size, memory_size
-from steadyrt.commands.variance.across_devices import by_device, by_kind
-from steadyrt.commands.variance.findings import evidence
-from steadyrt.commands.variance.variants import are_outputs_printed, variant_gap_ms
+from steadyrt.analysis.run_rules import MIN_DRIFT, can_miss
+from steadyrt.analysis.sampling.builds import by_device, by_kind, size_of
+from steadyrt.analysis.sampling.run_means import runs_of
+from steadyrt.commands.variance.findings import variant_criteria
+from steadyrt.commands.variance.variants import are_outputs_printed, may_autotune, variant_gap_ms
 from steadyrt.records.figures import Estimate
 from steadyrt.records.options import spelled
 from steadyrt.records.sampling import SampledBuild, Tail
@@ -49,16 +48,15 @@ _SHOWN_BUILDS, _SHOWN_LAYERS, _SHOWN_VARIANTS = 16, 5, 4
 
 def sections(record: Variance, most: int | None) -> list[Section]:
     name = short_name(record.source) if record.stop else record.source
-    details = Facts([*_outlook(record), builds_read_line(record.builds)])
     blocks = [
         Block(Topic.VARIATION, _components(record)),
-        Block(Topic.VARIATION, device_times(record)),
+        Block(Topic.VARIATION, _devices(record)),
         Block(Topic.BUILDS, _builds(record, most or _SHOWN_BUILDS)),
         _layers(record, most or _SHOWN_LAYERS),
-        Block(Topic.DETAILS, details, Command("to keep one", _lock_words(record))),
+        Block(Topic.DETAILS, _details(record), Command("to keep one", _lock_words(record))),
     ]
-    alone = Title(name, describe_runtime(record.builds[0], record.options))
-    title = fleet_title(name, [device.place for device in record.devices], alone)
+    one_device = Title(name, describe_runtime(record.builds[0], record.options))
+    title = fleet_title(name, [device.place for device in record.devices], one_device)
     return [Section([title], [_answer(record)], blocks, record.findings, names_sources=True)]
 
 
@@ -71,24 +69,23 @@ def _answer(record: Variance) -> str:
     devices = by_device(builds)
     usual = {place: [b.mean_ms for b in own if not b.odd] for place, own in devices.items()}
     sentences, subject = [], "Builds"
-    if odd := [b.mean_ms / median(usual[at]) for at, own in devices.items() for b in own if b.odd]:
-        sentences.append(
-            f"{len(odd)} of {len(builds)} builds "
-            f"{'is odd, at' if len(odd) == 1 else 'are odd, at up to'} "
-            f"{max(odd):.2f} times the usual time."
-        )
+    factors = [b.mean_ms / median(usual[at]) for at, own in devices.items() for b in own if b.odd]
+    if factors:
+        verb = "is an outlier, at" if len(factors) == 1 else "are outliers, at up to"
+        factor = f"{max(factors):.2f} times the usual time"
+        sentences.append(f"{len(factors)} of {len(builds)} builds {verb} {factor}.")
         subject = "The other builds"
     if len(devices) > 1:
         subject += " on one device"
     widest = _widest(usual.values())
     if parts.build and not parts.process:
-        sentences.append(f"{subject}, each in its one process, differ by up to {widest}.")
+        sentences.append(f"{subject}, with one run each, differ by up to {widest}.")
     elif parts.build and parts.build.low:
         sentences.append(f"{subject} differ by up to {widest}.")
     elif parts.build:
-        sentences.append(f"{subject} differ by no more than their processes can explain.")
+        sentences.append(f"{subject} differ by no more than the variation between runs explains.")
     if parts.machine:
-        kinds = ([fmean(usual[place]) for place in kind] for kind in by_kind(devices))
+        kinds = ([fmean(usual[place]) for place in kind] for kind in by_kind(builds))
         doubt = "" if parts.machine.low else ", which chance may explain"
         sentences.append(f"Devices of one kind differ by up to {_widest(kinds)}{doubt}.")
     repeated = [[run.mean_ms for run in build.runs] for build in builds if len(build.runs) > 1]
@@ -99,12 +96,13 @@ def _answer(record: Variance) -> str:
         count = "one variant" if record.variants == 1 else f"{record.variants} variants"
         if any(finding.id == "variants-unknown" for finding in record.findings):
             count = f"at least {count}"
-        sentences.append(f"By their {evidence(record)}, the {len(builds)} builds are {count}.")
+        criteria = variant_criteria(record)
+        sentences.append(f"By their {criteria}, the {len(builds)} builds are {count}.")
     return " ".join(sentences) or "One run cannot show how builds or processes differ."
 
 
 def _explained_by(record: Variance, parts: Components) -> str:
-    if record.drift and record.drift > LEAST_MOVEMENT:
+    if record.drift and record.drift > MIN_DRIFT:
         return f", while the machine drifted by {percent(record.drift)}"
     if not parts.process or parts.process.low:
         return ""
@@ -116,40 +114,40 @@ def _explained_by(record: Variance, parts: Components) -> str:
 def _components(record: Variance) -> Table:
     counts = sorted({len(build.runs) for build in record.builds})
     each = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
-    builds = counted(len(record.builds), "build")
-
-    def build_row(parts: Components, label: str, note: str) -> list[list[str]]:
-        if parts.process:
-            return _row(label, parts.build, note)
-        return _row(f"{label} and process", parts.build_and_process, note)
-
-    alike = sum(len(kind) for kind in by_kind(by_device(record.builds)) if len(kind) > 1)
-    rows = _row("machine", record.components.machine, counted(alike, "device"))
-    rows += build_row(record.components, "build", builds)
-    if usual := record.usual_components:
-        rows += build_row(usual, "usual build", "without the odd")
-    rows += _row("process", record.components.process, f"{each} a build")
-    rows += _row("query", record.components.query, "")
-    sd = Column("sd", "number"), Column("95% interval")
-    return Table([Column("source of variation"), *sd, Column()], rows)
+    parts = record.components
+    devices = sum(len(kind) for kind in by_kind(record.builds) if len(kind) > 1)
+    levels = [
+        ("machine", parts.machine, counted(devices, "device")),
+        (*build_level("build", parts), counted(len(record.builds), "build")),
+        (*build_level("usual build", record.usual_components), "without outliers"),
+        ("process", parts.process, f"{each} per build"),
+        ("query", parts.query, ""),
+    ]
+    rows = [[name, percent(sd.value / 100), _interval(sd), note] for name, sd, note in levels if sd]
+    figures = Column("sd", "number"), Column("95% interval")
+    return Table([Column("source of variation"), *figures, Column()], rows)
 
 
-def _row(label: str, sd: Estimate | None, note: str) -> list[list[str]]:
-    if sd is None:
-        return []
-    interval = "unknown"
-    if sd.low is not None and sd.high is not None:
-        interval = f"{percent(sd.low / 100)[:-1]} to {percent(sd.high / 100)}"
-    return [[label, percent(sd.value / 100), interval, note]]
+def build_level(name: str, parts: Components | None) -> tuple[str, Estimate | None]:
+    if parts and not parts.process:
+        return f"{name} and process", parts.build_and_process
+    return name, parts.build if parts else None
+
+
+def _interval(sd: Estimate) -> str:
+    if sd.low is None or sd.high is None:
+        return "unknown"
+    return f"{percent(sd.low / 100)[:-1]} to {percent(sd.high / 100)}"
 
 
 def _builds(record: Variance, most: int) -> Table | None:
-    """A build is held only against the others of its device."""
+    """Return the builds of each device, from the fastest to the slowest."""
     devices, rows = by_device(record.builds), list[list[str]]()
     if len(record.builds) == len(devices):
         return None
     for place, own in devices.items():
-        rows += [[f"{place.name}:"]] * (len(devices) > 1)
+        if len(devices) > 1:
+            rows.append([f"{place.name}:"])
         rows += _ranked(record, own, max(most // len(devices), 2))
     headings = TIME_NAMES[record.metric], "", "variant", "outputs", "engine"
     figures = (Column(heading, "number") for heading in headings)
@@ -159,7 +157,7 @@ def _builds(record: Variance, most: int) -> Table | None:
 
 def _ranked(record: Variance, builds: Sequence[SampledBuild], most: int) -> list[list[str]]:
     ranked = sorted(builds, key=lambda build: build.mean_ms)
-    sized = len(set(map(engine_size, record.builds))) > 1
+    sizes_differ = len({size_of(build, "engine") for build in record.builds}) > 1
     outputs = _distinct_outputs(record)
     rows = [
         [
@@ -168,8 +166,8 @@ def _ranked(record: Variance, builds: Sequence[SampledBuild], most: int) -> list
             "" if build is ranked[0] else f"+{percent(build.mean_ms / ranked[0].mean_ms - 1)}",
             str(build.variant) if record.variants else "",
             str(outputs.index(build.outputs_sha256) + 1) if len(outputs) > 1 else "",
-            size_text(engine_size(build)) if sized else "",
-            "odd" if build.odd else "",
+            size_text(size_of(build, "engine")) if sizes_differ else "",
+            "outlier" if build.odd else "",
         ]
         for build in ranked
     ]
@@ -179,7 +177,7 @@ def _ranked(record: Variance, builds: Sequence[SampledBuild], most: int) -> list
 
 
 def _distinct_outputs(record: Variance) -> list[str | None]:
-    """In the order of the variants."""
+    """Return the different digests of outputs, in the order of the variants."""
     if not all(build.outputs_sha256 for build in record.builds):
         return []
     ranked = sorted(record.builds, key=lambda build: build.variant or 0)
@@ -191,25 +189,24 @@ def _outputs(record: Variance) -> str:
     if not count or builds < 2:
         return ""
     printed = are_outputs_printed(record.builds)
+    text = f"{count} different results from {builds} builds"
     if count == 1:
-        same = "printed values" if printed else "bits"
-        text = f"the same {same} in all builds"
-    else:
-        text = f"{count} different results from {builds} builds"
+        text = "the same printed values in all builds" if printed else "bit-exact in all builds"
     if printed and count < builds:
-        text += ". trtexec prints six digits, so FP32 values that print alike can differ in bits."
+        text += ". trtexec prints six digits, so FP32 values that look equal can differ in bits."
     return text
 
 
 def _layers(record: Variance, most: int) -> Block:
     varying = record.varying_layers
     if not varying:
-        hidden = (record.variants or 0) > 1 and record.layers is not None
+        differ = (record.variants or 0) > 1 and record.layers is not None
         text = "The variants differ in their outputs, but in no known tactic."
-        return Block(Topic.TACTICS, Paragraph(text) if hidden else None)
+        return Block(Topic.TACTICS, Paragraph(text) if differ else None)
     text = f"Variants differ in {counted(len(varying), 'place')}, among {record.layers:,} layers."
-    if hidden_layers := max(map(_hidden_layers, record.builds)):
-        text += f" The kernels of {counted(hidden_layers, 'layer')} are not listed, and may differ."
+    listings = (build.layers.layers for build in record.builds if build.layers)
+    if unlisted := max((sum(x.has_unknown_kernels for x in own) for own in listings), default=0):
+        text += f" The kernels of {counted(unlisted, 'layer')} are not listed, and may differ."
     on_one_device = len(by_device(record.builds)) == 1
     gap_ms = variant_gap_ms(record.builds, record.components) if on_one_device else None
     if gap_ms:
@@ -232,28 +229,27 @@ def _layers(record: Variance, most: int) -> Block:
     return Block(Topic.TACTICS, Paragraph(text), Table([*names, Column("adds", "number")], rows))
 
 
-def _hidden_layers(build: SampledBuild) -> int:
-    return sum(layer.has_unknown_kernels for layer in build.layers.layers) if build.layers else 0
-
-
 def _numbers(variants: Sequence[int]) -> str:
     if len(variants) > _SHOWN_VARIANTS:
         return f"{len(variants)} of them"
     return ", ".join(map(str, variants))
 
 
-def _outlook(record: Variance) -> list[tuple[str, str]]:
-    return [
+def _details(record: Variance) -> Facts:
+    counts = {"process": len(runs_of(record.builds)), "build": len(record.builds)}
+    lines = [
         ("mean", _mean(record.mean_ms) if record.mean_ms else ""),
         ("tail", _tail(record.tail) if record.tail else ""),
         ("outputs", _outputs(record)),
-        ("engine", sizes_text(list(map(engine_size, record.builds)))),
-        ("memory", sizes_text(list(map(memory_size, record.builds)))),
+        ("engine", sizes_text([size_of(build, "engine") for build in record.builds])),
+        ("memory", sizes_text([size_of(build, "memory") for build in record.builds])),
         ("next build", _next_build(record)),
-        ("not seen", _unseen(record)),
+        ("not seen", "; ".join(can_miss(n, kind) for kind, n in counts.items() if n > 1)),
         ("resolution", _resolution(record)),
         ("plan", _plan(record)),
+        builds_read_line(record.builds),
     ]
+    return Facts(lines)
 
 
 def _mean(time_ms: Estimate) -> str:
@@ -268,10 +264,11 @@ def _tail(tail: Tail) -> str:
 
 
 def _lock_words(record: Variance) -> list[str]:
+    """Return the command that locks the best variant, if there are several to choose from."""
     build, options = record.builds[0].build, record.options
     if not (build and options) or build.tunes_at_load or build.lock:
         return []
-    if (record.variants or 0) <= len(by_kind(by_device(record.builds))):
+    if (record.variants or 0) <= len(by_kind(record.builds)):
         return []
     given = spelled(options.given_values())
     if record.command:
@@ -292,24 +289,18 @@ def _flags_among(words: list[str], flags: Sequence[str]) -> list[str]:
 
 
 def _next_build(record: Variance) -> str:
-    expected, odd = record.next_build_ms, record.odd_share
-    if not (expected and odd and odd.high):
+    expected, outliers = record.next_build_ms, record.odd_share
+    if not (expected and outliers and outliers.high):
         return ""
     interval = supported(expected)[1]
     text = f"should measure {interval} ms"
     if interval == "no spread":
         text = "should measure the same"
-    if odd.value:
-        return f"{text}, unless it is odd"
-    build = record.builds[0].build
-    if build and not (build.tunes_at_build or build.tunes_at_load):
+    if outliers.value:
+        return f"{text}, unless it is an outlier"
+    if not may_autotune(record.builds[:1]):
         return f"{text}; this builder does not time its kernels"
     return f"{text}, unless it is of a kind that was not seen"
-
-
-def _unseen(record: Variance) -> str:
-    counts = {"process": len(runs_of(record.builds)), "build": len(record.builds)}
-    return "; ".join(can_miss(count, kind) for kind, count in counts.items() if count > 1)
 
 
 def _resolution(record: Variance) -> str:
@@ -317,23 +308,19 @@ def _resolution(record: Variance) -> str:
         return ""
     limit = percent(record.resolution_percent / 100)
     text = f"with one build and one run of each model, a difference under {limit} cannot be shown"
-    return (
-        f"{text}, and an odd build can make a larger one appear"
-        if record.usual_components
-        else text
-    )
+    return f"{text}, and an outlier can cause a larger one" if record.usual_components else text
 
 
 def _plan(record: Variance) -> str:
     if not (plan := record.plan):
         return ""
-    whose = "the usual builds'" if record.usual_components else "the"
-    text = f"{whose} mean to ±{plan.precision * 100:g}% takes {counted(plan.builds, 'build')} with "
-    text += counted(plan.runs, "run") + (" each" if plan.builds > 1 else "")
+    mean = "the mean without outliers" if record.usual_components else "the mean"
+    text = f"measuring {mean} to ±{plan.precision * 100:g}% takes {counted(plan.builds, 'build')} "
+    text += f"with {counted(plan.runs, 'run')}" + (" each" if plan.builds > 1 else "")
     return text + (f", about {duration(plan.time_s * 1e3)}" if plan.time_s else "")
 
 
-def device_times(record: Variance) -> Table | None:
+def _devices(record: Variance) -> Table | None:
     rows = []
     for device in record.devices:
         builds, sd = sum(b.place == device.place for b in record.builds), device.components.build

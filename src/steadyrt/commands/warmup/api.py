@@ -47,9 +47,9 @@ class WarmupConfig(ModelConfig, frozen=True, kw_only=True):
         Argument("A model, or with --from the files.", metavar="MODEL | PATH", cli_type=REPEATABLE),
     ] = None
     from_: Annotated[
-        Files | None, Flag("Read timing files, in run order, and logs of clocks.", cli_type=bool)
+        Files | None, Flag("Read timing files, in run order, and clock logs.", cli_type=bool)
     ] = None
-    runs: Annotated[Count, Flag("Processes.")] = 6
+    runs: Annotated[Count, Flag("The number of runs, each in a fresh process.")] = 6
     run_time: Annotated[Seconds, Flag("The length of each run.")] = 2.0
     rest: Annotated[Rest, Flag("Idle time before the first run.")] = 5.0
     idle: Annotated[bool, Flag("Also measure queries that follow a pause.")] = True

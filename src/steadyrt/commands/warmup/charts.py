@@ -1,11 +1,9 @@
-"""How the time changes along a log, from run to run, and after a pause."""
+"""The charts of `warmup`: the time within a run, from run to run, and after a pause."""
 
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
-from steadyrt.records.file_run import FileRun
 from steadyrt.records.warmup import Warmup
 from steadyrt.render.charts.canvas import (
     MUTED,
@@ -33,17 +31,18 @@ def runs_chart(record: Warmup) -> Chart | None:
     settled = record.settles_at_run or 1
 
     def draw(canvas: Canvas) -> None:
-        clocks = list(map(_median_mhz, record.runs))
+        clocks = [r.gpu.gpu_mhz.median if r.gpu and r.gpu.gpu_mhz else None for r in record.runs]
         panels = _with_clock(canvas, 120, numbers, clocks)
         panels[0].plot(numbers, means, "o-", color=SERIES[0], lw=1.4, ms=5)
         panels[0].set_ylabel("steady, ms")
         leave_room(panels[0], min(means), max(means), 0.01)
-        for axes in panels * (settled > 1):
-            axes.axvspan(0.5, settled - 0.5, color=MUTED, alpha=SHADE_ALPHA, lw=0)
+        if settled > 1:
+            for axes in panels:
+                axes.axvspan(0.5, settled - 0.5, color=MUTED, alpha=SHADE_ALPHA, lw=0)
         panels[-1].set_xlabel("run")
         panels[-1].xaxis.set_major_locator(round_ticks(_MOST_TICKS, whole=True))
 
-    shaded = " The shaded runs had not yet settled." * (settled > 1)
+    shaded = " The shaded runs came before the steady state." if settled > 1 else ""
     return Chart(Topic.WARMUP, f"Each run's mean, after its own warm-up.{shaded}", draw)
 
 
@@ -56,42 +55,36 @@ def idle_chart(record: Warmup) -> Chart | None:
 
     def draw(canvas: Canvas) -> None:
         panels = _with_clock(canvas, 170, places, [p.gpu_mhz if on_gpu else None for p in pauses])
-        axes, keys = panels[0], []
-        keys += axes.plot(places, [p.time_ms.value for p in pauses], "o-", color=SERIES[0], ms=5)
-        names = ["query"]
+        axes = panels[0]
+        (line,) = axes.plot(places, [p.time_ms.value for p in pauses], "o-", color=SERIES[0], ms=5)
+        keys = [(line, "query")]
         for place, time in enumerate(pause.time_ms for pause in pauses):
             if time.low is not None and time.high is not None:
                 axes.plot([place] * 2, [time.low, time.high], color=SERIES[0], marker="_", lw=1.2)
-        if on_gpu and all(pause.compute_ms for pause in pauses):
-            compute = [pause.compute_ms or 0 for pause in pauses]
-            keys += axes.plot(places, compute, "s-", color=SERIES[1], ms=4, lw=1.2)
-            names.append("compute")
+        if on_gpu and all(compute := [pause.compute_ms or 0 for pause in pauses]):
+            (line,) = axes.plot(places, compute, "s-", color=SERIES[1], ms=4, lw=1.2)
+            keys.append((line, "compute"))
         for place, pause in enumerate(pauses):
             if pause.pause_ms == record.slowdown_from_ms:
-                axes.axvline(place, color=WARNING, ls="--", lw=1.2, zorder=1)
-                keys.append(Line2D([], [], color=WARNING, ls="--", lw=1.2))
-                names.append("slower from here")
+                line = axes.axvline(place, color=WARNING, ls="--", lw=1.2, zorder=1)
+                keys.append((line, "slower from here"))
         axes.set_ylim(0, axes.get_ylim()[1] * 1.04)
         axes.set_ylabel("ms")
         every = -(-len(pauses) // _MOST_TICKS)
         panels[-1].set_xticks(places[::every], [plain(p.pause_ms) for p in pauses[::every]])
         panels[-1].set_xlabel("pause before the query, ms")
-        canvas.legend(list(zip(keys, names, strict=True)))
+        canvas.legend(keys)
 
     caption = "The median time of a query after each pause, with its 95% interval."
     return Chart(Topic.IDLE, caption, draw)
 
 
-def _median_mhz(run: FileRun) -> float | None:
-    return run.gpu.gpu_mhz.median if run.gpu and run.gpu.gpu_mhz else None
-
-
 def _with_clock(
     canvas: Canvas, height: int, places: range, clocks: Sequence[float | None]
 ) -> list[Axes]:
-    """An empty panel, above one of the GPU's clock if that was read."""
+    """Return an empty panel and, if the GPU's clock was read, a panel of it below."""
     known = {place: mhz for place, mhz in zip(places, clocks, strict=False) if mhz}
-    panels = canvas.stack(height, *[65] * bool(known))
+    panels = canvas.stack(height, 65) if known else canvas.stack(height)
     if known:
         panels[1].plot(list(known), list(known.values()), "o-", color=SERIES[2], lw=1.4, ms=4)
         panels[1].set_ylabel("GPU MHz")

@@ -1,77 +1,107 @@
-"""Findings on why a time changes, and what to do. Each rule's docstring is its condition."""
+"""Findings on why the time of a query changes, and what to do about it."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
-from steadyrt.analysis import gpu_rules, host_rules, machine_rules, run_rules
-from steadyrt.analysis.sampling.shared_rules import for_files
-from steadyrt.commands.warmup.analysis import unseen_ms
+from steadyrt.analysis.gpu_findings import FIX_CLOCK, throttled
+from steadyrt.analysis.machine_rules import clock_capped, contention_findings
+from steadyrt.analysis.run_rules import inputs_filled, unsteady_runs
+from steadyrt.commands.warmup.analysis import unrecorded_ms
 from steadyrt.records.finding import Finding
 from steadyrt.records.machine import is_jetson
-from steadyrt.records.warmup import Change, ClockPhase, Warmup
+from steadyrt.records.warmup import ClockPhase, Warmup
 from steadyrt.stats.settling import CLOCK_BAND, MIN_PLATEAU, MIN_RUNS
 
 FULL_LOAD_PERCENT = 90
-# Jetson AGX Orin's, in its default mode and in MAXN.
+# The GPU clocks of a Jetson AGX Orin, in its default mode and in MAXN.
 _ORIN_30_W_MHZ, _ORIN_TOP_MHZ = 612, 1300
-_PIN_JETSON = "Pin the clocks with sudo jetson_clocks, and see them with sudo jetson_clocks --show"
-_PIN_GPU = f"Fix a clock that it can hold: {gpu_rules.FIX_CLOCK}"
 
 
-def on_jetson(record: Warmup) -> bool:
+def warmup_findings(record: Warmup) -> Iterator[Finding | None]:
+    runs = record.runs
+    yield from (_clock_varies(record), _plateau_is_cap(record), _idle_slowdown(record))
+    if not record.settles_at_run and len(runs) >= MIN_RUNS:
+        message = f"The time is still changing after {len(runs)} runs."
+        yield Finding("not-settled", "warning", message, "Make more runs, or longer ones.")
+    elif not record.settles_at_run:
+        message = f"To see whether the time reaches a steady state across runs, {MIN_RUNS} timed "
+        message += f"runs are needed, not {len(runs)}."
+        remedy = "Raise --runs." if record.build else "Add a timing file for each run, in order."
+        yield Finding("too-few-runs", "info", message, remedy)
+    if count := sum(bool(unrecorded_ms(run)) for run in runs):
+        message = f"{count} of the runs lack their first queries, so a short warm-up is not seen."
+        remedy = "Record them with --warmUp=0 --exportTimes=FILE."
+        yield Finding("start-not-recorded", "info", message, remedy)
+    unmatched = [log.busy for log in record.telemetry if log.busy and not log.lined_up_with]
+    yield throttled([run.gpu for run in runs if run.gpu] + unmatched)
+    yield from contention_findings(runs)
+    yield unsteady_runs(runs, from_files=not record.build)
+    if record.build:
+        yield from record.build.findings
+        yield inputs_filled(record.build.inputs)
+    if record.at_rest:
+        yield clock_capped(record.at_rest)
+
+
+def _on_jetson(record: Warmup) -> bool:
     by_log = any(log.format == "tegrastats" for log in record.telemetry)
     return by_log or any(is_jetson(run.setup.device) for run in record.runs)
 
 
-def _plateau(phases: list[ClockPhase]) -> ClockPhase | None:
-    last = phases[-1] if phases else None
-    return last if last and last.steady_mhz and last.readings >= MIN_PLATEAU else None
+def _pin_clock(record: Warmup) -> str:
+    if _on_jetson(record):
+        return "Pin the clocks with sudo jetson_clocks, and see them with sudo jetson_clocks --show"
+    return f"Set a fixed clock that the GPU can sustain: {FIX_CLOCK}"
 
 
-def clock_wanders(record: Warmup) -> Finding | None:
-    """The clock of a busy GPU moved, within a log or run or from one to the next."""
+def _plateau_mhz(phases: list[ClockPhase]) -> float | None:
+    """Return the clock of the last phase, if that is steady and long enough."""
+    return phases[-1].steady_mhz if phases and phases[-1].readings >= MIN_PLATEAU else None
+
+
+def _clock_varies(record: Warmup) -> Finding | None:
+    """Warn if the clock of a busy GPU changed, within a log or run or from one to the next."""
     gpus = {log.source: log.gpu for log in record.telemetry}
     by_gpu = defaultdict(list)
     for phase in record.clock_phases:
         by_gpu[gpus.get(phase.source)].append(phase)
     for gpu, phases in by_gpu.items():
-        name = "The GPU" if gpu is None or len(by_gpu) == 1 else f"GPU {gpu}"
-        if found := _wanders(record, name, phases):
-            return found
+        if change := _describe_clock(phases):
+            name = "The GPU" if gpu is None or len(by_gpu) == 1 else f"GPU {gpu}"
+            cause = "The driver sets the clock by load, power and heat; the runtime does not."
+            if _on_jetson(record):
+                cause = "The system's governor sets the clock by the load; TensorRT does not. A "
+                cause += "short warm-up does not prevent this."
+            message = f"{name}'s clock {change} {cause}"
+            return Finding("clock-wanders", "warning", message, _pin_clock(record))
     return None
 
 
-def _wanders(record: Warmup, gpu: str, phases: list[ClockPhase]) -> Finding | None:
-    plateau = _plateau(phases)
-    level = plateau.steady_mhz if plateau else None
-    moving = [
+def _describe_clock(phases: list[ClockPhase]) -> str:
+    """Describe how one GPU's clock changed. The text is empty if it did not."""
+    level = _plateau_mhz(phases)
+    varying = [
         phase
         for phase in phases
         if not phase.steady_mhz or (level and abs(phase.steady_mhz / level - 1) > CLOCK_BAND)
     ]
-    if not moving:
-        return None
-    low, high = min(phase.min_mhz for phase in moving), max(phase.max_mhz for phase in moving)
-    message = f"{gpu}'s clock wanders over {low:.0f} to {high:.0f} MHz"
+    if not varying:
+        return ""
+    low, high = min(phase.min_mhz for phase in varying), max(phase.max_mhz for phase in varying)
+    text = f"varies from {low:.0f} to {high:.0f} MHz"
     if high - low <= 2 * CLOCK_BAND * high:
-        message = f"{gpu}'s clock is near {high:.0f} MHz at first"
-    message += f", and then is steady near {level:.0f} MHz." if level else " and does not settle."
+        text = f"is near {high:.0f} MHz at first"
+    text += f", and then is steady near {level:.0f} MHz." if level else " and does not stabilise."
     slowest, fastest = min(low, level or low), max(high, level or high)
-    message += f" At {slowest:.0f} MHz a query takes up to {fastest / slowest:.2f} times as long."
-    if on_jetson(record):
-        message += " The system's governor sets the clock by the load that it sees; TensorRT does"
-        message += " not. A short warm-up does not stop it."
-    else:
-        message += " The driver sets it by load, power and heat; the runtime does not."
-    remedy = _PIN_JETSON if on_jetson(record) else _PIN_GPU
-    return Finding("clock-wanders", "warning", message, remedy)
+    return f"{text} At {slowest:.0f} MHz a query takes up to {fastest / slowest:.2f} times as long."
 
 
-def plateau_is_cap(record: Warmup) -> Finding | None:
-    """A Jetson's clock holds under full load, at which its governor would raise it if it could."""
-    plateau = _plateau(record.clock_phases)
-    if record.at_rest or not (on_jetson(record) and plateau and plateau.steady_mhz):
+def _plateau_is_cap(record: Warmup) -> Finding | None:
+    """Note a Jetson's clock that stays low under full load, when its governor would raise it."""
+    mhz = _plateau_mhz(record.clock_phases)
+    if record.at_rest or not (_on_jetson(record) and mhz):
         return None
-    mhz, load = plateau.steady_mhz, plateau.peak_busy_percent
+    load = record.clock_phases[-1].peak_busy_percent
     if mhz >= (1 - CLOCK_BAND) * _ORIN_TOP_MHZ or (load or 100) < FULL_LOAD_PERCENT:
         return None
     message = f"A busy GPU that goes no higher than {mhz:.0f} MHz is consistent with a power "
@@ -86,64 +116,21 @@ def plateau_is_cap(record: Warmup) -> Finding | None:
     return Finding("power-mode-cap", "info", message, remedy)
 
 
-def _causes(change: Change) -> set[str]:
-    return {found.suspect for found in change.evidence if found.verdict == "cause"}
-
-
-def idle_slowdown(record: Warmup) -> Finding | None:
-    """From some pause on, queries take over 5% longer than back to back."""
+def _idle_slowdown(record: Warmup) -> Finding | None:
+    """Warn if queries take over 5% longer after a pause than back to back."""
     change = next((change for change in record.changes if change.kind == "after-pause"), None)
     if not change:
         return None
-    remedy = "Measure at your own pace with steadyrt bench --rate."
-    if _causes(change) & {"gpu-clock", "memory-clock"}:
-        remedy += f" {_PIN_JETSON if on_jetson(record) else _PIN_GPU}"
+    causes = {found.suspect for found in change.evidence if found.verdict == "cause"}
+    remedy = "Measure at your application's rate with steadyrt bench --rate."
+    if causes & {"gpu-clock", "memory-clock"}:
+        remedy += f" {_pin_clock(record)}"
         if record.environment and record.environment.platform.startswith("Windows"):
             remedy += ", or set the driver's power management to Prefer maximum performance."
-    elif "host" in _causes(change) and record.build and record.build.loop.cuda_graph is False:
-        remedy += " With --cuda-graph the waking host has less to do."
+    elif "host" in causes and record.build and record.build.loop.cuda_graph is False:
+        remedy += " With --cuda-graph, the host has less to do after it wakes up."
     else:
-        remedy += " Busy-waiting in place of sleeping, or a dummy query just before, may help."
-    message = f"Queries are slower after pauses of {record.slowdown_from_ms:g} ms or more, which a "
-    message += "benchmark that runs them back to back does not show."
+        remedy += " It may help to busy-wait instead of sleeping, or to send a dummy query first."
+    message = f"Queries are slower after pauses of {record.slowdown_from_ms:g} ms or more. A "
+    message += "benchmark that runs them back to back does not show this."
     return Finding("idle-slowdown", "warning", message, remedy)
-
-
-def never_settles(record: Warmup) -> Finding | None:
-    """The last runs are still changing, or there are too few to tell."""
-    if record.settles_at_run:
-        return None
-    if len(record.runs) >= MIN_RUNS:
-        message = f"The time is still changing after {len(record.runs)} runs."
-        return Finding("not-settled", "warning", message, "Make more runs, or longer ones.")
-    message = f"To see whether the time settles across runs, {MIN_RUNS} timed runs are needed, "
-    message += f"not {len(record.runs)}."
-    remedy = "Raise --runs." if record.build else "Add a timing file for each run, in their order."
-    return Finding("too-few-runs", "info", message, remedy)
-
-
-def hidden_start(record: Warmup) -> Finding | None:
-    """trtexec left its warm-up's rows out of the files."""
-    unseen = list(filter(unseen_ms, record.runs))
-    if not unseen:
-        return None
-    message = f"{len(unseen)} of the runs lack their first queries, so a short warm-up is not seen."
-    remedy = "Record them with --warmUp=0 --exportTimes=FILE."
-    return Finding("start-not-recorded", "info", message, remedy)
-
-
-def apply(record: Warmup) -> list[Finding | None]:
-    rules = (clock_wanders, plateau_is_cap, idle_slowdown, never_settles, hidden_start)
-    found = [rule(record) for rule in rules]
-    states = [run.gpu for run in record.runs if run.gpu]
-    states += [log.busy for log in record.telemetry if log.busy and not log.lined_up_with]
-    found += [
-        gpu_rules.throttled(gpu_rules.Observed(states=states)),
-        *host_rules.apply(record.runs),
-    ]
-    if record.runs:
-        unsteady = run_rules.unsteady(record.runs)
-        found.append(unsteady if record.build else for_files(unsteady))
-    if record.build:
-        found += [*record.build.findings, run_rules.inputs_filled(record.build.inputs)]
-    return [*found, machine_rules.clock_capped(record.at_rest) if record.at_rest else None]

@@ -1,26 +1,30 @@
-"""`steadyrt warmup --from`: runs and clocks from a user's files."""
+"""Reads runs and clock logs from a user's files, as one series in the order of its runs."""
 
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from steadyrt.analysis.files.clock_logs import BUSY_PERCENT
+from steadyrt.analysis.files.clock_logs import while_busy
 from steadyrt.analysis.files.reading import (
-    FEW_ROWS,
-    PASSED_ON,
+    READING_FINDINGS,
     TRY_EXPLAIN,
-    left_out,
     nothing_read,
     read_files,
+    without_tiny_tables,
 )
-from steadyrt.analysis.gpu_state import gpu_state
-from steadyrt.analysis.sampling.like_runs import refuse_configurations, strays
+from steadyrt.analysis.run import gpu_state
+from steadyrt.analysis.sampling.conditions import (
+    differences,
+    engine_files,
+    refuse_configurations,
+    workload,
+)
 from steadyrt.analysis.sampling.run_means import is_timed, shared_metric
-from steadyrt.commands.warmup import findings as warmup_rules
 from steadyrt.commands.warmup.analysis import analyse_runs
-from steadyrt.commands.warmup.series import in_natural_order, in_time_order, refuse_unlike
+from steadyrt.commands.warmup.findings import warmup_findings
 from steadyrt.errors import InputError
-from steadyrt.formats.files import path_text
+from steadyrt.formats.files import natural_order, path_text
 from steadyrt.formats.sources import list_files
 from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.interface.config import ReadingOptions
@@ -30,28 +34,25 @@ from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.warmup import Warmup
 
-_OF_LOGS = {"no-telemetry", "gpu-never-busy", "gpu-load-unknown", "run-failed"}
+_SHOWN = {*READING_FINDINGS, "no-telemetry", "gpu-never-busy", "gpu-load-unknown", "run-failed"}
 
 
 def warmup_from_files(paths: list[Path], reading: ReadingOptions, context: Context) -> Warmup:
     if not paths:
         raise InputError("--from needs the files or folders to read.")
-    files = list_files(in_natural_order(paths))
+    files = list_files(_in_natural_order(paths))
     listed = [file.path for file in files]
     context.check_destinations(listed)
     contents = read_files(files, reading.hints(listed), reading.max_mib)
     contents.analyse()
     found = contents.found
     runs = [run for run in found.runs if is_timed(run) and run.status != "failed"]
-    findings = [f for f in found.findings if f.id in PASSED_ON | _OF_LOGS] + contents.empty_files
-    findings = merge_repeats(findings)
+    findings = merge_repeats([f for f in found.findings if f.id in _SHOWN] + contents.empty_files)
     if not (runs or found.telemetry):
-        raise nothing_read(findings, f"These files hold no timed run and no clocks. {TRY_EXPLAIN}")
+        raise nothing_read(findings, f"These files have no timed run and no clocks. {TRY_EXPLAIN}")
     refuse_configurations(runs)
-    if others := strays(runs):
-        findings.append(left_out(others, FEW_ROWS))
-        runs = [run for run in runs if not any(run is other for other in others)]
-    refuse_unlike(runs)
+    runs = without_tiny_tables(runs, findings)
+    _refuse_different_runs(runs)
 
     if paired := _pair_by_order(runs, found.telemetry):
         findings.append(paired)
@@ -62,38 +63,83 @@ def warmup_from_files(paths: list[Path], reading: ReadingOptions, context: Conte
     for run in runs:
         if metric == "latency" and not (run.latency_ms and run.latency_ms.mean):
             raise InputError(f"{run.source} gives no mean latency, which warmup needs.")
-    ordered, logs = in_time_order(runs), found.telemetry
+    ordered, logs = _in_time_order(runs), found.telemetry
     if any(run is not given for run, given in zip(ordered, runs, strict=True)):
         message = "The runs are taken in the order of their timestamps, not that of their files."
         findings.append(Finding("runs-out-of-order", "info", message, ""))
-        logs = _in_the_order_of(ordered, logs)
+        logs = sorted(logs, key=lambda log: _first_run_of(log, ordered))
     record = analyse_runs(source, ordered, logs, metric)
-    record.findings = by_severity([*findings, *warmup_rules.apply(record)])
+    record.findings = by_severity([*findings, *warmup_findings(record)])
     return record
 
 
 def _pair_by_order(runs: list[FileRun], logs: list[ClockLog]) -> Finding | None:
-    """Where no timestamp decides it, a log for each run can mean only one thing."""
+    """Pair clock logs with runs in their order, if they are equally many and lack timestamps."""
     dated = all(log.started for log in logs) and all(run.inference_ended for run in runs)
     one_gpu_each = all(log.gpu is None for log in logs)
     if len(runs) != len(logs) or dated or not one_gpu_each or any(run.gpu for run in runs):
         return None
     for run, log in zip(runs, logs, strict=True):
-        if readings := log.readings:
-            load = readings.busy_percent
-            busy = np.ones(log.samples, bool) if load is None else load >= BUSY_PERCENT
-            run.gpu = gpu_state(readings, busy)
+        if log.readings:
+            run.gpu = gpu_state(log.readings, while_busy(log.readings))
             log.lined_up_with.append(run.source)
-    message = "No timestamps tie the clock logs to the runs, so they were paired in their order."
+    message = (
+        "No timestamps match the clock logs with the runs, so they were paired in their order."
+    )
     return Finding("paired-by-order", "info", message, "")
 
 
-def _in_the_order_of(runs: list[FileRun], logs: list[ClockLog]) -> list[ClockLog]:
-    places = {run.source: place for place, run in enumerate(runs)}
+def _first_run_of(log: ClockLog, runs: list[FileRun]) -> int:
+    return next((i for i, run in enumerate(runs) if run.source in log.lined_up_with), len(runs))
 
-    def first_run(log: ClockLog) -> int:
-        return min(
-            (places[name] for name in log.lined_up_with if name in places), default=len(runs)
+
+def _in_natural_order(paths: Sequence[Path]) -> list[Path]:
+    """Sort a shell's order of run1, run10, run2 by number. Keep any other order."""
+    places = defaultdict(list)
+    for place, path in enumerate(paths):
+        places[re.sub(r"\d+", "0", str(path))].append(place)
+    ordered = list(paths)
+    for alike in places.values():
+        given = [paths[place] for place in alike]
+        if _is_shell_order(given):
+            for place, path in zip(alike, sorted(given, key=natural_order), strict=True):
+                ordered[place] = path
+    return ordered
+
+
+def _is_shell_order(paths: Sequence[Path]) -> bool:
+    """Return whether numbers of equal length are sorted, as a shell does in every locale."""
+    by_lengths = defaultdict(list)
+    for path in paths:
+        by_lengths[re.sub(r"\d", "0", str(path))].append(path)
+    return all(group == sorted(group, key=natural_order) for group in by_lengths.values())
+
+
+def _refuse_different_runs(runs: Sequence[FileRun]) -> None:
+    """Refuse runs of different engines or flags, whose difference would look like a warm-up."""
+    known = [workload(run) for run in runs]
+    # Runs that each built the model again are a series, whatever they saved.
+    any_loaded = any("loadEngine" in run.setup.flags for run in runs)
+    for conditions, run, file in zip(known, runs, engine_files(runs), strict=True):
+        if any_loaded and (file or "onnx" in run.setup.flags):
+            conditions["engine"] = file or "one that it built"
+        if "record" in run.formats and run.setup.model:
+            conditions["model"] = Path(run.setup.model).name
+    if listed := differences([(run.source, one) for run, one in zip(runs, known, strict=True)]):
+        raise InputError(
+            f"These runs are not one series. They differ in {listed}. Give --from only the runs "
+            "of one engine, made with the same flags."
         )
 
-    return sorted(logs, key=first_run)
+
+def _in_time_order(runs: Sequence[FileRun]) -> list[FileRun]:
+    """Return the runs in the order of their logs' timestamps, where they have them."""
+    ends = [run.inference_ended for run in runs if run.inference_ended]
+    if ends == sorted(ends):
+        return list(runs)
+    if undated := next((run for run in runs if not run.inference_ended), None):
+        raise InputError(
+            "By their timestamps, the runs were not made in the order of their files, and "
+            f"{undated.source} has no timestamp. Name the files in the order of the runs."
+        )
+    return sorted(runs, key=lambda run: run.inference_ended or ends[0])

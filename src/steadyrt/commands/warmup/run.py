@@ -1,35 +1,45 @@
-"""Runs `steadyrt warmup`."""
+"""Runs `steadyrt warmup`: runs from an idle device, a sweep of pauses, and different loops.
 
-from collections.abc import Callable
+The sweep and the loops each use one process, and repeat all their steps in several passes. A pass
+has too few queries for a mix of samples. So it runs one sample, and the passes take theirs evenly
+from the smallest to the largest.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from statistics import fmean
 from time import perf_counter, sleep
 
+from msgspec import structs
+
 from steadyrt.analysis.files.file_run import from_live, setup_of
+from steadyrt.analysis.run import lead_in_queries
+from steadyrt.backends.cuda.graphs import CaptureFailed
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.commands.warmup import findings as warmup_rules
-from steadyrt.commands.warmup import pause_runs as paused
-from steadyrt.commands.warmup.analysis import analyse_runs
+from steadyrt.commands.warmup import analysis
+from steadyrt.commands.warmup.analysis import Segment, Sweep
 from steadyrt.commands.warmup.api import WarmupConfig
+from steadyrt.commands.warmup.findings import warmup_findings
 from steadyrt.commands.warmup.from_files import warmup_from_files
-from steadyrt.commands.warmup.pauses import (
-    Stretch,
-    Sweep,
-    analyse_ladder,
-    analyse_sweep,
-    idle_change,
-    slowdown_from,
-)
 from steadyrt.errors import InputError
 from steadyrt.interface.config import MODEL_OPTIONS, READING_OPTIONS
 from steadyrt.interface.context import Context
 from steadyrt.records.bench import Stop, StopReason
+from steadyrt.records.build import Loop
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.machine import GpuFacts
 from steadyrt.records.warmup import Warmup
 from steadyrt.runner import lifecycle
 from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.jobs import Order
+from steadyrt.runner.process import Process
 from steadyrt.runner.schedule import MAX_QUERIES
 from steadyrt.stats.steady_state import MIN_QUERIES
+
+PASSES = 5
+TRTEXEC_10 = Loop("pipelined", cuda_graph=False, spin_wait=False, transfers=True)
+_SEGMENT_S, _LEAD_IN_S = 0.2, 0.05
 
 
 def run(config: WarmupConfig, context: Context) -> Warmup:
@@ -44,15 +54,17 @@ def run(config: WarmupConfig, context: Context) -> Warmup:
         if not config.idle:
             config.refuse_unused(["pauses", "rate"], "--no-idle is given")
         with lifecycle.build(request._replace(watch_closely=config.telemetry), context) as built:
-            study = _Study(built, config, context.status)
-            record = context.measure(study.run, study.record, lambda: len(built.runs))
+            measurement = _WarmupMeasurement(built, config, context.status)
+            record = context.measure(measurement.run, measurement.record, lambda: len(built.runs))
     else:
         raise InputError("Name either a model to run, or files to read with --from.")
     lifecycle.export_trace(record, config.export_trace)
     return record
 
 
-class _Study:
+class _WarmupMeasurement:
+    """Keeps each finished part, so that an interrupted measurement still has a record."""
+
     def __init__(
         self, built: BuiltModel, config: WarmupConfig, status: Callable[[str], None]
     ) -> None:
@@ -60,12 +72,12 @@ class _Study:
         self._start = perf_counter()
         self._at_rest: GpuFacts | None = None
         self._sweep: Sweep = {}
-        self._ladder: dict[str, list[Stretch]] = {}
-        self._older: list[Stretch] = []
+        self._loops: dict[str, list[Segment]] = {}
+        self._trtexec_10: list[Segment] = []
 
     def run(self) -> StopReason:
         built, config, status = self._built, self._config, self._status
-        status("letting the device come to rest after the build")
+        status("letting the device idle after the build")
         sleep(config.rest)
         self._at_rest = built.sensor.facts() if built.sensor else None
         for number in range(config.runs):
@@ -73,33 +85,103 @@ class _Study:
             built.run(LoopConfig(config.run_time, MIN_QUERIES, MAX_QUERIES))
         if config.idle:
             warmup_s = min(max(run.warmup_ms for run in built.runs) / 1e3, config.run_time / 4)
-            self._sweep = paused.sweep(built, config.pauses, warmup_s, status)
-            self._ladder, self._older = paused.ladder(built, config.rate, warmup_s, status)
+            self._sweep = self._sweep_pauses(warmup_s)
+            try:
+                self._compare_loops(warmup_s, with_graph=True)
+            except CaptureFailed:
+                # A failed capture can leave its process unusable, so start again with a new one.
+                self._compare_loops(warmup_s, with_graph=False)
         return "runs"
 
     def record(self, reason: StopReason, findings: list[Finding]) -> Warmup:
         built, result = self._built, self._built.result
         setup = setup_of(result.model, result.build)
         runs = [from_live(run.source, run, setup) for run in built.runs]
-        record = analyse_runs(result.model.name, runs, [])
-        record.model, record.build, record.options = (
-            result.model,
-            result.build,
-            built.request.options,
-        )
+        record = analysis.analyse_runs(result.model.name, runs, [])
+        record.model, record.build = result.model, result.build
+        record.options = built.request.options
         record.environment, record.at_rest = lifecycle.environment(built), self._at_rest
         record.stop = Stop(reason, perf_counter() - self._start)
-        record.idle = analyse_sweep(self._sweep)
-        record.slowdown_from_ms = slowdown_from(record.idle)
+        record.idle = analysis.analyse_sweep(self._sweep)
+        record.slowdown_from_ms = analysis.slowdown_from(record.idle)
         if record.slowdown_from_ms:
             on_gpu = result.build.device is not None
-            record.changes.append(idle_change(self._sweep, record.idle, on_gpu=on_gpu))
+            record.changes.append(analysis.idle_change(self._sweep, record.idle, on_gpu=on_gpu))
         record.rate_qps = self._config.rate if self._config.idle else None
-        record.gap = analyse_ladder(self._ladder)
-        if older := self._older:
+        record.gap = analysis.analyse_loops(self._loops)
+        if passes := self._trtexec_10:
             record.trtexec_10 = {
-                "latency_ms": fmean(one.queries.latency_ms[one.first :].mean() for one in older),
-                "throughput_qps": 1e3 / fmean(one.period_ms() for one in older),
+                "latency_ms": fmean(one.queries.latency_ms[one.first :].mean() for one in passes),
+                "throughput_qps": 1e3 / fmean(one.period_ms() for one in passes),
             }
-        record.findings = by_severity([*findings, *warmup_rules.apply(record)])
+        record.findings = by_severity([*findings, *warmup_findings(record)])
         return record
+
+    def _sweep_pauses(self, warmup_s: float) -> Sweep:
+        """Time queries after rising pauses, which give a governor time to lower the clock."""
+        sweep: dict[float, list[Segment]] = defaultdict(list)
+        with closing(self._built.start("the idle sweep")) as process:
+            for number in self._passes(process, "idle sweep"):
+                sweep[0].append(_back_to_back(process, number, warmup_s))
+                for pause_ms in self._config.pauses:
+                    sweep[pause_ms].append(_paused(process, number, pause_ms / 1e3))
+        return sweep
+
+    def _compare_loops(self, warmup_s: float, *, with_graph: bool) -> None:
+        """Time each loop from trtexec's best to the application's, and trtexec 10's default."""
+        own, trtexec_10 = self._built.build.loop, []
+        segments: dict[str, list[Segment]] = defaultdict(list)
+        with closing(self._built.start("the comparison of loops")) as process:
+            for number in self._passes(process, "loops"):
+                for index, (name, loop) in enumerate(_loop_steps(own, with_graph).items()):
+                    last = _back_to_back(process, number, 0 if index else warmup_s, loop)
+                    segments[name].append(last)
+                if own.transfers:
+                    trtexec_10.append(_back_to_back(process, number, 0, TRTEXEC_10))
+                pause_s = max(1 / self._config.rate - last.caller_ms() / 1e3, 0)
+                segments["idle"].append(_paused(process, number, pause_s, loop, 2 * _SEGMENT_S))
+        self._loops, self._trtexec_10 = segments, trtexec_10
+
+    def _passes(self, process: Process, name: str) -> Iterator[int]:
+        process.wait_until_loaded()
+        for number in range(PASSES):
+            self._status(f"{name}, pass {number + 1} of {PASSES}")
+            yield number
+
+
+def _loop_steps(own: Loop, with_graph: bool) -> dict[str, Loop | None]:
+    """Return the loops from trtexec's best to `own`, each with one more setting changed."""
+    if own.cuda_graph is None:
+        return {"loop": None}
+    loop = Loop("pipelined", cuda_graph=with_graph, spin_wait=True, transfers=False)
+    steps: dict[str, Loop | None] = {"trtexec": loop}
+    fields = {"pipelining": "regime", "transfers": "transfers", "enqueue": "cuda_graph"}
+    for name, field in (fields | {"blocking": "spin_wait"}).items():
+        if getattr(loop, field) != getattr(own, field):
+            loop = steps[name] = structs.replace(loop, **{field: getattr(own, field)})
+    return steps
+
+
+def _back_to_back(
+    process: Process, number: int, warmup_s: float, loop: Loop | None = None
+) -> Segment:
+    lead_in_s = max(warmup_s, _LEAD_IN_S)
+    segment = _measure(process, number, LoopConfig(_SEGMENT_S, 3, MAX_QUERIES, lead_in_s), loop)
+    return segment._replace(first=lead_in_queries(segment.queries, lead_in_s * 1e3))
+
+
+def _paused(
+    process: Process,
+    number: int,
+    pause_s: float,
+    loop: Loop | None = None,
+    min_s: float = _SEGMENT_S,
+) -> Segment:
+    config = LoopConfig(min_s, 3 if pause_s < 0.5 else 2, MAX_QUERIES, idle_s=pause_s)
+    return _measure(process, number, config, loop)
+
+
+def _measure(process: Process, number: int, config: LoopConfig, loop: Loop | None) -> Segment:
+    order = Order(config, loop, size_quantile=(number + 0.5) / PASSES)
+    queries, origin_s = process.carry_out(order)
+    return Segment(queries, 1, process.telemetry(origin_s, forget=True))

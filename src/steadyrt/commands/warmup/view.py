@@ -1,18 +1,27 @@
-"""Warm-up, settling and pauses as text."""
+"""Shows the result of `warmup` as text and tables."""
 
 from statistics import median
 
-from steadyrt.commands.warmup.analysis import moving_runs, settling_ms, unseen_ms
-from steadyrt.commands.warmup.pause_view import gap_block, idle_block
+from steadyrt.commands.warmup.analysis import runs_with_verdict, unrecorded_ms, warmup_length_ms
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS, parse_trtexec
+from steadyrt.records.figures import Estimate
 from steadyrt.records.warmup import Change, Evidence, Warmup
 from steadyrt.render.conditions import model_title
-from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
+from steadyrt.render.document import Block, Column, Facts, Paragraph, Section, Table, Title, Topic
 from steadyrt.render.origin import read_line
-from steadyrt.render.text import duration, more_in_json, percent, rounded, spread, whole_range
+from steadyrt.render.text import (
+    duration,
+    more_in_json,
+    percent,
+    rounded,
+    signed,
+    spread,
+    supported,
+    whole_range,
+)
 from steadyrt.render.traces import Trace, read_trace
 
-_SHOWN = 20
+_MAX_ROWS = 20
 _SUSPECTS = {
     "gpu-clock": "the GPU's clock",
     "memory-clock": "the memory clock",
@@ -22,6 +31,14 @@ _SUSPECTS = {
     "host": "the host",
     "copies": "the copies",
 }
+_STEPS = {
+    "trtexec": "trtexec's 1/throughput",
+    "loop": "queries back to back",
+    "pipelining": "+ waiting for each query",
+    "transfers": "+ transfers",
+    "enqueue": "+ enqueue, with no graph",
+    "blocking": "+ a blocking wait",
+}
 
 
 def sections(record: Warmup, most: int | None) -> list[Section]:
@@ -29,21 +46,20 @@ def sections(record: Warmup, most: int | None) -> list[Section]:
     if record.build:
         title = model_title(record.source, record.build, record.options)
     changes = {change.kind: change for change in record.changes}
-    paused = changes.get("after-pause")
     lines = [
         ("set-up", _set_up(record)),
         ("in a run", _within(record, changes.get("within-run"))),
         ("across runs", _across(record, changes.get("across-runs"))),
-        ("two modes", _some(changes.get("two-modes"))),
-        ("stalls", _some(changes.get("stalls"))),
-        ("idle", f"{_times(paused)} {_why(paused)}" if paused else ""),
+        ("two modes", _slow_queries(changes.get("two-modes"))),
+        ("stalls", _slow_queries(changes.get("stalls"))),
+        ("idle", _after_pause(changes.get("after-pause"))),
     ]
     blocks = [
         Block(Topic.WARMUP, Facts(lines)),
-        Block(Topic.WARMUP, _runs(record, most or _SHOWN)),
-        Block(Topic.CLOCKS, _phases(record, most or _SHOWN) if record.telemetry else None),
-        idle_block(record),
-        gap_block(record),
+        Block(Topic.WARMUP, _runs(record, most or _MAX_ROWS)),
+        Block(Topic.CLOCKS, _phases(record, most or _MAX_ROWS) if record.telemetry else None),
+        Block(Topic.IDLE, _pauses(record)),
+        _loops(record),
         Block(Topic.DETAILS, Facts([read_line(record.runs)])),
     ]
     return [Section([title], [_answer(record)], blocks, record.findings, names_sources=True)]
@@ -52,18 +68,18 @@ def sections(record: Warmup, most: int | None) -> list[Section]:
 def _answer(record: Warmup) -> str:
     sentences = []
     if (settled := record.settles_at_run) and settled > 1:
-        sentences.append(f"The time settles only at run {settled}.")
-    settling = any(change.kind in ("within-run", "across-runs") for change in record.changes)
-    if record.warmup_ms and not settling and all(map(unseen_ms, record.runs)):
-        sentences.append("No warm-up shows beyond the one that trtexec left out.")
+        sentences.append(f"The time reaches a steady state only at run {settled}.")
+    has_warmup = any(change.kind in ("within-run", "across-runs") for change in record.changes)
+    if record.warmup_ms and not has_warmup and all(map(unrecorded_ms, record.runs)):
+        sentences.append("No warm-up was found beyond the one that trtexec left out.")
     elif record.warmup_ms:
         sentences.append(f"Warm up for {duration(record.warmup_ms)} after the first query.")
     elif record.warmup_ms == 0:
-        sentences.append("No warm-up shows after the first query.")
+        sentences.append("No warm-up was found after the first query.")
     elif any(run.steady_state.verdict for run in record.runs):
-        sentences.append("No warm-up can be given: the time does not settle in these runs.")
+        sentences.append("These runs reach no steady state, so no warm-up can be recommended.")
     elif record.runs:
-        sentences.append("These runs show too few of their queries for a warm-up to be seen.")
+        sentences.append("These runs have too few recorded queries to show a warm-up.")
     flag = record.trtexec_flag
     if flag and (flag_ms := parse_trtexec(["--onnx=model", flag]).warmup_ms):
         if flag_ms <= DEFAULT_WARMUP_MS:
@@ -74,18 +90,17 @@ def _answer(record: Warmup) -> str:
     if record.idle:
         longest = record.idle[-1].pause_ms
         sentences.append(
-            f"Pauses slow the next query from {record.slowdown_from_ms:g} ms on."
+            f"A pause of {record.slowdown_from_ms:g} ms or more slows the next query."
             if record.slowdown_from_ms
-            else f"No slowdown shows after pauses of up to {longest:g} ms."
+            else f"No slowdown was found after pauses of up to {longest:g} ms."
         )
     if not record.runs:
-        wanders = any(finding.id == "clock-wanders" for finding in record.findings)
-        if wanders:
+        if any(finding.id == "clock-wanders" for finding in record.findings):
             sentences.append("The GPU's clock changes.")
         elif record.clock_phases:
             sentences.append("The GPU's clock did not move.")
-        sentences.append("These files hold no times, so its effect on the time is not known.")
-    return " ".join(filter(None, sentences))
+        sentences.append("These files contain no times, so its effect on the time is not known.")
+    return " ".join(sentences)
 
 
 def _set_up(record: Warmup) -> str:
@@ -95,53 +110,58 @@ def _set_up(record: Warmup) -> str:
     if start.load_ms is not None:
         text = f"Each process loads for {duration(start.load_ms)}, and its first query takes "
     factor = start.first_query_ms / median(record.run_means_ms)
-    return f"{text}{duration(start.first_query_ms)}, {rounded(factor, 2)} times a later one."
+    return f"{text}{duration(start.first_query_ms)}, {rounded(factor, 2)} times a later query."
 
 
 def _within(record: Warmup, change: Change | None) -> str:
     if not change:
         has_rows = any(run.samples for run in record.runs)
-        return "No start that is slower or faster recurs." if has_rows else ""
-    runs = moving_runs(record.runs, "warmup" if change.before_ms > change.after_ms else "slowdown")
+        return "The runs do not repeatedly start slower or faster." if has_rows else ""
+    runs = runs_with_verdict(
+        record.runs, "warmup" if change.before_ms > change.after_ms else "slowdown"
+    )
     if not runs:
-        return f"Queries at the start of a run take {_against(change)}. {_why(change)}"
+        return f"Queries at the start of a run take {_difference(change)}. {_causes(change)}"
     which = f"In {len(runs)} of {len(record.runs)} runs"
     if len(runs) == 1:
         which = "In the first run" if runs[0] is record.runs[0] else "In one run"
-    length = duration(median(map(settling_ms, runs)))
-    return f"{which}, queries in the first {length} take {_against(change)}. {_why(change)}"
+    length = duration(median(map(warmup_length_ms, runs)))
+    return f"{which}, queries in the first {length} take {_difference(change)}. {_causes(change)}"
 
 
 def _across(record: Warmup, change: Change | None) -> str:
     if change:
         later = f"from run {record.settles_at_run} on" if record.settles_at_run else "in the last"
         first, last = (f"{rounded(ms, 4)} ms" for ms in (change.before_ms, change.after_ms))
-        return f"Queries take {first} in the first run, and {last} {later}. {_why(change)}"
+        return f"Queries take {first} in the first run, and {last} {later}. {_causes(change)}"
     if record.settles_at_run != 1:
         return ""
     within = spread(record.run_means_ms)
-    return f"The first runs do not stand out from the others; all lie within {within}."
+    return f"The first runs are like the others. All runs are within {within}."
 
 
-def _some(change: Change | None) -> str:
+def _slow_queries(change: Change | None) -> str:
     if not change:
         return ""
     share = rounded(100 * (change.query_share or 0), 2)
-    times = f"{rounded(change.after_ms)} ms and not {rounded(change.before_ms)} ms"
-    return f"{share}% of the steady queries take about {times}. {_why(change)}"
+    times = f"{rounded(change.after_ms)} ms instead of {rounded(change.before_ms)} ms"
+    return f"{share}% of the steady queries take about {times}. {_causes(change)}"
 
 
-def _against(change: Change) -> str:
+def _difference(change: Change) -> str:
     difference = change.before_ms / change.after_ms - 1
-    return f"{percent(abs(difference))} {'longer' if difference > 0 else 'less'} than later ones"
+    direction = "longer" if difference > 0 else "less time"
+    return f"{percent(abs(difference))} {direction} than later ones"
 
 
-def _times(change: Change) -> str:
+def _after_pause(change: Change | None) -> str:
+    if not change:
+        return ""
     before, after = rounded(change.before_ms), rounded(change.after_ms)
-    return f"A query of {before} ms takes {after} ms after a long pause."
+    return f"A query of {before} ms takes {after} ms after a long pause. {_causes(change)}"
 
 
-def _why(change: Change) -> str:
+def _causes(change: Change) -> str:
     def named(verdict: str) -> list[str]:
         return [_name(found) for found in change.evidence if found.verdict == verdict]
 
@@ -151,11 +171,12 @@ def _why(change: Change) -> str:
         amount = "is a cause" if found.share is None else f"can explain {found.share:.0%} of that"
         sentences.append(f"{name[0].upper()}{name[1:]} {amount}: {found.detail}.")
     if not sentences:
-        sentences.append("No cause shows.")
+        sentences.append("No cause was found.")
     for label, verdict in (("Possible", "possible"), ("Ruled out", "ruled-out")):
-        sentences += [f"{label}: {'; '.join(names)}."] if (names := named(verdict)) else []
+        if names := named(verdict):
+            sentences.append(f"{label}: {'; '.join(names)}.")
     if unread := named("not-read"):
-        sentences.append(f"Not read: {', '.join(unread)}.")
+        sentences.append(f"Not measured: {', '.join(unread)}.")
     return " ".join(sentences)
 
 
@@ -169,11 +190,11 @@ def _name(found: Evidence) -> str:
 def _runs(record: Warmup, most: int) -> Table:
     rows = []
     for run, mean_ms in zip(record.runs[:most], record.run_means_ms, strict=False):
-        settling = duration(settling_ms(run)) if settling_ms(run) else ""
+        warmup = duration(length_ms) if (length_ms := warmup_length_ms(run)) else ""
         clock = run.gpu and run.gpu.gpu_mhz
         mhz = whole_range(clock.min, clock.max) if clock else ""
         verdict = run.steady_state.verdict or ""
-        rows.append([run.source, f"{rounded(mean_ms, 4)} ms", settling, verdict, mhz])
+        rows.append([run.source, f"{rounded(mean_ms, 4)} ms", warmup, verdict, mhz])
     if more := record.runs[most:]:
         rows.append([more_in_json(len(more))])
     times = Column("steady", "number"), Column("warm-up", "number")
@@ -183,12 +204,59 @@ def _runs(record: Warmup, most: int) -> Table:
 def _phases(record: Warmup, most: int) -> Table:
     rows = []
     for phase in record.clock_phases[:most]:
-        text = f"wanders over {whole_range(phase.min_mhz, phase.max_mhz)} MHz"
+        text = f"varies from {phase.min_mhz:.0f} to {phase.max_mhz:.0f} MHz"
         if phase.steady_mhz:
             text = f"steady near {phase.steady_mhz:.0f} MHz"
         rows.append([phase.source, text, f"{phase.readings:,}"])
     clock = Column("the GPU's clock while busy")
     return Table([Column(kind="name"), clock, Column("readings", "number")], rows)
+
+
+def _pauses(record: Warmup) -> Table:
+    on_gpu = bool(record.build and record.build.device)
+    rows = [
+        [
+            f"{pause.pause_ms:g} ms",
+            f"{rounded(pause.time_ms.value)} ms",
+            *(supported(pause.ratio) if pause.pause_ms else ("", "")),
+            f"{rounded(pause.compute_ms)} ms" if on_gpu and pause.compute_ms else "",
+            f"{pause.gpu_mhz:.0f}" if on_gpu and pause.gpu_mhz else "",
+        ]
+        for pause in record.idle
+    ]
+    times = (Column(heading, "number") for heading in ("pause", "query", "ratio"))
+    gpu = Column("compute", "number"), Column("GPU MHz", "number")
+    return Table([*times, Column("95% interval"), *gpu], rows)
+
+
+def _loops(record: Warmup) -> Block:
+    if not record.gap:
+        return Block(Topic.IDLE)
+    rows = [
+        [
+            _STEPS.get(step.name) or f"+ idle, at {record.rate_qps:g} queries/s",
+            f"{rounded(step.time_ms.value)} ms",
+            *(_added(step.added_ms) if step.added_ms else ("", "")),
+        ]
+        for step in record.gap
+    ]
+    note = "Each of these two tables comes from one process."
+    if record.gap[0].name == "trtexec":
+        note += " The first row is trtexec 11's loop: pipelined, with no transfers, and as a CUDA"
+        note += " graph where one can be captured."
+    if defaults := record.trtexec_10:
+        note += f" With trtexec 10's defaults, Latency is {rounded(defaults['latency_ms'])} ms and"
+        note += f" 1/throughput is {rounded(1e3 / defaults['throughput_qps'])} ms."
+    times = Column("query", "number"), Column("added", "number"), Column("95% interval")
+    table = Table([Column("from benchmark to application"), *times], rows)
+    return Block(Topic.IDLE, table, Paragraph(note))
+
+
+def _added(added: Estimate) -> tuple[str, str]:
+    interval = ""
+    if added.low is not None and added.high is not None:
+        interval = f"{rounded(added.low, 2)} to {rounded(added.high, 2)}"
+    return f"{signed(added.value, 2)} ms", interval
 
 
 def traces(record: Warmup) -> list[Trace | None]:
