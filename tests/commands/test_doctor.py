@@ -1,10 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from command import as_json, environment, finding_ids, steadyrt
-from simulated import Truth, simulate_compare
+from simulated import Machine, SimulatedTrial, Truth, simulate_compare
 
 from steadyrt import load
-from steadyrt.commands.doctor.findings import noise_floor
+from steadyrt.commands.doctor import noise
+from steadyrt.runner import rounds
 
 
 def broken(folder, name, code):
@@ -45,10 +48,28 @@ def test_a_gpus_settings_users_and_noise(tmp_path):
     assert max(map(len, shown.splitlines())) <= 80
 
 
-def test_the_noise_floor_predicts_what_30_seconds_give(rng):
-    truths, floors, margins = [Truth(process_sd=0.03)] * 2, [], []
+def simulated_floor(truth, rng, monkeypatch, max_time_s=15):
+    machine = Machine(truth, rng)
+    order = machine.order()
+    for module in (noise, rounds):
+        monkeypatch.setattr(module, "perf_counter", lambda: machine.now_s)
+    monkeypatch.setattr(rounds, "random", SimpleNamespace(Random=lambda: order))
+    return noise.noise_floor(SimulatedTrial(truth, machine), max_time_s, lambda _: None)
+
+
+def test_the_noise_floor_predicts_what_30_seconds_give(rng, monkeypatch):
+    truth, floors, margins = Truth(process_sd=0.03), [], []
     for _ in range(25):
-        short = simulate_compare(truths, rng, max_time=15)
-        floors.append(noise_floor(short).percent)
-        margins.append(100 * simulate_compare(truths, rng, max_time=30).ratio.margin)
+        floors.append(simulated_floor(truth, rng, monkeypatch).percent)
+        margins.append(100 * simulate_compare([truth] * 2, rng, max_time=30).ratio.margin)
     assert np.mean(floors) == pytest.approx(np.mean(margins), rel=0.15)
+
+
+def test_an_autotuning_builder_adds_nothing_to_the_noise_floor(rng, monkeypatch):
+    assert simulated_floor(Truth(process_sd=0.001, build_sd=0.02), rng, monkeypatch).percent < 0.2
+
+
+def test_runs_get_shorter_so_that_five_rounds_fit(rng, monkeypatch):
+    floor = simulated_floor(Truth(), rng, monkeypatch, max_time_s=4)
+    assert (floor.rounds >= 5, floor.measured_s <= 4.1) == (True, True)
+    assert simulated_floor(Truth(), rng, monkeypatch, max_time_s=2) is None

@@ -73,11 +73,11 @@ def test_other_boards_and_unreadable_files(tree):
 
 def test_doctor_names_a_jetsons_cap_and_governor_with_their_commands(tree, monkeypatch):
     orin(tree)
-    monkeypatch.setattr("steadyrt.commands.doctor.run._probes", lambda packages: [])
+    monkeypatch.setattr("steadyrt.commands.doctor.run._backends_to_check", lambda packages: [])
     record = doctor(noise=False)
-    said = message(record, "power-mode-cap")
-    assert "MODE_30W caps the GPU at 612 of its 1300 MHz" in said
-    assert "sudo nvpmodel -m 0" in said
+    text = message(record, "power-mode-cap")
+    assert "MODE_30W caps the GPU at 612 of its 1300 MHz" in text
+    assert "sudo nvpmodel -m 0" in text
     assert "sudo jetson_clocks" in message(record, "clock-not-pinned")
     assert "power mode MODE_30W" in " ".join(to_text(record).split())
 

@@ -1,4 +1,4 @@
-"""A machine's fitness as text."""
+"""The text of a `doctor` record."""
 
 from collections.abc import Mapping
 
@@ -9,30 +9,18 @@ from steadyrt.render.text import counted, duration, rounded
 
 
 def sections(record: Checkup, most: int | None) -> list[Section]:
+    environment = record.environment
+    backends = [(check.name, _backend(check)) for check in record.backends]
     gpus = [
         ("GPU" if len(record.gpus) == 1 else f"GPU {index}", _gpu(gpu))
         for index, gpu in enumerate(record.gpus)
-    ]
-    machine = [
-        *(gpus or [("GPU", "none that NVML or a Jetson's kernel shows")]),
-        ("CPU", _cpu(record)),
-    ]
-    environment = record.environment
-    return [
-        Section(
-            [Title(f"steadyrt {environment.steadyrt}", [f"Python {environment.python}"])],
-            [_answer(record)],
-            [
-                Block(
-                    Topic.MACHINE, Facts((check.name, _backend(check)) for check in record.backends)
-                ),
-                Block(Topic.MACHINE, Facts([*machine, ("driver", environment.gpu_driver or "")])),
-            ],
-            # A backend's problem stands beside its name already.
-            [finding for finding in record.findings if finding.id != "backend-unusable"],
-            names_sources=True,
-        )
-    ]
+    ] or [("GPU", "none found through NVML or a Jetson's kernel")]
+    machine = [*gpus, ("CPU", _cpu(record)), ("driver", environment.gpu_driver or "")]
+    title = Title(f"steadyrt {environment.steadyrt}", [f"Python {environment.python}"])
+    blocks = [Block(Topic.MACHINE, Facts(rows)) for rows in (backends, machine)]
+    # A backend's problem is already shown beside its name.
+    findings = [finding for finding in record.findings if finding.id != "backend-unusable"]
+    return [Section([title], [_answer(record)], blocks, findings, names_sources=True)]
 
 
 def _answer(record: Checkup) -> str:
@@ -40,9 +28,9 @@ def _answer(record: Checkup) -> str:
     text = f"{working} of {len(record.backends)} backends work."
     if floor := record.noise_floor:
         text += (
-            f" Differences under about {rounded(floor.percent, 1 if floor.percent < 1 else 2)}% "
-            f"cannot be seen here in {floor.seconds:g} s, going by {floor.model} on "
-            f"{floor.backend} against itself for {duration(floor.measured_s * 1e3)}."
+            f" In {floor.seconds:g} s, this machine cannot measure differences under about "
+            f"{rounded(floor.percent, 1 if floor.percent < 1 else 2)}%. That comes from comparing "
+            f"{floor.model} on {floor.backend} with itself for {duration(floor.measured_s * 1e3)}."
         )
     return text
 
@@ -54,35 +42,34 @@ def _backend(check: BackendCheck) -> str:
 
 
 def _gpu(gpu: GpuFacts) -> str:
-    parts = [gpu.name]
-    if gpu.gpu_mhz:
-        parts.append(
-            f"{gpu.gpu_mhz:.0f} MHz now" + f", of {gpu.max_mhz or 0:.0f}" * bool(gpu.max_mhz)
-        )
-    known = {
+    maximum = f", at most {gpu.max_mhz:.0f}" if gpu.max_mhz else ""
+    values = {
+        "{}": gpu.name,
+        "{:.0f} MHz now" + maximum: gpu.gpu_mhz or None,
         "governor {}": gpu.governor,
         "power mode {}": gpu.power_mode,
-        "limit {:.0f} W": gpu.power_limit_w,
+        "power limit {:.0f} W": gpu.power_limit_w,
         "{:.0f} °C": gpu.temperature_c,
         "{:.0f}% busy": gpu.busy_percent,
         "processes on it: {}": gpu.processes,
     }
-    return "; ".join(parts + _stated(known))
-
-
-def _stated(forms: Mapping[str, object]) -> list[str]:
-    return [form.format(value) for form, value in forms.items() if value is not None]
+    return _format_known(values)
 
 
 def _cpu(record: Checkup) -> str:
     environment, cpu, host = record.environment, record.cpu, record.host
-    known = {
+    values = {
         "{}": environment.cpu,
-        "{} to use": environment.cpu_count and counted(environment.cpu_count, "core"),
+        "{} available": environment.cpu_count and counted(environment.cpu_count, "core"),
         "{:.0f} MHz now": cpu.cpu_mhz,
         "governor {}": cpu.governor,
         "load {:.1f}": cpu.load,
         "{:.0f}% busy with other work": host.others_percent,
-        "{:.1f}% stolen": host.steal_percent,
+        "{:.1f}% steal time": host.steal_percent,
     }
-    return "; ".join(_stated(known) + ["its clock cannot be read"] * (cpu.cpu_mhz is None))
+    return _format_known(values) + ("; its clock cannot be read" if cpu.cpu_mhz is None else "")
+
+
+def _format_known(values: Mapping[str, object]) -> str:
+    """Put each value that is not None into its template."""
+    return "; ".join(text.format(value) for text, value in values.items() if value is not None)
