@@ -1,1 +1,1 @@
-"""Arrays in, numbers out. No I/O."""
+"""Statistics: functions from arrays to numbers, without I/O."""

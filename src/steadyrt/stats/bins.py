@@ -1,4 +1,4 @@
-"""A histogram's bins. Ones that ignore a coarse clock's step make one mode look like many."""
+"""Divides values into bins, for histograms and for charts of long series."""
 
 import math
 
@@ -14,17 +14,20 @@ _FEWEST_STEPS = 4
 
 
 def bin_edges(values: Column, low: float, high: float, count: int) -> Column:
-    """About `count` equal bins from `low` to `high`, each a whole number of the clock's steps."""
+    """Return about `count` equal bins from `low` to `high`, each a whole number of timer steps.
+
+    Bins that ignore a coarse timer's step make one mode look like many.
+    """
     if high <= low:
         return low + (abs(low) or 1) * 0.002 * np.arange(-5.5, 6)
     width = (high - low) / count
-    if step := _clock_step(values, low, high):
+    if step := _timer_step(values, low, high):
         width, low = max(round(width / step), 1) * step, low - step / 2
     return low + width * np.arange(math.floor((high - low) / width) + 2.0)
 
 
-def _clock_step(values: Column, low: float, high: float) -> float | None:
-    """The longest period at which the values are in phase. Rounding blurs their plain gaps."""
+def _timer_step(values: Column, low: float, high: float) -> float | None:
+    """Return the longest period at which the values are in phase. Rounding blurs single gaps."""
     counts = np.histogram(values, np.linspace(low, high, _FINE_BINS + 1))[0]
     agreement = np.abs(np.fft.rfft(counts, _PADDED_BINS))[: _PADDED_BINS // 8] / counts.sum()
     beyond_bulk = np.logical_or.accumulate(agreement < _OUT_OF_PHASE)

@@ -1,4 +1,4 @@
-"""Splitting the variation of a nested experiment: devices, builds, processes and queries.
+"""Splits the variation of a nested experiment: devices, builds, processes and queries.
 
 Everything here is a variance of times divided by their mean. Builds may have any number of runs.
 """
@@ -15,16 +15,16 @@ from steadyrt.stats.intervals import t_factor
 from steadyrt.stats.trend import Cost, Detrended
 
 # Batch means misjudge how much of a run's mean is noise, by up to this factor either way.
-_NOISE_DOUBT = 2.0
-# The last of a warm-up stays in every run alike, so the runs' agreement does not show it.
-_QUERY_DOUBT = 1.1
+_NOISE_FACTOR = 2.0
+# Every run keeps the same end of its warm-up, so comparing the runs does not show that error.
+_QUERY_FACTOR = 1.1
 # Changes of speed that last for several runs give the runs' means up to this many times the
 # variance that they show within one run.
-_SLOW_DOUBT = 30.0
+_SLOW_FACTOR = 30.0
 
 
 class Noise(NamedTuple):
-    """What the inside of the runs says of their means."""
+    """The noise of a run's mean, as estimated from the queries within the runs."""
 
     of_mean: float = 0.0
     """The variance of a run's mean from its queries alone."""
@@ -32,14 +32,14 @@ class Noise(NamedTuple):
     """The variance within a run from slow changes of speed."""
 
     def estimate(self) -> Estimate:
-        most = max(self.of_mean * _NOISE_DOUBT, self.slow * _SLOW_DOUBT)
-        return Estimate(self.of_mean, self.of_mean / _NOISE_DOUBT, most)
+        most = max(self.of_mean * _NOISE_FACTOR, self.slow * _SLOW_FACTOR)
+        return Estimate(self.of_mean, self.of_mean / _NOISE_FACTOR, most)
 
 
 class MeanSquare(NamedTuple):
     value: float
     freedom: float
-    """Degrees of freedom: fewer than the count gives where a few values carry the variance."""
+    """Degrees of freedom. They are reduced if a few values cause most of the variance."""
 
     def estimate(self) -> Estimate:
         from scipy.special import chdtri
@@ -49,7 +49,7 @@ class MeanSquare(NamedTuple):
 
 
 class Split(NamedTuple):
-    """None where the design cannot show it."""
+    """The variance of each level. It is None if the design cannot show that level."""
 
     build: Estimate | None
     process: Estimate | None
@@ -66,12 +66,12 @@ class Split(NamedTuple):
 
 
 def split_variance(means: Detrended, noise: Noise) -> Split:
-    """`means` holds each build's run means."""
+    """Split the variance of one device. `means` contains each build's run means."""
     return _split(means.builds, _between(means.builds), noise, means.cost)
 
 
 def split_by_device(devices: Sequence[Detrended], noise: Noise) -> Split:
-    """The same, with each build held only against the others of its own device."""
+    """Split the variance of several devices. Builds are compared only within their device."""
     builds = [runs for device in devices for runs in device.builds]
     compared = [runs for device in devices if len(device.builds) > 1 for runs in device.builds]
     costs = [device.cost for device in devices]
@@ -81,7 +81,7 @@ def split_by_device(devices: Sequence[Detrended], noise: Noise) -> Split:
 
 
 def machine_variance(kinds: Sequence[Sequence[Sequence[Column]]]) -> Estimate | None:
-    """What devices of one kind differ by, beyond what their builds and runs explain."""
+    """Return the variance between devices of a kind, beyond what builds and runs explain."""
     kinds = [kind for kind in kinds if len(kind) > 1]
     between = _within([np.array([_means(device).mean() for device in kind]) for kind in kinds])
     if between is None:
@@ -91,8 +91,8 @@ def machine_variance(kinds: Sequence[Sequence[Sequence[Column]]]) -> Estimate | 
     has_rebuilds = any(len(device) > 1 for device in devices)
     parts = [_means(device) if has_rebuilds else device[0] for device in devices]
     if (within := _within(parts)) is None:
-        return _unsplit(between)
-    return _beyond(between, _leak(within, parts))
+        return _upper_bound(between)
+    return _excess(between, _from_below(within, parts))
 
 
 def _split(
@@ -107,35 +107,35 @@ def _split(
     if between is None:
         return Split(None, process, within, None, noise.slow)
     if within is None:
-        return Split(_unsplit(between), None, None, between, noise.slow)
-    leak = _leak(within, compared or builds)
-    leak = leak._replace(value=leak.value * cost.inflation)
-    rest = within._replace(value=max(within.value - leak.value, 0))
-    overall = _sum(_floored(between, leak), rest)
-    return Split(_beyond(between, leak), process, within, overall, noise.slow)
+        return Split(_upper_bound(between), None, None, between, noise.slow)
+    below = _from_below(within, compared or builds)
+    below = below._replace(value=below.value * cost.inflation)
+    rest = within._replace(value=max(within.value - below.value, 0))
+    overall = _sum(_floored(between, below), rest)
+    return Split(_excess(between, below), process, within, overall, noise.slow)
 
 
 def _means(builds: Sequence[Column]) -> Column:
     return np.array([runs.mean() for runs in builds])
 
 
-def _unsplit(between: MeanSquare) -> Estimate:
-    """The level below may explain all of it, or none."""
+def _upper_bound(between: MeanSquare) -> Estimate:
+    """Return a variance of which the level below may explain all, or none."""
     return Estimate(between.value, 0.0, between.estimate().high)
 
 
-def _leak(within: MeanSquare, groups: Sequence[Column]) -> MeanSquare:
-    """What the level below adds to the variance of the groups' means."""
+def _from_below(within: MeanSquare, groups: Sequence[Column]) -> MeanSquare:
+    """Return what the level below adds to the variance of the groups' means."""
     return within._replace(value=within.value * float(np.mean([1 / len(g) for g in groups])))
 
 
-def _floored(between: MeanSquare, leak: MeanSquare) -> MeanSquare:
-    """Means that agree better than their own noise allows do so by luck."""
-    return between._replace(value=max(between.value, leak.value))
+def _floored(between: MeanSquare, below: MeanSquare) -> MeanSquare:
+    """Raise the variance of the means to their own noise. They agree better only by luck."""
+    return between._replace(value=max(between.value, below.value))
 
 
-def _beyond(between: MeanSquare, leak: MeanSquare) -> Estimate:
-    return _difference(_floored(between, leak).estimate(), leak.estimate())
+def _excess(between: MeanSquare, below: MeanSquare) -> Estimate:
+    return _difference(_floored(between, below).estimate(), below.estimate())
 
 
 def _within(builds: Sequence[Column], fitted: int = 0) -> MeanSquare | None:
@@ -145,9 +145,9 @@ def _within(builds: Sequence[Column], fitted: int = 0) -> MeanSquare | None:
     freedoms = np.array([len(runs) - 1 for runs in repeated])
     squares = np.array([runs.var(ddof=1) for runs in repeated]) * freedoms
     by_run = np.concatenate([(runs - 1) ** 2 for runs in repeated])
-    # The runs of one build share their mean, so its parts are independent and theirs are not.
+    # The runs of one build share their mean, so only the builds' terms are independent.
     left = freedoms.sum() - fitted
-    freedom = min(left, _freedom(squares / freedoms), _freedom(by_run))
+    freedom = min(left, _effective_dof(squares / freedoms), _effective_dof(by_run))
     return MeanSquare(float(squares.sum() / left), float(freedom))
 
 
@@ -156,24 +156,24 @@ def _between(builds: Sequence[Column]) -> MeanSquare | None:
         return None
     means = _means(builds)
     means /= means.mean()
-    freedom = min(len(means) - 1, _freedom((means - np.median(means)) ** 2))
+    freedom = min(len(means) - 1, _effective_dof((means - np.median(means)) ** 2))
     return MeanSquare(float(means.var(ddof=1)), freedom)
 
 
-def _freedom(squares: Column) -> float:
-    """Of the chi-square whose spread the mean of these has. Heavy tails lower it."""
+def _effective_dof(squares: Column) -> float:
+    """Return the effective degrees of freedom of these squares' mean. Heavy tails lower them."""
     spread = float(squares.var(ddof=1)) / len(squares) if len(squares) > 1 else 0.0
     return max(2 * float(squares.mean()) ** 2 / spread, 1.0) if spread else math.inf
 
 
 def _sum(a: MeanSquare, b: MeanSquare) -> MeanSquare:
-    """Satterthwaite's approximation."""
+    """Add two mean squares, with Satterthwaite's degrees of freedom."""
     total, spread = a.value + b.value, a.value**2 / a.freedom + b.value**2 / b.freedom
     return MeanSquare(total, total**2 / spread if spread else a.freedom)
 
 
 def _difference(a: Estimate, b: Estimate) -> Estimate:
-    """Zou and Donner's interval, which keeps the skew of both."""
+    """Return a - b with Zou and Donner's interval, which keeps the skew of both."""
     assert a.low is not None and a.high is not None  # noqa: PT018
     assert b.low is not None and b.high is not None  # noqa: PT018
     value = a.value - b.value
@@ -183,15 +183,15 @@ def _difference(a: Estimate, b: Estimate) -> Estimate:
 
 
 def query_variance(per_run: Sequence[float], split: Split) -> Estimate:
-    """The mean of the runs' own variances, whose sampling error is skewed upwards."""
+    """Return the mean of the runs' own variances. Its sampling error is skewed upwards."""
     value = float(np.mean(per_run))
     if len(per_run) < 2 or not value:
         return Estimate(value)
     error = float(np.std(per_run, ddof=1)) / math.sqrt(len(per_run)) / value
-    factor = max(math.exp(t_factor(len(per_run) - 1) * error), _QUERY_DOUBT)
-    # Slow changes may be the machine's. Or they are the queries', and a run sees only a part.
+    factor = max(math.exp(t_factor(len(per_run) - 1) * error), _QUERY_FACTOR)
+    # Slow changes may come from the machine, or from the queries; a run then sees only a part.
     unseen = split.between_runs.value if split.slow and split.between_runs else 0.0
-    least = max(value - _NOISE_DOUBT * split.slow, 0)
+    least = max(value - _NOISE_FACTOR * split.slow, 0)
     return Estimate(value, least / factor, (value + unseen) * factor)
 
 

@@ -1,4 +1,4 @@
-"""How two tensors differ: in their bits first, and then by how much."""
+"""Compares tensors: whether their bits differ, and by how much."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -12,13 +12,13 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Difference, Tolerance
 
 Array = NDArray[Any]
-# Beyond a batch of sequences of scores, the last axis is unlikely to hold classes.
-_MOST_AXES_OF_SCORES = 3
+# Beyond a batch of sequences of scores, the last axis is unlikely to contain classes.
+_MAX_SCORE_AXES = 3
 _DIGITS = 16
 
 
 def bits(values: Array) -> Array:
-    """A flat array that is equal exactly where the bits are: NaN equals itself, and -0 is not 0."""
+    """Return a flat array that compares by bits: NaN equals itself, and -0 is not 0."""
     flat = _real(values).reshape(-1)
     return flat if flat.dtype.kind in "OUS" else flat.view(f"u{flat.dtype.itemsize}")
 
@@ -35,7 +35,7 @@ def digest(values: Array, *, any_order: bool = False) -> str:
 
 
 def whole_digest(values: Array, *, any_order: bool = False) -> str:
-    """Two builds may lay a tensor out differently, so `any_order` goes by its sorted bits."""
+    """Return type, shape and digest. `any_order` ignores the layout, which builds may change."""
     shape = [values.size] if any_order else values.shape
     return described_digest(values.dtype.name, shape, digest(values, any_order=any_order))
 
@@ -49,13 +49,13 @@ def digests(tensors: Tensors) -> dict[str, str]:
 
 
 def top1(values: Array) -> Array | None:
-    """The place of each row's largest element, for an output that may hold scores."""
-    if "float" not in values.dtype.name or not 0 < values.ndim <= _MOST_AXES_OF_SCORES:
+    """Return the index of each row's largest element, if the output may contain scores."""
+    if "float" not in values.dtype.name or not 0 < values.ndim <= _MAX_SCORE_AXES:
         return None
     if values.shape[-1] < 2:
         return None
-    places: Array = values.astype(np.promote_types(values.dtype, "f4")).argmax(-1).reshape(-1)
-    return places
+    indices: Array = values.astype(np.promote_types(values.dtype, "f4")).argmax(-1).reshape(-1)
+    return indices
 
 
 def differences(expected: Tensors, found: Tensors, tolerance: Tolerance | None) -> list[Difference]:
@@ -67,7 +67,7 @@ def differences(expected: Tensors, found: Tensors, tolerance: Tolerance | None) 
 def difference(
     name: str, expected: Array | None, found: Array | None, tolerance: Tolerance | None
 ) -> Difference | None:
-    """None if their bits are equal. `expected` is first rounded to the type of `found`."""
+    """Return None if the bits are equal, after rounding `expected` to the type of `found`."""
     if expected is None or found is None or expected.shape != found.shape:
         dtype = next(side.dtype.name for side in (found, expected) if side is not None)
         shapes = [None if side is None else side.shape for side in (expected, found)]
@@ -85,7 +85,7 @@ def difference(
         )
         if found.dtype.kind in "OUSb":
             return base
-        sized = _sized(base, _real(expected).reshape(-1), _real(found).reshape(-1), tolerance)
+        sized = _with_errors(base, _real(expected).reshape(-1), _real(found).reshape(-1), tolerance)
     before, after = top1(expected), top1(found)
     moved = None if before is None else float(np.mean(before != after))
     return structs.replace(sized, top1_share=moved)
@@ -103,7 +103,7 @@ def other_shape(
     )
 
 
-def _sized(base: Difference, a: Array, b: Array, tolerance: Tolerance | None) -> Difference:
+def _with_errors(base: Difference, a: Array, b: Array, tolerance: Tolerance | None) -> Difference:
     scale = max(_largest(a), _largest(b))
     unequal = bits(a) != bits(b)
     a, b = a[unequal], b[unequal]
@@ -114,7 +114,7 @@ def _sized(base: Difference, a: Array, b: Array, tolerance: Tolerance | None) ->
     size, floating = np.abs(a.astype(np.float64)), "float" in a.dtype.name
     if floating:
         gap = np.abs(a.astype(np.float64) - b.astype(np.float64))
-    else:  # Neighbouring 64-bit integers can be one float.
+    else:  # Two neighbouring 64-bit integers can round to the same float.
         gap = (np.maximum(a, b) - np.minimum(a, b)).view(f"u{a.itemsize}").astype(np.float64)
     ulp = _ulp(a, b) if floating else None
     beyond = None
@@ -142,7 +142,7 @@ def _largest(values: Array) -> float:
 
 
 def _ulp(a: Array, b: Array) -> Array:
-    """How many values of their type lie from one to the other."""
+    """Return the distances in ULP: the steps of their number format from `a` to `b`."""
     sign = np.uint64(1 << (8 * a.itemsize - 1))
     x, y = bits(a).astype(np.uint64), bits(b).astype(np.uint64)
     same_sign = (x & sign) == (y & sign)
@@ -151,7 +151,7 @@ def _ulp(a: Array, b: Array) -> Array:
 
 
 def worst(found: Iterable[Difference]) -> list[Difference]:
-    """One for each output, with the largest of each figure."""
+    """Merge the differences of each output, and keep the largest of each figure."""
     merged: dict[str, Difference] = {}
     for one in found:
         both = structs.astuple(merged.get(one.output, one)), structs.astuple(one)

@@ -11,7 +11,7 @@ from steadyrt.records.figures import Estimate
 
 BATCHES = 10
 MIN_BATCHES = 5
-# Stopping as soon as an interval looks narrow favours samples whose spread is small by luck, and
+# Stopping as soon as an interval is narrow favours samples whose spread is small by luck, and
 # Student's interval then covers 92% at worst. Widening by 1 + this/√n restores 95% at every
 # ratio of noise to target; benchmarks/calibration.py shows it.
 SEQUENTIAL_WIDENING = 0.6
@@ -31,12 +31,12 @@ def sequential_widening(count: int) -> float:
 
 
 def short_term_variance(values: Sequence[float] | Column) -> float:
-    """From the steps between neighbours, to which a slow change adds almost nothing."""
+    """Estimate the variance from successive differences, which a slow change hardly affects."""
     return float(np.mean(np.diff(values) ** 2)) / 2
 
 
 def serial_score(values: Sequence[float] | Column) -> float:
-    """Von Neumann's test that neighbours resemble each other, in standard errors."""
+    """Return von Neumann's statistic for serial correlation, in standard errors."""
     count = len(values)
     if count < MIN_FOR_SERIAL or not np.ptp(values):
         return 0.0
@@ -49,7 +49,7 @@ def thirds(values: Sequence[float] | Column) -> list[float]:
 
 
 def serial_widening(values: Sequence[float] | Column, shrinkage: int = 0) -> float:
-    """Neighbours that resemble each other carry less information.
+    """Return the factor by which lag-1 correlation widens an interval.
 
     `shrinkage` pulls the correlation towards 0, as that many independent values would.
     """
@@ -62,7 +62,7 @@ def serial_widening(values: Sequence[float] | Column, shrinkage: int = 0) -> flo
 
 
 def standard_error(series: Column, centre: Callable[[Column], Any] = np.mean) -> float | None:
-    """Of the mean or median of a correlated series, from its batches."""
+    """Return the standard error of a correlated series' mean or median, from its batches."""
     means = [float(centre(series[part])) for part in batches(len(series))]
     if len(means) < 2:
         return None
@@ -70,7 +70,7 @@ def standard_error(series: Column, centre: Callable[[Column], Any] = np.mean) ->
 
 
 def mean_interval(values: Sequence[float] | Column, *, sequential: bool = False) -> Estimate:
-    """The mean of independent, positive values.
+    """Return the mean of independent, positive values.
 
     `sequential` says that their number was chosen by looking at this interval.
     """
@@ -84,20 +84,20 @@ def mean_interval(values: Sequence[float] | Column, *, sequential: bool = False)
 
 
 def batches(count: int) -> list[slice]:
-    """Consecutive stretches of a series, few and long so that their means are near independent."""
+    """Cut a series into batches, so few and long that their means are almost independent."""
     pieces = min(BATCHES, count) if count >= MIN_BATCHES else 1
     edges = np.linspace(0, count, pieces + 1).round().astype(int).tolist()
     return [slice(edges[i], edges[i + 1]) for i in range(pieces)]
 
 
 def batch_interval(series: Column, *, sequential: bool) -> Estimate:
-    """The mean of one correlated series."""
+    """Return the mean of one correlated series, with an interval from its batch means."""
     means = [float(series[part].mean()) for part in batches(len(series))]
     return series_interval(float(series.mean()), means, sequential=sequential)
 
 
 def series_interval(value: float, per_part: Sequence[float], *, sequential: bool) -> Estimate:
-    """An interval round `value`, from that figure in consecutive parts: batches, or runs."""
+    """Return `value` with an interval, from the same figure in consecutive batches or runs."""
     margin = mean_interval(per_part, sequential=sequential).margin
     if margin is None:
         return Estimate(value)

@@ -1,4 +1,4 @@
-"""Pairs from two sides whose runs were made alternately."""
+"""Pairs the runs of two sides that were measured alternately."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ MIN_PAIRS, MIN_PAIRS_FOR_TREND = 2, 3
 class Pairs(NamedTuple):
     of_a: Column
     of_b: Column
-    """For each run, the number of its pair. A pair can hold several runs of a side."""
+    """For each run, the number of its pair. A pair can contain several runs of a side."""
     a_s: Column
     b_s: Column
 
@@ -29,7 +29,7 @@ class Pairs(NamedTuple):
         b, b_s = _means(self.of_b, b), _means(self.of_b, self.b_s)
         if self.size < MIN_PAIRS_FOR_TREND:
             return a, b
-        # In the order A, B, A, B, a steady drift is the same in every pair, and looks like B's.
+        # In the order A, B, A, B, a steady drift is the same in every pair, and biases B.
         middles = (a_s + b_s) / 2 - (a_s + b_s).mean() / 2
         slope = middles @ np.log(a * b) / 2 / (middles @ middles)
         # Correcting each pair by its own gap would also take away some of their true scatter.
@@ -37,7 +37,7 @@ class Pairs(NamedTuple):
 
 
 def pair_by_time(a_s: Sequence[float], b_s: Sequence[float]) -> Pairs | None:
-    """Cut the time wherever both sides have run since the last cut. None if they do not alternate.
+    """Return pairs that end as soon as both sides have run. None if the sides do not alternate.
 
     The runs of a side that share one time count as one, as do those of a record.
     """
@@ -50,7 +50,7 @@ def pair_by_time(a_s: Sequence[float], b_s: Sequence[float]) -> Pairs | None:
             seen = set()
     if len(ends) < max(MIN_PAIRS, MIN_PAIR_SHARE * min(map(len, times))):
         return None
-    of_a, of_b = (np.searchsorted(ends[:-1], own).astype(float) for own in (a_s, b_s))
+    of_a, of_b = (np.searchsorted(ends[:-1], one).astype(float) for one in (a_s, b_s))
     return Pairs(of_a, of_b, np.array(a_s), np.array(b_s))
 
 

@@ -1,4 +1,4 @@
-"""Percentiles, with intervals where the tail has enough queries."""
+"""Percentiles: with intervals where the tail has enough queries, and as trtexec computes them."""
 
 import math
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ def _percentile(values: Column, percent: float) -> float:
 def percentile_interval(
     runs: Sequence[Column], percent: float, *, sequential: bool = False
 ) -> Estimate:
-    """The percentile that a run shows on average. With no interval, that of all the queries."""
+    """Return the runs' mean percentile, or that of all queries if there is no interval."""
     size, observed = group_size(percent), _percentile(np.concatenate(runs), percent)
     if len(runs) == 1:
         pieces = min(BATCHES, len(runs[0]) // size)
@@ -42,7 +42,7 @@ def percentile_interval(
 
 
 def _pool(runs: Sequence[Column], size: int) -> list[Column]:
-    """Joins short runs into groups of `size` queries or more. Whole runs keep them independent."""
+    """Join whole runs into independent groups of at least `size` queries."""
     groups: list[Column] = []
     pending: Column = np.empty(0)
     for run in runs:

@@ -1,4 +1,4 @@
-"""Intervals for one mean over another, and what they allow one to say."""
+"""Intervals for the ratio of two means, and the verdict that such an interval gives."""
 
 import math
 
@@ -9,16 +9,16 @@ from steadyrt.records.comparison import Verdict
 from steadyrt.records.figures import Estimate
 from steadyrt.stats.intervals import sequential_widening, serial_widening, t_factor
 
-# Student's interval errs 5% of the time on normal values, and builds are seldom quite normal.
+# Student's interval misses 5% of the time on normal values, and builds are seldom quite normal.
 FIXED_WIDENING = 1.1
-# Welch's interval errs too often where a side has fewer values than this and the other has more.
+# Welch's interval misses too often if one side has fewer values than this and the other has more.
 MIN_FOR_WELCH = 4
 # The correlation of a few values is mostly noise.
 _SERIAL_SHRINKAGE = 4
 
 
 def paired_ratio(a: Column, b: Column, confidence: float, *, sequential: bool) -> Estimate:
-    """From pairs that were measured together, so that what they shared cancels."""
+    """Return B's mean over A's, from pairs that were measured together. Shared noise cancels."""
     ratio, count = float(b.mean() / a.mean()), len(a)
     if count < 2:
         return Estimate(ratio)
@@ -30,7 +30,7 @@ def paired_ratio(a: Column, b: Column, confidence: float, *, sequential: bool) -
 def unpaired_ratio(
     a: Column, b: Column, confidence: float, noise: tuple[float, float] = (0, 0)
 ) -> Estimate:
-    """Welch's interval, or for very few values Banerjee's, which holds for any counts.
+    """Return B's mean over A's with Welch's interval, or with Banerjee's for very few values.
 
     `noise` is the least that each side's values can scatter, as a share of their mean.
     """

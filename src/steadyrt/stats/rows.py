@@ -1,4 +1,4 @@
-"""One request's part of a batched tensor, where nothing says which axis holds the batch."""
+"""Compares one request's rows of two tensors, when the batch axis is not known."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,11 +12,11 @@ from steadyrt.stats.differences import Array, bits, difference, digest
 class Rows(NamedTuple):
     places: Sequence[int]
     size: int
-    """Of the batch that they are in."""
+    """The size of their batch."""
 
 
 def batch_axes(a: Array, b: Array, sizes: tuple[int, int], usual: int) -> list[int]:
-    """The axes along which two results of batches of these sizes could be their rows."""
+    """Return the axes that could be the batch axis of two results with these batch sizes."""
     if a.ndim != b.ndim:
         return []
     return [
@@ -24,7 +24,7 @@ def batch_axes(a: Array, b: Array, sizes: tuple[int, int], usual: int) -> list[i
         for axis in range(a.ndim)
         if (a.shape[axis], b.shape[axis]) == sizes
         and np.array_equal(np.delete(a.shape, axis), np.delete(b.shape, axis))
-        # The four corners of boxes are no batch of four.
+        # A last axis of four, as the corners of boxes have, is not a batch of four.
         and (axis < a.ndim - 1 or axis in (0, usual))
     ]
 
@@ -36,33 +36,33 @@ def rows_difference(
     axes: list[int],
     tolerance: Tolerance | None,
 ) -> Difference | None:
-    """Along whichever of `axes` they agree best."""
+    """Return the difference of the rows, along the one of `axes` where it is smallest."""
     found = []
     for axis in axes:
-        a, b = (side.take(own.places, axis) for side, own in zip(sides, rows, strict=True))
+        a, b = (side.take(wanted.places, axis) for side, wanted in zip(sides, rows, strict=True))
         if not (one := difference(name, a, b, tolerance)):
             return None
         found.append(one)
     return min(found, key=lambda one: one.of_scale or one.share or 0)
 
 
-def row_digests(values: Array, place: int, size: int) -> frozenset[str]:
-    """Two tensors agree on a row if they share one of these."""
+def row_digests(values: Array, row: int, size: int) -> frozenset[str]:
+    """Return a digest for each way to take the row. Rows are equal if they share one."""
     whole = {digest(values)}
     likeliest = next((axis for axis, length in enumerate(values.shape) if length == size), None)
     return frozenset(whole).union(
         digest(part)
-        for axis, part in _parts(values, place, size)
+        for axis, part in _parts(values, row, size)
         # A constant slice along the wrong axis would agree with anything.
         if axis == likeliest or (bits(part) != bits(part)[0]).any()
     )
 
 
-def _parts(values: Array, place: int, size: int) -> Iterator[tuple[int, Array]]:
-    """A batch may have been folded into an axis, before or after the heads or tokens."""
+def _parts(values: Array, row: int, size: int) -> Iterator[tuple[int, Array]]:
+    """Yield the row along each axis. A batch may be folded in before or after heads or tokens."""
     for axis, length in enumerate(values.shape):
         if size > 1 and values.size and length % size == 0:
             each = length // size
-            yield axis, values.take(range(place * each, (place + 1) * each), axis)
+            yield axis, values.take(range(row * each, (row + 1) * each), axis)
             if each > 1:
-                yield axis, values.take(range(place, length, size), axis)
+                yield axis, values.take(range(row, length, size), axis)

@@ -1,4 +1,4 @@
-"""What a mean hides in a series of times: drift, two modes, and rare long values."""
+"""Finds what a mean hides in a series of times: drift, two modes, and rare long values."""
 
 import math
 
@@ -19,7 +19,7 @@ _MODE_SAMPLE = 50_000
 
 
 def find_drift(times: Column) -> Estimate | None:
-    """The change from first to last, along a line through batch medians, as a share."""
+    """Return the relative change from first to last, along a line through batch medians."""
     if len(times) < MIN_DRIFT_QUERIES:
         return None
     levels = np.array([np.median(part) for part in np.array_split(times, BATCHES)])
@@ -35,7 +35,7 @@ def find_drift(times: Column) -> Estimate | None:
 
 
 def find_modes(times: Column, resolution_ms: float = 0.0) -> Modes | None:
-    """Two levels with a valley between. Steps of the timer, `resolution_ms` apart, are not two."""
+    """Return two levels with a valley between them, unless they are only steps of the timer."""
     if len(times) < MIN_MODE_QUERIES:
         return None
     # Evenly spaced queries would miss a pattern that repeats.
@@ -65,7 +65,7 @@ def find_modes(times: Column, resolution_ms: float = 0.0) -> Modes | None:
 
 
 def _otsu(ordered: Column) -> int:
-    """The split that leaves the least variance within its two sides. Spikes do not count."""
+    """Return the split that leaves the least variance within its two parts, ignoring spikes."""
     count = len(ordered)
     edge = max(int(count * MIN_MODE_SHARE / 2), 1)
     clipped = np.clip(ordered, ordered[edge], ordered[-edge - 1])
@@ -75,13 +75,13 @@ def _otsu(ordered: Column) -> int:
 
 
 def _last_digit(values: Column) -> float:
-    """The step to which the values were rounded."""
+    """Return the step to which the values were rounded."""
     steps = (10.0**power for power in range(0, -7, -1))
     return next((s for s in steps if np.allclose(values / s, np.round(values / s), 0, 1e-6)), 0.0)
 
 
 def outlying(times: Column, resolution_ms: float = 0.0) -> Mask:
-    """Values over twice the 90th percentile, and far beyond the spread of the rest."""
+    """Mark values over twice the 90th percentile, and far beyond the spread of the rest."""
     if len(times) < MIN_DRIFT_QUERIES:
         return np.zeros(len(times), bool)
     low, high, p90 = np.percentile(times, [25, 75, 90])

@@ -1,4 +1,4 @@
-"""Where a few whole runs, or the readings of a clock, stop changing."""
+"""Finds where the means of runs, or the readings of a clock, reach a steady state."""
 
 import math
 from collections.abc import Sequence
@@ -12,29 +12,29 @@ from steadyrt.stats.intervals import t_factor
 MIN_RUNS = 3
 RUN_TOLERANCE = 0.01
 CLOCK_BAND, IN_BAND, MIN_PLATEAU = 0.02, 0.9, 5
-_MOST_SIGMAS = 10
+_MAX_SIGMAS = 10
 
 
 def first_settled_run(means: Sequence[float]) -> int | None:
-    """From 0. None if there are too few, or the last ones are still on their way."""
+    """Return the first steady run's index. None if there are too few, or they still change."""
     count, levels = len(means), np.log(means)
     if count < MIN_RUNS:
         return None
     for cut in range(count - (3 if count > 4 else 2), 0, -1):
         offsets, rest = levels[:cut] - np.median(levels[cut:]), levels[cut:]
-        sigmas = min(t_factor(len(rest) - 1, 0.99) * math.sqrt(1 + 1 / len(rest)), _MOST_SIGMAS)
+        sigmas = min(t_factor(len(rest) - 1, 0.99) * math.sqrt(1 + 1 / len(rest)), _MAX_SIGMAS)
         fence = max(RUN_TOLERANCE, sigmas * float(rest.std(ddof=1)))
         if (offsets > fence).all() or (offsets < -fence).all():
-            return None if _goes_on(rest, -np.sign(offsets[-1])) else cut
+            return None if _keeps_moving(rest, -np.sign(offsets[-1])) else cut
     return _end_of_trend(levels)
 
 
-def _goes_on(levels: Column, way: float) -> bool:
-    return bool((way * np.diff(levels) > 0).all() and np.ptp(levels) > RUN_TOLERANCE)
+def _keeps_moving(levels: Column, direction: float) -> bool:
+    return bool((direction * np.diff(levels) > 0).all() and np.ptp(levels) > RUN_TOLERANCE)
 
 
 def _end_of_trend(levels: Column) -> int | None:
-    """For a change so gradual that no run stands out from those after it."""
+    """Return where a trend ends that is so gradual that no run differs from the later ones."""
     from scipy.stats import kendalltau
 
     trend = kendalltau(np.arange(len(levels)), levels)
@@ -51,7 +51,7 @@ class Plateau(NamedTuple):
 
 
 def find_plateau(mhz: Column) -> Plateau | None:
-    """The last readings, if enough of them stay within 2% of one value. A few may stray."""
+    """Return the last readings, if enough of them stay within 2% of one value."""
     if len(mhz) < MIN_PLATEAU:
         return None
     level = float(np.median(mhz[-max(MIN_PLATEAU, len(mhz) // 10) :]))

@@ -1,4 +1,4 @@
-"""How alike two versions of an output are as a whole, where single elements may be far apart."""
+"""Measures how similar two outputs are as a whole, even if single elements are far apart."""
 
 import numpy as np
 

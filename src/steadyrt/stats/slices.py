@@ -1,4 +1,4 @@
-"""A long series in few points, without losing its extremes."""
+"""Reduces a long series to few points, and keeps its extremes."""
 
 from typing import NamedTuple
 
@@ -15,15 +15,15 @@ class Slices(NamedTuple):
 
 
 def sliced(at: Column, values: Column, count: int) -> Slices:
-    """Cuts the range of `at` into equal slices. Those with no finite value are left out."""
+    """Cut the range of `at` into equal slices. Leave out those with no finite value."""
     known = np.isfinite(at) & np.isfinite(values)
     at, values = at[known], values[known]
     if not len(at):
         return Slices(at, values, values, values)
-    places = np.minimum((at - at.min()) / (np.ptp(at) or 1) * count, count - 1).astype(int)
-    order = np.argsort(places, kind="stable")
+    indices = np.minimum((at - at.min()) / (np.ptp(at) or 1) * count, count - 1).astype(int)
+    order = np.argsort(indices, kind="stable")
     at, values = at[order], values[order]
-    firsts = np.flatnonzero(np.diff(places[order], prepend=-1))
+    firsts = np.flatnonzero(np.diff(indices[order], prepend=-1))
     return Slices(
         np.add.reduceat(at, firsts) / np.diff(firsts, append=len(at)),
         np.minimum.reduceat(values, firsts),

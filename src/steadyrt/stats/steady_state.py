@@ -1,8 +1,8 @@
-"""Where a series of times settles.
+"""Finds where a series of times reaches a steady state.
 
 The cut is White's MSER: the start that makes the mean of the rest most certain. MSER also cuts
-flat series by chance, so a cut stands only if the head differs from the rest by more than the
-rest differs from itself.
+flat series by chance, so a cut is kept only if the start differs from the rest by more than the
+rest varies.
 """
 
 import math
@@ -31,21 +31,23 @@ MIN_SLOWDOWN_SHARE = 0.02
 _NOISE_BLOCKS = 24
 
 
-class Settling(NamedTuple):
+class SteadyStart(NamedTuple):
     verdict: Verdict | None
     start_query: int
     """The first query to time. In an unsteady series, the end of any slow start."""
 
 
-def find_steady_state(times: Column) -> Settling:
+def find_steady_state(times: Column) -> SteadyStart:
     count = len(times)
     levels = np.log(np.maximum(times, 1e-9))
     if count < MIN_QUERIES:
         # Too short for a verdict, but a start at twice the later times is not noise.
-        return Settling(None, _leading(levels[: count // 2] > levels[count // 2 :].max() + 0.7))
+        return SteadyStart(
+            None, _count_leading(levels[: count // 2] > levels[count // 2 :].max() + 0.7)
+        )
 
-    # Clipping round the final level keeps spikes, which belong to the steady state, from
-    # passing for a change of level.
+    # Spikes belong to the steady state. Clipping around the final level keeps them from
+    # looking like a change of level.
     final = levels[-max(count // 4, MIN_QUERIES // 2) :]
     centre = float(np.median(final))
     fence = max(SIGMAS * 1.4826 * float(np.median(np.abs(final - centre))), MIN_FENCE)
@@ -56,16 +58,16 @@ def find_steady_state(times: Column) -> Settling:
     if slower_start:
         cut = _past_the_tail(clipped, cut)
         ceiling = max(centre + fence, float(np.quantile(levels[max(cut, count // 2) :], 0.98)))
-        cut += _leading(levels[cut : int(count * LATEST_CUT)] > ceiling)
+        cut += _count_leading(levels[cut : int(count * LATEST_CUT)] > ceiling)
 
     if cut > STILL_MOVING * count or _drifts(clipped[cut:]):
-        return Settling("unsteady", min(cut, count // 2) if slower_start else 0)
+        return SteadyStart("unsteady", min(cut, count // 2) if slower_start else 0)
     if slower_start:
-        return Settling("warmup" if cut else "flat", cut)
+        return SteadyStart("warmup" if cut else "flat", cut)
     rise = clipped[cut:].mean() - clipped[:cut].mean()
     if cut >= MIN_SLOWDOWN_SHARE * count and rise > DRIFT_TOLERANCE:
-        return Settling("slowdown", cut)
-    return Settling("flat", 0)
+        return SteadyStart("slowdown", cut)
+    return SteadyStart("flat", 0)
 
 
 def movement(times: Column) -> float:
@@ -74,12 +76,12 @@ def movement(times: Column) -> float:
     return float(levels.max() / levels.min() - 1)
 
 
-def _leading(flags: Mask) -> int:
+def _count_leading(flags: Mask) -> int:
     return len(flags) if flags.all() else int(flags.argmin())
 
 
 def _past_the_tail(levels: Column, cut: int) -> int:
-    """MSER cuts a decay where it sinks into the noise of single queries. Means still see it."""
+    """Move the cut past the rest of a decay, which MSER misses but block means still show."""
     limit = int(len(levels) * TAIL_LIMIT)
     while cut and (end := min(cut + max(cut // 6, 1), limit)) > cut:
         head, rest = levels[cut:end], levels[end:]
@@ -105,20 +107,20 @@ def _significant_cut(levels: Column) -> int:
     while limit:
         allowed = scores[: limit + 1]
         cut = int(np.argmax(allowed <= allowed.min() * (1 + SCORE_SLACK) + 1e-24))
-        if cut == 0 or _stands_out(levels[:cut], levels[cut:]):
+        if cut == 0 or _is_significant(levels[:cut], levels[cut:]):
             return cut
         limit = cut // 2
     return 0
 
 
-def _stands_out(head: Column, rest: Column) -> bool:
+def _is_significant(head: Column, rest: Column) -> bool:
     width = max(min(len(head), len(rest) // 8), 1)
     noise = float(_block_means(rest, len(rest) // width).std(ddof=1))
     return abs(float(head.mean() - rest.mean())) > max(HEAD_TOLERANCE, SIGMAS * noise)
 
 
 def _drifts(levels: Column) -> bool:
-    """Whether the quarters differ by more than the changes between short blocks explain."""
+    """Return whether the quarters differ by more than the changes between short blocks explain."""
     per_quarter = min(_NOISE_BLOCKS, len(levels)) // 4
     if per_quarter < 2:
         return False

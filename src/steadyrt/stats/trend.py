@@ -1,4 +1,4 @@
-"""A machine's smooth drift, fitted to the run means of several builds and taken out of them."""
+"""Fits a machine's smooth drift to the run means of several builds, and removes it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 
 from steadyrt.records.columns import Column
 
-# A line leaves too much of a heating curve. Higher degrees are used only where the data ask.
+# A line fits a heating curve badly. Higher degrees are used only if they are significant.
 USUAL_DEGREE, MAX_DEGREE = 2, 4
 MIN_FREEDOM = 4
-# If each build's runs lie together in time, a drift cannot be told from the builds.
+# If each build's runs lie together in time, a drift cannot be distinguished from the builds.
 MAX_INFLATION = 1.5
 SIGNIFICANCE = 0.01
 
 
 class Cost(NamedTuple):
-    """What the fit took from the data."""
+    """The degrees of freedom and the precision that the fit costs."""
 
     freedom: int = 0
     inflation: float = 1.0
@@ -28,7 +28,7 @@ class Detrended(NamedTuple):
     builds: list[Column]
     cost: Cost = Cost()
     trend: Column | None = None
-    """The machine's time over its average, run by run. None unless it is beyond chance."""
+    """The machine's time over its average, run by run. None unless it is significant."""
 
 
 class _Fit(NamedTuple):
@@ -39,30 +39,30 @@ class _Fit(NamedTuple):
 
 
 def remove_trend(builds: Sequence[Column], times: Sequence[float]) -> Detrended:
-    """`times` has one value for each run, build after build. Only their order counts."""
-    places = np.unique(times, return_inverse=True)[1].astype(float)
+    """Remove the drift. `times` has each run's time, build by build; only their order counts."""
+    ranks = np.unique(times, return_inverse=True)[1].astype(float)
     sizes = np.array([len(runs) for runs in builds])
     levels = np.log(np.concatenate(builds))
     fits: list[_Fit] = []
-    while len(fits) <= MAX_DEGREE and (fit := _fit(levels, sizes, places, len(fits))):
+    while len(fits) <= MAX_DEGREE and (fit := _fit(levels, sizes, ranks, len(fits))):
         fits.append(fit)
     if len(fits) < 2:
         return Detrended(list(builds))
     best = fits[: USUAL_DEGREE + 1][-1]
     for fit in fits[USUAL_DEGREE + 1 :]:
-        if _chance(best, fit) < SIGNIFICANCE:
+        if _p_value(best, fit) < SIGNIFICANCE:
             best = fit
     adjusted = np.split(np.exp(levels - best.curve), np.cumsum(sizes)[:-1])
-    trend = np.exp(best.curve[np.argsort(places)])
-    return Detrended(adjusted, best.cost, trend if _chance(fits[0], best) < SIGNIFICANCE else None)
+    trend = np.exp(best.curve[np.argsort(ranks)])
+    return Detrended(adjusted, best.cost, trend if _p_value(fits[0], best) < SIGNIFICANCE else None)
 
 
-def _fit(levels: Column, sizes: NDArray[np.int64], places: Column, degree: int) -> _Fit | None:
-    """Least squares for each build's level and one polynomial. None if the design forbids it."""
+def _fit(levels: Column, sizes: NDArray[np.int64], ranks: Column, degree: int) -> _Fit | None:
+    """Fit each build's level and one polynomial. Return None if the design does not allow it."""
     freedom = len(levels) - len(sizes) - degree
-    if freedom < MIN_FREEDOM or places.max() <= degree:
+    if freedom < MIN_FREEDOM or ranks.max() <= degree:
         return None
-    basis = np.polynomial.legendre.legvander(2 * places / places.max() - 1, degree)[:, 1:]
+    basis = np.polynomial.legendre.legvander(2 * ranks / ranks.max() - 1, degree)[:, 1:]
     table = np.column_stack([basis - basis.mean(axis=0), levels])
     means = np.add.reduceat(table, np.cumsum(sizes) - sizes) / sizes[:, None]
     within = table - np.repeat(means, sizes, axis=0)
@@ -80,7 +80,7 @@ def _fit(levels: Column, sizes: NDArray[np.int64], places: Column, degree: int) 
     return _Fit(table[:, :-1] @ weights, float(rest @ rest), freedom, Cost(degree, inflation))
 
 
-def _chance(simple: _Fit, full: _Fit) -> float:
+def _p_value(simple: _Fit, full: _Fit) -> float:
     """Return the p-value of the F test for the terms that `full` adds."""
     from scipy.special import fdtrc
 

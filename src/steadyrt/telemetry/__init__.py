@@ -1,1 +1,1 @@
-"""Readings of the device while it works."""
+"""Reads the state of the GPU and the host."""

@@ -1,5 +1,6 @@
-"""The CPU's clock, and who had its time."""
+"""Reads the CPU's clock, and how its time was shared between processes."""
 
+import os
 from collections import Counter
 from contextlib import suppress
 
@@ -9,29 +10,26 @@ from steadyrt.cores import usable_cores
 from steadyrt.records.machine import CpuFacts, HostState
 from steadyrt.telemetry import sysfs
 
-# The kernel counts in hundredths of a second, so a shorter stretch shows only rounding.
+# The kernel counts in hundredths of a second, so a shorter period shows only rounding.
 _SHORTEST_S = 0.2
 _KHZ = 1e-3
-
-
-def _policy(core: int) -> str:
-    return f"sys/devices/system/cpu/cpu{core}/cpufreq"
+_CPUFREQ = "sys/devices/system/cpu/cpu{}/cpufreq/scaling_"
 
 
 def core_mhz(pid: int | None = None) -> float | None:
-    """Of the core that last ran the process. A virtual machine's nominal figure does not count."""
+    """Return the clock of the core that last ran the process, but not a VM's nominal clock."""
     with suppress(psutil.Error, AttributeError):  # Only Linux and BSD say which core.
-        return sysfs.number(f"{_policy(psutil.Process(pid).cpu_num())}/scaling_cur_freq", _KHZ)
+        return sysfs.number(f"{_CPUFREQ.format(psutil.Process(pid).cpu_num())}cur_freq", _KHZ)
     return None
 
 
 def cpu_facts() -> CpuFacts:
-    policy = _policy(usable_cores()[0])
+    prefix = _CPUFREQ.format(usable_cores()[0])
     return CpuFacts(
-        governor=sysfs.text(f"{policy}/scaling_governor"),
+        governor=sysfs.text(f"{prefix}governor"),
         cpu_mhz=core_mhz(),
-        min_mhz=sysfs.number(f"{policy}/scaling_min_freq", _KHZ),
-        max_mhz=sysfs.number(f"{policy}/scaling_max_freq", _KHZ),
+        min_mhz=sysfs.number(f"{prefix}min_freq", _KHZ),
+        max_mhz=sysfs.number(f"{prefix}max_freq", _KHZ),
         load=psutil.getloadavg()[0],
     )
 
@@ -40,21 +38,21 @@ class HostMeter:
     """Reads counters before and after a process's work, so that nothing runs beside it."""
 
     def __init__(self, pid: int | None = None) -> None:
-        self._pid, self._before = pid, self._count(pid)
+        self._pid = pid or os.getpid()
+        self._before = self._cpu_seconds()
 
-    @staticmethod
-    def _count(pid: int | None) -> Counter[str]:
+    def _cpu_seconds(self) -> Counter[str]:
         seconds, cores = Counter[str](), set(usable_cores())
         with suppress(psutil.Error, OSError):
             for core, times in enumerate(psutil.cpu_times(percpu=True)):
                 if core in cores:
                     seconds.update(times._asdict())
-            for process in map(psutil.Process, {pid or psutil.Process().pid, psutil.Process().pid}):
+            for process in map(psutil.Process, {self._pid, os.getpid()}):
                 seconds.update({"ours": sum(process.cpu_times()[:2])})
         return seconds
 
     def state(self, other_gpu_processes: int | None = None) -> HostState:
-        spent = self._count(self._pid)
+        spent = self._cpu_seconds()
         spent.subtract(self._before)
         idle = spent["idle"] + spent["iowait"]
         busy = sum(spent[kind] for kind in ("user", "nice", "system", "irq", "softirq"))

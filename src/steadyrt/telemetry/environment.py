@@ -1,17 +1,16 @@
-"""The machine and the settings that a measurement depends on."""
+"""Describes the machine and the settings that a measurement depends on."""
 
 import os
 import platform
 import re
-from contextlib import suppress
-from pathlib import Path
 
 from steadyrt._version import __version__
 from steadyrt.cores import usable_cores
 from steadyrt.records.bench import Environment
+from steadyrt.telemetry import sysfs
 from steadyrt.telemetry.protocol import Sensor
 
-# A list, not a pattern: records get shared, and environments hold secrets.
+# Only these are recorded, since records get shared and other variables may contain secrets.
 _VARIABLES = (
     *("CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_LAUNCH_BLOCKING", "CUDA_MODULE_LOADING"),
     *("CUDA_VISIBLE_DEVICES", "NVIDIA_TF32_OVERRIDE", "OMP_NUM_THREADS", "OMP_WAIT_POLICY"),
@@ -32,8 +31,7 @@ def describe_environment(sensor: Sensor | None = None) -> Environment:
 
 
 def _cpu_name() -> str | None:
-    with suppress(OSError):
-        found = re.search(r"^model name\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-        if found and found[1] != "unknown":
-            return found[1].strip()
+    found = re.search(r"^model name\s*: (.+)", sysfs.text("proc/cpuinfo") or "", re.MULTILINE)
+    if found and found[1] != "unknown":
+        return found[1].strip()
     return platform.processor() or platform.machine() or None

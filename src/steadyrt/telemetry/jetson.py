@@ -1,4 +1,4 @@
-"""A Jetson's clocks and power mode, Nano to Thor, from files that need no root."""
+"""Reads the clocks and power mode of a Jetson, from Nano to Thor, without root."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ from steadyrt.telemetry import sysfs
 
 # Other boards' GPUs are called *.gpu too, so the address decides.
 _GPU_NODE = re.compile(r"(57000000|17000000)\.(gpu|g[a-z]\d\db)|gpu-gpc-0")
-# Thor's is open to all. The others are in debugfs, which only root can read.
+# Any user can read Thor's. The others are in debugfs, which only root can read.
 _MEMORY_CLOCKS = (
     "sys/class/devfreq/bwmgr/cur_freq",
     "sys/kernel/debug/bpmp/debug/clk/emc/rate",
@@ -23,12 +23,12 @@ class JetsonSensor:
 
     def __init__(self, node: Path) -> None:
         zones = sysfs.entries("sys/class/thermal", "thermal_zone*")
-        heat = (z / "temp" for z in zones if (sysfs.text(z / "type") or "").lower()[:4] == "gpu-")
+        of_gpu = (z / "temp" for z in zones if (sysfs.text(z / "type") or "").lower()[:4] == "gpu-")
         files: dict[str, tuple[str | Path | None, float]] = {
             "gpu_mhz": (node / "cur_freq", _HZ),
             "busy_percent": (node / "device" / "load", 0.1),
             "memory_mhz": (next(filter(sysfs.number, _MEMORY_CLOCKS), None), _HZ),
-            "temperature_c": (next(heat, None), 1e-3),
+            "temperature_c": (next(of_gpu, None), 1e-3),
         }
         self._node = node
         self._files = {name: (path, unit) for name, (path, unit) in files.items() if path}
@@ -38,8 +38,7 @@ class JetsonSensor:
         return {name: round(value, 3) for name, value in values.items() if value is not None}
 
     def processes(self) -> int | None:
-        """The kernel lists them for root alone."""
-        return None
+        return None  # Only root can list them.
 
     def facts(self) -> GpuFacts:
         node, reading = self._node, self.read()
@@ -62,7 +61,7 @@ class JetsonSensor:
         )
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """Do nothing: no file is kept open."""
 
 
 def open_jetson() -> JetsonSensor | None:

@@ -1,4 +1,4 @@
-"""The host's memory."""
+"""Reads the host's memory use."""
 
 import psutil
 
@@ -6,11 +6,11 @@ from steadyrt.telemetry import sysfs
 
 
 def peak_bytes() -> float | None:
-    """The most that this process has held. `ru_maxrss` would start at the parent's size."""
+    """Return this process's peak memory. `ru_maxrss` would start at the parent's size."""
     return sysfs.number("proc/self/status", 1024, r"VmHWM:\s*(\d+) kB")
 
 
 def available_bytes() -> float:
-    """What the system has to spare, or the container's limit if that is less."""
+    """Return the system's available memory, or the container's limit if that is less."""
     limits = ("sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory/memory.limit_in_bytes")
     return min([psutil.virtual_memory().available, *filter(None, map(sysfs.number, limits))])

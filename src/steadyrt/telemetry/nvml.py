@@ -1,6 +1,5 @@
-"""Clocks, throttle reasons, power and temperature from NVML. It only ever reads."""
+"""Reads clocks, throttle reasons, power and temperature from NVML. It changes no setting."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -10,53 +9,44 @@ from steadyrt.records.machine import THROTTLE_BITS, GpuFacts
 
 class NvmlSensor:
     def __init__(self, nvml: Any, handle: Any) -> None:
-        # Each sensor holds its own count on the library, which `close` gives back.
-        nvml.nvmlInit()
+        nvml.nvmlInit()  # NVML counts its users, and `close` takes this one off again.
         self._nvml, self._handle = nvml, handle
         self.driver_version: str | None = nvml.nvmlSystemGetDriverVersion()
-        self._readers: dict[str, Callable[[], float]] = {
-            "gpu_mhz": lambda: nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_SM),
-            "memory_mhz": lambda: nvml.nvmlDeviceGetClockInfo(handle, nvml.NVML_CLOCK_MEM),
-            "power_w": lambda: nvml.nvmlDeviceGetPowerUsage(handle) / 1000,
-            "temperature_c": lambda: nvml.nvmlDeviceGetTemperature(
-                handle, nvml.NVML_TEMPERATURE_GPU
-            ),
-            "throttle_bits": self._throttle_bits,
-        }
 
-    def _throttle_bits(self) -> float:
-        try:
-            return float(self._nvml.nvmlDeviceGetCurrentClocksEventReasons(self._handle))
-        except self._nvml.NVMLError:  # Drivers before 535 have only the older name.
-            return float(self._nvml.nvmlDeviceGetCurrentClocksThrottleReasons(self._handle))
-
-    def read(self) -> dict[str, float]:
-        reading = {}
-        for name, reader in self._readers.items():
-            with suppress(self._nvml.NVMLError):
-                reading[name] = float(reader())
-        return reading
-
-    def _ask(self, function: str, *arguments: Any) -> Any:
+    def _get(self, function: str, *arguments: Any) -> Any:
+        """Return the result of `nvmlDeviceGet<function>`, or None if it fails."""
         with suppress(self._nvml.NVMLError):
             return getattr(self._nvml, f"nvmlDeviceGet{function}")(self._handle, *arguments)
         return None
 
+    def _watts(self, function: str) -> Any:
+        return (milliwatts := self._get(function)) and milliwatts / 1000
+
+    def read(self) -> dict[str, float]:
+        values = {
+            "gpu_mhz": self._get("ClockInfo", self._nvml.NVML_CLOCK_SM),
+            "memory_mhz": self._get("ClockInfo", self._nvml.NVML_CLOCK_MEM),
+            "power_w": self._watts("PowerUsage"),
+            "temperature_c": self._get("Temperature", self._nvml.NVML_TEMPERATURE_GPU),
+            "throttle_bits": self._get("CurrentClocksEventReasons"),
+        }
+        if values["throttle_bits"] is None:  # Drivers before 535 have only the older name.
+            values["throttle_bits"] = self._get("CurrentClocksThrottleReasons")
+        return {name: float(value) for name, value in values.items() if value is not None}
+
     def processes(self) -> int | None:
-        running = self._ask("ComputeRunningProcesses")
+        running = self._get("ComputeRunningProcesses")
         return None if running is None else len(running)
 
     def facts(self) -> GpuFacts:
-        reading, rates = self.read(), self._ask("UtilizationRates")
-        limits = (self._ask(name) for name in ("EnforcedPowerLimit", "PowerManagementDefaultLimit"))
-        limit_w, default_w = (milliwatts and milliwatts / 1000 for milliwatts in limits)
+        reading, rates = self.read(), self._get("UtilizationRates")
         bits = int(reading.get("throttle_bits", 0))
         return GpuFacts(
-            name=self._ask("Name") or "GPU",
+            name=self._get("Name") or "GPU",
             gpu_mhz=reading.get("gpu_mhz"),
-            max_mhz=self._ask("MaxClockInfo", self._nvml.NVML_CLOCK_SM),
-            power_limit_w=limit_w,
-            default_power_limit_w=default_w,
+            max_mhz=self._get("MaxClockInfo", self._nvml.NVML_CLOCK_SM),
+            power_limit_w=self._watts("EnforcedPowerLimit"),
+            default_power_limit_w=self._watts("PowerManagementDefaultLimit"),
             temperature_c=reading.get("temperature_c"),
             throttled=[reason for bit, reason in THROTTLE_BITS.items() if bits & bit],
             busy_percent=rates.gpu if rates else None,
@@ -68,7 +58,7 @@ class NvmlSensor:
 
 
 def open_nvml(device: Device | None = None) -> list[NvmlSensor]:
-    """This GPU's, or else every GPU's. None where NVML is missing, or cannot tell which it is."""
+    """Return this GPU's sensor, or every GPU's. Empty if NVML is missing or cannot identify it."""
     import pynvml
 
     with suppress(pynvml.NVMLError):

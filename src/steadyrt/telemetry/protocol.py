@@ -1,4 +1,4 @@
-"""What experiments ask of a source of telemetry, and the series made from its readings."""
+"""The interface of a GPU sensor, and the recorder of its readings."""
 
 from collections.abc import Callable
 from time import perf_counter
@@ -14,10 +14,10 @@ class Sensor(Protocol):
     driver_version: str | None
 
     def read(self) -> dict[str, float]:
-        """Values by the name of their column in `Telemetry`. What cannot be read is left out."""
+        """Return the values that can be read, by the name of their column in `Telemetry`."""
 
     def processes(self) -> int | None:
-        """How many compute on the GPU. Too slow to ask while queries are timed."""
+        """Count the GPU's compute processes. This is too slow to call while queries are timed."""
 
     def facts(self) -> GpuFacts: ...
 
@@ -35,7 +35,7 @@ class Recorder:
         self._readings.append(self._read())
 
     def series(self, origin_s: float, until_ms: float | None = None) -> Telemetry | None:
-        """With `until_ms`, only the readings from the origin up to then."""
+        """Return the readings. With `until_ms`, return only those from the origin up to then."""
         times_ms = ((np.array(self._times_s) - origin_s) * 1e3).round(3)
         kept = [i for i, ms in enumerate(times_ms) if until_ms is None or 0 <= ms <= until_ms]
         readings = [self._readings[index] for index in kept]

@@ -1,4 +1,4 @@
-"""Finding the source of a GPU's telemetry."""
+"""Finds the sensor of a GPU."""
 
 import re
 
@@ -10,7 +10,7 @@ from steadyrt.telemetry.protocol import Sensor
 
 
 def open_sensor(device: Device) -> Sensor | None:
-    """A Jetson's NVML, where it has one, reads no clocks."""
+    # A Jetson's NVML, if it has one, reads no clocks.
     if is_jetson(device.name) and (jetson := open_jetson()):
         return jetson
     sensor = next(iter(open_nvml(device)), None) or open_jetson()

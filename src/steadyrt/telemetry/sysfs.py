@@ -1,4 +1,4 @@
-"""The kernel's small files, any of which may be missing or closed to this user."""
+"""Reads the kernel's small files, any of which may be missing or unreadable for this user."""
 
 import re
 from pathlib import Path
