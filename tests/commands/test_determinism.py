@@ -26,7 +26,7 @@ def own_faults(record):
     return {n: one.first_layer for n, one in levels if one.exact is False and not one.follows}
 
 
-def test_a_clean_model_is_exact_and_says_what_its_tries_rule_out(tmp_path):
+def test_a_clean_model_is_exact_and_says_what_its_trials_rule_out(tmp_path):
     flags = ("--backend", "onnxruntime", "--runs", 3, "--builds", 2, "--require", "call,process")
     path = faults.planted(tmp_path, faults.none, 500)
     record = as_json("determinism", path, *flags, "-o", tmp_path / "record.json")
@@ -89,7 +89,7 @@ def test_a_vector_with_a_value_for_each_row_moves_with_the_rows(tmp_path, rng, b
 @pytest.mark.parametrize(
     ("fault", "level"), [(faults.position, "batch_position"), (faults.size, "batch_size")]
 )
-def test_place_and_size_are_told_apart_from_a_leak(tmp_path, fault, level):
+def test_position_and_size_are_distinguished_from_a_leak(tmp_path, fault, level):
     record = on_cpu(faults.planted(tmp_path, fault), levels="batch", batch_sizes=[2, 8])
     assert own_faults(record) == {level: "fault"}
     assert record.levels.batch_neighbours.exact
@@ -153,7 +153,7 @@ def test_the_gate_sets_the_exit_code(tmp_path, flags, status):
     assert ("gate-failed" in finding_ids(record)) == bool(status)
 
 
-def test_a_wrong_engine_is_told_from_rounding(tmp_path):
+def test_a_wrong_engine_is_distinguished_from_rounding(tmp_path):
     """The stand-in writes nothing to its output."""
     path = models.write_model(tmp_path / "m.onnx", "(float[4] x) => (float[4] y) { y = Exp(x) }")
     env = environment("gpu", STANDIN_TENSORRT="10.3.0")

@@ -9,7 +9,8 @@ import pytest
 from files import H200
 
 import steadyrt
-from steadyrt.commands.determinism import fingerprints as prints
+from steadyrt.commands.determinism.machines import compare_outputs, sample_prints
+from steadyrt.formats import fingerprint_file
 from steadyrt.records.determinism import Tolerance
 
 QUICK = {
@@ -47,7 +48,7 @@ def test_another_machine_is_sized_located_and_explained(saved, tmp_path):
     machine = record.levels.machine
     assert (machine.exact, machine.first_layer, machine.size) == (False, "Conv_4", "large")
     assert record.against.changed.keys() == {"device", "library"}
-    assert "Another CPU there" in steadyrt.to_text(record)
+    assert "Another CPU in the fingerprint" in steadyrt.to_text(record)
 
 
 def test_it_holds_only_digests_of_the_users_inputs(tmp_path, rng):
@@ -88,22 +89,22 @@ def test_it_is_never_written_over_the_one_that_is_read(saved):
 
 def test_one_wrong_value_of_a_large_output_is_beyond_the_tolerance(rng):
     values = rng.random((100, 1000), np.float32)
-    (kept,), changed = prints.print_samples([{}], [{"y": values}]), values + np.float32(1e-6)
+    (kept,), changed = sample_prints([{}], [{"y": values}]), values + np.float32(1e-6)
     changed[43, 21] = -1000
-    (found,), partial = prints.against(kept.outputs, {"y": changed}, Tolerance(atol=1e-3))
+    (found,), partial = compare_outputs(kept.outputs, {"y": changed}, Tolerance(atol=1e-3))
     assert (found.beyond_tolerance, partial) == (1, [])
 
 
 def test_an_output_too_large_to_hold_is_sized_from_its_kept_values(rng, monkeypatch):
-    monkeypatch.setattr(prints, "WHOLE_OUTPUTS_BYTES", 1000)
+    monkeypatch.setattr(fingerprint_file, "WHOLE_OUTPUTS_BYTES", 1000)
     values = rng.random((100, 1000), np.float32)
-    (kept,), changed = prints.print_samples([{}], [{"y": values}]), values.copy()
+    (kept,), changed = sample_prints([{}], [{"y": values}]), values.copy()
     changed[:, ::4] += np.float32(0.5)
-    (found,), partial = prints.against(kept.outputs, {"y": changed}, None)
+    (found,), partial = compare_outputs(kept.outputs, {"y": changed}, None)
     assert (found.share, found.max_abs) == pytest.approx((0.25, 0.5), abs=0.03)
     assert (found.top1_share, partial) == (pytest.approx(0.75, abs=0.15), ["y"])
     values[0, 1] += np.float32(1e-3)
-    assert prints.against(kept.outputs, {"y": values}, None).found[0].share is None
+    assert compare_outputs(kept.outputs, {"y": values}, None)[0][0].share is None
 
 
 def test_one_that_a_gpu_saved_in_format_1_is_checked_on_the_cpu():

@@ -13,7 +13,7 @@ from installed_tensorrt import has
 
 from steadyrt.backends.protocol import Task, save_samples
 from steadyrt.backends.tensorrt.backend import TensorRt
-from steadyrt.commands.determinism.capture import look_at_both
+from steadyrt.commands.determinism.capture import capture_pair
 from steadyrt.commands.determinism.locate import locate
 from steadyrt.commands.determinism.tally import Counterexample, Query
 from steadyrt.formats.model_file import open_model
@@ -51,12 +51,16 @@ def test_bisection_finds_a_leak_as_on_a_tensorrt_without_debug_tensors(tmp_path,
     backend.build(samples)
     save_samples(task, samples)
     survey = backend.survey(samples[0])._replace(sees_all=False, layer_outputs=None)
-    witness = Counterexample(
+    example = Counterexample(
         *(Query(sample, (0, 6)) for sample in samples), list(survey.flow.outputs)
     )
-    desk = SimpleNamespace(backend=backend, rounds=lambda calls, *_: range(calls))
-    look = partial(look_at_both, witness, lanes=1, calls=1, desk=desk)
-    assert [o.nodes for o in locate(survey, witness.outputs, look).origins] == [["fault"]]
+    context = SimpleNamespace(
+        backend=backend, samples=samples, repeat=lambda calls, *_: range(calls)
+    )
+    capture = partial(capture_pair, example, lanes=1, calls=1, context=context)
+    assert [o.nodes for o in locate(survey, example.differing_outputs, capture).origins] == [
+        ["fault"]
+    ]
 
 
 @pytest.mark.skipif(not has("bf16"), reason="this TensorRT has no BF16")

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from steadyrt.backends.probing import Survey
 from steadyrt.commands.determinism.capture import TensorDiff
-from steadyrt.commands.determinism.locate import TENSORS_A_LOOK, locate
-from steadyrt.commands.determinism.verdicts import cured, judge_levels
+from steadyrt.commands.determinism.locate import TENSORS_PER_CAPTURE, locate
+from steadyrt.commands.determinism.verdicts import is_fixed, judge_levels
 from steadyrt.errors import RunError
 from steadyrt.records.determinism import LEVELS, Difference, Level, Levels
 from steadyrt.records.flow import Flow, Step
@@ -28,10 +28,10 @@ def chain(length):
 
 def search(flow, faults, heals=(), fused=(), sees_all=False):
     """Exposing a tensor in `fused` removes the faults."""
-    (output,), looks = flow.outputs, []
+    (output,), captures = flow.outputs, []
 
-    def look(wanted):
-        looks.append(wanted)
+    def capture(wanted):
+        captures.append(wanted)
         live, differs = not set(fused) & set(wanted), {}
         for index, step in enumerate(flow.steps):
             inherits = any(map(differs.get, step.reads)) and index not in heals
@@ -40,19 +40,19 @@ def search(flow, faults, heals=(), fused=(), sees_all=False):
         return TensorDiff({output: differs[output]}, seen, None, True)
 
     survey = Survey("fp32", [], [], "threads", "bisection", sees_all, flow)
-    return locate(survey, [output], look), looks
+    return locate(survey, [output], capture), captures
 
 
 @given(seed=st.integers(0, 10**6), size=st.integers(2, 2000), sees_all=st.booleans())
-def test_a_planted_origin_is_found_in_few_small_looks(seed, size, sees_all):
+def test_a_planted_origin_is_found_in_few_small_captures(seed, size, sees_all):
     rng = random.Random(seed)
     skips = [[i, rng.randrange(max(i - 20, 0), i + 1)] for i in range(size - 1)]
     fault = rng.randrange(size)
-    location, looks = search(graph([[], *skips]), {fault}, sees_all=sees_all)
+    location, captures = search(graph([[], *skips]), {fault}, sees_all=sees_all)
     assert [origin.nodes for origin in location.origins] == [[f"n{fault}"]]
     assert location.inherit == [f"n{i}" for i in range(fault + 1, size)]
-    assert len(looks) <= 10
-    assert all(len(wanted) <= TENSORS_A_LOOK for wanted in looks)
+    assert len(captures) <= 10
+    assert all(len(wanted) <= TENSORS_PER_CAPTURE for wanted in captures)
 
 
 def test_each_branch_has_its_own_origin():
@@ -73,18 +73,21 @@ def test_nodes_that_differ_only_when_fused_are_named_together():
     assert "vanished" in location.reason
 
 
-def test_a_difference_that_no_look_survives_has_no_first_layer():
-    location, looks = search(chain(500), {51}, fused={f"t{i}" for i in range(500)})
+def test_a_difference_that_no_capture_survives_has_no_first_layer():
+    location, captures = search(chain(500), {51}, fused={f"t{i}" for i in range(500)})
     assert (location.outcome, location.origins) == ("vanished", [])
-    assert len(looks) <= 8
+    assert len(captures) <= 8
 
 
-def test_a_look_that_fails_says_why():
-    def look(_):
+def test_a_capture_that_fails_says_why():
+    def capture(_):
         raise RunError("out of memory")
 
-    location = locate(Survey("fp32", [], [], "threads", "x", flow=chain(99)), ["t98"], look)
-    assert (location.outcome, location.reason) == ("unavailable", "looking failed: out of memory")
+    location = locate(Survey("fp32", [], [], "threads", "x", flow=chain(99)), ["t98"], capture)
+    assert (location.outcome, location.reason) == (
+        "unavailable",
+        "the capture failed: out of memory",
+    )
 
 
 @pytest.mark.parametrize(
@@ -93,7 +96,7 @@ def test_a_look_that_fails_says_why():
 )
 def test_a_setting_gets_no_credit_for_luck(before, tries, verdict):
     was = Level(exact=False, differing_tries=before[0], tries=before[1])
-    assert cured(was, Level(exact=True, tries=tries)) is verdict
+    assert is_fixed(was, Level(exact=True, tries=tries)) is verdict
 
 
 def test_a_leak_far_above_the_noise_of_calls_is_its_own_fault():

@@ -1,4 +1,4 @@
-"""The outputs of which a comparison of bits says nothing, or too little."""
+"""Finds the outputs that cannot be compared, and classifies the size of a difference."""
 
 from collections.abc import Sequence
 from typing import get_args
@@ -7,23 +7,21 @@ import numpy as np
 
 from steadyrt.formats.tensor_spec import is_floating
 from steadyrt.records.columns import Tensors
-from steadyrt.records.determinism import (
-    Difference,
-    Size,
-)
+from steadyrt.records.determinism import Difference, Size
 
 NON_FINITE = "every value is NaN or infinite"
 EMPTY = "it is always empty"
 UNREAD = "its type or layout cannot be read"
 NO_ROWS = "it has no part for each request of a batch"
-PARTIAL = "the fingerprint does not hold all of its values"
-ABSENT = "a fingerprint of format 1 does not hold it"
+PARTIAL = "the fingerprint does not contain all of its values"
+ABSENT = "a fingerprint of format 1 does not contain it"
+_SIGNIFICANT_BITS = {"fp64": 53, "fp32": 24, "tf32": 11, "fp16": 11, "bf16": 8}
 
 
 def without_values(outputs: list[Tensors]) -> dict[str, str]:
-    """Those that hold no number for any sample, each with the reason. NaN equals itself.
+    """Return the outputs that have no finite value for any sample, each with the reason.
 
-    An empty output is a result like any other, unless no output has a value.
+    They would always compare as equal. An empty output is valid, unless no output has a value.
     """
     filled, finite = set(), set()
     for name, values in (pair for sample in outputs for pair in sample.items()):
@@ -39,16 +37,14 @@ def without_values(outputs: list[Tensors]) -> dict[str, str]:
     }
 
 
-_SIGNIFICANT_BITS = {"fp64": 53, "fp32": 24, "tf32": 11, "fp16": 11, "bf16": 8}
-
-
 def rounding_limit(precision: str) -> float | None:
-    """Rounding keeps at least half of the significant bits, at the output's own scale."""
+    """Return the largest error, over the output's scale, that keeps half the significant bits."""
     bits = _SIGNIFICANT_BITS.get(precision)
     return bits and 2 ** (-bits / 2)
 
 
 def size_of(differences: Sequence[Difference], precisions: Sequence[str]) -> Size | None:
+    """Return the size of the largest difference, judged by the narrowest of the precisions."""
     limits = list(map(rounding_limit, precisions))
 
     def size(one: Difference) -> Size:

@@ -1,4 +1,4 @@
-"""What a model gives in its plainest form, on the CPU."""
+"""Computes a model's reference outputs on the CPU, and compares other outputs with them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,15 +13,17 @@ from steadyrt.runner.built_model import Request, build_model, find_model
 from steadyrt.runner.worker_context import WorkerContext, in_fresh_process
 from steadyrt.stats.differences import differences, worst
 
+_NAME = "The reference"
+
 
 class Expectation(NamedTuple):
     name: str
     outputs: list[Tensors]
     reason: str | None = None
-    """Why there are none."""
+    """Why there are no usable outputs."""
 
     def compare(self, outputs: list[Tensors], tolerance: Tolerance | None) -> Reference:
-        """It has a verdict only if each of `outputs` has a counterpart."""
+        """Return the differences. There is a verdict only if each output has a counterpart."""
         if self.reason:
             return Reference(name=self.name, reason=self.reason)
         found, paired, reason = [], dict[str, str](), None
@@ -30,8 +32,8 @@ class Expectation(NamedTuple):
             expected = {own: theirs[other] for own, other in names.items()}
             found += differences(expected, {own: ours[own] for own in names}, tolerance)
             paired |= {own: other for own, other in names.items() if own != other}
-            if alone := [own for own in ours if own not in names]:
-                reason = f"it has no output for {first_names(alone)}. "
+            if unpaired := [own for own in ours if own not in names]:
+                reason = f"it has no output for {first_names(unpaired)}. "
                 reason += f"It has {first_names(list(theirs))}"
         exact = None if reason else not found
         return Reference(
@@ -40,25 +42,25 @@ class Expectation(NamedTuple):
 
 
 def pair_names(ours: list[str], theirs: list[str]) -> dict[str, str]:
-    """By name, where `output.scores` is `scores`. The rest in order, if both have as many left."""
+    """Pair by name (`output.scores` is `scores`), and then in order if equally many are left."""
     pairs = {name: name for name in ours if name in theirs}
-    left = {_bare(name): name for name in theirs if name not in pairs}
+    left = {_normalised(name): name for name in theirs if name not in pairs}
     for name in ours:
-        if name not in pairs and _bare(name) in left:
-            pairs[name] = left.pop(_bare(name))
-    alone = [name for name in ours if name not in pairs]
-    spare = [name for name in theirs if name not in pairs.values()]
-    return pairs | (dict(zip(alone, spare, strict=True)) if len(alone) == len(spare) else {})
+        if name not in pairs and _normalised(name) in left:
+            pairs[name] = left.pop(_normalised(name))
+    rest = [name for name in ours if name not in pairs]
+    unused = [name for name in theirs if name not in pairs.values()]
+    return pairs | dict(zip(rest, unused, strict=True)) if len(rest) == len(unused) else pairs
 
 
-def _bare(name: str) -> str:
+def _normalised(name: str) -> str:
     return name.removeprefix("output.").replace(".", "_")
 
 
 def expect(
     request: Request, samples: list[Tensors], model: str | None, status: Callable[[str], None]
 ) -> Expectation:
-    """`model` stands in for one that the CPU cannot run, such as an engine."""
+    """Run the model without optimisation on the CPU, or else `model` if that is given."""
     kind = find_model(model or request.model).kind
     if kind == "engine":
         return Expectation("none", [], "pass the engine's ONNX model with --reference")
@@ -76,10 +78,8 @@ def expect(
             # An export may have given the only input another name.
             plain = plain._replace(sources=[plain.sources[0]._replace(name=None)])
     try:
-        with build_model(
-            plain, lambda _: status("running the reference"), "The reference"
-        ) as built:
-            outputs, repeats = in_fresh_process(built, "The reference", _compute)
+        with build_model(plain, lambda _: status("running the reference"), _NAME) as built:
+            outputs, repeats = in_fresh_process(built, _NAME, _compute)
     except SteadyrtError as error:
         return Expectation(name, [], str(error))
     reason = None if repeats else "its own outputs change from call to call"
@@ -90,5 +90,5 @@ def _compute(context: WorkerContext) -> tuple[list[Tensors], bool]:
     """Return each sample's outputs, and whether two more calls gave the same bits."""
     probe, samples = context.backend.probe(), context.samples
     outputs = [probe.run(sample) for sample in samples]
-    again = (number % len(samples) for number in context.rounds(2 * len(samples)))
-    return outputs, not any(differences(outputs[at], probe.run(samples[at]), None) for at in again)
+    again = (number % len(samples) for number in context.repeat(2 * len(samples)))
+    return outputs, not any(differences(outputs[i], probe.run(samples[i]), None) for i in again)

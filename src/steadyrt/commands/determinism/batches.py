@@ -1,42 +1,44 @@
-"""Batches that hold the same request at another place, among other rows, or with fewer."""
+"""Tests whether a request's result depends on its position, its neighbours or the batch size.
+
+A request's result is its row of each output tensor, and its entry of each output list.
+"""
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadyrt.errors import InputError
+from steadyrt.backends.probing import Probe
+from steadyrt.commands.determinism.tally import Query, Tally
+from steadyrt.commands.determinism.trials import Caller
+from steadyrt.errors import InputError, SteadyrtError
 from steadyrt.formats.tensor_spec import TensorSpec, is_floating
 from steadyrt.records.columns import Tensors
-from steadyrt.records.determinism import LevelName
+from steadyrt.records.determinism import ANY_REQUEST, Difference, LevelName, Tolerance
 from steadyrt.runner.random_inputs import shuffled
-from steadyrt.stats.rows import Rows
+from steadyrt.runner.worker_context import WorkerContext
+from steadyrt.stats.differences import differences, digests, worst
+from steadyrt.stats.rows import Rows, batch_axes, rows_difference
 
-_NAMED = re.compile(r".*batch.*|n|b|bs", re.IGNORECASE)
-_MADE_UP_SIZE = 4
+_BATCH_NAME = re.compile(r".*batch.*|n|b|bs", re.IGNORECASE)
+_LIST_INDEX = re.compile(r"\.(\d+)(?=\.|$)")
+_DEFAULT_SIZE = 4
 
-
-class NoBatch(Exception):
-    """Says why."""
-
-
-class Pair(NamedTuple):
-    """`rows` of a base batch should come out as `other_rows` of `other` do."""
-
-    level: LevelName
-    other: Tensors
-    rows: Rows
-    other_rows: Rows
+_Change = tuple[LevelName, Tensors, Rows, Rows]
+"""A level, a changed batch, some rows of the base batch, and the same rows in the changed one."""
 
 
 class Batching(NamedTuple):
     axes: dict[str, int]
-    low: int
-    high: float
-    """The sizes that the model takes."""
+    min_size: int
+    max_size: float
     assumed: bool
+    requested_sizes: Sequence[int]
 
     @property
     def axis(self) -> int:
@@ -46,53 +48,49 @@ class Batching(NamedTuple):
         return int(sample[next(iter(self.axes))].shape[self.axis])
 
     def base(self, sample: Tensors) -> Tensors:
-        """The sample itself, or a batch round it if it is a single request."""
+        """Return the sample, or a batch that contains it if it is a single request."""
         if self.size(sample) > 1:
             return sample
-        # A size that no other axis has cannot be mistaken for one.
-        taken = {length for values in sample.values() for length in values.shape}
-        size = next(n for n in range(_MADE_UP_SIZE, 1000) if n not in taken)
-        return self.resized(sample, int(min(size, self.high)))
+        # If no other axis has the batch's size, none can be mistaken for the batch axis.
+        lengths = {length for values in sample.values() for length in values.shape}
+        size = next(n for n in range(_DEFAULT_SIZE, 1000) if n not in lengths)
+        return self.resized(sample, int(min(size, self.max_size)))
 
     def resized(self, sample: Tensors, size: int) -> Tensors:
-        own = self.size(sample)
-        repeated = self.taken(sample, [place % own for place in range(size)])
-        return self._among_strangers(repeated, range(min(own, size)), 0)
+        old_size = self.size(sample)
+        repeated = self.take(sample, [row % old_size for row in range(size)])
+        return self._change_other_rows(repeated, range(min(old_size, size)), 0)
 
-    def other_sizes(self, size: int, asked: Sequence[int]) -> list[int]:
-        smaller = {max(self.low, 1), max(self.low, size // 2)} - {size}
-        usual = smaller or {int(min(self.high, 2 * size))}
-        return sorted((set(asked) or usual) - {size})
+    def other_sizes(self, size: int) -> list[int]:
+        smaller = {max(self.min_size, 1), max(self.min_size, size // 2)} - {size}
+        default = smaller or {int(min(self.max_size, 2 * size))}
+        return sorted((set(self.requested_sizes) or default) - {size})
 
-    def next_size(self, size: int) -> int | None:
-        return next((n for n in (size - 1, size + 1) if max(self.low, 1) <= n <= self.high), None)
-
-    def moves(self, base: Tensors, number: int) -> Iterator[Pair]:
-        """`number` is the sample's, and decides which rows are followed."""
+    def row_changes(self, base: Tensors, sample_index: int) -> Iterator[_Change]:
+        """Yield batches with other neighbours or positions. Each sample follows other rows."""
         size = self.size(base)
-        for place in {number % size, (-1 - number) % size}:
-            row = Rows([place], size)
-            yield Pair("batch_neighbours", self._among_strangers(base, [place], place), row, row)
+        for row in {sample_index % size, (-1 - sample_index) % size}:
+            rows = Rows([row], size)
+            yield "batch_neighbours", self._change_other_rows(base, [row], row), rows, rows
         for shift in {1, size // 2}:
             order = np.roll(range(size), shift).tolist()
-            everyone = Rows(range(size), size)
-            yield Pair("batch_position", self.taken(base, order), Rows(order, size), everyone)
-        # A request that lands elsewhere in a server's batch has other company too.
-        last = self._among_strangers(self.taken(base, [0] * size), [size - 1], size)
-        yield Pair("batch_position", last, Rows([0], size), Rows([size - 1], size))
+            rotated = self.take(base, order)
+            yield "batch_position", rotated, Rows(order, size), Rows(range(size), size)
+        # In a server, a request at another position has other neighbours too.
+        moved = self._change_other_rows(self.take(base, [0] * size), [size - 1], size)
+        yield "batch_position", moved, Rows([0], size), Rows([size - 1], size)
 
-    def resizes(self, base: Tensors, asked: Sequence[int]) -> Iterator[Pair]:
+    def size_changes(self, base: Tensors) -> Iterator[_Change]:
         size = self.size(base)
-        for other in self.other_sizes(size, asked):
+        for other in self.other_sizes(size):
             shared = range(min(size, other))
-            rows = Rows(shared, size), Rows(shared, other)
-            yield Pair("batch_size", self.resized(base, other), *rows)
+            yield "batch_size", self.resized(base, other), Rows(shared, size), Rows(shared, other)
 
-    def taken(self, sample: Tensors, places: Sequence[int]) -> Tensors:
-        return sample | {n: sample[n].take(places, axis) for n, axis in self.axes.items()}
+    def take(self, sample: Tensors, rows: Sequence[int]) -> Tensors:
+        return sample | {name: sample[name].take(rows, axis) for name, axis in self.axes.items()}
 
-    def _among_strangers(self, sample: Tensors, kept: Sequence[int], seed: int) -> Tensors:
-        """The other rows get values of another range, which a shared scale would pass on."""
+    def _change_other_rows(self, sample: Tensors, kept: Sequence[int], seed: int) -> Tensors:
+        """Give all other rows values of a wider range, which would change a shared scale."""
         changed = {}
         for name, axis in self.axes.items():
             values = shuffled(sample[name], seed)
@@ -105,50 +103,157 @@ class Batching(NamedTuple):
         return sample | changed
 
 
-def find_batching(specs: list[TensorSpec], sample: Tensors, axis: int | None) -> Batching:
-    """By the name of a dimension if the model has one, and else along the first axis."""
-    named = {} if axis is not None else _by_name(specs)
-    axes = named or _by_place(specs, sample, axis or 0)
+def find_batching(
+    specs: list[TensorSpec], sample: Tensors, axis: int | None, requested_sizes: Sequence[int]
+) -> Batching | str:
+    """Return the inputs' batch axes and sizes, or the reason why there is no batch."""
+    named = {} if axis is not None else _named_axes(specs)
+    axes = named or _axes_at(specs, sample, axis or 0)
     if not axes and axis is not None:
         raise InputError(f"No input has an axis {axis} for --batch-axis.")
-    sizes = {sample[name].shape[at] for name, at in axes.items()}
+    sizes = {sample[name].shape[index] for name, index in axes.items()}
     if len(sizes) != 1 or 0 in sizes:
-        raise NoBatch("the inputs share no batch axis")
+        return "the inputs share no batch axis"
     low, high, (size,) = 1, math.inf, sizes
     for spec in (spec for spec in specs if spec.name in axes):
-        at = axes[spec.name]
-        if spec.dims is not None and not _is_open(spec, at):
+        index = axes[spec.name]
+        if spec.dims is not None and not _is_dynamic(spec, index):
             low = high = size
         elif spec.bounds:
-            low, high = max(low, spec.bounds[0][at]), min(high, spec.bounds[1][at])
+            low, high = max(low, spec.bounds[0][index]), min(high, spec.bounds[1][index])
     if high < 2:
-        raise NoBatch("the batch is fixed at 1")
-    return Batching(axes, low, high, assumed=not named and axis is None)
+        return "the batch is fixed at 1"
+    if invalid := [n for n in requested_sizes if not low <= n <= high]:
+        raise InputError(f"--batch-sizes has {invalid[0]}, but the model takes {low} to {high}.")
+    return Batching(axes, low, high, not named and axis is None, requested_sizes)
 
 
-def _by_place(specs: list[TensorSpec], sample: Tensors, axis: int) -> dict[str, int]:
-    """A plain vector joins in if its length is open, or is the batch's, as that of lengths is."""
+def _axes_at(specs: list[TensorSpec], sample: Tensors, axis: int) -> dict[str, int]:
+    """Return this axis of each input. A vector counts if it is dynamic or has the batch's size."""
     axes = {spec.name: axis for spec in specs if sample[spec.name].ndim > max(axis, 1)}
     sizes = {sample[name].shape[axis] for name in axes} - {1}
     vectors = (spec for spec in specs if sample[spec.name].ndim == 1)
     return axes | {
         spec.name: 0
         for spec in vectors
-        if len(sample[spec.name]) in sizes or (not axis and _is_open(spec, 0) and not spec.use)
+        if len(sample[spec.name]) in sizes or (not axis and _is_dynamic(spec, 0) and not spec.use)
     }
 
 
-def _by_name(specs: list[TensorSpec]) -> dict[str, int]:
+def _named_axes(specs: list[TensorSpec]) -> dict[str, int]:
     axes = {
         spec.name: axis
         for spec in specs
         for axis, dim in reversed(list(enumerate(spec.dims or ())))
-        if isinstance(dim, str) and _NAMED.fullmatch(dim)
+        if isinstance(dim, str) and _BATCH_NAME.fullmatch(dim)
     }
-    # An input whose open first axis has no name may be part of the batch, or may not.
+    # An input whose dynamic first axis has no name may be part of the batch, or may not.
     unsure = any(spec.name not in axes and spec.dims and spec.dims[0] is None for spec in specs)
     return {} if unsure else axes
 
 
-def _is_open(spec: TensorSpec, axis: int) -> bool:
-    return bool(spec.dims) and not isinstance((spec.dims or ())[axis], int)
+def _is_dynamic(spec: TensorSpec, axis: int) -> bool:
+    return bool(spec.dims and not isinstance(spec.dims[axis], int))
+
+
+class BatchTrial(NamedTuple):
+    level: LevelName
+    found: list[Difference]
+    a: Query
+    b: Query | None
+    changed_outputs: set[str]
+    without_rows: set[str]
+    """The outputs that have no part for each request."""
+
+
+def run_batches(
+    bases: list[Tensors],
+    batching: Batching,
+    resize: bool,
+    tolerance: Tolerance | None,
+    context: WorkerContext,
+) -> tuple[list[BatchTrial], Tally]:
+    """Change each batch's rows, or its size. Return those trials, and the repeated calls."""
+    caller, trials = Caller(context, tolerance), []
+    for index, base in enumerate(bases):
+        (expected,) = caller.outputs([base])
+        before, lists = digests(expected), _request_lists(caller.probe, batching, base, expected)
+        changes = batching.size_changes(base) if resize else batching.row_changes(base, index)
+        for level, other, rows, other_rows in changes:
+            if level == "batch_neighbours" and not differences(base, other, None):
+                continue
+            (outputs,) = caller.outputs([other])
+            compare = partial(_compare_rows, (expected, outputs), lists, batching.axis, tolerance)
+            found, without_rows = compare(rows, other_rows)
+            i, j = _first_differing(rows, other_rows, compare) if found else (0, 0)
+            a, b = Query(base, (i, rows.size)), Query(other, (j, other_rows.size))
+            changed = {name for name, _ in before.items() ^ digests(outputs).items()}
+            trials.append(BatchTrial(level, found, a, b if found else None, changed, without_rows))
+    return trials, caller.calls
+
+
+def _first_differing(a: Rows, b: Rows, compare: Callable[[Rows, Rows], Any]) -> tuple[int, int]:
+    pairs = list(zip(a.places, b.places, strict=True))
+    differing = ((i, j) for i, j in pairs if compare(Rows([i], a.size), Rows([j], b.size))[0])
+    return next(differing, pairs[0])
+
+
+def _compare_rows(
+    outputs: tuple[Tensors, Tensors],
+    lists: list[str],
+    default_axis: int,
+    tolerance: Tolerance | None,
+    rows_a: Rows,
+    rows_b: Rows,
+) -> tuple[list[Difference], set[str]]:
+    """Return how these requests' results differ, and the outputs without a part for each."""
+    found: list[Difference | None] = []
+    for name in lists:
+        for i, j in zip(rows_a.places, rows_b.places, strict=True):
+            a, b = _entry(outputs[0], name, i), _entry(outputs[1], name, j)
+            found += differences(a, b, tolerance)
+    prefixes = tuple(f"{name}." for name in lists)
+    a, b = ({n: v for n, v in side.items() if not n.startswith(prefixes)} for side in outputs)
+    without_rows = a.keys() ^ b.keys()
+    for name in (name for name in a if name in b):
+        if axes := batch_axes(a[name], b[name], (rows_a.size, rows_b.size), default_axis):
+            pair = a[name], b[name]
+            found.append(rows_difference(name, pair, (rows_a, rows_b), axes, tolerance))
+        else:
+            without_rows.add(name)
+    return worst(filter(None, found)), without_rows
+
+
+def _request_lists(probe: Probe, batching: Batching, base: Tensors, outputs: Tensors) -> list[str]:
+    """Return the names of the output lists that have an entry for each request."""
+    size = batching.size(base)
+    if not (names := _lists_of_length(outputs, size)):
+        return []
+    # A tuple of four outputs looks like a list for a batch of four, so another size has to confirm.
+    low, high = max(batching.min_size, 1), batching.max_size
+    if other := next((n for n in (size - 1, size + 1) if low <= n <= high), None):
+        with suppress(SteadyrtError):
+            return sorted(names & _lists_of_length(probe.run(batching.resized(base, other)), other))
+    # If the batch size is fixed, equal requests have to give equal entries.
+    equal = probe.run(batching.take(base, [0] * size))
+    entries = {name: [digests(_entry(equal, name, i)) for i in range(size)] for name in names}
+    return sorted(name for name, found in entries.items() if found.count(found[0]) == size)
+
+
+def _lists_of_length(outputs: Tensors, length: int) -> set[str]:
+    lengths = defaultdict[str, int](int)
+    for name in outputs:
+        for index in _LIST_INDEX.finditer(name):
+            prefix = name[: index.start()]
+            lengths[prefix] = max(lengths[prefix], int(index[1]) + 1)
+    return {name for name, found in lengths.items() if found == length}
+
+
+def _entry(outputs: Tensors, name: str, index: int) -> Tensors:
+    """Return one entry of a list, with names such as `output.*.boxes`."""
+    prefix = f"{name}.{index}"
+    return {
+        f"{name}.{ANY_REQUEST}{output.removeprefix(prefix)}": values
+        for output, values in outputs.items()
+        if output == prefix or output.startswith(f"{prefix}.")
+    }

@@ -1,222 +1,205 @@
-"""Taking a fingerprint, and holding this machine against one."""
+"""The machine level: compares the outputs of two machines, through a saved fingerprint."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 from msgspec import structs
 
 from steadyrt.analysis import output_checks
 from steadyrt.analysis.diff.assemble import diff_builds
-from steadyrt.commands.determinism import fingerprints as prints
-from steadyrt.commands.determinism.capture import TensorDiff, View, compare_views, look_at_one
+from steadyrt.commands.determinism.capture import Capture, TensorDiff, capture_one, compare_captures
 from steadyrt.commands.determinism.levels import Study
-from steadyrt.commands.determinism.locate import TENSORS_A_LOOK, locate
-from steadyrt.commands.determinism.origins import spread
-from steadyrt.commands.determinism.remedies import as_flags
+from steadyrt.commands.determinism.locate import TENSORS_PER_CAPTURE, evenly_spaced, locate
+from steadyrt.commands.determinism.remedies import as_flags, try_options
 from steadyrt.commands.determinism.tally import Query, Tally
 from steadyrt.errors import InputError, SteadyrtError
+from steadyrt.formats import fingerprint_file
 from steadyrt.formats.builds.layer_info import recorded_layers
-from steadyrt.formats.fingerprint_file import kept_values
+from steadyrt.formats.fingerprint_file import holds_numbers, kept_places, kept_values
 from steadyrt.formats.shapes import format_shapes
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
 from steadyrt.records.columns import Tensors
-from steadyrt.records.determinism import Elsewhere, Level, LevelName, Location, Remedy, Tolerance
+from steadyrt.records.determinism import Difference, Elsewhere, Level, Location, Remedy, Tolerance
 from steadyrt.records.layers import Layers
 from steadyrt.records.options import Options, flags
-from steadyrt.records.saved_fingerprint import SavedFingerprint
-from steadyrt.runner.built_model import Request
-from steadyrt.runner.worker_context import in_fresh_process
-from steadyrt.stats.differences import described_digest, whole_digest
+from steadyrt.records.saved_fingerprint import SamplePrint, SavedFingerprint, TensorPrint
+from steadyrt.runner.built_model import BuiltModel, Request
+from steadyrt.stats.differences import (
+    Array,
+    described_digest,
+    difference,
+    digest,
+    other_shape,
+    top1,
+    whole_digest,
+)
 
 _NOT_REPLAYED = {"backend", "provider", "seed", "device", "threads", "dla_core"}
-_EXPOSED_LAYERS, _SEEN_LAYERS = 5 * TENSORS_A_LOOK, 2000
+_MAX_EXPOSED_LAYERS, _MAX_SAVED_LAYERS = 5 * TENSORS_PER_CAPTURE, 2000
+_MAX_TOP1_ROWS = 256
 
 
 def take_fingerprint(
-    study: Study, environment: Environment, unsteady: Sequence[LevelName]
+    study: Study, machine: Environment, differing: Collection[str]
 ) -> SavedFingerprint:
-    result, survey = study.built.result, study.baseline.survey
+    result, survey, outputs = study.built.result, study.baseline.survey, study.baseline.outputs
     fingerprint = SavedFingerprint(
         model=result.model,
         build=structs.replace(result.build, layer_info=None, layers=None, log=[]),
         options=study.built.request.options,
-        environment=environment,
+        environment=machine,
         precision=survey.precision,
-        samples=prints.print_samples(study.samples, study.baseline.outputs),
+        samples=sample_prints(study.samples, outputs),
         tactics=_tactics(result.build),
-        unsteady=list(unsteady),
+        unsteady=[name for name in ("call", "process", "build") if name in differing],
         own_inputs=bool(study.built.request.sources),
         threads=study.threads,
         held=survey.held,
         code_sha256=survey.code_sha256,
     )
-    try:
-        view = _view(study, _layers_to_expose(study)) if survey.method else None
-    except SteadyrtError:
-        view = None
-    if view:
-        fingerprint.layers = {n: min(view.tensors[n]) for n in list(view.tensors)[:_SEEN_LAYERS]}
-        first = study.baseline.outputs[0]
-        fingerprint.layers_faithful = view.outputs == {n: {whole_digest(first[n])} for n in first}
+    if survey.method:
+        steps, ends = survey.flow or ([], {})
+        with suppress(SteadyrtError):
+            found = _capture_layers(study, [s.writes[0] for s in steps if s.writes[0] not in ends])
+            names = list(found.tensors)[:_MAX_SAVED_LAYERS]
+            fingerprint.layers = {name: min(found.tensors[name]) for name in names}
+            expected = {name: {whole_digest(values)} for name, values in outputs[0].items()}
+            fingerprint.layers_faithful = found.outputs == expected
     return fingerprint
 
 
+def sample_prints(inputs: list[Tensors], outputs: list[Tensors]) -> list[SamplePrint]:
+    """Keep the inputs' digests, and the values of as many outputs as fit, the smallest first."""
+    sizes = Counter[str]()
+    for sample in outputs:
+        sizes.update({name: values.nbytes for name, values in sample.items()})
+    names = sorted(sizes, key=sizes.__getitem__)
+    totals = zip(names, accumulate(sizes[name] for name in names), strict=True)
+    whole = {name for name, total in totals if total <= fingerprint_file.WHOLE_OUTPUTS_BYTES}
+    found = []
+    for given, computed in zip(inputs, outputs, strict=True):
+        digests = {name: _digest_only(values) for name, values in given.items()}
+        private = {tensor.sha256 for tensor in digests.values()}
+        kept = {name: _output_print(v, name in whole, private) for name, v in computed.items()}
+        found.append(SamplePrint(digests, kept))
+    return found
+
+
+def _digest_only(values: Array) -> TensorPrint:
+    return TensorPrint(values.dtype.name, list(values.shape), digest(values))
+
+
+def _output_print(values: Array, is_whole: bool, input_digests: set[str]) -> TensorPrint:
+    saved = _digest_only(values)
+    # An output that is a copy of an input is as private as that input.
+    if not holds_numbers(values.dtype) or saved.sha256 in input_digests:
+        return saved
+    if is_whole or values.size <= fingerprint_file.KEPT_VALUES:
+        return structs.replace(saved, values=values.tobytes())
+    best, some = top1(values), values.reshape(-1)[kept_places(values.size)]
+    rows = None if best is None else best[:_MAX_TOP1_ROWS].tolist()
+    return structs.replace(saved, values=some.tobytes(), top1=rows)
+
+
 def _tactics(build: Build) -> Layers | None:
-    """Where every process tunes, the build's kernels are not those that gave the outputs."""
+    """Return the build's tactics, unless every process tunes and so may use others."""
     return None if build.tunes_at_load else recorded_layers(build, "")
 
 
-def _layers_to_expose(study: Study) -> list[str]:
-    flow = study.baseline.survey.flow
-    steps = flow.steps if flow else []
-    return _some([step.writes[0] for step in steps if flow and step.writes[0] not in flow.outputs])
-
-
-def _some(tensors: list[str]) -> list[str]:
-    """Machines mostly part at the first layer that sums, so the start is covered closely."""
-    half = _EXPOSED_LAYERS // 2
-    return tensors[:half] + spread(tensors[half:], half)
-
-
-def _view(study: Study, tensors: list[str]) -> View:
-    groups = [tensors[at : at + TENSORS_A_LOOK] for at in range(0, len(tensors), TENSORS_A_LOOK)]
-    views = [
-        in_fresh_process(
-            study.built, "A look", partial(look_at_one, Query(study.samples[0]), g, True)
-        )
-        for g in (groups if groups and not study.baseline.survey.sees_all else [[]])
+def _capture_layers(study: Study, tensors: list[str]) -> Capture:
+    """Capture a selection of these tensors, for the first sample."""
+    # Machines mostly differ from the first layer that sums, so the start is covered in full.
+    half, size = _MAX_EXPOSED_LAYERS // 2, TENSORS_PER_CAPTURE
+    chosen = tensors[:half] + evenly_spaced(tensors[half:], half)
+    groups = [chosen[start : start + size] for start in range(0, len(chosen), size)]
+    captures = [
+        capture_one(study.built, Query(study.samples[0]), group, any_order=True)
+        for group in (groups if groups and not study.baseline.survey.sees_all else [[]])
     ]
-    # One look that changed the outputs speaks for them all.
-    view = next((view for view in views if view.unchanged is False), views[0])
-    return view._replace(tensors={n: d for one in views for n, d in one.tensors.items()})
+    # If any capture changed the outputs, the result has to show that.
+    merged = next((one for one in captures if one.unchanged is False), captures[0])
+    return merged._replace(tensors={n: d for one in captures for n, d in one.tensors.items()})
 
 
 def with_its_inputs(request: Request, saved: SavedFingerprint, source: str) -> Request:
-    """The request for the fingerprint's inputs, unless it names its own."""
+    """Return the request with the fingerprint's inputs, unless it names its own."""
     if saved.own_inputs and not request.sources:
         raise InputError(
-            f"{source} was taken with --inputs ({_origins(saved)}), and holds only their digests. "
-            "Pass the same --inputs."
+            f"{source} was taken with --inputs ({_input_sources(saved)}), and contains only their "
+            "digests. Pass the same --inputs."
         )
     options = structs.replace(request.options, seed=request.options.seed or saved.options.seed)
+    request, first = request._replace(samples=len(saved.samples)), saved.samples[0].inputs
+    samples = [_saved_inputs(sample) for sample in saved.samples]
     if request.sources or options.shapes:
-        options = structs.replace(options, shapes=options.shapes or saved.options.shapes)
-        return request._replace(options=options, samples=len(saved.samples))
-    request = request._replace(options=options)
-    samples = [
-        {
-            n: v.reshape(t.shape)
-            for n, t in sample.inputs.items()
-            if (v := kept_values(t)) is not None
-        }
-        for sample in saved.samples
-    ]
-    if all(len(found) == len(saved.samples[0].inputs) for found in samples):
-        return request.on_samples(samples)._replace(locked=request.locked, samples=len(samples))
-    shapes = format_shapes({name: tensor.shape for name, tensor in saved.samples[0].inputs.items()})
-    options = structs.replace(request.options, shapes=shapes)
-    return request._replace(options=options, samples=len(samples))
+        shapes = options.shapes or saved.options.shapes
+    elif all(len(sample) == len(first) for sample in samples):
+        return request._replace(options=options).on_samples(samples)._replace(locked=request.locked)
+    else:
+        shapes = format_shapes({name: tensor.shape for name, tensor in first.items()})
+    return request._replace(options=structs.replace(options, shapes=shapes))
 
 
-def _origins(saved: SavedFingerprint) -> str:
+def _saved_inputs(sample: SamplePrint) -> Tensors:
+    """Return the input values that a fingerprint of format 1 contains."""
+    inputs = sample.inputs.items()
+    return {name: v.reshape(t.shape) for name, t in inputs if (v := kept_values(t)) is not None}
+
+
+def _input_sources(saved: SavedFingerprint) -> str:
     return "; ".join(dict.fromkeys(given.source for given in saved.build.inputs))
 
 
 def check_model(saved: SavedFingerprint, source: str, model: Model, weights: str | None) -> None:
-    """An engine is another file on every GPU, so it is taken on trust."""
+    """Refuse another file or other weights. An engine is not checked: each GPU has its own."""
     if "engine" in (saved.model.kind, model.kind):
         return
     ours = model.sha256, model.external_data_sha256
     if ours != (saved.model.sha256, saved.model.external_data_sha256):
         raise InputError(
-            f"{source} is of another model: {saved.model.name} had other contents than "
-            f"{model.name} has. Use the same file on both machines."
+            f"{source} is of another model: the contents of {saved.model.name} and {model.name} "
+            "differ. Use the same file on both machines."
         )
     if weights != saved.build.weights_sha256:
         raise InputError(
-            f"{source} was taken with other weights than {model.name} gives here. Load the same "
+            f"{source} was taken with other weights than {model.name} has now. Load the same "
             "checkpoint on both machines."
         )
 
 
 def check_inputs(saved: SavedFingerprint, source: str, study: Study) -> None:
-    same = len(study.samples) == len(saved.samples) and all(
-        ours.keys() == theirs.inputs.keys()
-        and all(prints.matches(theirs.inputs[name], values) for name, values in ours.items())
-        for ours, theirs in zip(study.samples, saved.samples, strict=True)
-    )
-    if not same:
+    ours = [{name: _digest_only(v) for name, v in sample.items()} for sample in study.samples]
+    theirs = [{name: _without_values(t) for name, t in s.inputs.items()} for s in saved.samples]
+    if ours != theirs:
         raise InputError(
-            f"{source} was taken on other inputs: {len(saved.samples)} from {_origins(saved)}. "
+            f"{source} was taken on other inputs: {len(theirs)} from {_input_sources(saved)}. "
             "Drop --shapes, --seed and --samples. If they came from files, pass the same --inputs."
         )
 
 
-def _against(
-    saved: SavedFingerprint, sample: int, outputs: Tensors, tolerance: Tolerance | None
-) -> prints.Held:
-    theirs = saved.samples[sample].outputs
-    ours = {name: v for name, v in outputs.items() if saved.every_output or name in theirs}
-    return prints.against(theirs, ours, tolerance)
+def _without_values(saved: TensorPrint) -> TensorPrint:
+    return TensorPrint(saved.dtype, saved.shape, saved.sha256)
 
 
-def _machine_level(study: Study, saved: SavedFingerprint, outputs: list[Tensors]) -> Level:
-    tally = Tally()
-    for number, (ours, sample) in enumerate(zip(outputs, study.samples, strict=True)):
-        found, partial_outputs = _against(saved, number, ours, study.plan.effort.tolerance)
-        tally.add(found, Query(sample))
-        tally.uncompared |= dict.fromkeys(partial_outputs, output_checks.PARTIAL)
-        if not saved.every_output:
-            absent = (name for name in ours if name not in saved.samples[number].outputs)
-            tally.uncompared |= dict.fromkeys(absent, output_checks.ABSENT)
-    return tally.level("inputs", study.uncompared)
+def check_factory(saved: SavedFingerprint, source: str, study: Study, machine: Environment) -> None:
+    """Refuse a factory whose code or buffers have changed.
 
-
-def hold_against(
-    study: Study, saved: SavedFingerprint, source: str, environment: Environment
-) -> tuple[Level, Elsewhere]:
-    level, build = _machine_level(study, saved, study.baseline.outputs), study.built.build
-    there = _conditions(saved.build, saved.options, saved.environment, saved.threads)
-    threads = study.threads if saved.threads else None
-    here = _conditions(build, study.built.request.options, environment, threads)
-    changed = {k: [there.get(k), here.get(k)] for k in here | there if there.get(k) != here.get(k)}
-    changed |= _other_tensors(study, saved)
-    not_matching = {one.output for one in level.differences} | level.uncompared.keys()
-    elsewhere = Elsewhere(
-        source=source,
-        changed=changed,
-        matching_outputs=[name for name in study.baseline.outputs[0] if name not in not_matching],
-        sampled=output_checks.PARTIAL in level.uncompared.values(),
-        unsteady_there=saved.unsteady,
-        its_options=as_flags(_its_options(study, saved)) or None,
-    )
-    if saved.tactics and saved.build.library == build.library and (tactics := _tactics(build)):
-        diff = diff_builds(saved.tactics, tactics)
-        elsewhere.same_tactics, elsewhere.changed_tactics = diff.identical, diff.changed
-    return level, elsewhere
-
-
-def _other_tensors(study: Study, saved: SavedFingerprint) -> dict[str, list[str | None]]:
-    theirs, ours = saved.held, study.baseline.survey.held
-    if theirs is None or ours is None:
-        return {}
-    names = sorted({name for name, _ in theirs.items() ^ ours.items()})
-    return {name: [theirs.get(name), ours.get(name)] for name in names}
-
-
-def check_factory(saved: SavedFingerprint, source: str, study: Study, here: Environment) -> None:
-    """Other code with the same results, or a buffer that another machine or library computed,
-    need not be another model."""
+    Other code is accepted if its outputs are the same. Other buffers are accepted if another
+    machine or library computed them.
+    """
     result, code = study.built.result, study.baseline.survey.code_sha256
     other_code = None not in (code, saved.code_sha256) and code != saved.code_sha256
-    ours = here.cpu, result.build.library_version, result.build.device
-    is_alike = ours == (saved.environment.cpu, saved.build.library_version, saved.build.device)
-    if (tensors := list(_other_tensors(study, saved))) and (other_code or is_alike):
+    ours = machine.cpu, result.build.library_version, result.build.device
+    same_machine = ours == (saved.environment.cpu, saved.build.library_version, saved.build.device)
+    if (buffers := list(_changed_buffers(study, saved))) and (other_code or same_machine):
         raise InputError(
             f"{source} is of another model: {result.model.name} has other values in its "
-            f"{tensors[0]}. Use the same model on both machines."
+            f"{buffers[0]}. Use the same model on both machines."
         )
     if other_code and _machine_level(study, saved, study.baseline.outputs).differences:
         raise InputError(
@@ -226,60 +209,90 @@ def check_factory(saved: SavedFingerprint, source: str, study: Study, here: Envi
         )
 
 
-def _its_options(study: Study, saved: SavedFingerprint) -> dict[str, Any]:
-    """The values that the fingerprint had where this run has others, if both run alike."""
-    options, build = study.built.request.options, study.built.build
-    if (build.backend, bool(build.device)) != (saved.build.backend, bool(saved.build.device)):
-        return {}
-    names = sorted((options.given() | saved.options.given()) - _NOT_REPLAYED)
-    found = {}
-    for name in names:
-        theirs, ours = getattr(saved.options, name), getattr(options, name)
-        # Text could name a file to load, which a fingerprint must not decide.
-        is_number = isinstance(ours if theirs is None else theirs, int | float)
-        if theirs != ours and (is_number or name == "compile"):
-            found[name] = theirs
-    if study.threads and (saved.threads or options.threads) and saved.threads != study.threads:
-        found["threads"] = saved.threads
-    return found
+def _changed_buffers(study: Study, saved: SavedFingerprint) -> dict[str, list[str | None]]:
+    theirs, ours = saved.held, study.baseline.survey.held
+    return {} if theirs is None or ours is None else dict(sorted(_changes(theirs, ours).items()))
 
 
-def try_its_options(study: Study, saved: SavedFingerprint) -> Remedy:
-    """Whether the options, and not the machine, make the difference."""
-    values, request = _its_options(study, saved), study.built.request
-    remedy = Remedy(flags=as_flags(values))
-    changed = request._replace(options=structs.replace(request.options, **values), locked=None)
-    try:
-        with study.building(changed, f"trying {remedy.flags}") as built:
-            outputs = study.compute(built, f"The run with {remedy.flags}").outputs
-    except SteadyrtError as error:
-        remedy.error = str(error)
-        return remedy
-    level = _machine_level(study, saved, outputs)
-    remedy.levels["machine"], remedy.tries["machine"] = level.exact, level.tries
-    return remedy
+def _changes(
+    theirs: Mapping[str, str | None], ours: Mapping[str, str | None]
+) -> dict[str, list[str | None]]:
+    pairs = {name: [theirs.get(name), ours.get(name)] for name in (*ours, *theirs)}
+    return {name: pair for name, pair in pairs.items() if pair[0] != pair[1]}
 
 
-def locate_against(study: Study, saved: SavedFingerprint) -> Location:
-    first, survey = study.baseline.outputs[0], study.baseline.survey
-    outputs = [one.output for one in _against(saved, 0, first, None).found]
-    if not outputs or not saved.layers:
-        why = "its first input agrees" if saved.layers else "it holds no layers"
-        return Location(outcome="unavailable", reason=f"the fingerprint cannot tell, as {why}")
+def compare_outputs(
+    saved: dict[str, TensorPrint], outputs: Tensors, tolerance: Tolerance | None
+) -> tuple[list[Difference], list[str]]:
+    """Return the differences, and the outputs that may differ by more as values are missing."""
+    found, incomplete = [], []
+    for name in dict.fromkeys([*saved, *outputs]):
+        theirs, ours = saved.get(name), outputs.get(name)
+        if theirs is None or ours is None or list(ours.shape) != theirs.shape:
+            shapes = theirs.shape if theirs else None, None if ours is None else ours.shape
+            dtype = theirs.dtype if theirs else np.asarray(ours).dtype.name
+            found.append(other_shape(name, dtype, shapes, tolerance))
+        elif _without_values(theirs) == _digest_only(ours):
+            continue
+        elif not holds_numbers(ours.dtype):
+            beyond = 1 if tolerance else None
+            found.append(Difference(output=name, dtype="object", beyond_tolerance=beyond))
+        elif (kept := kept_values(theirs)) is not None and kept.size == ours.size:
+            if one := difference(name, kept.reshape(ours.shape), ours, tolerance):
+                found.append(one)
+        else:
+            found.append(_compare_kept_values(name, theirs, ours, tolerance))
+            incomplete.append(name)
+    return found, incomplete
 
-    def look(_: list[str]) -> TensorDiff:
-        written = {t for step in survey.flow.steps for t in step.writes} if survey.flow else ()
-        names = [name for name in saved.layers if name in written and name not in first]
-        view = _view(study, _some(names))
-        theirs = {
-            name: frozenset({described_digest(t.dtype, t.shape, t.sha256)})
-            for name, t in saved.samples[0].outputs.items()
-        }
-        layers = {name: frozenset({digest}) for name, digest in saved.layers.items()}
-        return compare_views(view, View(theirs, layers, None, saved.layers_faithful))
 
-    method = survey.method and "the fingerprint's layers"
-    return locate(survey._replace(method=method), outputs, look, once=True)
+def _compare_kept_values(
+    name: str, saved: TensorPrint, values: Array, tolerance: Tolerance | None
+) -> Difference:
+    beyond = 0 if tolerance else None
+    found = Difference(output=name, dtype=values.dtype.name, beyond_tolerance=beyond)
+    if (kept := kept_values(saved)) is not None:
+        ours = values.reshape(-1)[kept_places(values.size)]
+        found = difference(name, kept, ours, tolerance) or found
+    best, moved = top1(values), None
+    if saved.top1 and best is not None and len(best) >= len(saved.top1):
+        moved = float(np.mean(best[: len(saved.top1)] != saved.top1))
+    return structs.replace(found, top1_share=moved)
+
+
+def _machine_level(study: Study, saved: SavedFingerprint, outputs: list[Tensors]) -> Level:
+    tally = Tally()
+    for ours, theirs in zip(outputs, saved.samples, strict=True):
+        absent = [] if saved.every_output else [n for n in ours if n not in theirs.outputs]
+        present = {name: values for name, values in ours.items() if name not in absent}
+        found, incomplete = compare_outputs(theirs.outputs, present, study.tolerance)
+        tally.add(found, Query({}))
+        tally.uncompared |= dict.fromkeys(incomplete, output_checks.PARTIAL)
+        tally.uncompared |= dict.fromkeys(absent, output_checks.ABSENT)
+    return tally.level("inputs", study.uncompared)
+
+
+def compare_with(
+    study: Study, saved: SavedFingerprint, source: str, environment: Environment
+) -> tuple[Level, Elsewhere]:
+    """Return the machine level, and what has changed since the fingerprint was taken."""
+    level, build = _machine_level(study, saved, study.baseline.outputs), study.built.build
+    theirs = _conditions(saved.build, saved.options, saved.environment, saved.threads)
+    threads = study.threads if saved.threads else None
+    ours = _conditions(build, study.built.request.options, environment, threads)
+    not_matching = {one.output for one in level.differences} | level.uncompared.keys()
+    elsewhere = Elsewhere(
+        source=source,
+        changed=_changes(theirs, ours) | _changed_buffers(study, saved),
+        matching_outputs=[name for name in study.baseline.outputs[0] if name not in not_matching],
+        sampled=output_checks.PARTIAL in level.uncompared.values(),
+        unsteady_there=saved.unsteady,
+        its_options=as_flags(_saved_options(study, saved)) or None,
+    )
+    if saved.tactics and saved.build.library == build.library and (tactics := _tactics(build)):
+        diff = diff_builds(saved.tactics, tactics)
+        elsewhere.same_tactics, elsewhere.changed_tactics = diff.identical, diff.changed
+    return level, elsewhere
 
 
 def _conditions(
@@ -297,3 +310,57 @@ def _conditions(
         **{flags([name]): str(value) for name, value in named.items()},
         **{n: v for n, v in environment.variables.items() if n != "CUDA_VISIBLE_DEVICES"},
     }
+
+
+def _saved_options(study: Study, saved: SavedFingerprint) -> dict[str, Any]:
+    """Return the fingerprint's options that differ from this run's, if both use one backend."""
+    options, build = study.built.request.options, study.built.build
+    if (build.backend, bool(build.device)) != (saved.build.backend, bool(saved.build.device)):
+        return {}
+    found = {}
+    for name in sorted((options.given() | saved.options.given()) - _NOT_REPLAYED):
+        theirs, ours = getattr(saved.options, name), getattr(options, name)
+        # Text could name a file to load, which a fingerprint must not decide.
+        is_number = isinstance(ours if theirs is None else theirs, int | float)
+        if theirs != ours and (is_number or name == "compile"):
+            found[name] = theirs
+    if study.threads and (saved.threads or options.threads) and saved.threads != study.threads:
+        found["threads"] = saved.threads
+    return found
+
+
+def try_saved_options(study: Study, saved: SavedFingerprint) -> Remedy:
+    """Test whether the options, and not the machine, cause the difference."""
+
+    def test(built: BuiltModel, remedy: Remedy) -> None:
+        outputs = study.run_process(built, f"The run with {remedy.flags}").outputs
+        level = _machine_level(study, saved, outputs)
+        remedy.levels["machine"], remedy.tries["machine"] = level.exact, level.tries
+
+    return try_options(study, _saved_options(study, saved), test)
+
+
+def locate_against(study: Study, saved: SavedFingerprint) -> Location:
+    """Find the first layer whose digest differs from the fingerprint's."""
+    study.status("comparing layers with the fingerprint")
+    first, survey = study.baseline.outputs[0], study.baseline.survey
+    saved_outputs = saved.samples[0].outputs
+    ours = {name: v for name, v in first.items() if saved.every_output or name in saved_outputs}
+    outputs = [one.output for one in compare_outputs(saved_outputs, ours, None)[0]]
+    if not outputs or not saved.layers:
+        why = "layers only for its first input, which agrees" if saved.layers else "no layers"
+        return Location(outcome="unavailable", reason=f"the fingerprint has {why}")
+
+    def compare(_: list[str]) -> TensorDiff:
+        written = {t for step in survey.flow.steps for t in step.writes} if survey.flow else ()
+        names = [name for name in saved.layers if name in written and name not in first]
+        digests = {
+            name: frozenset({described_digest(t.dtype, t.shape, t.sha256)})
+            for name, t in saved_outputs.items()
+        }
+        layers = {name: frozenset({sha256}) for name, sha256 in saved.layers.items()}
+        theirs = Capture(digests, layers, None, saved.layers_faithful)
+        return compare_captures(_capture_layers(study, names), theirs)
+
+    method = survey.method and "the fingerprint's layers"
+    return locate(survey._replace(method=method), outputs, compare, once=True)

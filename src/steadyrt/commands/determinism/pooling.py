@@ -1,4 +1,4 @@
-"""The levels of several devices as one table. Each device was held only against itself."""
+"""Combines the levels of several devices. Each device was compared only with itself."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,66 +6,59 @@ from typing import get_args
 
 from msgspec import structs
 
-from steadyrt.commands.determinism.verdicts import WITHOUT_RATE
-from steadyrt.records.determinism import LEVELS, Determinism, Level, Levels, Reference, Size
+from steadyrt.commands.determinism.verdicts import rate_bound
+from steadyrt.records.determinism import LEVELS, Determinism, Level, Levels, Size
 from steadyrt.stats.differences import worst
-from steadyrt.stats.rebuilds import rate_interval
 
 _BY_SIZE = (None, *get_args(Size))
 
 
 def pooled(records: Sequence[Determinism]) -> Determinism:
-    """The first gives what is not counted. Verdicts on the levels are still to be drawn."""
-    levels = {name: _pooled([r.levels.named()[name] for r in records]) for name in LEVELS}
+    """Return the first record with the trials of all. Its levels still have to be judged."""
+    levels = {str(name): _pool([r.levels.named()[name] for r in records]) for name in LEVELS}
     references = [record.reference for record in records if record.reference]
+    reference = max(references, key=lambda one: _BY_SIZE.index(one.size), default=None)
+    # The reference has a verdict only if it has one on every kind of device.
+    if reference and (undecided := [one for one in references if one.exact is None]):
+        reference = structs.replace(reference, exact=None, reason=undecided[0].reason)
     return structs.replace(
         records[0],
-        levels=Levels(**{str(name): level for name, level in levels.items()}),
-        reference=_worst_reference(references),
+        levels=Levels(**levels),
+        reference=reference,
         unwritten={name: count for r in records for name, count in r.unwritten.items()},
         remedies=next((r.remedies for r in records if r.remedies), []),
         changed_tactics=next((r.changed_tactics for r in records if r.changed_tactics), []),
     )
 
 
-def _worst_reference(references: Sequence[Reference]) -> Reference | None:
-    """It is complete only if it is so on every kind of device."""
-    found = max(references, key=lambda one: _BY_SIZE.index(one.size), default=None)
-    if found and (unchecked := [one for one in references if one.exact is None]):
-        return structs.replace(found, exact=None, reason=unchecked[0].reason)
-    return found
-
-
-def _pooled(levels: Sequence[Level]) -> Level:
-    if not (tried := [level for level in levels if level.tries]):
+def _pool(levels: Sequence[Level]) -> Level:
+    if not (tested := [level for level in levels if level.tries]):
         return structs.replace(levels[0])
-    differing = sum(level.differing_tries for level in tried)
-    located = sorted(filter(None, (one.location for one in tried)), key=lambda at: not at.origins)
+    differing = sum(level.differing_tries for level in tested)
+    locations = (level.location for level in tested if level.location)
     return Level(
         exact=not differing,
-        varied=tried[0].varied,
-        tries=sum(level.tries for level in tried),
+        varied=tested[0].varied,
+        tries=sum(level.tries for level in tested),
         differing_tries=differing,
-        differences=worst([one for level in tried for one in level.differences]),
-        location=next(iter(located), None),
-        uncompared={name: why for level in tried for name, why in level.uncompared.items()},
+        differences=worst([one for level in tested for one in level.differences]),
+        location=max(locations, key=lambda one: bool(one.origins), default=None),
+        uncompared={name: why for level in tested for name, why in level.uncompared.items()},
     )
 
 
 def limit_to_weakest_kind(levels: Levels, parts: Sequence[tuple[str, Levels]]) -> None:
-    """Tries on one kind of device say nothing of another. `parts` has each one's kind."""
+    """Judge each exact level by the kind of device that had the fewest trials of it."""
     for name, level in levels.named().items():
         if name == "machine" or not level.exact:
             continue
-        tries = Counter[str]()
-        for kind, own in parts:
-            tries[kind] += own.named()[name].tries
-        kind, fewest = min(tries.items(), key=lambda pair: pair[1])
-        untried = (own.named()[name] for of, own in parts if of == kind)
-        if not fewest and name == "threads" and not any(one.applies for one in untried):
-            continue
+        trials = Counter[str]()
+        for kind, part in parts:
+            trials[kind] += part.named()[name].tries
+        kind, fewest = min(trials.items(), key=lambda pair: pair[1])
+        of_kind = [part.named()[name] for other, part in parts if other == kind]
         if fewest:
-            level.rules_out = None if name in WITHOUT_RATE else rate_interval(0, fewest).high
-        else:
-            why = next(own.named()[name].reason for of, own in parts if of == kind)
-            level.exact, level.rules_out, level.reason = None, None, f"on {kind}, {why}"
+            level.rules_out = rate_bound(name, fewest)
+        elif name != "threads" or any(one.applies for one in of_kind):
+            level.exact, level.rules_out = None, None
+            level.reason = f"on {kind}, {of_kind[0].reason}"

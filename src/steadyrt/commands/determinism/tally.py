@@ -1,4 +1,4 @@
-"""The tries at one level, and a pair of queries that shows its difference."""
+"""Counts the trials of one level, and keeps a pair of queries that shows its difference."""
 
 from typing import NamedTuple
 
@@ -10,44 +10,45 @@ from steadyrt.stats.differences import worst
 class Query(NamedTuple):
     sample: Tensors
     row: tuple[int, int] | None = None
-    """The one that counts, and the size of its batch."""
+    """The index of the row to compare, and the size of its batch."""
     poison: int | None = None
+    first_sample: Tensors | None = None
+    """What its process ran before anything else."""
 
 
 class Counterexample(NamedTuple):
     a: Query
     b: Query
-    outputs: list[str]
-    """Those that differed."""
+    differing_outputs: list[str]
 
 
 class Tally:
     def __init__(self) -> None:
         self.tries = self.differing = 0
         self.differences: list[Difference] = []
-        self.witness: Counterexample | None = None
+        self.counterexample: Counterexample | None = None
         self.uncompared: dict[str, str] = {}
         self._largest = -1.0
 
     def add(self, found: list[Difference], a: Query, b: Query | None = None) -> None:
-        """The largest difference is the witness: it is the likeliest to show again."""
+        """Count a trial. Keep the largest difference, which is the likeliest to occur again."""
         self.tries += 1
         if found:
             self.differing += 1
             self.differences = worst([*self.differences, *found])
             size = max(1.0 if one.of_scale is None else one.of_scale for one in found)
             if size > self._largest:
-                self.witness = Counterexample(a, b or a, [one.output for one in found])
+                self.counterexample = Counterexample(a, b or a, [one.output for one in found])
                 self._largest = size
 
     def include(self, other: "Tally") -> None:
         self.tries += other.tries
         self.differing += other.differing
         self.differences = worst([*self.differences, *other.differences])
-        self.witness = self.witness or other.witness
+        self.counterexample = self.counterexample or other.counterexample
 
     def level(self, varied: str, uncompared: dict[str, str]) -> Level:
-        """`uncompared` are the outputs that no level can compare."""
+        """Return the level's result. `uncompared` are the outputs that no level can compare."""
         return Level(
             exact=not self.differing,
             varied=varied,

@@ -1,32 +1,26 @@
-"""The jobs that run a model and compare its outputs, each within one worker."""
+"""The jobs that call a model repeatedly and compare its outputs, each within one worker."""
 
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import NamedTuple, TypeVar
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from steadyrt.backends.probing import CountsThreads, Probe, Survey
-from steadyrt.commands.determinism.batches import Batching, Pair
-from steadyrt.commands.determinism.requests import (
-    Compared,
-    compare_requests,
-    entry,
-    lists_of_length,
-)
 from steadyrt.commands.determinism.tally import Query, Tally
 from steadyrt.errors import RunError, SteadyrtError
 from steadyrt.records.columns import Tensors
-from steadyrt.records.determinism import Difference, LevelName, Tolerance
-from steadyrt.runner.worker_context import WorkerContext, other_lanes
-from steadyrt.stats.differences import Array, bits, differences, digests
-from steadyrt.stats.rows import Rows
+from steadyrt.records.determinism import Tolerance
+from steadyrt.runner.worker_context import WorkerContext
+from steadyrt.stats.differences import bits, differences
 
-T = TypeVar("T")
-# As floats, a NaN and a huge number: neither is a likely result.
-POISONS = (0xFF, 0x7B)
+# Bytes that fill the outputs' memory before a query. As floats, they are a NaN and a huge number,
+# and neither is a likely result.
+_POISONS = (0xFF, 0x7B)
 _REPEATS = 2
 
 
@@ -37,31 +31,33 @@ class Effort(NamedTuple):
 
 
 class Caller:
-    """Every query is repeated, so that a rare difference between calls is not blamed on another
-    level."""
+    """Repeats every query, so that a rare difference between calls counts for the call level."""
 
-    def __init__(self, desk: WorkerContext, tolerance: Tolerance | None) -> None:
-        self.desk, self.probe, self.calls = desk, desk.backend.probe(), Tally()
+    def __init__(self, context: WorkerContext, tolerance: Tolerance | None) -> None:
+        self._context, self.probe, self.calls = context, context.backend.probe(), Tally()
         self.compare = partial(differences, tolerance=tolerance)
 
     def outputs(
         self, samples: list[Tensors], calls: int | None = None, limit_s: float | None = None
     ) -> list[Tensors]:
+        """Return each sample's first outputs, and count the repeated calls in `self.calls`."""
         first = [self.probe.run(sample) for sample in samples]
-        for number in self.desk.rounds(calls or _REPEATS * len(samples), limit_s, len(samples)):
-            at = number % len(samples)
+        for number in self._context.repeat(calls or _REPEATS * len(samples), limit_s, len(samples)):
+            index = number % len(samples)
             try:
-                again = self.probe.run(samples[at])
+                again = self.probe.run(samples[index])
             except RunError as error:
                 raise RunError(
-                    f"Call {len(samples) + number + 1} failed on an input that ran before, so look "
+                    f"Call {len(samples) + number + 1} failed on an input that worked before. Look "
                     f"for state that the model keeps between calls. {error}"
                 ) from error
-            self.calls.add(self.compare(first[at], again), Query(samples[at]))
+            self.calls.add(self.compare(first[index], again), Query(samples[index]))
         return first
 
 
 class Baseline(NamedTuple):
+    """The results of the first process, which all others are compared with."""
+
     outputs: list[Tensors]
     calls: Tally
     unwritten: dict[str, int]
@@ -69,140 +65,94 @@ class Baseline(NamedTuple):
     threads: int | None
 
 
-def call_again(samples: list[Tensors], effort: Effort, desk: WorkerContext) -> Baseline:
-    caller, unwritten = Caller(desk, effort.tolerance), dict[str, int]()
+def run_baseline(samples: list[Tensors], effort: Effort, context: WorkerContext) -> Baseline:
+    """Repeat the calls, and then look for output elements that a query does not write."""
+    caller, unwritten = Caller(context, effort.tolerance), dict[str, int]()
     outputs = caller.outputs(samples, effort.calls, effort.limit_s)
     for sample in samples:
-        sides = [caller.probe.run(sample, 0, poison) for poison in POISONS]
-        found = caller.compare(*sides)
-        caller.calls.add(found, *(Query(sample, poison=poison) for poison in POISONS))
+        a, b = (caller.probe.run(sample, 0, poison) for poison in _POISONS)
+        found = caller.compare(a, b)
+        caller.calls.add(found, *(Query(sample, poison=poison) for poison in _POISONS))
         for name in (one.output for one in found if not one.shapes):
-            left = np.logical_and(*map(_still_holds, (side[name] for side in sides), POISONS))
-            if count := int(left.sum()):
-                unwritten[name] = max(count, unwritten.get(name, 0))
-    survey = desk.backend.survey(samples[0])
-    return Baseline(outputs, caller.calls, unwritten, survey, _threads(desk))
+            bits_a, bits_b = bits(a[name]), bits(b[name])
+            fill_a, fill_b = (int.from_bytes([p] * bits_a.itemsize, "little") for p in _POISONS)
+            if elements := int(np.sum((bits_a == fill_a) & (bits_b == fill_b))):
+                unwritten[name] = max(elements, unwritten.get(name, 0))
+    survey = context.backend.survey(samples[0])
+    return Baseline(outputs, caller.calls, unwritten, survey, _threads(context))
 
 
-def _still_holds(values: Array, poison: int) -> Array:
-    flat = bits(values)
-    return np.asarray(flat == int.from_bytes(bytes([poison]) * flat.itemsize, "little"))
-
-
-class Computed(NamedTuple):
+class ProcessResult(NamedTuple):
     outputs: list[Tensors]
     calls: Tally
     threads: int | None
 
 
-def compute(samples: list[Tensors], tolerance: Tolerance | None, desk: WorkerContext) -> Computed:
-    caller = Caller(desk, tolerance)
-    return Computed(caller.outputs(samples), caller.calls, _threads(desk))
+def run_samples(
+    samples: list[Tensors],
+    first_sample: Tensors | None,
+    tolerance: Tolerance | None,
+    context: WorkerContext,
+) -> ProcessResult:
+    run_first_query(first_sample, context)
+    caller = Caller(context, tolerance)
+    return ProcessResult(caller.outputs(samples), caller.calls, _threads(context))
 
 
-def _threads(desk: WorkerContext) -> int | None:
-    return desk.backend.threads() if isinstance(desk.backend, CountsThreads) else None
+def _threads(context: WorkerContext) -> int | None:
+    return context.backend.threads() if isinstance(context.backend, CountsThreads) else None
 
 
-def after_query(
-    sample: Tensors | None, job: Callable[[WorkerContext], T], desk: WorkerContext
-) -> T:
-    """A model may keep something of its first query, as in a cache that is never renewed."""
+def run_first_query(sample: Tensors | None, context: WorkerContext) -> None:
+    """Run the sample, if there is one. A model may cache something of its first query."""
     if sample is not None:
-        with suppress(SteadyrtError):  # The model need not take made-up values.
-            desk.backend.probe().run(sample)
-    return job(desk)
+        with suppress(SteadyrtError):  # The model need not accept generated values.
+            context.backend.probe().run(sample)
 
 
-def call_together(
-    samples: list[Tensors], lanes: int, effort: Effort, desk: WorkerContext
+def run_concurrently(
+    samples: list[Tensors], lanes: int, effort: Effort, context: WorkerContext
 ) -> tuple[Tally, Tally]:
-    """The tries among other lanes, and those made alone before them."""
-    caller, tally, lock = Caller(desk, effort.tolerance), Tally(), threading.Lock()
-    alone = caller.outputs(samples)
+    """Return the trials of concurrent queries, and those of the single calls before them."""
+    caller, tally, lock = Caller(context, effort.tolerance), Tally(), threading.Lock()
+    expected = caller.outputs(samples)
 
-    def tell(at: int, outputs: Tensors) -> None:
-        found = caller.compare(alone[at], outputs)
+    def check(index: int, outputs: Tensors) -> None:
+        found = caller.compare(expected[index], outputs)
         with lock:
-            tally.add(found, Query(samples[at]))
+            tally.add(found, Query(samples[index]))
 
-    with other_lanes(caller.probe, samples, lanes, tell):
-        for number in desk.rounds(-(-effort.calls // lanes), effort.limit_s, len(samples)):
-            tell(number % len(samples), caller.probe.run(samples[number % len(samples)]))
+    with background_lanes(caller.probe, samples, lanes, check):
+        for number in context.repeat(-(-effort.calls // lanes), effort.limit_s, len(samples)):
+            check(number % len(samples), caller.probe.run(samples[number % len(samples)]))
     return tally, caller.calls
 
 
-class BatchTry(NamedTuple):
-    level: LevelName
-    found: list[Difference]
-    queries: tuple[Query, Query]
-    changed: set[str]
-    """The outputs that are not the same as a whole."""
+@contextmanager
+def background_lanes(
+    probe: Probe, samples: list[Tensors], lanes: int, check: Callable[[int, Tensors], None]
+) -> Iterator[None]:
+    """Run queries on all lanes (streams or threads) but 0, and `check` each sample's outputs."""
+    set_up, ready, stop = threading.Lock(), threading.Barrier(lanes), threading.Event()
 
+    def work(lane: int) -> None:
+        try:
+            with set_up:  # The first queries may time kernels, so no other lane may run.
+                for sample in samples:
+                    probe.run(sample, lane)
+        finally:
+            ready.wait()
+        for number in count(lane):
+            if stop.is_set():
+                return
+            check(number % len(samples), probe.run(samples[number % len(samples)], lane))
 
-class BatchTries(NamedTuple):
-    tries: list[BatchTry]
-    without_rows: set[str]
-    """The outputs that have no row for each request."""
-    calls: Tally
-
-
-def rearrange(
-    bases: list[Tensors],
-    batching: Batching,
-    sizes: Sequence[int] | None,
-    tolerance: Tolerance | None,
-    desk: WorkerContext,
-) -> BatchTries:
-    """Moves rows, or with `sizes`, which may be empty, changes their number."""
-    caller = Caller(desk, tolerance)
-    result = BatchTries([], set(), caller.calls)
-    for number, base in enumerate(bases):
-        (expected,) = caller.outputs([base])
-        before = digests(expected)
-        lists = _lists_by_request(caller.probe, batching, base, expected)
-        for pair in (
-            batching.moves(base, number) if sizes is None else batching.resizes(base, sizes)
-        ):
-            if pair.level == "batch_neighbours" and not differences(base, pair.other, None):
-                continue
-            (outputs,) = caller.outputs([pair.other])
-            compare = partial(
-                compare_requests,
-                (expected, outputs),
-                lists=lists,
-                usual_axis=batching.axis,
-                tolerance=tolerance,
-            )
-            found, without_rows = compare((pair.rows, pair.other_rows))
-            result.without_rows.update(without_rows)
-            place, other = _first_differing(pair, compare) if found else (0, 0)
-            a = Query(base, (place, pair.rows.size))
-            b = Query(pair.other, (other, pair.other_rows.size))
-            changed = {name for name, _ in before.items() ^ digests(outputs).items()}
-            result.tries.append(BatchTry(pair.level, found, (a, b) if found else (a, a), changed))
-    return result
-
-
-def _lists_by_request(
-    probe: Probe, batching: Batching, base: Tensors, outputs: Tensors
-) -> list[str]:
-    """A tuple of four outputs is no list for a batch of four, so one more query has to show it."""
-    size = batching.size(base)
-    if not (names := lists_of_length(outputs, size)):
-        return []
-    if other := batching.next_size(size):
-        with suppress(SteadyrtError):
-            return sorted(names & lists_of_length(probe.run(batching.resized(base, other)), other))
-    # Where the batch is fixed, equal requests have to give equal entries.
-    alike = probe.run(batching.taken(base, [0] * size))
-    entries = {name: [digests(entry(alike, name, at)) for at in range(size)] for name in names}
-    return sorted(name for name, found in entries.items() if found.count(found[0]) == size)
-
-
-def _first_differing(pair: Pair, compare: "partial[Compared]") -> tuple[int, int]:
-    places = list(zip(pair.rows.places, pair.other_rows.places, strict=True))
-    for a, b in places:
-        if compare((Rows([a], pair.rows.size), Rows([b], pair.other_rows.size))).found:
-            return a, b
-    return places[0]
+    with ThreadPoolExecutor(lanes) as pool:
+        futures = [pool.submit(work, lane) for lane in range(1, lanes)]
+        try:
+            ready.wait()
+            yield
+        finally:
+            stop.set()
+        for future in futures:
+            future.result()

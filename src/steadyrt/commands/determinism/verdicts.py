@@ -1,4 +1,4 @@
-"""How large a difference is, which level it comes from, and whether it passes a gate."""
+"""Decides how large a difference is, which level causes it, and whether it passes a gate."""
 
 import math
 import re
@@ -7,18 +7,19 @@ from collections.abc import Sequence
 from steadyrt.analysis.output_checks import size_of
 from steadyrt.records.determinism import (
     ANY_REQUEST,
+    Determinism,
     Difference,
     Level,
     LevelName,
     Levels,
-    Reference,
     Requirement,
     Tolerance,
 )
-from steadyrt.stats.rebuilds import rate_interval
+from steadyrt.stats.rebuilds import unseen_share
 
-# Varying any level makes further calls; varying the build or the machine, a new process too.
-_RESTS_ON: dict[LevelName, tuple[LevelName, ...]] = {
+NOT_ALL_COMPARED = "not every output was compared"
+# Varying any level also varies the call. Varying the build or the machine also varies the process.
+_LOWER_LEVELS: dict[LevelName, tuple[LevelName, ...]] = {
     "process": ("call",),
     "concurrency": ("call",),
     "threads": ("call", "process", "build"),
@@ -28,17 +29,17 @@ _RESTS_ON: dict[LevelName, tuple[LevelName, ...]] = {
     "build": ("call", "process"),
     "machine": ("call", "process", "build"),
 }
-# Another machine, or number of threads, is a case of its own and no random try.
-WITHOUT_RATE = ("threads", "machine")
-# The worst of a few tries scatters widely, so only a far larger error is a new one.
-_SAME_ORDER = 10
+# The worst of a few trials varies widely, so only a far larger error has a cause of its own.
+_SAME_CAUSE_FACTOR = 10
 
 
-def accounts_for(lower: Sequence[Difference], differences: Sequence[Difference]) -> bool:
+def explains(lower: Sequence[Difference], differences: Sequence[Difference]) -> bool:
+    """Return whether a lower level's errors are large enough to cause these differences."""
+
     def is_explained(one: Difference) -> bool:
         name = re.compile(re.escape(one.output).replace(re.escape(f".{ANY_REQUEST}"), r"\.[\d*]+"))
-        floors = (_error(other) for other in lower if name.fullmatch(other.output))
-        return any(_error(one) <= _SAME_ORDER * floor for floor in floors)
+        errors = (_error(other) for other in lower if name.fullmatch(other.output))
+        return any(_error(one) <= _SAME_CAUSE_FACTOR * error for error in errors)
 
     return all(map(is_explained, differences))
 
@@ -47,32 +48,38 @@ def _error(one: Difference) -> float:
     return 1.0 if one.shapes or one.non_finite or one.of_scale is None else one.of_scale
 
 
+def rate_bound(name: LevelName, trials: int) -> float | None:
+    """Return the 95% upper bound on the mismatch rate, if the level's trials are random draws."""
+    return None if name in ("threads", "machine") else unseen_share(trials)
+
+
 def judge_levels(
-    levels: Levels, precision: str, precision_there: str | None, *, process_is_build: bool
+    levels: Levels, precision: str, other_precision: str | None, *, process_is_build: bool
 ) -> None:
+    """Set each level's rate bound, or size and cause. `other_precision` is another machine's."""
     named = levels.named()
     for name, level in named.items():
         if level.exact and level.uncompared:
-            level.exact, level.reason = None, "not every output was compared"
+            level.exact, level.reason = None, NOT_ALL_COMPARED
         elif level.exact:
-            level.rules_out = None if name in WITHOUT_RATE else rate_interval(0, level.tries).high
+            level.rules_out = rate_bound(name, level.tries)
         elif level.exact is False:
-            there = [precision_there] if name == "machine" and precision_there else []
-            level.size = size_of(level.differences, [precision, *there])
+            other = [other_precision] if name == "machine" and other_precision else []
+            level.size = size_of(level.differences, [precision, *other])
             is_partial = any(one.output in level.uncompared for one in level.differences)
             if is_partial and level.size != "large":
                 level.size = "unknown"
             lower = [
-                n for n in _RESTS_ON.get(name, ()) if not (process_is_build and n == "process")
+                n for n in _LOWER_LEVELS.get(name, ()) if n != "process" or not process_is_build
             ]
             if process_is_build and name == "process" and named["build"].tries:
                 lower.append("build")
-            causes = (n for n in lower if accounts_for(named[n].differences, level.differences))
+            causes = (n for n in lower if explains(named[n].differences, level.differences))
             level.follows = next(causes, None)
 
 
-def cured(before: Level, after: Level) -> bool | None:
-    """None where luck alone would give as clean a result over 5% of the time (Fisher's test)."""
+def is_fixed(before: Level, after: Level) -> bool | None:
+    """Return whether a setting made the level exact. None if that may be luck (Fisher, 5%)."""
     if not after.exact:
         return after.exact
     all_before = math.comb(before.tries, before.differing_tries)
@@ -90,30 +97,26 @@ def name_first_layers(levels: Levels) -> None:
             level.first_layer = source.location.origins[0].layer
 
 
-def check_requirement(
-    levels: Levels,
-    reference: Reference | None,
+def check_gate(
+    record: Determinism,
     asked: list[str],
     tolerance: Tolerance | None,
     *,
-    reference_may_round: bool = False,
-    is_complete: bool = True,
+    reference_may_round: bool,
+    is_complete: bool,
 ) -> Requirement:
-    """What was seen to differ fails. What could not be checked in full leaves it undecided.
+    """Fail what differs. Leave undecided what was not checked in full, or if not `is_complete`."""
 
-    Without `is_complete`, the run was cut short or a device took no part, so no level passes.
-    """
-
-    def beyond(differences: Sequence[Difference]) -> bool:
+    def differs(differences: Sequence[Difference]) -> bool:
         return any(one.beyond_tolerance != 0 for one in differences)
 
     passes: dict[str, bool | None] = {"reference": None}
-    for name, level in levels.named().items():
-        is_whole = is_complete and level.exact is not None and not level.uncompared
-        passes[name] = False if beyond(level.differences) else is_whole or None
-    if reference:
-        rounds = reference_may_round and not tolerance and reference.size == "rounding"
-        is_far = beyond(reference.differences) and not rounds
+    for name, level in record.levels.named().items():
+        is_checked = is_complete and level.exact is not None and not level.uncompared
+        passes[name] = False if differs(level.differences) else is_checked or None
+    if reference := record.reference:
+        only_rounds = reference_may_round and not tolerance and reference.size == "rounding"
+        is_far = differs(reference.differences) and not only_rounds
         passes["reference"] = False if is_far else reference.exact is not None or None
 
     required = list(dict.fromkeys(["call", *asked]))
