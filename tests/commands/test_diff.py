@@ -79,6 +79,12 @@ def test_layers_are_matched_through_fusion(diff, fused, apart):
     assert (change.kinds, change.b.layers) == (["fusion"], [entry["Name"] for entry in apart])
 
 
+def test_a_profile_that_lists_no_nodes_shows_no_fusion(diff):
+    fused = layer_info(generated("conv_myl0_1", "k", "conv", "relu"))
+    record = diff(fused, files.profile(conv_myl0_2=1))
+    assert (record.identical, record.changed) == (None, [])
+
+
 def test_reformats(diff):
     a = layer_info(layer(REFORMAT + "x + y", 0, "Reformat"), layer("x + y"), layer("z"))
     copies = (layer(REFORMAT + name, 0, "Reformat") for name in "xz")
@@ -142,7 +148,7 @@ def test_profiles_rank_the_changes_by_the_time_that_they_explain(diff):
     record = diff(a, b, **profiles)
     # x moved less than the unchanged z.
     assert [(change.layer, change.delta_ms) for change in record.changed] == [("y", 2), ("x", None)]
-    assert "make +2.00 ms of that, and all other layers +1.50 ms" in files.words(record)
+    assert "account for +2.00 ms of that, and all other layers for +1.50 ms" in files.words(record)
     record = diff(a, b, profile_a=files.profile(other=1))
     assert (record.ranked_by, ids(record)) == (None, {"profile-mismatch"})
 

@@ -1,1 +1,1 @@
-"""How two builds differ."""
+"""Finds how two builds differ."""

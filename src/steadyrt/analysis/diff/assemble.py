@@ -1,13 +1,18 @@
-"""Two builds side by side."""
+"""Compares two builds layer by layer, and ranks the changes."""
 
 from collections.abc import Sequence
 from typing import Literal
 
-from steadyrt.analysis.diff import diff_rules
-from steadyrt.analysis.diff.layer_changes import compare, describe, profiled_ms
+from steadyrt.analysis.diff.findings import NEAR_TIE, closest_margin, diff_findings
+from steadyrt.analysis.diff.layer_changes import (
+    compare,
+    describe,
+    is_beyond_noise,
+    profiled_ms,
+    profiled_pair,
+)
 from steadyrt.analysis.diff.layer_matching import match_layers
 from steadyrt.analysis.diff.layer_names import is_reformat
-from steadyrt.analysis.diff.layer_noise import is_beyond_noise, profiled_pair
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.records.diff import Change, Diff, Side
 from steadyrt.records.finding import Finding, by_severity
@@ -16,14 +21,13 @@ from steadyrt.records.size import Size
 
 
 def diff_builds(a: Layers, b: Layers, findings: Sequence[Finding] = ()) -> Diff:
-    changed, unchanged = [], []
-    unknown = 0
+    changed, unchanged, unknown = [], [], 0
     same_build = a.identity is not None and a.identity == b.identity
     for match in match_layers(a.layers, b.layers):
-        kinds, known = compare(match, a, b)
+        kinds = compare(match, a, b)
         if kinds:
             changed.append(describe(match, kinds))
-        elif not (known or same_build):
+        elif kinds is None and not same_build:
             unknown += 1
         else:
             unchanged.append(describe(match, []))
@@ -37,19 +41,18 @@ def diff_builds(a: Layers, b: Layers, findings: Sequence[Finding] = ()) -> Diff:
         unchanged=len(unchanged),
         unknown=unknown,
         also_compared=_also_compared(a, b),
-        near_ties=list(filter(diff_rules.is_near_tie, unchanged)),
+        near_ties=[change for change in unchanged if closest_margin(change) <= NEAR_TIE],
     )
     record.ranked_by = _rank(record, unchanged)
-    record.findings = by_severity([*findings, *diff_rules.apply(record, a, b)])
+    record.findings = by_severity([*findings, *diff_findings(record, a, b)])
     return record
 
 
 def _side(build: Layers) -> Side:
-    copies = (layer for layer in build.layers if layer.type != "NoOp")
     return Side(
         source=build.source,
         layers=len(build.layers),
-        reformats=sum(is_reformat(layer.name) for layer in copies),
+        reformats=sum(is_reformat(layer.name) for layer in build.layers if layer.type != "NoOp"),
         precisions=count_precisions(build.layers),
         version=build.version,
         device=build.device,
@@ -64,17 +67,14 @@ def _also_compared(a: Layers, b: Layers) -> list[Literal["precisions", "formats"
     if all(any(layer.precision for layer in build.layers) for build in (a, b)):
         compared.append("precisions")
     # A log gives a tensor's vector width at most, and not the order of its axes.
-    if a.form == b.form != "log" and _has_layouts(a) and _has_layouts(b):
+    layouts = (any(t.layout for layer in build.layers for t in layer.inputs) for build in (a, b))
+    if a.form == b.form != "log" and all(layouts):
         compared.append("formats")
     return compared
 
 
-def _has_layouts(build: Layers) -> bool:
-    return any(tensor.layout for layer in build.layers for tensor in layer.inputs)
-
-
 def _rank(record: Diff, unchanged: Sequence[Change]) -> Literal["profile", "builder"] | None:
-    """Sorts the changes by the time that each adds; without two profiles, by the time it takes."""
+    """Sort the changes by the time that each adds, or without two profiles by its own time."""
     profiles = sum(side.profile_ms is not None for side in (record.a, record.b))
     if not profiles:
         # Each builder timed its own tactic as the faster, so their difference shows nothing.
@@ -82,8 +82,8 @@ def _rank(record: Diff, unchanged: Sequence[Change]) -> Literal["profile", "buil
         return "builder" if any(map(_builder_ms, record.changed)) else None
     if profiles == 2:
         for change in record.changed:
-            if is_beyond_noise(profiled_pair(change), map(profiled_pair, unchanged)):
-                a_ms, b_ms = profiled_pair(change)
+            a_ms, b_ms = profiled_pair(change)
+            if is_beyond_noise((a_ms, b_ms), map(profiled_pair, unchanged)):
                 change.delta_ms = b_ms - a_ms
     record.changed.sort(key=lambda one: (-abs(one.delta_ms or 0), -sum(profiled_pair(one))))
     return "profile" if record.changed else None

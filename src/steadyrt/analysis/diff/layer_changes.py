@@ -1,43 +1,41 @@
-"""How two builds differ in one part of the model."""
+"""Finds how two builds differ in one part of the model."""
 
+from collections.abc import Iterable
 from itertools import zip_longest
-from typing import NamedTuple
 
 from steadyrt.analysis.diff.layer_matching import Match
-from steadyrt.analysis.diff.layer_names import is_generated, is_reformat, is_region, nodes
+from steadyrt.analysis.diff.layer_names import is_generated, is_reformat, is_region, nodes_differ
 from steadyrt.formats.builds.vocabulary import narrowest
 from steadyrt.records.diff import Change, Choice, Kind
 from steadyrt.records.layers import Layer, Layers, Tensor
 
 _WITHOUT_KERNEL = {"NoOp", "Constant", "TrainStation", "shape_call", "signal", "wait", "memcpy"}
+_MIN_UNCHANGED = 5
+_NOISE_FACTOR = 2
+_SHARE_WITHOUT_REFERENCE = 0.25
+
+Pair = tuple[float, float]
 
 
-class Comparison(NamedTuple):
-    kinds: list[Kind]
-    known: bool = True
-    """False where the files could hide a difference."""
-
-
-def compare(match: Match, a: Layers, b: Layers) -> Comparison:
-    if not (match.a and match.b):
-        return (
-            _one_sided(match.a[0], a, b, "removed")
-            if match.a
-            else _one_sided(match.b[0], b, a, "added")
-        )
-    everything = [*match.a, *match.b]
+def compare(match: Match, a: Layers, b: Layers) -> list[Kind] | None:
+    """Return the kinds of difference, or None if there is none but the files could hide one."""
+    if not match.b:
+        return _unmatched(match.a[0], a, b, "removed")
+    if not match.a:
+        return _unmatched(match.b[0], b, a, "added")
+    layers = [*match.a, *match.b]
     # A log shows as one region what the inspector shows layer by layer.
-    if a.form != b.form and any(map(is_region, everything)) and any(map(is_generated, everything)):
-        return Comparison([], known=False)
-    if len(everything) > 2:
-        ours, theirs = (narrowest(layer.precision for layer in side) for side in match)
-        return Comparison(["fusion", "precision"] if _differ(ours, theirs) else ["fusion"])
+    if a.form != b.form and any(map(is_region, layers)) and any(map(is_generated, layers)):
+        return None
+    if len(layers) > 2:
+        precisions = (narrowest(layer.precision for layer in side) for side in match)
+        return ["fusion", "precision"] if _differ(*precisions) else ["fusion"]
 
-    first, second = everything
+    first, second = layers
     same_form = a.form == b.form
     tactic = _tactic_differs(first, second, same_form or "replay" not in (a.form, b.form))
     kinds: list[Kind] = []
-    if first.name != second.name and _nodes_differ(first, second):
+    if first.name != second.name and nodes_differ(first, second):
         kinds.append("fusion")
     if tactic:
         kinds.append("reformat" if {first.type, second.type} == {"Reformat", "NoOp"} else "tactic")
@@ -49,43 +47,35 @@ def compare(match: Match, a: Layers, b: Layers) -> Comparison:
         kinds.append("format")
     if same_form and _tensors_differ(first, second, "shape"):
         kinds.append("shape")
-    return Comparison(kinds, known=tactic is not None)
+    return kinds if kinds or tactic is not None else None
 
 
-def _one_sided(layer: Layer, own: Layers, other: Layers, kind: Kind) -> Comparison:
-    """A layer's absence counts only if the other file would have listed it."""
+def _unmatched(layer: Layer, own: Layers, other: Layers, kind: Kind) -> list[Kind] | None:
+    """Return the kind of change, but only if the other file would have listed the layer."""
     if not (other.complete and other.layers):
-        return Comparison([], known=False)
+        return None
     if own.form != other.form:
         # A replay and an engine each list copies that the other lacks; a profile omits idle ones.
-        unlisted = "replay" in (own.form, other.form) or other.form == "profile"
-        if unlisted or _may_be_listed_otherwise(layer, other):
-            return Comparison([], known=False)
-    return Comparison(["reformat" if is_reformat(layer.name) else kind])
-
-
-def _may_be_listed_otherwise(layer: Layer, other: Layers) -> bool:
-    """One form of file shows a compiled region whole, and another its generated layers."""
-    if is_generated(layer):
-        return any(map(is_region, other.layers))
-    return is_region(layer) and any(map(is_generated, other.layers))
+        if "replay" in (own.form, other.form) or other.form == "profile":
+            return None
+        # One form of file shows a compiled region whole, and another its generated layers.
+        is_counterpart = is_region if is_generated(layer) else is_generated
+        if (is_generated(layer) or is_region(layer)) and any(map(is_counterpart, other.layers)):
+            return None
+    return ["reformat" if is_reformat(layer.name) else kind]
 
 
 def _differ(ours: object, theirs: object) -> bool:
     return ours is not None and theirs is not None and ours != theirs
 
 
-def _nodes_differ(a: Layer, b: Layer) -> bool:
-    return set(a.nodes) != set(b.nodes) if a.nodes and b.nodes else nodes(a) != nodes(b)
-
-
 def _tactic_differs(a: Layer, b: Layer, types_comparable: bool) -> bool | None:
-    """None if the files cannot tell."""
+    """Return whether the tactics differ, or None if the files do not show it."""
     if a.launches and b.launches:
         return a.launches != b.launches
     if a.hidden or b.hidden:
-        open_one = b if a.hidden else a
-        if not open_one.hidden and (open_one.tactic or open_one.kernel):
+        visible = b if a.hidden else a
+        if not visible.hidden and (visible.tactic or visible.kernel):
             return True
         # The builder's tables show its likely choice: enough to see a change, not to rule one out.
         timed = a.inner_kernels and b.inner_kernels
@@ -99,9 +89,9 @@ def _tactic_differs(a: Layer, b: Layer, types_comparable: bool) -> bool | None:
     return False if {a.type, b.type} <= _WITHOUT_KERNEL else None
 
 
-def _tensors_differ(a: Layer, b: Layer, field: str) -> bool:
+def _tensors_differ(a: Layer, b: Layer, attribute: str) -> bool:
     return any(
-        _differ(getattr(ours, field), getattr(theirs, field))
+        _differ(getattr(ours, attribute), getattr(theirs, attribute))
         for our_side, their_side in ((a.inputs, b.inputs), (a.outputs, b.outputs))
         if len(our_side) == len(their_side)
         for ours, theirs in zip(our_side, their_side, strict=True)
@@ -138,12 +128,11 @@ def _choice(own: list[Layer], other: list[Layer], kinds: list[Kind]) -> Choice |
     choice.type, choice.tactic = layer.type, layer.tactic
     choice.kernel = layer.kernel or ", ".join(layer.inner_kernels) or None
     if layer.launches and len(other) == 1:
-        choice.kernel = _first_other_launch(layer.launches, other[0].launches)
+        choice.kernel = _first_different_launch(layer.launches, other[0].launches)
     if layer.inputs or layer.outputs:
-        sides = (
-            ", ".join(_tensor(t, kinds) for t in side) for side in (layer.inputs, layer.outputs)
-        )
-        choice.tensors = " -> ".join(sides)
+        inputs = ", ".join(_describe_tensor(tensor, kinds) for tensor in layer.inputs)
+        outputs = ", ".join(_describe_tensor(tensor, kinds) for tensor in layer.outputs)
+        choice.tensors = f"{inputs} -> {outputs}"
     if choice.builder_ms:
         _, *others = layer.candidates_ms.values()
         choice.runner_up = others[0] / choice.builder_ms - 1 if others else None
@@ -154,7 +143,7 @@ def _choice(own: list[Layer], other: list[Layer], kinds: list[Kind]) -> Choice |
     return choice
 
 
-def _first_other_launch(ours: list[str], theirs: list[str]) -> str:
+def _first_different_launch(ours: list[str], theirs: list[str]) -> str:
     """Describe a region by the first of its kernels that the other build does not launch there."""
     pairs = zip_longest(ours, theirs[: len(ours)])
     different = [launch for launch, other in pairs if launch != other]
@@ -163,6 +152,27 @@ def _first_other_launch(ours: list[str], theirs: list[str]) -> str:
     return f"{len(different)} of {len(ours)} kernels differ, first {different[0]}"
 
 
-def _tensor(tensor: Tensor, kinds: list[Kind]) -> str:
+def _describe_tensor(tensor: Tensor, kinds: list[Kind]) -> str:
     shape = tensor.shape if "shape" in kinds else None
     return " ".join(filter(None, (tensor.dtype, shape, tensor.layout and f"({tensor.layout})")))
+
+
+def profiled_pair(change: Change) -> Pair:
+    """Return the time in A and in B. It is 0 where a build has no such layer."""
+    a_ms, b_ms = (choice.average_ms or 0 if choice else 0 for choice in (change.a, change.b))
+    return a_ms, b_ms
+
+
+def is_beyond_noise(pair: Pair, unchanged: Iterable[Pair]) -> bool:
+    """Return whether a time changed twice as much as that of each unchanged layer, which is noise.
+
+    It may do so in milliseconds or in proportion: noise is large in milliseconds for a slow layer,
+    and in proportion for a fast one.
+    """
+    a_ms, b_ms = pair
+    change_ms, time_ms = abs(b_ms - a_ms), max(a_ms, b_ms)
+    references = list(filter(all, unchanged))
+    if len(references) < _MIN_UNCHANGED and change_ms <= _SHARE_WITHOUT_REFERENCE * time_ms:
+        return False
+    noises_ms = (abs(b - a) * min(1, time_ms / max(a, b)) for a, b in references)
+    return change_ms > 0 and change_ms >= _NOISE_FACTOR * max(noises_ms, default=0)

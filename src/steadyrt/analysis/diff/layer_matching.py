@@ -1,4 +1,4 @@
-"""Which layers of two builds compute the same part of the model."""
+"""Finds which layers of two builds compute the same part of the model."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
@@ -9,13 +9,13 @@ from steadyrt.records.layers import Layer
 
 
 class Match(NamedTuple):
-    """One side is empty for a layer that only the other build has."""
+    """The layers of each build for one part. One list is empty if only the other build has it."""
 
     a: list[Layer]
     b: list[Layer]
 
 
-# The most telling first, since generated layers often share a name.
+# The most specific key comes first, since generated layers often share a name.
 _KEYS: tuple[Callable[[Layer], Hashable], ...] = (
     lambda layer: (stable_name(layer), *layer.nodes, layer.kernel, *layer.inputs),
     lambda layer: (stable_name(layer), *layer.nodes),
@@ -24,26 +24,21 @@ _KEYS: tuple[Callable[[Layer], Hashable], ...] = (
 
 
 def match_layers(a: list[Layer], b: list[Layer]) -> list[Match]:
-    """In A's order, then what only B has."""
+    """Return the matches in A's order, followed by the layers that only B has."""
     if list(map(stable_name, a)) == list(map(stable_name, b)):
         return [Match([ours], [theirs]) for ours, theirs in zip(a, b, strict=True)]
     left, right = dict(enumerate(a)), dict(enumerate(b))
     groups: list[tuple[list[int], list[int]]] = []
     for key in _KEYS:
-        waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+        by_key: dict[Hashable, deque[int]] = defaultdict(deque)
         for index, layer in right.items():
-            waiting[key(layer)].append(index)
+            by_key[key(layer)].append(index)
         for index, layer in list(left.items()):
-            if twins := waiting.get(key(layer)):
-                groups.append(([index], [twins[0]]))
-                del left[index], right[twins.popleft()]
+            if equal := by_key.get(key(layer)):
+                groups.append(([index], [equal[0]]))
+                del left[index], right[equal.popleft()]
 
-    fused = _sharing_nodes(left, right)
-    for ours, theirs in fused:
-        for index in ours:
-            del left[index]
-        for index in theirs:
-            del right[index]
+    fused = _take_fusions(left, right)
     for ours, theirs in fused:
         if any(is_region(b[index]) for index in theirs):
             _take_neighbours(ours, left)
@@ -56,35 +51,32 @@ def match_layers(a: list[Layer], b: list[Layer]) -> list[Match]:
     return [Match([a[i] for i in ours], [b[i] for i in theirs]) for ours, theirs in groups]
 
 
-def _sharing_nodes(
-    left: dict[int, Layer], right: dict[int, Layer]
-) -> list[tuple[list[int], list[int]]]:
-    """Layers that were fused differently: those linked, through both builds, by common nodes."""
-    own = {(0, i): nodes(layer) for i, layer in left.items()}
-    own |= {(1, i): nodes(layer) for i, layer in right.items()}
-    holders = defaultdict(list)
-    for place, names in own.items():
+def _take_fusions(*unmatched: dict[int, Layer]) -> list[tuple[list[int], list[int]]]:
+    """Remove and return the groups of layers that common nodes link across both builds."""
+    nodes_of = {(side, i): nodes(layer) for side in (0, 1) for i, layer in unmatched[side].items()}
+    layers_of = defaultdict(list)
+    for key, names in nodes_of.items():
         for name in names:
-            holders[name].append(place)
-    # A node that one build alone names, such as a shared weight, links nothing.
-    links = {name: places for name, places in holders.items() if len({p[0] for p in places}) == 2}
+            layers_of[name].append(key)
+    # A node that only one build names, such as a shared weight, links nothing.
+    links = {name: keys for name, keys in layers_of.items() if len({side for side, _ in keys}) == 2}
 
     groups = []
-    for start in list(own):
-        members, pending = [], [start]
+    for start in [key for key, names in nodes_of.items() if names & links.keys()]:
+        members: tuple[list[int], list[int]] = [], []
+        pending = [start]
         while pending:
-            place = pending.pop()
-            if place in own:
-                members.append(place)
-                pending += [other for name in own.pop(place) for other in links.pop(name, ())]
-        ours, theirs = (sorted(i for side, i in members if side == wanted) for wanted in (0, 1))
-        if ours and theirs:
-            groups.append((ours, theirs))
+            side, index = key = pending.pop()
+            if unmatched[side].pop(index, None):
+                members[side].append(index)
+                pending += [other for name in nodes_of[key] for other in links.pop(name, ())]
+        if members[0]:
+            groups.append((sorted(members[0]), sorted(members[1])))
     return groups
 
 
 def _take_neighbours(indices: list[int], unmatched: dict[int, Layer]) -> None:
-    """A ForeignNode names only two of its nodes. The unmatched layers round those are the rest."""
+    """Add the adjacent unmatched layers to a group, since a ForeignNode names only two nodes."""
     first, last = indices[0], indices[-1]
     while first - 1 in unmatched:
         first -= 1

@@ -1,4 +1,4 @@
-"""What a layer's name says, without the parts that TensorRT makes up anew for each build."""
+"""Reads a layer's name, without the parts that TensorRT generates anew for each build."""
 
 import re
 
@@ -12,15 +12,16 @@ _JOINS = re.compile(r" \+ | \|\| |\.\.\.|, |PWN\(|\{ForeignNode\[|\]\}")
 
 
 def stable_name(layer: Layer) -> str:
-    """A reformat goes by the first node that it serves, since that layer's name may change."""
+    """Return the name without serial numbers. A reformat gets the name of its first node."""
     name = _SERIALS.sub("", layer.name)
     if reformat := _REFORMAT.match(name):
-        return f"{reformat[1]} {next(iter(_in_name(reformat[2])), '')}"
+        # The name of the layer that it serves may change with fusion.
+        return f"{reformat[1]} {next(iter(_nodes_in(reformat[2])), '')}"
     return name
 
 
 def is_generated(layer: Layer) -> bool:
-    """Whether TensorRT's compiler made it, out of what a log shows as one ForeignNode."""
+    """Return whether TensorRT's compiler made it, from what a log shows as one ForeignNode."""
     return "_myl" in layer.name or "__mye" in layer.name
 
 
@@ -33,17 +34,24 @@ def is_reformat(name: str) -> bool:
 
 
 def nodes(layer: Layer) -> set[str]:
-    """The model's nodes that the layer computes, as far as its name and metadata show."""
+    """Return the model's nodes that the layer computes, as far as its name and metadata show."""
     if is_reformat(layer.name):
         return set()
-    named = [] if layer.name.startswith("__my") else _in_name(_SERIALS.sub("", layer.name))
-    return {*named, *map(_plain, layer.nodes)} - {""}
+    named = [] if layer.name.startswith("__my") else _nodes_in(_SERIALS.sub("", layer.name))
+    return {*named, *map(_normalised, layer.nodes)} - {""}
 
 
-def _in_name(name: str) -> list[str]:
-    return [node for node in map(_plain, _JOINS.split(_UNNAMED.sub("", name))) if node]
+def nodes_differ(a: Layer, b: Layer) -> bool:
+    if a.nodes and b.nodes:
+        return set(a.nodes) != set(b.nodes)
+    # A file that lists no nodes for the same layer, such as a profile, does not show a fusion.
+    return stable_name(a) != stable_name(b) and nodes(a) != nodes(b)
 
 
-def _plain(node: str) -> str:
-    """The compiler writes features.0 as features_0."""
+def _nodes_in(name: str) -> list[str]:
+    return [node for node in map(_normalised, _JOINS.split(_UNNAMED.sub("", name))) if node]
+
+
+def _normalised(node: str) -> str:
+    """Spell a node as the compiler does: features.0 becomes features_0."""
     return re.sub(r"\W", "_", node).strip("_")

@@ -1,4 +1,4 @@
-"""The files of one build, as one list of layers."""
+"""Joins the files of one build into one list of layers."""
 
 from collections import defaultdict, deque
 
@@ -13,25 +13,20 @@ def one_build(source: str, found: Explanation) -> Layers:
     builds = sorted(found.builds, key=lambda b: (not b.detailed, _BEST_FIRST.index(b.form)))
     if not builds:
         layers = [Layer(name=time.name) for p in found.profiles[:1] for time in p.layers]
-        whole = all(profile.complete for profile in found.profiles)
-        return Layers(source=source, form="profile", layers=layers, complete=whole)
+        complete = all(profile.complete for profile in found.profiles)
+        return Layers(source=source, form="profile", layers=layers, complete=complete)
     best, *others = builds
     for other in others:
-        if (
-            other.form == best.form
-            and other.detailed == best.detailed
-            and other.layers != best.layers
-        ):
-            raise InputError(
-                f"{source} holds several builds, such as {best.source} and {other.source}. "
-                "Name one of them."
-            )
-        _borrow(best, other)
+        is_same_kind = other.form == best.form and other.detailed == best.detailed
+        if is_same_kind and other.layers != best.layers:
+            names = f"{best.source} and {other.source}"
+            raise InputError(f"{source} contains several builds, such as {names}. Name one.")
+        _add_details(best, other)
     return best
 
 
-def _borrow(best: Layers, other: Layers) -> None:
-    """A log of the same build adds what the builder timed. One of another build adds nothing."""
+def _add_details(best: Layers, other: Layers) -> None:
+    """Copy the builder's timings and other details from `other`, if it is of the same build."""
     by_name = {layer.name: layer for layer in other.layers if layer.tactic}
     pairs = [(layer, by_name[layer.name]) for layer in best.layers if layer.name in by_name]
     if not pairs or any(ours.tactic != theirs.tactic for ours, theirs in pairs):
@@ -43,7 +38,7 @@ def _borrow(best: Layers, other: Layers) -> None:
 
 
 def add_profile(build: Layers, profile: Profile) -> bool:
-    """False, with nothing added, if the profile is of another build."""
+    """Give the layers their times. Return False, and add none, for another build's profile."""
     times: dict[str, deque[float]] = defaultdict(deque)
     for time in profile.layers:
         times[time.name].append(time.average_ms)

@@ -21,7 +21,7 @@ _BUILD = (
 class DiffConfig(Config, frozen=True, kw_only=True):
     """Show how two TensorRT builds differ, or which of ONNX Runtime's nodes became slower.
 
-    `identical` is None where the files cannot tell.
+    `identical` is None if the files do not show whether the builds are identical.
     """
 
     example = "old.layers.json new.layers.json"
