@@ -1,4 +1,4 @@
-"""The size of the page of a long run, and how long `steadyrt report` takes to write it.
+"""Measures the size of a long run's page, and how long `steadyrt report` takes to write it.
 
     python benchmarks/report_size.py
 
@@ -32,5 +32,5 @@ with tempfile.TemporaryDirectory() as name:
         times[count // 3] = 40
         np.savetxt(table, times, "%.6f", header="latency_ms", comments="")
         steadyrt.explain(table, output=record)
-        taken = median(seconds("report", record, "--html", page) for _ in range(ROUNDS))
-        print(f"{count:>9,} queries: {page.stat().st_size / 1e3:.0f} kB in {taken:.1f} s")
+        median_s = median(seconds("report", record, "--html", page) for _ in range(ROUNDS))
+        print(f"{count:>9,} queries: {page.stat().st_size / 1e3:.0f} kB in {median_s:.1f} s")

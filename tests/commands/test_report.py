@@ -14,6 +14,7 @@ from typer.main import get_command
 
 import steadyrt as api
 from steadyrt.cli.app import make_app
+from steadyrt.records.fleet import Place
 
 COMPARISON = H100 / "compare-format-1.json.gz"
 
@@ -182,15 +183,23 @@ def test_a_record_from_python_gets_a_call_that_builds_the_same():
     assert (again.model, again.options, len(again.runs)) == (record.model, record.options, 1)
 
 
-@pytest.mark.parametrize(
-    ("name", "call"),
-    [
-        ("lock", "lock('torch_models.py:feed_forward', lock='model.lock', backend='torch', comp"),
-        ("build", "build('torch_models.py:feed_forward', lock='model.lock')"),
-    ],
-)
-def test_a_search_repeats_with_its_options_and_a_rebuild_with_its_lock(name, call):
-    assert code_of(H200 / f"{name}-format-1.json.gz").startswith(f"steadyrt.{call}")
+@pytest.mark.parametrize("name", ["lock", "build"])
+def test_an_old_record_from_python_says_that_it_has_no_call(name):
+    markdown = api.report(H200 / f"{name}-format-1.json.gz").markdown
+    assert "This record does not say how it was made." in markdown
+    assert "torch_models.py:feed_forward" in markdown
+
+
+@pytest.mark.parametrize("name", ["variance-fleet", "lock"])
+def test_the_environment_of_a_fleet_names_its_devices(name):
+    record = api.load(H200 / f"{name}-format-1.json.gz")
+    place = Place("far:0", "host2", "Other GPU")
+    if name == "lock":
+        record.places = [place]
+    else:
+        record.devices[0].place = place
+    environment = api.report(record).markdown.partition("#### Environment")[2]
+    assert "far:0\n\n- **kind:** Other GPU" in environment
 
 
 def test_only_a_page_imports_the_plotting_library():

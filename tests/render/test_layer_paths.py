@@ -1,6 +1,6 @@
 import pytest
 
-from steadyrt.render.layer_paths import distinct_names
+from steadyrt.render.layer_table import distinct_names
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import steadyrt
 from steadyrt.records.finding import Finding
 from steadyrt.records.layers import LayerTime
 from steadyrt.render.text import printable
-from steadyrt.render.views import outline
+from steadyrt.render.views import sections_of
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -35,7 +35,7 @@ def recording(kind):
 def test_it_says_what_the_terminal_says_and_fits_a_comment(path):
     record = steadyrt.load(path)
     read = "\n".join(texts(parsed(record)))
-    for section in outline(record):
+    for section in sections_of(record):
         for text in (*section.answer, *(finding.message for finding in section.findings)):
             assert text in read
     assert len(steadyrt.report(record).markdown) < 32_000

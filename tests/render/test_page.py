@@ -12,10 +12,10 @@ from reported import ODD_NAMES, RECORDINGS, bench_of, fleet_variance, renamed
 import steadyrt
 from steadyrt.records.build import Device
 from steadyrt.render.text import printable
-from steadyrt.render.views import outline
+from steadyrt.render.views import sections_of
 
 pytestmark = pytest.mark.slow
-PHONE, DESK = 360, 1000
+PHONE, DESKTOP = 360, 1000
 # Each visible chart's texts and paths, in the page's pixels.
 CHARTS = """() => [...document.querySelectorAll("svg")].filter(s => s.checkVisibility())
 .map(svg => {
@@ -46,7 +46,7 @@ def opened(browser, tmp_path):
     path, events = tmp_path / "page.html", []
     context = browser.new_context(offline=True)
 
-    def open_page(records, width=DESK):
+    def open_page(records, width=DESKTOP):
         steadyrt.report(records, html=path)
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 700})
@@ -91,12 +91,12 @@ def assert_fits(page, width):
 def test_a_page_leads_with_the_answer_and_findings_and_fits(opened, path):
     record = steadyrt.load(path)
     page = opened(record)
-    section = next(section for section in outline(record) if section.answer)
+    section = next(section for section in sections_of(record) if section.answer)
     before_any_heading = page.inner_text("main").partition(page.inner_text("h3 >> nth=0") + "\n")[0]
     for text in (*section.answer, *(finding.message for finding in section.findings)):
         assert text in before_any_heading
     assert page.locator("h3").last.inner_text() == "To repeat it"
-    for width in (PHONE, 770, DESK):
+    for width in (PHONE, 770, DESKTOP):
         assert_fits(page, width)
 
 
@@ -167,7 +167,7 @@ def test_a_log_of_clocks_is_drawn_under_the_run_that_it_lines_up_with(opened):
     timeline = chart(opened(record), "Latency")
     queries, clock = (drawn(timeline, f"stroke: var(--series-{n})")[0] for n in (1, 3))
     assert clock["width"] == pytest.approx(queries["width"], rel=0.1)
-    assert "smi.csv, and may be placed up to a second" in timeline["caption"]
+    assert "smi.csv, and may be drawn up to a second" in timeline["caption"]
     record.telemetry[0].started += timedelta(hours=1)
     assert not drawn(chart(opened(record), "Latency"), "series-3")
 
@@ -177,7 +177,7 @@ def test_a_million_queries_make_a_small_page_that_keeps_each_spike(opened, rng, 
     times[[250_001, 750_003]] = 3.0, 2.0
     page = opened(bench_of(times, gpu_mhz=rng.normal(1500, 50, len(times))))
     assert (tmp_path / "page.html").stat().st_size < 5e6
-    for width in (DESK, PHONE):
+    for width in (DESKTOP, PHONE):
         assert_fits(page, width)
         assert text_box(chart(page, "Latency"), "slowest 3.000 ms")
         outline = page.locator("svg:visible path[style*='stroke-opacity: 0.45']").get_attribute("d")
@@ -219,7 +219,7 @@ def test_several_records_begin_with_a_summary_that_links_to_each(opened):
     records = [steadyrt.load(path) for path in RECORDINGS if "h100" in path.parts]
     page = opened(records, PHONE)
     for record, entry in zip(records, page.locator("nav li").all(), strict=True):
-        answer = outline(record)[0].answer[0]
+        answer = sections_of(record)[0].answer[0]
         assert answer in entry.inner_text()
         assert answer in page.inner_text(entry.locator("a").get_attribute("href"))
     ids = page.eval_on_selector_all("[id]", "all => all.map(e => e.id)")

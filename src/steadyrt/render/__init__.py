@@ -1,1 +1,1 @@
-"""Records as text, Markdown, a page or CSV."""
+"""Shows records as text, Markdown, a page or CSV."""

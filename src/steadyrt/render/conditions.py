@@ -1,26 +1,25 @@
-"""The conditions of a measurement, in a line each."""
+"""Describes what was measured, where and how, for titles and lines of details."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from statistics import mean, median
 
 from steadyrt.formats.shapes import format_shape
-from steadyrt.records.bench import Bench
-from steadyrt.records.build import Build
-from steadyrt.records.file_run import Setup
+from steadyrt.records.bench import Bench, Environment
+from steadyrt.records.build import Build, Loop
+from steadyrt.records.file_run import FileRun, Setup
+from steadyrt.records.fleet import Place
+from steadyrt.records.layers import Profile
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.options import Options
 from steadyrt.records.run import GpuState
 from steadyrt.records.sampling import SampledBuild
-from steadyrt.render.document import Title
-from steadyrt.render.text import (
-    counted,
-    duration,
-    queries,
-    rounded,
-    whole_range,
-)
+from steadyrt.render.document import Column, Table, Title
+from steadyrt.render.text import counted, duration, joined, queries, rounded, whole_range
+
+Machines = list[tuple[Place, Environment | None]]
+"""What a view's `machines` returns."""
 
 
 def conditions(record: Bench) -> list[tuple[str, str]]:
@@ -49,7 +48,7 @@ def assumed_batch(build: Build) -> list[str]:
 
 
 def describe_library(build: Build, options: Options | None) -> tuple[str, str]:
-    """And its device."""
+    """Return a description of the library, and one of its device."""
     library = f"{build.library} {build.library_version}"
     if build.provider not in (None, "cpu"):
         library += f" ({build.provider} provider)"
@@ -65,33 +64,30 @@ def describe_runtime(sampled: SampledBuild, options: Options | None) -> Sequence
     if sampled.build:
         return [*describe_library(sampled.build, options), *assumed_batch(sampled.build)]
     setup = next((run.read.setup for run in sampled.runs if run.read), Setup())
-    library = " ".join(filter(None, (setup.library, setup.version)))
-    return list(filter(None, (library, setup.device)))
+    return list(filter(None, (joined(setup.library, setup.version, separator=" "), setup.device)))
 
 
 def describe_loop(build: Build) -> str:
-    loop = build.loop
-    if loop.cuda_graph is None:
+    if build.loop.cuda_graph is None:
         return ""
-    switches = {
+    return f"{describe_switches(build.loop)}, {counted(build.loop.streams, 'stream')}"
+
+
+def describe_switches(loop: Loop | Setup) -> str:
+    states = {
         "CUDA graph": loop.cuda_graph,
         "transfers": loop.transfers,
         "spin wait": loop.spin_wait,
     }
-    return f"{describe_switches(switches)}, {counted(loop.streams, 'stream')}"
-
-
-def describe_switches(switches: dict[str, bool | None]) -> str:
-    known = {name: on for name, on in switches.items() if on is not None}
+    known = {name: on for name, on in states.items() if on is not None}
     return ", ".join(f"{name} {'on' if on else 'off'}" for name, on in known.items())
 
 
 def describe_build(build: Build) -> str:
     parts = []
     if build.precisions:
-        parts.append(f"layers by precision: {describe_precisions(build.precisions)}")
-    if build.tf32 and "fp32" in (build.precisions or {}):
-        parts[-1] += " (TF32 allowed)"
+        tf32 = " (TF32 allowed)" if build.tf32 and "fp32" in build.precisions else ""
+        parts.append(f"layers by precision: {describe_precisions(build.precisions)}{tf32}")
     if build.engine_bytes:
         parts.append(f"{rounded(build.engine_bytes / 2**20)} MiB")
     if build.lock:
@@ -128,13 +124,12 @@ def _totals(record: Bench) -> str:
 def _warmup(record: Bench) -> str:
     runs = record.runs
     verdicts = Counter(run.steady_state.verdict or "too short to judge" for run in runs)
-    judged = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
+    summary = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
     longest = max(runs, key=lambda run: run.warmup_ms)
     if not longest.warmup_queries:
-        return f"none found (runs: {judged})"
-    left_out = queries(longest.warmup_queries)
-    most = "up to " if len(runs) > 1 else ""
-    return f"left out {most}{left_out}, {duration(longest.warmup_ms)} (runs: {judged})"
+        return f"none found (runs: {summary})"
+    left_out = ("up to " if len(runs) > 1 else "") + queries(longest.warmup_queries)
+    return f"left out {left_out}, {duration(longest.warmup_ms)} (runs: {summary})"
 
 
 def _cold_start(record: Bench) -> str:
@@ -155,21 +150,75 @@ def describe_gpu(states: list[GpuState]) -> str:
         parts.append(f"{whole_range(low, high)} MHz")
     if powers := [state.power_w.mean for state in states if state.power_w]:
         parts.append(f"{mean(powers):.0f} W")
-    if heats := [state.temperature_c.median for state in states if state.temperature_c]:
-        parts.append(f"{median(heats):.0f} °C")
+    if temperatures := [state.temperature_c.median for state in states if state.temperature_c]:
+        parts.append(f"{median(temperatures):.0f} °C")
     return ", ".join(parts)
 
 
 def describe_verification(record: Rebuild, article: str) -> str:
     checks = {"tactics": record.same_tactics, "output bits": record.same_bits}
     if not (same := [name for name, is_same in checks.items() if is_same]):
-        return f"{article} rebuild from the lock has the same tactics where the library shows them."
+        return f"{article} rebuild from the lock has the same tactics where the library lists them."
     text = f"{article} rebuild from the lock has the same {' and '.join(same)}."
     if record.same_tactics is None and (record.build.layer_info or record.build.layers):
-        text += " No tactic that the library shows has changed; it hides some."
+        text += " The library lists only some tactics, and none of those has changed."
     return text
 
 
 def describe_pinning(record: Rebuild) -> str:
     timed = f"; {counted(record.timed, 'kernel')} timed" if record.timed is not None else ""
     return record.means + timed
+
+
+def read_line(parts: Iterable[FileRun | Profile]) -> tuple[str, str]:
+    """Return the line that names each column that was read, with its unit."""
+    return "read", _distinct(map(_column_and_unit, parts))
+
+
+def builds_read_line(builds: Iterable[SampledBuild]) -> tuple[str, str]:
+    return read_line(run.read for build in builds for run in build.runs if run.read)
+
+
+def origin_lines(*parts: FileRun | Profile) -> list[tuple[str, str]]:
+    """Return the tool, the column, the unit and the rows left out, for parts of one file."""
+    tool = _distinct(part.tool for part in parts)
+    # A part without a unit is not from a table, or was saved before the rows were counted.
+    left_out = _distinct(map(_rows_left_out, parts)) or ("none" if parts[0].unit else "")
+    return [("tool", tool), read_line(parts), ("left out", left_out)]
+
+
+def _column_and_unit(part: FileRun | Profile) -> str:
+    if not part.column:
+        return f"times in {part.unit}" if part.unit else ""
+    if "{" in part.column:
+        return f"the pattern {part.column!r}"
+    return joined(f"the column {part.column!r}", part.unit and f"in {part.unit}")
+
+
+def _rows_left_out(part: FileRun | Profile) -> str:
+    counts = part.rows_left_out.items()
+    return ", ".join(f"{counted(count, 'row')} ({reason})" for reason, count in counts if count)
+
+
+def _distinct(texts: Iterable[str | None]) -> str:
+    return joined(*dict.fromkeys(texts), separator="; ")
+
+
+def fleet_title(name: str, places: Sequence[Place], alone: Title) -> Title:
+    """Return the title for several devices. `alone` is the title for one of them."""
+    if len(places) < 2:
+        return alone
+    devices, kinds = counted(len(places), "device"), len({place.kind for place in places})
+    details = [*alone.details, devices] if kinds == 1 else [f"{devices} of {kinds} kinds"]
+    return Title(short_name(name), details)
+
+
+def table_by_kind(columns: list[Column], rows: list[tuple[Place, list[str]]]) -> Table | None:
+    if len(rows) < 2:
+        return None
+    kinds, lines = dict.fromkeys(place.kind for place, _ in rows), []
+    for kind in kinds:
+        if len(kinds) > 1:
+            lines.append([f"{kind}:"])
+        lines += [[place.name, *cells] for place, cells in rows if place.kind == kind]
+    return Table([Column("device", "name"), *columns], lines)

@@ -1,12 +1,8 @@
-"""What is said of a record, before it takes the form of a terminal, Markdown or a page.
+"""The content of a record's output, as plain text that the terminal, Markdown and HTML format."""
 
-Every string here is plain text, unescaped and unwrapped.
-"""
-
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from steadyrt.records.finding import Finding
@@ -31,7 +27,7 @@ class Topic(Enum):
     MACHINE = "The machine"
     DETAILS = "Details"
     GUIDE = ""
-    """Its section's title says what it is."""
+    """It needs no heading, since its section has a title."""
     ENVIRONMENT = "Environment"
     REPEAT = "To repeat it"
 
@@ -54,7 +50,7 @@ class Paragraph:
 class Column(NamedTuple):
     heading: str = ""
     kind: Literal["text", "number", "unit", "name"] = "text"
-    """A unit follows its number closely. A name loses its middle where space runs out."""
+    """A unit stands close to its number. A name is shortened if the table is too wide."""
 
 
 @dataclass(frozen=True)
@@ -64,32 +60,30 @@ class Table:
     columns: Sequence[Column]
     rows: Sequence[Sequence[str]]
     flagged: Collection[int] = ()
-    """The rows that deserve a second look. Their text has to say so too."""
+    """The rows that a page highlights. Their text must give the reason."""
 
     def __bool__(self) -> bool:
         return bool(self.rows)
 
-    def filled(self) -> "Table":
-        full = [row for row in self.rows if len(row) > 1]
-        kept = [index for index in range(len(self.columns)) if any(row[index] for row in full)]
-        rows = [[row[index] for index in kept] if len(row) > 1 else row for row in self.rows]
-        return Table([self.columns[index] for index in kept], rows, self.flagged)
-
-    def without_units(self) -> "Table":
-        """Each unit in the cell of its number."""
-        kept = [index for index, column in enumerate(self.columns) if column.kind != "unit"]
-        spans = list(pairwise([*kept, len(self.columns)]))
+    def compact(self, *, join_units: bool = False) -> "Table":
+        """Return the table without its empty columns, and optionally each unit with its number."""
+        groups: list[list[int]] = []
+        for index, column in enumerate(self.columns):
+            if join_units and groups and column.kind == "unit":
+                groups[-1].append(index)
+            elif any(row[index] for row in self.rows if len(row) > 1):
+                groups.append([index])
         rows = [
-            [" ".join(row[start:end]).rstrip() for start, end in spans] if len(row) > 1 else row
+            [" ".join(row[i] for i in group).rstrip() for group in groups] if len(row) > 1 else row
             for row in self.rows
         ]
-        return Table([self.columns[index] for index in kept], rows, self.flagged)
+        return Table([self.columns[group[0]] for group in groups], rows, self.flagged)
 
 
 class Facts:
     """Labelled lines. One with no text is left out, and one with no label continues the last."""
 
-    def __init__(self, rows: Iterable[tuple[str, str]], heading: str = "") -> None:
+    def __init__(self, rows: Iterable[tuple[str, str | None]], heading: str = "") -> None:
         self.rows = [(label, text) for label, text in rows if text]
         self.heading = heading
 
@@ -97,8 +91,8 @@ class Facts:
         return bool(self.rows or self.heading)
 
     @property
-    def lettered(self) -> bool:
-        """Labels of one letter, A and B, stand under their heading like a list."""
+    def is_lettered(self) -> bool:
+        """Whether the labels are single letters, such as A and B, which are shown as a list."""
         return bool(self.heading) and all(len(label) == 1 for label, _ in self.rows)
 
 
@@ -112,21 +106,16 @@ class Code:
 class Command:
     label: str
     words: Sequence[str]
-    """Unquoted."""
 
     def __bool__(self) -> bool:
         return bool(self.words)
-
-    @property
-    def code(self) -> Code:
-        return Code(" ".join(map(shell_word, self.words)))
 
 
 Element = Paragraph | Table | Facts | Command | Code
 
 
 class Block:
-    """Elements that stand together. Empty ones are left out."""
+    """Elements that are shown together. Empty ones are left out."""
 
     def __init__(self, topic: Topic, *elements: Element | None) -> None:
         self.topic = topic
@@ -144,7 +133,7 @@ class Section:
     answer: Sequence[str] = ()
     """Paragraphs, the main one first."""
     blocks: Sequence[Block] = ()
-    findings: Sequence[Finding] = field(default_factory=list)
+    findings: Sequence[Finding] = ()
     names_sources: bool = False
     """Whether a finding says which file or run it is about."""
     subject: object = None
@@ -159,16 +148,26 @@ class Section:
         return " against ".join(title.name for title in self.titles)
 
     @property
-    def tells(self) -> bool:
-        """Whether a summary has anything to say of it."""
+    def has_result(self) -> bool:
         return bool(self.answer or self.findings)
 
+    def labelled_findings(self) -> Iterator[tuple[str, str, Finding]]:
+        """Yield each finding's label, its message as it is shown, and the finding."""
+        for finding in self.findings:
+            message = finding.message
+            if self.names_sources and finding.source and finding.source not in message:
+                message = f"{finding.source}: {message}"
+            yield "note" if finding.severity == "info" else finding.severity, message, finding
 
-def finding_label(finding: Finding) -> str:
-    return "note" if finding.severity == "info" else finding.severity
-
-
-def finding_message(finding: Finding, with_source: bool) -> str:
-    source = finding.source if with_source else None
-    named = f"{source}: " if source and source not in finding.message else ""
-    return named + finding.message
+    def by_topic(self) -> dict[Topic, list[Paragraph | Table | Facts | Code]]:
+        """Return the elements for every topic, in the simpler forms that a report uses."""
+        topics: dict[Topic, list[Paragraph | Table | Facts | Code]] = {topic: [] for topic in Topic}
+        for block in self.blocks:
+            for element in block.elements:
+                if isinstance(element, Table):
+                    element = element.compact(join_units=True)
+                elif isinstance(element, Command):
+                    topics[block.topic].append(Paragraph(f"{element.label.capitalize()}:"))
+                    element = Code(" ".join(map(shell_word, element.words)))
+                topics[block.topic].append(element)
+        return topics

@@ -1,24 +1,14 @@
-"""Records as Markdown, for a pull request or a forum."""
+"""Shows records as Markdown, for a pull request or a forum."""
 
 import re
 from collections.abc import Iterator, Sequence
 
-from steadyrt.formats.record_file import AnyRecord
-from steadyrt.render.chapters import Chapter, by_topic, chapters
-from steadyrt.render.document import (
-    Code,
-    Command,
-    Element,
-    Facts,
-    Paragraph,
-    Section,
-    Table,
-    finding_label,
-    finding_message,
-)
-from steadyrt.render.text import printable
+from steadyrt.records.any_record import AnyRecord
+from steadyrt.render.chapters import chapters
+from steadyrt.render.document import Code, Facts, Paragraph, Section, Table
+from steadyrt.render.text import joined, printable
 
-_MOST_ROWS = 20
+_MAX_ROWS = 20
 # Markup, and what sites make into mentions, links, emoji, formulas or dashes. A backslash does not
 # stop those, so a word with any of it is set as code.
 _NOT_PROSE = re.compile(r"[\\`*_\[\]<>|~$@#&^{}]|--|://|:(?!\d\d:)[\w+-]+:|\w\.[A-Za-z]{2}")
@@ -29,14 +19,11 @@ _LIST_MARK = re.compile(r"^([-+=]|\d+[.)](?= |$))")
 
 
 def to_markdown(records: Sequence[tuple[str, AnyRecord]]) -> str:
-    texts = ("\n\n".join(_chapter(chapter)) for chapter in chapters(records, _MOST_ROWS))
+    texts = []
+    for chapter in chapters(records, _MAX_ROWS):
+        parts = (part for one in (*chapter.sections, chapter.closing) for part in _section(one))
+        texts.append(joined(*parts, _line(chapter.byline), separator="\n\n"))
     return "\n\n---\n\n".join(texts) + "\n"
-
-
-def _chapter(chapter: Chapter) -> Iterator[str]:
-    for section in (*chapter.sections, chapter.closing):
-        yield from filter(None, _section(section))
-    yield _line(chapter.about)
 
 
 def _section(section: Section) -> Iterator[str]:
@@ -45,30 +32,27 @@ def _section(section: Section) -> Iterator[str]:
         yield _line(" · ".join(filter(None, title.details)))
     yield from map(_line, section.answer)
     yield "\n".join(
-        f"- **{finding_label(finding).capitalize()}:** "
-        + _with_quotes(f"{finding_message(finding, section.names_sources)} {finding.remedy}")
-        for finding in section.findings
+        f"- **{label.capitalize()}:** " + _text_with_quotes(f"{message} {finding.remedy}")
+        for label, message, finding in section.labelled_findings()
     )
-    for topic, elements in by_topic(section):
+    for topic, elements in section.by_topic().items():
         if elements:
             yield topic.value and f"#### {topic.value}"
             yield from map(_element, elements)
 
 
-def _element(element: Element) -> str:
+def _element(element: Paragraph | Table | Facts | Code) -> str:
     match element:
         case Paragraph():
             return _line(element.text)
         case Table():
-            return _table(element.filled().without_units())
+            return _table(element)
         case Facts():
             rows = (
                 f"- **{_text(label)}:** {_text(text)}" if label.strip() else f"  - {_line(text)}"
                 for label, text in element.rows
             )
-            return f"{_line(element.heading)}\n\n{chr(10).join(rows)}".strip()
-        case Command():
-            return f"{_line(element.label.capitalize())}:\n\n{_element(element.code)}"
+            return (f"{_line(element.heading)}\n\n" + "\n".join(rows)).strip()
         case Code():
             fence = "`" * max(_longest_ticks(element.text) + 1, 3)
             return f"{fence}{element.language}\n{printable(element.text)}\n{fence}"
@@ -80,7 +64,7 @@ def _table(table: Table) -> str:
         return f"| {' | '.join(padded)} |"
 
     def cell(text: str) -> str:
-        return "&emsp;" * text.startswith("  ") + _text(text).replace("|", "\\|")
+        return ("&emsp;" if text.startswith("  ") else "") + _text(text).replace("|", "\\|")
 
     rules = ["--:" if column.kind == "number" else ":--" for column in table.columns]
     headings = [cell(column.heading) for column in table.columns]
@@ -88,7 +72,7 @@ def _table(table: Table) -> str:
 
 
 def _line(text: str) -> str:
-    """Text that starts a line, where some characters would start a list."""
+    """Escape text that starts a line, where some characters would start a list."""
     return _LIST_MARK.sub(lambda mark: f"{mark[0][:-1]}\\{mark[0][-1]}", _text(text))
 
 
@@ -96,8 +80,8 @@ def _text(text: str) -> str:
     return " ".join(map(_word, printable(text).split()))
 
 
-def _with_quotes(text: str) -> str:
-    """What stands in backticks is code already, however many words it has."""
+def _text_with_quotes(text: str) -> str:
+    """Escape text, but keep what is in backticks as one piece of code."""
     parts = _QUOTE_OR_WORD.findall(printable(text))
     return " ".join(quote or _word(word) for quote, word in parts)
 
@@ -108,7 +92,7 @@ def _word(word: str) -> str:
         return word
     before, name, after = parts.groups()
     ticks = "`" * (_longest_ticks(name) + 1)
-    space = " " * (len(ticks) > 1)
+    space = " " if len(ticks) > 1 else ""
     return f"{before}{ticks}{space}{name}{space}{ticks}{after}"
 
 

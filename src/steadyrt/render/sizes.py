@@ -1,4 +1,4 @@
-"""Sizes, with only the digits that their sources hold."""
+"""Formats sizes with only the digits that their sources give."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,6 @@ from steadyrt.render.text import counted, rounded
 
 
 def size_text(size: Size | None) -> str:
-    """With all that is known of it."""
     if size is None:
         return ""
     if size.nearest_bytes is None:
@@ -16,36 +15,33 @@ def size_text(size: Size | None) -> str:
 
 
 def sizes_text(sizes: Sequence[Size | None]) -> str:
-    """What the sizes of several builds show: that they are equal, or differ, or neither."""
+    """Say whether the sizes of several builds are equal, differ, or are too rounded to tell."""
     known = [size for size in sizes if size]
     if not known:
         return ""
-    whose = "all builds" if len(known) == len(sizes) else f"{len(known)} of {len(sizes)} builds"
+    which = "all builds" if len(known) == len(sizes) else f"{len(known)} of {len(sizes)} builds"
     smallest = min(known, key=lambda size: size.high_bytes)
     largest = max(known, key=lambda size: size.low_bytes)
     gap_bytes = largest.low_bytes - smallest.high_bytes
     if any(size.is_whole_mib for size in known):
-        text = _whole_mib(known)
         if len(known) == 1:
-            return text
-        text += f" in {whose}. The logs round down to whole MiB"
+            return _whole_mib(known)
+        text = f"{_whole_mib(known)} in {which}. The logs round down to whole MiB"
         if gap_bytes > 0:
             return f"{text}, and even so the sizes differ."
         return f"{text}, so they cannot show whether the sizes are equal."
     exact = all(size.is_exact for size in known)
-    if len(sizes) == 1:
-        return f"{_mib(smallest)} MiB"
+    if len(known) == 1:
+        return f"{_mib(smallest)} MiB" + (f" in {which}" if len(sizes) > 1 else "")
     if gap_bytes <= 0:
-        if len(known) == 1:
-            return f"{_mib(smallest)} MiB in {whose}"
         how = "to the byte" if exact else "to the six digits that the logs give"
-        return f"{_mib(smallest)} MiB in {whose}, {how}"
+        return f"{_mib(smallest)} MiB in {which}, {how}"
     digits = next((n for n in (4, 5, 6) if _mib(smallest, n) != _mib(largest, n)), None)
     text = f"about {_mib(smallest)} MiB"
     if digits:
         text = f"{_mib(smallest, digits)} to {_mib(largest, digits)} MiB"
     if len(known) < len(sizes):
-        text += f" in {whose}"
+        text += f" in {which}"
     if exact:
         return f"{text}, {counted(gap_bytes, 'byte')} apart"
     return f"{text}, {rounded(100 * (_middle(largest) / _middle(smallest) - 1), 2)}% apart"

@@ -1,77 +1,67 @@
-"""A record in 80 columns, the answer first."""
+"""Shows a record as plain text in 80 columns."""
 
-import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from steadyrt.formats.record_file import AnyRecord
-from steadyrt.render.document import (
-    Code,
-    Command,
-    Element,
-    Facts,
-    Paragraph,
-    Section,
-    Table,
-    Title,
-    finding_label,
-    finding_message,
-)
-from steadyrt.render.text import printable, shell_word, shortened
-from steadyrt.render.views import outline
+from steadyrt.records.any_record import AnyRecord
+from steadyrt.render.document import Code, Command, Element, Facts, Paragraph, Section, Table
+from steadyrt.render.text import printable, shell_word, shortened, text_width
+from steadyrt.render.views import sections_of
 
-WIDTH = 80
+if TYPE_CHECKING:
+    from rich.console import ConsoleOptions, RenderResult
+
+_WIDTH = 80
 _INDENT = "  "
 _LABEL_WIDTH = 12
-_NARROWEST_NAME = 12
+_MIN_NAME_WIDTH = 12
 
 
 def to_text(record: AnyRecord) -> str:
-    """The text that the record's command prints."""
-    return format_sections(outline(record))
-
-
-def format_sections(sections: Iterable[Section]) -> str:
-    groups = (lines for section in sections for lines in _groups(section))
+    """Return the text that the record's command prints."""
+    groups = (lines for section in sections_of(record) for lines in _line_groups(section))
     return "\n\n".join("\n".join(lines) for lines in groups if lines)
 
 
-def _groups(section: Section) -> Iterator[list[str]]:
-    yield [line for title in section.titles for line in _title(title)]
+def _line_groups(section: Section) -> Iterator[list[str]]:
+    yield list(_titles(section))
     yield [line for text in section.answer for line in _wrap(text, _INDENT)]
     for block in section.blocks:
         yield [line for element in block.elements for line in _element(element)]
-    for finding in section.findings:
-        text = f"{finding_message(finding, section.names_sources)} {finding.remedy}"
-        yield _wrap(text, f"{_INDENT}{finding_label(finding)}: ", _INDENT * 2)
+    for label, message, finding in section.labelled_findings():
+        yield _wrap(f"{message} {finding.remedy}", f"{_INDENT}{label}: ", _INDENT * 2)
 
 
-def _wrap(text: str, first: str = "", rest: str | None = None) -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        WIDTH,
-        initial_indent=printable(first),
-        subsequent_indent=" " * len(first) if rest is None else rest,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+def _wrap(text: str, first_prefix: str, prefix: str | None = None) -> list[str]:
+    """Break text at spaces. textwrap would count a wide character as one column."""
+    lines: list[str] = []
+    for spaces, word in re.findall("( *)([^ ]+)", printable(text).rstrip()):
+        if not lines:
+            lines.append(printable(first_prefix) + spaces + word)
+        elif text_width(lines[-1] + spaces + word) <= _WIDTH:
+            lines[-1] += spaces + word
+        else:
+            lines.append((prefix or " " * text_width(first_prefix)) + word)
+    return lines
 
 
-def _title(title: Title) -> list[str]:
-    """The name gets a line of its own if the details do not fit beside it."""
-    label = title.label and f"{title.label}  "
-    details = (", " if label else "   ").join(filter(None, title.details))
-    lines = _wrap(f"{title.name}   {details}", label)
-    if len(lines) == 1:
-        return lines
-    return _wrap(title.name, label) + _wrap(details, " " * len(label))
+def _titles(section: Section) -> Iterator[str]:
+    for title in section.titles:
+        label = title.label and f"{title.label}  "
+        details = (", " if label else "   ").join(filter(None, title.details))
+        lines = _wrap(f"{title.name}   {details}", label)
+        if len(lines) > 1:
+            lines = _wrap(title.name, label) + _wrap(details, " " * len(label))
+        yield from lines
 
 
-def _element(element: Element) -> list[str]:
+def _element(element: Element) -> Iterable[str]:
     match element:
         case Paragraph():
             return _wrap(element.text, _INDENT)
         case Table():
-            return _table(element.filled())
+            return _table(element.compact())
         case Facts():
             return _facts(element)
         case Command():
@@ -81,63 +71,76 @@ def _element(element: Element) -> list[str]:
 
 
 def _facts(facts: Facts) -> list[str]:
-    listed = facts.lettered
     lines = _wrap(facts.heading, _INDENT, _INDENT * 3)
     for label, text in facts.rows:
-        start = f"{_INDENT}{label}  " if listed else f"{label:<{_LABEL_WIDTH - 1}} "
-        lines += _wrap(text, _INDENT + start, None if listed else _INDENT + " " * _LABEL_WIDTH)
+        if facts.is_lettered:
+            lines += _wrap(text, f"{_INDENT * 2}{label}  ")
+        else:
+            lines += _wrap(text, _padded_label(label), _padded_label(""))
     return lines
+
+
+def _padded_label(label: str) -> str:
+    return _INDENT + label + " " * max(_LABEL_WIDTH - text_width(label), 1)
 
 
 def _command(command: Command) -> list[str]:
-    """Broken with backslashes, so that it can still be pasted."""
+    """Break a command's lines with backslashes, so that it can still be pasted."""
     first, *words = map(shell_word, command.words)
-    lines = [f"{_INDENT}{command.label:<{_LABEL_WIDTH - 1}} {first}"]
+    lines = [_padded_label(command.label) + first]
     for number, word in enumerate(words, 1):
-        if len(lines[-1]) + 1 + len(word) <= WIDTH - 2 * (number < len(words)):
+        continuation = " \\" if number < len(words) else ""
+        if text_width(f"{lines[-1]} {word}{continuation}") <= _WIDTH:
             lines[-1] += f" {word}"
         else:
             lines[-1] += " \\"
-            lines.append(f"{_INDENT}{'':<{_LABEL_WIDTH}}{word}")
+            lines.append(_padded_label("") + word)
     return lines
 
 
-def _table(table: Table) -> list[str]:
+class _Cell(NamedTuple):
+    """A cell for rich, with the gap before it. rich's own `Text` cannot shorten in the middle."""
+
+    text: str
+    kind: str
+    gap: int
+
+    def __rich_measure__(self, *_: object) -> Any:
+        from rich.measure import Measurement
+
+        width = text_width(self.text)
+        least = min(width, _MIN_NAME_WIDTH) if self.kind == "name" else width
+        return Measurement(self.gap + least, self.gap + width)
+
+    def __rich_console__(self, _: object, options: "ConsoleOptions") -> "RenderResult":
+        from rich.segment import Segment
+
+        text = shortened(self.text, options.max_width - self.gap)
+        indent = options.max_width - text_width(text) if self.kind == "number" else self.gap
+        yield Segment(" " * indent + text)
+
+
+def _table(table: Table) -> Iterator[str]:
+    """Draw a table. To fit 80 columns, narrow the gaps and then the names, but never a number."""
+    # These imports take 30 ms, so only a table pays for them.
+    from rich.console import Console
+    from rich.table import Column
+    from rich.table import Table as Grid
+
     headings = [column.heading for column in table.columns]
-    rows = [list(map(printable, row)) for row in [headings] * any(headings) + list(table.rows)]
-    full = [row for row in rows if len(row) == len(headings)]
-    widths = [max(map(len, cells)) for cells in zip(*full, strict=True)]
-    gaps = _fit(table, widths)
-
-    def line(row: Sequence[str]) -> str:
-        cells = (
-            " " * gap + (str.rjust if column.kind == "number" else str.ljust)(cell, width)
-            for cell, column, width, gap in zip(
-                map(shortened, row, widths), table.columns, widths, gaps, strict=True
-            )
-        )
-        return (_INDENT + "".join(cells)).rstrip()
-
-    return [
-        text
-        for row in rows
-        for text in ([line(row)] if len(row) == len(headings) else _wrap(row[0], _INDENT))
-    ]
-
-
-def _fit(table: Table, widths: list[int]) -> list[int]:
-    """The gap before each column. Narrows the widest names in `widths` until the table fits."""
-    names = [index for index, column in enumerate(table.columns) if column.kind == "name"]
+    rows = [headings, *table.rows] if any(headings) else table.rows
+    kinds = [column.kind for column in table.columns]
+    console = Console(width=10**6, height=1)
     for gap in (3, 2):
-        gaps = [0, *(1 if column.kind == "unit" else gap for column in table.columns[1:])]
-        room = WIDTH - len(_INDENT) - sum(gaps)
-        if sum(widths) <= room:
-            return gaps
-    for index in names:
-        widths[index] = min(widths[index], WIDTH)
-    while names and sum(widths) > room:
-        widest = max(names, key=widths.__getitem__)
-        if widths[widest] <= _NARROWEST_NAME:
+        gaps = [len(_INDENT), *(1 if kind == "unit" else gap for kind in kinds[1:])]
+        grid = Grid.grid(*(Column(no_wrap=kind != "name") for kind in kinds))
+        for row in rows:
+            if len(row) == len(kinds):
+                grid.add_row(*map(_Cell, map(printable, row), kinds, gaps))
+        if (size := console.measure(grid)).maximum <= _WIDTH:
             break
-        widths[widest] -= 1
-    return gaps
+    options = console.options.update_width(max(size.minimum, _WIDTH))
+    drawn = ("".join(part.text for part in line) for line in console.render_lines(grid, options))
+    # rich has no cell that spans the table, so such rows are put between its lines.
+    for row in rows:
+        yield from [next(drawn).rstrip()] if len(row) == len(kinds) else _wrap(row[0], _INDENT)

@@ -1,4 +1,4 @@
-"""Numbers with only the digits that their intervals support, and text that stays text."""
+"""Formats numbers with only the digits that their intervals support, and escapes users' text."""
 
 import math
 import shlex
@@ -10,17 +10,17 @@ TIME_NAMES = {
     "latency": "latency",
     "median": "median latency",
     "compute": "compute time",
-    "throughput": "time a query",
+    "throughput": "time per query",
 }
 
 
 def printable(text: str) -> str:
-    """Escapes control characters, so that a name from a file cannot drive the terminal."""
+    """Escape control characters, so that a name from a file cannot control the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def shell_word(word: str) -> str:
-    """Quoted for pasting. Only the $'...' of bash and zsh can spell a control character."""
+    """Quote a word for a shell. Only the $'...' of bash and zsh can spell a control character."""
     if word.isprintable():
         return shlex.quote(word)
     escaped = (
@@ -32,10 +32,28 @@ def shell_word(word: str) -> str:
     return f"$'{''.join(escaped)}'"
 
 
+def text_width(text: str) -> int:
+    """Return the columns that text takes. A Chinese, Japanese or Korean character takes two."""
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
 def shortened(text: str, width: int) -> str:
-    """Cuts out the middle, since names tend to differ at their ends."""
-    text, head = printable(text), (width - 3) // 2
-    return text if len(text) <= width else f"{text[:head]}...{text[head + 3 - width :]}"
+    """Cut out the middle of a text that is too wide, since names tend to differ at their ends."""
+    if text_width(text := printable(text)) <= width:
+        return text
+    from rich.cells import set_cell_size
+
+    head = (width - 3) // 2
+    return f"{set_cell_size(text, head)}...{set_cell_size(text[::-1], width - 3 - head)[::-1]}"
+
+
+def joined(*parts: str | None, separator: str = ", ") -> str:
+    """Join the parts that are not empty."""
+    return separator.join(filter(None, parts))
 
 
 def rounded(value: float, digits: int = 3) -> str:
@@ -47,7 +65,7 @@ def rounded(value: float, digits: int = 3) -> str:
 
 
 def supported(estimate: Estimate) -> tuple[str, str]:
-    """The value and its interval, to the digit at which the margin is between 3 and 30."""
+    """Return the value and its interval, to the digit at which the margin is between 3 and 30."""
     value, low, high = estimate.value, estimate.low, estimate.high
     if low is None or high is None:
         return rounded(value), "unknown"
@@ -66,7 +84,7 @@ def time_and_margin(time_ms: Estimate) -> str:
 
 
 def signed(value: float, digits: int = 3) -> str:
-    return "+" * (value > 0) + rounded(value, digits)
+    return ("+" if value > 0 else "") + rounded(value, digits)
 
 
 def whole_range(low: float, high: float) -> str:
@@ -74,12 +92,12 @@ def whole_range(low: float, high: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Two digits, and none finer than a hundredth of a percent."""
+    """Format a share with two digits, but none finer than a hundredth of a percent."""
     return f"{rounded(round(share * 100, 2), 2 if share >= 0.001 else 1)}%"
 
 
 def spread(values: Sequence[float]) -> str:
-    """The largest over the smallest."""
+    """Return by how many percent the largest value exceeds the smallest."""
     return percent(max(values) / min(values) - 1)
 
 

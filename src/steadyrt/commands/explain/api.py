@@ -13,7 +13,6 @@ from steadyrt.records.flag import REPEATABLE, Argument, Flag, Value
 if TYPE_CHECKING:
     from steadyrt.records.explanation import Explanation
 
-
 Milliseconds = Annotated[float, Meta(ge=0), Value("MS", "0 or more")]
 
 

@@ -1,4 +1,4 @@
-"""What each of trtexec's figures and fields means, by version."""
+"""Defines what each of trtexec's figures and fields means, by version."""
 
 import difflib
 import re
@@ -13,10 +13,9 @@ DEFINITIONS = (
         "query",
         ["queries", "row", "rows", "iterations", "Timing trace", "exportTimes", "duration"],
         "One execution of the engine on one batch. Each row of --exportTimes is one query, never "
-        "an average. trtexec goes on until both --duration (3 s) and --iterations (10) are "
-        "reached, so the count is whatever fitted in the time.",
-        None,
-        {
+        "an average. trtexec runs until both --duration (3 s) and --iterations (10) are "
+        "reached, so the count depends on the speed.",
+        versions={
             "5": "There are --iterations lines, each of --avgRuns queries.",
             "7.0 to 8.4": "The file also has the warm-up's rows.",
             "8.5 on": "The file leaves the warm-up's rows out. --warmUp=0 keeps them.",
@@ -26,8 +25,8 @@ DEFINITIONS = (
     Definition(
         "Latency",
         ["latencyMs", "latency_ms", "Host Latency"],
-        "The copy to the GPU, the compute time and the copy back, added up. Waiting between them "
-        "is left out, and so is all work on the CPU.",
+        "The sum of the copy to the GPU, the compute time and the copy back. It excludes waiting "
+        "between them, and all work on the CPU.",
         _EVENTS,
         {
             "5": "Not reported, and nothing is copied.",
@@ -61,9 +60,9 @@ DEFINITIONS = (
     Definition(
         "End-to-End Host Latency",
         ["endToEndMs", "end_to_end_ms", "end to end", "e2e"],
-        "From the start of a query's copy in to the end of its copy out. trtexec keeps two queries "
-        "in flight, so this includes waiting behind the previous one and can approach twice the "
-        "compute time. It is not inMs + computeMs + outMs; that is the latency.",
+        "From the start of a query's input copy to the end of its output copy. trtexec keeps two "
+        "queries in flight, so this includes waiting for the previous one. It can approach twice "
+        "the compute time. It is not inMs + computeMs + outMs; that is the latency.",
         _EVENTS,
         {"7.0 to 8.2": "Reported.", "8.4 on": "Removed. It is endD2hMs - startH2dMs."},
     ),
@@ -81,8 +80,8 @@ DEFINITIONS = (
     Definition(
         "Throughput",
         ["qps", "throughput_qps", "fps", "samples_per_s"],
-        "Timed queries over Total Host Walltime. Multiply by the batch size for samples a second. "
-        "Queries overlap, so it is not 1 / latency.",
+        "Timed queries divided by Total Host Walltime. Multiply by the batch size for samples per "
+        "second. Queries overlap, so it is not 1 / latency.",
         _EVENTS,
         {"implicit batch": "Already multiplied by --batch, so it counts samples."},
     ),
@@ -100,8 +99,8 @@ DEFINITIONS = (
     Definition(
         "Total GPU Compute Time",
         ["total compute time", "total_compute_s"],
-        "The sum of the timed queries' compute times. Well below the walltime, it shows that the "
-        "GPU sat idle. With several streams it can exceed the walltime.",
+        "The sum of the timed queries' compute times. If it is far below the walltime, the "
+        "GPU was idle. With several streams it can exceed the walltime.",
         _EVENTS,
     ),
     Definition(
@@ -121,8 +120,8 @@ DEFINITIONS = (
     Definition(
         "warmUp",
         ["warmup_queries", "warmup_ms", "Warmup completed"],
-        "The queries whose kernels start in the first --warmUp ms (200). They are in no figure of "
-        "the summary. It is a fixed time: trtexec does not check that the latency has settled.",
+        "The queries whose kernels start in the first --warmUp ms (200). The summary excludes "
+        "them. The time is fixed: trtexec does not check that a steady state was reached.",
         _EVENTS,
         {"5": "There is none."},
     ),
@@ -131,22 +130,20 @@ DEFINITIONS = (
         ["Average on", "Average over", "Trace averages"],
         "How many queries each 'Average on' line of the log covers. It changes nothing in the "
         "summary or in --exportTimes.",
-        None,
-        {"5": "It also sets how many queries run."},
+        versions={"5": "It also sets how many queries run."},
     ),
     Definition(
         "percentile",
         ["p90", "p95", "p99", "min", "max", "mean", "median"],
         "Statistics of the timed queries of one run. A percentile is one of the measured values, "
         "with no interpolation: p99 of 100 queries or fewer is their maximum.",
-        None,
-        {"to 8.4": "99% by default.", "8.5 on": "90%, 95% and 99%."},
+        versions={"to 8.4": "99% by default.", "8.5 on": "90%, 95% and 99%."},
     ),
     Definition(
         "coefficient of variance",
         ["cov", "coefficient of variation", "unstable"],
-        "The standard deviation of the compute times over their mean. A few stalls are enough to "
-        "raise it.",
+        "The standard deviation of the compute times, divided by their mean. A few stalls are "
+        "enough to raise it.",
         _EVENTS,
         {"8.4 to 10.13.0": "trtexec warns above 1%.", "10.13.3 on": "It warns above 2.5%."},
     ),
@@ -157,8 +154,8 @@ DEFINITIONS = (
             *("exportProfile", "dumpProfile"),
         ],
         "Times by layer. count is the number of queries, warm-up included. timeMs is a layer's sum "
-        "over them all, averageMs that over count, and percentage its share. Timing each layer "
-        "adds work, so their sum can exceed the compute time.",
+        "over all of them, averageMs is timeMs / count, and percentage is its share. Timing each "
+        "layer adds work, so the layers' sum can exceed the compute time.",
         "TensorRT's profiler, on the GPU",
         {
             "8.4 on": "Adds medianMs.",
@@ -170,9 +167,10 @@ DEFINITIONS = (
         "tactic",
         ["TacticValue", "TacticName", "exportLayerInfo", "LayerType"],
         "The kernel that computes a layer. The builder times the candidates and keeps the fastest, "
-        "so near ties go either way. A Myelin layer's tactic of 0 says nothing of its kernels.",
-        None,
-        {"8.2 on": "--exportLayerInfo lists them, if built with --profilingVerbosity=detailed."},
+        "so noise decides near ties. A Myelin layer's tactic of 0 says nothing about its kernels.",
+        versions={
+            "8.2 on": "--exportLayerInfo lists them, if built with --profilingVerbosity=detailed."
+        },
     ),
     Definition(
         "Compute Clock Rate",
@@ -200,7 +198,7 @@ DEFINITIONS = (
 
 
 def define(names: str) -> list[Definition]:
-    """Of one name, of several between commas, or of `all`."""
+    """Return the definitions for one name, for several between commas, or for `all`."""
     if names.lower() == "all":
         return list(DEFINITIONS)
     return [_definition(name.strip()) for name in names.split(",")]
@@ -217,6 +215,6 @@ def _definition(name: str) -> Definition:
 
 
 def _key(name: str) -> str:
-    """The same for computeMs, compute_ms and 'compute time'."""
+    """Return a key that is the same for computeMs, compute_ms and 'compute time'."""
     letters = re.sub(r"\(.*|[^a-z0-9]", "", name.lower())
     return re.sub(r"(?<=...)(ms|time)$", "", letters)

@@ -2,10 +2,7 @@
 
 import os
 
-from steadyrt.analysis.files.reading import (
-    nothing_read,
-    read_files,
-)
+from steadyrt.analysis.files.reading import nothing_read, read_files
 from steadyrt.commands.explain.api import ExplainConfig
 from steadyrt.commands.explain.glossary import define
 from steadyrt.errors import InputError
@@ -27,6 +24,6 @@ def run(config: ExplainConfig, context: Context) -> Explanation:
     if given and record.is_empty:
         if definitions and not any(map(os.path.lexists, given)):
             raise InputError(f"{given[0]} does not exist. To define several metrics, use commas.")
-        raise nothing_read(record.findings, "The folder holds no files.")
+        raise nothing_read(record.findings, "The folder contains no files.")
     record.definitions = definitions
     return record

@@ -24,8 +24,7 @@ def _to_records(given: Any) -> list[Any]:
 class ReportConfig(Config, frozen=True, kw_only=True):
     """Show saved records as one page with charts, as Markdown, or as CSV.
 
-    `records` are records or their files. The result holds the Markdown, whether or not a file is
-    named.
+    `records` are records or their files. The result always contains the Markdown.
     """
 
     example = "before.json after.json --html report.html"

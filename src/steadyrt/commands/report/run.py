@@ -8,7 +8,7 @@ from msgspec import structs
 
 from steadyrt.commands.report.api import ReportConfig
 from steadyrt.errors import InputError
-from steadyrt.formats.files import PathLike, path_text, write_atomically
+from steadyrt.formats.files import path_text, write_atomically
 from steadyrt.formats.privacy import anonymous, anonymous_copy
 from steadyrt.formats.record_file import AnyRecord, is_record, parse_record
 from steadyrt.formats.text_file import read_text
@@ -19,46 +19,47 @@ from steadyrt.records.record import Record
 from steadyrt.records.report import Report
 from steadyrt.render.markdown import to_markdown
 from steadyrt.render.samples_csv import to_csv
-from steadyrt.render.views import lacks_samples, outline
+from steadyrt.render.views import lacks_samples, sections_of
 
 _FLAGS_BY_SUFFIX = {".html": "--html", ".htm": "--html", ".md": "--markdown", ".csv": "--csv"}
 
 
 def run(config: ReportConfig, context: Context) -> Report:
-    given, page, post, table = config.records, config.html, config.markdown, config.csv
     if config.output and (flag := _FLAGS_BY_SUFFIX.get(config.output.suffix.lower())):
         raise InputError(f"-o saves a record, which is JSON. For {config.output}, use {flag}.")
-    context.check_destinations(to_path(one) for one in given if isinstance(one, str | os.PathLike))
-    named = [_named(one, number) for number, one in enumerate(given, 1)]
+    given = [to_path(one) if isinstance(one, str | os.PathLike) else one for one in config.records]
+    context.check_destinations(one for one in given if isinstance(one, Path))
+    named = [_named_record(one, number) for number, one in enumerate(given, 1)]
 
-    post_text = to_markdown(named)
-    texts = {post: post_text} if post else {}
-    if table:
-        if (rows := to_csv(named)) is None:
-            raise InputError(
-                "There are no queries to write as CSV. They are in what -o saves of bench, "
-                "trtexec, variance, compare, warmup, profile or explain, and never in --json."
-            )
-        texts[table] = rows
-    if page:
+    markdown, texts = to_markdown(named), {}
+    if config.html:
         # matplotlib takes most of a second to import.
         from steadyrt.render.html import to_html
 
-        texts[page] = to_html(named)
+        texts[config.html] = to_html(named)
+    if config.markdown:
+        texts[config.markdown] = markdown
+    if config.csv:
+        if (table := to_csv(named)) is None:
+            raise InputError(
+                "There are no queries to write as CSV. bench, trtexec, variance, compare, warmup, "
+                "profile and explain save them with -o, but never with --json."
+            )
+        texts[config.csv] = table
     for path, text in texts.items():
         write_atomically(path, text.encode())
 
     return Report(
         sources=[name for name, _ in named],
-        files=[path_text(path) for path in (page, post, table) if path],
-        markdown=post_text,
+        files=list(map(path_text, texts)),
+        markdown=markdown,
         findings=by_severity(finding for pair in named for finding in _findings(*pair)),
     )
 
 
-def _named(given: AnyRecord | PathLike, number: int) -> tuple[str, AnyRecord]:
-    if isinstance(given, str | os.PathLike):
-        name, record = _read(to_path(given))
+def _named_record(given: AnyRecord | Path, number: int) -> tuple[str, AnyRecord]:
+    if isinstance(given, Path):
+        name, record = _read(given)
     elif isinstance(given, Record):
         name, record = f"record {number}", given
     else:
@@ -70,19 +71,16 @@ def _named(given: AnyRecord | PathLike, number: int) -> tuple[str, AnyRecord]:
 
 def _read(path: Path) -> tuple[str, AnyRecord]:
     file = read_text(path, math.inf)
+    problem = f"{file.name} is not a whole steadyrt record"
     if not is_record(file):
-        raise InputError(
-            f"{file.name} is not a whole steadyrt record, as -o saves one. For the files of "
-            "trtexec and other tools, use steadyrt explain with --html."
-        )
+        hint = "For the files of trtexec and other tools, use steadyrt explain with --html."
+        raise InputError(f"{problem}, as -o saves one. {hint}")
     record = parse_record(file)
     try:
-        outline(record)
+        sections_of(record)
     except (ArithmeticError, LookupError, ValueError) as error:
-        # Its types fit, but a script has taken something out, such as its runs.
-        raise InputError(
-            f"{file.name} is not a whole steadyrt record: its parts do not fit together ({error})."
-        ) from error
+        # Its types are right, but a script has removed something, such as its runs.
+        raise InputError(f"{problem}: its parts do not fit together ({error}).") from error
     return file.name, record
 
 
@@ -90,7 +88,6 @@ def _findings(name: str, record: AnyRecord) -> list[Finding]:
     findings = [structs.replace(one, source=one.source or name) for one in record.findings]
     if lacks_samples(record):
         message = f"{name} lacks its raw samples, so charts and CSV do not have its queries."
-        findings.append(
-            Finding("no-samples", "info", message, "Save it with -o, not --json.", name)
-        )
+        remedy = "Save it with -o, not --json."
+        findings.append(Finding("no-samples", "info", message, remedy, name))
     return findings

@@ -1,4 +1,4 @@
-"""What `report` says of its own work."""
+"""Says which files `report` wrote."""
 
 from steadyrt.records.report import Report
 from steadyrt.render.document import Section
@@ -7,10 +7,7 @@ from steadyrt.render.text import counted
 
 def sections(record: Report, most: int | None) -> list[Section]:
     files = ", ".join(record.files) or "no file"
-    return [
-        Section(
-            answer=[f"Wrote {files}, from {counted(len(record.sources), 'record')}."],
-            # The others are the records' own, and stand in the report.
-            findings=[finding for finding in record.findings if finding.id == "no-samples"],
-        )
-    ]
+    answer = f"Wrote {files}, from {counted(len(record.sources), 'record')}."
+    # The other findings are the records' own, and the report shows them.
+    findings = [finding for finding in record.findings if finding.id == "no-samples"]
+    return [Section(answer=[answer], findings=findings)]

@@ -1,1 +1,1 @@
-"""The charts of a page. Only these modules import matplotlib."""
+"""The charts of a page. Only these modules and the commands' `charts.py` import matplotlib."""

@@ -1,28 +1,27 @@
-"""From a drawing to SVG that takes its colours and its font from the page."""
+"""Turns a drawing into SVG that takes its colours and its font from the page."""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
-from unicodedata import east_asian_width
 from xml.etree import ElementTree
 
 import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator
 
 from steadyrt.render.document import Topic
-from steadyrt.render.text import printable, shortened
+from steadyrt.render.text import shortened, text_width
 
-# matplotlib takes only literal colours, so these stand in for the variables of page.css.
+# matplotlib takes only literal colours, so these are placeholders for the variables of page.css.
 _VARIABLES = ("paper", "ink", "muted", "rule", "warning", *(f"series-{n}" for n in range(1, 7)))
-_STAND_INS = {f"#0101{index:02x}": name for index, name in enumerate(_VARIABLES)}
-PAPER, INK, MUTED, RULE, WARNING, *SERIES = _STAND_INS
+_PLACEHOLDERS = {f"#0101{index:02x}": f"var(--{name})" for index, name in enumerate(_VARIABLES)}
+PAPER, INK, MUTED, RULE, WARNING, *SERIES = _PLACEHOLDERS
 SHADE_ALPHA = 0.18
 
 _WIDE_PX, _NARROW_PX = 860, 328
@@ -69,41 +68,38 @@ class Canvas:
         self.figure = Figure(dpi=72, layout="constrained", facecolor="none")
 
     def stack(self, *heights: float, share_x: bool = True) -> list[Axes]:
-        """Panels above each other."""
+        """Add panels above each other."""
         self._set_height(sum(heights) + 10 * len(heights) + 44)
-        grid = self.figure.subplots(
-            len(heights), sharex=share_x, squeeze=False, height_ratios=heights
-        )
-        return list(grid.flat)
+        self.figure.subplots(len(heights), sharex=share_x, height_ratios=heights)
+        return self.figure.axes
 
     def pair(self, height: float) -> list[Axes]:
-        """Two panels, side by side where there is room."""
+        """Add two panels, side by side if the figure is wide."""
         if self.narrow:
             return self.stack(height * 0.8, height * 0.8, share_x=False)
         self._set_height(height + 44)
-        return list(self.figure.subplots(1, 2, squeeze=False, gridspec_kw={"wspace": 0.06}).flat)
+        return list(self.figure.subplots(1, 2, gridspec_kw={"wspace": 0.06}))
+
+    def label_x(self, label: str, *, whole: bool = False) -> None:
+        """Give the lowest panel its x label and round ticks, and align the panels' y labels."""
+        axis = self.figure.axes[-1].xaxis
+        axis.set_label_text(label)
+        axis.set_major_locator(round_ticks(4 if self.narrow else 9, whole=whole))
+        self.figure.align_ylabels()
 
     def legend(self, entries: Sequence[tuple[Artist, str]]) -> None:
         if not entries:
             return
         labels = [self.fitted(label, 0.85) for _, label in entries]
-        sizes = [len(label) * _CHARACTER_PX + 34 for label in labels]
+        sizes = [text_width(label) * _CHARACTER_PX + 34 for label in labels]
         columns = len(labels) if sum(sizes) < self.width else max(self.width // max(sizes), 1)
-        self._set_height(self.figure.get_figheight() * 72 + 20 * -(-len(labels) // columns))
+        self._set_height(self.figure.get_figheight() * 72 + 20 * math.ceil(len(labels) / columns))
         handles = [handle for handle, _ in entries]
         self.figure.legend(handles, labels, loc="outside upper left", ncols=columns)
 
     def fitted(self, name: str, share: float) -> str:
-        """A name from a file, cut to a share of the width."""
-        return shortened(name, self._characters(name, share))
-
-    def fits(self, name: str, share: float) -> bool:
-        return len(printable(name)) <= self._characters(name, share)
-
-    def _characters(self, name: str, share: float) -> int:
-        # Chinese, Japanese and Korean characters take two places.
-        doubled = any(east_asian_width(character) in "WF" for character in name)
-        return int(self.width * share / _CHARACTER_PX / (1 + doubled))
+        """Shorten a name to a share of the figure's width."""
+        return shortened(name, int(self.width * share / _CHARACTER_PX))
 
     def _set_height(self, height: float) -> None:
         self.figure.set_size_inches(self.width / 72, height / 72)
@@ -113,7 +109,7 @@ class Canvas:
 class Chart:
     topic: Topic
     caption: str
-    draw: Callable[[Canvas], None]
+    draw: Callable[[Canvas], object]
 
 
 def series_colour(index: int) -> str:
@@ -128,20 +124,12 @@ def round_ticks(most: int, *, whole: bool = False) -> MaxNLocator:
     return MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole)
 
 
-def log_ticks(axis: Axis, decades: float) -> None:
-    """matplotlib's own labels for a logarithmic axis are formulas, which are switched off."""
-    steps = (1, 2, 5) if decades < 2 else (1,)
-    axis.set_major_locator(LogLocator(subs=steps, numticks=8))
-    axis.set_major_formatter(FuncFormatter(plain))
-    axis.set_minor_locator(NullLocator())
-
-
 def to_svg(chart: Chart, name: str, *, narrow: bool) -> str:
-    """`name` keeps its ids apart from those of the page's other charts."""
+    """Draw a chart. `name` makes its ids differ from those of the page's other charts."""
     text = io.StringIO()
     style: list[Any] = ["default", _STYLE | {"svg.hashsalt": name}]
     with matplotlib.style.context(style), warnings.catch_warnings():
-        # The browser sets the text, in fonts of its own.
+        # The browser draws the text, with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         canvas = Canvas(narrow)
         chart.draw(canvas)
@@ -150,15 +138,16 @@ def to_svg(chart: Chart, name: str, *, narrow: bool) -> str:
 
 
 def _inline(root: ElementTree.Element) -> str:
-    """Changes attributes only, so that no name from a file is taken for a colour."""
+    """Return compact SVG for a page. Only attributes change, since text can look like a colour."""
     for element in root.iter():
-        element.tag = _local(element.tag)
-        element[:] = [part for part in element if _local(part.tag) not in ("metadata", "style")]
-        element.attrib = {_local(key): " ".join(value.split()) for key, value in element.items()}
+        element.tag = _local_name(element.tag)
+        element[:] = [child for child in element if not child.tag.endswith(("}metadata", "}style"))]
+        element.attrib = {_local_name(key): " ".join(text.split()) for key, text in element.items()}
         if element.tag == "g":
             element.attrib.pop("id", None)
         if style := element.get("style"):
-            element.set("style", _themed(style))
+            style = re.sub(r"font(-size|-family)?:[^;]*;? ?", "", style)
+            element.set("style", re.sub("#0101..", lambda match: _PLACEHOLDERS[match[0]], style))
         if outline := element.get("d"):
             element.set("d", re.sub(r"(\.\d\d)\d+", r"\1", outline))
         element.tail = None
@@ -166,10 +155,5 @@ def _inline(root: ElementTree.Element) -> str:
     return ElementTree.tostring(root, encoding="unicode")
 
 
-def _local(name: str) -> str:
+def _local_name(name: str) -> str:
     return name.rpartition("}")[2]
-
-
-def _themed(style: str) -> str:
-    style = re.sub(r"font(-size|-family)?:[^;]*;? ?", "", style)
-    return re.sub(r"#0101[0-9a-f]{2}", lambda colour: f"var(--{_STAND_INS[colour[0]]})", style)

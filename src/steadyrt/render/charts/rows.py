@@ -1,86 +1,100 @@
-"""Charts with a row for each thing: dots, intervals and bars."""
+"""Draws charts with a row for each run, build or layer: dots, intervals and bars."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from steadyrt.records.figures import Estimate
+from steadyrt.records.layers import Profile
 from steadyrt.records.options import Metric
-from steadyrt.render.charts.canvas import (
-    INK,
-    MUTED,
-    SERIES,
-    Canvas,
-    Chart,
-    round_ticks,
-)
+from steadyrt.render.charts.canvas import INK, MUTED, SERIES, Canvas, Chart
 from steadyrt.render.document import Topic
-from steadyrt.render.text import TIME_NAMES, printable
+from steadyrt.render.layer_table import layer_names
+from steadyrt.render.text import TIME_NAMES, counted, signed
 
+DOTS_CAPTION = "Each dot is a run. The vertical mark is their mean."
 _ROW_PX, _BAR_ROW_PX = 26, 33
+_MAX_ROWS = 40
+_MAX_BARS = 10
 
 
 class Row(NamedTuple):
     label: str
     value: Estimate
     points: Sequence[float] = ()
-    """What the value was taken from."""
+    """The measurements that the value summarises."""
     colour: str = SERIES[0]
     note: str = ""
 
 
+def times_chart(topic: Topic, rows: list[Row], metric: Metric, caption: str) -> Chart:
+    if (hidden := len(rows) - _MAX_ROWS) > 0:
+        rows = rows[: _MAX_ROWS // 2] + rows[-_MAX_ROWS // 2 :]
+        caption += f" {hidden:,} rows in the middle are left out."
+    caption += " The axis spans only these times."
+    label = f"{TIME_NAMES[metric]}, ms"
+    return Chart(topic, caption, lambda canvas: draw_dots(canvas, rows, label))
+
+
 def draw_dots(canvas: Canvas, rows: Sequence[Row], axis_label: str) -> Axes:
-    """On an axis that spans only the values."""
+    """Draw each row's value, interval and points, on an axis that spans only these."""
     (axes,) = canvas.stack(_ROW_PX * len(rows) + 12)
-    for place, row in enumerate(rows):
-        spread = np.linspace(-0.18, 0.18, len(row.points)) * (len(row.points) > 1)
-        axes.plot(row.points, place + spread, "o", color=row.colour, alpha=0.5, ms=6, mew=0)
+    for y, row in enumerate(rows):
+        jitter = np.linspace(-0.18, 0.18, len(row.points)) if len(row.points) > 1 else 0
+        heights = np.full(len(row.points), y) + jitter
+        axes.plot(row.points, heights, "o", color=row.colour, alpha=0.5, ms=6, mew=0)
         if row.value.low is not None and row.value.high is not None:
-            axes.plot([row.value.low, row.value.high], [place] * 2, color=row.colour, lw=2.2)
+            axes.plot([row.value.low, row.value.high], [y, y], color=row.colour, lw=2.2)
         if row.points:
-            axes.plot(row.value.value, place, "|", color=row.colour, ms=17, mew=2.2)
+            axes.plot(row.value.value, y, "|", color=row.colour, ms=17, mew=2.2)
         else:
-            axes.plot(row.value.value, place, "o", color=row.colour, ms=8)
+            axes.plot(row.value.value, y, "o", color=row.colour, ms=8)
     share = 0.42 if canvas.narrow else 0.3
     axes.set_yticks(range(len(rows)), [canvas.fitted(row.label, share) for row in rows], color=INK)
-    _finish(canvas, axes, len(rows), axis_label)
+    axes.set_ylim(len(rows) - 0.4, -0.6)
+    canvas.label_x(axis_label)
     return axes
 
 
-def draw_bars(canvas: Canvas, rows: Sequence[Row], axis_label: str) -> None:
-    """From zero. Each name stands above its bar, since the names of layers are long."""
+def _draw_bars(canvas: Canvas, rows: Sequence[Row]) -> None:
+    """Draw times as bars. Each name stands above its bar, since the names of layers are long."""
     (axes,) = canvas.stack(_BAR_ROW_PX * len(rows))
-    along = axes.get_yaxis_transform()
-    for place, row in enumerate(rows):
-        axes.barh(place + 0.2, row.value.value, 0.3, color=row.colour)
+    transform = axes.get_yaxis_transform()
+    for y, row in enumerate(rows):
+        axes.barh(y + 0.2, row.value.value, 0.3, color=row.colour)
         if row.value.low is not None and row.value.high is not None:
             ends = [row.value.low, row.value.high]
-            axes.plot(ends, [place + 0.2] * 2, color=INK, lw=1.2, marker="|", ms=5)
+            axes.plot(ends, [y + 0.2] * 2, color=INK, lw=1.2, marker="|", ms=5)
         name = canvas.fitted(row.label, 0.78 if canvas.narrow else 0.85)
-        axes.text(0, place - 0.06, name, transform=along, in_layout=False)
-        axes.text(1, place - 0.06, printable(row.note), transform=along, ha="right", color=MUTED)
-    axes.set_yticks([])
-    _finish(canvas, axes, len(rows), axis_label)
+        axes.text(0, y - 0.06, name, transform=transform, in_layout=False)
+        axes.text(1, y - 0.06, row.note, transform=transform, ha="right", color=MUTED)
+    axes.set(yticks=[], ylim=(len(rows) - 0.4, -0.6))
+    canvas.label_x("ms")
 
 
-def _finish(canvas: Canvas, axes: Axes, count: int, axis_label: str) -> None:
-    axes.set_ylim(count - 0.4, -0.6)
-    axes.set_xlabel(axis_label)
-    axes.xaxis.set_major_locator(round_ticks(4 if canvas.narrow else 8))
+def profile_chart(profile: Profile, prefix: str = "") -> Chart | None:
+    layers = sorted(profile.layers, key=lambda layer: -layer.average_ms)
+    if not (total_ms := sum(layer.average_ms for layer in layers)):
+        return None
+    rows = []
+    for layer, name in zip(layers[:_MAX_BARS], layer_names(layers), strict=False):
+        time_ms = Estimate(layer.average_ms, layer.low_ms, layer.high_ms)
+        rows.append(Row(name, time_ms, note=f"{layer.average_ms / total_ms:.1%}"))
+    caption = f"{prefix}The slowest {len(rows)} of {counted(len(layers), profile.kind)}"
+    caption += ", with 95% intervals." if any(row.value.low is not None for row in rows) else "."
+    return Chart(Topic.LAYERS, caption, lambda canvas: _draw_bars(canvas, rows))
 
 
-_MOST_ROWS = 40
-DOTS_CAPTION = "A dot is a run, and the stroke is their mean."
-
-
-def times_chart(topic: Topic, rows: list[Row], metric: Metric, caption: str) -> Chart:
-    if (hidden := len(rows) - _MOST_ROWS) > 0:
-        rows = rows[: _MOST_ROWS // 2] + rows[-_MOST_ROWS // 2 :]
-        caption += f" {hidden:,} rows in the middle are left out."
-
-    def draw(canvas: Canvas) -> None:
-        draw_dots(canvas, rows, f"{TIME_NAMES[metric]}, ms")
-
-    return Chart(topic, f"{caption} The axis spans only these times.", draw)
+def changes_chart(changes: Iterable[tuple[str, float | None]], meaning: str) -> Chart | None:
+    """Return a chart of the largest `changes`: each is a layer's name and its change in ms."""
+    ranked = sorted(((name, ms) for name, ms in changes if ms), key=lambda pair: -abs(pair[1]))
+    if len(ranked) < 2:
+        return None
+    rows = [
+        Row(name, Estimate(ms), colour=SERIES[1 if ms > 0 else 0], note=signed(ms, 2))
+        for name, ms in ranked[:_MAX_BARS]
+    ]
+    caption = f"{meaning}, for the {len(rows)} largest changes. These times have no intervals."
+    return Chart(Topic.TACTICS, caption, lambda canvas: _draw_bars(canvas, rows))

@@ -1,18 +1,16 @@
-"""Queries over time, with the warm-up shaded and the clocks beneath."""
+"""Draws what changes over time: queries with their warm-up, and readings such as clocks."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, product
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import LogLocator, NullLocator
 
+from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.columns import Column
 from steadyrt.render.charts.canvas import (
     INK,
@@ -23,23 +21,24 @@ from steadyrt.render.charts.canvas import (
     WARNING,
     Canvas,
     Chart,
-    log_ticks,
     plain,
     round_ticks,
 )
-from steadyrt.render.charts.readings import LEAST_RANGE, draw_readings, leave_room
 from steadyrt.render.document import Topic
-from steadyrt.render.text import printable, queries, rounded
+from steadyrt.render.text import counted, printable, queries, rounded
 from steadyrt.render.traces import Trace
 from steadyrt.stats.slices import Slices, sliced
 
 _CLOCKS = {"gpu_mhz": "GPU MHz", "cpu_mhz": "CPU MHz"}
-LOGARITHMIC_FROM = 5
-# Medians that fill less of the axis than this get a panel of their own.
-_MAGNIFIED_UNDER = 0.3
-_FEWEST_MAGNIFIED = 20
-_QUERIES_A_MEDIAN = 10
-_MOST_DIVIDED_RUNS = 48
+# Medians get a panel of their own if there are enough, and they fill less of the axis than this.
+_ZOOM_BELOW_SHARE, _MIN_MEDIANS_TO_ZOOM = 0.3, 20
+_QUERIES_PER_MEDIAN = 10
+_MAX_SEPARATED_RUNS = 48
+_PANELS = {"gpu_mhz": "GPU MHz", "busy_percent": "% busy", "power_w": "W", "temperature_c": "°C"}
+_MIN_TIME_MARGIN, _MIN_CLOCK_MARGIN = 0.002, 0.04
+_LOG_SCALE_RATIO = 5
+_MAX_MARKERS = 60
+_TICK_PX = 24
 
 
 class Lane(NamedTuple):
@@ -47,200 +46,229 @@ class Lane(NamedTuple):
 
     trace: Trace
     times_ms: Column
-    label: str = ""
-    colour: str = SERIES[0]
+    label: str
+    colour: str
 
 
-@dataclass(frozen=True)
-class _Placed:
-    lane: Lane
-    at: Column
+class _PlacedRun(NamedTuple):
+    """A run with its position on the x axis."""
+
+    data: Lane
+    x: Column
     start: float
     end: float
     origin_ms: float | None
     """Where the run's own time axis has its 0. None if the chart counts queries."""
 
 
-def timeline(lanes: Sequence[Lane], name: str, *, prefix: str = "", note: str = "") -> Chart | None:
-    lanes = [lane for lane in lanes if np.isfinite(lane.times_ms).any()]
-    if not lanes:
+def timeline(
+    series: Sequence[Lane], name: str, *, prefix: str = "", note: str = ""
+) -> Chart | None:
+    series = [run for run in series if np.isfinite(run.times_ms).any()]
+    if not series:
         return None
-    count = queries(sum(len(lane.times_ms) for lane in lanes))
-    runs = f" of {len(lanes):,} runs, set end to end" * (len(lanes) > 1)
+    count = queries(sum(len(run.times_ms) for run in series))
+    runs = f" of {len(series):,} runs, drawn one after another" if len(series) > 1 else ""
     caption = (
-        f"{prefix}{count}{runs}. The line is the median. Each stroke reaches from it to the "
-        f"fastest and the slowest query of its moment, so no spike is lost. {note}"
+        f"{prefix}{count}{runs}. The line is the median. The vertical bars reach the fastest and "
+        f"the slowest query at each point, so every spike is visible. {note}"
     )
-    return Chart(Topic.TIME, caption.strip(), lambda canvas: _draw(canvas, _place(lanes), name))
+    return Chart(Topic.TIME, caption.strip(), lambda canvas: _draw(canvas, _place(series), name))
 
 
-def _place(lanes: Sequence[Lane]) -> list[_Placed]:
-    """In seconds if every run has times, and otherwise by the query's number."""
-    timed = all(
-        lane.trace.has_start_times and 0 < np.ptp(lane.trace.samples.start_ms) < math.inf
-        for lane in lanes
+def _place(series: Sequence[Lane]) -> list[_PlacedRun]:
+    """Put the runs end to end: in seconds if all have start times, or else by query number."""
+    has_times = all(
+        run.trace.has_start_times and 0 < np.ptp(run.trace.samples.start_ms) < math.inf
+        for run in series
     )
-    placed: list[_Placed] = []
-    for lane in lanes:
-        own = lane.trace.samples.start_ms / 1e3 if timed else np.arange(float(len(lane.times_ms)))
-        first, last = float(own.min()), float(own.max())
-        shift = placed[-1].end - first if placed else 0.0
-        end = last + shift + ((last - first) / (len(own) - 1) if timed else 1)
-        placed.append(
-            _Placed(lane, own + shift, first + shift, end, shift * 1e3 if timed else None)
-        )
-    return placed
+    runs: list[_PlacedRun] = []
+    for run in series:
+        x = run.trace.samples.start_ms / 1e3 if has_times else np.arange(float(len(run.times_ms)))
+        first, last = float(x.min()), float(x.max())
+        shift = runs[-1].end - first if runs else 0.0
+        end = last + shift + ((last - first) / (len(x) - 1) if has_times else 1)
+        origin_ms = shift * 1e3 if has_times else None
+        runs.append(_PlacedRun(run, x + shift, first + shift, end, origin_ms))
+    return runs
 
 
-def _draw(canvas: Canvas, runs: list[_Placed], name: str) -> None:
-    whole = runs[-1].end - runs[0].start
-    counts = [math.ceil(canvas.width * 0.6 * (run.end - run.start) / whole) for run in runs]
-    fine = [sliced(run.at, run.lane.times_ms, n) for run, n in zip(runs, counts, strict=True)]
-    coarse = [
-        sliced(run.at, run.lane.times_ms, max(min(n // 2, len(run.at) // _QUERIES_A_MEDIAN), 1))
-        for run, n in zip(runs, counts, strict=True)
-    ]
+def _draw(canvas: Canvas, runs: list[_PlacedRun], name: str) -> None:
+    span = runs[-1].end - runs[0].start
+    fine, coarse = [], []
+    for run in runs:
+        count = math.ceil(canvas.width * 0.6 * (run.end - run.start) / span)
+        fine.append(sliced(run.x, run.data.times_ms, count))
+        count = max(min(count // 2, len(run.x) // _QUERIES_PER_MEDIAN), 1)
+        coarse.append(sliced(run.x, run.data.times_ms, count))
     low, high = min(part.low.min() for part in fine), max(part.high.max() for part in fine)
     medians = np.concatenate([part.median for part in coarse])
-    room = _MAGNIFIED_UNDER * (high - low)
-    magnified = len(medians) > _FEWEST_MAGNIFIED and np.ptp(medians) < min(room, medians.min())
-    clocks = {label: read for field, label in _CLOCKS.items() if (read := _readings(runs, field))}
+    is_flat = np.ptp(medians) < min(_ZOOM_BELOW_SHARE * (high - low), medians.min())
+    heights = [170, 85] if is_flat and len(medians) > _MIN_MEDIANS_TO_ZOOM else [170]
+    clocks = {label: parts for key, label in _CLOCKS.items() if (parts := _readings(runs, key))}
 
-    main, *others = panels = canvas.stack(170, *[85] * bool(magnified), *[65] * len(clocks))
-    for colour in dict.fromkeys(run.lane.colour for run in runs):
-        own = [index for index, run in enumerate(runs) if run.lane.colour == colour]
-        _strokes(main, [_from_median(fine[index], coarse[index]) for index in own], colour)
-        for axes in panels[: 1 + bool(magnified)]:
-            _medians(axes, [coarse[index] for index in own], colour)
+    panels = canvas.stack(*heights, *[65] * len(clocks))
+    main, *zoomed = panels[: len(heights)]
+    for colour in dict.fromkeys(run.data.colour for run in runs):
+        chosen = [index for index, run in enumerate(runs) if run.data.colour == colour]
+        _draw_ranges(main, [(fine[index], coarse[index]) for index in chosen], colour)
+        for axes in (main, *zoomed):
+            _draw_medians(axes, [coarse[index] for index in chosen], colour)
     main.set_ylabel(f"{name}, ms")
-    _scale(main, low, high)
-    _name_slowest(main, runs)
-    if magnified:
-        others[0].set_ylabel("median, ms")
-        leave_room(others.pop(0), medians.min(), medians.max(), LEAST_RANGE)
-    for axes, (label, parts) in zip(others, clocks.items(), strict=True):
+    scale_times(main, low, high)
+    _mark_slowest(main, runs)
+    for axes in zoomed:
+        axes.set_ylabel("median, ms")
+        leave_room(axes, medians.min(), medians.max(), _MIN_TIME_MARGIN)
+    for axes, (label, parts) in zip(panels[len(heights) :], clocks.items(), strict=True):
         draw_readings(axes, parts, label, canvas.width)
-    canvas.legend(_shade(panels, runs))
-    _divide(canvas, panels, runs)
-    main.set_xlim(runs[0].start - whole * 0.005, runs[-1].end + whole * 0.005)
-    bottom = panels[-1]
+    canvas.legend(_shade_warmup(panels, runs))
+    if 1 < len(runs) <= _MAX_SEPARATED_RUNS:
+        _separate_runs(canvas, panels, runs)
+    main.set_xlim(runs[0].start - span * 0.005, runs[-1].end + span * 0.005)
+    main.xaxis.set_major_formatter(plain)
     counts_queries = runs[0].origin_ms is None
-    bottom.set_xlabel("query" if counts_queries else "seconds")
-    bottom.xaxis.set_major_locator(round_ticks(4 if canvas.narrow else 9, whole=counts_queries))
-    bottom.xaxis.set_major_formatter(FuncFormatter(plain))
-    canvas.figure.align_ylabels()
+    canvas.label_x("query" if counts_queries else "seconds", whole=counts_queries)
 
 
-def _readings(runs: list[_Placed], field: str) -> list[tuple[Column, Column]]:
+def _readings(runs: list[_PlacedRun], name: str) -> list[tuple[Column, Column]]:
     parts = []
     for run in runs:
-        telemetry = run.lane.trace.telemetry
-        if telemetry and run.origin_ms is not None and getattr(telemetry, field) is not None:
-            at, values = (telemetry.time_ms + run.origin_ms) / 1e3, getattr(telemetry, field)
-            during = (at >= run.start) & (at <= run.end) & np.isfinite(values)
-            parts += [(at[during], values[during])] * bool(during.any())
+        telemetry = run.data.trace.telemetry
+        if telemetry and run.origin_ms is not None and name in telemetry.columns():
+            x, values = (telemetry.time_ms + run.origin_ms) / 1e3, getattr(telemetry, name)
+            if (during := (x >= run.start) & (x <= run.end) & np.isfinite(values)).any():
+                parts.append((x[during], values[during]))
     return parts
 
 
-def _from_median(fine: Slices, coarse: Slices) -> Slices:
-    """A slow query can be alone in its moment, and a dot for it would be overlooked."""
-    median = np.interp(fine.at, coarse.at, coarse.median)
-    return Slices(fine.at, np.minimum(fine.low, median), median, np.maximum(fine.high, median))
+def _draw_ranges(axes: Axes, parts: list[tuple[Slices, Slices]], colour: str) -> None:
+    """Draw bars from the median to the extremes. A dot for one slow query would be overlooked."""
+    x, low, _, high = map(np.concatenate, zip(*(fine for fine, _ in parts), strict=True))
+    median = np.concatenate([np.interp(fine.at, one.at, one.median) for fine, one in parts])
+    ends = np.minimum(low, median), np.maximum(high, median), np.full(len(x), np.nan)
+    y, width = np.column_stack(ends).ravel(), 1.6 if len(x) > 150 else 2.4
+    axes.plot(x.repeat(3), y, color=colour, alpha=0.45, lw=width, solid_capstyle="round")
 
 
-def _strokes(axes: Axes, parts: list[Slices], colour: str) -> None:
-    at, low, _, high = map(np.concatenate, zip(*parts, strict=True))
-    heights = np.column_stack([low, high, np.full(len(at), np.nan)]).ravel()
-    width = 1.6 if len(at) > 150 else 2.4
-    axes.plot(at.repeat(3), heights, color=colour, alpha=0.45, lw=width, solid_capstyle="round")
-
-
-def _medians(axes: Axes, parts: list[Slices], colour: str) -> None:
-    at = np.concatenate([np.append(part.at, np.nan) for part in parts])
+def _draw_medians(axes: Axes, parts: list[Slices], colour: str) -> None:
+    x = np.concatenate([np.append(part.at, np.nan) for part in parts])
     medians = np.concatenate([np.append(part.median, np.nan) for part in parts])
-    alone = any(len(part.at) == 1 for part in parts)
-    axes.plot(at, medians, color=colour, lw=1.4, marker="_" * alone, markersize=4)
+    marker = "_" if any(len(part.at) == 1 for part in parts) else ""
+    axes.plot(x, medians, color=colour, lw=1.4, marker=marker, markersize=4)
 
 
-def _scale(axes: Axes, low: float, high: float) -> None:
-    if low > 0 and high > LOGARITHMIC_FROM * low:
-        axes.set_yscale("log")
-        log_ticks(axes.yaxis, math.log10(high / low))
-        axes.margins(y=0.1)
-    else:
-        leave_room(axes, low, high, LEAST_RANGE)
+def _mark_slowest(axes: Axes, runs: list[_PlacedRun]) -> None:
+    run = max(runs, key=lambda run: float(np.nanmax(run.data.times_ms)))
+    query = int(np.nanargmax(run.data.times_ms))
+    x, y = float(run.x[query]), float(run.data.times_ms[query])
+    axes.plot(x, y, "o", markersize=5, markerfacecolor="none", markeredgecolor=INK, clip_on=False)
+    text = f"slowest {rounded(y, 4)} ms"
+    if query < run.data.trace.first_timed:
+        text += ", left out"
+    offset, align = (7, "left") if x < (runs[0].start + runs[-1].end) / 2 else (-7, "right")
+    axes.annotate(text, (x, y), (offset, 1), textcoords="offset points", ha=align, in_layout=False)
 
 
-def _name_slowest(axes: Axes, runs: list[_Placed]) -> None:
-    run = max(runs, key=lambda run: float(np.nanmax(run.lane.times_ms)))
-    query = int(np.nanargmax(run.lane.times_ms))
-    at, slowest = float(run.at[query]), float(run.lane.times_ms[query])
-    middle = (runs[0].start + runs[-1].end) / 2
-    axes.plot(
-        at, slowest, "o", markersize=5, markerfacecolor="none", markeredgecolor=INK, clip_on=False
-    )
-    axes.annotate(
-        f"slowest {rounded(slowest, 4)} ms" + ", left out" * (query < run.lane.trace.untimed),
-        (at, slowest),
-        (7 if at < middle else -7, 1),
-        textcoords="offset points",
-        ha="left" if at < middle else "right",
-        in_layout=False,
-    )
-
-
-def _shade(panels: list[Axes], runs: list[_Placed]) -> list[tuple[Artist, str]]:
-    def place(run: _Placed, query: int) -> float:
-        return float(run.at[max(query, 0)]) if query < len(run.at) else run.end
-
-    left_out = [(run.start, place(run, run.lane.trace.untimed)) for run in runs]
-    counted_in = [
-        (end, place(run, run.lane.trace.unsteady))
-        for run, (_, end) in zip(runs, left_out, strict=True)
-    ]
+def _shade_warmup(panels: list[Axes], runs: list[_PlacedRun]) -> list[tuple[Artist, str]]:
+    """Shade the queries before the steady state, and return the legend's entries."""
+    left_out, counted = [], []
+    for run in runs:
+        timed, steady = (
+            float(run.x[max(query, 0)]) if query < len(run.x) else run.end
+            for query in (run.data.trace.first_timed, run.data.trace.first_steady)
+        )
+        left_out.append((run.start, timed - run.start))
+        counted.append((timed, steady - timed))
     entries: list[tuple[Artist, str]] = []
     for label, colour, spans in (
         ("warm-up, left out", MUTED, left_out),
-        ("counted, but not yet steady", WARNING, counted_in),
+        ("counted, but not yet steady", WARNING, counted),
     ):
-        if bars := [(start, end - start) for start, end in spans if end > start]:
+        if bars := [(start, width) for start, width in spans if width > 0]:
             for axes in panels:
-                whole_height = axes.get_xaxis_transform()
-                axes.broken_barh(
-                    bars, (0, 1), transform=whole_height, color=colour, alpha=SHADE_ALPHA, lw=0
-                )
-            entries.append((Patch(color=colour, alpha=SHADE_ALPHA, lw=0), label))
+                shading = axes.broken_barh(bars, (0, 1), transform=axes.get_xaxis_transform())
+                shading.set(color=colour, alpha=SHADE_ALPHA, linewidth=0)
+            entries.append((shading, label))
     return entries
 
 
-def _divide(canvas: Canvas, panels: list[Axes], runs: list[_Placed]) -> None:
-    """Lines between runs, and labels above those that have room for one."""
-    if not 1 < len(runs) <= _MOST_DIVIDED_RUNS:
-        return
-    for axes in panels:
-        for run in runs[1:]:
-            axes.add_artist(
-                Line2D(
-                    [run.start] * 2,
-                    [0, 1],
-                    color=RULE,
-                    lw=1,
-                    transform=axes.get_xaxis_transform(),
-                    zorder=1,
-                )
-            )
-    whole = runs[-1].end - runs[0].start
-    for label, alike in groupby(runs, lambda run: run.lane.label):
-        group = list(alike)
+def _separate_runs(canvas: Canvas, panels: list[Axes], runs: list[_PlacedRun]) -> None:
+    """Draw lines between the runs, and labels above those that are wide enough."""
+    for axes, run in product(panels, runs[1:]):
+        axes.axvline(run.start, color=RULE, lw=1, zorder=1)
+    transform, span = panels[0].get_xaxis_transform(), runs[-1].end - runs[0].start
+    has_colours = len({run.data.colour for run in runs}) > 1
+    for label, same_label in groupby(runs, lambda run: printable(run.data.label)):
+        group = list(same_label)
         start, end = group[0].start, group[-1].end
-        # "build 12" is still told from its neighbours by "12".
-        room = (end - start) / whole * 0.85
-        if fitting := [text for text in (label, *label.split()[-1:]) if canvas.fits(text, room)]:
-            panels[0].text(
-                (start + end) / 2,
-                1.03,
-                printable(fitting[0]),
-                transform=panels[0].get_xaxis_transform(),
-                ha="center",
-                color=group[0].lane.colour if len({run.lane.colour for run in runs}) > 1 else MUTED,
-            )
+        colour = group[0].data.colour if has_colours else MUTED
+        # If "build 12" does not fit, "12" still distinguishes it from its neighbours.
+        for text in (label, *label.split()[-1:]):
+            if canvas.fitted(text, (end - start) / span * 0.85) == text:
+                x = (start + end) / 2
+                panels[0].text(x, 1.03, text, transform=transform, ha="center", color=colour)
+                break
+
+
+def clock_log_chart(log: ClockLog) -> Chart | None:
+    columns = log.readings.columns() if log.readings else {}
+    shown = [name for name in _PANELS if name in columns and np.isfinite(columns[name]).any()]
+    if not shown:
+        return None
+    times_ms = reading_times_ms(log)
+    has_times = np.isfinite(times_ms).all()
+    x = times_ms / 1e3 if has_times else np.arange(1.0, len(times_ms) + 1)
+
+    def draw(canvas: Canvas) -> None:
+        panels = canvas.stack(*[75] * len(shown))
+        for axes, name in zip(panels, shown, strict=True):
+            draw_readings(axes, [(x, columns[name])], _PANELS[name], canvas.width)
+        canvas.label_x("seconds" if has_times else "reading")
+
+    return Chart(Topic.CLOCKS, f"{log.source}: {counted(len(x), 'reading')}, idle or busy.", draw)
+
+
+def reading_times_ms(log: ClockLog) -> Column:
+    """Return each reading's time. Readings with one timestamp are spread evenly over its step."""
+    assert log.readings
+    times = log.readings.time_ms
+    firsts = np.flatnonzero(np.diff(times, prepend=np.nan) != 0)
+    sizes = np.diff(firsts, append=len(times))
+    ranks = np.arange(len(times)) - firsts.repeat(sizes)
+    return times + (ranks + 0.5) / sizes.repeat(sizes) * log.time_step_ms
+
+
+def draw_readings(
+    axes: Axes, parts: list[tuple[Column, Column]], label: str, width: int, are_times: bool = False
+) -> None:
+    """Draw a line for each part, through the lowest and the highest reading at each pixel."""
+    points = []
+    for x, values in parts:
+        slices = sliced(x, values, max(width // len(parts), 1))
+        extremes = np.column_stack([slices.low, slices.high]).ravel()
+        points += [np.column_stack([slices.at.repeat(2), extremes]), np.full((1, 2), np.nan)]
+    x, values = np.concatenate(points).T
+    few = len(x) <= 2 * _MAX_MARKERS or any(len(part) == 1 for part, _ in parts)
+    colour, margin = (SERIES[0], _MIN_TIME_MARGIN) if are_times else (SERIES[2], _MIN_CLOCK_MARGIN)
+    axes.plot(x, values, color=colour, lw=1.4, marker="o" if few else "", markersize=2.5)
+    axes.set_ylabel(label)
+    leave_room(axes, np.nanmin(values), np.nanmax(values), margin)
+
+
+def leave_room(axes: Axes, low: float, high: float, min_share: float = _MIN_CLOCK_MARGIN) -> None:
+    """Set the y limits with a margin, so that a change of under `min_share` does not look large."""
+    margin = max((high - low) * 0.12, abs(high) * min_share) or 1
+    axes.set_ylim(low - margin, high + margin)
+    axes.yaxis.set_major_locator(round_ticks(max(int(axes.bbox.height / _TICK_PX), 3)))
+
+
+def scale_times(axes: Axes, low: float, high: float) -> None:
+    """Set up a y axis of times. It is logarithmic if their range is wide."""
+    if 0 < _LOG_SCALE_RATIO * low < high:
+        axes.set(yscale="log", ymargin=0.1)
+        ticks = LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=8)
+        # matplotlib's own labels for such an axis are formulas, which are switched off.
+        axes.yaxis.set(major_locator=ticks, major_formatter=plain, minor_locator=NullLocator())
+    else:
+        leave_room(axes, low, high, _MIN_TIME_MARGIN)
