@@ -63,7 +63,7 @@ def _builds_answer(record: Diff) -> str:
             f" B's profile differs from A's by {_signed_ms(b_ms - a_ms)} ({b_ms / a_ms - 1:+.1%})."
         )
         if not any(change.delta_ms for change in record.changed):
-            return f"{text} No changed layer's time is shown to differ by more than noise."
+            return f"{text} But no changed layer is shown to differ in time by more than noise."
         changes_ms = _total_ms(record.changed)
         text += (
             f" The changes that exceed the noise account for {_signed_ms(changes_ms)} of that, "
