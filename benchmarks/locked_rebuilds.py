@@ -74,11 +74,11 @@ def once(path):
     import torch
     from torch_models import feed_forward
 
-    from steadyrt.backends.pinning import Ledger
+    from steadyrt.backends.pinning import TacticRecorder
     from steadyrt.backends.torch.internals import pin_inductor
 
     # A ledger that replays nothing only notes what Inductor decides.
-    pin_inductor(ledger := Ledger(None))
+    pin_inductor(ledger := TacticRecorder(None))
     torch.manual_seed(0)
     model, x = feed_forward()
     if path.exists():

@@ -33,7 +33,7 @@ def test_undated_files_give_a_verdict_about_their_runs(rng):
     )
     assert "In these runs, B is slower than A" in words(record)
     assert "is ruled out in these runs" in words(record)
-    assert "5 runs can miss a kind of process as common as 45%" in words(record)
+    assert "5 runs can miss a kind of process that occurs 45% of the time" in words(record)
 
 
 @pytest.mark.parametrize(

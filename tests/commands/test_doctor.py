@@ -1,9 +1,7 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from command import as_json, environment, finding_ids, steadyrt
-from simulated import Machine, SimulatedTrial, Truth, simulate_compare
+from simulated import Machine, SimulatedBuild, Truth, simulate_compare
 
 from steadyrt import load
 from steadyrt.commands.doctor import noise
@@ -53,8 +51,8 @@ def simulated_floor(truth, rng, monkeypatch, max_time_s=15):
     order = machine.order()
     for module in (noise, rounds):
         monkeypatch.setattr(module, "perf_counter", lambda: machine.now_s)
-    monkeypatch.setattr(rounds, "random", SimpleNamespace(Random=lambda: order))
-    return noise.noise_floor(SimulatedTrial(truth, machine), max_time_s, lambda _: None)
+    monkeypatch.setattr(rounds, "Random", lambda: order)
+    return noise.noise_floor(SimulatedBuild(truth, machine), max_time_s, lambda _: None)
 
 
 def test_the_noise_floor_predicts_what_30_seconds_give(rng, monkeypatch):

@@ -69,11 +69,14 @@ def test_it_holds_only_digests_of_the_users_inputs(tmp_path, rng):
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        (lambda text: text[:900], "not a whole steadyrt fingerprint"),
+        (lambda text: text[:900], "not a complete steadyrt fingerprint"),
         (lambda text: text.replace('"format_version":2', '"format_version":9'), "Upgrade"),
         (lambda text: text.replace('"shape":[1,10]', '"shape":[1,11]'), "is damaged"),
         (lambda text: text.replace('{"dtype":"float32"', '{"dtype":"O"'), "is damaged"),
-        (lambda text: text.replace('"fingerprint"', '"bench"'), "not a whole steadyrt fingerprint"),
+        (
+            lambda text: text.replace('"fingerprint"', '"bench"'),
+            "not a complete steadyrt fingerprint",
+        ),
     ],
 )
 def test_a_damaged_one_is_refused(saved, tmp_path, damage, words):

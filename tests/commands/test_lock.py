@@ -155,8 +155,8 @@ def test_on_the_cpu_options_are_raced_and_a_session_is_handed_over(tmp_path):
     assert record.session.get_session_options().intra_op_num_threads == search.options.threads
     assert record.session.run(None, {"x": np.zeros((3, 32), "f4")})[0].shape == (3, 32)
     for keywords, words in (
-        ({"threads": 77}, "decides --threads"),
-        ({"shapes": "x:1x32"}, "decides"),
+        ({"threads": 77}, "sets --threads"),
+        ({"shapes": "x:1x32"}, "sets --shapes"),
     ):
         with pytest.raises(api.InputError, match=words):
             api.bench(model, lock=lock, **keywords)
@@ -234,7 +234,7 @@ def test_inductors_template_is_replayed_without_timing(tmp_path):
         (("--grid", "threads="), "--threads cannot be"),
         (("--grid", "seed=1,2"), "cannot vary --seed"),
         (("--grid", "threads=" + ",".join(map(str, range(1, 99)))), "at most 64"),
-        (("--provider-options", "trt_engine_cache_path=x"), "cannot hold"),
+        (("--provider-options", "trt_engine_cache_path=x"), "cannot contain"),
         (("--no-reference", "--atol", 1), "no effect"),
     ],
 )

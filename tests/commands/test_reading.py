@@ -5,7 +5,7 @@ import pytest
 from files import ids, words
 
 import steadyrt as api
-from steadyrt.analysis.files import assemble, reading
+from steadyrt.analysis.files import reading
 from steadyrt.records.columns import Queries
 from steadyrt.records.explanation import Explanation
 from steadyrt.records.file_run import FileRun, Setup, Stated
@@ -157,7 +157,7 @@ def test_a_tail_alone_is_no_mean(holding):
 
 
 @pytest.mark.parametrize(
-    ("module", "step"), [(reading, "read_text"), (assemble, "analyse_file_run")]
+    ("module", "step"), [(reading, "read_text"), (reading, "analyse_file_run")]
 )
 def test_a_file_too_large_for_memory_loses_no_other(tmp_path, monkeypatch, module, step):
     def short_of_memory(first, *others, real=getattr(module, step)):  # noqa: B008

@@ -121,9 +121,9 @@ def test_a_machine_that_changes_is_not_blamed_on_the_processes(rng, effect):
 def test_variance_names_a_drift_a_slow_change_and_what_it_cannot_see(rng):
     heating, _ = simulate_variance(Truth(heating=0.05), rng)
     assert heating.drift == pytest.approx(0.045, abs=0.01)
-    assert "speed moved by about" in message(heating, "machine-moved")
-    assert "24 runs can miss a kind of process as common as 12%" in words(heating)
-    assert "8 builds can miss a kind of build as common as 31%" in words(heating)
+    assert "speed drifted by about" in message(heating, "machine-moved")
+    assert "24 runs can miss a kind of process that occurs 12% of the time" in words(heating)
+    assert "8 builds can miss a kind of build that occurs 31% of the time" in words(heating)
     for build in heating.builds:
         assert [run.round // 8 for run in build.runs] == [0, 1, 2]
     spells, _ = simulate_variance(Truth(spell_queries=300), rng)
@@ -132,9 +132,10 @@ def test_variance_names_a_drift_a_slow_change_and_what_it_cannot_see(rng):
 
 def test_bench_says_when_the_machine_moved(rng):
     moved, still = (simulate_bench(Truth(process_sd=0.001, ramp=r), rng) for r in (0.05, 0))
-    assert "speed moved by about" in message(moved, "machine-moved")
+    assert "speed drifted by about" in message(moved, "machine-moved")
     assert "machine-moved" not in ids(still)
-    assert "10 runs can miss a kind of process as common as 26%" in message(still, "one-build")
+    bound = "10 runs can miss a kind of process that occurs 26% of the time"
+    assert bound in message(still, "one-build")
 
 
 def test_an_unsteady_run_says_how_far_it_moved(rng):

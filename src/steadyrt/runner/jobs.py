@@ -3,22 +3,20 @@
 from functools import lru_cache
 from pathlib import Path
 from time import perf_counter
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from msgspec import structs
 
 from steadyrt.analysis.verification import Locked
-from steadyrt.backends.cuda.presence import has_gpu
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import (
     Backend,
-    GpuLoopRunner,
     Runner,
     Task,
     read_samples,
     save_samples,
 )
-from steadyrt.backends.registry import backend_class, choose_backend, gpu_not_used
+from steadyrt.backends.registry import backend_class, choose_backend
 from steadyrt.demos.catalogue import PREFIX, check_demo, write_demo
 from steadyrt.errors import InputError, SteadyrtError
 from steadyrt.formats.files import clean, path_text, sha256
@@ -158,9 +156,6 @@ def build_job(request: Request, folder: Path, link: Link) -> BuildResult:
             hint = f"The dynamic batch size was set to 1 ({','.join(guessed)}); try --shapes."
             raise type(error)(f"{error} {hint}") from error
         raise
-    if name == "torch" and not (build.device or task.options.provider) and has_gpu():
-        remedy = "Install a PyTorch that can use it. If you mean the CPU, pass --provider cpu."
-        findings.append(gpu_not_used(remedy))
     build.inputs, build.findings = inputs, findings + build.findings
     save_samples(task, samples)
     snapshot = gather(backend, build, samples, not task.pins) if task.pinning else None
@@ -221,7 +216,7 @@ def timing_job(result: BuildResult, link: Link) -> Fingerprint:
         if asked.size_quantile is not None and len(samples) > 1:
             current = runner_of(int(sample_order.by_size[int(asked.size_quantile * len(samples))]))
         if asked.loop:
-            current = cast(GpuLoopRunner, current).in_loop(asked.loop)
+            current = current.in_loop(asked.loop)
         if asked.lead_in:
             current.measure(asked.lead_in)
         timed = current.measure(asked.config)

@@ -6,8 +6,7 @@ from functools import partial
 from steadyrt.analysis.layer_times import Sampled, combine
 from steadyrt.analysis.run import analyse_run
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import LayerTimes, Timed
-from steadyrt.errors import InputError
+from steadyrt.backends.protocol import LayerTimes, LayerTiming, Timed
 from steadyrt.records.layers import Profile
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import BuildResult, open_built
@@ -26,8 +25,7 @@ def _job(
 ) -> tuple[list[Timed], list[LayerTimes]]:
     """Time the samples. Each note says whether a timing without the profiler is going on."""
     backend, samples = open_built(result)
-    if not hasattr(backend, "profile"):
-        raise InputError(f"The {result.backend} backend cannot time layers.")
+    backend = LayerTiming.require(backend)
     plain, layers = [], []
     for sample in samples if with_plain else ():
         runner = backend.load([sample], result.build.loop)

@@ -1,6 +1,6 @@
 """What identifies a build: the builder's choices, its kernels and its output bits."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -40,6 +40,5 @@ def gather(backend: Backend, build: Build, samples: list[Tensors], is_new: bool)
                 for name, digest in expected[index].items()
             }
     queries = [Expected(digests(s), e) for s, e in zip(samples, expected, strict=True)]
-    surveys = is_new and hasattr(backend, "survey")
-    precision = cast(Probing, backend).survey(samples[0]).precision if surveys else None
-    return BuildSnapshot(cast(Pinning, backend).pinned(), queries, outputs, precision)
+    precision = Probing.require(backend).survey(samples[0]).precision if is_new else None
+    return BuildSnapshot(Pinning.require(backend).pinned(), queries, outputs, precision)

@@ -4,7 +4,7 @@ import shlex
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -45,10 +45,8 @@ class TargetInfo(NamedTuple):
 
 def _detect_job(request: Request, folder: Path, _: Link) -> TargetInfo:
     task, model, files, _inputs = read_model(request, folder)
-    name, backend, findings = choose_backend(task)
-    if not hasattr(backend, "outlook"):
-        raise NotLockable(f"The {name} backend cannot be locked.")
-    outlook = cast(Pinning, backend).outlook()
+    _name, backend, findings = choose_backend(task)
+    outlook = Pinning.require(backend, NotLockable).info()
     build = outlook.build
     build.findings += findings
     target = Target(

@@ -4,14 +4,13 @@ import gc
 from collections.abc import Callable, Iterator
 from functools import partial
 from time import perf_counter
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from steadyrt.backends.probing import Probing
-from steadyrt.errors import InputError
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import BuildResult, open_built
 from steadyrt.runner.process import FIRST_LOAD_LIMIT_S
-from steadyrt.runner.supervisor import HeartbeatTimeout, run_job
+from steadyrt.runner.supervisor import Watch, run_job
 from steadyrt.runner.worker import Link
 
 T = TypeVar("T")
@@ -25,9 +24,7 @@ class WorkerContext:
     def __init__(self, result: BuildResult, link: Link) -> None:
         gc.enable()
         backend, self.samples = open_built(result)
-        if not hasattr(backend, "probe"):
-            raise InputError(f"The {result.backend} backend cannot have its outputs compared.")
-        self.backend, self._link, self._heartbeat_s = cast(Probing, backend), link, perf_counter()
+        self.backend, self._link, self._heartbeat_s = Probing.require(backend), link, perf_counter()
 
     def repeat(self, most: int, limit_s: float | None = None, fewest: int = 0) -> Iterator[int]:
         """Count up to `most` and send heartbeats. After `fewest`, stop at the time limit."""
@@ -45,7 +42,7 @@ class WorkerContext:
 def in_fresh_process(built: BuiltModel, what: str, job: Callable[[WorkerContext], T]) -> T:
     """Return the result of the job. Error messages call its process `what`."""
     limit_s = built.request.timeout_s or FIRST_LOAD_LIMIT_S + _BUILDS_PER_JOB * built.cost_s
-    return run_job(partial(_with_context, built.result, job), what, HeartbeatTimeout(limit_s))
+    return run_job(partial(_with_context, built.result, job), what, Watch(limit_s))
 
 
 def _with_context(result: BuildResult, job: Callable[[WorkerContext], T], link: Link) -> T:

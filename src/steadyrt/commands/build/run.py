@@ -1,7 +1,6 @@
 """Runs `steadyrt build`."""
 
 import os
-from typing import cast
 
 from steadyrt.analysis.verification import compare_outputs
 from steadyrt.backends.pinning import Pinning
@@ -49,7 +48,7 @@ def _load(built: BuiltModel, record: Rebuild) -> None:
     variables = dict(os.environ)
     try:
         backend, samples = open_built(result)
-        handed = cast(Pinning, backend).hand_over(samples)
+        handed = Pinning.require(backend).load_for_application(samples)
     finally:
         # A backend points its caches at the build's folder, which is about to go.
         for name in os.environ.keys() - variables.keys():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.backends.probing import CountsThreads, Probe, Survey
+from steadyrt.backends.probing import Probe, Survey
 from steadyrt.commands.determinism.tally import Query, Tally
 from steadyrt.errors import RunError, SteadyrtError
 from steadyrt.records.columns import Tensors
@@ -79,7 +79,7 @@ def run_baseline(samples: list[Tensors], effort: Effort, context: WorkerContext)
             if elements := int(np.sum((bits_a == fill_a) & (bits_b == fill_b))):
                 unwritten[name] = max(elements, unwritten.get(name, 0))
     survey = context.backend.survey(samples[0])
-    return Baseline(outputs, caller.calls, unwritten, survey, _threads(context))
+    return Baseline(outputs, caller.calls, unwritten, survey, context.backend.threads())
 
 
 class ProcessResult(NamedTuple):
@@ -96,11 +96,7 @@ def run_samples(
 ) -> ProcessResult:
     run_first_query(first_sample, context)
     caller = Caller(context, tolerance)
-    return ProcessResult(caller.outputs(samples), caller.calls, _threads(context))
-
-
-def _threads(context: WorkerContext) -> int | None:
-    return context.backend.threads() if isinstance(context.backend, CountsThreads) else None
+    return ProcessResult(caller.outputs(samples), caller.calls, context.backend.threads())
 
 
 def run_first_query(sample: Tensors | None, context: WorkerContext) -> None:

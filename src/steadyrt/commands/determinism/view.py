@@ -19,7 +19,7 @@ from steadyrt.records.determinism import (
 from steadyrt.records.diff import Change
 from steadyrt.render.conditions import describe_inputs, model_title
 from steadyrt.render.document import Block, Column, Command, Facts, Paragraph, Section, Table, Topic
-from steadyrt.render.fleet import fleet_title, table_by_kind
+from steadyrt.render.fleet import Machines, fleet_title, table_by_kind
 from steadyrt.render.text import counted, percent, shortened, supported
 
 _MAX_ROWS, _MAX_OUTPUTS = 3, 8
@@ -284,3 +284,7 @@ def _remedy(remedy: Remedy) -> str:
     if remedy.time_ratio:
         text += ", taking {} times as long ({})".format(*supported(remedy.time_ratio))
     return text
+
+
+def machines(record: Determinism) -> Machines:
+    return [(device.place, device.environment) for device in record.devices]

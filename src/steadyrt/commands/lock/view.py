@@ -8,6 +8,7 @@ from steadyrt.render.conditions import (
     model_title,
 )
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic
+from steadyrt.render.fleet import Machines
 from steadyrt.render.text import (
     TIME_NAMES,
     counted,
@@ -146,3 +147,8 @@ def _rebuild_time(record: LockSearch, rebuild: Rebuild) -> str:
     if rebuild.build.build_s is None or free is None:
         return ""
     return f"{duration(rebuild.build.build_s * 1e3)}, and {duration(free * 1e3)} without the lock"
+
+
+def machines(record: LockSearch) -> Machines:
+    searches = record, *record.other_kinds
+    return [(one.places[0], one.environment) for one in searches if one.places]

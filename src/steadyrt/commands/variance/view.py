@@ -25,7 +25,7 @@ from steadyrt.render.document import (
     Title,
     Topic,
 )
-from steadyrt.render.fleet import fleet_title, table_by_kind
+from steadyrt.render.fleet import Machines, fleet_title, table_by_kind
 from steadyrt.render.origin import builds_read_line
 from steadyrt.render.sizes import size_text, sizes_text
 from steadyrt.render.text import (
@@ -332,3 +332,7 @@ def _devices(record: Variance) -> Table | None:
 
 def traces(record: Variance) -> list[Trace | None]:
     return build_traces(record.builds)
+
+
+def machines(record: Variance) -> Machines:
+    return [(device.place, device.environment) for device in record.devices]

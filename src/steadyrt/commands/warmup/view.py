@@ -261,3 +261,13 @@ def _added(added: Estimate) -> tuple[str, str]:
 
 def traces(record: Warmup) -> list[Trace | None]:
     return [read_trace(run, steady_only=True) for run in record.runs if run.rows]
+
+
+def csv_traces(record: Warmup) -> list[Trace]:
+    """Return the queries of the sweep of pauses."""
+    device = next((run.setup.device for run in record.runs), None) or ""
+    return [
+        Trace(f"pause of {pause.pause_ms:g} ms, pass {n}", samples, device=device, phase="idle")
+        for pause in record.idle
+        for n, samples in enumerate(pause.samples or (), 1)
+    ]
