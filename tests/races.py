@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.search.race import MOST_RUNS_EACH, as_gain, race, summarise, typical
+from steadyrt.search.race import MAX_RUNS_EACH, as_gain, race, summarise, typical
 
 MARGIN, ROUND_SD, FRESH_RUNS = 0.005, 0.01, 6
 
@@ -33,7 +33,7 @@ def simulate(rng, build_sd, run_sd, count=16, equal_shares=False):
         rounds.append(dict(zip(numbers, times(numbers), strict=True)))
 
     # Equal shares get as long as they need to meet the same rule.
-    most = 60 if equal_shares else MOST_RUNS_EACH
+    most = 60 if equal_shares else MAX_RUNS_EACH
     now = race(lambda: field, rounds, play, MARGIN, lambda: False, most)
     winner, middle = now.leader, typical(rounds, field)
     gain = as_gain(summarise([times([winner, *middle]) for _ in range(FRESH_RUNS)])[1])

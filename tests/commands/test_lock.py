@@ -123,7 +123,7 @@ def test_an_interrupted_search_goes_on_from_its_candidates(tmp_path):
     with started(*arguments, env=env) as run:
         next(line for line in run.stderr if "candidate 3" in line)
         run.send_signal(signal.SIGTERM)
-        assert "goes on from" in run.stderr.read()
+        assert "continues from" in run.stderr.read()
     assert (run.returncode, (tmp_path / "m.lock").exists()) == (130, False)
     record = as_json(*arguments, env=lucky_tensorrt(tmp_path, {"tactic": 4}))
     assert (record["resumed"], len(record["candidates"]), record["winner"]) == (2, 3, 1)

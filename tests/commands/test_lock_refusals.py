@@ -12,7 +12,7 @@ from command import QUICK, as_json, lucky_tensorrt, steadyrt
 from files import ids
 
 import steadyrt as api
-from steadyrt.commands.lock import search
+from steadyrt.commands.lock import winner
 from steadyrt.errors import RunError
 from steadyrt.runner import rounds
 from steadyrt.runner.process import Process
@@ -108,7 +108,7 @@ def test_a_winner_that_fresh_runs_show_to_be_slower_gives_way(tmp_path, monkeypa
         levels = (trial.request.options.optimization_level for trial in trials)
         return [1.0 if level == 3 else 2.0 if is_fresh else 0.5 for level in levels]
 
-    monkeypatch.setattr(search, "play", play)
+    monkeypatch.setattr(winner, "play", play)
     flags = ONE | {"runs": 3, "grid": {"optimization_level": [3, 1]}}
     record = api.lock(models.ones(tmp_path), lock=tmp_path / "m.lock", **flags)
     assert record.options.optimization_level == 3
@@ -180,7 +180,7 @@ def test_two_searches_on_one_file_lose_neither(tmp_path):
 def test_a_search_starts_again_if_its_saved_builds_cannot_be_made_again(tmp_path, monkeypatch):
     path, lock = models.ones(tmp_path), tmp_path / "m.lock"
     with monkeypatch.context() as patch:
-        patch.setattr(search.Search, "run", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(winner.Race, "run", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt))
         with pytest.raises(api.Interrupted):
             api.lock(path, lock=lock, **ONE)
     # As if the model's code had changed, which no digest of its weights shows.

@@ -5,7 +5,9 @@ import os
 import shutil
 import socket
 import stat
+import time
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import models
@@ -17,6 +19,10 @@ from gpus import TENSORRT, TIMED, only, users_of, with_gpus
 from loopback import Cluster, disturbed, kill_tree, wait_until
 
 import steadyrt as api
+from steadyrt.fleet import cluster as client_side
+from steadyrt.fleet.device_slots import list_slots
+from steadyrt.fleet.devices import WorkerLost
+from steadyrt.runner.supervisor import Watch
 
 pytestmark = [pytest.mark.preload("distributed"), pytest.mark.slow]
 FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
@@ -129,6 +135,43 @@ def test_without_its_scheduler_it_ends_with_what_was_finished(cluster, tmp_path)
     record = disturbed(arguments, "run 2 of", cluster.scheduler.kill, status=3)
     assert {"worker-lost", "run-failed"} <= finding_ids(record)
     assert record["builds"]
+
+
+def test_the_job_of_a_killed_command_ends(cluster, tmp_path):
+    cluster.add_worker(with_gpus(tmp_path, [{}]))
+    arguments = spread("variance", tmp_path, cluster, *TIMED, "--builds", 1, "--runs", 10_000)
+    with started(*arguments) as client:
+        next(line for line in client.stderr if "run 2 of" in line)
+        job = int(users_of(tmp_path, 0)[-1])
+        assert psutil.pid_exists(job)
+        client.kill()
+    wait_until(lambda: not psutil.pid_exists(job), "The job's end")
+
+
+class FromAnotherNumpy:
+    def __reduce__(self):
+        return import_module, ("numpy._of_another_version",)
+
+
+def test_a_job_that_cannot_start_says_why(cluster, monkeypatch):
+    cluster.add_worker(environment())
+    with client_side.connect(cluster.address) as connected:
+        executor = connected.executor(*connected.addresses())
+        run = partial(executor.run, what="The job", watch=Watch(60))
+        assert run(list_slots)
+        with pytest.raises(api.RunError, match="same versions of Python, NumPy and msgspec"):
+            run(FromAnotherNumpy())
+
+        # As when Dask gives a dead worker's task to its successor at the same address.
+        monkeypatch.setattr(executor, "_info", executor._info._replace(id="the dead worker"))
+        with pytest.raises(WorkerLost, match="restarted"):
+            run(list_slots)
+
+        other_task = connected.client.submit(time.sleep, 60)
+        wait_until(lambda: connected.client.call_stack([other_task]), "The other task's start")
+        monkeypatch.setattr(client_side, "SILENCE_LIMIT_S", 4)
+        with pytest.raises(WorkerLost, match="busy with other tasks"):
+            run(list_slots)
 
 
 def test_one_worker_keeps_all_its_gpus_busy(cluster, tmp_path):

@@ -1,12 +1,13 @@
 """`--devices`: the GPUs of one machine, with no cluster."""
 
+import json
 import subprocess
 from itertools import groupby
 
 import models
 import psutil
 import pytest
-from command import QUICK, as_json, command_line, finding_ids, steadyrt
+from command import QUICK, as_json, command_line, finding_ids, started, steadyrt
 from gpus import TENSORRT, TIMED, only, users_of, with_gpus
 from loopback import disturbed
 
@@ -110,6 +111,23 @@ def test_one_command_locks_every_kind(tmp_path):
         "variance", *arguments, *TIMED, "--devices", "0,2", "--builds", 4, "--runs", 1, env=env
     )
     assert locked["variants"] == 2
+
+
+def test_a_search_on_a_fleet_starts_again_if_its_saved_builds_cannot_be_made_again(tmp_path):
+    env = with_gpus(tmp_path, [{}])
+    flags = ("--lock", tmp_path / "m.lock", "--devices", "0", "--builds", 1, "--no-reference")
+    arguments = ("lock", models.ones(tmp_path), *TIMED, *flags)
+    with started(*arguments, "--runs", 1000, env=env) as first:
+        next(line for line in first.stderr if "measuring the winner" in line)
+        first.terminate()
+        assert "continues from" in first.stderr.read()
+    # As if the model's code had changed, which no digest of its weights shows.
+    saved = json.loads((path := next(tmp_path.glob("*.search"))).read_text())
+    saved["entries"]["1"]["queries"][0]["outputs"]["output"] = "float32 4 0123456789abcdef"
+    path.write_text(json.dumps(saved))
+    record = as_json(*arguments, "--runs", 1, env=env)
+    assert (record["verified"], record["resumed"]) == (True, 0)
+    assert "search-restarted" in finding_ids(record)
 
 
 def test_two_commands_take_turns_on_a_device(tmp_path):

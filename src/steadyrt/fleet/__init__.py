@@ -1,1 +1,1 @@
-"""The same work on several devices, on this machine or through Dask."""
+"""Runs a command's tasks on one device, or on several: of this machine, or of a Dask cluster."""

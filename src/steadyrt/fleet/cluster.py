@@ -1,76 +1,63 @@
-"""The workers of a Dask cluster, as executors."""
+"""The client's side of a Dask cluster: its workers, as executors."""
 
+import asyncio
 import pickle
 import secrets
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from steadyrt.errors import InputError
-from steadyrt.fleet import file_bundles as parcels
-from steadyrt.fleet import job_channel as mailbox
-from steadyrt.fleet.executor import Lost
+from steadyrt.fleet import dask_worker, file_bundles
+from steadyrt.fleet.dask_worker import HEARTBEAT_S, SILENCE_LIMIT_S, WorkerInfo, unpickle
+from steadyrt.fleet.devices import Executor, WorkerLost
 from steadyrt.fleet.file_bundles import FileBundle
-from steadyrt.runner.supervisor import Job, Running, Watch, WorkerTraceback
-from steadyrt.runner.worker import Done, Failed
+from steadyrt.runner.supervisor import Job, Watch, WorkerTraceback
+from steadyrt.runner.worker import Done, Failed, Note
 
 _CONNECT_S, _CALL_S, _FILES_S = 10.0, 10.0, 900.0
-_PIECE_BYTES = 2**24
+_PIECE_BYTES, _SLOWEST_BYTES_PER_S = 2**24, 1e6
 
 
 class Cluster:
     def __init__(self, client: Any) -> None:
         self.client = client
-        self.stores: dict[object, threading.Lock] = defaultdict(threading.Lock)
-        """Workers that share a store take turns to fill it, so a file travels to it once."""
-        self._token = f"session-{secrets.token_hex(8)}"
-        self._sessions: list[Any] = []
-
-    def open_session(self, address: str) -> str:
-        """The name of a folder in that worker's store, which lasts as long as this client."""
-        name = f"{self._token}-{secrets.token_hex(4)}"
-        key = f"steadyrt-{name}"
-        self._sessions.append(self.client.submit(parcels.Session, name, key=key, workers=[address]))
-        return name
-
-    def end_sessions(self) -> None:
-        """On every worker, since a restarted one has the store of one that was lost."""
-        if self._sessions:
-            self.client.run(
-                mailbox.call,
-                parcels.end_sessions,
-                self._token,
-                on_error="ignore",
-                callback_timeout=_CALL_S,
-            )
+        self.store_locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
+        """Workers that share a store fill it one at a time, so a file is sent to it once."""
+        self.session = f"session-{secrets.token_hex(8)}"
+        """The prefix of this command's temporary folders in the workers' stores."""
 
     def addresses(self) -> list[str]:
         try:
             return sorted(self.client.nthreads(callback_timeout=_CALL_S))
-        except Exception as error:  # Dask has several for a connection that ended.
-            raise Lost("the scheduler stopped answering") from error
+        except Exception as error:  # Dask has several errors for a closed connection.
+            raise WorkerLost("the scheduler stopped answering") from error
 
-    def greet(self, address: str) -> "DaskExecutor":
+    def executor(self, address: str) -> Executor:
+        """Return a worker's executor. Refuse a worker whose steadyrt is not the same as ours."""
+        describe = dask_worker.describe_worker
         try:
-            hello = self.client.run(mailbox.hello, workers=[address], callback_timeout=_CALL_S)
+            info = self.client.run(describe, workers=[address], callback_timeout=_CALL_S)[address]
         except (ImportError, AttributeError) as error:
             raise InputError(f"It lacks this steadyrt ({error}). Install it there.") from error
         except Exception as error:
-            raise Lost(f"it did not answer ({type(error).__name__})") from error
-        if others := hello[address].codes - {ours := mailbox.code_digest()}:
+            raise WorkerLost(f"it did not answer ({type(error).__name__})") from error
+        if others := info.code_digests - {ours := dask_worker.code_digest()}:
             raise InputError(
-                f"It has steadyrt {min(others)}, and this is {ours}. Install the same, and "
-                "restart the worker."
+                f"It has steadyrt {min(others)}, and this machine has {ours}. Install the same "
+                "version, and restart the worker."
             )
-        return DaskExecutor(self, address, hello[address])
+        return _DaskExecutor(self, address, info)
 
 
 @contextmanager
 def connect(address: str) -> Iterator[Cluster]:
     try:
+        from dask import config
         from distributed import Client
     except ImportError:
         raise InputError(
@@ -85,105 +72,95 @@ def connect(address: str) -> Iterator[Cluster]:
         ) from error
     cluster = Cluster(client)
     try:
-        yield cluster
+        # A job may contain large arrays, and the user can do nothing about Dask's warning.
+        with config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            yield cluster
     finally:
-        with suppress(Exception):
-            cluster.end_sessions()
+        with suppress(Exception):  # On every worker, since a restarted one has a lost one's store.
+            remove = pickle.dumps(partial(file_bundles.end_sessions, cluster.session))
+            client.run(dask_worker.call, remove, on_error="ignore", callback_timeout=_CALL_S)
         with suppress(Exception):
             client.close(timeout=_CALL_S)
 
 
-class DaskExecutor:
-    def __init__(self, cluster: Cluster, address: str, hello: mailbox.Hello) -> None:
-        self.cluster, self.name, self._store = cluster, address, cluster.stores[hello.store]
-        self.comes_back, self.foreign_variables = hello.has_nanny, hello.foreign_variables
+class _DaskExecutor(Executor):
+    def __init__(self, cluster: Cluster, address: str, info: WorkerInfo) -> None:
+        self._cluster, self.name, self._info = cluster, address, info
+        self.has_nanny, self.nanny_variables = info.has_nanny, info.nanny_variables
         self._paths: dict[str, str] = {}
-        self._session: str | None = None
+        self._folder = f"{cluster.session}-{secrets.token_hex(4)}"
+        self._session = cluster.client.submit(file_bundles.Session, self._folder, workers=[address])
 
-    def call(self, function: Callable[..., Any], *arguments: Any, limit_s: float = _CALL_S) -> Any:
-        if self.name not in self.cluster.addresses():
-            raise Lost("it left the cluster")
+    @contextmanager
+    def _connection(self) -> Iterator[Any]:
+        """Yield the client. Raise `WorkerLost` if the worker has left, or if a call fails."""
+        if self.name not in self._cluster.addresses():
+            raise WorkerLost("it left the cluster")
         try:
-            answers = self.cluster.client.run(
-                mailbox.call, function, *arguments, workers=[self.name], callback_timeout=limit_s
-            )
+            yield self._cluster.client
         except Exception as error:
-            raise _Unanswered("it stopped answering") from error
-        return _result(pickle.loads(answers[self.name]))
+            raise WorkerLost(f"it stopped answering ({type(error).__name__})") from error
 
-    def start(self, job: Job[Any], what: str) -> Running:
-        return _RemoteWorker(self, job, what)
+    def run(self, job: Job[Any], what: str, watch: Watch) -> Any:
+        """Run the job as a Dask task, and read its messages from a Dask queue."""
+        from distributed import Queue
 
-    def deliver(self, parcels: Sequence[FileBundle], watch: Watch) -> dict[str, str]:
-        with self._store:
-            for parcel in (parcel for parcel in parcels if parcel.given not in self._paths):
-                self._paths[parcel.given] = self._find(parcel) or self._send(parcel, watch)
+        key, data = f"steadyrt-{secrets.token_hex(8)}", pickle.dumps(job)
+        with self._connection() as client:
+            messages, arguments = Queue(key, client), (key, self._info.id, data, what)
+            future = client.submit(dask_worker.supervise, *arguments, key=key, workers=[self.name])
+        try:
+            limit_s = SILENCE_LIMIT_S + len(data) / _SLOWEST_BYTES_PER_S
+            while isinstance(message := self._receive(messages, future, limit_s, watch), Note):
+                watch.note(message.value)
+        finally:
+            future.release()  # This cancels a job that is still running.
+            messages.close()
+        if message is None:
+            raise WorkerLost("it was restarted")
+        return _result(message)
+
+    def _receive(self, messages: Any, future: Any, limit_s: float, watch: Watch) -> Any:
+        deadline, data = monotonic() + limit_s, None
+        while monotonic() < deadline:
+            watch.tick()
+            # A failed call may have dropped a message, so only the queue's own timeout is retried.
+            with self._connection(), suppress(TimeoutError, asyncio.TimeoutError):
+                data = messages.get(3 * HEARTBEAT_S, callback_timeout=limit_s)
+            if data:
+                return unpickle(data)
+            if future.status in ("error", "cancelled"):
+                raise WorkerLost("its task failed. Check that the scheduler has steadyrt too")
+        raise WorkerLost(f"it sent nothing for {limit_s:.0f} s. It may be busy with other tasks")
+
+    def send_files(self, bundles: Sequence[FileBundle], watch: Watch) -> dict[str, str]:
+        with self._cluster.store_locks[self._info.store]:
+            for bundle in (bundle for bundle in bundles if bundle.given not in self._paths):
+                path = self._call(file_bundles.find, bundle)
+                self._paths[bundle.given] = path or self._send(bundle, watch)
         return dict(self._paths)
 
-    def _find(self, parcel: FileBundle) -> str | None:
-        found: str | None = self.call(parcels.find, parcel, limit_s=_FILES_S)
-        return found
-
-    def _send(self, parcel: FileBundle, watch: Watch) -> str:
-        watch.note(f"sending {parcel.given}")
-        self._session = self._session or self.cluster.open_session(self.name)
-        transfer = f"{self._session}/{secrets.token_hex(8)}"
-        for name in parcel.files:
-            with (parcel.root / name).open("rb") as file:
+    def _send(self, bundle: FileBundle, watch: Watch) -> str:
+        watch.note(f"sending {bundle.given}")
+        transfer = f"{self._folder}/{secrets.token_hex(8)}"
+        for name in bundle.files:
+            with (bundle.root / name).open("rb") as file:
                 while True:
                     watch.tick()
                     piece = file.read(_PIECE_BYTES)
-                    self.call(parcels.receive, transfer, name, piece, limit_s=_FILES_S)
+                    self._call(file_bundles.receive, transfer, name, piece)
                     if len(piece) < _PIECE_BYTES:
                         break
-        return str(self.call(parcels.keep, transfer, parcel, limit_s=_FILES_S))
+        return str(self._call(file_bundles.keep, transfer, bundle))
 
-
-class _Unanswered(Lost):
-    """One call failed. The worker may still be there."""
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        data, only = pickle.dumps(partial(function, *arguments)), [self.name]
+        with self._connection() as client:
+            answers = client.run(dask_worker.call, data, workers=only, callback_timeout=_FILES_S)
+        return _result(unpickle(answers[self.name]))
 
 
 def _result(outcome: Done | Failed) -> Any:
     if isinstance(outcome, Failed):
         raise outcome.error from WorkerTraceback(outcome.trace)
     return outcome.result
-
-
-class _RemoteWorker:
-    def __init__(self, executor: DaskExecutor, job: Job[Any], what: str) -> None:
-        self._executor, self._token, self._read = executor, secrets.token_hex(8), 0
-        executor.call(mailbox.open_box, self._token, pickle.dumps(job), what, limit_s=_FILES_S)
-        self._task = executor.cluster.client.submit(
-            mailbox.supervise, self._token, key=f"steadyrt-{self._token}", workers=[executor.name]
-        )
-
-    def answer(self, watch: Watch) -> Any:
-        while True:
-            for message in self._news(watch):
-                self._read += 1
-                if isinstance(message, Done | Failed):
-                    return _result(message)
-                watch.note(message.value)
-
-    def _news(self, watch: Watch) -> list[Any]:
-        since = monotonic()
-        while True:
-            watch.tick()
-            try:
-                news: list[Any] | None = self._executor.call(
-                    mailbox.read_box, self._token, self._read, limit_s=mailbox.SILENCE_S / 2
-                )
-            except _Unanswered:
-                if monotonic() - since > mailbox.SILENCE_S:
-                    raise
-                continue
-            if news is None:
-                raise Lost("it was restarted")
-            if not news and self._task.status in ("error", "cancelled"):
-                raise Lost("the scheduler dropped its task. Is steadyrt installed there too?")
-            return news
-
-    def close(self) -> None:
-        with suppress(Lost):
-            self._executor.call(mailbox.close_box, self._token)
-        self._task.release()

@@ -1,79 +1,90 @@
-"""A device of the fleet, the ways to reach it, and one job on it."""
+"""A device of the fleet, and the executors that run jobs on it."""
 
 import math
-import os
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
+from steadyrt.errors import SteadyrtError
 from steadyrt.fleet.device_slots import DeviceSlot
-from steadyrt.fleet.executor import Executor
 from steadyrt.fleet.file_bundles import FileBundle
-from steadyrt.fleet.job_context import JobContext, Orders, at_post
-from steadyrt.fleet.job_spec import JobSpec
 from steadyrt.records.fleet import Place
-from steadyrt.runner.supervisor import Watch, run_job
+from steadyrt.runner.supervisor import Job, Watch, Worker, run_job
 from steadyrt.runner.targets import NotLockable, TargetInfo
+
+# Enough time for a stopped job to end its own workers and remove their builds.
+_GRACE_S = 5.0
+
+
+class WorkerLost(Exception):
+    """An executor no longer answers. The message says how."""
+
+
+class Stopped(Exception):
+    """Nobody waits for this job any more."""
+
+
+class Relay(Watch):
+    """Forwards a job's messages, and None as a heartbeat. The job has its own time limits."""
+
+    def __init__(
+        self, send: Callable[[Any], None], should_stop: Callable[[], bool], tick_s: float = 0.2
+    ) -> None:
+        super().__init__(math.inf)
+        self._send, self._should_stop, self.tick_s = send, should_stop, tick_s
+
+    def note(self, value: Any) -> None:
+        self._send(value)
+        if self._should_stop():
+            raise Stopped
+
+    def tick(self) -> None:
+        self.note(None)
+
+
+class Executor:
+    """Runs each job in a fresh process of this machine. A subclass uses a Dask worker."""
+
+    name = "this machine"
+    has_nanny = False
+    """A Dask nanny restarts it when it dies."""
+    nanny_variables: Sequence[str] = ()
+    """The environment variables that the nanny has set, and not the user."""
+    slots: Sequence[DeviceSlot] = ()
+
+    def run(self, job: Job[Any], what: str, watch: Watch) -> Any:
+        return run_job(job, what, watch, partial(Worker, grace_s=_GRACE_S))
+
+    def send_files(self, bundles: Sequence[FileBundle], watch: Watch) -> dict[str, str]:
+        """Return each bundle's path on the executor's machine, if that is another machine."""
+        return {}
 
 
 class Route(NamedTuple):
     executor: Executor
-    seat: DeviceSlot
-
-
-class Stopped(Exception):
-    """The experiment is over, so its jobs end."""
-
-
-class Relay(Watch):
-    """Passes a job's news on. The job has time limits of its own, for each build and run."""
-
-    tick_s = 0.2
-
-    def __init__(self, tell: Callable[[Any], None], stop: threading.Event) -> None:
-        super().__init__(math.inf)
-        self._tell, self._stop = tell, stop
-
-    def note(self, value: Any) -> None:
-        self._tell(value)
-        self.tick()
-
-    def tick(self) -> None:
-        if self._stop.is_set():
-            raise Stopped
+    slot: DeviceSlot
 
 
 @dataclass(eq=False)
 class FleetDevice:
     name: str
-    seat: DeviceSlot
+    slot: DeviceSlot
     routes: list[Route] = field(default_factory=list)
-    """The first is in use. With none, the device is out of reach."""
-    found: TargetInfo | NotLockable | None = None
-    """What it would build with, or why the backend cannot say."""
+    """The ways to reach it. The first is in use. With none, the device is lost."""
+    detected: TargetInfo | NotLockable | None = None
+    """What it would build with, or why the backend cannot tell."""
+    error: SteadyrtError | None = None
+    """Why a task failed on it. It then gets no further tasks."""
     losses: int = 0
 
     @property
-    def here(self) -> TargetInfo | None:
-        return self.found if isinstance(self.found, TargetInfo) else None
+    def info(self) -> TargetInfo | None:
+        return self.detected if isinstance(self.detected, TargetInfo) else None
 
     @property
     def place(self) -> Place:
-        if not self.here:
-            return Place(self.name, self.seat.host, self.seat.model)
-        cores = "" if self.seat.visible else f", {self.seat.model}"
-        return Place(self.name, self.seat.host, f"{self.here.target}{cores}")
-
-    def run(
-        self,
-        task: Callable[[JobContext], Any],
-        brief: JobSpec,
-        parcels: Sequence[FileBundle],
-        relay: Relay,
-    ) -> Any:
-        executor, seat = self.routes[0]
-        paths = executor.deliver(parcels, relay)
-        orders = Orders(brief, paths, seat, executor.foreign_variables, os.getcwd())  # noqa: PTH109
-        return run_job(partial(at_post, orders, task), "The job", relay, executor.start)
+        if not self.info:
+            return Place(self.name, self.slot.host, self.slot.model)
+        cores = "" if self.slot.cuda_visible else f", {self.slot.model}"
+        return Place(self.name, self.slot.host, f"{self.info.target}{cores}")

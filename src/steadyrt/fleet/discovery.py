@@ -1,220 +1,194 @@
-"""Which devices there are, what each would build with, and the way back to one that was lost."""
+"""Finds the devices and what each would build with, and reconnects to a device that was lost."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from time import monotonic
-from typing import NamedTuple
 
 from steadyrt.errors import InputError, RunError, SteadyrtError
 from steadyrt.fleet.cluster import Cluster, connect
-from steadyrt.fleet.device_slots import DeviceSlot, Seats, list_seats
-from steadyrt.fleet.devices import FleetDevice, Relay, Route, Stopped
-from steadyrt.fleet.dispatch import Assignment, Fleet
-from steadyrt.fleet.executor import Executor, LocalExecutor, Lost
+from steadyrt.fleet.device_slots import list_slots
+from steadyrt.fleet.devices import Executor, FleetDevice, Relay, Route, Stopped, WorkerLost
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.fleet.job_spec import JobSpec
+from steadyrt.fleet.task_queue import Fleet, FleetTask, ParallelFleet
 from steadyrt.interface.context import Context
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import Options
 from steadyrt.runner.built_model import find_model
-from steadyrt.runner.supervisor import run_job
 from steadyrt.runner.targets import NotLockable, TargetInfo, detect_target
 
-_RESTART_S, _ASK_EVERY_S = 20.0, 0.5
-
-
-class DeviceSelection(NamedTuple):
-    indices: list[int] | None
-    """Of each machine's GPUs. None is all, or its cores if the model runs on those."""
-    scheduler: str | None
+_RESTART_S, _POLL_S = 20.0, 0.5
 
 
 @contextmanager
-def open_fleet(
-    spread: DeviceSelection,
-    brief: JobSpec,
-    context: Context,
-    options: Options | None = None,
-) -> Iterator[Fleet]:
-    """Of the devices that can run the model, with `options` if those are given."""
-    status = context.status
-    with ExitStack() as stack:
-        status("finding the devices")
-        parcels = brief.parcels()
-        context.check_destinations([p.root / name for p in parcels for name in p.files])
-        cluster = stack.enter_context(connect(spread.scheduler)) if spread.scheduler else None
-        roll = _Roll(cluster, spread.indices, status)
-        fleet = Fleet(brief, parcels, roll.reconnect, status)
-        roll.call(fleet, options)
+def open_fleet(spec: JobSpec, context: Context, options: Options | None = None) -> Iterator[Fleet]:
+    """Yield the selected devices that can run the model, or else the local device.
+
+    With `options`, each device's `info` is for those. The local device has an `info` only then.
+    """
+    if (selection := spec.selection) is None:
+        local = Fleet(spec, context.status)
+        if options:
+            context.status("reading the model")
+            local.devices[0].detected = info = detect_target(spec.request._replace(options=options))
+            context.check_destinations(info.files)
+        yield local
+        return
+    context.status("finding the devices")
+    fleet = ParallelFleet(spec, context.status)
+    context.check_destinations([one.root / name for one in fleet.bundles for name in one.files])
+    with connect(selection.scheduler) if selection.scheduler else nullcontext() as cluster:
+        _Discovery(cluster, selection.devices, context.status).populate(fleet, options)
         yield fleet
 
 
-def _look(options: Options | None, post: JobContext) -> TargetInfo | NotLockable:
-    post.status("reading the model")
+def _detect(options: Options | None, job: JobContext) -> TargetInfo | NotLockable:
+    job.status("reading the model")
     try:
-        return detect_target(post.request._replace(options=options or post.request.options))
+        return detect_target(job.request._replace(options=options or job.request.options))
     except NotLockable as error:
         return error
 
 
-class _Roll:
+class _Discovery:
     def __init__(
-        self, cluster: Cluster | None, indices: Sequence[int] | None, status: Callable[[str], None]
+        self, cluster: Cluster | None, gpu_indices: list[int] | None, status: Callable[[str], None]
     ) -> None:
-        self._cluster, self._indices, self._status = cluster, indices, status
-        self._hosts: dict[str, str] = {}
-        """What a record says in place of each host's name."""
-        self._known: dict[str, tuple[Executor, Seats]] = {}
+        self._cluster, self._gpu_indices, self._status = cluster, gpu_indices, status
+        self._host_aliases: dict[str, str] = {}
+        self._executors: dict[str, Executor] = {}
         self._left_out: dict[str, SteadyrtError] = {}
-        self._addresses: dict[str, str] = {}
-        """Of the workers whose devices are left out."""
-        self._changing = threading.Lock()
+        self._mutex = threading.Lock()
 
-    def call(self, fleet: Fleet, options: Options | None) -> None:
+    def populate(self, fleet: ParallelFleet, options: Options | None) -> None:
+        """Give the fleet its devices, and a finding for each one that is left out."""
         try:
-            self._meet_newcomers(threading.Event())
-        except Lost as how:
-            raise RunError(f"The cluster is gone: {how}.") from how
-        if not (self._known or self._left_out):
+            self._add_new_workers(threading.Event())
+        except WorkerLost as error:
+            raise RunError(f"The cluster is gone: {error}.") from error
+        if not (self._executors or self._left_out):
             raise InputError("The scheduler has no workers. Start one with: dask worker ADDRESS")
-        fleet.sites = _sites([route for name in self._known for route in self._routes(name)])
-        asked: set[FleetDevice] = set()
+        found = _to_devices([r for one in self._executors.values() for r in self._routes(one)])
+        fleet.devices, fleet.reconnect = found, self._reconnect
+        fleet.tasks += [FleetTask(partial(_detect, options), [d], _set_detected) for d in found]
+        fleet.run()
 
-        def next_for(site: FleetDevice) -> Assignment | None:
-            if site in asked:
-                return None
-            asked.add(site)
-            return Assignment(
-                partial(_look, options),
-                on_done=partial(setattr, site, "found"),
-                on_lost=partial(asked.remove, site),
-                on_error=partial(self._leave_out, site),
-            )
-
-        fleet.work(next_for)
-        is_engine = find_model(fleet.brief.request.model).kind == "engine"
-        fleet.sites = self._as_used([site for site in fleet.sites if site.routes], is_engine)
-        if not fleet.sites:
+        fleet.devices = self._usable(found, find_model(fleet.spec.request.model).kind == "engine")
+        self._left_out |= {device.name: device.error for device in found if device.error}
+        if not fleet.devices:
             raise next(iter(self._left_out.values()), RunError("Every worker was lost."))
         fleet.left_out = list(self._left_out)
-        for name, error in self._left_out.items():
-            worker = f" ({self._addresses[name]})" if name in self._addresses else ""
-            message = f"{name}{worker} took no part. {error}"
+        workers = {d.name: d.routes[0].executor.name for d in found if self._cluster and d.routes}
+        for name, cause in self._left_out.items():
+            worker = f" ({workers[name]})" if name in workers else ""
+            message = f"{name}{worker} was not used. {cause}"
             fleet.findings.append(Finding("device-left-out", "warning", message, "", name))
-        fleet.findings += self._shared(fleet.sites)
+        if len({r.executor for d in fleet.devices for r in d.routes}) > len(fleet.devices):
+            name = max(fleet.devices, key=lambda device: len(device.routes)).name
+            message = f"Several workers share {name}. It is one device, and ran one job at a time."
+            fleet.findings.append(Finding("device-shared", "info", message, ""))
 
-    def _meet_newcomers(self, stop: threading.Event) -> None:
-        names = self._cluster.addresses() if self._cluster else [LocalExecutor().name]
-        new = [name for name in names if name not in self._known and name not in self._left_out]
+    def _add_new_workers(self, stop: threading.Event) -> None:
+        names = self._cluster.addresses() if self._cluster else [Executor.name]
+        new = [name for name in names if name not in self._executors and name not in self._left_out]
         with ThreadPoolExecutor(max(len(new), 1)) as pool:
             try:
-                found = list(pool.map(partial(self._meet, stop), new))
+                executors = list(pool.map(partial(self._open_executor, stop), new))
             except KeyboardInterrupt:
                 stop.set()
                 raise
-        for executor, seats in sorted(filter(None, found), key=lambda met: met[1].cpu.host):
-            self._known[executor.name] = executor, self._numbered(seats)
+        aliases = self._host_aliases  # Records contain these in place of the host names.
+        for executor in sorted(filter(None, executors), key=lambda one: one.slots[0].host):
+            if (host := executor.slots[0].host) not in aliases:
+                aliases[host] = f"host{len(aliases) + 1}"
+                self._status(f"{aliases[host]} is {host}")
+            executor.slots = [slot._replace(host=aliases[host]) for slot in executor.slots]
+            self._executors[executor.name] = executor
 
-    def _numbered(self, seats: Seats) -> Seats:
-        if (host := seats.cpu.host) not in self._hosts:
-            self._hosts[host] = f"host{len(self._hosts) + 1}"
-            self._status(f"{self._hosts[host]} is {host}")
-        cpu, *gpus = (seat._replace(host=self._hosts[host]) for seat in (seats.cpu, *seats.gpus))
-        return Seats(cpu, gpus)
-
-    def _meet(self, stop: threading.Event, name: str) -> tuple[Executor, Seats] | None:
+    def _open_executor(self, stop: threading.Event, name: str) -> Executor | None:
         try:
-            executor = self._cluster.greet(name) if self._cluster else LocalExecutor()
-            relay = Relay(lambda _: None, stop)
-            return executor, run_job(list_seats, "Listing the devices", relay, executor.start)
-        except (Lost, SteadyrtError) as error:
+            executor = self._cluster.executor(name) if self._cluster else Executor()
+            relay = Relay(lambda _: None, stop.is_set)
+            executor.slots = executor.run(list_slots, "Listing the devices", relay)
+            return executor
+        except (WorkerLost, SteadyrtError) as error:
             kind = InputError if isinstance(error, InputError) else RunError
             self._left_out[name] = kind(f"The worker {name} cannot be used: {error}")
         return None
 
-    def _routes(self, name: str) -> list[Route]:
-        executor, (cpu, gpus) = self._known[name]
-        if self._indices is None:
-            return [Route(executor, seat) for seat in gpus or [cpu]]
-        if missing := [index for index in self._indices if index >= len(gpus)]:
+    def _routes(self, executor: Executor) -> list[Route]:
+        cpu, *gpus = executor.slots
+        if self._gpu_indices is None:
+            return [Route(executor, slot) for slot in gpus or [cpu]]
+        if missing := [index for index in self._gpu_indices if index >= len(gpus)]:
             self._left_out[f"{cpu.host} GPU {missing[0]}"] = InputError(
-                f"{cpu.host} has no GPU {missing[0]}: CUDA sees {len(gpus)} there, numbered from 0."
+                f"{cpu.host} has no GPU {missing[0]}. CUDA sees {len(gpus)}, numbered from 0."
             )
-        return [Route(executor, gpus[index]) for index in self._indices if index < len(gpus)]
+        return [Route(executor, gpus[index]) for index in self._gpu_indices if index < len(gpus)]
 
-    def _leave_out(self, site: FleetDevice, error: SteadyrtError) -> None:
-        if self._cluster and site.routes:
-            self._addresses[site.name] = site.routes[0].executor.name
-        site.routes.clear()
-        self._left_out[site.name] = error
-
-    def _as_used(self, sites: list[FleetDevice], is_engine: bool) -> list[FleetDevice]:
-        """A model that runs on the CPU makes one device of a machine, whatever GPUs it has."""
-        routes, found = [], {}
-        for site in sites:
-            unsure = is_engine or self._indices is not None
-            on_gpu = bool(site.here.outlook.build.device) if site.here else unsure
-            if site.here and on_gpu and not site.seat.visible:
-                self._leave_out(site, InputError("To list GPUs, install cuda-bindings there."))
-            elif site.here and not on_gpu and self._indices is not None:
-                message = f"--devices names GPUs, and this would run as {site.here.target}."
-                self._leave_out(site, InputError(f"{message} Choose a --backend or --provider."))
-            for executor, seat in site.routes:
-                used = seat if on_gpu else self._known[executor.name][1].cpu
+    def _usable(self, devices: list[FleetDevice], is_engine: bool) -> list[FleetDevice]:
+        """Return the devices as the model uses them: on the CPU, a machine is only one device."""
+        routes, detected, gpus_named = [], {}, self._gpu_indices is not None
+        for device in devices:
+            info = device.info
+            on_gpu = bool(info.outlook.build.device) if info else is_engine or gpus_named
+            if info and on_gpu and not device.slot.cuda_visible:
+                device.error = InputError("To list its GPUs, install cuda-bindings on its machine.")
+            elif info and not on_gpu and gpus_named:
+                message = f"--devices names GPUs, but the model would run as {info.target}."
+                device.error = InputError(f"{message} Choose a --backend or --provider.")
+            for executor, slot in [] if device.error else device.routes:
+                used = slot if on_gpu else executor.slots[0]
                 routes.append(Route(executor, used))
-                found[used.parts] = site.found
-        kept = _sites(list(dict.fromkeys(routes)))
-        for site in kept:
-            site.found = found[site.seat.parts]
-        return kept
+                detected[used.hardware_ids] = device.detected
+        usable = _to_devices(list(dict.fromkeys(routes)))
+        for device in usable:
+            device.detected = detected[device.slot.hardware_ids]
+        return usable
 
-    def _shared(self, sites: list[FleetDevice]) -> Iterator[Finding]:
-        workers = {route.executor for site in sites for route in site.routes}
-        if len(workers) > len(sites):
-            name = max(sites, key=lambda site: len(site.routes)).name
-            message = f"Several workers reach {name}. It is one device, and ran one job at a time."
-            yield Finding("device-shared", "info", message, "")
-
-    def reconnect(self, site: FleetDevice, stop: threading.Event) -> None:
-        dead, _ = site.routes.pop(0)
-        patience = monotonic() + _RESTART_S * dead.comes_back
-        with self._changing:
-            if self._known.get(dead.name, (None,))[0] is dead:
-                del self._known[dead.name]
-        with suppress(Lost, Stopped):
-            while not site.routes:
-                with self._changing:
-                    self._meet_newcomers(stop)
-                    site.routes += [
-                        Route(executor, seat)
-                        for executor, (cpu, gpus) in self._known.values()
-                        for seat in (cpu, *gpus)
-                        if seat.parts == site.seat.parts
+    def _reconnect(self, device: FleetDevice, stop: threading.Event) -> None:
+        lost, _ = device.routes.pop(0)
+        deadline = monotonic() + (_RESTART_S if lost.has_nanny else 0)
+        with self._mutex:
+            if self._executors.get(lost.name) is lost:
+                del self._executors[lost.name]
+        with suppress(WorkerLost, Stopped):
+            while not device.routes:
+                with self._mutex:
+                    self._add_new_workers(stop)
+                    device.routes += [
+                        Route(executor, slot)
+                        for executor in self._executors.values()
+                        for slot in executor.slots
+                        if slot.hardware_ids == device.slot.hardware_ids
                     ]
-                if site.routes or monotonic() > patience or stop.wait(_ASK_EVERY_S):
+                if device.routes or monotonic() > deadline or stop.wait(_POLL_S):
                     return
 
 
-def _sites(routes: list[Route]) -> list[FleetDevice]:
-    """Workers that reach one device share it. Each device starts with its least busy worker."""
-    sites: dict[tuple[str, ...], FleetDevice] = {}
-    for route in sorted(routes, key=lambda route: _order(route.seat)):
-        if route.seat.parts not in sites:
-            name = f"{route.seat.host} {route.seat.label}"
-            alike = sum(site.name.partition(" #")[0] == name for site in sites.values())
-            sites[route.seat.parts] = FleetDevice(
-                f"{name} #{alike + 1}" if alike else name, route.seat
-            )
-        sites[route.seat.parts].routes.append(route)
+def _set_detected(device: FleetDevice, detected: TargetInfo | NotLockable) -> None:
+    device.detected = detected
+
+
+def _to_devices(routes: list[Route]) -> list[FleetDevice]:
+    """Group the routes by device. Each device starts with its least busy worker."""
+    devices: dict[tuple[str, ...], FleetDevice] = {}
+    for route in sorted(routes, key=_sort_key):
+        if (ids := route.slot.hardware_ids) not in devices:
+            name = f"{route.slot.host} {route.slot.label}"
+            taken = sum(device.name.partition(" #")[0] == name for device in devices.values())
+            devices[ids] = FleetDevice(f"{name} #{taken + 1}" if taken else name, route.slot)
+        devices[ids].routes.append(route)
     in_use: list[Executor] = []
-    for site in sites.values():
-        site.routes.sort(key=lambda route: in_use.count(route.executor))
-        in_use.append(site.routes[0].executor)
-    return list(sites.values())
+    for device in devices.values():
+        device.routes.sort(key=lambda route: in_use.count(route.executor))
+        in_use.append(device.routes[0].executor)
+    return list(devices.values())
 
 
-def _order(seat: DeviceSlot) -> tuple[object, ...]:
-    return not seat.visible, seat.host, len(seat.label), seat.label, seat.model, seat.parts
+def _sort_key(route: Route) -> tuple[object, ...]:
+    host, label, model, hardware_ids, cuda_visible = route.slot
+    return not cuda_visible, host, len(label), label, model, hardware_ids

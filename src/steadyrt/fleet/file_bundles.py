@@ -1,4 +1,4 @@
-"""The files that jobs need, and another machine's store of them, by the hash of their content."""
+"""The files that jobs need, and a worker's store of them, named by the hash of their content."""
 
 import hashlib
 import json
@@ -19,7 +19,7 @@ _PRIVATE_FOLDER, _PRIVATE_FILE = 0o700, 0o600
 
 
 class FileBundle(NamedTuple):
-    """Files that have to stay together, as a model and its external weights do."""
+    """Files that must stay together, such as a model and its external weights."""
 
     given: str
     """The path as the user wrote it."""
@@ -29,9 +29,9 @@ class FileBundle(NamedTuple):
     main: str
     """What `given` names within `root`: empty for the folder itself."""
     in_place: bool = False
-    """A machine that has the same file at the same path uses it there, among its neighbours."""
+    """A machine that has the same file at the same path uses it there, with its imports."""
     is_kept: bool = True
-    """For later commands. Inputs are not."""
+    """A worker keeps it for later commands. It does not keep inputs."""
 
     @property
     def digest(self) -> str:
@@ -41,7 +41,7 @@ class FileBundle(NamedTuple):
 def pack(
     given: str, files: list[Path] | None = None, *, in_place: bool = False, is_kept: bool = True
 ) -> FileBundle:
-    """`files` are those of a folder, or those that go with a file."""
+    """Return the bundle of a folder with its `files`, or of a file with the `files` it needs."""
     path = Path(given)
     root, main = (path, "") if path.is_dir() else (path.parent, path.name)
     members = ([path] if main else []) + (files or [])
@@ -53,26 +53,27 @@ def store_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "steadyrt" / "parcels"
 
 
-def find(parcel: FileBundle) -> str | None:
-    _forget_unused()
-    if parcel.in_place and _holds(parcel.root, parcel):
-        return str(parcel.root / parcel.main)
-    if not (parcel.is_kept and _holds(folder := store_folder() / parcel.digest, parcel)):
+def find(bundle: FileBundle) -> str | None:
+    """Return the bundle's path on this machine, or None if it has to be sent."""
+    _remove_unused()
+    if bundle.in_place and _contains(bundle.root, bundle):
+        return str(bundle.root / bundle.main)
+    if not (bundle.is_kept and _contains(folder := store_folder() / bundle.digest, bundle)):
         return None
     with _storing():
         os.utime(folder)
-    return str(folder / parcel.main)
+    return str(folder / bundle.main)
 
 
-def _holds(folder: Path, parcel: FileBundle) -> bool:
+def _contains(folder: Path, bundle: FileBundle) -> bool:
     with suppress(OSError):
-        return all(sha256(folder / name) == digest for name, digest in parcel.files.items())
+        return all(sha256(folder / name) == digest for name, digest in bundle.files.items())
     return False
 
 
 @contextmanager
 def _storing() -> Iterator[None]:
-    """Only its owner may enter the store. Errors omit its path, which a record must not hold."""
+    """Create the store, private to its owner. Errors omit its path, to keep it out of records."""
     try:
         store_folder().mkdir(_PRIVATE_FOLDER, parents=True, exist_ok=True)
         store_folder().chmod(_PRIVATE_FOLDER)
@@ -84,7 +85,7 @@ def _storing() -> Iterator[None]:
 
 
 def receive(transfer: str, name: str, piece: bytes) -> None:
-    """`transfer` is a folder within a session's."""
+    """Append a piece to a file in `transfer`, which is a folder inside a session's folder."""
     inside = Path(transfer, name)
     with _storing():
         for folder in reversed(inside.parents):
@@ -94,25 +95,25 @@ def receive(transfer: str, name: str, piece: bytes) -> None:
             file.write(piece)
 
 
-def keep(transfer: str, parcel: FileBundle) -> str:
-    """Makes what was received findable, all at once. What is not kept stays with its session."""
-    arrived, folder = store_folder() / transfer, store_folder() / parcel.digest
-    if not _holds(arrived, parcel):
-        raise RunError(f"{parcel.given} changed while it was being sent. Run this again.")
-    if not parcel.is_kept:
-        return str(arrived / parcel.main)
+def keep(transfer: str, bundle: FileBundle) -> str:
+    """Check a finished transfer and return its path. A bundle that is kept moves to the store."""
+    arrived, folder = store_folder() / transfer, store_folder() / bundle.digest
+    if not _contains(arrived, bundle):
+        raise RunError(f"{bundle.given} changed while it was being sent. Run this again.")
+    if not bundle.is_kept:
+        return str(arrived / bundle.main)
     # Another user of the store may have sent the same meanwhile, and be using it.
-    if not _holds(folder, parcel):
+    if not _contains(folder, bundle):
         shutil.rmtree(folder, ignore_errors=True)
         with _storing():
             arrived.rename(folder)
-    return str(folder / parcel.main)
+    return str(folder / bundle.main)
 
 
 class Session:
-    """One command's folder in a worker's store, which goes when this object does.
+    """One command's folder in a worker's store, which is removed with this object.
 
-    Dask drops a task's result when its client is gone, even if that was killed.
+    Dask drops a task's result when its client is gone, even if the client was killed.
     """
 
     def __init__(self, name: str) -> None:
@@ -124,7 +125,7 @@ def end_sessions(prefix: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _forget_unused() -> None:
+def _remove_unused() -> None:
     for folder in store_folder().glob("*"):
         with suppress(OSError):
             if time.time() - folder.stat().st_mtime > KEPT_DAYS * 24 * 3600:

@@ -1,72 +1,67 @@
-"""A job at its device. It conducts builds and runs there, each in a further fresh process."""
+"""What a job can use on its device, and the process in which it runs on a fleet."""
 
 import gc
 import os
 import signal
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from steadyrt.errors import SteadyrtError
-from steadyrt.fleet.device_slots import DeviceSlot, holding
-from steadyrt.fleet.job_spec import JobSpec, as_given
+from steadyrt.fleet.device_slots import DeviceSlot, reserve
+from steadyrt.fleet.job_spec import JobSpec, restore_paths
+from steadyrt.runner.built_model import Request
 from steadyrt.runner.targets import with_lock
 from steadyrt.runner.worker import Link
 
-T = TypeVar("T")
+
+class JobContext(NamedTuple):
+    request: Request
+    reference: str | bool
+    status: Callable[[str], None]
+    report: Callable[[Any], None]
+    """Sends a finished result (not a text) at once, so it counts even if the job is lost."""
+    stack: ExitStack
+    """Closes after the job. On the local device, it closes after the last job."""
+    cache: list[Any]
+    """For what a later job may reuse, if it still finds it. It lasts as long as `stack`."""
 
 
-class Report(NamedTuple):
-    """A finished piece of work. It is sent at once, so it outlives the job."""
-
-    value: Any
-
-
-class Orders(NamedTuple):
-    brief: JobSpec
-    paths: dict[str, str]
-    seat: DeviceSlot
-    foreign_variables: list[str]
-    folder: str
-    """The user's current one, from which a factory may import or read."""
-
-
-class JobContext:
-    def __init__(self, orders: Orders, link: Link) -> None:
-        self._paths, self._link, self._said = orders.paths, link, ""
-        request, self._lock, self.reference = orders.brief.moved(orders.paths)
-        self.request = request
-
-    def take_lock(self) -> None:
-        if self._lock:
-            self.request = with_lock(self.request, Path(self._lock))
-
-    def status(self, text: str) -> None:
-        if text != self._said:
-            self._said = text
-            self._link.note(text)
-
-    def report(self, value: Any) -> None:
-        self._link.note(Report(as_given(value, self._paths)))
-
-
-def at_post(orders: Orders, task: Callable[[JobContext], T], link: Link) -> T:
+def run_on_device(
+    job: Callable[[JobContext], Any],
+    spec: JobSpec,
+    paths: dict[str, str],
+    slot: DeviceSlot,
+    nanny_variables: Sequence[str],
+    user_folder: Path,
+    link: Link,
+) -> Any:
+    """Set up this fresh process, reserve the device, and run the job."""
     gc.enable()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for name in orders.foreign_variables:
+    for name in nanny_variables:
         os.environ.pop(name, None)
-    if orders.seat.visible is not None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = orders.seat.visible
+    if slot.cuda_visible is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = slot.cuda_visible
     with suppress(OSError):
-        os.chdir(orders.folder)
-    post = JobContext(orders, link)
-    with holding(orders.seat, lambda: post.status("waiting for another job to end")) as scratch:
-        tempfile.tempdir = str(scratch)
+        os.chdir(user_folder)  # A factory may import or read from it.
+    status = lru_cache(maxsize=1)(link.note)  # Does not send the same text twice in a row.
+
+    def report(value: Any) -> None:
+        link.note(restore_paths(value, paths))
+
+    request, _, reference, lock = spec.with_paths(paths)
+    with ExitStack() as stack:
+        reservation = reserve(slot, lambda: status("waiting for another job to end"))
+        tempfile.tempdir = stack.enter_context(reservation)
         try:
-            post.take_lock()
-            return as_given(task(post), orders.paths)
+            if lock:
+                request = with_lock(request, Path(lock))
+            result = job(JobContext(request, reference, status, report, stack, []))
+            return restore_paths(result, paths)
         except SteadyrtError as error:
-            error.args = as_given(error.args, orders.paths)
+            error.args = restore_paths(error.args, paths)
             raise

@@ -1,4 +1,4 @@
-"""What every job of an experiment is told, and how its paths read on another machine."""
+"""What every job of a command gets, and how its paths are translated for another machine."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,9 +7,13 @@ from typing import Any, NamedTuple, TypeVar, cast
 from msgspec import Struct, structs
 
 from steadyrt.demos.catalogue import PREFIX
+from steadyrt.errors import InputError
 from steadyrt.fleet.file_bundles import FileBundle, pack
+from steadyrt.formats.lock_file import OF_THE_MACHINE, read_lock
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.tensor_files import list_tensor_files
+from steadyrt.interface.config import FLEET_OPTIONS, FleetOptions, ModelConfig
+from steadyrt.runner import lifecycle
 from steadyrt.runner.built_model import Request, find_model
 
 T = TypeVar("T")
@@ -17,69 +21,88 @@ T = TypeVar("T")
 
 class JobSpec(NamedTuple):
     request: Request
-    lock: str | None = None
-    """Each device finds its own build in it."""
+    selection: FleetOptions | None
+    """Which devices to use. None is the local device."""
     reference: str | bool = False
+    lock: str | None = None
+    """A lock in which each device finds its own build."""
 
-    def parcels(self) -> list[FileBundle]:
+    def input_files(self) -> list[Path]:
+        files = lifecycle.input_files(self.request)
+        if isinstance(self.reference, str):
+            files.append(find_model(self.reference).path)
+        return [*files, Path(self.lock)] if self.lock else files
+
+    def bundles(self) -> list[FileBundle]:
+        """Return the files that another machine needs."""
         named = (self.lock, *self.request.options.files())
         inputs = (s.values for s in self.request.sources if isinstance(s.values, Path))
         return [
-            *_model_parcels(self.request.model),
-            *(_model_parcels(self.reference) if isinstance(self.reference, str) else ()),
-            # A plugin's bare name is for each machine's loader to look up.
+            *_model_bundles(self.request.model),
+            *(_model_bundles(self.reference) if isinstance(self.reference, str) else ()),
+            # If a plugin is given by name only, each machine's loader searches for it.
             *(pack(name) for name in named if name and Path(name).is_file()),
             *(pack(str(path), list_tensor_files(path), is_kept=False) for path in inputs),
         ]
 
-    def moved(self, paths: Mapping[str, str]) -> "JobSpec":
-        def there(name: T) -> T:
-            return cast(T, paths.get(name, name)) if isinstance(name, str) else name
+    def with_paths(self, paths: Mapping[str, str]) -> "JobSpec":
+        """Return the same with another machine's paths."""
 
-        def model(name: str) -> str:
-            found = find_factory(name)
-            return f"{there(found[0])}:{found[1]}" if found and name not in paths else there(name)
+        def moved(name: Any) -> Any:
+            if isinstance(name, Path):
+                return Path(moved(str(name)))
+            if not isinstance(name, str):
+                return tuple(map(moved, name)) if isinstance(name, tuple) else name
+            factory = None if name in paths else _split_factory(name)
+            return f"{moved(factory[0])}:{factory[1]}" if factory else paths.get(name, name)
 
         request, options = self.request, self.request.options
-        options = structs.replace(
-            options,
-            timing_cache=there(options.timing_cache),
-            calibration_cache=there(options.calibration_cache),
-            plugins=tuple(map(there, options.plugins)),
-            dynamic_plugins=tuple(map(there, options.dynamic_plugins)),
-        )
-        sources = [
-            s._replace(values=Path(there(str(s.values)))) if isinstance(s.values, Path) else s
-            for s in request.sources
-        ]
-        return JobSpec(
-            request._replace(model=model(request.model), options=options, sources=sources),
-            there(self.lock),
-            model(self.reference) if isinstance(self.reference, str) else self.reference,
-        )
+        files = {name: moved(getattr(options, name)) for name in OF_THE_MACHINE}
+        options = structs.replace(options, **files)
+        sources = [source._replace(values=moved(source.values)) for source in request.sources]
+        request = request._replace(model=moved(request.model), options=options, sources=sources)
+        return JobSpec(request, self.selection, moved(self.reference), moved(self.lock))
 
 
-def find_factory(name: str) -> tuple[str, str] | None:
+def selected_fleet(config: ModelConfig, fleet: FleetOptions) -> FleetOptions | None:
+    """Return the fleet's options, or None if neither --devices nor --scheduler was given."""
+    if not config.given.keys() & FLEET_OPTIONS:
+        return None
+    if config.options.device is not None:
+        raise InputError("--device is for one GPU of this machine. List the GPUs with --devices.")
+    return fleet
+
+
+def to_job_spec(model: str, config: ModelConfig, fleet: FleetOptions, telemetry: bool) -> JobSpec:
+    """Return the spec. On a fleet, a lock does not need to have a build for this machine."""
+    if not ((selected := selected_fleet(config, fleet)) and config.lock):
+        return JobSpec(lifecycle.to_request(model, config, telemetry=telemetry), selected)
+    read_lock(config.lock)
+    request = lifecycle.free_request(model, config, telemetry=telemetry)
+    return JobSpec(request, selected, lock=str(config.lock))
+
+
+def _split_factory(name: str) -> tuple[str, str] | None:
     file, _, function = name.rpartition(":")
     return (file, function) if file.endswith(".py") else None
 
 
-def _model_parcels(name: str) -> Iterator[FileBundle]:
+def _model_bundles(name: str) -> Iterator[FileBundle]:
     model = find_model(name)
     if model.factory:
-        if found := find_factory(name):
-            yield pack(found[0], in_place=True)
+        if factory := _split_factory(name):
+            yield pack(factory[0], in_place=True)
     elif not name.startswith(PREFIX):
         yield pack(name, read_onnx(model.path).external_data if model.kind == "onnx" else None)
 
 
-def as_given(value: T, paths: Mapping[str, str]) -> T:
-    """A result or a message, with the user's own paths in place of another machine's."""
+def restore_paths(value: T, paths: Mapping[str, str]) -> T:
+    """Return a result or message with the user's paths in place of another machine's."""
 
     def walk(part: Any) -> Any:
         if isinstance(part, str):
-            for given, there in sorted(paths.items(), key=lambda pair: -len(pair[1])):
-                part = part.replace(there, given)
+            for given, remote in sorted(paths.items(), key=lambda pair: -len(pair[1])):
+                part = part.replace(remote, given)
             return part
         if isinstance(part, Struct):
             return structs.replace(part, **walk(structs.asdict(part)))

@@ -1,4 +1,4 @@
-"""Whether a candidate's outputs are close enough to the reference's to be locked."""
+"""The accuracy gate: are a candidate's outputs close enough to the reference's?"""
 
 import math
 from collections.abc import Sequence
@@ -13,21 +13,21 @@ from steadyrt.stats.differences import differences, worst
 from steadyrt.stats.similarity import lowest_cosine
 
 _WITHOUT_LIMIT = {
-    "large": "Its outputs are further from the reference than rounding explains.",
+    "large": "Its outputs differ from the reference by more than rounding can explain.",
     "discrete": "Its integer or Boolean outputs, such as labels, differ from the reference's.",
-    "unknown": "It is quantised, so only your own limit can say how large an error may be.",
+    "unknown": "It is quantised, so you have to give a limit for its error.",
 }
 
 
 class Limits(NamedTuple):
-    """The user's limits. All that are given have to hold; with none, only rounding is allowed."""
+    """The user's limits. All given limits apply. With none, only rounding errors are allowed."""
 
     tolerance: Tolerance | None = None
     min_cosine: float | None = None
 
 
 def without_finite_values(outputs: list[Tensors]) -> list[str]:
-    """Return the outputs that hold NaN or infinity, and nothing else, in every query."""
+    """Return the outputs that contain only NaN or infinity, in every query."""
     blank = output_checks.without_values(outputs)
     return [name for name in outputs[0] if blank.get(name) == output_checks.NON_FINITE]
 
@@ -40,12 +40,12 @@ def judge_accuracy(
     `pairs` has each query's expected and found outputs, under the same names.
     """
     found = worst(one for pair in pairs for one in differences(*pair, limits.tolerance))
-    each = ((n, lowest_cosine(theirs[n], ours[n])) for theirs, ours in pairs for n in ours)
-    cosines = [(name, cosine) for name, cosine in each if cosine is not None]
-    moved = [one.top1_share for one in found if one.top1_share is not None]
+    by_output = ((n, lowest_cosine(theirs[n], ours[n])) for theirs, ours in pairs for n in ours)
+    cosines = [(name, cosine) for name, cosine in by_output if cosine is not None]
+    changed = [one.top1_share for one in found if one.top1_share is not None]
     candidate.differences, candidate.accuracy = found, size_of(found, [precision])
     candidate.cosine = min((cosine for _, cosine in cosines), default=None)
-    candidate.top1_agreement = 1 - max(moved) if moved else None
+    candidate.top1_agreement = 1 - max(changed) if changed else None
 
     if limits.min_cosine and candidate.cosine is not None and candidate.cosine < limits.min_cosine:
         return f"Its outputs' cosine similarity is under --min-cosine {limits.min_cosine:g}."
@@ -59,12 +59,12 @@ def judge_accuracy(
 
 
 def _is_unbounded(difference: Difference) -> bool:
-    """No limit accepts another shape, a NaN in place of a number, or another Boolean."""
+    """Return whether no limit accepts it: another shape or Boolean, or NaN for a number."""
     return bool(difference.shapes or difference.non_finite or difference.max_abs is None)
 
 
 def accepting_flags(candidate: Candidate) -> list[str]:
-    """Return flags of which each accepts the candidate's error. There may be none."""
+    """Return flags that would each accept the candidate's error. There may be none."""
     found = candidate.differences
     if any(map(_is_unbounded, found)):
         return []

@@ -44,25 +44,25 @@ def run(config: BuildConfig, context: Context) -> Rebuild:
 
 
 def _load(built: BuiltModel, record: Rebuild) -> None:
+    """Load the build into this process, and check its output bits again."""
     assert built.request.locked
     result = built.result._replace(task=built.result.task._replace(for_application=True))
     variables = dict(os.environ)
     try:
         backend, samples = open_built(result)
-        handed = cast(Pinning, backend).hand_over(samples)
+        loaded = cast(Pinning, backend).hand_over(samples)
     finally:
-        # A backend points its caches at the build's folder, which is about to go.
+        # A backend points its caches at the build's folder, which will be removed.
         for name in os.environ.keys() - variables.keys():
             del os.environ[name]
         os.environ.update(variables)
-    pairs = zip(samples, handed.outputs, strict=False)
+    pairs = zip(samples, loaded.outputs, strict=False)
     queries = [Expected(digests(sample), dict(digests(outputs))) for sample, outputs in pairs]
     if changed := compare_outputs(built.request.locked.entry, queries)[1]:
         record.verified, record.same_bits, record.changed_outputs = False, False, changed
-        message = (
-            f"A clean process gave the locked bits, and this one does not: {', '.join(changed)}."
-        )
-        remedy = "Look for settings of the application's own, such as TF32, autocast or threads."
+        names = ", ".join(changed)
+        message = f"These outputs match the lock in a fresh process, but not in this one: {names}."
+        remedy = "Check the application's own settings, such as TF32, autocast or threads."
         record.findings.insert(0, Finding("lock-mismatch", "error", message, remedy))
         raise MismatchError(f"{message} {remedy}", record)
-    record.__dict__[handed.kind] = handed.loaded
+    record.__dict__[loaded.kind] = loaded.loaded

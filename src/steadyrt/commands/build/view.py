@@ -8,21 +8,15 @@ from steadyrt.render.conditions import (
     model_title,
 )
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic
-from steadyrt.render.text import (
-    TIME_NAMES,
-    counted,
-    time_and_margin,
-)
+from steadyrt.render.text import TIME_NAMES, counted, time_and_margin
 
 _SHOWN_CHANGES = 10
 
 
 def sections(record: Rebuild, most: int | None) -> list[Section]:
-    answer = (
-        f"Verified. {describe_verification(record, 'This')}"
-        if record.verified
-        else "Not the locked build."
-    )
+    answer = "This is not the locked build."
+    if record.verified:
+        answer = f"Verified. {describe_verification(record, 'This')}"
     shown = record.changed[: most or _SHOWN_CHANGES]
     changes = [[", ".join(change.kinds), change.layer] for change in shown]
     if more := record.changed[len(shown) :]:

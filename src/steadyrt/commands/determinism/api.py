@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from steadyrt.records.determinism import Determinism
 
 
-_try = partial(Flag, panel="What to test")
+_flag = partial(Flag, panel="What to test")
 
 
 def _to_levels(flag: str, others: Sequence[str], given: Any) -> list[str]:
@@ -46,11 +46,11 @@ def _to_sizes(given: Any) -> list[int]:
     return sizes
 
 
-_TO_COMPARE = "One leaves nothing to compare; --levels skips a level"
-Several = Annotated[
-    int, Meta(ge=2, le=MAX_COUNT), Value("N", f"from 2 to {MAX_COUNT:,}. {_TO_COMPARE}")
+_WHY_TWO = "One leaves nothing to compare; --levels skips a level"
+AtLeastTwo = Annotated[
+    int, Meta(ge=2, le=MAX_COUNT), Value("N", f"from 2 to {MAX_COUNT:,}. {_WHY_TWO}")
 ]
-Lanes = Annotated[int, Meta(ge=2, le=64), Value("N", f"from 2 to at most 64. {_TO_COMPARE}")]
+Concurrency = Annotated[int, Meta(ge=2, le=64), Value("N", f"from 2 to at most 64. {_WHY_TWO}")]
 
 
 class DeterminismConfig(ModelConfig, frozen=True, kw_only=True):
@@ -74,25 +74,25 @@ class DeterminismConfig(ModelConfig, frozen=True, kw_only=True):
     levels: Annotated[
         list[str],
         Value("LEVEL,...", "", partial(_to_levels, "levels", ["all"])),
-        _try(
+        _flag(
             "What to vary: call, process, concurrency, threads, batch_neighbours, batch_position, "
             "batch_size, build or machine. Default: all.",
             cli_type=REPEATABLE,
         ),
     ] = []
-    samples: Annotated[Count | None, _try("Input samples. Default: 4, or all files.")] = None
-    calls: Annotated[Count | None, _try("Repeated calls. Default: 200, for at most 5 s.")] = None
-    runs: Annotated[Several, _try("Processes.")] = 6
-    builds: Annotated[Several, _try("Builds.")] = 4
-    concurrency: Annotated[Lanes, _try("Queries that run at the same time.")] = 4
-    batch_axis: Annotated[Whole | None, _try("Default: the axis named batch, or else 0.")] = None
+    samples: Annotated[Count | None, _flag("Input samples. Default: 4, or all files.")] = None
+    calls: Annotated[Count | None, _flag("Repeated calls. Default: 200, for at most 5 s.")] = None
+    runs: Annotated[AtLeastTwo, _flag("Processes.")] = 6
+    builds: Annotated[AtLeastTwo, _flag("Builds.")] = 4
+    concurrency: Annotated[Concurrency, _flag("Queries that run at the same time.")] = 4
+    batch_axis: Annotated[Whole | None, _flag("Default: the axis named batch, or else 0.")] = None
     batch_sizes: Annotated[
         list[int],
         Value("N,...", "whole numbers, such as 1,4", _to_sizes),
-        _try("Other batch sizes. Default: 1, and half of the batch."),
+        _flag("Other batch sizes. Default: 1, and half of the batch."),
     ] = []
-    locate: Annotated[bool, _try("Find the first layer that differs.")] = True
-    remedies: Annotated[bool, _try("Test whether a setting removes the differences.")] = True
+    locate: Annotated[bool, _flag("Find the first layer that differs.")] = True
+    remedies: Annotated[bool, _flag("Test whether a setting removes the differences.")] = True
     require: Annotated[
         list[str],
         Value("LEVEL,...", "", partial(_to_levels, "require", ["all", "reference"])),

@@ -1,11 +1,10 @@
-"""`determinism` on a fleet: each device tries a share, and then their outputs are compared."""
+"""`determinism` on a fleet: each device runs a share of the trials, and outputs are compared."""
 
-from collections import Counter
-from collections.abc import Collection
-from contextlib import ExitStack
+import math
+from collections.abc import Callable, Collection
 from functools import partial
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from steadyrt.backends.probing import narrowest_precision
 from steadyrt.commands.determinism import findings as rules
@@ -16,22 +15,23 @@ from steadyrt.commands.determinism.pooling import limit_to_weakest_kind, pooled
 from steadyrt.commands.determinism.tally import Query, Tally
 from steadyrt.errors import RunError, SteadyrtError
 from steadyrt.fleet.devices import FleetDevice
-from steadyrt.fleet.dispatch import Assignment, Fleet, on_site
 from steadyrt.fleet.job_context import JobContext
+from steadyrt.fleet.task_queue import Fleet, FleetTask, first_error
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.columns import Tensors
-from steadyrt.records.determinism import Determinism, DeviceLevels, Level, LevelName, Location
+from steadyrt.records.determinism import Determinism, DeviceLevels, Level, Location
 from steadyrt.records.finding import Finding
 from steadyrt.records.saved_fingerprint import SavedFingerprint
 from steadyrt.runner.built_model import build_model
 from steadyrt.stats.differences import differences, digests, worst
 from steadyrt.telemetry.environment import describe_environment
 
-_SHARED: tuple[LevelName, ...] = ("call", "process", "build")
+T = TypeVar("T")
+_SHARED_LEVELS = ("call", "process", "build")
 
 
 class _Part(NamedTuple):
-    """As much as one job has found."""
+    """What one job has found so far."""
 
     record: Determinism
     caveats: list[Finding | None]
@@ -39,101 +39,90 @@ class _Part(NamedTuple):
     outputs: list[Tensors]
 
 
-def _inquire(plan: Plan, wishes: Wishes, post: JobContext) -> _Part:
-    told = 0
+def _check(plan: Plan, wishes: Wishes, job: JobContext) -> _Part:
+    """Run the check on one device, and report whenever there are new trials."""
+    reported = 0
 
     def so_far() -> _Part:
-        record = inquiry.record("runs", [])
-        inputs = list(map(digests, study.samples))
-        return _Part(record, inquiry.caveats(record), inputs, study.baseline.outputs)
+        record, inputs = check.record("runs", []), list(map(digests, study.samples))
+        return _Part(record, check.caveats(record), inputs, study.baseline.outputs)
 
     def status(text: str) -> None:
-        nonlocal told
-        if (tries := sum(level.tries for level in study.levels().named().values())) > told:
-            told = tries
-            post.report(so_far())
-        post.status(text)
+        nonlocal reported
+        if (trials := sum(level.tries for level in study.levels().named().values())) > reported:
+            reported = trials
+            job.report(so_far())
+        job.status(text)
 
-    with ExitStack() as stack:
-        built = stack.enter_context(build_model(post.request, post.status))
-        study = Study(built, plan, stack, status)
-        wishes = wishes._replace(reference=wishes.reference and post.reference)
-        inquiry = DeterminismCheck(study, wishes, describe_environment(built.sensor), status)
-        inquiry.run()
-        return so_far()
+    built = job.stack.enter_context(build_model(job.request, job.status))
+    study = Study(built, plan, job.stack, status)
+    wishes = wishes._replace(reference=wishes.reference and job.reference)
+    check = DeterminismCheck(study, wishes, describe_environment(built.sensor), status)
+    check.run()
+    return so_far()
 
 
-def _fingerprint(plan: Plan, post: JobContext) -> SavedFingerprint:
+def _fingerprint(plan: Plan, job: JobContext) -> SavedFingerprint:
     taken: list[SavedFingerprint] = []
-    _inquire(plan, Wishes(False, False, False, [], save=taken.append), post)
+    _check(plan, Wishes(False, False, False, [], save=taken.append), job)
     return taken[0]
 
 
 class FleetCheck:
     def __init__(self, fleet: Fleet, plan: Plan, wishes: Wishes) -> None:
         self._fleet, self._plan, self._wishes, self._start = fleet, plan, wishes, perf_counter()
-        self._parts: dict[object, tuple[FleetDevice, _Part]] = {}
-        self._sizes = Counter(site.place.kind for site in fleet.sites)
-        self._leads = dict.fromkeys(self._sizes, False)
-        """Whether a device of each kind has taken on the levels that are not shared."""
-        self._asked: set[FleetDevice] = set()
-        self._errors: list[SteadyrtError] = []
+        self._parts: dict[FleetDevice, dict[object, _Part]] = {d: {} for d in fleet.devices}
+        """For each device, the latest report of each job that it has started."""
         self._location: Location | None = None
 
     def count_parts(self) -> int:
-        return len(self._parts)
+        return sum(map(len, self._parts.values()))
 
     def run(self) -> StopReason:
-        self._fleet.work(self._next_for)
-        if self._errors:
-            raise self._errors[0]
-        if lost := [kind for kind, is_led in self._leads.items() if not is_led]:
+        fleet, leads = self._fleet, []
+        for device in fleet.devices:
+            kind = [other for other in fleet.devices if other.place.kind == device.place.kind]
+            fleet.tasks.append(self._task(device, kind))
+            if device is kind[0]:
+                leads.append(fleet.tasks[-1])
+        fleet.run()
+        if error := first_error(fleet.devices):
+            raise error
+        if lost := [task.devices[0].place.kind for task in leads if task in fleet.tasks]:
             raise RunError(f"Every device of one kind was lost before it finished: {lost[0]}.")
         if self._wishes.locate and "machine" in self.record("runs", []).levels.own_differences():
             self._locate()
         return "runs"
 
-    def _next_for(self, site: FleetDevice) -> Assignment | None:
-        kind, plan, job = site.place.kind, self._plan, object()
-        leads, count = not self._leads[kind], self._sizes[kind]
-        if site in self._asked and not leads:
-            return None
-        self._asked.add(site)
-        self._leads[kind] = True
+    def _task(self, device: FleetDevice, kind: list[FleetDevice]) -> FleetTask:
+        """Return a device's share. The first of a kind also gets the levels that are not shared."""
+        plan, leads = self._plan, device is kind[0]
 
-        def lost() -> None:
-            self._asked.discard(site)
-            self._leads[kind] &= not leads
+        def add(source: FleetDevice, part: _Part) -> None:
+            self._parts[source][leads, source.losses] = part
 
-        def note(part: _Part) -> None:
-            self._parts[job] = site, part
-
-        # A device's first process and first build are only what the others are held against.
+        # A device's first process and first build are only the baseline for its others.
         share = plan._replace(
-            levels=[n for n in plan.levels if n != "machine" and (leads or n in _SHARED)],
-            runs=1 + -(-(plan.runs - 1) // count),
-            builds=1 + -(-(plan.builds - 1) // count),
+            levels=[n for n in plan.levels if n != "machine" and (leads or n in _SHARED_LEVELS)],
+            runs=1 + math.ceil((plan.runs - 1) / len(kind)),
+            builds=1 + math.ceil((plan.builds - 1) / len(kind)),
         )
         wishes = self._wishes._replace(reference=leads and self._wishes.reference, required=[])
-        task = partial(_inquire, share, wishes)
-        return Assignment(task, note, note, lost, lambda e: self._errors.append(on_site(site, e)))
+        return FleetTask(partial(_check, share, wishes), kind if leads else [device], add, add)
 
-    def _by_site(self) -> dict[FleetDevice, list[_Part]]:
-        """In the fleet's order, which has the first lead first."""
-        parts = self._parts.values()
-        found = {site: [p for at, p in parts if at is site] for site in self._fleet.sites}
-        return {site: own for site, own in found.items() if own}
+    def _by_device(self) -> dict[FleetDevice, list[_Part]]:
+        return {device: list(own.values()) for device, own in self._parts.items() if own}
 
     def _machine(self) -> tuple[Level, dict[FleetDevice, int]]:
-        """The level, and a number for each distinct set of outputs. A device is one try."""
-        latest = {site: own[-1] for site, own in self._by_site().items()}
+        """Return the level, with one trial per device, and a number for each device's outputs."""
+        latest = {device: own[-1] for device, own in self._by_device().items()}
         first, tally, groups, numbers = next(iter(latest.values())), Tally(), [], {}
-        for site, part in latest.items():
+        for device, part in latest.items():
             if part.inputs != first.inputs:
                 continue
             if (bits := list(map(digests, part.outputs))) not in groups:
                 groups.append(bits)
-            numbers[site] = groups.index(bits) + 1
+            numbers[device] = groups.index(bits) + 1
             if part is not first:
                 pairs = zip(first.outputs, part.outputs, strict=True)
                 found = [d for p in pairs for d in differences(*p, self._plan.effort.tolerance)]
@@ -147,27 +136,34 @@ class FleetCheck:
         return level, numbers
 
     def _absent(self, compared: Collection[FleetDevice]) -> list[str]:
-        return [*self._fleet.left_out, *(s.name for s in self._fleet.sites if s not in compared)]
+        return [*self._fleet.left_out, *(d.name for d in self._fleet.devices if d not in compared)]
 
     def _locate(self) -> None:
-        """The builds were seen to repeat, so new ones will do for looking inside."""
+        """Find the first layer that differs. New builds will do, since builds were repeatable."""
         plan, numbers = self._plan._replace(levels=["call"]), self._machine()[1]
-        pair = [
-            [site for site in numbers if (numbers[site] == 1) is same] for same in (True, False)
-        ]
+        first = [device for device, number in numbers.items() if number == 1]
+        others = [device for device in numbers if device not in first]
         try:
-            saved = self._fleet.ask_one(pair[0], partial(_fingerprint, plan))
-            wishes = Wishes(False, True, False, [], against=(saved, pair[0][0].name))
-            part = self._fleet.ask_one(pair[1], partial(_inquire, plan, wishes))
+            saved = self._run_once(partial(_fingerprint, plan), first)
+            wishes = Wishes(False, True, False, [], against=(saved, first[0].name))
+            part = self._run_once(partial(_check, plan, wishes), others)
         except SteadyrtError as error:
             self._location = Location(outcome="unavailable", reason=str(error))
             return
         vanished = Location(outcome="vanished", reason="new builds on both devices agreed")
         self._location = part.record.levels.machine.location or vanished
 
+    def _run_once(self, job: Callable[[JobContext], T], devices: list[FleetDevice]) -> T:
+        results: list[T] = []
+        self._fleet.tasks.append(FleetTask(job, devices, lambda _, result: results.append(result)))
+        self._fleet.run()
+        if not results:
+            raise first_error(devices) or RunError(f"{devices[0].name} was lost.")
+        return results[0]
+
     def record(self, reason: StopReason, findings: list[Finding]) -> Determinism:
-        by_site = self._by_site()
-        parts = [part for own in by_site.values() for part in reversed(own)]
+        by_device = self._by_device()
+        parts = [part for own in by_device.values() for part in reversed(own)]
         record = pooled([part.record for part in parts])
         record.stop, levels = Stop(reason, perf_counter() - self._start), record.levels
         levels.machine, numbers = self._machine()
@@ -179,23 +175,23 @@ class FleetCheck:
             process_is_build=record.build.tunes_at_load,
         )
         verdicts.name_first_layers(levels)
-        kinds = [(site.place.kind, p.record.levels) for site, own in by_site.items() for p in own]
+        kinds = [(d.place.kind, p.record.levels) for d, own in by_device.items() for p in own]
         limit_to_weakest_kind(levels, kinds)
         record.devices = [
             DeviceLevels(
-                place=site.place,
-                outputs=numbers.get(site),
+                place=device.place,
+                outputs=numbers.get(device),
                 differing=list(
                     {name: 0 for p in own for name in p.record.levels.own_differences()}
                 ),
                 environment=own[-1].record.environment,
             )
-            for site, own in by_site.items()
+            for device, own in by_device.items()
         ]
         caveats = [caveat for part in parts for caveat in part.caveats]
         if len({part.record.build.weights_sha256 for part in parts}) > 1:
             caveats.append(rules.weights_differ())
-        caveats.append(rules.other_inputs([s.name for s in by_site if s not in numbers]))
+        caveats.append(rules.other_inputs([d.name for d in by_device if d not in numbers]))
         caveats.append(rules.own_builds(record))
         findings = [*findings, *self._fleet.findings]
         absent, unique = self._absent(numbers), list(dict.fromkeys(caveats))

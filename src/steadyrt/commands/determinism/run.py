@@ -1,11 +1,8 @@
 """Runs `steadyrt determinism`."""
 
-import os
-from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from msgspec import structs
 
@@ -17,7 +14,7 @@ from steadyrt.commands.determinism.levels import Plan, Study
 from steadyrt.commands.determinism.trials import Effort
 from steadyrt.errors import InputError
 from steadyrt.fleet.discovery import open_fleet
-from steadyrt.fleet.selection import brief_files, to_brief, to_spread
+from steadyrt.fleet.job_spec import selected_fleet, to_job_spec
 from steadyrt.formats.files import clean, path_text, sha256
 from steadyrt.formats.fingerprint_file import read_fingerprint, write_fingerprint
 from steadyrt.interface.context import Context
@@ -26,6 +23,7 @@ from steadyrt.records.options import LOOP_OPTIONS, spelled
 from steadyrt.records.saved_fingerprint import SavedFingerprint
 from steadyrt.runner import lifecycle
 from steadyrt.runner.built_model import Request, find_model
+from steadyrt.runner.targets import lock_command
 
 DEFAULT_SAMPLES, DEFAULT_CALLS, CALLS_LIMIT_S = 4, 200, 5.0
 
@@ -36,7 +34,7 @@ def run(config: DeterminismConfig, context: Context) -> Determinism:
     required = config.require or (["all"] if tolerance else [])
     named_levels = config.levels or ["all"]
     wanted = list(named_levels)
-    if spread := to_spread(config, config.fleet):
+    if fleet := selected_fleet(config, config.fleet):
         why = "the devices are compared with each other"
         config.refuse_unused(["against", "save_fingerprint"], why)
     elif "machine" in (*required, *wanted) and not config.against:
@@ -44,7 +42,7 @@ def run(config: DeterminismConfig, context: Context) -> Determinism:
             "The machine level needs a fingerprint, with --against, or several devices, with "
             "--devices or --scheduler."
         )
-    if config.against or spread:
+    if config.against or fleet:
         wanted.append("machine")
     if "reference" in required and reference is False:
         raise InputError("--require reference cannot be met with --no-reference.")
@@ -58,22 +56,17 @@ def run(config: DeterminismConfig, context: Context) -> Determinism:
         config.batch_axis,
         config.batch_sizes,
     )
-    brief = to_brief(config.model, config, True, spread)
-    request = brief.request._replace(samples=plan.samples or DEFAULT_SAMPLES)
-    read = [config.against] if config.against else []
-    if isinstance(reference, str):
-        read.append(find_model(reference).path)
-    context.check_destinations(read + brief_files(brief))
-    shared_flags = {name: config.given.get(name) for name in ("timeout", "devices", "scheduler")}
-    inputs = config.given.get("inputs")
-    lock = _lock_command(brief.request, inputs, {"reference": reference} | shared_flags)
+    spec = to_job_spec(config.model, config, config.fleet, telemetry=True)
+    request = spec.request._replace(samples=plan.samples or DEFAULT_SAMPLES)
+    spec = spec._replace(request=request, reference=reference)
+    context.check_destinations([*filter(None, [config.against]), *spec.input_files()])
+    lock = _lock_command(request, config)
     wishes = Wishes(
         reference, config.locate, config.remedies, required, None, None, named_levels, lock
     )
-    if spread:
-        brief = brief._replace(request=request, reference=reference)
-        with open_fleet(spread, brief, context) as fleet:
-            shared = FleetCheck(fleet, plan, wishes)
+    if fleet:
+        with open_fleet(spec, context) as devices:
+            shared = FleetCheck(devices, plan, wishes)
             return context.measure(shared.run, shared.record, shared.count_parts)
 
     saved = _fingerprint(config.against, request.model) if config.against else None
@@ -94,25 +87,22 @@ def run(config: DeterminismConfig, context: Context) -> Determinism:
         return context.measure(check.run, check.record, study.count_levels)
 
 
-def _lock_command(request: Request, inputs: Any, given: dict[str, Any]) -> list[str]:
-    """With the user's own arguments. Empty if some input is an array, which has no spelling."""
-    if isinstance(inputs, Mapping):
-        entries = [(f"{name}:", value) for name, value in inputs.items()]
-    else:
-        listed = inputs if isinstance(inputs, list | tuple) else [inputs]
-        entries = [("", value) for value in listed if value is not None]
-    if not all(isinstance(value, str | os.PathLike) for _, value in entries):
-        return []
-    values = {name: v for name, v in given.items() if v is not None and v is not True}
-    if isinstance(values.get("devices"), list | tuple | range):
-        values["devices"] = ",".join(map(str, values["devices"]))
-    values["inputs"] = tuple(f"{name}{value}" for name, value in entries)
-    words = spelled(request.options.given_values() | values)
-    return list(map(clean, ["steadyrt", "lock", request.model, "--lock", "model.lock", *words]))
+def _lock_command(request: Request, config: DeterminismConfig) -> list[str]:
+    """Return the `steadyrt lock` command that has the user's own arguments."""
+    gpus = ",".join(map(str, config.fleet.devices or [])) or "all"
+    values = {
+        "reference": config.accuracy.chosen_reference,
+        "timeout": config.given.get("timeout"),
+        "devices": gpus if "devices" in config.given else None,
+        "scheduler": config.fleet.scheduler,
+    }
+    given = {name: v for name, v in values.items() if v is not None and v is not True}
+    flags = spelled(request.options.given_values() | given)
+    return list(map(clean, lock_command(request, "model.lock", flags)))
 
 
 def _fingerprint(path: Path, model: str) -> tuple[SavedFingerprint, str]:
-    """Another model is refused now, if that can be told without building."""
+    """Read a fingerprint. Refuse one of another model now, if that is clear without a build."""
     saved, file = read_fingerprint(path), find_model(model)
     if file.kind in ("onnx", "pt2") and file.path.is_file():
         ours = structs.replace(saved.model, name=model, kind=file.kind, sha256=sha256(file.path))

@@ -27,9 +27,11 @@ Cosine = Annotated[float, Meta(gt=0, le=1), Value("X", "a number such as 0.99, u
 
 
 def _to_grid(given: Any) -> Any:
+    from steadyrt.formats.lock_file import OF_THE_MACHINE
     from steadyrt.search.grid import to_grid
 
-    return to_grid(given)
+    shared = {"backend", "provider", "shapes", "seed", "provider_options"}
+    return to_grid(given, fixed=shared | OF_THE_MACHINE)
 
 
 class LockConfig(ModelConfig, frozen=True, kw_only=True):
@@ -44,7 +46,7 @@ class LockConfig(ModelConfig, frozen=True, kw_only=True):
     model: Annotated[ModelName, MODEL]
     lock: Annotated[File, Flag("The lock file to write, or to add this device to.")]
     replace: Annotated[
-        bool, Flag("Overwrite a locked build of another model, or with other options or inputs.")
+        bool, Flag("Overwrite a locked build even if its model, options or inputs differ.")
     ] = False
     builds: Annotated[
         Count | None, _search("Builds for each set of options. Default: 8, or 3 with --grid.")
@@ -56,7 +58,7 @@ class LockConfig(ModelConfig, frozen=True, kw_only=True):
     ] = {}
     metric: Annotated[Metric | None, METRIC] = None
     margin: Annotated[Percent, _search("Accept a build that is this close to the fastest.")] = 0.005
-    max_time: Annotated[Seconds, _search("The time for comparing the builds.")] = 300.0
+    max_time: Annotated[Seconds, _search("The time limit for comparing the builds.")] = 300.0
     runs: Annotated[Count, _search("Fresh runs that measure the fastest build.")] = 6
     run_time: Annotated[Seconds, _search("The length of each run.")] = 0.4
     accuracy: AccuracyOptions = AccuracyOptions()

@@ -1,29 +1,25 @@
 """The chart of a search."""
 
+from steadyrt.commands.lock.view import fastest_first, roles
 from steadyrt.records.figures import Estimate
-from steadyrt.records.locking import Candidate, LockSearch
-from steadyrt.render.charts.canvas import (
-    MUTED,
-    SERIES,
-    Chart,
-)
+from steadyrt.records.locking import LockSearch
+from steadyrt.render.charts.canvas import MUTED, SERIES, Chart
 from steadyrt.render.charts.rows import Row, times_chart
 from steadyrt.render.document import Topic
 
 
 def charts(record: LockSearch, _: LockSearch) -> list[Chart]:
-    def row(one: Candidate) -> Row:
-        locked, typical = one.number == record.winner, one.number in record.typical
-        return Row(
-            ", ".join([str(one.number), *["locked"] * locked, *["typical"] * typical]),
-            Estimate(one.race_ms or 0),
+    rows = [
+        Row(
+            ", ".join([str(one.number), *roles(record, one.number)]),
+            Estimate(one.race_ms),
             [times[one.number] for times in record.rounds if one.number in times],
-            SERIES[0] if locked else MUTED,
+            SERIES[0] if one.number == record.winner else MUTED,
         )
-
-    raced = [one for one in record.candidates if one.state == "raced" and one.race_ms]
-    rows = sorted(map(row, raced), key=lambda row: row.value.value)
-    caption = "A dot is a run, and the stroke is the candidate's time in the race."
+        for one in fastest_first(record)
+        if one.race_ms
+    ]
+    caption = "Each dot is a run. The line marks the candidate's time in the race."
     if record.verified:
-        caption += " A race flatters its winner, so the answer above comes from fresh runs."
+        caption += " The winner's time is biased low, so the answer above comes from fresh runs."
     return [times_chart(Topic.BUILDS, rows, record.metric, caption)] if len(rows) > 1 else []

@@ -1,4 +1,4 @@
-"""What a search should make its reader do."""
+"""The findings of a search."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +11,7 @@ from steadyrt.stats.racing import RISK
 # The latest step comes first: it is the one that stopped the search.
 _REMEDIES: dict[Step, str] = {
     "speed": "The machine changed during the search. Search again when it is quiet.",
-    "rebuild": "This builder does not hold its choices. Keep the engine itself.",
+    "rebuild": "This builder does not repeat its choices. Keep the engine itself.",
     "accuracy": "No limit accepts such an error. To lock without the check, pass --no-reference.",
     "outputs": "Pass real values with --inputs, or try a wider precision.",
     "build": "Change the options.",
@@ -27,18 +27,18 @@ def search_findings(record: LockSearch) -> list[Finding]:
 def _rules(record: LockSearch) -> Iterator[Finding]:
     if not record.verified:
         yield _nothing_locked(record.candidates)
-    elif unheld := sum(one.rejected_for == "rebuild" for one in record.candidates):
+    elif failed := sum(one.rejected_for == "rebuild" for one in record.candidates):
         yield Finding(
             id="lock-unreliable",
             severity="warning",
-            message=f"Candidates that a rebuild did not give again: {unheld}. This one's did.",
-            remedy="Expect steadyrt build to fail at times, and build again when it does.",
+            message=f"Candidates whose rebuild differed: {failed}. The winner's rebuild matched.",
+            remedy="steadyrt build may sometimes fail. If it does, run it again.",
         )
     if (record.risk or 0) > RISK:
         yield Finding(
             id="race-undecided",
             severity="warning",
-            message=f"The race ended before it could rule out a candidate that is over "
+            message=f"The race ended undecided: another candidate may be more than "
             f"{record.margin * 100:g}% faster.",
             remedy="Use a quieter machine, a longer --max-time or --run-time, or a wider --margin.",
         )

@@ -1,76 +1,105 @@
 """Runs `steadyrt lock`."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from msgspec import structs
 
 from steadyrt.commands.lock.api import LockConfig
-from steadyrt.commands.lock.candidates import CandidateBuilder, Gate
-from steadyrt.commands.lock.exclusive import exclusive
-from steadyrt.commands.lock.fleet import lock_fleet
-from steadyrt.commands.lock.pool import CandidatePool, next_turn
+from steadyrt.commands.lock.candidates import CUDNN_AUTOTUNES
+from steadyrt.commands.lock.lock_writer import existing_lock
 from steadyrt.commands.lock.progress import progress_file
-from steadyrt.commands.lock.search import Search, Timing
-from steadyrt.commands.lock.state import Asked, SearchState, earlier_lock, resumable
-from steadyrt.errors import InputError, MismatchError
+from steadyrt.commands.lock.search import Search
+from steadyrt.errors import InputError, Interrupted, MismatchError, RunError
 from steadyrt.fleet.discovery import open_fleet
-from steadyrt.fleet.job_spec import JobSpec
-from steadyrt.fleet.selection import to_spread
+from steadyrt.fleet.file_lock import file_lock
+from steadyrt.fleet.job_spec import JobSpec, selected_fleet
+from steadyrt.fleet.task_queue import Fleet, first_error
 from steadyrt.formats.files import Destination
+from steadyrt.formats.lock_file import check_lockable
 from steadyrt.interface.context import Context
+from steadyrt.records.finding import Finding, about, by_severity
 from steadyrt.records.locking import LockSearch
+from steadyrt.records.options import Options
 from steadyrt.runner import lifecycle
-from steadyrt.runner.built_model import find_model
-from steadyrt.runner.targets import detect_target
 from steadyrt.search.accuracy import Limits
+from steadyrt.search.grid import expand_grid
 
 
 def run(config: LockConfig, context: Context) -> LockSearch:
-    path, status = config.lock, context.status
-    spread = to_spread(config, config.fleet)
-    request = lifecycle.free_request(config.model, config)
+    path, reference = config.lock, config.accuracy.chosen_reference
     limits = Limits(config.accuracy.tolerance, config.min_cosine)
-    gate = Gate(config.accuracy.chosen_reference, limits)
-    if any(limits) and not gate.reference:
+    if any(limits) and not reference:
         raise InputError("A limit on the error would have no effect with --no-reference.")
-    timing = Timing(config.max_time, config.run_time, config.runs)
-    asked = Asked(request, path, config.replace, config.builds, config.grid, gate, config.metric)
-
+    request = lifecycle.free_request(config.model, config)
+    spec = JobSpec(request, selected_fleet(config, config.fleet), reference)
     context.destinations[:0] = map(Destination, (path, progress_file(path)))
-    others = [find_model(gate.reference).path] if isinstance(gate.reference, str) else []
-    context.check_destinations([*lifecycle.input_files(request), *others])
-    earlier_lock(path)
-    widest = asked.widest_options()
-    with exclusive(path, status):
-        if spread:
-            brief = JobSpec(request, reference=gate.reference)
-            with open_fleet(spread, brief, context, widest) as fleet:
-                record, error = lock_fleet(fleet, asked, config.margin, timing)
-        else:
-            status("reading the model")
-            here = detect_target(request._replace(options=widest))
-            context.check_destinations(here.files)
-            record, error = _search(SearchState(asked, here, config.margin, timing), status), None
-    if not record.verified:
-        error = error or MismatchError(f"{path} was not written.")
-        error.record = record
-        raise error
+    context.check_destinations(spec.input_files())
+    existing_lock(path)
+    options = _widest_options(config)
+    waiting = f"waiting for another search that writes {path.name}"
+    with (
+        file_lock(path.with_name(f"{path.name}.busy"), lambda: context.status(waiting)),
+        open_fleet(spec, context, options) as fleet,
+    ):
+        searches = _search_each_kind(config, limits, fleet)
+    if spec.selection:
+        return _combine(searches, fleet)
+    if not (record := searches[0].record).verified:
+        raise MismatchError(f"{path} was not written.", record)
     return record
 
 
-def _search(quest: SearchState, status: Callable[[str], None]) -> LockSearch:
-    asked = quest.asked
-    with ExitStack() as stack, resumable([quest]):
-        field = CandidatePool(
-            CandidateBuilder(asked.request, quest.here.target, asked.gate, status),
-            quest.so_far,
-            stack,
+def _widest_options(config: LockConfig) -> Options:
+    """Return the grid's set with the most options, since the backend must accept them all."""
+    if config.options.cudnn_benchmark:
+        raise InputError(f"This build cannot be locked: {CUDNN_AUTOTUNES}")
+    tried = [one.options for one in expand_grid(config.options, config.grid, {})]
+    for options in tried:
+        check_lockable(options)
+    return max(tried, key=lambda options: len(options.given()))
+
+
+def _search_each_kind(config: LockConfig, limits: Limits, fleet: Fleet) -> list[Search]:
+    """Run the searches. Each writes its entry as soon as it is verified, even if another fails."""
+    if unlockable := [device for device in fleet.devices if not device.info]:
+        raise InputError(str(unlockable[0].detected))
+    infos = [device.info for device in fleet.devices if device.info]
+    if len({info.outlook.build.weights_sha256 for info in infos}) > 1:
+        raise InputError(
+            f"{config.model} has different weights on some devices, but a lock is for one model. "
+            "Load the same checkpoint everywhere."
         )
-        while turn := next_turn(quest.so_far, quest.recipes, asked.builds):
-            field.add(turn)
-            quest.keep()
-        entry = Search(field, quest.record, quest.timing, quest.keep, status).run()
-    resumed = quest.so_far.candidates[: quest.record.resumed]
-    if not entry and any(one.rejected_for == "rebuild" for one in resumed):
-        quest.restart()
-        return _search(quest, status)
-    return quest.conclude(entry)
+    kinds = {info.target: info for info in infos}
+    searches = [Search(config, limits, fleet, info) for info in kinds.values()]
+    try:
+        for search in searches:
+            search.queue_tasks()
+        fleet.run()
+    except KeyboardInterrupt:
+        saved = ", ".join(str(s.progress_path) for s in searches if s.progress_path.exists())
+        raise Interrupted(saved and f"The same command continues from {saved}.") from None
+    return searches
+
+
+def _combine(searches: list[Search], fleet: Fleet) -> LockSearch:
+    """Return one record for all kinds of device. If a kind was not locked, raise it in an error."""
+    errors = [first_error(search.devices) for search in searches]
+    if errors[0] and all(errors) and not any(search.record.candidates for search in searches):
+        raise errors[0]
+    findings = list(fleet.findings)
+    for search, error in zip(searches, errors, strict=True):
+        own = search.record
+        own.places = list(dict.fromkeys(device.place for device in search.used_devices))
+        if not search.is_finished:
+            message = str(error or "Every device of this kind was lost.")
+            remedy = "The same command continues from what was finished." if own.candidates else ""
+            own.findings.insert(0, Finding("run-failed", "error", message, remedy))
+        findings += about(str(search.target), own.findings)
+    first, *others = records = sorted((s.record for s in searches), key=lambda r: r.verified)
+    locked = max((record.devices for record in records), key=len)
+    record = structs.replace(first, other_kinds=others, devices=locked)
+    record.findings = by_severity(findings)
+    if missing := "; ".join(str(s.target) for s in searches if not s.record.verified):
+        kind = MismatchError if all(search.is_finished for search in searches) else RunError
+        failure = kind(f"Nothing was locked for {missing}.")
+        failure.record = record
+        raise failure
+    return record

@@ -1,126 +1,153 @@
-"""From candidates to the one build that is locked."""
+"""The search for one kind of device. Its devices share the builds, and one runs the race."""
 
-import math
-from collections.abc import Callable
-from contextlib import suppress
-from time import perf_counter
-from typing import NamedTuple, cast
+from functools import partial
 
-from msgspec import structs
+from msgspec import json, structs
 
-from steadyrt.commands.lock.pool import CandidatePool
-from steadyrt.errors import MismatchError
+from steadyrt.commands.lock.api import LockConfig
+from steadyrt.commands.lock.candidates import CandidateBuilder, CandidateResult, is_same_variant
+from steadyrt.commands.lock.findings import search_findings
+from steadyrt.commands.lock.lock_writer import LockWriter
+from steadyrt.commands.lock.progress import progress_file, resume, search_digest
+from steadyrt.commands.lock.winner import Race, entrants
+from steadyrt.errors import InputError
+from steadyrt.fleet.devices import FleetDevice
+from steadyrt.fleet.task_queue import Fleet, FleetTask
+from steadyrt.formats.files import path_text
+from steadyrt.formats.record_file import write_json
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry
-from steadyrt.records.locking import LockSearch, Rebuild
-from steadyrt.runner.built_model import BuiltModel
-from steadyrt.runner.rounds import play
-from steadyrt.search.race import as_gain, race, summarise, typical
-from steadyrt.stats.racing import Standings
-from steadyrt.stats.ratios import judge
+from steadyrt.records.locking import LockSearch, Progress
+from steadyrt.runner.targets import TargetInfo
+from steadyrt.search.accuracy import Limits
+from steadyrt.search.grid import OptionSet, expand_grid
+from steadyrt.telemetry.environment import describe_environment
 
-# After so many winners that failed their checks, the builder or the machine is to blame.
-_MOST_WINNERS = 3
-
-
-class Timing(NamedTuple):
-    max_time_s: float
-    side_s: float
-    runs: int
+DEFAULT_BUILDS, DEFAULT_BUILDS_IN_A_GRID = 8, 3
 
 
 class Search:
-    def __init__(
-        self,
-        field: CandidatePool,
-        record: LockSearch,
-        timing: Timing,
-        save: Callable[[], None],
-        status: Callable[[str], None],
-    ) -> None:
-        """It fills in `record`."""
-        self._field, self._record, self._timing = field, record, timing
-        self._save, self._status, self._raced_s = save, status, 0.0
+    def __init__(self, config: LockConfig, limits: Limits, fleet: Fleet, info: TargetInfo) -> None:
+        self._config, self._fleet, self.target = config, fleet, info.target
+        self.devices = [d for d in fleet.devices if d.info and d.info.target == info.target]
+        self._option_sets = _option_sets(config, info)
+        self._builder = CandidateBuilder(info.target, limits, len(self._option_sets) > 1)
+        self._writer = LockWriter(config, info, self._option_sets)
+        self._writer.check()
+        self._building: list[str] = []  # The flags of each build that is queued or running.
+        self.used_devices: list[FleetDevice] = []
+        self.is_finished = False
 
-    def run(self) -> Entry | None:
-        for _ in range(_MOST_WINNERS):
-            if not self._field.entrants():
-                break
-            try:
-                now = self._race()
-                if entry := self._conclude(now, self._field.rebuild(now.leader)):
-                    return entry
-            except MismatchError as error:
-                self._record.rebuild = cast(Rebuild, error.record)
-            self._save()
+        kind = info.target if fleet.spec.selection else None
+        self.progress_path = progress_file(config.lock, kind)
+        metric, gate = config.metric or "latency", (fleet.spec.reference, limits)
+        digest = search_digest(config, info, self._option_sets, gate, metric, config.run_time)
+        self._progress, findings = resume(self.progress_path, digest)
+        self.record = LockSearch(
+            verified=False,
+            model=info.model,
+            lock=path_text(config.lock),
+            winner=None,
+            metric=metric,
+            margin=config.margin,
+            candidates=self._progress.candidates,
+            rounds=self._progress.rounds,
+            resumed=len(self._progress.candidates),
+            build=info.outlook.build,
+            options=self._option_sets[0].options,
+            environment=describe_environment(),
+            findings=[*findings, *info.outlook.build.findings],
+        )
+
+    def queue_tasks(self) -> None:
+        """Queue a build for each idle device, or the race once all builds are done."""
+        if any(device.error for device in self.devices):
+            return
+        tasks, candidates = self._fleet.tasks, self.record.candidates
+        # The first build runs alone: a fault then shows once, and the others reuse its reference.
+        limit = len(self.devices) if candidates else 1
+        while len(self._building) < limit and (option_set := self._next_option_set()):
+            self._building.append(option_set.flags)
+            build = partial(self._builder.build, option_set, len(candidates) + len(self._building))
+            tasks.append(FleetTask(build, self.devices, self._add_candidate))
+        if not self._building:
+            config = structs.replace(self._config, given={}, inputs=[])  # Jobs have the inputs.
+            race = Race(config, self.record, self._progress.entries)
+            tasks.append(FleetTask(race.run, self.devices, self._finish, self._save_rounds))
+
+    def _next_option_set(self) -> OptionSet | None:
+        """Return the next set to build. Sets alternate, so that drift affects all of them alike."""
+        default = DEFAULT_BUILDS_IN_A_GRID if self._builder.is_grid else DEFAULT_BUILDS
+        for count in range(self._config.builds or default):
+            for option_set in self._option_sets:
+                done = [one for one in self.record.candidates if one.flags == option_set.flags]
+                started = len(done) + self._building.count(option_set.flags)
+                failed_twice = sum(one.build_s is None for one in done) > 1
+                needs_many = self._config.builds or option_set.flags in self._progress.tunes
+                if started == count and (not count or needs_many) and not failed_twice:
+                    return option_set
         return None
 
-    def _race(self) -> Standings:
-        record, rounds = self._record, self._field.progress.rounds
-        now = race(
-            self._field.entrants,
-            rounds,
-            self._play,
-            record.margin,
-            lambda: self._raced_s > self._timing.max_time_s,
+    def _add_candidate(self, device: FleetDevice, result: CandidateResult) -> None:
+        (candidate, entry, is_autotuned, expected), progress = result, self._progress
+        self._building.remove(candidate.flags)
+        self.used_devices.append(device)
+        candidate.number = len(progress.candidates) + 1
+        if is_autotuned and candidate.flags not in progress.tunes:
+            progress.tunes.append(candidate.flags)
+        if expected:
+            self._builder.expected, progress.reference = expected, expected.name
+        if entry:
+            others = ((n, progress.entries[n]) for n in entrants(self.record))
+            same = (n for n, other in others if is_same_variant(other, entry, is_autotuned))
+            candidate.same_as = next(same, None)
+            candidate.state = "merged" if candidate.same_as else "raced"
+            if not candidate.same_as:
+                progress.entries[candidate.number] = entry
+        progress.candidates.append(candidate)
+        write_json(json.encode(progress), self.progress_path)
+        if entry:  # The inputs' values are known only once there is a build.
+            self._writer.check(next(iter(progress.entries.values())))
+        self.queue_tasks()
+
+    def _save_rounds(self, _: FleetDevice, record: LockSearch) -> None:
+        """Save the race so far. Another device can continue it: times are compared by round."""
+        # The record and the progress share these lists.
+        self.record.candidates[:], self.record.rounds[:] = record.candidates, record.rounds
+        write_json(json.encode(self._progress), self.progress_path)
+
+    def _finish(self, device: FleetDevice, result: tuple[LockSearch, Entry | None]) -> None:
+        record, entry = result
+        resumed = record.candidates[: record.resumed]
+        if not entry and any(one.rejected_for == "rebuild" for one in resumed):
+            self._restart()
+            return
+        if entry:
+            record.devices = self._writer.write(entry)
+        self.progress_path.unlink(missing_ok=True)
+        record.reference, record.findings = self._progress.reference, search_findings(record)
+        self.record, self.is_finished = record, True
+        self.used_devices.insert(0, device)
+
+    def _restart(self) -> None:
+        """Forget the candidates of the interrupted search, and start again."""
+        self.progress_path.unlink(missing_ok=True)
+        self._progress, record = Progress(search=self._progress.search), self.record
+        record.candidates, record.rounds = self._progress.candidates, self._progress.rounds
+        record.resumed, record.rebuild = 0, None
+        message = (
+            f"The builds in {self.progress_path} could not be made again, so the model's code may "
+            "have changed. This search started from the beginning."
         )
-        for number, time_ms in now.times.items():
-            candidate = record.candidates[number - 1]
-            candidate.race_ms = None if math.isnan(time_ms) else time_ms
-            candidate.runs = sum(number in done for done in rounds)
-        return now
+        record.findings.append(Finding("search-restarted", "info", message, ""))
+        self.queue_tasks()
 
-    def _play(self, numbers: list[int]) -> None:
-        field, rounds = self._field, self._field.progress.rounds
-        with suppress(MismatchError):
-            built_models = list(map(field.built, numbers))
-            self._status(f"round {len(rounds) + 1} of the race, with {len(numbers)} candidates")
-            start = perf_counter()
-            times = self._measure(built_models)
-            rounds.append(dict(zip(numbers, times, strict=True)))
-            self._raced_s += perf_counter() - start
-        self._save()
 
-    def _measure(self, built_models: list[BuiltModel]) -> list[float]:
-        return play(built_models, self._record.metric, self._timing.side_s, self._note_fallback)
-
-    def _note_fallback(self, why: str) -> None:
-        if all(finding.id != "alternated" for finding in self._record.findings):
-            message = (
-                "In at least one round, the candidates could not run side by side. They ran one "
-                f"process at a time, which cancels less noise. {why}"
-            )
-            remedy = "If memory was the cause, free some or use fewer --builds."
-            self._record.findings.append(Finding("alternated", "warning", message, remedy))
-
-    def _conclude(self, now: Standings, winner: BuiltModel) -> Entry | None:
-        """Return None if fresh runs show that the race was wrong about the winner."""
-        record, field, fresh = self._record, self._field, []
-        middle = typical(field.progress.rounds, field.usual())
-        built_models = [winner, *map(field.built, [] if middle == [now.leader] else middle)]
-        for number in range(1, self._timing.runs + 1):
-            self._status(f"measuring the winner afresh, run {number} of {self._timing.runs}")
-            fresh.append(self._measure(built_models))
-        time_ms, ratio = summarise(fresh)
-        if ratio and judge(ratio, record.margin) == "slower":
-            reason = f"In fresh runs it took {ratio.value - 1:.1%} more time than a typical build."
-            record.candidates[now.leader - 1].reject("speed", reason)
-            return None
-        record.time_ms = time_ms
-        if ratio:
-            record.gain_percent, record.verdict = as_gain(ratio), judge(ratio, record.margin)
-        record.verified, record.winner, record.typical = True, now.leader, middle
-        record.risk, record.rebuild = now.risk, winner.rebuild
-        record.build, record.options = winner.build, winner.request.options
-
-        entry, evidence = field.progress.entries[now.leader], winner.result.snapshot
-        assert evidence
-        # A free build also tunes kernels that it then discards.
-        used = {k: v for k, v in entry.pins.choices.items() if k in evidence.pinned.pins.choices}
-        return structs.replace(
-            entry,
-            pins=structs.replace(entry.pins, choices=used),
-            metric=record.metric,
-            time_ms=record.time_ms,
-            gain_percent=record.gain_percent,
-        )
+def _option_sets(config: LockConfig, info: TargetInfo) -> list[OptionSet]:
+    """Return the sets to try: those of --grid, or else the backend's usual ones."""
+    if info.outlook.refusal:
+        raise InputError(info.outlook.refusal)
+    given = config.options.given()
+    usual = {name: values for name, values in info.outlook.grid.items() if name not in given}
+    base = structs.replace(config.options, backend=info.target.backend)
+    return expand_grid(base, config.grid or usual, info.outlook.settled)

@@ -1,4 +1,4 @@
-"""A search and a rebuild as text."""
+"""A search as text."""
 
 from steadyrt.records.locking import Candidate, LockSearch, Rebuild
 from steadyrt.render.conditions import (
@@ -23,10 +23,11 @@ _SHOWN_CANDIDATES = 16
 
 
 def sections(record: LockSearch, most: int | None) -> list[Section]:
-    """One for each kind of device. The last has what is said of them all."""
+    """Return a section for each kind of device. The last also has the findings of all."""
     *others, last = [_search_section(one, most) for one in (record, *record.other_kinds)]
-    held = Facts(("holds", device) for device in record.devices if len(record.devices) > 1)
-    last.blocks = [*last.blocks, *[Block(Topic.DETAILS, held)] * bool(held)]
+    if len(record.devices) > 1:
+        locked = Facts(("in the lock", device) for device in record.devices)
+        last.blocks = [*last.blocks, Block(Topic.DETAILS, locked)]
     last.findings, last.names_sources = record.findings, bool(others)
     return [*others, last]
 
@@ -39,7 +40,7 @@ def _search_section(record: LockSearch, most: int | None) -> Section:
         ("race", _race(record)),
         ("accuracy", _accuracy(record)),
         ("pinned by", describe_pinning(rebuild) if rebuild else ""),
-        ("rebuild", _rebuild_time(record, rebuild) if rebuild else ""),
+        ("rebuild time", _rebuild_time(record, rebuild) if rebuild else ""),
         ("resumed", f"after {counted(record.resumed, 'candidate')}" if record.resumed else ""),
         *(("input", line) for line in describe_inputs(record.build)),
         ("devices", _devices(record)),
@@ -57,15 +58,13 @@ def _devices(record: LockSearch) -> str:
     names = [place.name for place in record.places]
     if len(names) < 2 or not record.verified:
         return ", ".join(names)
-    return f"timed on {names[0]}; built also on {', '.join(names[1:])}"
+    return f"timed on {names[0]}; also built on {', '.join(names[1:])}"
 
 
 def _answer(record: LockSearch, rebuild: Rebuild) -> list[str]:
     assert record.time_ms
-    speed = time_and_margin(record.time_ms)
-    first = (
-        f"Locked candidate {record.winner} in {record.lock}: {TIME_NAMES[record.metric]} {speed}."
-    )
+    speed = f"{TIME_NAMES[record.metric]} {time_and_margin(record.time_ms)}"
+    first = f"Locked candidate {record.winner} in {record.lock}: {speed}."
     return [first, _gain(record), describe_verification(rebuild, "A")]
 
 
@@ -73,11 +72,9 @@ def _gain(record: LockSearch) -> str:
     gain = record.gain_percent
     if not gain:
         if not record.typical:
-            return "No build with your own options could race, so there is no gain to state."
-        same = len({one.same_as or one.number for one in record.candidates}) == 1
-        return (
-            f"There is no gain: {'it is the only variant' if same else 'it is the typical build'}."
-        )
+            return "The gain is unknown: no build with your own options could be raced."
+        count = len({one.same_as or one.number for one in record.candidates})
+        return f"There is no gain: it is the {'only variant' if count == 1 else 'typical build'}."
     if gain.low is None or gain.high is None:
         return f"It took {gain.value:.1f}% less time than a typical build, in one run."
     interval = f"{gain.low:.1f} to {gain.high:.1f}%"
@@ -87,19 +84,27 @@ def _gain(record: LockSearch) -> str:
     return f"It is not shown to be faster than a typical build: it takes {shares} of that time."
 
 
+def fastest_first(record: LockSearch) -> list[Candidate]:
+    raced = (one for one in record.candidates if one.state == "raced")
+    return sorted(raced, key=lambda one: one.race_ms or 0)
+
+
+def roles(record: LockSearch, number: int) -> list[str]:
+    has = {"locked": number == record.winner, "typical": number in record.typical}
+    return [role for role in has if has[role]]
+
+
 def _candidates(record: LockSearch, most: int) -> Table | None:
-    raced = [one for one in record.candidates if one.state == "raced"]
-    if len(raced) < 2:
+    if len(raced := fastest_first(record)) < 2:
         return None
-    raced.sort(key=lambda one: one.race_ms or 0)
     rows = []
     for one in raced[:most]:
         copies = sum(other.same_as == one.number for other in record.candidates)
-        notes = ["locked"] * (one.number == record.winner)
-        notes += ["typical"] * (one.number in record.typical)
-        notes += [f"built {copies + 1} times"] * bool(copies) + [one.flags] * bool(one.flags)
-        time = rounded(one.race_ms or 0, 4)
-        rows.append([str(one.number), time, str(one.runs), "; ".join(notes)])
+        notes = roles(record, one.number)
+        if copies:
+            notes.append(f"built {copies + 1} times")
+        time, text = rounded(one.race_ms or 0, 4), "; ".join(filter(None, [*notes, one.flags]))
+        rows.append([str(one.number), time, str(one.runs), text])
     if more := raced[most:]:
         rows.append([f"and {counted(len(more), 'slower one')}"])
     figures = Column("ms in race", "number"), Column("runs", "number")
@@ -118,9 +123,9 @@ def _race(record: LockSearch) -> str:
     if not record.rounds or record.risk is None:
         return text
     runs = counted(sum(map(len, record.rounds)), "run")
-    other = f"another is over {record.margin * 100:g}% faster"
+    other = f"another is more than {record.margin * 100:g}% faster"
     if record.risk >= 0.5:
-        return f"{text}, {runs}; too few to tell whether {other}"
+        return f"{text}, {runs}; too few runs to tell whether {other}"
     return f"{text}, {runs}; the chance that {other} is under {percent(max(record.risk, 0.001))}"
 
 
@@ -130,19 +135,19 @@ def _accuracy(record: LockSearch) -> str:
     judged = [one for one in record.candidates if one.differences]
     own = [one for one in judged if one.number == record.winner] if record.winner else judged
     if not own:
-        return f"the same bits as {record.reference}"
+        return f"bit-exact with {record.reference}"
     if all(any(d.shapes for d in one.differences) for one in own):
-        return f"an output has another shape than that of {record.reference}"
+        return f"an output's shape differs from that of {record.reference}"
     error = min(max(d.max_abs or 0 for d in one.differences) for one in own)
     scale = min(max(d.of_scale or 0 for d in one.differences) for one in own)
-    who = "" if record.winner else "at best "
-    text = f"{who}up to {error:.2g} ({scale:.2g} of the scale) from {record.reference}"
+    who = "" if record.winner else "the closest "
+    text = f"{who}differs by up to {error:.2g} ({scale:.2g} of the scale) from {record.reference}"
     similarity = describe_similarity(max(own, key=lambda one: one.cosine or 0))
     return f"{text}; {similarity}" if similarity else text
 
 
 def _rebuild_time(record: LockSearch, rebuild: Rebuild) -> str:
-    free = record.candidates[(record.winner or 1) - 1].build_s
-    if rebuild.build.build_s is None or free is None:
+    first_s = record.candidates[(record.winner or 1) - 1].build_s
+    if rebuild.build.build_s is None or first_s is None:
         return ""
-    return f"{duration(rebuild.build.build_s * 1e3)}, and {duration(free * 1e3)} without the lock"
+    return f"{duration(rebuild.build.build_s * 1e3)} ({duration(first_s * 1e3)} without the lock)"

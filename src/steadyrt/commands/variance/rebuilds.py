@@ -1,30 +1,23 @@
-"""Several builds, then their runs in rounds, so that a drifting machine favours none."""
+"""Makes several builds, and runs them in rounds so that drift affects all of them alike."""
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
+from steadyrt.commands.variance.api import VarianceConfig
 from steadyrt.errors import RunError
+from steadyrt.fleet.job_context import JobContext
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
-from steadyrt.records.options import Metric, Options
+from steadyrt.records.options import Options
 from steadyrt.records.run import Run
-from steadyrt.runner.built_model import BuiltModel, Request, build_model
+from steadyrt.runner.built_model import BuiltModel, build_model
 from steadyrt.runner.schedule import Goal, next_pace
 from steadyrt.telemetry.environment import describe_environment
 
-DEFAULT_RUNS, DEFAULT_RUNS_OF_ONE = 3, 10
-
-
-class Design(NamedTuple):
-    builds: int
-    """In the whole experiment."""
-    runs: int | None
-    run_time_s: float | None
-    metric: Metric
+DEFAULT_RUNS, DEFAULT_RUNS_OF_ONE_BUILD = 3, 10
 
 
 class BuildDone(NamedTuple):
@@ -39,7 +32,7 @@ class BuildDone(NamedTuple):
 
 class RunDone(NamedTuple):
     number: int
-    """Of its build."""
+    """The number of its build."""
     run: Run
     cost_s: float
 
@@ -52,69 +45,49 @@ class BuildFailed(NamedTuple):
 Event = BuildDone | RunDone | BuildFailed
 
 
-def rebuild_and_run(
-    request: Request,
-    numbers: Sequence[int],
-    design: Design,
-    tell: Callable[[Event], None],
-    status: Callable[[str], None],
-) -> None:
-    """Makes the builds with these numbers, and tells of each piece of work as it is finished."""
-    with ExitStack() as stack:
-        built_models = _build(request, numbers, design, stack, tell, status)
-        runs = design.runs or (DEFAULT_RUNS if design.builds > 1 else DEFAULT_RUNS_OF_ONE)
-        if next(iter(built_models.values())).build.tunes_at_load:
-            runs = 1
-        for ran in shuffled_runs(built_models, runs, design.run_time_s, status):
-            tell(ran)
+def rebuild_and_run(config: VarianceConfig, numbers: Sequence[int], job: JobContext) -> None:
+    """Make the builds with these numbers and run them. Report each build and run as it ends."""
+    builds = _build_all(config, list(numbers), job)
+    runs = config.runs or (DEFAULT_RUNS if config.builds > 1 else DEFAULT_RUNS_OF_ONE_BUILD)
+    if any(built.build.tunes_at_load for built in builds.values()):
+        runs = 1
+    for done in shuffled_runs(builds, runs, config.run_time, job.status):
+        job.report(done)
 
 
-def _build(
-    request: Request,
-    numbers: Sequence[int],
-    design: Design,
-    stack: ExitStack,
-    tell: Callable[[Event], None],
-    status: Callable[[str], None],
+def _build_all(
+    config: VarianceConfig, numbers: list[int], job: JobContext
 ) -> dict[int, BuiltModel]:
-    """A rebuild that fails is a result, and no reason to lose the others. Two are."""
-    built_models: dict[int, BuiltModel] = {}
-    failures = 0
+    """Return the builds by number. Go on after one failed rebuild, and stop after the second."""
+    builds: dict[int, BuiltModel] = {}
+    failures, reused = 0, None
     for number in numbers:
 
-        def say(text: str, number: int = number) -> None:
-            status(f"build {number} of {design.builds}: {text}")
+        def status(text: str, number: int = number) -> None:
+            job.status(f"build {number} of {config.builds}: {text}")
 
-        built = next(iter(built_models.values()), None)
         try:
-            if not (built and _only_processes_tune(built)):
-                built = stack.enter_context(build_model(request, say, f"Build {number}"))
+            what = f"Build {number}"
+            built = reused or job.stack.enter_context(build_model(job.request, status, what))
         except RunError as error:
-            if not built_models:
+            if not builds:
                 raise
-            tell(BuildFailed(number, error))
+            job.report(BuildFailed(number, error))
             if (failures := failures + 1) > 1:
                 break
             continue
-        built.check_metric(design.metric, "This backend")
-        built_models[number], result = built, built.result
-        cost_s = 0.0 if _only_processes_tune(built) else built.cost_s
+        built.check_metric(config.metric or "latency", "This backend")
+        builds[number], cost_s = built, built.cost_s
+        if built.build.tunes_at_load and not built.build.tunes_at_build:
+            reused, cost_s = built, 0.0  # Each of its processes tunes anew, and counts as a build.
         options, environment = built.request.options, describe_environment(built.sensor)
-        tell(
-            BuildDone(
-                number, result.model, result.build, options, environment, cost_s, result.files
-            )
-        )
-    return built_models
-
-
-def _only_processes_tune(built: BuiltModel) -> bool:
-    """Then one trial stands for all builds, since each of its processes is one."""
-    return built.build.tunes_at_load and not built.build.tunes_at_build
+        files = built.result.files
+        job.report(BuildDone(number, built.model, built.build, options, environment, cost_s, files))
+    return builds
 
 
 def shuffled_runs(
-    built_models: dict[int, BuiltModel],
+    builds: dict[int, BuiltModel],
     runs_each: int,
     run_time_s: float | None,
     status: Callable[[str], None],
@@ -122,16 +95,12 @@ def shuffled_runs(
 ) -> Iterator[RunDone]:
     """Run every build once in each round, in a new random order."""
     rng, done = rng or random.Random(), list[RunDone]()
-    order = [
-        number
-        for _ in range(runs_each)
-        for number in rng.sample(list(built_models), len(built_models))
-    ]
+    order = [number for _ in range(runs_each) for number in rng.sample(list(builds), len(builds))]
     goal = Goal(None, None, len(order), run_time_s)
     for number in order:
         status(f"run {len(done) + 1} of {len(order)}")
-        pace = next_pace(goal, [ran.run for ran in done], sum(ran.cost_s for ran in done))
-        nth, start = 1 + sum(ran.number == number for ran in done), perf_counter()
-        run = built_models[number].run(pace, name=f"run {nth} of build {number}", identify=True)
+        loop = next_pace(goal, [one.run for one in done], sum(one.cost_s for one in done))
+        nth, start = 1 + sum(one.number == number for one in done), perf_counter()
+        run = builds[number].run(loop, name=f"run {nth} of build {number}", identify=True)
         done.append(RunDone(number, run, perf_counter() - start))
         yield done[-1]

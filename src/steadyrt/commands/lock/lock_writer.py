@@ -1,0 +1,88 @@
+"""Adds a search's winner to the lock file, and refuses to overwrite a different build."""
+
+import shlex
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from msgspec import structs
+
+from steadyrt.commands.lock.api import LockConfig
+from steadyrt.errors import InputError
+from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock, write_lock
+from steadyrt.records.lock import Entry, Lock
+from steadyrt.records.options import spelled
+from steadyrt.runner.targets import TargetInfo, is_for, plugin_digests
+from steadyrt.search.grid import OptionSet, grid_flags
+
+
+def existing_lock(path: Path) -> Lock | None:
+    """Return the lock at `path`, or None if there is no file or an empty one, as from `mktemp`."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file, so it cannot be a lock.")
+    return read_lock(path) if path.exists() and path.stat().st_size else None
+
+
+class LockWriter(NamedTuple):
+    config: LockConfig
+    info: TargetInfo
+    option_sets: list[OptionSet]
+
+    def write(self, entry: Entry) -> list[str]:
+        """Add the entry, and return the lock's devices. Another machine may have added one."""
+        lock, info = self.check(entry), self.info
+        if not lock or not is_for(lock, info):
+            model = structs.replace(info.model, name=PurePath(info.model.name).name)
+            lock = Lock(model=model, weights_sha256=info.outlook.build.weights_sha256, entries=[])
+        entry.searched = self._search_flags()
+        lock.entries = [*(one for one in lock.entries if one.target != entry.target), entry]
+        write_lock(lock, self.config.lock)
+        return [str(one.target) for one in lock.entries]
+
+    def check(self, new: Entry | None = None) -> Lock | None:
+        """Return the existing lock. Refuse to replace a build that this search cannot find."""
+        lock = existing_lock(path := self.config.lock)
+        if not lock or self.config.replace:
+            return lock
+        if not is_for(lock, self.info):
+            raise InputError(
+                f"{path} is for another model: {lock.model.name}, as it was when it was locked. "
+                "Pass --replace to drop all its builds, or name another file."
+            )
+        for old in lock.entries:
+            if old.target == self.info.target and (difference := self._difference(old, new)):
+                raise InputError(
+                    f"{path} contains a build for {old.target} with {difference}. Pass --replace "
+                    "to drop that build, or name another file."
+                )
+        return lock
+
+    def _difference(self, old: Entry, new: Entry | None) -> str | None:
+        config = self.config
+        locked = locked_options(old, str(config.lock)).given_values()
+        if locked not in [one.options.given_values(but=OF_THE_MACHINE) for one in self.option_sets]:
+            return f"other options: {shlex.join(spelled(locked))}"
+        if old.plugins_sha256 != plugin_digests(config.options):
+            return "other plugins"
+        values_differ = new and [q.inputs for q in new.queries] != [q.inputs for q in old.queries]
+        if old.own_inputs != bool(config.inputs) or values_differ:
+            return "other inputs"
+        if new and new.pins.calibration_cache != old.pins.calibration_cache:
+            return "other INT8 scales"
+        if new and old.pins.model_digests() not in ({}, new.pins.model_digests()):
+            return "other code, buffers or attributes in the model"
+        return None
+
+    def _search_flags(self) -> list[str]:
+        """Return the flags that repeat this search. Files are named without their folders."""
+        config = self.config
+        reference, tolerance = config.accuracy.chosen_reference, config.accuracy.tolerance
+        files = {"reference": reference, "calibration_cache": config.options.calibration_cache}
+        own = {
+            **{"builds": config.builds, "metric": config.metric, "no_reference": not reference},
+            **{name: PurePath(path).name for name, path in files.items() if isinstance(path, str)},
+            **(structs.asdict(tolerance) if tolerance else {}),
+            "min_cosine": config.min_cosine,
+        }
+        given = {name: value for name, value in own.items() if value}
+        options = config.options.given_values(but=OF_THE_MACHINE)
+        return [*spelled(options | given), *grid_flags(config.grid)]
