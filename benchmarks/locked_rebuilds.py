@@ -33,7 +33,7 @@ def lock(folder):
     path, output = folder / "model.lock", folder / "search.json.gz"
     record = steadyrt.lock(MODEL, lock=path, builds=BUILDS, runs=4, output=output, **options)
     print(steadyrt.to_text(record))
-    print("free builds, s:", [round(one.build_s, 1) for one in record.candidates])
+    print("builds without a lock, s:", [round(one.build_s, 1) for one in record.candidates])
 
 
 def rebuild(folder):

@@ -1,4 +1,4 @@
-"""Does a lock hold on this TensorRT? `make conformance` asks it of the one that is installed.
+"""Does a lock work on this TensorRT? `make conformance` tests the installed one.
 
 The same tests run against the stand-in of each version, whose builder is noisy.
 """

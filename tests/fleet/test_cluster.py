@@ -137,6 +137,7 @@ def test_without_its_scheduler_it_ends_with_what_was_finished(cluster, tmp_path)
     assert record["builds"]
 
 
+@pytest.mark.real_processes
 def test_the_job_of_a_killed_command_ends(cluster, tmp_path):
     cluster.add_worker(with_gpus(tmp_path, [{}]))
     arguments = spread("variance", tmp_path, cluster, *TIMED, "--builds", 1, "--runs", 10_000)
