@@ -78,8 +78,3 @@ def _options(base: Options, changes: Mapping[str, Any], defaults: Mapping[str, A
         else:
             values[name] = value
     return to_options({**defaults, **{n: v for n, v in values.items() if v is not None}})
-
-
-def grid_flags(grid: Grid) -> list[str]:
-    texts = (f"{name}={','.join(map(str, values))}" for name, values in grid.items())
-    return [word for text in texts for word in ("--grid", text)]

@@ -12,7 +12,7 @@ from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock
 from steadyrt.records.lock import Entry, Lock
 from steadyrt.records.options import spelled
 from steadyrt.runner.targets import TargetInfo, is_for, plugin_digests
-from steadyrt.search.grid import OptionSet, grid_flags
+from steadyrt.search.grid import OptionSet
 
 
 def existing_lock(path: Path) -> Lock | None:
@@ -82,7 +82,7 @@ class LockWriter(NamedTuple):
             **{name: PurePath(path).name for name, path in files.items() if isinstance(path, str)},
             **(structs.asdict(tolerance) if tolerance else {}),
             "min_cosine": config.min_cosine,
+            "grid": tuple(f"{name}={','.join(map(str, v))}" for name, v in config.grid.items()),
         }
         given = {name: value for name, value in own.items() if value}
-        options = config.options.given_values(but=OF_THE_MACHINE)
-        return [*spelled(options | given), *grid_flags(config.grid)]
+        return spelled(config.options.given_values(but=OF_THE_MACHINE) | given)
