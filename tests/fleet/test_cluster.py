@@ -169,7 +169,7 @@ def test_a_job_that_cannot_start_says_why(cluster, monkeypatch):
             run(list_slots)
 
         other_task = connected.client.submit(time.sleep, 60)
-        wait_until(lambda: connected.client.call_stack([other_task]), "The other task's start")
+        wait_until(lambda: other_task.key in str(connected.client.call_stack()), "Its start")
         monkeypatch.setattr(client_side, "SILENCE_LIMIT_S", 4)
         with pytest.raises(WorkerLost, match="busy with other tasks"):
             run(list_slots)
