@@ -16,7 +16,7 @@ from ratios import typical_ratio
 
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.records.options import Options
-from steadyrt.render.text import supported
+from steadyrt.render.text import format_estimate
 
 ROUNDS, TURN_S = 300, 0.02
 
@@ -44,7 +44,7 @@ def main(folder, model="demo:tiny", shapes=None):
         for index in rng.permutation(2):
             row[index] = turns[index]()
     bare, ours = np.median(medians, axis=0)
-    ratio, interval = supported(typical_ratio(medians[:, 1], medians[:, 0]))
+    ratio, interval = format_estimate(typical_ratio(medians[:, 1], medians[:, 0]))
     print(f"{model}   {build.library} {build.library_version}")
     print(f"  bare {bare:.5f} ms   steadyrt {ours:.5f} ms   ratio {ratio} ({interval})")
 

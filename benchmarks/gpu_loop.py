@@ -20,7 +20,7 @@ from ratios import typical_ratio
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.records.options import Options
-from steadyrt.render.text import supported
+from steadyrt.render.text import format_estimate
 
 ROUNDS, TURN_S = 8, 0.25
 
@@ -89,7 +89,7 @@ def main(stack, model, shapes=None):
     counts = {name: int(turn(100) * TURN_S) + 1 for name, turn in turns.items()}
     rates = np.array([[turn(counts[name]) for name, turn in turns.items()] for _ in range(ROUNDS)])
     for name, own in zip(turns, rates.T, strict=True):
-        ratio, interval = supported(typical_ratio(own, rates[:, 0]))
+        ratio, interval = format_estimate(typical_ratio(own, rates[:, 0]))
         print(f"  {name:<26}{own.mean():>10,.1f} qps   ratio {ratio} ({interval})")
 
     expected = onnxruntime.InferenceSession(path).run(None, samples[0])[0]

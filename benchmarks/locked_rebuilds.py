@@ -19,8 +19,9 @@ import numpy as np
 
 import steadyrt
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import Request, build_model
-from steadyrt.runner.rounds import play
+from steadyrt.runner.built_model import build_model
+from steadyrt.runner.jobs import Request
+from steadyrt.runner.rounds import time_round
 from steadyrt.runner.targets import with_lock
 
 MODEL = f"{Path(__file__).with_name('torch_models.py')}:feed_forward"
@@ -42,7 +43,7 @@ def rebuild(folder):
         trials = [
             stack.enter_context(build_model(request, lambda _: None)) for _ in range(REBUILDS)
         ]
-        times = np.array([play(trials, "compute", 0.4) for _ in range(ROUNDS)]).mean(axis=0)
+        times = np.array([time_round(trials, "compute", 0.4) for _ in range(ROUNDS)]).mean(axis=0)
     for built, time_ms in zip(trials, times, strict=True):
         found = built.rebuild
         print(

@@ -14,7 +14,8 @@ from ratios import typical_ratio
 
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import Request, build_model
+from steadyrt.runner.built_model import build_model
+from steadyrt.runner.jobs import Request
 
 PAIRS, BLOCK_S = 150, 0.1
 # The first pairs hold the warm-up, and the last one is cut short.

@@ -25,7 +25,8 @@ from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import Request, build_model
+from steadyrt.runner.built_model import build_model
+from steadyrt.runner.jobs import Request
 
 REBUILDS = 5
 # Timing cuDNN's tactics too makes each build much longer.

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 from steadyrt.analysis.bench.estimates import estimate, estimate_with_percentiles
 from steadyrt.analysis.run import analyse_run
 from steadyrt.records.columns import Queries
-from steadyrt.runner.schedule import next_pace, stop_reason
+from steadyrt.runner.schedule import plan_next_run, stop_reason
 
 
 def noise(rng, count, sd=0.01, correlation=0.0):
@@ -24,11 +24,11 @@ def run_of(latency_ms):
     return analyse_run("planted", back_to_back(np.asarray(latency_ms, dtype=float)))
 
 
-def simulate_bench(goal, process, start_up_s=0.3):
+def simulate_schedule(goal, process, start_up_s=0.3):
     """The real schedule and analysis. `process(count)` gives a new process's times, about 1 ms."""
     runs, elapsed_s = [], 0.0
     while True:
-        pace = next_pace(goal, runs, elapsed_s)
+        pace = plan_next_run(goal, runs, elapsed_s)
         times = process(max(int(pace.duration_s * 1e3), pace.min_queries))
         runs.append(run_of(times))
         elapsed_s += start_up_s + times.sum() / 1e3

@@ -9,7 +9,7 @@ from planted import back_to_back
 import steadyrt
 from steadyrt.analysis.run import analyse_run
 from steadyrt.analysis.sampling.run_means import run_mean
-from steadyrt.commands.variance.across_devices import analyse_builds
+from steadyrt.commands.variance.analysis import analyse_builds
 from steadyrt.records.columns import Telemetry
 from steadyrt.records.fleet import Place
 from steadyrt.records.sampling import SampledBuild

@@ -20,7 +20,7 @@ from planted import back_to_back, noise
 
 import steadyrt
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Timed
+from steadyrt.backends.protocol import TimedQueries
 from steadyrt.commands.variance.rebuilds import shuffled_runs
 from steadyrt.records.build import Build, Model
 from steadyrt.records.run import ColdStart
@@ -139,14 +139,14 @@ class SimulatedProcess:
         places = self._next + np.arange(count)
         times = self._times[np.where(places < _STRETCH, places, _STRETCH + places % _STRETCH)]
         times = times * machine.slowness(np.cumsum(times) / 1e3)
-        timed = Timed(back_to_back(times), machine.now_s)
+        timed = TimedQueries(back_to_back(times), machine.now_s)
         self._next += count
         machine.now_s += times.sum() / 1e3
         return timed
 
     take_turn = measure
 
-    def carry_out(self, asked):
+    def run_loop(self, asked):
         return self.measure(asked.config)
 
     def nothing(self, *_):

@@ -6,7 +6,7 @@ from files import H100
 from planted import back_to_back, noise
 
 from steadyrt import load, to_text
-from steadyrt.analysis.files.file_run import from_live
+from steadyrt.analysis.files.file_run import from_measured
 from steadyrt.analysis.run import analyse_run
 from steadyrt.commands.warmup.analysis import (
     Segment,
@@ -69,7 +69,7 @@ def run_at(rng, mhz_of_query, slow_start=0):
     read_at = np.arange(0, times.sum(), 10)
     mhz = mhz_of_query[np.searchsorted(queries.start_ms, read_at, "right") - 1]
     run = analyse_run("run", queries, Telemetry(time_ms=read_at, gpu_mhz=mhz.astype(float)))
-    return from_live("run", run, Setup())
+    return from_measured("run", run, Setup())
 
 
 def clock_evidence(change):
@@ -111,7 +111,7 @@ def test_a_stall_is_the_hosts_only_if_the_launch_stalled(rng, in_host, verdict):
     stall_ms = 68.0 * (np.arange(2000) % 500 == 250)
     queries = back_to_back(2 * noise(rng, 2000) + stall_ms)
     queries.compute_ms, queries.enqueue_ms = queries.latency_ms, 0.3 + stall_ms * in_host
-    run = from_live("run", analyse_run("run", queries), Setup())
+    run = from_measured("run", analyse_run("run", queries), Setup())
     (change,) = analyse_runs("planted", [run], []).changes
     assert (change.kind, change.after_ms) == ("stalls", pytest.approx(70, abs=0.1))
     assert next(e.verdict for e in change.evidence if e.suspect == "host") == verdict

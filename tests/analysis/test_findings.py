@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from planted import back_to_back, noise, run_of
 
-from steadyrt.analysis.bench.estimates import assemble
-from steadyrt.analysis.profile_rules import apply
+from steadyrt.analysis.bench.estimates import bench_record
+from steadyrt.analysis.profile_findings import profiling_findings
 from steadyrt.analysis.run import analyse_run, trtexec_warmup_queries
 from steadyrt.records.bench import Stop
 from steadyrt.records.build import Build, Device, Loop, Model
@@ -39,7 +39,7 @@ def finding_ids_of(runs, **loop):
         backend="b", library="L", library_version="1", device=Device("GPU"), loop=Loop(**loop)
     )
     model, stop = Model("m.onnx", "onnx"), Stop("runs", 6)
-    record = assemble(model, build, Options(), describe_environment(), runs, stop)
+    record = bench_record(model, build, Options(), describe_environment(), runs, stop)
     return {finding.id for finding in record.findings} - {"one-build"}
 
 
@@ -97,5 +97,5 @@ def test_a_profile_on_a_jetson_gets_the_remedy_for_a_jetson(rng):
         runs=[analyse_run("planted", back_to_back(noise(rng, COUNT)), telemetry)],
         profiles=[Profile(source="1x3", iterations=1, layers=[])],
     )
-    (unstable,) = (one for one in apply(record) if one and one.id == "clock-unstable")
+    (unstable,) = (one for one in profiling_findings(record) if one and one.id == "clock-unstable")
     assert "jetson_clocks" in unstable.remedy

@@ -7,7 +7,7 @@ from files import ids
 
 import steadyrt
 from steadyrt.analysis.diff.assemble import diff_builds
-from steadyrt.analysis.verification import Locked, verify
+from steadyrt.analysis.verification import LockedEntry, verify
 from steadyrt.commands.variance.variants import varying_layers
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import read_lock
@@ -22,7 +22,7 @@ def load(name):
 def verified(rebuild):
     (entry,) = read_lock(RECORDED / "bert-base.lock").entries
     facts = rebuild.model, rebuild.build, rebuild.options, rebuild.environment
-    return verify(Locked(entry, "bert-base.lock", True), *facts, entry.queries, [], None)
+    return verify(LockedEntry(entry, "bert-base.lock", True), *facts, entry.queries, [], None)
 
 
 def test_a_rebuild_that_matches_still_names_the_kernels_that_the_lock_cannot_hold():

@@ -9,7 +9,7 @@ from steadyrt import InputError
 from steadyrt.backends import registry
 from steadyrt.backends.pinning import Pinning
 from steadyrt.backends.probing import Probing
-from steadyrt.backends.protocol import Backend, LayerTiming, NotInstalled, Task, Unusable
+from steadyrt.backends.protocol import Backend, BackendUnavailable, LayerTiming, NotInstalled, Task
 from steadyrt.backends.tensorrt.backend import TensorRt
 from steadyrt.formats.model_file import ModelFile
 from steadyrt.records.options import Options
@@ -33,7 +33,7 @@ def choose(monkeypatch):
 
 def test_the_default_is_tensorrt_with_a_gpu_and_quietly_the_cpu_without(choose):
     assert choose(True) == ("tensorrt", [])
-    assert choose(False, Unusable("No driver.")) == ("onnxruntime", [])
+    assert choose(False, BackendUnavailable("No driver.")) == ("onnxruntime", [])
     with pytest.raises(InputError, match=r"--fp16.*no NVIDIA GPU"):
         choose(False, fp16=True)
 

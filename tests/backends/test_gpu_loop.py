@@ -13,7 +13,7 @@ from steadyrt.backends.cuda.buffer import Buffer
 from steadyrt.backends.cuda.graphs import capture_graph
 from steadyrt.backends.cuda.lane import Lane
 from steadyrt.backends.cuda.loop import time_lanes
-from steadyrt.backends.loop_config import Cycle, LoopConfig
+from steadyrt.backends.loop_config import LoopConfig, SampleCycle
 from steadyrt.records.build import Loop
 
 
@@ -71,7 +71,9 @@ def timed(cuda, loop, count=200, **kernels):
 def test_a_loop_starts_at_its_first_sample_and_ends_on_a_whole_pass(cuda, regime, streams):
     loop = Loop(regime, streams, transfers=True)
     lanes = [Lane(Kernels(cuda, samples=5), loop) for _ in range(streams)]
-    queries = time_lanes(lanes, loop, LoopConfig(0, 7, 99, cycle=Cycle(5, 3, 0, 1, 1, 1))).queries
+    queries = time_lanes(
+        lanes, loop, LoopConfig(0, 7, 99, cycle=SampleCycle(5, 3, 0, 1, 1, 1))
+    ).queries
     assert sorted(queries.sample) == sorted(list(range(3, 13)) * streams)
     assert queries.compute_ms == pytest.approx(queries.sample % 5 + 1)
 

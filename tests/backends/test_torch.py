@@ -14,8 +14,8 @@ from steadyrt.backends.protocol import Task
 from steadyrt.backends.registry import choose_backend
 from steadyrt.formats.model_file import open_model
 from steadyrt.records.options import Options
-from steadyrt.runner.fingerprint import take_fingerprint
 from steadyrt.runner.samples import make_samples
+from steadyrt.runner.snapshot import take_fingerprint
 
 torch = pytest.importorskip("torch")
 FACTORIES = Path(__file__).parents[1] / "torch_factories.py"

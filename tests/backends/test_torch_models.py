@@ -23,7 +23,7 @@ from steadyrt.formats.model_file import open_model
 from steadyrt.records.build import Loop
 from steadyrt.records.options import Options
 from steadyrt.runner.samples import make_samples
-from steadyrt.runner.snapshot import gather
+from steadyrt.runner.snapshot import take_snapshot
 
 torch = pytest.importorskip("torch")
 TESTS = Path(__file__).parents[1]
@@ -88,7 +88,7 @@ def test_every_query_gets_fresh_arguments(prepare, tmp_path, forward, state):
 
 def test_a_lock_gets_the_bits_of_a_model_that_changes_its_input(prepare, tmp_path):
     made = prepare(factory(tmp_path, "return x.div_(2)"), pinning=True)
-    (query,) = gather(made.backend, made.build, made.samples, False).queries
+    (query,) = take_snapshot(made.backend, made.build, made.samples, False).queries
     assert query.outputs["output"]
 
 
@@ -229,7 +229,7 @@ def test_a_lock_without_digests_of_buffers_still_fits_its_model(prepare):
     lock = read_lock(TESTS / "recordings" / "cpu" / "eager-format-1.lock")
     (entry,) = lock.entries
     made = prepare(CLAMP, pinning=True, pins=entry.pins)
-    (query,) = gather(made.backend, made.build, made.samples, False).queries
+    (query,) = take_snapshot(made.backend, made.build, made.samples, False).queries
     assert made.build.weights_sha256 == lock.weights_sha256
     assert entry.queries[0].outputs.items() <= query.outputs.items()
 

@@ -10,7 +10,7 @@ from files import ids, words
 
 import steadyrt as api
 from steadyrt.commands.determinism.view import sections
-from steadyrt.runner.reference import Expectation, pair_names
+from steadyrt.runner.reference import ReferenceOutputs, pair_names
 
 FACTORIES = Path(__file__).parents[1] / "unusual_factories.py"
 BARE = {"calls": 4, "samples": 1, "runs": 2, "reference": False, "remedies": False, "locate": False}
@@ -89,7 +89,7 @@ def test_an_exports_outputs_are_paired_with_its_models(ours, theirs, expected):
 
 def test_a_reference_that_lacks_an_output_gives_no_verdict():
     one = np.ones(2)
-    found = Expectation("it", [{"a": one}]).compare([{"a": one, "b": one}], None)
+    found = ReferenceOutputs("it", [{"a": one}]).compare([{"a": one, "b": one}], None)
     assert (found.exact, found.reason) == (None, "it has no output for b. It has a")
 
 

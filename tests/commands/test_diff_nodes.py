@@ -5,7 +5,7 @@ from files import ids, layer, layer_info, onnxruntime_profile, words
 from msgspec import structs
 
 import steadyrt as api
-from steadyrt.demos.graph import Graph
+from steadyrt.demos.networks import Graph
 
 USUAL_MS = {"stem": 2.0, "conv1": 1.0, "conv2": 1.0, "conv3": 1.5, "pool": 0.1, "shape": 0.002}
 CPU = {"backend": "onnxruntime", "threads": 1, "runs": 2, "run_time": 0.05}

@@ -9,7 +9,7 @@ from files import H200, RECORD_FORMAT_1
 
 import steadyrt as api
 from steadyrt.formats.trtexec.summary import METRICS
-from steadyrt.formats.trtexec.trace import FIELDS
+from steadyrt.formats.trtexec.times import FIELDS
 
 ONE_RUN = [H200 / name for name in ("smi.csv", "dmon.log", "times.json.gz", "trtexec.log")]
 

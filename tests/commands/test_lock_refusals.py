@@ -16,7 +16,7 @@ from steadyrt.commands.lock import winner
 from steadyrt.errors import RunError
 from steadyrt.runner import rounds
 from steadyrt.runner.process import Process
-from steadyrt.stats.similarity import lowest_cosine
+from steadyrt.stats.differences import lowest_cosine
 
 ONE = {"backend": "onnxruntime", "threads": 1, "optimization_level": 3}
 ONE |= {"runs": 1, "run_time": 0.02, "max_time": 1}

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import parser
 
-from steadyrt.backends.onnx_hazards import scan
+from steadyrt.backends.hazards import scan_onnx
 from steadyrt.formats.onnx_graph import OnnxGraph
 
 NESTED = """<ir_version: 8, opset_import: ["" : 17, "own" : 1]>
@@ -30,14 +30,14 @@ def nested(folder):
 
 
 def test_the_scan_looks_into_subgraphs_and_functions(tmp_path):
-    found = {hazard.operator: hazard for hazard in scan(nested(tmp_path), "cpu")}
+    found = {hazard.operator: hazard for hazard in scan_onnx(nested(tmp_path), "cpu")}
     assert {operator: hazard.nodes for operator, hazard in found.items()} == {
         "ScatterND": ["choose/write"],
         "Dropout": ["active"],
         "RandomNormalLike": ["call/draw"],
     }
     assert found["ScatterND"].setting == "--threads 1"
-    assert scan(nested(tmp_path), "tensorrt")[0].setting is None
+    assert scan_onnx(nested(tmp_path), "tensorrt")[0].setting is None
 
 
 def test_a_branch_reads_what_its_bodies_read(tmp_path):

@@ -6,7 +6,7 @@ import json
 import pytest
 from files import H100
 
-from steadyrt.formats.builds.torch_trace import queries_in_trace, usual_layers
+from steadyrt.formats.builds.torch_trace import common_layers, queries_in_trace
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def events():
 
 
 def layers_in_trace(events, on_gpu):
-    return usual_layers(queries_in_trace(events, on_gpu))
+    return common_layers(queries_in_trace(events, on_gpu))
 
 
 def kernels(events):

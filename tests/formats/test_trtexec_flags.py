@@ -1,7 +1,7 @@
 import pytest
 
 from steadyrt import InputError
-from steadyrt.formats.trtexec.flags import in_trtexec_words, parse_trtexec
+from steadyrt.formats.trtexec.flags import parse_trtexec, to_trtexec_flags
 
 
 def parse(text):
@@ -57,7 +57,7 @@ def test_a_calibration_cache():
 
 
 def test_messages_use_trtexecs_spelling():
-    assert in_trtexec_words("Drop --min-shapes or --inputs.") == "Drop --minShapes or --loadInputs."
+    assert to_trtexec_flags("Drop --min-shapes or --inputs.") == "Drop --minShapes or --loadInputs."
 
 
 @pytest.mark.parametrize(

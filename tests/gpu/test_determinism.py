@@ -50,7 +50,7 @@ def test_bisection_finds_a_leak_as_on_a_tensorrt_without_debug_tensors(tmp_path,
     backend.inputs(read_onnx(path).inputs)
     backend.build(samples)
     save_samples(task, samples)
-    survey = backend.survey(samples[0])._replace(sees_all=False, layer_outputs=None)
+    survey = backend.survey(samples[0])._replace(captures_all=False, layer_outputs=None)
     example = Counterexample(
         *(Query(sample, (0, 6)) for sample in samples), list(survey.flow.outputs)
     )

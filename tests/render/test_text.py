@@ -1,7 +1,7 @@
 import pytest
 
 from steadyrt.records.figures import Estimate
-from steadyrt.render.text import printable, supported
+from steadyrt.render.text import format_estimate, printable
 
 
 @pytest.mark.parametrize(
@@ -15,7 +15,7 @@ from steadyrt.render.text import printable, supported
     ],
 )
 def test_only_supported_digits_are_shown(estimate, text):
-    assert supported(estimate) == text
+    assert format_estimate(estimate) == text
 
 
 def test_names_cannot_drive_the_terminal():

@@ -43,12 +43,12 @@ def search(flow, faults, heals=(), fused=(), sees_all=False):
     return locate(survey, [output], capture), captures
 
 
-@given(seed=st.integers(0, 10**6), size=st.integers(2, 2000), sees_all=st.booleans())
+@given(seed=st.integers(0, 10**6), size=st.integers(2, 2000), captures_all=st.booleans())
 def test_a_planted_origin_is_found_in_few_small_captures(seed, size, sees_all):
     rng = random.Random(seed)
     skips = [[i, rng.randrange(max(i - 20, 0), i + 1)] for i in range(size - 1)]
     fault = rng.randrange(size)
-    location, captures = search(graph([[], *skips]), {fault}, sees_all=sees_all)
+    location, captures = search(graph([[], *skips]), {fault}, captures_all=sees_all)
     assert [origin.nodes for origin in location.origins] == [[f"n{fault}"]]
     assert location.inherit == [f"n{i}" for i in range(fault + 1, size)]
     assert len(captures) <= 10

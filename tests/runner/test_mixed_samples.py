@@ -11,7 +11,7 @@ from msgspec import structs
 
 import steadyrt
 from steadyrt.analysis.bench.estimates import estimate
-from steadyrt.analysis.files.file_run import from_live
+from steadyrt.analysis.files.file_run import from_measured
 from steadyrt.analysis.run import analyse_run
 from steadyrt.backends.host_loop import time_calls
 from steadyrt.backends.loop_config import LoopConfig
@@ -87,7 +87,7 @@ def test_a_warm_up_is_found_under_the_mix_and_whole_passes_follow_it(model):
 
 def test_a_mix_of_shapes_is_no_second_mode_and_no_stall(model):
     mixed = model([1] * 12 + [9] * 7 + [90])
-    runs = [from_live("run", mixed.run(), Setup()) for _ in range(4)]
+    runs = [from_measured("run", mixed.run(), Setup()) for _ in range(4)]
     assert not any(run.modes for run in runs)
     assert not analyse_runs("model", runs, []).changes
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from planted import covers, noise, simulate_bench
+from planted import covers, noise, simulate_schedule
 
-from steadyrt.runner.schedule import FixedCount, Goal, measure_until
+from steadyrt.runner.schedule import FixedCount, RunLimits, measure_until
 
 
 def test_the_loop_measures_until_its_criterion_is_met_and_shows_progress_before_each():
@@ -17,14 +17,14 @@ def test_intervals_cover_through_warm_up_detection_and_stopping(rng):
         slow_start = np.where(np.arange(count) < 60, 1.5, 1)
         return noise(rng, 1, 0.01) * noise(rng, count, 0.02, 0.9) * slow_start
 
-    results = [simulate_bench(Goal(0.01, 7), process, 0.05) for _ in range(150)]
+    results = [simulate_schedule(RunLimits(0.01, 7), process, 0.05) for _ in range(150)]
     assert np.mean([covers(estimates.latency_ms, 1) for estimates, *_ in results]) >= 0.93
 
 
 @pytest.mark.parametrize(("start_up_s", "count"), [(0.3, 10), (3, 7), (4.5, 5)])
 def test_a_quiet_machine_makes_ten_runs_or_as_many_as_fit(rng, start_up_s, count):
-    goal = Goal(0.005, 30)
-    _, runs, reason, elapsed_s = simulate_bench(goal, lambda n: noise(rng, n), start_up_s)
+    goal = RunLimits(0.005, 30)
+    _, runs, reason, elapsed_s = simulate_schedule(goal, lambda n: noise(rng, n), start_up_s)
     assert (len(runs), reason) == (count, "precision")
     assert elapsed_s <= 30
 
@@ -33,14 +33,14 @@ def test_a_noisy_machine_uses_the_time_and_no_more(rng):
     def process(count):
         return noise(rng, 1, 0.05) * noise(rng, count)
 
-    estimates, _, reason, elapsed_s = simulate_bench(Goal(0.001, 10), process)
+    estimates, _, reason, elapsed_s = simulate_schedule(RunLimits(0.001, 10), process)
     assert reason == "max-time"
     assert 8.5 < elapsed_s < 10.2
     assert estimates.margin > 0.001
 
 
 def test_runs_shrink_when_processes_are_slow_to_start(rng):
-    _, _, reason, elapsed_s = simulate_bench(Goal(0.01, 15), lambda n: noise(rng, n), 2.1)
+    _, _, reason, elapsed_s = simulate_schedule(RunLimits(0.01, 15), lambda n: noise(rng, n), 2.1)
     assert reason == "precision"
     assert elapsed_s <= 15
 
@@ -50,12 +50,12 @@ def test_runs_grow_to_outlast_a_long_warm_up(rng, warmup_queries):
     def process(count):
         return noise(rng, count) * np.where(np.arange(count) < warmup_queries, 1.2, 1)
 
-    estimates, runs, _, _ = simulate_bench(Goal(0.01, 30), process)
+    estimates, runs, _, _ = simulate_schedule(RunLimits(0.01, 30), process)
     assert all(run.steady_state.verdict == "warmup" for run in runs[1:])
     assert covers(estimates.latency_ms, 1)
 
 
 def test_a_fixed_number_of_runs_ignores_the_interval(rng):
-    _, runs, reason, _ = simulate_bench(Goal(None, None, 7, 0.1), lambda n: noise(rng, n))
+    _, runs, reason, _ = simulate_schedule(RunLimits(None, None, 7, 0.1), lambda n: noise(rng, n))
     assert (len(runs), reason) == (7, "runs")
     assert {run.queries + run.warmup_queries for run in runs} == {100}

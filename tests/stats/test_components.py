@@ -5,7 +5,12 @@ from hypothesis import strategies as st
 from planted import covers
 
 from steadyrt.stats.components import Noise, machine_variance, split_by_device, split_variance
-from steadyrt.stats.rebuilds import cheapest_design, find_odd, rate_interval, units_needed
+from steadyrt.stats.rebuilds import (
+    cheapest_design,
+    find_outlier_builds,
+    rate_interval,
+    units_needed,
+)
 from steadyrt.stats.trend import Detrended
 
 
@@ -78,7 +83,7 @@ def test_any_design_gives_ordered_bounds_in_any_unit(times):
     ],
 )
 def test_odd_builds_are_few_and_far(means, odd):
-    assert find_odd(means) == odd
+    assert find_outlier_builds(means) == odd
 
 
 def test_rates_match_the_published_binomial_bounds():

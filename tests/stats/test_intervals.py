@@ -5,8 +5,7 @@ from scipy import stats
 
 from steadyrt.records.figures import Estimate
 from steadyrt.stats.intervals import batch_interval, mean_interval
-from steadyrt.stats.percentiles import percentile_interval
-from steadyrt.stats.summary import summarise
+from steadyrt.stats.percentiles import percentile_interval, summarise
 
 
 def test_the_upper_bound_is_students():

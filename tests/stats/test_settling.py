@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from steadyrt.stats.settling import find_plateau, first_settled_run
+from steadyrt.stats.convergence import find_plateau, first_steady_run
 
 
 @pytest.mark.parametrize(
@@ -21,18 +21,18 @@ from steadyrt.stats.settling import find_plateau, first_settled_run
     ],
 )
 def test_where_runs_settle(means, first):
-    assert first_settled_run(means) == first
+    assert first_steady_run(means) == first
 
 
 @pytest.mark.parametrize("sd", [0.002, 0.01, 0.05])
 @pytest.mark.parametrize("count", [4, 6, 12])
 def test_runs_that_only_scatter_are_settled_from_the_first(rng, sd, count):
-    assert np.mean([first_settled_run(rng.normal(1, sd, count)) == 0 for _ in range(200)]) >= 0.9
+    assert np.mean([first_steady_run(rng.normal(1, sd, count)) == 0 for _ in range(200)]) >= 0.9
 
 
 def test_a_planted_settling_is_found(rng):
     levels = np.array([1.2, 1.08, 1, 1, 1, 1])
-    found = [first_settled_run(levels * rng.normal(1, 0.004, 6)) for _ in range(200)]
+    found = [first_steady_run(levels * rng.normal(1, 0.004, 6)) for _ in range(200)]
     assert found.count(2) >= 180
 
 

@@ -3,8 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steadyrt.stats.bins import bin_edges
-from steadyrt.stats.slices import sliced
+from steadyrt.stats.bins import bin_edges, sliced
 
 numbers = st.floats(-1e9, 1e9)
 

@@ -3,13 +3,13 @@ import pytest
 from planted import noise
 from simulated import Truth, query_times
 
-from steadyrt.stats.spells import slow_variance, starts_without_spells
+from steadyrt.stats.slow_periods import slow_variance, starts_without_slow_periods
 from steadyrt.stats.steady_state import find_steady_state
 
 
 def cuts(series):
     own = [find_steady_state(times).start_query for times in series]
-    return np.array(own), np.array(starts_without_spells(series, own))
+    return np.array(own), np.array(starts_without_slow_periods(series, own))
 
 
 def test_a_spell_at_the_start_is_not_a_warm_up(rng):

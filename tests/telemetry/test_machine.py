@@ -10,7 +10,7 @@ from command import STANDINS
 from files import ids, message
 
 from steadyrt import doctor, to_text, warmup
-from steadyrt.analysis import host_rules, machine_rules
+from steadyrt.analysis import machine_findings
 from steadyrt.telemetry import cpu, memory, sysfs
 from steadyrt.telemetry.jetson import open_jetson
 
@@ -84,7 +84,7 @@ def test_doctor_names_a_jetsons_cap_and_governor_with_their_commands(tree, monke
 
 def test_a_pinned_jetson_at_its_top_is_fit(tree):
     orin(tree, min_freq=1_300_500_000, max_freq=1_300_500_000)
-    assert not any(machine_rules.of_gpu(open_jetson().facts()))
+    assert not any(machine_findings.gpu_setup_findings(open_jetson().facts()))
 
 
 def test_a_run_on_a_jetson_reads_its_clock_and_the_cpus(tree, monkeypatch):
@@ -118,7 +118,7 @@ def test_who_had_the_cpu(monkeypatch, spent, steal, contended):
     readings = iter([times(0, 0, 0), times(**spent)])
     monkeypatch.setattr(psutil, "cpu_times", lambda percpu: [next(readings)] * psutil.cpu_count())
     state = cpu.HostMeter().state()
-    finding = host_rules.cpu_contended([state])
+    finding = machine_findings.cpu_contended([state])
     assert state.steal_percent == steal
     assert contended in finding.message if contended else finding is None
 

@@ -15,7 +15,7 @@ from steadyrt.stats.ratios import paired_ratio
 from steadyrt.stats.steady_state import find_steady_state
 
 
-class Sampled(NamedTuple):
+class ProcessLayerTimes(NamedTuple):
     """The layer times of one process at one shape, and its run without the profiler."""
 
     queries: Sequence[Mapping[str, float]]
@@ -23,8 +23,8 @@ class Sampled(NamedTuple):
     plain: Run | None = None
 
 
-def combine(
-    label: str, shapes: dict[str, str], processes: Sequence[Sampled], library: str
+def combine_layer_times(
+    label: str, shapes: dict[str, str], processes: Sequence[ProcessLayerTimes], library: str
 ) -> Profile:
     names = list(dict.fromkeys(n for one in processes for query in one.queries for n in query))
     tables = [_steady_table(one.queries, names) for one in processes]

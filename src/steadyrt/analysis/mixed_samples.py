@@ -12,7 +12,7 @@ _MIN_REPEATS = 4
 _NEIGHBOURS = 2
 
 
-def levelled(queries: Queries, times: Column | None = None) -> Column:
+def normalised_times(queries: Queries, times: Column | None = None) -> Column:
     """Return the latencies, or other `times`, as if every query had a sample of average cost.
 
     The result shows a warm-up, a drift or a stall, but not the mix of samples.

@@ -43,7 +43,7 @@ def rounding_limit(precision: str) -> float | None:
     return bits and 2 ** (-bits / 2)
 
 
-def size_of(differences: Sequence[Difference], precisions: Sequence[str]) -> Size | None:
+def difference_size(differences: Sequence[Difference], precisions: Sequence[str]) -> Size | None:
     """Return the size of the largest difference, judged by the narrowest of the precisions."""
     limits = list(map(rounding_limit, precisions))
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from steadyrt.analysis.mixed_samples import in_whole_passes, levelled, streams_of
+from steadyrt.analysis.mixed_samples import in_whole_passes, normalised_times, streams_of
 from steadyrt.records.columns import Column, Mask, Queries, Telemetry
 from steadyrt.records.figures import Summary
 from steadyrt.records.machine import THROTTLE_BITS
 from steadyrt.records.run import GpuState, Run, SteadyState
+from steadyrt.stats.percentiles import summarise
 from steadyrt.stats.steady_state import find_steady_state, movement
-from steadyrt.stats.summary import summarise
 
 METRICS = (
     *("latency_ms", "compute_ms", "h2d_ms", "d2h_ms"),
@@ -23,7 +23,7 @@ def analyse_run(
     fixed_warmup_queries: int | None = None,
 ) -> Run:
     """Summarise the queries after the detected warm-up, or after a fixed one as trtexec does."""
-    times = levelled(queries)
+    times = normalised_times(queries)
     verdict, first = find_steady_state(times)
     if fixed_warmup_queries is None:
         queries = in_whole_passes(queries, first)

@@ -20,7 +20,7 @@ from steadyrt.stats.differences import digests
 _FUSED_GEMM = re.compile(r"_gemm_\w+_fused\d+_kernel ")
 
 
-class Locked(NamedTuple):
+class LockedEntry(NamedTuple):
     """The entry of a lock that a build has to match."""
 
     entry: Entry
@@ -61,7 +61,7 @@ def compare_outputs(entry: Entry, queries: Sequence[Expected]) -> tuple[bool | N
 
 
 def verify(
-    locked: Locked,
+    locked: LockedEntry,
     model: Model,
     build: Build,
     options: Options,
@@ -98,7 +98,7 @@ def verify(
     return record
 
 
-def mismatch(record: Rebuild) -> str:
+def mismatch_message(record: Rebuild) -> str:
     """Say why a rebuild is not verified."""
     parts = []
     if record.changed:
@@ -138,7 +138,7 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         elif not record.changed and not record.misses:
             remedy = "No known tactic differs. steadyrt determinism shows whether the outputs "
             remedy += "change between calls or processes. If not, make a new lock on this device."
-        yield Finding("lock-mismatch", "error", mismatch(record), remedy)
+        yield Finding("lock-mismatch", "error", mismatch_message(record), remedy)
     if record.misses:
         message = f"The builder made choices again: {first_names(record.misses).rstrip('.')}."
         if record.verified:

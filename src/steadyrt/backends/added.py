@@ -21,7 +21,7 @@ from steadyrt.backends.probing import (
     Survey,
     narrowest_precision,
 )
-from steadyrt.backends.protocol import Task, Unusable, read_samples
+from steadyrt.backends.protocol import BackendUnavailable, Task, read_samples
 from steadyrt.errors import RunError
 from steadyrt.formats.onnx_graph import OnnxGraph, with_outputs
 from steadyrt.formats.onnx_model import read_onnx
@@ -40,15 +40,19 @@ def adapter_class(point: EntryPoint) -> type["Adapter"]:
     try:
         added = point.load()
     except Exception as error:  # Another package's import can raise anything.
-        raise Unusable(
+        raise BackendUnavailable(
             f"The {name} backend cannot be imported from {point.value}: "
             f"{type(error).__name__}: {error}"
         ) from error
     if not (isinstance(added, type) and issubclass(added, extend.Backend)):
-        raise Unusable(f"The {name} backend, {point.value}, is not a steadyrt.extend.Backend.")
+        raise BackendUnavailable(
+            f"The {name} backend, {point.value}, is not a steadyrt.extend.Backend."
+        )
     # steadyrt runs the loop, so an added backend cannot support the loop's options.
     if invalid := set(added.OPTIONS) - (set(Options.__struct_fields__) - LOOP_OPTIONS):
-        raise Unusable(f"The {name} backend cannot have {min(invalid)!r} among its OPTIONS.")
+        raise BackendUnavailable(
+            f"The {name} backend cannot have {min(invalid)!r} among its OPTIONS."
+        )
     return type(added.__name__, (Adapter,), {"OPTIONS": frozenset(added.OPTIONS), "ADDED": added})
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import structs
 
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Runner, Timed
+from steadyrt.backends.protocol import Runner, TimedQueries
 from steadyrt.records.columns import Queries, Tensors
 
 
@@ -19,7 +19,7 @@ def time_calls(
     *,
     is_compute: bool,
     renew: Callable[[Any], None] | None = None,
-) -> Timed:
+) -> TimedQueries:
     """Time the calls in a cycle. With `is_compute`, all of a call's time is compute time.
 
     `renew` receives each call after it ran. Its time counts neither as latency nor for throughput.
@@ -31,7 +31,7 @@ def time_calls(
     clock, number, renewing_s = perf_counter, -1, 0.0
     ordered = islice(cycle(calls), config.first_sample, None)
     origin = clock()
-    for number, call in zip(config.ticks(origin), ordered, strict=False):
+    for number, call in zip(config.query_numbers(origin), ordered, strict=False):
         start = clock()
         call()
         end = clock()
@@ -48,9 +48,9 @@ def time_calls(
         latency_ms=latency_ms,
         compute_ms=latency_ms if is_compute else None,
     )
-    if rate_columns := config.counted_from_due(queries.start_ms, latency_ms):
+    if rate_columns := config.rate_columns(queries.start_ms, latency_ms):
         queries = structs.replace(queries, end_to_end_ms=latency_ms, **rate_columns)
-    return Timed(queries, origin)
+    return TimedQueries(queries, origin)
 
 
 def host_clocks(*, on_cpu: bool) -> dict[str, Literal["host", "cuda-events"]]:
@@ -78,7 +78,7 @@ class HostRunner(Runner):
         if self._renew:
             self._renew(self._calls[sample])
 
-    def measure(self, config: LoopConfig) -> Timed:
+    def measure(self, config: LoopConfig) -> TimedQueries:
         return time_calls(self._calls, config, is_compute=self._on_cpu, renew=self._renew)
 
     def outputs(self) -> Tensors:

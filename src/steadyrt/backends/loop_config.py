@@ -11,7 +11,7 @@ import numpy as np
 from steadyrt.records.columns import Column
 
 
-class Cycle(NamedTuple):
+class SampleCycle(NamedTuple):
     """How a loop over several samples starts and ends, so that they count equally."""
 
     samples: int
@@ -45,7 +45,7 @@ class LoopConfig(NamedTuple):
     """Queries arrive at this rate, whether or not the earlier ones are done."""
     poisson_seed: int | None = None
     """None for evenly spaced arrivals."""
-    cycle: Cycle | None = None
+    cycle: SampleCycle | None = None
     """None if there is only one sample."""
 
     @property
@@ -53,7 +53,7 @@ class LoopConfig(NamedTuple):
         """Return the index of the sample that the first query uses."""
         return self.cycle.first if self.cycle else 0
 
-    def ticks(self, origin_s: float, first: int = 0) -> Iterator[int]:
+    def query_numbers(self, origin_s: float, first: int = 0) -> Iterator[int]:
         """Yield query numbers from `first`, until both minimums or the maximum are reached."""
         if self.rate_qps:
             yield from (first + number for number in self._at_fixed_rate(origin_s))
@@ -93,7 +93,7 @@ class LoopConfig(NamedTuple):
             due_s += 1 / self.rate_qps if even else rng.expovariate(self.rate_qps)
             yield due_s
 
-    def counted_from_due(self, submitted_ms: Column, took_ms: Column) -> dict[str, Column]:
+    def rate_columns(self, submitted_ms: Column, took_ms: Column) -> dict[str, Column]:
         """Return the columns that a fixed rate changes: latency includes the wait in the queue."""
         if not self.rate_qps:
             return {}

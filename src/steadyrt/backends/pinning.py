@@ -14,7 +14,7 @@ class BackendInfo(NamedTuple):
 
     build: Build
     """Only the library, the device and the digest of a PyTorch model's weights."""
-    settled: dict[str, Any]
+    defaults: dict[str, Any]
     """Values for the options whose defaults depend on the machine."""
     grid: dict[str, list[Any]]
     """The option values to race if the user gives no grid."""

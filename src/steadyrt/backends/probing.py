@@ -48,14 +48,14 @@ class Survey(NamedTuple):
     lanes: Literal["streams", "threads"]
     method: str | None
     """How inner tensors are captured, in a few words. None if they cannot be."""
-    sees_all: bool = False
+    captures_all: bool = False
     """Whether one capture gives every readable tensor, so that none has to be named."""
     flow: Flow | None = None
     """None if it is known only after running the model."""
     any_shape: bool = True
     """Whether the build accepts shapes that its samples did not have."""
     unread_outputs: tuple[str, ...] = ()
-    held: dict[str, str] | None = None
+    tensor_digests: dict[str, str] | None = None
     """A digest of each tensor that a factory's model has outside its `state_dict`."""
     code_sha256: str | None = None
     """The digest of a factory's own source files."""

@@ -22,11 +22,11 @@ _SAMPLES_FILE = "samples.pickle"
 C = TypeVar("C", bound="Capability")
 
 
-class Unusable(InputError):
+class BackendUnavailable(InputError):
     """A backend's library, driver or device is missing or does not work."""
 
 
-class NotInstalled(Unusable):
+class NotInstalled(BackendUnavailable):
     """A backend's library is not installed."""
 
 
@@ -60,7 +60,7 @@ def read_samples(task: Task) -> list[Tensors]:
     return samples
 
 
-class Timed(NamedTuple):
+class TimedQueries(NamedTuple):
     queries: Queries
     origin_s: float
     """The reading of `time.perf_counter`, which all processes share, at `start_ms` 0."""
@@ -81,7 +81,7 @@ class Runner(ABC):
         """Run one query to its end."""
 
     @abstractmethod
-    def measure(self, config: LoopConfig) -> Timed:
+    def measure(self, config: LoopConfig) -> TimedQueries:
         """Time consecutive queries, cycling through the samples from `config.first_sample`."""
 
     @abstractmethod
@@ -105,7 +105,7 @@ class Backend(ABC):
     MODEL_KINDS: ClassVar[frozenset[str]] = frozenset({"onnx"})
 
     def __init__(self, name: str, task: Task) -> None:
-        """A subclass also imports its library, or raises `Unusable`."""
+        """A subclass also imports its library, or raises `BackendUnavailable`."""
         self.name, self.task = name, task
 
     def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:

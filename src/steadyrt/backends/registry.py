@@ -4,8 +4,8 @@ from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import NamedTuple, cast
 
-from steadyrt.backends.cuda.presence import has_gpu
-from steadyrt.backends.protocol import Backend, NotInstalled, Task, Unsupported, Unusable
+from steadyrt.backends.cuda.driver import has_gpu
+from steadyrt.backends.protocol import Backend, BackendUnavailable, NotInstalled, Task, Unsupported
 from steadyrt.errors import InputError
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import flags
@@ -61,12 +61,12 @@ def choose_backend(task: Task) -> ChosenBackend:
             return _open("onnxruntime", task)
         except Unsupported as error:
             why = "It is the default backend, because this machine has no NVIDIA GPU."
-            raise Unusable(f"{error} {why}") from error
+            raise BackendUnavailable(f"{error} {why}") from error
     try:
         # Open it first: if it is not installed, its options do not matter.
         tensorrt = backend_class("tensorrt")("tensorrt", task)
         _check_supported("tensorrt", task)
-    except (Unusable, Unsupported) as error:
+    except (BackendUnavailable, Unsupported) as error:
         if isinstance(error, NotInstalled) and not task.trtexec_defaults:
             return _without_tensorrt(task, error)
         flag = "--backend=onnxruntime" if task.trtexec_defaults else "--backend onnxruntime"

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import psutil
 
 from steadyrt.backends.cuda import driver
-from steadyrt.backends.protocol import Unusable
+from steadyrt.backends.protocol import BackendUnavailable
 from steadyrt.cores import usable_cores
 from steadyrt.fleet.file_lock import file_lock
 from steadyrt.runner.worker import Link
@@ -35,7 +35,7 @@ def list_slots(_: Link) -> list[DeviceSlot]:
     """Return the CPU, and then the GPUs in CUDA's order."""
     host = socket.gethostname()
     slots = [_cpu_slot(host)]
-    with suppress(Unusable):
+    with suppress(BackendUnavailable):
         listed = os.environ.get("CUDA_VISIBLE_DEVICES")
         for index in range(driver.check(driver.api().cuDeviceGetCount())):
             device = driver.describe_device(index)

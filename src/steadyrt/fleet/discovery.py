@@ -17,7 +17,7 @@ from steadyrt.fleet.task_queue import Fleet, FleetTask, ParallelFleet
 from steadyrt.interface.context import Context
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import find_model
+from steadyrt.runner.jobs import find_model
 from steadyrt.runner.targets import NotLockable, TargetInfo, detect_target
 
 _RESTART_S, _POLL_S = 20.0, 0.5
@@ -134,7 +134,7 @@ class _Discovery:
         routes, detected, gpus_named = [], {}, self._gpu_indices is not None
         for device in devices:
             info = device.info
-            on_gpu = bool(info.outlook.build.device) if info else is_engine or gpus_named
+            on_gpu = bool(info.backend_info.build.device) if info else is_engine or gpus_named
             if info and on_gpu and not device.slot.cuda_visible:
                 device.error = InputError("To list its GPUs, install cuda-bindings on its machine.")
             elif info and not on_gpu and gpus_named:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from steadyrt.errors import SteadyrtError
 from steadyrt.fleet.device_slots import DeviceSlot, reserve
 from steadyrt.fleet.job_spec import JobSpec, restore_paths
-from steadyrt.runner.built_model import Request
+from steadyrt.runner.jobs import Request
 from steadyrt.runner.targets import with_lock
 from steadyrt.runner.worker import Link
 

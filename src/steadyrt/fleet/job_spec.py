@@ -9,12 +9,12 @@ from msgspec import Struct, structs
 from steadyrt.demos.catalogue import PREFIX
 from steadyrt.errors import InputError
 from steadyrt.fleet.file_bundles import FileBundle, pack
-from steadyrt.formats.lock_file import OF_THE_MACHINE, read_lock
+from steadyrt.formats.input_sources import list_tensor_files
+from steadyrt.formats.lock_file import MACHINE_OPTIONS, read_lock
 from steadyrt.formats.onnx_model import read_onnx
-from steadyrt.formats.tensor_files import list_tensor_files
 from steadyrt.interface.config import FLEET_OPTIONS, FleetOptions, ModelConfig
 from steadyrt.runner import lifecycle
-from steadyrt.runner.built_model import Request, find_model
+from steadyrt.runner.jobs import Request, find_model
 
 T = TypeVar("T")
 
@@ -57,7 +57,7 @@ class JobSpec(NamedTuple):
             return f"{moved(factory[0])}:{factory[1]}" if factory else paths.get(name, name)
 
         request, options = self.request, self.request.options
-        files = {name: moved(getattr(options, name)) for name in OF_THE_MACHINE}
+        files = {name: moved(getattr(options, name)) for name in MACHINE_OPTIONS}
         options = structs.replace(options, **files)
         sources = [source._replace(values=moved(source.values)) for source in request.sources]
         request = request._replace(model=moved(request.model), options=options, sources=sources)
@@ -78,7 +78,7 @@ def to_job_spec(model: str, config: ModelConfig, fleet: FleetOptions, telemetry:
     if not ((selected := selected_fleet(config, fleet)) and config.lock):
         return JobSpec(lifecycle.to_request(model, config, telemetry=telemetry), selected)
     read_lock(config.lock)
-    request = lifecycle.free_request(model, config, telemetry=telemetry)
+    request = lifecycle.unlocked_request(model, config, telemetry=telemetry)
     return JobSpec(request, selected, lock=str(config.lock))
 
 

@@ -35,14 +35,14 @@ _JSON_LINE = r'^[][{},\s]*(?:"[\w/]+"\s*:|$)'
 _PROFILE = re.compile(r'[^{]*\[\s*\{\s*"(count"\s*:|[^\n]*"averageMs"|[^{]*"averageMs")')
 
 
-class Empty(InputError):
+class EmptyFileError(InputError):
     """A file with nothing in it."""
 
 
 def read_file(file: TextFile, hints: Hints) -> Explanation:
     """Return the runs, profiles, builds and clock logs in a file, without analysing them."""
     if file.head.strip() in ("", "[]") and file.head == file.text:
-        raise Empty(f"{file.name} is {'incomplete' if file.cut_short else 'empty'}.")
+        raise EmptyFileError(f"{file.name} is {'incomplete' if file.cut_short else 'empty'}.")
     found, errors = Explanation(), []
     for part in unpack(file):
         try:

@@ -109,13 +109,13 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
         return file.read(limit)
 
 
-def clean(text: str) -> str:
+def valid_unicode(text: str) -> str:
     """Replace the unpaired surrogates that file names and JSON can contain, and records cannot."""
     return text.encode(errors="replace").decode()
 
 
 def path_text(path: Path) -> str:
-    return clean(str(path))
+    return valid_unicode(str(path))
 
 
 def natural_order(path: Path) -> list[str]:

@@ -21,14 +21,14 @@ _STRIDE = 2_654_435_761
 _MAX_MIB = 256
 
 
-def kept_places(size: int) -> NDArray[np.int64]:
+def kept_indexes(size: int) -> NDArray[np.int64]:
     """Return the indexes of the values that are saved of an output that is too large."""
     if size <= KEPT_VALUES:
         return np.arange(size)
     return np.arange(KEPT_VALUES, dtype=np.int64) * _STRIDE % size
 
 
-def holds_numbers(dtype: np.dtype[np.generic]) -> bool:
+def is_numeric(dtype: np.dtype[np.generic]) -> bool:
     return dtype.kind in "biuc" or is_floating(dtype)
 
 
@@ -67,4 +67,4 @@ def _is_complete(tensor: TensorPrint, sampled: float) -> bool:
         return False
     size = math.prod(tensor.shape)
     lengths = (count * dtype.itemsize for count in (size, min(size, sampled)))
-    return holds_numbers(dtype) and len(tensor.values) in lengths
+    return is_numeric(dtype) and len(tensor.values) in lengths

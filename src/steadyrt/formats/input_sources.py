@@ -19,7 +19,7 @@ _NUMBER = r"(?:true|false|[-+]?(?:\d{1,18}\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
 _LITERAL = re.compile(rf"('[^']*'|[^,]+)[:=]({_NUMBER}(?:\s*[,x]\s*{_NUMBER})*)", re.IGNORECASE)
 # A comma before a number continues a list of numbers.
 _NEXT_SOURCE = re.compile(rf",(?!\s*{_NUMBER}\s*(?:,|$))", re.IGNORECASE)
-Content = NDArray[Any] | dict[str, NDArray[Any]] | bytes
+TensorFileContent = NDArray[Any] | dict[str, NDArray[Any]] | bytes
 
 _NUMPY_SUFFIXES = {".npy", ".npz"}
 _SUFFIXES = {*_NUMPY_SUFFIXES, ".bin", ".dat", ".raw"}
@@ -96,7 +96,7 @@ def list_tensor_files(path: Path) -> list[Path]:
     return sorted(files, key=natural_order)
 
 
-def read_tensor_file(path: Path) -> Content:
+def read_tensor_file(path: Path) -> TensorFileContent:
     """Return an array, arrays by name, or raw bytes, which get their shape from the model."""
     head = check_content(path)
     suffix = path.suffix.lower()

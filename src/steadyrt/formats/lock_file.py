@@ -21,7 +21,7 @@ from steadyrt.records.lock import LOCK_VERSION, Entry, Lock
 from steadyrt.records.options import CACHE_OPTIONS, Options, flags
 
 KIND, _MAX_MIB = "steadyrt-lock", 256
-OF_THE_MACHINE = {"device", "plugins", "dynamic_plugins", *CACHE_OPTIONS}
+MACHINE_OPTIONS = {"device", "plugins", "dynamic_plugins", *CACHE_OPTIONS}
 """Options that a lock never contains. They name a device or files, and a plugin is code."""
 # Other provider options name files, libraries or addresses.
 _SAFE_PROVIDER_OPTION = re.compile(
@@ -50,7 +50,7 @@ def locked_options(entry: Entry, source: str) -> Options:
         raise InputError(
             f"{source} has an option that this steadyrt cannot use: {error}. Upgrade steadyrt."
         ) from None
-    if foreign := options.given() & OF_THE_MACHINE:
+    if foreign := options.given() & MACHINE_OPTIONS:
         raise InputError(f"{source} sets {flags(foreign)}, which a lock must not set. {_RESTORE}")
     check_lockable(options)
     return options

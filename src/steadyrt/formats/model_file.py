@@ -90,7 +90,7 @@ def program_in(text: str) -> str | None:
     return name if read_bytes(Path(file), 4).startswith(_PROGRAM_STARTS) else None
 
 
-def names_a_model(path: Path) -> bool:
+def is_model_path(path: Path) -> bool:
     """Return whether the path is meant as a model, and not as a file or folder of results."""
     if os.path.isdir(path):  # noqa: PTH112  # is_dir can raise.
         return False

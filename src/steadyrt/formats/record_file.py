@@ -36,12 +36,12 @@ class _Header(msgspec.Struct):
 
 def save(record: AnyRecord, path: PathLike) -> None:
     """Write a record with its raw samples, atomically. A name ending in .gz is compressed."""
-    with keeping(record):
+    with attaching_record(record):
         write_json(_encode(record), Path(path))
 
 
 @contextmanager
-def keeping(record: AnyRecord) -> Iterator[None]:
+def attaching_record(record: AnyRecord) -> Iterator[None]:
     """Attach the record to an InputError, so that a failed write does not lose the result."""
     try:
         yield

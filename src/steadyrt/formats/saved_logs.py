@@ -3,7 +3,7 @@
 import re
 from itertools import pairwise
 
-from steadyrt.formats.files import clean
+from steadyrt.formats.files import valid_unicode
 from steadyrt.formats.json_text import Members, parse_json
 from steadyrt.formats.text_file import TextFile
 
@@ -27,7 +27,7 @@ def unpack(file: TextFile) -> list[TextFile]:
         texts = [record.get(start[1] or start[2]) for record in records if isinstance(record, dict)]
         text = ("" if start[1] else "\n").join(text for text in texts if isinstance(text, str))
         cut_short = file.cut_short or bool(file.text[records.position :].strip())
-        parts = [TextFile(file.name, clean(text) + "\n", cut_short)]
+        parts = [TextFile(file.name, valid_unicode(text) + "\n", cut_short)]
     return [_with_text(p, _NO_BREAK_SPACE.sub(" ", p.text)) for p in parts if p.text.strip()]
 
 
@@ -77,7 +77,7 @@ def _prefix(file: TextFile, first: str) -> re.Pattern[str] | None:
 def _cell_output(cell: object) -> str:
     match cell:
         case {"outputs": list(outputs)}:
-            return clean("".join(map(_cell_output, outputs)))
+            return valid_unicode("".join(map(_cell_output, outputs)))
         case {"text": list(parts) | str(parts)}:
             return "".join(map(str, parts))
     return ""

@@ -14,22 +14,22 @@ MAX_FILES = 10_000
 MAX_RUNS = 1000
 
 
-class Listed(NamedTuple):
+class ListedFile(NamedTuple):
     path: Path
     named: bool
     """Whether the user named it, and not just its folder."""
 
 
-def list_files(paths: Sequence[Path]) -> list[Listed]:
+def list_files(paths: Sequence[Path]) -> list[ListedFile]:
     """List each file once, in the order given. A folder's files are in natural order."""
-    listed: dict[str, Listed] = {}
+    listed: dict[str, ListedFile] = {}
     for path in paths:
         named = path == STDIN or not os.path.isdir(path)  # noqa: PTH112  # is_dir can raise.
         files = [path] if named else sorted(islice(_walk(path), MAX_FILES + 1), key=natural_order)
         if len(files) > MAX_FILES:
             raise InputError(f"{path} contains over {MAX_FILES:,} files. Name those that you want.")
         for file in files:
-            listed.setdefault(os.path.realpath(file), Listed(file, named))
+            listed.setdefault(os.path.realpath(file), ListedFile(file, named))
     return list(listed.values())
 
 

@@ -126,9 +126,9 @@ def _to_pattern(given: Any) -> str:
 
 
 def _to_unit(given: Any) -> str:
-    from steadyrt.formats.tables.cells import unit_named
+    from steadyrt.formats.tables.cells import parse_unit
 
-    if unit := unit_named(str(given)):
+    if unit := parse_unit(str(given)):
         return unit
     raise ValueError
 
@@ -170,11 +170,11 @@ class ReadingOptions(Struct, frozen=True):
             )
 
     def hints(self, files: Sequence[Path]) -> "Hints":
-        from steadyrt.analysis.files.reading import for_files
+        from steadyrt.analysis.files.reading import hints_for_files
         from steadyrt.formats.tables.latencies import Hints
 
         hints = Hints(self.column, self.unit, self.decimal, self.pattern)
-        return for_files(hints, files, self.max_mib)
+        return hints_for_files(hints, files, self.max_mib)
 
 
 READING_OPTIONS = declared(ReadingOptions).keys()

@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import TypeVar
 
 from steadyrt.errors import InputError, Interrupted, MismatchError, RunError, SteadyrtError
-from steadyrt.formats.files import Destination, check_destinations, clean, is_stream
+from steadyrt.formats.files import Destination, check_destinations, is_stream, valid_unicode
 from steadyrt.formats.output_kinds import record_of
 from steadyrt.formats.record_file import save
 from steadyrt.interface.config import Config
@@ -35,8 +35,8 @@ class Context:
     ) -> None:
         """`call` or `command_line` says how the command was started. Its record gets it."""
         self._output, self._kind, self._progress = config.output, kind, progress
-        self._call = call and clean(call)
-        self._command_line = command_line and list(map(clean, command_line))
+        self._call = call and valid_unicode(call)
+        self._command_line = command_line and list(map(valid_unicode, command_line))
         self._draw: Callable[[str], None] = lambda _: None
         self._checkpoint: Callable[[], None] | None = None
         self._saved: AnyRecord | None = None

@@ -103,7 +103,7 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Command:
+class ShellCommand:
     label: str
     words: Sequence[str]
 
@@ -111,7 +111,7 @@ class Command:
         return bool(self.words)
 
 
-Element = Paragraph | Table | Facts | Command | Code
+Element = Paragraph | Table | Facts | ShellCommand | Code
 
 
 class Block:
@@ -166,7 +166,7 @@ class Section:
             for element in block.elements:
                 if isinstance(element, Table):
                     element = element.compact(join_units=True)
-                elif isinstance(element, Command):
+                elif isinstance(element, ShellCommand):
                     topics[block.topic].append(Paragraph(f"{element.label.capitalize()}:"))
                     element = Code(" ".join(map(shell_word, element.words)))
                 topics[block.topic].append(element)

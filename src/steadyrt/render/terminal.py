@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from steadyrt.records.any_record import AnyRecord
-from steadyrt.render.document import Code, Command, Element, Facts, Paragraph, Section, Table
+from steadyrt.render.document import Code, Element, Facts, Paragraph, Section, ShellCommand, Table
 from steadyrt.render.text import printable, shell_word, shortened, text_width
 from steadyrt.render.views import sections_of
 
@@ -64,7 +64,7 @@ def _element(element: Element) -> Iterable[str]:
             return _table(element.compact())
         case Facts():
             return _facts(element)
-        case Command():
+        case ShellCommand():
             return _command(element)
         case Code():
             return [_INDENT + printable(element.text)]
@@ -84,7 +84,7 @@ def _padded_label(label: str) -> str:
     return _INDENT + label + " " * max(_LABEL_WIDTH - text_width(label), 1)
 
 
-def _command(command: Command) -> list[str]:
+def _command(command: ShellCommand) -> list[str]:
     """Break a command's lines with backslashes, so that it can still be pasted."""
     first, *words = map(shell_word, command.words)
     lines = [_padded_label(command.label) + first]

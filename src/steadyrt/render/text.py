@@ -64,7 +64,7 @@ def rounded(value: float, digits: int = 3) -> str:
     return _fixed(value, digits - 1 - math.floor(math.log10(abs(value)))) if value else "0"
 
 
-def supported(estimate: Estimate) -> tuple[str, str]:
+def format_estimate(estimate: Estimate) -> tuple[str, str]:
     """Return the value and its interval, to the digit at which the margin is between 3 and 30."""
     value, low, high = estimate.value, estimate.low, estimate.high
     if low is None or high is None:
@@ -80,7 +80,7 @@ def plus_minus(estimate: Estimate) -> str:
 
 
 def time_and_margin(time_ms: Estimate) -> str:
-    return f"{supported(time_ms)[0]} ms{plus_minus(time_ms)}"
+    return f"{format_estimate(time_ms)[0]} ms{plus_minus(time_ms)}"
 
 
 def signed(value: float, digits: int = 3) -> str:

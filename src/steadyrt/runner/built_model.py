@@ -6,16 +6,14 @@ from functools import partial
 from time import perf_counter
 
 from steadyrt.analysis.run import analyse_run, trtexec_warmup_queries
-from steadyrt.analysis.verification import Locked, mismatch, verify
+from steadyrt.analysis.verification import LockedEntry, mismatch_message, verify
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.errors import InputError, MismatchError
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.machine import HostState
 from steadyrt.records.options import Metric
 from steadyrt.records.run import Run
-from steadyrt.runner.jobs import BuildResult, Order, build_job
-from steadyrt.runner.jobs import Request as Request
-from steadyrt.runner.jobs import find_model as find_model
+from steadyrt.runner.jobs import BuildResult, MeasureRequest, Request, build_job
 from steadyrt.runner.process import Process
 from steadyrt.runner.sample_order import Cursor
 from steadyrt.runner.supervisor import Watch, run_job, work_folder
@@ -59,7 +57,9 @@ class BuiltModel:
         with closing(self.start(name)) as process:
             process.wait_until_loaded()
             host_state = self._start_host_meter(process)
-            queries, origin_s = process.carry_out(Order(self._cursor.for_run(config, fixed_warmup)))
+            queries, origin_s = process.run_loop(
+                MeasureRequest(self._cursor.for_run(config, fixed_warmup))
+            )
             host = host_state()
             fingerprint = process.identify() if identify else None
         warmup = trtexec_warmup_queries(queries, config.warmup_s * 1e3) if fixed_warmup else None
@@ -99,14 +99,14 @@ def build_model(
         yield built
 
 
-def _verify_lock(locked: Locked, built: BuiltModel) -> Rebuild:
+def _verify_lock(locked: LockedEntry, built: BuiltModel) -> Rebuild:
     result, environment = built.result, describe_environment(built.sensor)
     assert result.snapshot
     (_, misses, timed), queries = result.snapshot.pinned, result.snapshot.queries
     options = built.request.options
     record = verify(locked, built.model, built.build, options, environment, queries, misses, timed)
     if not record.verified:
-        raise MismatchError(mismatch(record), record)
+        raise MismatchError(mismatch_message(record), record)
     built.build.findings += record.findings
     built.build.lock = locked.source
     return record

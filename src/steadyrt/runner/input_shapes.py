@@ -1,9 +1,8 @@
 """The shape of each input: given, derived from named dimensions, or filled in."""
 
 from steadyrt.errors import InputError
-from steadyrt.formats.dimensions import dimension_names, size_of
 from steadyrt.formats.shapes import Shape, format_shape, match_names
-from steadyrt.formats.tensor_spec import TensorSpec, check_dims
+from steadyrt.formats.tensor_spec import TensorSpec, check_dims, dimension_names, size_of
 
 
 def match_shapes(

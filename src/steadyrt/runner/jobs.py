@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from steadyrt.analysis.verification import Locked
+from steadyrt.analysis.verification import LockedEntry
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import (
     Backend,
@@ -19,7 +19,7 @@ from steadyrt.backends.protocol import (
 from steadyrt.backends.registry import backend_class, choose_backend
 from steadyrt.demos.catalogue import PREFIX, check_demo, write_demo
 from steadyrt.errors import InputError, SteadyrtError
-from steadyrt.formats.files import clean, path_text, sha256
+from steadyrt.formats.files import path_text, sha256, valid_unicode
 from steadyrt.formats.input_sources import Source
 from steadyrt.formats.model_file import ModelFile, open_model
 from steadyrt.formats.onnx_model import read_onnx
@@ -29,7 +29,6 @@ from steadyrt.records.build import Build, Input, Loop, Model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.options import Options
 from steadyrt.records.run import ColdStart, Fingerprint
-from steadyrt.runner.fingerprint import take_fingerprint
 from steadyrt.runner.sample_order import SampleOrder
 from steadyrt.runner.samples import (
     make_samples,
@@ -38,7 +37,7 @@ from steadyrt.runner.samples import (
     samples_at,
     with_trtexec_values,
 )
-from steadyrt.runner.snapshot import BuildSnapshot, gather
+from steadyrt.runner.snapshot import BuildSnapshot, take_fingerprint, take_snapshot
 from steadyrt.runner.worker import Link
 from steadyrt.stats.differences import digests
 from steadyrt.telemetry.memory import peak_bytes
@@ -57,13 +56,13 @@ class Request(NamedTuple):
     verbose: bool = False
     profile_at: tuple[str, ...] | None = None
     """The sets of shapes to profile at, which may be empty. None if nothing is profiled."""
-    watch_closely: bool = False
+    frequent_telemetry: bool = False
     """Read the clocks more often, and the CPU's too. This disturbs the timing a little."""
     samples: int = 1
     """How many samples to generate, if no values are given."""
     pinning: bool = False
     """Record the builder's choices."""
-    locked: Locked | None = None
+    locked: LockedEntry | None = None
     """Repeat the choices of this lock, and verify the result."""
 
     def refuse_overlap(self, who: str) -> None:
@@ -92,7 +91,7 @@ class BuildResult(NamedTuple):
     snapshot: BuildSnapshot | None
 
 
-class Order(NamedTuple):
+class MeasureRequest(NamedTuple):
     """One measurement that a loaded process is asked to make."""
 
     config: LoopConfig
@@ -134,7 +133,7 @@ def read_model(
         request.locked.entry.pins if request.locked else None,
     )
     if file.factory:
-        return task, Model(clean(file.factory), file.kind), [path], None
+        return task, Model(valid_unicode(file.factory), file.kind), [path], None
     onnx = read_onnx(path) if file.kind == "onnx" else None
     external = onnx.external_data if onnx else []
     hashes = {one.relative_to(path.parent).as_posix(): sha256(one) for one in external}
@@ -158,7 +157,7 @@ def build_job(request: Request, folder: Path, link: Link) -> BuildResult:
         raise
     build.inputs, build.findings = inputs, findings + build.findings
     save_samples(task, samples)
-    snapshot = gather(backend, build, samples, not task.pins) if task.pinning else None
+    snapshot = take_snapshot(backend, build, samples, not task.pins) if task.pinning else None
     if snapshot:
         # The runs load the model with the same choices.
         task = task._replace(pins=snapshot.pinned.pins)
@@ -203,7 +202,7 @@ def timing_job(result: BuildResult, link: Link) -> Fingerprint:
     loaded = perf_counter()
     runner.query()
     cold_start = ColdStart((loaded - start) * 1e3, (perf_counter() - loaded) * 1e3)
-    asked: Order | None = link.ask(Loaded(cold_start, non_finite_in(runner.outputs())))
+    asked: MeasureRequest | None = link.ask(Loaded(cold_start, non_finite_in(runner.outputs())))
 
     @lru_cache(1)
     def runner_of(sample: int) -> Runner:

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from time import perf_counter
 
-from steadyrt.analysis.bench.assemble import assemble
+from steadyrt.analysis.bench.estimates import bench_record
 from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE
 from steadyrt.errors import InputError
 from steadyrt.formats.files import write_atomically
 from steadyrt.formats.input_sources import source_files
 from steadyrt.formats.perfetto import format_trace
 from steadyrt.formats.privacy import anonymous
-from steadyrt.formats.record_file import keeping
+from steadyrt.formats.record_file import attaching_record
 from steadyrt.interface.config import ModelConfig
 from steadyrt.interface.context import Context
 from steadyrt.records.bench import Bench, Environment, Stop, StopReason
@@ -21,18 +21,18 @@ from steadyrt.records.profiling import Profiling
 from steadyrt.records.warmup import Warmup
 from steadyrt.runner.built_model import BuiltModel, build_model
 from steadyrt.runner.jobs import Request, find_model
-from steadyrt.runner.schedule import Goal
+from steadyrt.runner.schedule import RunLimits
 from steadyrt.runner.targets import with_lock
 from steadyrt.telemetry.environment import describe_environment
 
 
 def to_request(model: str, config: ModelConfig, *, telemetry: bool = False) -> Request:
     """Return the request for a model. With `--lock`, it is for this machine's locked build."""
-    request = free_request(model, config, telemetry=telemetry)
+    request = unlocked_request(model, config, telemetry=telemetry)
     return with_lock(request, config.lock) if config.lock else request
 
 
-def free_request(model: str, config: ModelConfig, *, telemetry: bool = False) -> Request:
+def unlocked_request(model: str, config: ModelConfig, *, telemetry: bool = False) -> Request:
     """Return the request for a model, without `--lock`."""
     return Request(model, config.options, config.inputs, config.timeout, telemetry)
 
@@ -80,7 +80,7 @@ def save_timing_cache_file(built: BuiltModel, path: Path) -> None:
 
 
 def measure_build(
-    built: BuiltModel, goal: Goal, make_runs: Callable[[], StopReason], context: Context
+    built: BuiltModel, goal: RunLimits, make_runs: Callable[[], StopReason], context: Context
 ) -> Bench:
     """Make the runs of one build, and return their record."""
     start = perf_counter()
@@ -88,7 +88,7 @@ def measure_build(
     def record(reason: StopReason, findings: list[Finding]) -> Bench:
         stop = Stop(reason, perf_counter() - start, goal.precision, goal.max_time_s)
         options, machine = built.request.options, environment(built)
-        return assemble(built.model, built.build, options, machine, built.runs, stop, findings)
+        return bench_record(built.model, built.build, options, machine, built.runs, stop, findings)
 
     return context.measure(make_runs, record, lambda: len(built.runs))
 
@@ -96,5 +96,5 @@ def measure_build(
 def export_trace(record: Bench | Warmup | Profiling, path: Path | None) -> None:
     if path:
         trace = format_trace(record.runs, record.profiles if isinstance(record, Profiling) else ())
-        with keeping(record):
+        with attaching_record(record):
             write_atomically(path, anonymous(trace.decode()).encode())

@@ -4,10 +4,10 @@ from functools import partial
 from time import perf_counter
 
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Timed
+from steadyrt.backends.protocol import TimedQueries
 from steadyrt.records.columns import Telemetry
 from steadyrt.records.run import Fingerprint
-from steadyrt.runner.jobs import BuildResult, Loaded, Order, Request, timing_job
+from steadyrt.runner.jobs import BuildResult, Loaded, MeasureRequest, Request, timing_job
 from steadyrt.runner.sample_order import Cursor
 from steadyrt.runner.supervisor import Watch, Worker
 from steadyrt.telemetry.cpu import core_mhz
@@ -36,7 +36,7 @@ class Process:
         self._started = perf_counter()
         self._worker = Worker(partial(timing_job, result), name[0].upper() + name[1:])
         self.pid, self.pause, self.close = self._worker.pid, self._worker.pause, self._worker.close
-        self._reads_cpu = request.watch_closely and core_mhz() is not None
+        self._reads_cpu = request.frequent_telemetry and core_mhz() is not None
         self._recorder = Recorder(self._read_clocks)
 
     def _read_clocks(self) -> dict[str, float]:
@@ -50,23 +50,23 @@ class Process:
         self.loaded = self._worker.answer(Watch(self._request.timeout_s or limit_s))
         self._loads_s.append(perf_counter() - self._started)
 
-    def carry_out(self, asked: Order) -> Timed:
+    def run_loop(self, asked: MeasureRequest) -> TimedQueries:
         """Make one measurement, and read the clocks during it."""
         watch, config = Watch(self._limit_s(asked)), asked.config
         if self._sensor or self._reads_cpu:
             # A short turn still gets a reading.
             interval_s = min(SAMPLE_INTERVAL_S, max(config.duration_s / 2, _SHORT_INTERVAL_S))
-            if self._request.watch_closely:
+            if self._request.frequent_telemetry:
                 interval_s = _SHORT_INTERVAL_S
                 self._recorder.sample()
             watch = watch._replace(tick=self._recorder.sample, tick_s=interval_s)
         self._worker.reply(asked)
-        timed: Timed = self._worker.answer(watch)
+        timed: TimedQueries = self._worker.answer(watch)
         if config.cycle:
             self._cursor.advance(config.cycle, timed.queries)
         return timed
 
-    def _limit_s(self, asked: Order) -> float:
+    def _limit_s(self, asked: MeasureRequest) -> float:
         config, query_s = asked.config, self.loaded.cold_start.first_query_ms / 1e3
         # Random arrivals can be several times as far apart as their mean.
         gap_s = config.idle_s + (_SLOWER / config.rate_qps if config.rate_qps else 0)
@@ -78,11 +78,11 @@ class Process:
         spare_s = self._request.timeout_s or _SLOWER * config.min_queries * query_s + _GRACE_S
         return plan_s + spare_s
 
-    def take_turn(self, config: LoopConfig) -> Timed:
+    def take_turn(self, config: LoopConfig) -> TimedQueries:
         """Resume the paused process, make one measurement, and pause it again."""
         self._worker.resume()
         config, lead_in = self._cursor.for_turn(config)
-        timed = self.carry_out(Order(config, lead_in=lead_in))
+        timed = self.run_loop(MeasureRequest(config, lead_in=lead_in))
         self.pause()
         return timed
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
-from steadyrt.analysis.layer_times import Sampled, combine
+from steadyrt.analysis.layer_times import ProcessLayerTimes, combine_layer_times
 from steadyrt.analysis.run import analyse_run
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import LayerTimes, LayerTiming, Timed
+from steadyrt.backends.protocol import LayerTimes, LayerTiming, TimedQueries
 from steadyrt.records.layers import Profile
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import BuildResult, open_built
@@ -22,7 +22,7 @@ _FEWEST_PROFILED, _MOST_PROFILED = 5, 200
 
 def _job(
     result: BuildResult, run_time_s: float, with_plain: bool, link: Link
-) -> tuple[list[Timed], list[LayerTimes]]:
+) -> tuple[list[TimedQueries], list[LayerTimes]]:
     """Time the samples. Each note says whether a timing without the profiler is going on."""
     backend, samples = open_built(result)
     backend = LayerTiming.require(backend)
@@ -43,7 +43,7 @@ def _job(
 
 def profile_once(
     built: BuiltModel, run_time_s: float, index: int, *, with_plain: bool = True
-) -> list[Sampled]:
+) -> list[ProcessLayerTimes]:
     """Return one fresh process's times at each shape. `with_plain` adds those with no profiler."""
     recorder, is_timing = Recorder(built.sensor.read if built.sensor else dict), [False]
     limit_s = (built.request.timeout_s or FIRST_LOAD_LIMIT_S) + run_time_s
@@ -55,19 +55,21 @@ def profile_once(
     watch = Watch(limit_s, is_timing.append, read_clocks, SAMPLE_INTERVAL_S)
     job = partial(_job, built.result, run_time_s, with_plain)
     plain, layers = run_job(job, f"Profile run {index + 1}", watch)
-    sampled = [Sampled(*times) for times in layers]
+    sampled = [ProcessLayerTimes(*times) for times in layers]
     for at, (queries, origin_s) in enumerate(plain):
         name = f"run {index + 1} at {_label(built.result.shapes[at])}"
         run = analyse_run(name, queries, recorder.series(origin_s, float(queries.end_ms[-1])))
-        sampled[at] = Sampled(*layers[at], run)
+        sampled[at] = ProcessLayerTimes(*layers[at], run)
     combine_profiles(built, [sampled])  # Raises if the profiler reported nothing.
     return sampled
 
 
-def combine_profiles(built: BuiltModel, processes: Sequence[list[Sampled]]) -> list[Profile]:
+def combine_profiles(
+    built: BuiltModel, processes: Sequence[list[ProcessLayerTimes]]
+) -> list[Profile]:
     """Return a profile for each shape, over all processes."""
     return [
-        combine(_label(shapes), shapes, sampled, built.build.library)
+        combine_layer_times(_label(shapes), shapes, sampled, built.build.library)
         for shapes, *sampled in zip(built.result.shapes, *processes, strict=True)
     ]
 

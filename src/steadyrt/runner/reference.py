@@ -4,19 +4,20 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from steadyrt.errors import SteadyrtError
-from steadyrt.formats.files import clean
+from steadyrt.formats.files import valid_unicode
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Reference, Tolerance
 from steadyrt.records.finding import first_names
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import Request, build_model, find_model
+from steadyrt.runner.built_model import build_model
+from steadyrt.runner.jobs import Request, find_model
 from steadyrt.runner.worker_context import WorkerContext, in_fresh_process
 from steadyrt.stats.differences import differences, worst
 
 _NAME = "The reference"
 
 
-class Expectation(NamedTuple):
+class ReferenceOutputs(NamedTuple):
     name: str
     outputs: list[Tensors]
     reason: str | None = None
@@ -57,13 +58,13 @@ def _normalised(name: str) -> str:
     return name.removeprefix("output.").replace(".", "_")
 
 
-def expect(
+def run_reference(
     request: Request, samples: list[Tensors], model: str | None, status: Callable[[str], None]
-) -> Expectation:
+) -> ReferenceOutputs:
     """Run the model without optimisation on the CPU, or else `model` if that is given."""
     kind = find_model(model or request.model).kind
     if kind == "engine":
-        return Expectation("none", [], "pass the engine's ONNX model with --reference")
+        return ReferenceOutputs("none", [], "pass the engine's ONNX model with --reference")
     if kind == "onnx":
         name = "ONNX Runtime on the CPU, unoptimised"
         options = Options(backend="onnxruntime", provider="cpu", threads=1, optimization_level=0)
@@ -73,7 +74,7 @@ def expect(
         options = Options(backend="torch", provider="cpu", seed=seed, threads=threads)
     plain = request._replace(model=model or request.model, options=options).on_samples(samples)
     if model:
-        name = f"{clean(model)} ({name})"
+        name = f"{valid_unicode(model)} ({name})"
         if len(plain.sources) == 1:
             # An export may have given the only input another name.
             plain = plain._replace(sources=[plain.sources[0]._replace(name=None)])
@@ -81,9 +82,9 @@ def expect(
         with build_model(plain, lambda _: status("running the reference"), _NAME) as built:
             outputs, repeats = in_fresh_process(built, _NAME, _compute)
     except SteadyrtError as error:
-        return Expectation(name, [], str(error))
+        return ReferenceOutputs(name, [], str(error))
     reason = None if repeats else "its own outputs change from call to call"
-    return Expectation(name, outputs, reason)
+    return ReferenceOutputs(name, outputs, reason)
 
 
 def _compute(context: WorkerContext) -> tuple[list[Tensors], bool]:

@@ -8,11 +8,11 @@ from time import perf_counter
 import numpy as np
 from msgspec import structs
 
-from steadyrt.analysis.mixed_samples import levelled
+from steadyrt.analysis.mixed_samples import normalised_times
 from steadyrt.analysis.run import analyse_run, lead_in_queries
 from steadyrt.analysis.sampling.run_means import run_mean
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Timed
+from steadyrt.backends.protocol import TimedQueries
 from steadyrt.errors import SteadyrtError
 from steadyrt.records.columns import Queries, Telemetry
 from steadyrt.records.options import Metric
@@ -56,7 +56,7 @@ def run_round(
     return [runs[side] for side in range(count)]
 
 
-def play(
+def time_round(
     built_models: Sequence[BuiltModel],
     metric: Metric,
     side_s: float,
@@ -82,7 +82,7 @@ def interleave(
 ) -> list[Run]:
     """Let the processes take short turns, in a random order and then its reverse, as in ABBA."""
     order = rng.sample(range(len(built_models)), len(built_models))
-    turns: list[list[Timed]] = [[] for _ in built_models]
+    turns: list[list[TimedQueries]] = [[] for _ in built_models]
     # A process that times kernels while it loads needs the machine to itself.
     load_alone = any(built.build.tunes_at_load for built in built_models)
     with ExitStack() as stack:
@@ -130,7 +130,7 @@ class Turns:
         self._lead_in = Queries(**{name: column[~kept] for name, column in joined.items()})
 
     def first_warm_turn(self) -> int:
-        start = find_steady_state(levelled(self._timed)).start_query
+        start = find_steady_state(normalised_times(self._timed)).start_query
         return min(int(np.searchsorted(self._starts, start)), len(self._turns) - 1)
 
     def to_run(self, first_turn: int) -> Run:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import structs
 
-from steadyrt.backends.loop_config import Cycle, LoopConfig
+from steadyrt.backends.loop_config import LoopConfig, SampleCycle
 from steadyrt.records.columns import Queries, Tensors
 from steadyrt.runner.schedule import MIN_RUNS
 
@@ -29,7 +29,7 @@ class SampleOrder:
         # The cold start and the fingerprint are of the first sample.
         self.order = np.roll(order, -int(order.argmin()))
 
-    def labelled(self, queries: Queries, cycle: Cycle) -> Queries:
+    def labelled(self, queries: Queries, cycle: SampleCycle) -> Queries:
         """Add each query's sample and shape. A loop with several streams gives the positions."""
         positions = queries.sample
         if positions is None:
@@ -55,7 +55,9 @@ class Cursor:
             return config
         spare = 0 if fixed_warmup else min(max(samples // 20, _FEWEST_SPARE), _MOST_SPARE)
         part = math.ceil(samples / MIN_RUNS)
-        cycle = Cycle(samples, self._next, spare, part, _RUN_OVERTIME_S, config.duration_s / 2)
+        cycle = SampleCycle(
+            samples, self._next, spare, part, _RUN_OVERTIME_S, config.duration_s / 2
+        )
         return config._replace(cycle=cycle)
 
     def for_turn(self, config: LoopConfig) -> tuple[LoopConfig, LoopConfig | None]:
@@ -66,10 +68,10 @@ class Cursor:
         if (samples := self.samples) == 1:
             return config, None
         part = math.ceil(samples / (MIN_RUNS * MIN_TURNS))
-        cycle = Cycle(samples, self._next, 1, part, _TURN_OVERTIME_S, 2 * _TURN_OVERTIME_S)
+        cycle = SampleCycle(samples, self._next, 1, part, _TURN_OVERTIME_S, 2 * _TURN_OVERTIME_S)
         timed = config._replace(warmup_s=0.0, min_queries=config.min_queries + 1, cycle=cycle)
         return timed, LoopConfig(config.warmup_s, 1, config.max_queries)
 
-    def advance(self, cycle: Cycle, queries: Queries) -> None:
+    def advance(self, cycle: SampleCycle, queries: Queries) -> None:
         count = len(queries.start_ms) // self._streams
         self._next = (cycle.first + count - min(cycle.spare, count // 2)) % self.samples

@@ -11,15 +11,14 @@ import numpy as np
 from msgspec import structs
 
 from steadyrt.errors import InputError
-from steadyrt.formats.dimensions import batch_axis, size_of, symbols_in
 from steadyrt.formats.input_sources import Source
 from steadyrt.formats.shapes import format_shape, format_shapes, parse_shapes
-from steadyrt.formats.tensor_spec import TensorSpec
+from steadyrt.formats.tensor_spec import TensorSpec, batch_axis, size_of, symbols_in
 from steadyrt.records.build import Input
 from steadyrt.records.columns import Tensors
 from steadyrt.records.options import Options
 from steadyrt.runner.input_shapes import complete_shape, match_shapes, symbol_sizes
-from steadyrt.runner.random_inputs import Array, from_literal, random_input, read_sources, shuffled
+from steadyrt.runner.input_values import Array, from_literal, random_input, read_sources, shuffled
 from steadyrt.stats.differences import whole_digest
 
 # These are only shown to the user, as examples.

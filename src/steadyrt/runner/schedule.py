@@ -58,14 +58,14 @@ def measure_until(
     return criterion.stop_reason
 
 
-class Goal(NamedTuple):
+class RunLimits(NamedTuple):
     precision: float | None
     max_time_s: float | None
     runs: int | None = None
     run_time_s: float | None = None
 
 
-def next_pace(goal: Goal, runs: Sequence[Run], elapsed_s: float) -> LoopConfig:
+def plan_next_run(goal: RunLimits, runs: Sequence[Run], elapsed_s: float) -> LoopConfig:
     """Plan the next run: short, since more processes tell more, but long enough to warm up."""
     budget_s = goal.max_time_s or DEFAULT_MAX_TIME_S
     usual_s, longest_s = min(RUN_S, budget_s / 15), budget_s / (MIN_RUNS + 2)
@@ -86,7 +86,7 @@ def next_pace(goal: Goal, runs: Sequence[Run], elapsed_s: float) -> LoopConfig:
 
 
 def stop_reason(
-    goal: Goal, runs: Sequence[Run], margin: float | None, elapsed_s: float
+    goal: RunLimits, runs: Sequence[Run], margin: float | None, elapsed_s: float
 ) -> StopReason | None:
     """Return why to stop, or None if another run is needed and fits in the time."""
     if goal.runs is not None and len(runs) >= goal.runs:
@@ -96,7 +96,7 @@ def stop_reason(
         return "precision"
     if goal.max_time_s is None:
         return None
-    planned = next_pace(goal, runs, elapsed_s)
+    planned = plan_next_run(goal, runs, elapsed_s)
     next_s = max(planned.duration_s, planned.min_queries / runs[-1].throughput_qps)
     ends_at_s = elapsed_s + _start_up_s(runs, elapsed_s) + next_s
     if ends_at_s <= goal.max_time_s:

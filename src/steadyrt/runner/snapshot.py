@@ -1,15 +1,17 @@
 """What identifies a build: the builder's choices, its kernels and its output bits."""
 
+import hashlib
 from typing import NamedTuple
 
 from msgspec import structs
 
 from steadyrt.backends.pinning import Pinned, Pinning
 from steadyrt.backends.probing import Probing
-from steadyrt.backends.protocol import Backend
+from steadyrt.backends.protocol import Backend, Runner
 from steadyrt.records.build import Build
 from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Expected
+from steadyrt.records.run import Fingerprint
 from steadyrt.stats.differences import digests
 
 _CALLS = 5
@@ -23,7 +25,9 @@ class BuildSnapshot(NamedTuple):
     precision: str | None
 
 
-def gather(backend: Backend, build: Build, samples: list[Tensors], is_new: bool) -> BuildSnapshot:
+def take_snapshot(
+    backend: Backend, build: Build, samples: list[Tensors], is_new: bool
+) -> BuildSnapshot:
     """Return the builder's choices, and a digest of each output that is the same in all calls."""
     runner = backend.load(samples, structs.replace(build.loop, streams=1))
     outputs, expected = [], list[dict[str, str | None]]()
@@ -42,3 +46,28 @@ def gather(backend: Backend, build: Build, samples: list[Tensors], is_new: bool)
     queries = [Expected(digests(s), e) for s, e in zip(samples, expected, strict=True)]
     precision = Probing.require(backend).survey(samples[0]).precision if is_new else None
     return BuildSnapshot(Pinning.require(backend).pinned(), queries, outputs, precision)
+
+
+# Outputs that differ from call to call say nothing about the build.
+_FINGERPRINT_CALLS = 3
+
+
+def take_fingerprint(runner: Runner) -> Fingerprint:
+    """Return a digest of the outputs, if they repeat, and the kernels that this process ran."""
+    hashes = set()
+    for _ in range(_FINGERPRINT_CALLS):
+        runner.query()
+        hashes.add(_digest(runner.outputs()))
+    repeatable = None if None in hashes else len(hashes) == 1
+    sha256 = hashes.pop() if repeatable else None
+    return Fingerprint(outputs_sha256=sha256, repeatable=repeatable, layers=runner.kernels())
+
+
+def _digest(outputs: Tensors) -> str | None:
+    digest = hashlib.sha256()
+    for name, values in outputs.items():
+        digest.update(f"{name!r} {values.dtype.name} {values.shape}".encode())
+        digest.update(
+            repr(values.tolist()).encode() if values.dtype == object else values.tobytes()
+        )
+    return digest.hexdigest() if outputs else None

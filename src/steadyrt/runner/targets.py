@@ -9,26 +9,26 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from steadyrt.analysis.verification import Locked
-from steadyrt.backends.cuda.presence import has_gpu
+from steadyrt.analysis.verification import LockedEntry
+from steadyrt.backends.cuda.driver import has_gpu
 from steadyrt.backends.pinning import BackendInfo, Pinning
-from steadyrt.backends.protocol import Unusable
+from steadyrt.backends.protocol import BackendUnavailable
 from steadyrt.backends.registry import choose_backend
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_text, sha256
-from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock
+from steadyrt.formats.lock_file import MACHINE_OPTIONS, locked_options, read_lock
 from steadyrt.records.build import Model
 from steadyrt.records.lock import SELECTOR, Entry, Lock, Target
 from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, Options, flags, spelled
+from steadyrt.runner.input_values import format_literal
 from steadyrt.runner.jobs import Request, find_model, read_model
 from steadyrt.runner.process import FIRST_LOAD_LIMIT_S
-from steadyrt.runner.random_inputs import format_literal
 from steadyrt.runner.supervisor import Watch, run_job, work_folder
 from steadyrt.runner.worker import Link
 from steadyrt.telemetry.environment import describe_environment
 
 # A lock does not set these.
-_USER_OPTIONS = OF_THE_MACHINE.difference(CACHE_OPTIONS)
+_USER_OPTIONS = MACHINE_OPTIONS.difference(CACHE_OPTIONS)
 _YOUR_INPUTS = "YOUR_INPUT_FILES"
 
 
@@ -40,24 +40,24 @@ class TargetInfo(NamedTuple):
     model: Model
     files: list[Path]
     target: Target
-    outlook: BackendInfo
+    backend_info: BackendInfo
 
 
 def _detect_job(request: Request, folder: Path, _: Link) -> TargetInfo:
     task, model, files, _inputs = read_model(request, folder)
     _name, backend, findings = choose_backend(task)
-    outlook = Pinning.require(backend, NotLockable).info()
-    build = outlook.build
+    info = Pinning.require(backend, NotLockable).info()
+    build = info.build
     build.findings += findings
     target = Target(
         device=build.device.name if build.device else describe_environment().cpu or "a CPU",
         compute_capability=build.device.compute_capability if build.device else None,
         backend=build.backend,
-        provider=outlook.settled.get("provider"),
+        provider=info.defaults.get("provider"),
         library=build.library,
         library_version=build.library_version,
     )
-    return TargetInfo(model, files, target, outlook)
+    return TargetInfo(model, files, target, info)
 
 
 def detect_target(request: Request) -> TargetInfo:
@@ -69,10 +69,10 @@ def detect_target(request: Request) -> TargetInfo:
         return run_job(job, "Reading the model", Watch(request.timeout_s or FIRST_LOAD_LIMIT_S))
 
 
-def is_for(lock: Lock, info: TargetInfo) -> bool:
+def is_for_model(lock: Lock, info: TargetInfo) -> bool:
     """Return whether the lock was made for this model, with these weights."""
     identity = attrgetter("kind", "sha256", "external_data_sha256")
-    same_weights = info.outlook.build.weights_sha256 == lock.weights_sha256
+    same_weights = info.backend_info.build.weights_sha256 == lock.weights_sha256
     return same_weights and identity(info.model) == identity(lock.model)
 
 
@@ -98,7 +98,7 @@ def with_lock(request: Request, path: Path, *, same_inputs: bool = False) -> Req
     if entry.own_inputs and not request.sources:
         raise InputError(f"{source} was made with --inputs but stores no values. Pass them again.")
     options = structs.replace(locked, **given.given_values(but={"backend"}))
-    return request._replace(options=options, locked=Locked(entry, source, same_inputs))
+    return request._replace(options=options, locked=LockedEntry(entry, source, same_inputs))
 
 
 def check_cache_export(request: Request) -> None:
@@ -140,9 +140,9 @@ def _find_entry(lock: Lock, source: str, request: Request) -> Entry:
         if (key := repr(options)) not in detected and key not in errors:
             try:
                 detected[key] = detect_target(request._replace(options=options))
-            except Unusable as error:
+            except BackendUnavailable as error:
                 errors[key] = str(error).rstrip(".")
-        if key in detected and not is_for(lock, detected[key]):
+        if key in detected and not is_for_model(lock, detected[key]):
             what = "weights" if lock.model.kind == "factory" else "contents"
             raise InputError(
                 f"{source} is for another model: {request.model} has other {what} than "

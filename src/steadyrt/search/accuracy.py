@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from steadyrt.analysis import output_checks
-from steadyrt.analysis.output_checks import size_of
+from steadyrt.analysis.output_checks import difference_size
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Difference, Tolerance
 from steadyrt.records.locking import Candidate
-from steadyrt.stats.differences import differences, worst
-from steadyrt.stats.similarity import lowest_cosine
+from steadyrt.stats.differences import differences, lowest_cosine, worst
 
 _WITHOUT_LIMIT = {
     "large": "Its outputs differ from the reference by more than rounding can explain.",
@@ -43,7 +42,7 @@ def judge_accuracy(
     by_output = ((n, lowest_cosine(theirs[n], ours[n])) for theirs, ours in pairs for n in ours)
     cosines = [(name, cosine) for name, cosine in by_output if cosine is not None]
     changed = [one.top1_share for one in found if one.top1_share is not None]
-    candidate.differences, candidate.accuracy = found, size_of(found, [precision])
+    candidate.differences, candidate.accuracy = found, difference_size(found, [precision])
     candidate.cosine = min((cosine for _, cosine in cosines), default=None)
     candidate.top1_agreement = 1 - max(changed) if changed else None
 
@@ -55,7 +54,7 @@ def judge_accuracy(
     if limits.min_cosine:
         covered = {name for name, _ in cosines}
         found = [one for one in found if one.output not in covered or _is_unbounded(one)]
-    return _WITHOUT_LIMIT.get(size_of(found, [precision]) or "")
+    return _WITHOUT_LIMIT.get(difference_size(found, [precision]) or "")
 
 
 def _is_unbounded(difference: Difference) -> bool:

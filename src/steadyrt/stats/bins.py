@@ -1,6 +1,7 @@
 """Divides values into bins, for histograms and for charts of long series."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,3 +38,28 @@ def _timer_step(values: Column, low: float, high: float) -> float | None:
     first = peaks[peaks < 1.5 * peaks[0]]
     steps = int(first[agreement[first].argmax()]) * _FINE_BINS / _PADDED_BINS
     return (high - low) / steps if steps >= _FEWEST_STEPS else None
+
+
+class Slices(NamedTuple):
+    at: Column
+    low: Column
+    median: Column
+    high: Column
+
+
+def sliced(at: Column, values: Column, count: int) -> Slices:
+    """Cut the range of `at` into equal slices. Leave out those with no finite value."""
+    known = np.isfinite(at) & np.isfinite(values)
+    at, values = at[known], values[known]
+    if not len(at):
+        return Slices(at, values, values, values)
+    indices = np.minimum((at - at.min()) / (np.ptp(at) or 1) * count, count - 1).astype(int)
+    order = np.argsort(indices, kind="stable")
+    at, values = at[order], values[order]
+    firsts = np.flatnonzero(np.diff(indices[order], prepend=-1))
+    return Slices(
+        np.add.reduceat(at, firsts) / np.diff(firsts, append=len(at)),
+        np.minimum.reduceat(values, firsts),
+        np.array([np.median(part) for part in np.split(values, firsts[1:])]),
+        np.maximum.reduceat(values, firsts),
+    )

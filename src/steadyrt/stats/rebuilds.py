@@ -9,18 +9,18 @@ from steadyrt.records.columns import Column
 from steadyrt.records.figures import Estimate
 from steadyrt.stats.intervals import t_factor
 
-MIN_BUILDS_FOR_ODD = 4
-OUTLIER_GAP, OUTLIER_FACTOR, ODD_SHARE = 0.10, 3, 1 / 3
+MIN_BUILDS_FOR_OUTLIER = 4
+OUTLIER_GAP, OUTLIER_FACTOR, OUTLIER_SHARE = 0.10, 3, 1 / 3
 MIN_PLANNED, MAX_PLANNED = 3, 10_000
 _MAX_RUNS = 50
 
 
-def find_odd(means: Sequence[float]) -> set[int]:
+def find_outlier_builds(means: Sequence[float]) -> set[int]:
     """Return the few that lie beyond a gap of over 10% and three times the range of the rest."""
     count = len(means)
     order = np.argsort(means)
     levels = np.log(np.asarray(means)[order])
-    most = int(count * ODD_SHARE) if count >= MIN_BUILDS_FOR_ODD else 0
+    most = int(count * OUTLIER_SHARE) if count >= MIN_BUILDS_FOR_OUTLIER else 0
     for size in range(most, 0, -1):
         for fast in range(size + 1):
             end = count - size + fast

@@ -6,8 +6,8 @@ from statistics import fmean, median
 
 import numpy as np
 
-from steadyrt.analysis.bench.trust_rules import bench_findings
-from steadyrt.analysis.mixed_samples import levelled, untimed_samples
+from steadyrt.analysis.bench.findings import bench_findings
+from steadyrt.analysis.mixed_samples import normalised_times, untimed_samples
 from steadyrt.analysis.run import METRICS
 from steadyrt.records.bench import Bench, Environment, Estimates, ShapeLatency, Stop
 from steadyrt.records.build import Build, Input, Model
@@ -23,7 +23,7 @@ from steadyrt.stats.percentiles import percentile_interval
 PERCENTILES = (50, 90, 95, 99)
 
 
-def assemble(
+def bench_record(
     model: Model,
     build: Build,
     options: Options,
@@ -93,7 +93,7 @@ def _within_run(run: Run, untimed: int, sequential: bool) -> Estimates:
     for name, times in run.samples.columns().items():
         if name in METRICS:
             # Once every sample is timed, batches that differ in their samples are not noise.
-            timed = (times if untimed else levelled(run.samples, times))[first:]
+            timed = (times if untimed else normalised_times(run.samples, times))[first:]
             means = [float(timed[part].mean()) for part in batches(len(timed))]
             found[name] = series_interval(float(times[first:].mean()), means, sequential=sequential)
     return Estimates(covers="run", untimed_samples=untimed, **found)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from msgspec import structs
 
-from steadyrt.analysis.mixed_samples import levelled
+from steadyrt.analysis.mixed_samples import normalised_times
 from steadyrt.analysis.run import METRICS, analyse_run, trtexec_warmup_queries
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.build import Build, Model
@@ -49,7 +49,7 @@ def setup_of(model: Model, build: Build) -> Setup:
     )
 
 
-def from_live(source: str, measured: Run, setup: Setup) -> FileRun:
+def from_measured(source: str, measured: Run, setup: Setup) -> FileRun:
     run = FileRun(source=source, formats=["record"], setup=setup, has_start_times=True)
     _copy_figures(run, measured)
     for name in ("gpu", "host", "cold_start", "samples", "telemetry"):
@@ -126,7 +126,7 @@ def _timestamp_step_ms(samples: Queries) -> float:
 
 def _find_patterns(run: FileRun, samples: Queries) -> None:
     """Fill in the steady mean, and the drift, modes, stalls and pauses of the steady state."""
-    times, start = levelled(samples), run.steady_state.start_query
+    times, start = normalised_times(samples), run.steady_state.start_query
     if start is not None and 0 <= start < len(times):
         run.steady_mean_ms = batch_interval(samples.latency_ms[start:], sequential=False)
     first = min(max(start or 0, run.warmup_rows or 0), len(times) - 1)

@@ -8,17 +8,17 @@ from pathlib import Path
 from msgspec import structs
 
 from steadyrt.analysis.files.clock_logs import analyse_clock_logs
-from steadyrt.analysis.files.file_rules import file_run_findings, not_comparable, profile_empty
-from steadyrt.analysis.files.file_run import analyse_file_run, from_live, setup_of
+from steadyrt.analysis.files.file_run import analyse_file_run, from_measured, setup_of
+from steadyrt.analysis.files.findings import file_run_findings, not_comparable, profile_empty
 from steadyrt.analysis.files.joining import join_files, wrote
-from steadyrt.analysis.profile_rules import opaque_layers
+from steadyrt.analysis.profile_findings import opaque_layers
 from steadyrt.errors import InputError
-from steadyrt.formats.builds.identities import holds_outputs, kernel_list, outputs_digest
+from steadyrt.formats.builds.identities import is_output_export, kernel_list, outputs_digest
 from steadyrt.formats.builds.layer_info import recorded_layers
-from steadyrt.formats.detect import Empty, read_file
+from steadyrt.formats.detect import EmptyFileError, read_file
 from steadyrt.formats.files import path_text
 from steadyrt.formats.record_file import is_record, parse_record
-from steadyrt.formats.sources import Listed
+from steadyrt.formats.sources import ListedFile
 from steadyrt.formats.tables.latencies import Hints, lacks_unit
 from steadyrt.formats.text_file import TextFile, UnknownFormatError, read_text
 from steadyrt.formats.trtexec.log_findings import LOG_FINDINGS
@@ -40,7 +40,7 @@ _FEW_ROWS = 10
 
 
 @dataclass
-class Contents:
+class FileContents:
     found: Explanation = field(default_factory=Explanation)
     """Not yet analysed."""
     explained: Explanation = field(default_factory=Explanation)
@@ -81,7 +81,7 @@ class Contents:
         found.include(self.explained)
 
 
-def for_files(hints: Hints, files: Sequence[Path], max_mib: float) -> Hints:
+def hints_for_files(hints: Hints, files: Sequence[Path], max_mib: float) -> Hints:
     """Make `--unit` only a default if one of several files states no unit. Else it overrides."""
     if not hints.unit or len(files) < 2:
         return hints
@@ -94,14 +94,14 @@ def for_files(hints: Hints, files: Sequence[Path], max_mib: float) -> Hints:
 
 
 def read_files(
-    files: Sequence[Listed], hints: Hints, max_mib: float, *, for_statistics: bool = False
-) -> Contents:
-    contents = Contents()
+    files: Sequence[ListedFile], hints: Hints, max_mib: float, *, for_statistics: bool = False
+) -> FileContents:
+    contents = FileContents()
     for path, named in files:
         name = path_text(path)
         try:
             _read(read_text(path, max_mib), hints, contents, for_statistics)
-        except Empty as error:
+        except EmptyFileError as error:
             contents.empty_files.append(_unreadable(name, error))
         except (InputError, MemoryError) as error:
             if isinstance(error, UnknownFormatError) and not named:
@@ -114,7 +114,7 @@ def read_files(
     return contents
 
 
-def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool) -> None:
+def _read(file: TextFile, hints: Hints, contents: FileContents, for_statistics: bool) -> None:
     record = parse_record(file) if is_record(file) else None
     if isinstance(record, Bench | Profiling) and record.profiles:
         contents.profiled.append(record)
@@ -139,7 +139,7 @@ def _read(file: TextFile, hints: Hints, contents: Contents, for_statistics: bool
         raise UnknownFormatError(
             f"{file.name} is a record of steadyrt {kind}, which this command cannot use."
         )
-    elif holds_outputs(file):
+    elif is_output_export(file):
         if not for_statistics:
             raise UnknownFormatError(f"{file.name} contains a model's outputs, and no times.")
         contents.outputs.append(outputs_digest(file))
@@ -162,7 +162,7 @@ def _unreadable(name: str, error: InputError | MemoryError) -> Finding:
 
 def _from_bench(source: str, record: Bench) -> Explanation:
     setup = setup_of(record.model, record.build)
-    runs = [from_live(f"{source} ({run.source})", run, setup) for run in record.runs]
+    runs = [from_measured(f"{source} ({run.source})", run, setup) for run in record.runs]
     layers = recorded_layers(record.build, source)
     return Explanation(
         runs=[structs.replace(run, date=record.date) for run in runs],

@@ -7,16 +7,16 @@ from pathlib import Path, PurePath
 
 from msgspec import structs
 
-from steadyrt.analysis.diff.one_build import add_profile, one_build
+from steadyrt.analysis.diff.build_files import add_profile, join_build_files
 from steadyrt.analysis.files import reading
 from steadyrt.analysis.files.file_run import setup_of
-from steadyrt.analysis.files.reading import TRY_EXPLAIN, Contents, left_out
+from steadyrt.analysis.files.reading import TRY_EXPLAIN, FileContents, left_out
 from steadyrt.analysis.sampling import conditions, run_means
 from steadyrt.analysis.sampling.builds import measured_build, read_build
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_text
 from steadyrt.formats.model_file import is_engine, is_timing_cache
-from steadyrt.formats.sources import Listed, list_files
+from steadyrt.formats.sources import ListedFile, list_files
 from steadyrt.formats.tables.latencies import Hints
 from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.records.bench import Bench
@@ -34,7 +34,7 @@ _DAMAGE_FINDINGS = {"unreadable-file", "truncated", "rows-skipped"}
 _GUESS_FINDINGS = {"unit-assumed", "decimal-assumed"}
 
 
-class Saved:
+class SavedBuilds:
     """The builds under a path: one for each folder, engine named in its logs, or `bench` record."""
 
     def __init__(self, path: Path, hints: Hints, max_mib: float) -> None:
@@ -46,7 +46,7 @@ class Saved:
         """The means of the runs in both lists are set only by `builds`, which has the metric."""
         self._options: list[Options | None] = []
         self._seen: dict[bytes | tuple[object, ...], str] = {}
-        groups: dict[str, list[Listed]] = defaultdict(list)
+        groups: dict[str, list[ListedFile]] = defaultdict(list)
         for file in list_files([path]):
             parts = () if file.named else file.path.relative_to(path).parts
             groups[parts[0] if len(parts) > 1 else ""].append(file)
@@ -59,7 +59,13 @@ class Saved:
             raise reading.nothing_read(merge_repeats(self.findings), f"{path} contains no {what}")
 
     def _read(
-        self, name: str, files: list[Listed], hints: Hints, max_mib: float, *, is_own_folder: bool
+        self,
+        name: str,
+        files: list[ListedFile],
+        hints: Hints,
+        max_mib: float,
+        *,
+        is_own_folder: bool,
     ) -> None:
         engines = [f.path for f in files if is_engine(f.path) and not is_timing_cache(f.path)]
         contents = reading.read_files(files, hints, max_mib, for_statistics=True)
@@ -90,7 +96,7 @@ class Saved:
         self.findings.append(Finding("runs-left-out", "warning", message, "", source))
 
     def _add_files(
-        self, name: str, contents: Contents, timed: list[FileRun], engine_bytes: int | None
+        self, name: str, contents: FileContents, timed: list[FileRun], engine_bytes: int | None
     ) -> None:
         """Add a folder as one build, or as one for each engine if its logs name several."""
         found, layers = contents.found, None
@@ -103,7 +109,7 @@ class Saved:
             return
         if found.builds:
             try:
-                layers = one_build(name, found)
+                layers = join_build_files(name, found)
             except InputError as error:
                 self.findings.append(Finding("several-builds", "warning", str(error), ""))
         if layers:
@@ -166,7 +172,7 @@ class Saved:
                 return False
         return True
 
-    def _note_gaps(self, contents: Contents, timed: list[FileRun]) -> None:
+    def _note_gaps(self, contents: FileContents, timed: list[FileRun]) -> None:
         def pattern(name: str) -> str:
             return re.sub(r"\d+", "0", PurePath(name).name)
 
@@ -217,7 +223,7 @@ def _logs_by_engine(logs: list[FileRun]) -> dict[str | None, list[FileRun]]:
     return groups
 
 
-def usual_metric(saved: Iterable[Saved]) -> Metric:
+def default_metric(saved: Iterable[SavedBuilds]) -> Metric:
     """Choose the latency, unless a file gives only the compute time or the median."""
     runs = [run for files in saved for run in files.runs]
     if (metric := run_means.shared_metric(runs)) != "latency":

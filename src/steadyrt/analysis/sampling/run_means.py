@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from steadyrt.analysis.mixed_samples import levelled
+from steadyrt.analysis.mixed_samples import normalised_times
 from steadyrt.errors import InputError
 from steadyrt.records.columns import Column, Queries
 from steadyrt.records.file_run import FileRun
@@ -46,10 +46,10 @@ def run_mean(
         found.read, date = run, run.inference_ended or run.inference_started or run.date
     found.date = date and date.replace(tzinfo=None)
     first = run.warmup_queries if isinstance(run, Run) else first_steady(run)
-    return measured_again(found, metric, first)
+    return recompute_mean(found, metric, first)
 
 
-def measured_again(given: RunMean, metric: Metric, first: int) -> RunMean:
+def recompute_mean(given: RunMean, metric: Metric, first: int) -> RunMean:
     """Return the mean of the same run in this metric, from query `first` on."""
     if not (run := given.measured or given.read):
         raise InputError(f"{given.source} gives no {metric} figure. Choose another --metric.")
@@ -81,7 +81,7 @@ def _column(metric: Metric) -> str:
 def all_times(run: RunMean) -> Column | None:
     """Return the latencies of all queries, without the effect of the mix of samples."""
     whole = run.measured or run.read
-    return levelled(whole.samples) if whole and whole.samples else None
+    return normalised_times(whole.samples) if whole and whole.samples else None
 
 
 def timed_times(run: RunMean) -> Column | None:
@@ -93,7 +93,7 @@ def first_steady(run: FileRun) -> int:
     """Return the first steady query. trtexec's fixed warm-up may end before the real one."""
     if run.samples is None:
         return 0
-    return max(run.warmup_rows or 0, find_steady_state(levelled(run.samples)).start_query)
+    return max(run.warmup_rows or 0, find_steady_state(normalised_times(run.samples)).start_query)
 
 
 def _period_ms(run: Run | FileRun, samples: Queries | None, first: int) -> float:
@@ -115,7 +115,7 @@ def full_runs(builds: Sequence[SampledBuild]) -> list[Run | FileRun]:
     return [full for run in runs_of(builds) if (full := run.measured or run.read)]
 
 
-def top_means(builds: Sequence[SampledBuild]) -> Column:
+def independent_means(builds: Sequence[SampledBuild]) -> Column:
     """Return the independent means: those of the builds, or those of the only build's runs."""
     tops = builds if len(builds) > 1 else builds[0].runs
     return np.array([top.mean_ms for top in tops])

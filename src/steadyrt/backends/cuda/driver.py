@@ -1,10 +1,16 @@
 """The CUDA driver API, with errors that name their cause. Needs no CUDA toolkit."""
 
+import ctypes
+import os
+import sys
 import uuid
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from steadyrt.backends.protocol import Unusable
+from steadyrt.backends.protocol import BackendUnavailable
 from steadyrt.errors import RunError
 from steadyrt.records.build import Device
 
@@ -15,21 +21,25 @@ def api() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError as error:
-        raise Unusable(
+        raise BackendUnavailable(
             "The GPU loop needs cuda-bindings. Install it, with the same major version as the "
             "CUDA version that nvidia-smi shows: pip install cuda-bindings"
         ) from error
     try:
         (status,) = driver.cuInit(0)
     except Exception as error:  # The type differs between releases of cuda-bindings.
-        raise Unusable(
+        raise BackendUnavailable(
             "No NVIDIA driver was found: libcuda cannot be loaded. Install the driver, or in a "
             "container pass the GPU through (docker run --gpus all)."
         ) from error
     if status == driver.CUresult.CUDA_ERROR_NO_DEVICE:
-        raise Unusable("The NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
+        raise BackendUnavailable(
+            "The NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES."
+        )
     if status:
-        raise Unusable(f"The NVIDIA driver did not start ({status.name}). Check nvidia-smi.")
+        raise BackendUnavailable(
+            f"The NVIDIA driver did not start ({status.name}). Check nvidia-smi."
+        )
     return driver
 
 
@@ -49,7 +59,7 @@ def create_stream() -> Any:
 def _device(index: int) -> Any:
     count = check(api().cuDeviceGetCount())
     if index >= count:
-        raise Unusable(f"There is no GPU {index}: CUDA sees {count}, numbered from 0.")
+        raise BackendUnavailable(f"There is no GPU {index}: CUDA sees {count}, numbered from 0.")
     return check(api().cuDeviceGet(index))
 
 
@@ -74,3 +84,43 @@ def describe_device(index: int) -> Device:
         compute_capability=f"{major}.{minor}",
         cuda_driver=f"{version // 1000}.{version % 1000 // 10}",
     )
+
+
+# Of a discrete GPU and of a Jetson. They exist even if the driver's libraries are broken.
+_DEVICE_FILES = ("nvidia[0-9]*", "nvgpu", "nvhost-gpu")
+
+
+def has_gpu() -> bool:
+    """Return whether there is a GPU that the user has not hidden from CUDA."""
+    import pynvml
+
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    if any(any(Path("/dev").glob(pattern)) for pattern in _DEVICE_FILES):
+        return True
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        count = pynvml.nvmlDeviceGetCount()
+        pynvml.nvmlShutdown()
+        if count:
+            return True
+    with suppress(BackendUnavailable):
+        api()
+        return True
+    return False
+
+
+def cuda_sync() -> Callable[[], object] | None:
+    """Return a function that waits for the current GPU, or None if CUDA is not in use."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.cuda.is_initialized():
+        synchronize: Callable[[], object] = torch.cuda.synchronize
+        return synchronize
+    # TensorRT, CuPy and ONNX Runtime all load this, and cuda-bindings need not be installed.
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return None
+    context = ctypes.c_void_p()
+    cuda.cuCtxGetCurrent(ctypes.byref(context))
+    return cuda.cuCtxSynchronize if context else None

@@ -11,7 +11,7 @@ from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda import lane as row
 from steadyrt.backends.cuda.lane import Lane
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Timed
+from steadyrt.backends.protocol import TimedQueries
 from steadyrt.records.build import Loop
 from steadyrt.records.columns import Column, Queries
 from steadyrt.records.options import Options
@@ -38,7 +38,7 @@ def clocks(loop: Loop) -> dict[str, Literal["host", "cuda-events"]]:
     }
 
 
-def time_lanes(lanes: Sequence[Lane], loop: Loop, pace: LoopConfig) -> Timed:
+def time_lanes(lanes: Sequence[Lane], loop: Loop, pace: LoopConfig) -> TimedQueries:
     cu = driver.api()
     origin = driver.check(cu.cuEventCreate(0))
     # A lane takes its sample from the query's number, so the numbers start at the first sample.
@@ -51,7 +51,7 @@ def time_lanes(lanes: Sequence[Lane], loop: Loop, pace: LoopConfig) -> Timed:
 
     lag = 1 if loop.regime == "pipelined" else 0
     number, filled = first - 1, first + lag
-    for number in pace.ticks(origin_s, first):
+    for number in pace.query_numbers(origin_s, first):
         for lane in lanes:
             lane.submit(number)
         for lane in lanes:
@@ -67,7 +67,7 @@ def time_lanes(lanes: Sequence[Lane], loop: Loop, pace: LoopConfig) -> Timed:
             lane.read(unread)
 
     made = [table[first : number + 1] for table in tables]
-    return Timed(_queries(made, loop, pace, origin_s), origin_s)
+    return TimedQueries(_queries(made, loop, pace, origin_s), origin_s)
 
 
 def _queries(tables: list[Column], loop: Loop, pace: LoopConfig, origin_s: float) -> Queries:
@@ -98,5 +98,5 @@ def _queries(tables: list[Column], loop: Loop, pace: LoopConfig, origin_s: float
     if pace.cycle:
         columns["sample"] = (pace.first_sample + by_start % len(tables[0])).astype(float)
     submitted_ms = (field[row.SUBMITTED] - origin_s) * 1e3
-    columns |= pace.counted_from_due(submitted_ms, columns["round_trip_ms"])
+    columns |= pace.rate_columns(submitted_ms, columns["round_trip_ms"])
     return Queries(**{name: column.round(6) for name, column in columns.items()})

@@ -8,7 +8,7 @@ from steadyrt.backends.cuda.graphs import CaptureFailed
 from steadyrt.backends.cuda.lane import Lane, Workload
 from steadyrt.backends.cuda.loop import time_lanes
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Runner, Timed
+from steadyrt.backends.protocol import Runner, TimedQueries
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
@@ -44,7 +44,7 @@ class GpuRunner(Runner):
             remedy = "Graphs need fixed shapes. No loop, branch or plugin may wait for the GPU."
             build.findings.append(Finding("cuda-graph-failed", "warning", message, remedy))
 
-    def measure(self, config: LoopConfig) -> Timed:
+    def measure(self, config: LoopConfig) -> TimedQueries:
         self._capture()
         return time_lanes(self._lanes, self._loop, config)
 

@@ -4,14 +4,14 @@ import re
 from typing import Any
 
 from steadyrt.backends.cuda import driver
+from steadyrt.backends.hazards import scan_onnx
 from steadyrt.backends.host_loop import host_clocks
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.onnx_hazards import scan
 from steadyrt.backends.onnxruntime.profiling import check_placement, executed_nodes, profile_layers
 from steadyrt.backends.onnxruntime.session import PROVIDERS, Session, SessionRunner, import_ort
 from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning
 from steadyrt.backends.probing import CALL_LEVELS, Probing, Setting, Survey, narrowest_precision
-from steadyrt.backends.protocol import LayerTimes, LayerTiming, Task, Unusable
+from steadyrt.backends.protocol import BackendUnavailable, LayerTimes, LayerTiming, Task
 from steadyrt.cores import usual_threads
 from steadyrt.formats.numbers import major_minor
 from steadyrt.formats.onnx_graph import OnnxGraph
@@ -38,7 +38,9 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
         self._on_cpu = self._provider == "cpu"
         self._ort = import_ort(self._provider)
         if self._on_cpu and (unused := task.options.given() & _GPU_OPTIONS):
-            raise Unusable(f"With ONNX Runtime, {flags(unused)} needs --provider cuda or tensorrt.")
+            raise BackendUnavailable(
+                f"With ONNX Runtime, {flags(unused)} needs --provider cuda or tensorrt."
+            )
 
     def _describe(self) -> Build:
         return Build(
@@ -54,7 +56,7 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
         index = self.task.options.device or 0
         try:
             return driver.describe_device(index)
-        except Unusable:  # ONNX Runtime does not need cuda-bindings.
+        except BackendUnavailable:  # ONNX Runtime does not need cuda-bindings.
             return Device(f"GPU {index}")
 
     def _times_convolutions(self, search: str | None = None) -> bool:
@@ -115,7 +117,7 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
         if not self._on_cpu and given.get("use_tf32") != "0":
             dtypes.add("tf32")
         precision = narrowest_precision(dtypes)
-        hazards = scan(graph, self._provider, times_convolutions=is_timed)
+        hazards = scan_onnx(graph, self._provider, times_convolutions=is_timed)
         return Survey(precision, hazards, settings, "threads", "bisection", flow=graph.flow())
 
     def probe(self, expose: list[str] | None = None) -> Session:

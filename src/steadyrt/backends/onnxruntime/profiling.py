@@ -9,7 +9,7 @@ from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.onnxruntime.session import PROVIDERS, Session
 from steadyrt.backends.protocol import LayerTimes, Task
 from steadyrt.errors import RunError
-from steadyrt.formats.builds.trace_events import Event, outermost, take_trace
+from steadyrt.formats.builds.trace_events import Event, outermost, read_and_delete_trace
 from steadyrt.formats.onnx_graph import label
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
@@ -21,7 +21,7 @@ _BLOCKED = re.compile(r"(.*?)(?:_bn|_mul)?_nchwc(?:_token_\d+)?")
 
 def executed_nodes(session: Session) -> list[Event]:
     """End the session's profile, and return the `provider` and `op_name` of each node in it."""
-    events = take_trace(Path(session.handle.end_profiling()))
+    events = read_and_delete_trace(Path(session.handle.end_profiling()))
     placed = (e for e in events if e.get("cat") == "Node" and "provider" in e.get("args", {}))
     return list({event["name"]: event["args"] for event in placed}.values())
 
@@ -48,9 +48,9 @@ def profile_layers(ort: Any, task: Task, sample: Tensors, config: LoopConfig) ->
     optimised = None if task.options.provider == "tensorrt" else task.folder / "optimised.onnx"
     session = Session(ort, task, task.folder / "profile", optimised)
     run_query = session.bind(sample)
-    for _ in config.ticks(0):
+    for _ in config.query_numbers(0):
         run_query()
-    events = take_trace(Path(session.handle.end_profiling()))
+    events = read_and_delete_trace(Path(session.handle.end_profiling()))
 
     nodes = [e for e in events if e.get("cat") == "Node" and e["name"].endswith(_SUFFIX)]
     starts = iter(sorted(event["ts"] for event in events if event["name"] == "model_run"))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from steadyrt.backends.host_loop import HostRunner
 from steadyrt.backends.probing import Probe
-from steadyrt.backends.protocol import NotInstalled, Task, Unusable
+from steadyrt.backends.protocol import BackendUnavailable, NotInstalled, Task
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.onnx_graph import with_outputs
 from steadyrt.records.columns import Tensors
@@ -74,7 +74,7 @@ class Session(Probe):
                 f"ONNX Runtime cannot load {path.name} on its {provider} provider: {error}"
             ) from error
         if PROVIDERS[provider] not in self.handle.get_providers():
-            raise Unusable(
+            raise BackendUnavailable(
                 f"ONNX Runtime could not start its {PROVIDERS[provider]} and would have fallen "
                 "back to the CPU. Check the NVIDIA driver, and that the CUDA, cuDNN and TensorRT "
                 "versions are those that this onnxruntime-gpu was built for."

@@ -14,10 +14,10 @@ from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning
 from steadyrt.backends.probing import Probing, Survey
 from steadyrt.backends.protocol import (
     ENGINE_FILE,
+    BackendUnavailable,
     LayerTimes,
     LayerTiming,
     Task,
-    Unusable,
     read_samples,
 )
 from steadyrt.backends.tensorrt.builder import EngineBuilder, ShapeRange, given_ranges, with_range
@@ -77,12 +77,12 @@ class TensorRt(LayerTiming, Probing, Pinning):
         model, index = self.task.model, self.task.options.device or 0
         try:
             driver.api()
-        except Unusable as error:
+        except BackendUnavailable as error:
             if self.task.build_only and self._from_onnx and self._dialect.builds_without_gpu:
                 return None
             if model.rtx_version in (None, self._dialect.version_text):
                 raise
-            raise Unusable(
+            raise BackendUnavailable(
                 f"{error} Also, {model.path.name} was built by another version, TensorRT-RTX "
                 f"{model.rtx_version}; this is {self._dialect.version_text}."
             ) from error

@@ -4,7 +4,7 @@ The version decides, never `hasattr`: TensorRT-RTX has calls that exist and do n
 """
 
 from steadyrt.backends.cuda.loop import fill_loop
-from steadyrt.backends.protocol import Unusable
+from steadyrt.backends.protocol import BackendUnavailable
 from steadyrt.errors import InputError
 from steadyrt.formats.numbers import major_minor
 from steadyrt.records.build import Loop
@@ -88,7 +88,9 @@ class Dialect:
     def check(self, options: Options) -> None:
         """Refuse what this version cannot do."""
         if self.api_version < _OLDEST:
-            raise Unusable(f"{self} is too old: steadyrt supports TensorRT 8.5 and later.")
+            raise BackendUnavailable(
+                f"{self} is too old: steadyrt supports TensorRT 8.5 and later."
+            )
         given = options.given()
         if precisions := given & _PRECISION_FLAGS:
             if self.always_strongly_typed:

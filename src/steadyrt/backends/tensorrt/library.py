@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from steadyrt.backends.protocol import NotInstalled, Unusable
+from steadyrt.backends.protocol import BackendUnavailable, NotInstalled
 from steadyrt.backends.tensorrt.dialect import Dialect
 from steadyrt.errors import InputError
 from steadyrt.records.options import Options
@@ -42,7 +42,7 @@ class Library:
             self.trt: Any = import_module(name)
             self.dialect = Dialect(name == "tensorrt_rtx", self.trt.__version__)
         except (ImportError, OSError, AttributeError) as error:
-            raise Unusable(
+            raise BackendUnavailable(
                 f"{name} is installed but cannot be imported: {error}. Install it again with: "
                 f"pip install --force-reinstall {name.replace('_', '-')}"
             ) from error

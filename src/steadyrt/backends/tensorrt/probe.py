@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from steadyrt.backends.cuda import driver
-from steadyrt.backends.onnx_hazards import scan
+from steadyrt.backends.hazards import scan_onnx
 from steadyrt.backends.probing import OnTensor, Probe, Setting, Survey, narrowest_precision
 from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload
 from steadyrt.backends.tensorrt.library import implement, numpy_name
@@ -47,11 +47,11 @@ def survey_engine(engine: Engine) -> Survey:
         settings.append(Setting({"distributive_independence": True}, ("batch_position",)))
     return Survey(
         narrowest_precision(dtypes | graph.dtypes()),
-        scan(graph, "tensorrt"),
+        scan_onnx(graph, "tensorrt"),
         settings,
         "streams",
         "unfused debug tensors" if dialect.has_unfused_debug_tensors else "bisection",
-        sees_all=dialect.has_unfused_debug_tensors,
+        captures_all=dialect.has_unfused_debug_tensors,
         flow=graph.flow(),
         any_shape=bool(options.min_shapes or options.opt_shapes or options.max_shapes),
         unread_outputs=unread,

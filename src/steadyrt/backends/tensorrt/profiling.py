@@ -22,7 +22,7 @@ def profile_layers(engine: Engine, sample: Tensors, config: LoopConfig) -> Layer
     runner = GpuRunner([context], Loop(cuda_graph=False, spin_wait=True, transfers=False))
     runner.query()
     _attach_profiler(engine.library.trt, context, queries)
-    for _ in config.ticks(0):
+    for _ in config.query_numbers(0):
         queries.append(defaultdict(float))
         runner.query()
     layers = layers_in(engine.layer_info(context.handle)).layers

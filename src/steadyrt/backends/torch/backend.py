@@ -13,13 +13,19 @@ import numpy as np
 from msgspec import structs
 
 from steadyrt.backends.cuda import driver
+from steadyrt.backends.cuda.driver import has_gpu
 from steadyrt.backends.cuda.loop import clocks, fill_loop
-from steadyrt.backends.cuda.presence import has_gpu
 from steadyrt.backends.host_loop import host_clocks
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning, TacticRecorder
 from steadyrt.backends.probing import Probe, Probing, Survey
-from steadyrt.backends.protocol import LayerTimes, LayerTiming, NotInstalled, Task, Unusable
+from steadyrt.backends.protocol import (
+    BackendUnavailable,
+    LayerTimes,
+    LayerTiming,
+    NotInstalled,
+    Task,
+)
 from steadyrt.backends.registry import gpu_not_used
 from steadyrt.errors import InputError
 from steadyrt.formats.numbers import major_minor
@@ -220,7 +226,9 @@ def _import_torch(task: Task) -> Any:
             f"PyTorch cannot be imported ({error}). Install it with: pip install torch"
         ) from error
     if major_minor(torch.__version__) < _OLDEST:
-        raise Unusable(f"PyTorch {torch.__version__} is too old: steadyrt needs 2.6 and later.")
+        raise BackendUnavailable(
+            f"PyTorch {torch.__version__} is too old: steadyrt needs 2.6 and later."
+        )
     return torch
 
 
@@ -231,10 +239,12 @@ def _choose_device(torch: Any, options: Options) -> Any:
     on_gpu = has_cuda if options.provider is None else options.provider == "cuda"
     why = "sees no GPU" if torch.version.cuda else "was built without CUDA"
     if on_gpu and not has_cuda:
-        raise Unusable(f"PyTorch {torch.__version__} {why}, so --provider cuda cannot work.")
+        raise BackendUnavailable(
+            f"PyTorch {torch.__version__} {why}, so --provider cuda cannot work."
+        )
     if not on_gpu and (unused := options.given() & _GPU_OPTIONS):
         cause = "--provider cpu was given" if options.provider else f"this PyTorch {why}"
-        raise Unusable(f"With PyTorch, {flags(unused)} needs a GPU, and {cause}.")
+        raise BackendUnavailable(f"With PyTorch, {flags(unused)} needs a GPU, and {cause}.")
     return torch.device("cuda", options.device or 0) if on_gpu else torch.device("cpu")
 
 

@@ -24,7 +24,7 @@ from steadyrt.formats.builds.torch_trace import (
     operator_name,
     queries_in_trace,
 )
-from steadyrt.formats.builds.trace_events import take_trace
+from steadyrt.formats.builds.trace_events import read_and_delete_trace
 from steadyrt.records.layers import Layer
 
 _CPP_KERNEL = re.compile(
@@ -49,14 +49,14 @@ def trace_queries(
         for name, module in modules:
             if name and not isinstance(module, torch.jit.ScriptModule):
                 _label(module, name, hooks)
-        for _ in config.ticks(0):
+        for _ in config.query_numbers(0):
             query = next_query()
             with record_function(QUERY):
                 query()
                 if on_gpu:
                     torch.cuda.synchronize()
     profiler.export_chrome_trace(str(trace))
-    return queries_in_trace(take_trace(trace)["traceEvents"], on_gpu)
+    return queries_in_trace(read_and_delete_trace(trace)["traceEvents"], on_gpu)
 
 
 def _label(module: Any, name: str, hooks: ExitStack) -> None:

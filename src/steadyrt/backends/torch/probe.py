@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from steadyrt.backends.onnx_hazards import scan_torch
+from steadyrt.backends.hazards import scan_torch
 from steadyrt.backends.probing import (
     CALL_LEVELS,
     OnTensor,
@@ -64,9 +64,9 @@ def survey_program(program: Program, sample: Tensors) -> Survey:
         settings,
         "streams" if on_gpu else "threads",
         "each kernel's results" if program.is_compiled else "each operator's results",
-        sees_all=True,
+        captures_all=True,
         unread_outputs=tuple(Contents(result).unread),
-        held=program.tensor_digests,
+        tensor_digests=program.tensor_digests,
         code_sha256=program.code_sha256,
     )
 

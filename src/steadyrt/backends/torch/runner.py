@@ -14,12 +14,12 @@ from steadyrt.backends.cuda.graphs import CaptureFailed
 from steadyrt.backends.cuda.runner import GpuRunner
 from steadyrt.backends.host_loop import HostRunner
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import LayerTimes, Runner, Timed
+from steadyrt.backends.protocol import LayerTimes, Runner, TimedQueries
 from steadyrt.backends.torch.kernels import generated_cpu_kernels, model_nodes, trace_queries
 from steadyrt.backends.torch.program import Program
 from steadyrt.backends.torch.tensors import Contents, named_tensors, state_tensors
 from steadyrt.errors import InputError, RunError, SteadyrtError
-from steadyrt.formats.builds.torch_trace import usual_layers
+from steadyrt.formats.builds.torch_trace import common_layers
 from steadyrt.records.build import Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.layers import Layer
@@ -78,7 +78,7 @@ class ProgramRunner(Runner):
                 changed[f"the shape of {one.output}" if one.shapes else one.output] = None
         return list(changed)
 
-    def measure(self, config: LoopConfig) -> Timed:
+    def measure(self, config: LoopConfig) -> TimedQueries:
         if self.gpu:
             self._check_gpu_loop(self._loop)
         with model_errors(_LATER_FAILURE):
@@ -139,7 +139,7 @@ class ProgramRunner(Runner):
         return self.gpu.in_loop(loop)
 
     def kernels(self) -> list[Layer] | None:
-        layers = usual_layers(self._trace(_KERNEL_TRACE))
+        layers = common_layers(self._trace(_KERNEL_TRACE))
         return layers + generated_cpu_kernels(self._program.cache) or None
 
     def profile(self, config: LoopConfig) -> LayerTimes:

@@ -11,7 +11,7 @@ from steadyrt.interface.context import Context
 from steadyrt.records.bench import Bench
 from steadyrt.records.run import Run
 from steadyrt.runner import lifecycle, schedule
-from steadyrt.runner.schedule import DEFAULT_PRECISION, Goal, StoppingCriterion, measure_until
+from steadyrt.runner.schedule import DEFAULT_PRECISION, RunLimits, StoppingCriterion, measure_until
 from steadyrt.runner.targets import check_cache_export
 
 
@@ -37,7 +37,7 @@ def run(config: BenchConfig, context: Context) -> Bench:
         criterion = _PrecisionCriterion(goal)
 
         def run_once(index: int) -> Run:
-            planned = schedule.next_pace(goal, built.runs, perf_counter() - criterion.start)
+            planned = schedule.plan_next_run(goal, built.runs, perf_counter() - criterion.start)
             seed = request.options.seed + index if config.arrivals == "poisson" else None
             return built.run(planned._replace(rate_qps=config.rate, poisson_seed=seed))
 
@@ -48,18 +48,18 @@ def run(config: BenchConfig, context: Context) -> Bench:
     return record
 
 
-def _goal(config: BenchConfig) -> Goal:
+def _goal(config: BenchConfig) -> RunLimits:
     if config.runs is None:
         long_runs_s = (config.run_time or 0) * 2 * schedule.MIN_RUNS
         max_time_s = config.max_time or max(schedule.DEFAULT_MAX_TIME_S, long_runs_s)
-        return Goal(config.precision or DEFAULT_PRECISION, max_time_s, None, config.run_time)
+        return RunLimits(config.precision or DEFAULT_PRECISION, max_time_s, None, config.run_time)
     if config.precision:
         raise InputError("--runs and --precision both decide the number of runs. Give only one.")
-    return Goal(None, config.max_time, config.runs, config.run_time)
+    return RunLimits(None, config.max_time, config.runs, config.run_time)
 
 
 class _PrecisionCriterion(StoppingCriterion[Run]):
-    def __init__(self, goal: Goal) -> None:
+    def __init__(self, goal: RunLimits) -> None:
         self._goal, self._runs, self.start = goal, list[Run](), perf_counter()
 
     def add(self, measurement: Run) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from steadyrt.analysis.bench.trust_rules import overloading_ms
+from steadyrt.analysis.bench.findings import overloading_ms
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
 from steadyrt.render.conditions import assumed_batch, conditions, describe_library, short_name
@@ -11,11 +11,11 @@ from steadyrt.render.layer_table import SLOWEST_LAYERS, layer_table
 from steadyrt.render.text import (
     counted,
     duration,
+    format_estimate,
     more_in_json,
     plus_minus,
     queries,
     rounded,
-    supported,
     time_and_margin,
 )
 from steadyrt.render.traces import Trace, run_traces
@@ -62,7 +62,7 @@ def _answer(record: Bench) -> str:
         )
     return (
         f"Latency {time_and_margin(latency)} and "
-        f"{supported(rate)[0]} queries/s{plus_minus(rate)}, {regime}.{batch}"
+        f"{format_estimate(rate)[0]} queries/s{plus_minus(rate)}, {regime}.{batch}"
     )
 
 
@@ -85,7 +85,7 @@ def _by_shape(record: Bench, most: int) -> Table:
     count = min(most, len(found))
     for one in (found[at * (len(found) - 1) // max(count - 1, 1)] for at in range(count)):
         shapes = ", ".join(dict.fromkeys(map(format_shape, one.shapes.values())))
-        value, interval = supported(one.latency_ms)
+        value, interval = format_estimate(one.latency_ms)
         rows.append([shapes, f"{one.samples:,}", f"{one.queries:,}", value, "ms", interval])
     counts = Column("samples", "number"), Column("queries", "number")
     latency = Column("latency", "number"), Column(kind="unit"), Column("95% interval")
@@ -100,7 +100,7 @@ def _table(record: Bench) -> Table:
     def means(labels: dict[str, str], indent: str = "") -> Iterator[list[str]]:
         for name, label in labels.items():
             if estimate := getattr(found, name):
-                value, interval = supported(estimate)
+                value, interval = format_estimate(estimate)
                 clock = _CLOCKS[record.build.clocks.get(name, "host")]
                 yield [indent + label, value, name.rpartition("_")[2], interval, clock]
 
@@ -113,7 +113,7 @@ def _table(record: Bench) -> Table:
         rows += means(_PARTS, "  ")
     for name in _PERCENTILES:
         if estimate := getattr(found, f"latency_{name}_ms"):
-            value, interval = supported(estimate)
+            value, interval = format_estimate(estimate)
             interval = "too few queries" if estimate.low is None else interval
             rows.append([f"latency {name}", value, "ms", interval, _CLOCKS[latency_clock]])
     slowest = rounded(max(run.latency_ms.max for run in record.runs))

@@ -7,10 +7,14 @@ from statistics import fmean
 import numpy as np
 from msgspec import structs
 
-from steadyrt.analysis.sampling.levels import runs_of, top_means
-from steadyrt.analysis.sampling.run_means import measured_again, timed_times
-from steadyrt.analysis.sampling.shared_rules import mark_odd
-from steadyrt.analysis.sampling.tail import tail_of
+from steadyrt.analysis.sampling.findings import mark_outliers
+from steadyrt.analysis.sampling.run_means import (
+    independent_means,
+    recompute_mean,
+    runs_of,
+    tail_of,
+    timed_times,
+)
 from steadyrt.commands.compare.api import CompareConfig
 from steadyrt.commands.compare.differences import find_differences
 from steadyrt.commands.compare.findings import all_findings
@@ -47,8 +51,8 @@ def analyse_comparison(
 ) -> Comparison:
     sequential = stop is not None and stop.precision is not None
     for side in sides:
-        mark_odd(side.builds)
-        means = top_means(side.builds)
+        mark_outliers(side.builds)
+        means = independent_means(side.builds)
         side.time_ms = series_interval(float(means.mean()), means.tolist(), sequential=False)
         side.tail = tail_of(side.builds, metric)
     differences, contrasts = find_differences(sides), []
@@ -139,7 +143,7 @@ def _map_runs(side: Side, function: Callable[[RunMean], RunMean]) -> Side:
 
 
 def _median(run: RunMean) -> RunMean:
-    return measured_again(run, "median", run.start_query or 0)
+    return recompute_mean(run, "median", run.start_query or 0)
 
 
 def _one_plus_rate(run: RunMean) -> RunMean:

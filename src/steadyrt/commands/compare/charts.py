@@ -11,9 +11,8 @@ from steadyrt.render.charts.canvas import (
     Chart,
     series_colour,
 )
-from steadyrt.render.charts.distribution import distribution
 from steadyrt.render.charts.rows import DOTS_CAPTION, Row, draw_dots, times_chart
-from steadyrt.render.charts.runs import Charts, lane_of, time_name
+from steadyrt.render.charts.runs import Charts, distribution, run_series, time_name
 from steadyrt.render.charts.timeline import timeline
 from steadyrt.render.document import Topic
 from steadyrt.render.views import traces
@@ -21,7 +20,7 @@ from steadyrt.render.views import traces
 
 def charts(record: Comparison, _: Comparison) -> Charts:
     colours = {side.label: index for index, side in enumerate(record.sides)}
-    lanes = [lane_of(one, one.side, colours[one.side], record.metric) for one in traces(record)]
+    lanes = [run_series(one, one.side, colours[one.side], record.metric) for one in traces(record)]
     note = ""
     if all(side.live for side in record.sides):
         lanes.sort(key=lambda lane: lane.trace.round or 0)

@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from statistics import median
 
-from steadyrt.analysis.sampling.conditions import differing
-from steadyrt.analysis.sampling.levels import runs_of
-from steadyrt.analysis.sampling.like_runs import workload
+from steadyrt.analysis.sampling.conditions import differing, workload
+from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.build import Input
 from steadyrt.records.comparison import Difference, Side

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from steadyrt.analysis.sampling import shared_rules
-from steadyrt.analysis.sampling.levels import runs_of
+from steadyrt.analysis.sampling import findings as build_findings
+from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.commands.compare.ratios import origin, single_builds
 from steadyrt.records.comparison import Allowance, Comparison, Contrast
 from steadyrt.records.figures import Estimate
@@ -181,11 +181,11 @@ def _of_sides(record: Comparison) -> list[Finding]:
     """Return each side's own findings. One that several sides have appears once."""
     labels: dict[Finding, list[str]] = {}
     for side in record.sides:
-        own = [shared_rules.odd_builds(side.builds)]
-        own += shared_rules.measurement_findings(side.builds)
+        own = [build_findings.outlier_builds(side.builds)]
+        own += build_findings.measurement_findings(side.builds)
         # Interleaving cancels drift, which is what makes a run unsteady.
         if record.design != "interleaved" or not side.live:
-            own.append(shared_rules.unsteady(side.builds))
+            own.append(build_findings.unsteady(side.builds))
         for finding in own:
             if finding and finding.id != "concurrent-streams":
                 labels.setdefault(finding, []).append(side.label)

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from steadyrt.analysis.run_rules import samples_not_timed
-from steadyrt.analysis.sampling.levels import runs_of
+from steadyrt.analysis.run_findings import samples_not_timed
+from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.commands.compare.findings import allowance_remedy
 from steadyrt.records.comparison import Comparison, Contrast, Gate, Side
 from steadyrt.records.finding import Finding

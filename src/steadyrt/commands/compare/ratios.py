@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from steadyrt.analysis.sampling.levels import dates_s, query_noise, runs_of, top_means
+from steadyrt.analysis.sampling.run_means import dates_s, independent_means, query_noise, runs_of
 from steadyrt.commands.compare.api import CompareConfig
 from steadyrt.records.columns import Column
 from steadyrt.records.comparison import Allowance, Order, Scope, Side
@@ -49,7 +49,7 @@ def measured_ratio(a: Side, b: Side, confidence: float, *, sequential: bool) -> 
         builds = max(len(a.builds), len(b.builds))
         of_a, of_b = _by_round(a, builds), _by_round(b, builds)
     else:
-        of_a, of_b = top_means(a.builds), top_means(b.builds)
+        of_a, of_b = independent_means(a.builds), independent_means(b.builds)
         order, pairs = ("consecutive", None) if a.live or b.live else _by_date(a, b)
         if not pairs:
             ratio = unpaired_ratio(of_a, of_b, confidence, (_noise(a), _noise(b)))
@@ -94,7 +94,7 @@ def _top_seconds(side: Side) -> list[float]:
 def _noise(side: Side) -> float:
     """Return the sd that query noise alone gives. A few runs can show a smaller one by luck."""
     runs = runs_of(side.builds)
-    return math.sqrt(query_noise(runs) * len(top_means(side.builds)) / len(runs))
+    return math.sqrt(query_noise(runs) * len(independent_means(side.builds)) / len(runs))
 
 
 def origin(side: Side) -> Origin | None:
@@ -146,7 +146,7 @@ def _for_single_builds(
     if given_sd:
         added.build_sd, added.build_sd_source = given_sd, "given"
     elif labels and has_spread:
-        means = top_means(other.builds)
+        means = independent_means(other.builds)
         added.build_sd, added.build_sd_source = float(means.std(ddof=1) / means.mean()), "measured"
         added.build_sd_freedom = len(means) - 1
     elif labels:

@@ -8,13 +8,13 @@ from typing import Any
 
 from msgspec import structs
 
-from steadyrt.analysis.files.saved_builds import Saved, usual_metric
+from steadyrt.analysis.files.saved_builds import SavedBuilds, default_metric
 from steadyrt.commands.compare.api import SIDE_OPTIONS, CompareConfig
 from steadyrt.commands.compare.differences import SHAPE_OPTIONS
 from steadyrt.demos.catalogue import PREFIX
 from steadyrt.errors import InputError
-from steadyrt.formats.files import PathLike, clean
-from steadyrt.formats.model_file import names_a_model, program_in
+from steadyrt.formats.files import PathLike, valid_unicode
+from steadyrt.formats.model_file import is_model_path, program_in
 from steadyrt.formats.shapes import format_shapes
 from steadyrt.formats.sources import list_files
 from steadyrt.formats.trtexec.log_findings import merge_repeats
@@ -49,8 +49,10 @@ def read_sides(
     context.check_destinations(files + [f for one in requests.values() for f in input_files(one)])
 
     hints = config.reading.hints(files)
-    saved = {label: Saved(path, hints, config.reading.max_mib) for label, path in paths.items()}
-    metric = config.metric or usual_metric(saved.values())
+    saved = {
+        label: SavedBuilds(path, hints, config.reading.max_mib) for label, path in paths.items()
+    }
+    metric = config.metric or default_metric(saved.values())
     for side in (side for side in sides if not side.live):
         read = saved[side.label]
         side.builds, side.options, side.gaps = read.builds(metric), read.options, sorted(read.gaps)
@@ -75,8 +77,8 @@ def _parse_side(label: str, given: GivenSide, config: CompareConfig) -> tuple[Si
         for key, value in own.items()
         if value is not None
     }
-    name = clean(str(name or " ".join([model, *spelled(shown)])))
-    live = model.startswith(PREFIX) or names_a_model(Path(model))
+    name = valid_unicode(str(name or " ".join([model, *spelled(shown)])))
+    live = model.startswith(PREFIX) or is_model_path(Path(model))
     side = Side(label=label, name=name, live=live, builds=[], own_options=sorted(shown))
     if live:
         find_model(model)

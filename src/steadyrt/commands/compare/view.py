@@ -3,16 +3,15 @@
 import math
 from collections.abc import Iterator
 
-from steadyrt.analysis.run_rules import can_miss
-from steadyrt.analysis.sampling.levels import runs_of
+from steadyrt.analysis.run_findings import describe_unseen_share
+from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.commands.compare.gate import scope_words
 from steadyrt.commands.compare.ratios import origin
 from steadyrt.records.comparison import Allowance, Comparison, Contrast, HeavyTail, Verdict
 from steadyrt.records.figures import Estimate
-from steadyrt.render.conditions import describe_inputs, describe_runtime
+from steadyrt.render.conditions import builds_read_line, describe_inputs, describe_runtime
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
-from steadyrt.render.origin import builds_read_line
-from steadyrt.render.text import TIME_NAMES, counted, duration, percent, rounded, supported
+from steadyrt.render.text import TIME_NAMES, counted, duration, format_estimate, percent, rounded
 from steadyrt.render.traces import Trace, build_traces
 from steadyrt.stats.ratios import judge
 
@@ -57,7 +56,7 @@ def _verdict(contrast: Contrast, record: Comparison) -> list[str]:
     if contrast.verdict == "inconclusive" and record.gate and record.gate.passed:
         claim = f"No difference was found between {label} and A"
     if ratio.low is None or ratio.high is None:
-        return [f"{claim}: it took {supported(ratio)[0]} times as long, with no interval."]
+        return [f"{claim}: it took {format_estimate(ratio)[0]} times as long, with no interval."]
     if contrast.verdict == "inconclusive":
         slower, faster = _rounded_up(ratio.high - 1), _rounded_up(1 - (ratio.low or 1))
         more = f"So{scope} it is at most {slower} slower, and at most {faster} faster."
@@ -79,7 +78,7 @@ def _claim(label: str, verdict: Verdict, ratio: Estimate, margin: float) -> str:
 
 
 def _times(ratio: Estimate) -> str:
-    value, interval = supported(ratio)
+    value, interval = format_estimate(ratio)
     return f"{value} times as long ({interval})"
 
 
@@ -147,9 +146,11 @@ def _method(record: Comparison) -> Iterator[str]:
         paired = f", and give {pairs} pairs" if all(c.paired for c in by_date) else ""
         yield f"By their dates, the runs were made alternately{paired}."
     if any(contrast.comparable and contrast.ratio.low is not None for contrast in contrasts):
-        bounds = [can_miss(min(len(runs_of(side.builds)) for side in sides), "process")]
+        bounds = [
+            describe_unseen_share(min(len(runs_of(side.builds)) for side in sides), "process")
+        ]
         if rebuilt := [len(side.builds) for side in sides if len(side.builds) > 1 and origin(side)]:
-            bounds.append(can_miss(min(rebuilt), "build"))
+            bounds.append(describe_unseen_share(min(rebuilt), "build"))
         yield f"On each side, {', and '.join(bounds)}."
     if len(contrasts) > 1:
         level = f"{record.confidence:.1%}"
@@ -159,7 +160,7 @@ def _method(record: Comparison) -> Iterator[str]:
 def _table(record: Comparison) -> Table:
     rows = []
     for side in record.sides:
-        value, interval = supported(side.time_ms) if side.time_ms else ("", "")
+        value, interval = format_estimate(side.time_ms) if side.time_ms else ("", "")
         runs, first = len(runs_of(side.builds)), side.builds[0].build
         builds = runs if first and first.tunes_at_load else len(side.builds)
         rows.append([side.label, value and f"{value} ms", interval, str(builds), str(runs)])

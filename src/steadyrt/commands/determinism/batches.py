@@ -20,7 +20,7 @@ from steadyrt.errors import InputError, SteadyrtError
 from steadyrt.formats.tensor_spec import TensorSpec, is_floating
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import ANY_REQUEST, Difference, LevelName, Tolerance
-from steadyrt.runner.random_inputs import shuffled
+from steadyrt.runner.input_values import shuffled
 from steadyrt.runner.worker_context import WorkerContext
 from steadyrt.stats.differences import differences, digests, worst
 from steadyrt.stats.rows import Rows, batch_axes, rows_difference

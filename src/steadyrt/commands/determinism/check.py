@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from steadyrt.analysis.output_checks import size_of
+from steadyrt.analysis.output_checks import difference_size
 from steadyrt.commands.determinism import findings, machines, verdicts
-from steadyrt.commands.determinism.levels import NOT_REACHED, Plan, Study
+from steadyrt.commands.determinism.levels import NOT_REACHED, LevelPlan, LevelRunner
 from steadyrt.commands.determinism.remedies import try_settings
 from steadyrt.formats.tensor_spec import non_finite_in
 from steadyrt.records.bench import Environment, Stop, StopReason
@@ -24,10 +24,10 @@ from steadyrt.records.determinism import (
 )
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.saved_fingerprint import SavedFingerprint
-from steadyrt.runner.reference import expect
+from steadyrt.runner.reference import run_reference
 
 
-class Wishes(NamedTuple):
+class CheckOptions(NamedTuple):
     reference: str | bool
     locate: bool
     remedies: bool
@@ -39,10 +39,10 @@ class Wishes(NamedTuple):
     lock_command: Sequence[str] = ()
 
 
-def conclude(
+def finish_record(
     record: Determinism,
-    plan: Plan,
-    options: Wishes,
+    plan: LevelPlan,
+    options: CheckOptions,
     run_findings: Sequence[Finding],
     caveats: Sequence[Finding | None],
     *,
@@ -74,7 +74,11 @@ def conclude(
 
 class DeterminismCheck:
     def __init__(
-        self, study: Study, options: Wishes, environment: Environment, status: Callable[[str], None]
+        self,
+        study: LevelRunner,
+        options: CheckOptions,
+        environment: Environment,
+        status: Callable[[str], None],
     ) -> None:
         self._study, self._options, self._environment = study, options, environment
         self._status, self._start = status, perf_counter()
@@ -116,9 +120,9 @@ class DeterminismCheck:
     def _compare_with_reference(self) -> Reference:
         study, named = self._study, self._options.reference
         model = named if isinstance(named, str) else None
-        expected = expect(study.built.request, study.samples, model, self._status)
+        expected = run_reference(study.built.request, study.samples, model, self._status)
         reference = expected.compare(study.baseline.outputs, study.tolerance)
-        reference.size = size_of(reference.differences, [study.baseline.survey.precision])
+        reference.size = difference_size(reference.differences, [study.baseline.survey.precision])
         reference.is_named = model is not None
         if reference.exact is not None and study.uncompared:
             reference.exact, reference.reason = None, verdicts.NOT_ALL_COMPARED
@@ -161,7 +165,7 @@ class DeterminismCheck:
         )
         if study.batching and record.levels.batch_position.tries:
             record.batch_axes, record.batch_assumed = study.batching.axes, study.batching.assumed
-        return conclude(record, study.plan, self._options, run_findings, self.caveats(record))
+        return finish_record(record, study.plan, self._options, run_findings, self.caveats(record))
 
     def caveats(self, record: Determinism) -> list[Finding | None]:
         """Return the findings that cannot be derived from the record alone."""

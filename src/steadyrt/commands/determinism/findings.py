@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from steadyrt.analysis import output_checks
-from steadyrt.analysis.run_rules import inputs_filled
+from steadyrt.analysis.run_findings import guessed_inputs
 from steadyrt.commands.determinism.verdicts import explains
 from steadyrt.records.determinism import Determinism, LevelName
 from steadyrt.records.finding import Finding, first_names
@@ -149,7 +149,7 @@ def a_lock_helps(record: Determinism) -> bool:
     can_lock = not (
         record.build.lock or record.build.tunes_at_load or record.model.kind == "engine"
     )
-    across_devices = bool(record.devices and own_builds(record))
+    across_devices = bool(record.devices and builds_not_shared(record))
     return can_lock and (across_devices or "build" in record.levels.own_differences())
 
 
@@ -158,14 +158,14 @@ def weights_differ() -> Finding:
     return Finding("weights-differ", "warning", message, "Load a checkpoint in the factory.")
 
 
-def other_inputs(devices: Collection[str]) -> Finding | None:
+def inputs_differ(devices: Collection[str]) -> Finding | None:
     if not devices:
         return None
     message = f"The machine level skips {', '.join(devices)}, where the generated inputs differ."
     return Finding("inputs-differ", "warning", message, "Pass the values with --inputs.")
 
 
-def own_builds(record: Determinism) -> Finding | None:
+def builds_not_shared(record: Determinism) -> Finding | None:
     """Warn if the devices differ, and each of them autotuned its own build."""
     build = record.build
     is_autotuned = not build.lock and (build.tunes_at_build or build.tunes_at_load)
@@ -209,6 +209,6 @@ def apply(record: Determinism, asked: Collection[LevelName]) -> list[Finding | N
         far_from_reference(record),
         *differing_levels(record),
         *untested(record, asked),
-        inputs_filled(record.build.inputs),
+        guessed_inputs(record.build.inputs),
         *record.build.findings,
     ]

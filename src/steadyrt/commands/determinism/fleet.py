@@ -7,11 +7,11 @@ from time import perf_counter
 from typing import NamedTuple, TypeVar
 
 from steadyrt.backends.probing import narrowest_precision
-from steadyrt.commands.determinism import findings as rules
+from steadyrt.commands.determinism import findings as determinism_findings
 from steadyrt.commands.determinism import verdicts
-from steadyrt.commands.determinism.check import DeterminismCheck, Wishes, conclude
-from steadyrt.commands.determinism.levels import Plan, Study
-from steadyrt.commands.determinism.pooling import limit_to_weakest_kind, pooled
+from steadyrt.commands.determinism.check import CheckOptions, DeterminismCheck, finish_record
+from steadyrt.commands.determinism.levels import LevelPlan, LevelRunner
+from steadyrt.commands.determinism.pooling import limit_to_least_tested_kind, pool_records
 from steadyrt.commands.determinism.tally import Query, Tally
 from steadyrt.errors import RunError, SteadyrtError
 from steadyrt.fleet.devices import FleetDevice
@@ -39,7 +39,7 @@ class _Part(NamedTuple):
     outputs: list[Tensors]
 
 
-def _check(plan: Plan, wishes: Wishes, job: JobContext) -> _Part:
+def _check(plan: LevelPlan, wishes: CheckOptions, job: JobContext) -> _Part:
     """Run the check on one device, and report whenever there are new trials."""
     reported = 0
 
@@ -55,21 +55,21 @@ def _check(plan: Plan, wishes: Wishes, job: JobContext) -> _Part:
         job.status(text)
 
     built = job.stack.enter_context(build_model(job.request, job.status))
-    study = Study(built, plan, job.stack, status)
+    study = LevelRunner(built, plan, job.stack, status)
     wishes = wishes._replace(reference=wishes.reference and job.reference)
     check = DeterminismCheck(study, wishes, describe_environment(built.sensor), status)
     check.run()
     return so_far()
 
 
-def _fingerprint(plan: Plan, job: JobContext) -> SavedFingerprint:
+def _fingerprint(plan: LevelPlan, job: JobContext) -> SavedFingerprint:
     taken: list[SavedFingerprint] = []
-    _check(plan, Wishes(False, False, False, [], save=taken.append), job)
+    _check(plan, CheckOptions(False, False, False, [], save=taken.append), job)
     return taken[0]
 
 
 class FleetCheck:
-    def __init__(self, fleet: Fleet, plan: Plan, wishes: Wishes) -> None:
+    def __init__(self, fleet: Fleet, plan: LevelPlan, wishes: CheckOptions) -> None:
         self._fleet, self._plan, self._wishes, self._start = fleet, plan, wishes, perf_counter()
         self._parts: dict[FleetDevice, dict[object, _Part]] = {d: {} for d in fleet.devices}
         """For each device, the latest report of each job that it has started."""
@@ -145,7 +145,7 @@ class FleetCheck:
         others = [device for device in numbers if device not in first]
         try:
             saved = self._run_once(partial(_fingerprint, plan), first)
-            wishes = Wishes(False, True, False, [], against=(saved, first[0].name))
+            wishes = CheckOptions(False, True, False, [], against=(saved, first[0].name))
             part = self._run_once(partial(_check, plan, wishes), others)
         except SteadyrtError as error:
             self._location = Location(outcome="unavailable", reason=str(error))
@@ -164,7 +164,7 @@ class FleetCheck:
     def record(self, reason: StopReason, findings: list[Finding]) -> Determinism:
         by_device = self._by_device()
         parts = [part for own in by_device.values() for part in reversed(own)]
-        record = pooled([part.record for part in parts])
+        record = pool_records([part.record for part in parts])
         record.stop, levels = Stop(reason, perf_counter() - self._start), record.levels
         levels.machine, numbers = self._machine()
         levels.machine.location = self._location
@@ -176,7 +176,7 @@ class FleetCheck:
         )
         verdicts.name_first_layers(levels)
         kinds = [(d.place.kind, p.record.levels) for d, own in by_device.items() for p in own]
-        limit_to_weakest_kind(levels, kinds)
+        limit_to_least_tested_kind(levels, kinds)
         record.devices = [
             DeviceLevels(
                 place=device.place,
@@ -190,9 +190,13 @@ class FleetCheck:
         ]
         caveats = [caveat for part in parts for caveat in part.caveats]
         if len({part.record.build.weights_sha256 for part in parts}) > 1:
-            caveats.append(rules.weights_differ())
-        caveats.append(rules.other_inputs([d.name for d in by_device if d not in numbers]))
-        caveats.append(rules.own_builds(record))
+            caveats.append(determinism_findings.weights_differ())
+        caveats.append(
+            determinism_findings.inputs_differ([d.name for d in by_device if d not in numbers])
+        )
+        caveats.append(determinism_findings.builds_not_shared(record))
         findings = [*findings, *self._fleet.findings]
         absent, unique = self._absent(numbers), list(dict.fromkeys(caveats))
-        return conclude(record, self._plan, self._wishes, findings, unique, is_complete=not absent)
+        return finish_record(
+            record, self._plan, self._wishes, findings, unique, is_complete=not absent
+        )

@@ -32,7 +32,8 @@ from steadyrt.records.determinism import (
     Location,
 )
 from steadyrt.records.diff import Change
-from steadyrt.runner.built_model import BuiltModel, Request, build_model
+from steadyrt.runner.built_model import BuiltModel, build_model
+from steadyrt.runner.jobs import Request
 from steadyrt.runner.worker_context import in_fresh_process
 from steadyrt.stats.differences import differences, worst
 
@@ -40,9 +41,9 @@ NOT_REACHED = "the command stopped before it"
 _BATCHED_SAMPLES, _EXPECTED_OCCURRENCES = 4, 10
 
 
-class Plan(NamedTuple):
+class LevelPlan(NamedTuple):
     levels: Collection[LevelName]
-    effort: trials.Effort
+    effort: trials.TrialSettings
     samples: int | None
     runs: int
     builds: int
@@ -51,11 +52,11 @@ class Plan(NamedTuple):
     batch_sizes: list[int]
 
 
-class Study:
+class LevelRunner:
     baseline: trials.Baseline
 
     def __init__(
-        self, built: BuiltModel, plan: Plan, stack: ExitStack, status: Callable[[str], None]
+        self, built: BuiltModel, plan: LevelPlan, stack: ExitStack, status: Callable[[str], None]
     ) -> None:
         """`stack` keeps the further builds that `locate` may need."""
         self.built, self.plan, self._stack, self.status = built, plan, stack, status

@@ -30,8 +30,8 @@ def locate(
     """Find where the difference of `outputs` begins. With `once`, there is only one capture."""
     if not survey.method:
         return Location(outcome="unavailable", reason="an engine hides its tensors; pass its ONNX")
-    location = _Locator(survey, outputs, capture).run(bisect=not (survey.sees_all or once))
-    if location.outcome != "found" and survey.sees_all and survey.flow and not once:
+    location = _Locator(survey, outputs, capture).run(bisect=not (survey.captures_all or once))
+    if location.outcome != "found" and survey.captures_all and survey.flow and not once:
         # Reading every tensor makes each kernel wait for the one before, which hides a race.
         return _Locator(survey._replace(method="bisection"), outputs, capture).run(bisect=True)
     return location

@@ -12,14 +12,14 @@ from msgspec import structs
 from steadyrt.analysis import output_checks
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.commands.determinism.capture import Capture, TensorDiff, capture_one, compare_captures
-from steadyrt.commands.determinism.levels import Study
+from steadyrt.commands.determinism.levels import LevelRunner
 from steadyrt.commands.determinism.locate import TENSORS_PER_CAPTURE, evenly_spaced, locate
 from steadyrt.commands.determinism.remedies import as_flags, try_options
 from steadyrt.commands.determinism.tally import Query, Tally
 from steadyrt.errors import InputError, SteadyrtError
 from steadyrt.formats import fingerprint_file
 from steadyrt.formats.builds.layer_info import recorded_layers
-from steadyrt.formats.fingerprint_file import holds_numbers, kept_places, kept_values
+from steadyrt.formats.fingerprint_file import is_numeric, kept_indexes, kept_values
 from steadyrt.formats.shapes import format_shapes
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
@@ -28,7 +28,8 @@ from steadyrt.records.determinism import Difference, Elsewhere, Level, Location,
 from steadyrt.records.layers import Layers
 from steadyrt.records.options import Options, flags
 from steadyrt.records.saved_fingerprint import SamplePrint, SavedFingerprint, TensorPrint
-from steadyrt.runner.built_model import BuiltModel, Request
+from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.jobs import Request
 from steadyrt.stats.differences import (
     Array,
     described_digest,
@@ -45,7 +46,7 @@ _MAX_TOP1_ROWS = 256
 
 
 def take_fingerprint(
-    study: Study, machine: Environment, differing: Collection[str]
+    study: LevelRunner, machine: Environment, differing: Collection[str]
 ) -> SavedFingerprint:
     result, survey, outputs = study.built.result, study.baseline.survey, study.baseline.outputs
     fingerprint = SavedFingerprint(
@@ -59,7 +60,7 @@ def take_fingerprint(
         unsteady=[name for name in ("call", "process", "build") if name in differing],
         own_inputs=bool(study.built.request.sources),
         threads=study.threads,
-        held=survey.held,
+        held=survey.tensor_digests,
         code_sha256=survey.code_sha256,
     )
     if survey.method:
@@ -97,11 +98,11 @@ def _digest_only(values: Array) -> TensorPrint:
 def _output_print(values: Array, is_whole: bool, input_digests: set[str]) -> TensorPrint:
     saved = _digest_only(values)
     # An output that is a copy of an input is as private as that input.
-    if not holds_numbers(values.dtype) or saved.sha256 in input_digests:
+    if not is_numeric(values.dtype) or saved.sha256 in input_digests:
         return saved
     if is_whole or values.size <= fingerprint_file.KEPT_VALUES:
         return structs.replace(saved, values=values.tobytes())
-    best, some = top1(values), values.reshape(-1)[kept_places(values.size)]
+    best, some = top1(values), values.reshape(-1)[kept_indexes(values.size)]
     rows = None if best is None else best[:_MAX_TOP1_ROWS].tolist()
     return structs.replace(saved, values=some.tobytes(), top1=rows)
 
@@ -111,7 +112,7 @@ def _tactics(build: Build) -> Layers | None:
     return None if build.tunes_at_load else recorded_layers(build, "")
 
 
-def _capture_layers(study: Study, tensors: list[str]) -> Capture:
+def _capture_layers(study: LevelRunner, tensors: list[str]) -> Capture:
     """Capture a selection of these tensors, for the first sample."""
     # Machines mostly differ from the first layer that sums, so the start is covered in full.
     half, size = _MAX_EXPOSED_LAYERS // 2, TENSORS_PER_CAPTURE
@@ -119,14 +120,14 @@ def _capture_layers(study: Study, tensors: list[str]) -> Capture:
     groups = [chosen[start : start + size] for start in range(0, len(chosen), size)]
     captures = [
         capture_one(study.built, Query(study.samples[0]), group, any_order=True)
-        for group in (groups if groups and not study.baseline.survey.sees_all else [[]])
+        for group in (groups if groups and not study.baseline.survey.captures_all else [[]])
     ]
     # If any capture changed the outputs, the result has to show that.
     merged = next((one for one in captures if one.unchanged is False), captures[0])
     return merged._replace(tensors={n: d for one in captures for n, d in one.tensors.items()})
 
 
-def with_its_inputs(request: Request, saved: SavedFingerprint, source: str) -> Request:
+def with_saved_inputs(request: Request, saved: SavedFingerprint, source: str) -> Request:
     """Return the request with the fingerprint's inputs, unless it names its own."""
     if saved.own_inputs and not request.sources:
         raise InputError(
@@ -172,7 +173,7 @@ def check_model(saved: SavedFingerprint, source: str, model: Model, weights: str
         )
 
 
-def check_inputs(saved: SavedFingerprint, source: str, study: Study) -> None:
+def check_inputs(saved: SavedFingerprint, source: str, study: LevelRunner) -> None:
     ours = [{name: _digest_only(v) for name, v in sample.items()} for sample in study.samples]
     theirs = [{name: _without_values(t) for name, t in s.inputs.items()} for s in saved.samples]
     if ours != theirs:
@@ -186,7 +187,9 @@ def _without_values(saved: TensorPrint) -> TensorPrint:
     return TensorPrint(saved.dtype, saved.shape, saved.sha256)
 
 
-def check_factory(saved: SavedFingerprint, source: str, study: Study, machine: Environment) -> None:
+def check_factory(
+    saved: SavedFingerprint, source: str, study: LevelRunner, machine: Environment
+) -> None:
     """Refuse a factory whose code or buffers have changed.
 
     Other code is accepted if its outputs are the same. Other buffers are accepted if another
@@ -209,8 +212,8 @@ def check_factory(saved: SavedFingerprint, source: str, study: Study, machine: E
         )
 
 
-def _changed_buffers(study: Study, saved: SavedFingerprint) -> dict[str, list[str | None]]:
-    theirs, ours = saved.held, study.baseline.survey.held
+def _changed_buffers(study: LevelRunner, saved: SavedFingerprint) -> dict[str, list[str | None]]:
+    theirs, ours = saved.held, study.baseline.survey.tensor_digests
     return {} if theirs is None or ours is None else dict(sorted(_changes(theirs, ours).items()))
 
 
@@ -234,7 +237,7 @@ def compare_outputs(
             found.append(other_shape(name, dtype, shapes, tolerance))
         elif _without_values(theirs) == _digest_only(ours):
             continue
-        elif not holds_numbers(ours.dtype):
+        elif not is_numeric(ours.dtype):
             beyond = 1 if tolerance else None
             found.append(Difference(output=name, dtype="object", beyond_tolerance=beyond))
         elif (kept := kept_values(theirs)) is not None and kept.size == ours.size:
@@ -252,7 +255,7 @@ def _compare_kept_values(
     beyond = 0 if tolerance else None
     found = Difference(output=name, dtype=values.dtype.name, beyond_tolerance=beyond)
     if (kept := kept_values(saved)) is not None:
-        ours = values.reshape(-1)[kept_places(values.size)]
+        ours = values.reshape(-1)[kept_indexes(values.size)]
         found = difference(name, kept, ours, tolerance) or found
     best, moved = top1(values), None
     if saved.top1 and best is not None and len(best) >= len(saved.top1):
@@ -260,7 +263,7 @@ def _compare_kept_values(
     return structs.replace(found, top1_share=moved)
 
 
-def _machine_level(study: Study, saved: SavedFingerprint, outputs: list[Tensors]) -> Level:
+def _machine_level(study: LevelRunner, saved: SavedFingerprint, outputs: list[Tensors]) -> Level:
     tally = Tally()
     for ours, theirs in zip(outputs, saved.samples, strict=True):
         absent = [] if saved.every_output else [n for n in ours if n not in theirs.outputs]
@@ -273,7 +276,7 @@ def _machine_level(study: Study, saved: SavedFingerprint, outputs: list[Tensors]
 
 
 def compare_with(
-    study: Study, saved: SavedFingerprint, source: str, environment: Environment
+    study: LevelRunner, saved: SavedFingerprint, source: str, environment: Environment
 ) -> tuple[Level, Elsewhere]:
     """Return the machine level, and what has changed since the fingerprint was taken."""
     level, build = _machine_level(study, saved, study.baseline.outputs), study.built.build
@@ -312,7 +315,7 @@ def _conditions(
     }
 
 
-def _saved_options(study: Study, saved: SavedFingerprint) -> dict[str, Any]:
+def _saved_options(study: LevelRunner, saved: SavedFingerprint) -> dict[str, Any]:
     """Return the fingerprint's options that differ from this run's, if both use one backend."""
     options, build = study.built.request.options, study.built.build
     if (build.backend, bool(build.device)) != (saved.build.backend, bool(saved.build.device)):
@@ -329,7 +332,7 @@ def _saved_options(study: Study, saved: SavedFingerprint) -> dict[str, Any]:
     return found
 
 
-def try_saved_options(study: Study, saved: SavedFingerprint) -> Remedy:
+def try_saved_options(study: LevelRunner, saved: SavedFingerprint) -> Remedy:
     """Test whether the options, and not the machine, cause the difference."""
 
     def test(built: BuiltModel, remedy: Remedy) -> None:
@@ -340,7 +343,7 @@ def try_saved_options(study: Study, saved: SavedFingerprint) -> Remedy:
     return try_options(study, _saved_options(study, saved), test)
 
 
-def locate_against(study: Study, saved: SavedFingerprint) -> Location:
+def locate_against(study: LevelRunner, saved: SavedFingerprint) -> Location:
     """Find the first layer whose digest differs from the fingerprint's."""
     study.status("comparing layers with the fingerprint")
     first, survey = study.baseline.outputs[0], study.baseline.survey

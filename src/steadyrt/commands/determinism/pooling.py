@@ -13,7 +13,7 @@ from steadyrt.stats.differences import worst
 _BY_SIZE = (None, *get_args(Size))
 
 
-def pooled(records: Sequence[Determinism]) -> Determinism:
+def pool_records(records: Sequence[Determinism]) -> Determinism:
     """Return the first record with the trials of all. Its levels still have to be judged."""
     levels = {str(name): _pool([r.levels.named()[name] for r in records]) for name in LEVELS}
     references = [record.reference for record in records if record.reference]
@@ -47,7 +47,7 @@ def _pool(levels: Sequence[Level]) -> Level:
     )
 
 
-def limit_to_weakest_kind(levels: Levels, parts: Sequence[tuple[str, Levels]]) -> None:
+def limit_to_least_tested_kind(levels: Levels, parts: Sequence[tuple[str, Levels]]) -> None:
     """Judge each exact level by the kind of device that had the fewest trials of it."""
     for name, level in levels.named().items():
         if name == "machine" or not level.exact:

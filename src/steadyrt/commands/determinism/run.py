@@ -8,21 +8,21 @@ from msgspec import structs
 
 from steadyrt.commands.determinism import machines
 from steadyrt.commands.determinism.api import DeterminismConfig
-from steadyrt.commands.determinism.check import DeterminismCheck, Wishes
+from steadyrt.commands.determinism.check import CheckOptions, DeterminismCheck
 from steadyrt.commands.determinism.fleet import FleetCheck
-from steadyrt.commands.determinism.levels import Plan, Study
-from steadyrt.commands.determinism.trials import Effort
+from steadyrt.commands.determinism.levels import LevelPlan, LevelRunner
+from steadyrt.commands.determinism.trials import TrialSettings
 from steadyrt.errors import InputError
 from steadyrt.fleet.discovery import open_fleet
 from steadyrt.fleet.job_spec import selected_fleet, to_job_spec
-from steadyrt.formats.files import clean, path_text, sha256
+from steadyrt.formats.files import path_text, sha256, valid_unicode
 from steadyrt.formats.fingerprint_file import read_fingerprint, write_fingerprint
 from steadyrt.interface.context import Context
 from steadyrt.records.determinism import LEVELS, Determinism
 from steadyrt.records.options import LOOP_OPTIONS, spelled
 from steadyrt.records.saved_fingerprint import SavedFingerprint
 from steadyrt.runner import lifecycle
-from steadyrt.runner.built_model import Request, find_model
+from steadyrt.runner.jobs import Request, find_model
 from steadyrt.runner.targets import lock_command
 
 DEFAULT_SAMPLES, DEFAULT_CALLS, CALLS_LIMIT_S = 4, 200, 5.0
@@ -46,9 +46,11 @@ def run(config: DeterminismConfig, context: Context) -> Determinism:
         wanted.append("machine")
     if "reference" in required and reference is False:
         raise InputError("--require reference cannot be met with --no-reference.")
-    plan = Plan(
+    plan = LevelPlan(
         [name for name in LEVELS if "all" in wanted or name in ("call", *wanted, *required)],
-        Effort(config.calls or DEFAULT_CALLS, None if config.calls else CALLS_LIMIT_S, tolerance),
+        TrialSettings(
+            config.calls or DEFAULT_CALLS, None if config.calls else CALLS_LIMIT_S, tolerance
+        ),
         config.samples,
         config.runs,
         config.builds,
@@ -61,7 +63,7 @@ def run(config: DeterminismConfig, context: Context) -> Determinism:
     spec = spec._replace(request=request, reference=reference)
     context.check_destinations([*filter(None, [config.against]), *spec.input_files()])
     lock = _lock_command(request, config)
-    wishes = Wishes(
+    wishes = CheckOptions(
         reference, config.locate, config.remedies, required, None, None, named_levels, lock
     )
     if fleet:
@@ -71,13 +73,16 @@ def run(config: DeterminismConfig, context: Context) -> Determinism:
 
     saved = _fingerprint(config.against, request.model) if config.against else None
     if saved:
-        request = machines.with_its_inputs(request, *saved)
+        request = machines.with_saved_inputs(request, *saved)
         plan = plan._replace(samples=plan.samples or len(saved[0].samples))
     if config.save_fingerprint:
         wishes = wishes._replace(save=partial(write_fingerprint, path=config.save_fingerprint))
     with ExitStack() as stack:
         built = stack.enter_context(lifecycle.build(request, context))
-        study, environment = Study(built, plan, stack, context.status), lifecycle.environment(built)
+        study, environment = (
+            LevelRunner(built, plan, stack, context.status),
+            lifecycle.environment(built),
+        )
         if saved:
             machines.check_model(*saved, built.model, built.build.weights_sha256)
             machines.check_inputs(*saved, study)
@@ -98,7 +103,7 @@ def _lock_command(request: Request, config: DeterminismConfig) -> list[str]:
     }
     given = {name: v for name, v in values.items() if v is not None and v is not True}
     flags = spelled(request.options.given_values() | given)
-    return list(map(clean, lock_command(request, "model.lock", flags)))
+    return list(map(valid_unicode, lock_command(request, "model.lock", flags)))
 
 
 def _fingerprint(path: Path, model: str) -> tuple[SavedFingerprint, str]:

@@ -24,7 +24,7 @@ _POISONS = (0xFF, 0x7B)
 _REPEATS = 2
 
 
-class Effort(NamedTuple):
+class TrialSettings(NamedTuple):
     calls: int
     limit_s: float | None
     tolerance: Tolerance | None
@@ -65,7 +65,7 @@ class Baseline(NamedTuple):
     threads: int | None
 
 
-def run_baseline(samples: list[Tensors], effort: Effort, context: WorkerContext) -> Baseline:
+def run_baseline(samples: list[Tensors], effort: TrialSettings, context: WorkerContext) -> Baseline:
     """Repeat the calls, and then look for output elements that a query does not write."""
     caller, unwritten = Caller(context, effort.tolerance), dict[str, int]()
     outputs = caller.outputs(samples, effort.calls, effort.limit_s)
@@ -107,7 +107,7 @@ def run_first_query(sample: Tensors | None, context: WorkerContext) -> None:
 
 
 def run_concurrently(
-    samples: list[Tensors], lanes: int, effort: Effort, context: WorkerContext
+    samples: list[Tensors], lanes: int, effort: TrialSettings, context: WorkerContext
 ) -> tuple[Tally, Tally]:
     """Return the trials of concurrent queries, and those of the single calls before them."""
     caller, tally, lock = Caller(context, effort.tolerance), Tally(), threading.Lock()

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from steadyrt.analysis.output_checks import size_of
+from steadyrt.analysis.output_checks import difference_size
 from steadyrt.records.determinism import (
     ANY_REQUEST,
     Determinism,
@@ -65,7 +65,7 @@ def judge_levels(
             level.rules_out = rate_bound(name, level.tries)
         elif level.exact is False:
             other = [other_precision] if name == "machine" and other_precision else []
-            level.size = size_of(level.differences, [precision, *other])
+            level.size = difference_size(level.differences, [precision, *other])
             is_partial = any(one.output in level.uncompared for one in level.differences)
             if is_partial and level.size != "large":
                 level.size = "unknown"

@@ -17,10 +17,24 @@ from steadyrt.records.determinism import (
     Size,
 )
 from steadyrt.records.diff import Change
-from steadyrt.render.conditions import describe_inputs, model_title
-from steadyrt.render.document import Block, Column, Command, Facts, Paragraph, Section, Table, Topic
-from steadyrt.render.fleet import Machines, fleet_title, table_by_kind
-from steadyrt.render.text import counted, percent, shortened, supported
+from steadyrt.render.conditions import (
+    Machines,
+    describe_inputs,
+    fleet_title,
+    model_title,
+    table_by_kind,
+)
+from steadyrt.render.document import (
+    Block,
+    Column,
+    Facts,
+    Paragraph,
+    Section,
+    ShellCommand,
+    Table,
+    Topic,
+)
+from steadyrt.render.text import counted, format_estimate, percent, shortened
 
 _MAX_ROWS, _MAX_OUTPUTS = 3, 8
 _SIZES = {
@@ -48,7 +62,7 @@ def sections(record: Determinism, most: int | None) -> list[Section]:
         Block(Topic.DETERMINISM, _devices(record.devices)),
         *(Block(Topic.DETERMINISM, _details(record, *item)) for item in differing.items()),
         Block(Topic.DETERMINISM, _fingerprint(record.against) if record.against else None),
-        Block(Topic.DETAILS, Facts(details), Command("lock it", record.lock_command)),
+        Block(Topic.DETAILS, Facts(details), ShellCommand("lock it", record.lock_command)),
     ]
     local_title = model_title(record.model.name, record.build, record.options)
     title = fleet_title(record.model.name, [device.place for device in record.devices], local_title)
@@ -282,7 +296,7 @@ def _remedy(remedy: Remedy) -> str:
     fixed = [f"{name} exact in {counted(remedy.tries[name], 'trial')}" for name in remedy.fixed]
     text = _listed(fixed) or "did not help"
     if remedy.time_ratio:
-        text += ", taking {} times as long ({})".format(*supported(remedy.time_ratio))
+        text += ", taking {} times as long ({})".format(*format_estimate(remedy.time_ratio))
     return text
 
 

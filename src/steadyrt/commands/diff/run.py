@@ -6,11 +6,11 @@ import shlex
 from pathlib import Path
 
 from steadyrt.analysis.diff.assemble import diff_builds
-from steadyrt.analysis.diff.one_build import add_profile, one_build
-from steadyrt.analysis.files.file_rules import failed
+from steadyrt.analysis.diff.build_files import add_profile, join_build_files
 from steadyrt.analysis.files.file_run import setup_of
-from steadyrt.analysis.files.reading import Contents, nothing_read, read_files
-from steadyrt.analysis.profile_rules import launch_times
+from steadyrt.analysis.files.findings import run_failed
+from steadyrt.analysis.files.reading import FileContents, nothing_read, read_files
+from steadyrt.analysis.profile_findings import host_times_only
 from steadyrt.commands.diff.api import DiffConfig
 from steadyrt.commands.diff.node_times import NodeProfile, diff_nodes
 from steadyrt.errors import InputError, RunError
@@ -82,7 +82,7 @@ def _read_build(
     elif isinstance(found := _read(path, config.max_mib, findings), NodeProfile):
         return found
     else:
-        build, profiles = one_build(path_text(path), found), found.profiles
+        build, profiles = join_build_files(path_text(path), found), found.profiles
         setups = [run.setup for run in found.runs if "record" in run.formats]
         if not build.layers and setups and "TensorRT" not in (library := setups[0].library or ""):
             raise InputError(
@@ -113,7 +113,9 @@ def _read(path: Path, max_mib: float, findings: list[Finding]) -> Explanation | 
             raise InputError(f"Name one of the profiles in {file}: {first_names(names)}.")
         findings += [one for one in found.findings if one.id in _SHOWN_FINDINGS] + chosen.findings
         return chosen
-    own = found.findings + [one for run in found.runs for one in about(run.source, [failed(run)])]
+    own = found.findings + [
+        one for run in found.runs for one in about(run.source, [run_failed(run)])
+    ]
     if file != path:
         found.builds = [build for build in found.builds if build.source == source]
         found.profiles = [profile for profile in found.profiles if profile.source == source]
@@ -124,25 +126,26 @@ def _read(path: Path, max_mib: float, findings: list[Finding]) -> Explanation | 
     return found
 
 
-def _node_profiles(source: str, contents: Contents) -> list[NodeProfile]:
+def _node_profiles(source: str, contents: FileContents) -> list[NodeProfile]:
     found = contents.found
     setups = {run.source: run.setup for run in found.runs if run.tool == ONNXRUNTIME_PROFILER}
     profiles = [
-        NodeProfile(source, one, setup, about(source, [launch_times(setup.device)]))
+        NodeProfile(source, one, setup, about(source, [host_times_only(setup.device)]))
         for one in found.profiles
         if (setup := setups.get(one.source))
     ]
     for record in contents.profiled:
         if (setup := setup_of(record.model, record.build)).library == "ONNX Runtime":
             busy = [finding for finding in record.findings if finding.id == "cpu-contended"]
-            notes = about(source, [launch_times(record.build.provider), *busy])
+            notes = about(source, [host_times_only(record.build.provider), *busy])
             threads = record.options.threads
             profiles += [NodeProfile(source, one, setup, notes, threads) for one in record.profiles]
     return profiles
 
 
 def _inspect_engine(path: Path, findings: list[Finding]) -> Layers:
-    from steadyrt.runner.built_model import Request, build_model
+    from steadyrt.runner.built_model import build_model
+    from steadyrt.runner.jobs import Request
 
     source = path_text(path)
     layers = Layers(source=source, form="engine", layers=[])

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from steadyrt.analysis import host_rules, machine_rules
+from steadyrt.analysis import machine_findings
 from steadyrt.records.checkup import Checkup
 from steadyrt.records.finding import Finding, about
 
@@ -25,7 +25,7 @@ def diagnose(record: Checkup, packages: Collection[str]) -> Iterator[Finding | N
         remedy = "Install a CUDA build that nvidia-smi's CUDA version covers: pip install -U torch"
         yield Finding("gpu-not-used", "warning", message, remedy)
     for index, gpu in enumerate(record.gpus):
-        found = machine_rules.of_gpu(gpu)
+        found = machine_findings.gpu_setup_findings(gpu)
         yield from about(f"GPU {index}", found) if len(record.gpus) > 1 else found
-    yield host_rules.cpu_contended([record.host])
-    yield machine_rules.cpu_floats(record.cpu)
+    yield machine_findings.cpu_contended([record.host])
+    yield machine_findings.cpu_clock_not_pinned(record.cpu)

@@ -8,7 +8,7 @@ import numpy as np
 
 from steadyrt.records.checkup import NoiseFloor
 from steadyrt.runner.built_model import BuiltModel
-from steadyrt.runner.rounds import play
+from steadyrt.runner.rounds import time_round
 from steadyrt.stats.intervals import sequential_widening, t_factor
 
 FLOOR_S = 30.0
@@ -23,7 +23,7 @@ def noise_floor(
     elapsed_s = start_up_s = 0.0
     while not means or elapsed_s + start_up_s + 2 * run_s <= max_time_s:
         status(f"comparing a model with itself: round {len(means) + 1}")
-        means.append(play([built, built], "latency", run_s))
+        means.append(time_round([built, built], "latency", run_s))
         before_s, elapsed_s = elapsed_s, perf_counter() - start
         start_up_s = elapsed_s - before_s - 2 * run_s
         if (missing := _MIN_ROUNDS - len(means)) > 0:

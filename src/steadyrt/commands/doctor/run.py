@@ -15,7 +15,8 @@ from steadyrt.interface.context import Context
 from steadyrt.records.checkup import BackendCheck, Checkup
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import Request, build_model, find_model
+from steadyrt.runner.built_model import build_model
+from steadyrt.runner.jobs import Request, find_model
 from steadyrt.telemetry.cpu import HostMeter, cpu_facts
 from steadyrt.telemetry.environment import describe_environment
 from steadyrt.telemetry.sensors import open_all_sensors

@@ -13,7 +13,7 @@ from steadyrt.records.file_run import FileRun
 from steadyrt.records.layers import Profile
 from steadyrt.render.charts.canvas import Canvas, Chart
 from steadyrt.render.charts.rows import profile_chart
-from steadyrt.render.charts.runs import Charts, lane_of, run_charts
+from steadyrt.render.charts.runs import Charts, run_charts, run_series
 from steadyrt.render.charts.timeline import clock_log_chart, draw_readings, reading_times_ms
 from steadyrt.render.document import Topic
 from steadyrt.render.text import queries
@@ -43,7 +43,7 @@ def _run_charts(run: FileRun, logs: Sequence[ClockLog]) -> Charts:
             time_ms = reading_times_ms(log) - ended_ms + trace.samples.end_ms[-1]
             trace = replace(trace, telemetry=structs.replace(log.readings, time_ms=time_ms))
             note = f"The clock is from {log.source}, and may be drawn up to a second early or late."
-    yield from run_charts([lane_of(trace)], (main_time(run) or ["latency"])[0], note)
+    yield from run_charts([run_series(trace)], (main_time(run) or ["latency"])[0], note)
 
 
 def _averages_chart(run: FileRun) -> Chart | None:

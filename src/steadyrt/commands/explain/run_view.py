@@ -10,7 +10,7 @@ from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.render.conditions import describe_gpu, describe_switches, origin_lines
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
 from steadyrt.render.sizes import size_text
-from steadyrt.render.text import counted, joined, queries, rounded, supported
+from steadyrt.render.text import counted, format_estimate, joined, queries, rounded
 
 _ROWS = {
     "latency_ms": "latency",
@@ -106,7 +106,7 @@ def _answer(run: FileRun) -> str:
         return f"{built}No query times."
     text = joined(time, *rates, separator=" and ") + "."
     if run.steady_mean_ms:
-        value, interval = supported(run.steady_mean_ms)
+        value, interval = format_estimate(run.steady_mean_ms)
         if start := run.steady_state.start_query:
             since = f"after {counted(start, 'row') if run.rows else queries(start, 'timed')}"
         elif run.warmup_queries and not run.warmup_rows:

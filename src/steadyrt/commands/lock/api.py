@@ -27,11 +27,11 @@ Cosine = Annotated[float, Meta(gt=0, le=1), Value("X", "a number such as 0.99, u
 
 
 def _to_grid(given: Any) -> Any:
-    from steadyrt.formats.lock_file import OF_THE_MACHINE
+    from steadyrt.formats.lock_file import MACHINE_OPTIONS
     from steadyrt.search.grid import to_grid
 
     shared = {"backend", "provider", "shapes", "seed", "provider_options"}
-    return to_grid(given, fixed=shared | OF_THE_MACHINE)
+    return to_grid(given, fixed=shared | MACHINE_OPTIONS)
 
 
 class LockConfig(ModelConfig, frozen=True, kw_only=True):

@@ -12,13 +12,13 @@ from steadyrt.backends.protocol import read_samples
 from steadyrt.errors import InputError, RunError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.formats.builds.layer_info import recorded_layers
-from steadyrt.formats.lock_file import OF_THE_MACHINE
+from steadyrt.formats.lock_file import MACHINE_OPTIONS
 from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Entry, Target
 from steadyrt.records.locking import Candidate
 from steadyrt.records.record import now
 from steadyrt.runner.built_model import BuiltModel, build_model
-from steadyrt.runner.reference import Expectation, expect, pair_names
+from steadyrt.runner.reference import ReferenceOutputs, pair_names, run_reference
 from steadyrt.runner.targets import plugin_digests
 from steadyrt.search.accuracy import Limits, judge_accuracy, without_finite_values
 from steadyrt.search.grid import OptionSet
@@ -36,7 +36,7 @@ class CandidateResult(NamedTuple):
     entry: Entry | None = None
     """None if it was rejected."""
     is_autotuned: bool = False
-    expected: Expectation | None = None
+    expected: ReferenceOutputs | None = None
 
 
 @dataclass
@@ -45,13 +45,13 @@ class CandidateBuilder:
     limits: Limits
     is_grid: bool
     """The search has several sets of options, so it can go on if one cannot be locked."""
-    expected: Expectation | None = None
+    expected: ReferenceOutputs | None = None
     """The reference's outputs, once a candidate has needed them."""
 
     def build(self, option_set: OptionSet, number: int, job: JobContext) -> CandidateResult:
         """Build and check a candidate. Leave a new variant in the job's cache, for the race."""
         candidate = Candidate(number=0, flags=option_set.flags, state="rejected")
-        own = {name: getattr(job.request.options, name) for name in OF_THE_MACHINE}
+        own = {name: getattr(job.request.options, name) for name in MACHINE_OPTIONS}
         options = structs.replace(option_set.options, **own)
         building = build_model(
             job.request._replace(options=options, pinning=True),
@@ -90,7 +90,7 @@ class CandidateBuilder:
             if self.expected is None:
                 model = job.reference if isinstance(job.reference, str) else None
                 samples = read_samples(built.result.task)
-                self.expected = expect(job.request, samples, model, job.status)
+                self.expected = run_reference(job.request, samples, model, job.status)
             pairs, precision = _pairs(self.expected, snapshot.outputs), snapshot.precision or "fp32"
             if reason := judge_accuracy(candidate, pairs, precision, self.limits):
                 candidate.reject("accuracy", reason)
@@ -103,7 +103,7 @@ class CandidateBuilder:
             driver=build.device.cuda_driver if build.device else None,
             created=now(),
             steadyrt=__version__,
-            options=options.given_values(but=OF_THE_MACHINE),
+            options=options.given_values(but=MACHINE_OPTIONS),
             plugins_sha256=plugin_digests(options),
             own_inputs=bool(built.request.sources),
             queries=snapshot.queries,
@@ -138,7 +138,7 @@ def _why_not_lockable(built: BuiltModel) -> str | None:
     return None
 
 
-def _pairs(expected: Expectation, outputs: list[Tensors]) -> list[tuple[Tensors, Tensors]]:
+def _pairs(expected: ReferenceOutputs, outputs: list[Tensors]) -> list[tuple[Tensors, Tensors]]:
     """Return each query's expected and found outputs, or refuse if one cannot be checked."""
     reason, pairs = expected.reason, []
     for theirs, ours in zip(expected.outputs, outputs, strict=False):

@@ -8,10 +8,10 @@ from msgspec import structs
 
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.errors import InputError
-from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options, read_lock, write_lock
+from steadyrt.formats.lock_file import MACHINE_OPTIONS, locked_options, read_lock, write_lock
 from steadyrt.records.lock import Entry, Lock
 from steadyrt.records.options import spelled
-from steadyrt.runner.targets import TargetInfo, is_for, plugin_digests
+from steadyrt.runner.targets import TargetInfo, is_for_model, plugin_digests
 from steadyrt.search.grid import OptionSet
 
 
@@ -30,9 +30,11 @@ class LockWriter(NamedTuple):
     def write(self, entry: Entry) -> list[str]:
         """Add the entry, and return the lock's devices. Another machine may have added one."""
         lock, info = self.check(entry), self.info
-        if not lock or not is_for(lock, info):
+        if not lock or not is_for_model(lock, info):
             model = structs.replace(info.model, name=PurePath(info.model.name).name)
-            lock = Lock(model=model, weights_sha256=info.outlook.build.weights_sha256, entries=[])
+            lock = Lock(
+                model=model, weights_sha256=info.backend_info.build.weights_sha256, entries=[]
+            )
         entry.searched = self._search_flags()
         lock.entries = [*(one for one in lock.entries if one.target != entry.target), entry]
         write_lock(lock, self.config.lock)
@@ -43,7 +45,7 @@ class LockWriter(NamedTuple):
         lock = existing_lock(path := self.config.lock)
         if not lock or self.config.replace:
             return lock
-        if not is_for(lock, self.info):
+        if not is_for_model(lock, self.info):
             raise InputError(
                 f"{path} is for another model: {lock.model.name}, as it was when it was locked. "
                 "Pass --replace to drop all its builds, or name another file."
@@ -59,7 +61,9 @@ class LockWriter(NamedTuple):
     def _difference(self, old: Entry, new: Entry | None) -> str | None:
         config = self.config
         locked = locked_options(old, str(config.lock)).given_values()
-        if locked not in [one.options.given_values(but=OF_THE_MACHINE) for one in self.option_sets]:
+        if locked not in [
+            one.options.given_values(but=MACHINE_OPTIONS) for one in self.option_sets
+        ]:
             return f"other options: {shlex.join(spelled(locked))}"
         if old.plugins_sha256 != plugin_digests(config.options):
             return "other plugins"
@@ -85,4 +89,4 @@ class LockWriter(NamedTuple):
             "grid": tuple(f"{name}={','.join(map(str, v))}" for name, v in config.grid.items()),
         }
         given = {name: value for name, value in own.items() if value}
-        return spelled(config.options.given_values(but=OF_THE_MACHINE) | given)
+        return spelled(config.options.given_values(but=MACHINE_OPTIONS) | given)

@@ -31,7 +31,11 @@ def search_digest(config: LockConfig, info: TargetInfo, *settings: object) -> st
     """Return a hash of everything that a search's candidates and times depend on."""
     arrays = [digest(s.values) for s in config.inputs if not isinstance(s.values, Path | list)]
     files = list(map(sha256, source_files(config.inputs)))
-    model = info.model.sha256, info.model.external_data_sha256, info.outlook.build.weights_sha256
+    model = (
+        info.model.sha256,
+        info.model.external_data_sha256,
+        info.backend_info.build.weights_sha256,
+    )
     parts = model, info.target, arrays, files, plugin_digests(config.options), settings
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
 

@@ -28,7 +28,7 @@ def run(config: LockConfig, context: Context) -> LockSearch:
     limits = Limits(config.accuracy.tolerance, config.min_cosine)
     if any(limits) and not reference:
         raise InputError("A limit on the error would have no effect with --no-reference.")
-    request = lifecycle.free_request(config.model, config)
+    request = lifecycle.unlocked_request(config.model, config)
     spec = JobSpec(request, selected_fleet(config, config.fleet), reference)
     context.destinations[:0] = map(Destination, (path, progress_file(path)))
     context.check_destinations(spec.input_files())
@@ -62,7 +62,7 @@ def _search_each_kind(config: LockConfig, limits: Limits, fleet: Fleet) -> list[
     if unlockable := [device for device in fleet.devices if not device.info]:
         raise InputError(str(unlockable[0].detected))
     infos = [device.info for device in fleet.devices if device.info]
-    if len({info.outlook.build.weights_sha256 for info in infos}) > 1:
+    if len({info.backend_info.build.weights_sha256 for info in infos}) > 1:
         raise InputError(
             f"{config.model} has different weights on some devices, but a lock is for one model. "
             "Load the same checkpoint everywhere."

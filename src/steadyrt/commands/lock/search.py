@@ -53,10 +53,10 @@ class Search:
             candidates=self._progress.candidates,
             rounds=self._progress.rounds,
             resumed=len(self._progress.candidates),
-            build=info.outlook.build,
+            build=info.backend_info.build,
             options=self._option_sets[0].options,
             environment=describe_environment(),
-            findings=[*findings, *info.outlook.build.findings],
+            findings=[*findings, *info.backend_info.build.findings],
         )
 
     def queue_tasks(self) -> None:
@@ -145,9 +145,9 @@ class Search:
 
 def _option_sets(config: LockConfig, info: TargetInfo) -> list[OptionSet]:
     """Return the sets to try: those of --grid, or else the backend's usual ones."""
-    if info.outlook.refusal:
-        raise InputError(info.outlook.refusal)
+    if info.backend_info.refusal:
+        raise InputError(info.backend_info.refusal)
     given = config.options.given()
-    usual = {name: values for name, values in info.outlook.grid.items() if name not in given}
+    usual = {name: values for name, values in info.backend_info.grid.items() if name not in given}
     base = structs.replace(config.options, backend=info.target.backend)
-    return expand_grid(base, config.grid or usual, info.outlook.settled)
+    return expand_grid(base, config.grid or usual, info.backend_info.defaults)

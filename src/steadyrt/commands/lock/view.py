@@ -2,13 +2,13 @@
 
 from steadyrt.records.locking import Candidate, LockSearch, Rebuild
 from steadyrt.render.conditions import (
+    Machines,
     describe_inputs,
     describe_pinning,
     describe_verification,
     model_title,
 )
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic
-from steadyrt.render.fleet import Machines
 from steadyrt.render.text import (
     TIME_NAMES,
     counted,

@@ -8,17 +8,17 @@ from typing import cast
 
 from msgspec import structs
 
-from steadyrt.analysis.verification import Locked
+from steadyrt.analysis.verification import LockedEntry
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.errors import MismatchError
 from steadyrt.fleet.job_context import JobContext
-from steadyrt.formats.lock_file import OF_THE_MACHINE, locked_options
+from steadyrt.formats.lock_file import MACHINE_OPTIONS, locked_options
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry
 from steadyrt.records.locking import LockSearch, Rebuild
 from steadyrt.records.options import CACHE_OPTIONS
 from steadyrt.runner.built_model import BuiltModel, build_model
-from steadyrt.runner.rounds import play
+from steadyrt.runner.rounds import time_round
 from steadyrt.search.race import as_gain, race, summarise, typical
 from steadyrt.stats.racing import Standings
 from steadyrt.stats.ratios import judge
@@ -89,9 +89,9 @@ class Race:
     def _rebuild(self, number: int) -> BuiltModel:
         """Rebuild a candidate from its entry alone. Reject it if its tactics or outputs differ."""
         job, entry, name = self.job, self.entries[number], f"candidate {number}"
-        own = {option: getattr(job.request.options, option) for option in OF_THE_MACHINE}
+        own = {option: getattr(job.request.options, option) for option in MACHINE_OPTIONS}
         options = structs.replace(locked_options(entry, name), **own | dict.fromkeys(CACHE_OPTIONS))
-        request = job.request._replace(options=options, locked=Locked(entry, name, True))
+        request = job.request._replace(options=options, locked=LockedEntry(entry, name, True))
         status, what = f"rebuilding {name}", f"The rebuild of {name}"
         try:
             return job.stack.enter_context(build_model(request, lambda _: job.status(status), what))
@@ -100,7 +100,7 @@ class Race:
             raise
 
     def _measure(self, builds: list[BuiltModel]) -> list[float]:
-        return play(builds, self.record.metric, self.config.run_time, self._note_fallback)
+        return time_round(builds, self.record.metric, self.config.run_time, self._note_fallback)
 
     def _note_fallback(self, why: str) -> None:
         if all(finding.id != "alternated" for finding in self.record.findings):

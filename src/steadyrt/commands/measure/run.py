@@ -9,10 +9,9 @@ from typing import Annotated
 import numpy as np
 from msgspec import Struct
 
-from steadyrt.analysis.bench.assemble import assemble
-from steadyrt.analysis.bench.estimates import estimate
+from steadyrt.analysis.bench.estimates import bench_record, estimate
 from steadyrt.analysis.run import analyse_run
-from steadyrt.backends.cuda.sync import cuda_sync
+from steadyrt.backends.cuda.driver import cuda_sync
 from steadyrt.backends.host_loop import time_calls
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.errors import InputError
@@ -73,7 +72,7 @@ def measure(
         clocks={"latency_ms": "host", "throughput_qps": "host"},
     )
     model = Model(getattr(function, "__qualname__", type(function).__qualname__), "callable")
-    return assemble(model, build, Options(), environment, [criterion.run], stop)
+    return bench_record(model, build, Options(), environment, [criterion.run], stop)
 
 
 class _DoublingCriterion(schedule.StoppingCriterion[Queries]):

@@ -3,7 +3,7 @@
 from steadyrt.commands.profile.view import at_shapes
 from steadyrt.records.profiling import Profiling
 from steadyrt.render.charts.canvas import Chart
-from steadyrt.render.charts.layers import profile_chart
+from steadyrt.render.charts.rows import profile_chart
 
 
 def charts(record: Profiling, _: Profiling) -> list[Chart | None]:

@@ -6,15 +6,15 @@ from time import perf_counter
 
 from msgspec import structs
 
-from steadyrt.analysis import profile_rules
-from steadyrt.analysis.layer_times import Sampled
+from steadyrt.analysis import profile_findings
+from steadyrt.analysis.layer_times import ProcessLayerTimes
 from steadyrt.commands.profile.api import ProfileConfig
 from steadyrt.errors import InputError
 from steadyrt.formats.files import Destination, write_atomically
 from steadyrt.formats.output_kinds import PROFILE
-from steadyrt.formats.record_file import keeping
+from steadyrt.formats.record_file import attaching_record
 from steadyrt.formats.shapes import complete_range, format_shapes, parse_shapes
-from steadyrt.formats.trtexec.profile_writer import format_profile
+from steadyrt.formats.trtexec.profile import format_profile
 from steadyrt.interface.context import Context
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.finding import Finding, by_severity
@@ -33,7 +33,7 @@ def run(config: ProfileConfig, context: Context) -> Profiling:
         if len(exports) > 1:
             context.destinations += (Destination(path, PROFILE) for path in exports)
             context.check_destinations([*lifecycle.input_files(request), *built.result.files])
-        criterion, start = FixedCount[list[Sampled]](config.runs), perf_counter()
+        criterion, start = FixedCount[list[ProcessLayerTimes]](config.runs), perf_counter()
         processes, measure = criterion.measurements, partial(profile_once, built, config.run_time)
 
         def assemble(reason: StopReason, findings: list[Finding]) -> Profiling:
@@ -47,12 +47,12 @@ def run(config: ProfileConfig, context: Context) -> Profiling:
                 options=built.request.options,
                 environment=lifecycle.environment(built),
             )
-            record.findings = by_severity([*findings, *profile_rules.apply(record)])
+            record.findings = by_severity([*findings, *profile_findings.profiling_findings(record)])
             return record
 
         make_runs = partial(measure_until, criterion, measure, context.status)
         record = context.measure(make_runs, assemble, lambda: len(processes))
-    with keeping(record):
+    with attaching_record(record):
         for path, one in zip(exports, record.profiles, strict=False):
             write_atomically(path, format_profile(one))
     lifecycle.export_trace(record, config.export_trace)

@@ -5,7 +5,7 @@ from steadyrt.records.profiling import Profiling
 from steadyrt.render.conditions import model_title
 from steadyrt.render.document import Block, Paragraph, Section, Topic
 from steadyrt.render.layer_table import layer_table
-from steadyrt.render.text import counted, supported, time_and_margin
+from steadyrt.render.text import counted, format_estimate, time_and_margin
 from steadyrt.render.traces import Trace, run_traces
 
 _SHOWN_ALONE, _SHOWN_AMONG_SEVERAL = 15, 8
@@ -41,10 +41,10 @@ def _answer(profile: Profile) -> str:
     if total := profile.layers_ms:
         text += f", {time_and_margin(total)} in all."
     if profile.plain_ms and profile.overhead:
-        ratio, interval = supported(profile.overhead)
+        ratio, interval = format_estimate(profile.overhead)
         bounds = "" if profile.overhead.low is None else f" ({interval})"
         text += f" That is {ratio} times{bounds} the"
-        text += f" {supported(profile.plain_ms)[0]} ms that a query takes with no profiler."
+        text += f" {format_estimate(profile.plain_ms)[0]} ms that a query takes with no profiler."
     return text
 
 

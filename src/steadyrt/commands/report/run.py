@@ -71,7 +71,7 @@ def _named_record(given: AnyRecord | Path, number: int) -> tuple[str, AnyRecord]
 
 def _read(path: Path) -> tuple[str, AnyRecord]:
     file = read_text(path, math.inf)
-    problem = f"{file.name} is not a whole steadyrt record"
+    problem = f"{file.name} is not a complete steadyrt record"
     if not is_record(file):
         hint = "For the files of trtexec and other tools, use steadyrt explain with --html."
         raise InputError(f"{problem}, as -o saves one. {hint}")

@@ -6,14 +6,14 @@ from datetime import datetime
 import numpy as np
 
 from steadyrt.formats.trtexec.flags import TrtexecCommand
-from steadyrt.formats.trtexec.times_writer import trtexec_columns
+from steadyrt.formats.trtexec.times import trtexec_columns
 from steadyrt.records.bench import Bench
 from steadyrt.records.build import Build
 from steadyrt.records.columns import Column
 from steadyrt.records.layers import Profile
 from steadyrt.render.conditions import describe_build, describe_inputs, describe_loop
-from steadyrt.render.text import printable, supported
-from steadyrt.stats.summary import summarise, trtexec_percentile
+from steadyrt.render.text import format_estimate, printable
+from steadyrt.stats.percentiles import summarise, trtexec_percentile
 
 # Of the lines of averages, trtexec prints this many from each end.
 _SHOWN_AVERAGES = 200
@@ -79,7 +79,7 @@ def _run_lines(record: Bench, command: TrtexecCommand) -> Iterator[str]:
 
     # These avoid the labels above, so that a script's pattern matches once.
     yield from ("", "=== Added by steadyrt ===")
-    yield f"95% interval of the mean, for this run: {supported(record.estimates.latency_ms)[1]} ms"
+    yield f"95% interval of the mean, for this run: {format_estimate(record.estimates.latency_ms)[1]} ms"
     steady = run.steady_state
     since = f" from query {steady.start_query}, at {steady.mean_ms:g} ms" if steady.mean_ms else ""
     yield f"Series: {steady.verdict or 'too short to judge'}{'; steady' + since if since else ''}"

@@ -10,11 +10,16 @@ from steadyrt.errors import InputError, SteadyrtError
 from steadyrt.formats import output_kinds
 from steadyrt.formats.files import Destination, check_destinations, write_atomically
 from steadyrt.formats.input_sources import to_sources
-from steadyrt.formats.trtexec.findings import respelled
-from steadyrt.formats.trtexec.flags import TrtexecCommand, in_trtexec_words, parse_trtexec
-from steadyrt.formats.trtexec.memory_pools import misreading, trtexec_mib
-from steadyrt.formats.trtexec.profile_writer import format_profile
-from steadyrt.formats.trtexec.times_writer import format_times
+from steadyrt.formats.trtexec.flags import (
+    TrtexecCommand,
+    misreading,
+    parse_trtexec,
+    to_trtexec_flags,
+    trtexec_mib,
+)
+from steadyrt.formats.trtexec.log_findings import with_trtexec_flags
+from steadyrt.formats.trtexec.profile import format_profile
+from steadyrt.formats.trtexec.times import format_times
 from steadyrt.interface.context import Context
 from steadyrt.interface.declarations import to_options
 from steadyrt.interface.values import to_engine_path
@@ -25,7 +30,7 @@ from steadyrt.runner import lifecycle
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import Request, find_model
 from steadyrt.runner.profiler import combine_profiles, profile_once
-from steadyrt.runner.schedule import Goal
+from steadyrt.runner.schedule import RunLimits
 
 _MAX_QUERIES = 20_000_000
 # Room for a query every 2 µs, which no runtime reaches.
@@ -36,7 +41,7 @@ def run(config: TrtexecConfig, context: Context) -> Bench | Build:
     try:
         return _build_and_run(parse_trtexec(config.arguments), config.timeout, context)
     except SteadyrtError as error:
-        error.args = (in_trtexec_words(str(error)),)
+        error.args = (to_trtexec_flags(str(error)),)
         raise
 
 
@@ -63,9 +68,11 @@ def _build_and_run(
         _export_build(built, command)
         _warn_of_workspace_suffix(built.build, command)
         if command.skip_inference:
-            return structs.replace(built.build, findings=list(map(respelled, built.build.findings)))
+            return structs.replace(
+                built.build, findings=list(map(with_trtexec_flags, built.build.findings))
+            )
         context.status("running")
-        goal = Goal(None, None, 1)
+        goal = RunLimits(None, None, 1)
         record = lifecycle.measure_build(built, goal, lambda: _run(built, command), context)
         record.findings = list(map(_for_trtexec, record.findings))
         (run,) = record.runs
@@ -93,7 +100,7 @@ def _for_trtexec(finding: Finding) -> Finding:
         return structs.replace(finding, remedy="Use steadyrt bench, which makes several runs.")
     if finding.id == "samples-not-timed":
         return structs.replace(finding, remedy="Raise --duration.")
-    return respelled(finding)
+    return with_trtexec_flags(finding)
 
 
 def _request(command: TrtexecCommand, timeout_s: float | None) -> Request:

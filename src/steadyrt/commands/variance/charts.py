@@ -8,11 +8,9 @@ from steadyrt.records.options import Metric
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
 from steadyrt.render.charts.canvas import SERIES, WARNING, Canvas, Chart
-from steadyrt.render.charts.distribution import distribution
-from steadyrt.render.charts.layers import changes_chart
-from steadyrt.render.charts.rows import DOTS_CAPTION, Row, draw_dots, times_chart
-from steadyrt.render.charts.runs import Charts, lane_of, time_name
-from steadyrt.render.charts.timeline import Lane, timeline
+from steadyrt.render.charts.rows import DOTS_CAPTION, Row, changes_chart, draw_dots, times_chart
+from steadyrt.render.charts.runs import Charts, distribution, run_series, time_name
+from steadyrt.render.charts.timeline import RunSeries, timeline
 from steadyrt.render.document import Topic
 from steadyrt.render.traces import build_traces, device_name
 
@@ -36,8 +34,8 @@ def _by_device(sampled: Sequence[SampledBuild]) -> dict[str, list[SampledBuild]]
 
 
 def _one_device(own: Sequence[SampledBuild], metric: Metric, prefix: str) -> Charts:
-    def lanes(*chosen: SampledBuild) -> list[Lane]:
-        return [lane_of(one, one.build, metric=metric) for one in build_traces(chosen) if one]
+    def lanes(*chosen: SampledBuild) -> list[RunSeries]:
+        return [run_series(one, one.build, metric=metric) for one in build_traces(chosen) if one]
 
     note = "The runs are grouped by build, whatever their order in time." if len(own) > 1 else ""
     yield timeline(lanes(*own), time_name(metric), prefix=prefix, note=note)

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from steadyrt.analysis.sampling.builds import measured_build
 from steadyrt.analysis.sampling.run_means import run_mean
-from steadyrt.commands.variance.across_devices import analyse_builds
+from steadyrt.commands.variance.analysis import analyse_builds
 from steadyrt.commands.variance.api import VarianceConfig
 from steadyrt.commands.variance.rebuilds import BuildDone, Event, RunDone, rebuild_and_run
 from steadyrt.errors import InputError, RunError
@@ -22,8 +22,8 @@ from steadyrt.records.finding import Finding
 from steadyrt.records.fleet import Place
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
-from steadyrt.runner.built_model import find_model
-from steadyrt.stats.rebuilds import MIN_BUILDS_FOR_ODD
+from steadyrt.runner.jobs import find_model
+from steadyrt.stats.rebuilds import MIN_BUILDS_FOR_OUTLIER
 
 
 class Experiment:
@@ -62,7 +62,7 @@ class Experiment:
         if self._is_engine:
             return 1
         if "builds" not in self._config.given:
-            return max(self._config.builds, MIN_BUILDS_FOR_ODD * devices)
+            return max(self._config.builds, MIN_BUILDS_FOR_OUTLIER * devices)
         if devices > 1 and self._config.builds < 2 * devices:
             raise InputError(
                 f"--builds {self._config.builds} is too few for {devices} devices. Times are "

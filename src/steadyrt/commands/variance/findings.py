@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from msgspec import structs
 
 from steadyrt.analysis.files.file_run import setup_of
-from steadyrt.analysis.run_rules import MIN_DRIFT, rough_percent
+from steadyrt.analysis.run_findings import MIN_DRIFT, rough_percent
 from steadyrt.analysis.sampling.builds import by_device, by_kind
 from steadyrt.analysis.sampling.conditions import differences, run_conditions, workload
-from steadyrt.analysis.sampling.shared_rules import measurement_findings, odd_builds, unsteady
+from steadyrt.analysis.sampling.findings import measurement_findings, outlier_builds, unsteady
 from steadyrt.commands.variance.variants import are_outputs_printed, may_autotune, uncompared_layers
 from steadyrt.errors import InputError
 from steadyrt.formats.model_file import ENGINE_SUFFIXES
@@ -24,7 +24,7 @@ _ONLY_FOR_ALL_BUILDS = {"one-build", "one-run-a-build"}
 
 def one_device_findings(record: Variance, are_runs_mixed: bool) -> Iterator[Finding | None]:
     builds = record.builds
-    yield odd_builds(builds)
+    yield outlier_builds(builds)
     yield from _not_repeatable(builds)
     yield from (_too_few(record), _variants_unknown(record))
     yield from _machine_effects(record, are_runs_mixed)
@@ -58,7 +58,7 @@ def _machine_conditions(build: SampledBuild) -> dict[str, str]:
     return build.conditions | {"variables": variables.strip() or "none"}
 
 
-def refuse_other_work(builds: Sequence[SampledBuild]) -> None:
+def refuse_different_workloads(builds: Sequence[SampledBuild]) -> None:
     """Refuse runs of different models or flags. Their devices may differ."""
     named = []
     for build in (build for build in builds if not build.place):

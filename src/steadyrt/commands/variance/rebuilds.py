@@ -14,7 +14,7 @@ from steadyrt.records.build import Build, Model
 from steadyrt.records.options import Options
 from steadyrt.records.run import Run
 from steadyrt.runner.built_model import BuiltModel, build_model
-from steadyrt.runner.schedule import Goal, next_pace
+from steadyrt.runner.schedule import RunLimits, plan_next_run
 from steadyrt.telemetry.environment import describe_environment
 
 DEFAULT_RUNS, DEFAULT_RUNS_OF_ONE_BUILD = 3, 10
@@ -96,10 +96,10 @@ def shuffled_runs(
     """Run every build once in each round, in a new random order."""
     rng, done = rng or random.Random(), list[RunDone]()
     order = [number for _ in range(runs_each) for number in rng.sample(list(builds), len(builds))]
-    goal = Goal(None, None, len(order), run_time_s)
+    goal = RunLimits(None, None, len(order), run_time_s)
     for number in order:
         status(f"run {len(done) + 1} of {len(order)}")
-        loop = next_pace(goal, [one.run for one in done], sum(one.cost_s for one in done))
+        loop = plan_next_run(goal, [one.run for one in done], sum(one.cost_s for one in done))
         nth, start = 1 + sum(one.number == number for one in done), perf_counter()
         run = builds[number].run(loop, name=f"run {nth} of build {number}", identify=True)
         done.append(RunDone(number, run, perf_counter() - start))

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from steadyrt.analysis.files.saved_builds import Saved, usual_metric
-from steadyrt.commands.variance.across_devices import analyse_builds
+from steadyrt.analysis.files.saved_builds import SavedBuilds, default_metric
+from steadyrt.commands.variance.analysis import analyse_builds
 from steadyrt.commands.variance.api import VarianceConfig
 from steadyrt.commands.variance.experiment import Experiment
-from steadyrt.commands.variance.findings import refuse_other_work
+from steadyrt.commands.variance.findings import refuse_different_workloads
 from steadyrt.errors import InputError
 from steadyrt.fleet.job_spec import to_job_spec
 from steadyrt.formats.files import path_text
@@ -33,10 +33,10 @@ def _from_files(folder: Path, config: VarianceConfig, context: Context) -> Varia
     config.refuse_unused(live, "with --from nothing is run")
     listed = [file.path for file in list_files([folder])]
     context.check_destinations(listed)
-    saved = Saved(folder, config.reading.hints(listed), config.reading.max_mib)
-    metric = config.metric or usual_metric([saved])
+    saved = SavedBuilds(folder, config.reading.hints(listed), config.reading.max_mib)
+    metric = config.metric or default_metric([saved])
     found = saved.builds(metric)
-    refuse_other_work(found)
+    refuse_different_workloads(found)
     findings = merge_repeats(saved.findings)
     return analyse_builds(path_text(folder), found, metric, config.precision, None, findings)
 

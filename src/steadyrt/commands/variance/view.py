@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from statistics import fmean, median
 
-from steadyrt.analysis.run_rules import MIN_DRIFT, can_miss
+from steadyrt.analysis.run_findings import MIN_DRIFT, describe_unseen_share
 from steadyrt.analysis.sampling.builds import by_device, by_kind, size_of
 from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.commands.variance.findings import variant_criteria
@@ -13,32 +13,37 @@ from steadyrt.records.figures import Estimate
 from steadyrt.records.options import spelled
 from steadyrt.records.sampling import SampledBuild, Tail
 from steadyrt.records.variance import Components, Variance
-from steadyrt.render.conditions import describe_runtime, short_name
+from steadyrt.render.conditions import (
+    Machines,
+    builds_read_line,
+    describe_runtime,
+    fleet_title,
+    short_name,
+    table_by_kind,
+)
 from steadyrt.render.document import (
     Block,
     Column,
-    Command,
     Facts,
     Paragraph,
     Section,
+    ShellCommand,
     Table,
     Title,
     Topic,
 )
-from steadyrt.render.fleet import Machines, fleet_title, table_by_kind
-from steadyrt.render.origin import builds_read_line
 from steadyrt.render.sizes import size_text, sizes_text
 from steadyrt.render.text import (
     TIME_NAMES,
     counted,
     duration,
+    format_estimate,
     more_in_json,
     percent,
     queries,
     rounded,
     signed,
     spread,
-    supported,
     time_and_margin,
 )
 from steadyrt.render.traces import Trace, build_traces
@@ -53,7 +58,7 @@ def sections(record: Variance, most: int | None) -> list[Section]:
         Block(Topic.VARIATION, _devices(record)),
         Block(Topic.BUILDS, _builds(record, most or _SHOWN_BUILDS)),
         _layers(record, most or _SHOWN_LAYERS),
-        Block(Topic.DETAILS, _details(record), Command("to keep one", _lock_words(record))),
+        Block(Topic.DETAILS, _details(record), ShellCommand("to keep one", _lock_words(record))),
     ]
     one_device = Title(name, describe_runtime(record.builds[0], record.options))
     title = fleet_title(name, [device.place for device in record.devices], one_device)
@@ -244,7 +249,10 @@ def _details(record: Variance) -> Facts:
         ("engine", sizes_text([size_of(build, "engine") for build in record.builds])),
         ("memory", sizes_text([size_of(build, "memory") for build in record.builds])),
         ("next build", _next_build(record)),
-        ("not seen", "; ".join(can_miss(n, kind) for kind, n in counts.items() if n > 1)),
+        (
+            "not seen",
+            "; ".join(describe_unseen_share(n, kind) for kind, n in counts.items() if n > 1),
+        ),
         ("resolution", _resolution(record)),
         ("plan", _plan(record)),
         builds_read_line(record.builds),
@@ -253,7 +261,7 @@ def _details(record: Variance) -> Facts:
 
 
 def _mean(time_ms: Estimate) -> str:
-    value, interval = supported(time_ms)
+    value, interval = format_estimate(time_ms)
     return f"{value} ms" if time_ms.low is None else f"{value} ms ({interval})"
 
 
@@ -292,7 +300,7 @@ def _next_build(record: Variance) -> str:
     expected, outliers = record.next_build_ms, record.odd_share
     if not (expected and outliers and outliers.high):
         return ""
-    interval = supported(expected)[1]
+    interval = format_estimate(expected)[1]
     text = f"should measure {interval} ms"
     if interval == "no spread":
         text = "should measure the same"

@@ -9,7 +9,7 @@ import numpy as np
 
 from steadyrt.analysis.bench.estimates import median_cold_start
 from steadyrt.analysis.files.clock_logs import while_busy
-from steadyrt.analysis.mixed_samples import levelled
+from steadyrt.analysis.mixed_samples import normalised_times
 from steadyrt.analysis.sampling.run_means import first_steady, run_mean
 from steadyrt.commands.warmup.attribution import (
     Window,
@@ -25,10 +25,10 @@ from steadyrt.records.file_run import FileRun
 from steadyrt.records.options import Metric
 from steadyrt.records.run import ColdStart
 from steadyrt.records.warmup import Change, ChangeKind, ClockPhase, Pause, Step, Warmup
+from steadyrt.stats.convergence import CLOCK_BAND, MIN_RUNS, find_plateau, first_steady_run
 from steadyrt.stats.intervals import mean_interval, t_factor
 from steadyrt.stats.ratios import paired_ratio
 from steadyrt.stats.series import outlying
-from steadyrt.stats.settling import CLOCK_BAND, MIN_RUNS, find_plateau, first_settled_run
 
 SAFETY_FACTOR = 1.5
 _FIRST_ROW_MS = 50
@@ -46,7 +46,7 @@ def analyse_runs(
 ) -> Warmup:
     """Return the record of runs in their order. The caller adds the findings."""
     means = [run_mean(run, metric).mean_ms for run in runs]
-    settled = first_settled_run(means)
+    settled = first_steady_run(means)
     series = [(log.source, log.readings) for log in logs] + [(r.source, r.telemetry) for r in runs]
     record = Warmup(
         source=source,
@@ -84,7 +84,7 @@ def _is_negligible(run: FileRun) -> bool:
     start, steady_ms = run.steady_state.start_query, run.steady_state.mean_ms
     if not (run.samples and start and steady_ms):
         return False
-    times = levelled(run.samples)
+    times = normalised_times(run.samples)
     excess = abs(float(times[:start].mean() / times[start:].mean()) - 1)
     return excess < _MIN_START_EXCESS and excess * start / len(times) < _MIN_BIAS
 
@@ -163,9 +163,9 @@ def _slow_queries(kind: ChangeKind, runs: Sequence[FileRun], on_gpu: bool) -> Ch
 def _is_slow(kind: ChangeKind, run: FileRun, queries: Queries, first: int) -> Mask:
     if kind == "two-modes":
         middle_ms = (run.modes.fast_ms + run.modes.slow_ms) / 2 if run.modes else np.inf
-        return levelled(queries)[first:] > middle_ms
+        return normalised_times(queries)[first:] > middle_ms
     # Take the caller's times, since a stall of the host can be outside the GPU's events.
-    times = levelled(queries, queries.caller_ms)[first:]
+    times = normalised_times(queries, queries.caller_ms)[first:]
     return outlying(times) & (times > STALL_FACTOR * np.median(times))
 
 

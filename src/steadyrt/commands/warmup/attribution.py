@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyrt.analysis.gpu_findings import ENQUEUE_BOUND_SHARE
-from steadyrt.analysis.machine_rules import lost_percent
-from steadyrt.analysis.mixed_samples import levelled
+from steadyrt.analysis.machine_findings import lost_percent
+from steadyrt.analysis.mixed_samples import normalised_times
 from steadyrt.records.columns import Column, Mask, Queries, Telemetry
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.machine import THROTTLE_BITS
@@ -50,7 +50,7 @@ def query_window(
     centre = np.median if as_caller else np.mean
 
     def typical(column: Column | None) -> float | None:
-        return None if column is None else float(centre(levelled(queries, column)[part]))
+        return None if column is None else float(centre(normalised_times(queries, column)[part]))
 
     h2d_ms, d2h_ms = typical(queries.h2d_ms), typical(queries.d2h_ms)
     window = Window(

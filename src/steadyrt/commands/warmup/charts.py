@@ -12,11 +12,11 @@ from steadyrt.render.charts.canvas import (
     WARNING,
     Canvas,
     Chart,
-    plain,
+    format_tick,
     round_ticks,
 )
-from steadyrt.render.charts.readings import clock_log_chart, leave_room
-from steadyrt.render.charts.runs import Charts, lane_of, run_charts
+from steadyrt.render.charts.runs import Charts, run_charts, run_series
+from steadyrt.render.charts.timeline import clock_log_chart, set_y_limits
 from steadyrt.render.document import Topic
 from steadyrt.render.views import traces
 
@@ -35,7 +35,7 @@ def runs_chart(record: Warmup) -> Chart | None:
         panels = _with_clock(canvas, 120, numbers, clocks)
         panels[0].plot(numbers, means, "o-", color=SERIES[0], lw=1.4, ms=5)
         panels[0].set_ylabel("steady, ms")
-        leave_room(panels[0], min(means), max(means), 0.01)
+        set_y_limits(panels[0], min(means), max(means), 0.01)
         if settled > 1:
             for axes in panels:
                 axes.axvspan(0.5, settled - 0.5, color=MUTED, alpha=SHADE_ALPHA, lw=0)
@@ -71,7 +71,7 @@ def idle_chart(record: Warmup) -> Chart | None:
         axes.set_ylim(0, axes.get_ylim()[1] * 1.04)
         axes.set_ylabel("ms")
         every = -(-len(pauses) // _MOST_TICKS)
-        panels[-1].set_xticks(places[::every], [plain(p.pause_ms) for p in pauses[::every]])
+        panels[-1].set_xticks(places[::every], [format_tick(p.pause_ms) for p in pauses[::every]])
         panels[-1].set_xlabel("pause before the query, ms")
         canvas.legend(keys)
 
@@ -88,14 +88,14 @@ def _with_clock(
     if known:
         panels[1].plot(list(known), list(known.values()), "o-", color=SERIES[2], lw=1.4, ms=4)
         panels[1].set_ylabel("GPU MHz")
-        leave_room(panels[1], min(known.values()), max(known.values()))
+        set_y_limits(panels[1], min(known.values()), max(known.values()))
         canvas.figure.align_ylabels()
     return panels
 
 
 def charts(record: Warmup, _: Warmup) -> Charts:
     numbers = {run.source: number for number, run in enumerate(record.runs, 1)}
-    lanes = [lane_of(trace, f"run {numbers[trace.run]}") for trace in traces(record)]
+    lanes = [run_series(trace, f"run {numbers[trace.run]}") for trace in traces(record)]
     yield from run_charts(lanes, "latency")
     yield runs_chart(record)
     yield idle_chart(record)

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from steadyrt.analysis.gpu_findings import FIX_CLOCK, throttled
-from steadyrt.analysis.machine_rules import clock_capped, contention_findings
-from steadyrt.analysis.run_rules import inputs_filled, unsteady_runs
+from steadyrt.analysis.machine_findings import clock_capped, contention_findings
+from steadyrt.analysis.run_findings import guessed_inputs, unsteady_runs
 from steadyrt.commands.warmup.analysis import unrecorded_ms
 from steadyrt.records.finding import Finding
 from steadyrt.records.machine import is_jetson
 from steadyrt.records.warmup import ClockPhase, Warmup
-from steadyrt.stats.settling import CLOCK_BAND, MIN_PLATEAU, MIN_RUNS
+from steadyrt.stats.convergence import CLOCK_BAND, MIN_PLATEAU, MIN_RUNS
 
 FULL_LOAD_PERCENT = 90
 # The GPU clocks of a Jetson AGX Orin, in its default mode and in MAXN.
@@ -38,7 +38,7 @@ def warmup_findings(record: Warmup) -> Iterator[Finding | None]:
     yield unsteady_runs(runs, from_files=not record.build)
     if record.build:
         yield from record.build.findings
-        yield inputs_filled(record.build.inputs)
+        yield guessed_inputs(record.build.inputs)
     if record.at_rest:
         yield clock_capped(record.at_rest)
 

@@ -13,7 +13,7 @@ from time import perf_counter, sleep
 
 from msgspec import structs
 
-from steadyrt.analysis.files.file_run import from_live, setup_of
+from steadyrt.analysis.files.file_run import from_measured, setup_of
 from steadyrt.analysis.run import lead_in_queries
 from steadyrt.backends.cuda.graphs import CaptureFailed
 from steadyrt.backends.loop_config import LoopConfig
@@ -32,7 +32,7 @@ from steadyrt.records.machine import GpuFacts
 from steadyrt.records.warmup import Warmup
 from steadyrt.runner import lifecycle
 from steadyrt.runner.built_model import BuiltModel
-from steadyrt.runner.jobs import Order
+from steadyrt.runner.jobs import MeasureRequest
 from steadyrt.runner.process import Process
 from steadyrt.runner.schedule import MAX_QUERIES
 from steadyrt.stats.steady_state import MIN_QUERIES
@@ -53,7 +53,9 @@ def run(config: WarmupConfig, context: Context) -> Warmup:
         request.refuse_overlap("warmup")
         if not config.idle:
             config.refuse_unused(["pauses", "rate"], "--no-idle is given")
-        with lifecycle.build(request._replace(watch_closely=config.telemetry), context) as built:
+        with lifecycle.build(
+            request._replace(frequent_telemetry=config.telemetry), context
+        ) as built:
             measurement = _WarmupMeasurement(built, config, context.status)
             record = context.measure(measurement.run, measurement.record, lambda: len(built.runs))
     else:
@@ -96,7 +98,7 @@ class _WarmupMeasurement:
     def record(self, reason: StopReason, findings: list[Finding]) -> Warmup:
         built, result = self._built, self._built.result
         setup = setup_of(result.model, result.build)
-        runs = [from_live(run.source, run, setup) for run in built.runs]
+        runs = [from_measured(run.source, run, setup) for run in built.runs]
         record = analysis.analyse_runs(result.model.name, runs, [])
         record.model, record.build = result.model, result.build
         record.options = built.request.options
@@ -182,6 +184,6 @@ def _paused(
 
 
 def _measure(process: Process, number: int, config: LoopConfig, loop: Loop | None) -> Segment:
-    order = Order(config, loop, size_quantile=(number + 0.5) / PASSES)
-    queries, origin_s = process.carry_out(order)
+    order = MeasureRequest(config, loop, size_quantile=(number + 0.5) / PASSES)
+    queries, origin_s = process.run_loop(order)
     return Segment(queries, 1, process.telemetry(origin_s, forget=True))

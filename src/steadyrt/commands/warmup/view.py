@@ -6,17 +6,16 @@ from steadyrt.commands.warmup.analysis import runs_with_verdict, unrecorded_ms, 
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS, parse_trtexec
 from steadyrt.records.figures import Estimate
 from steadyrt.records.warmup import Change, Evidence, Warmup
-from steadyrt.render.conditions import model_title
+from steadyrt.render.conditions import model_title, read_line
 from steadyrt.render.document import Block, Column, Facts, Paragraph, Section, Table, Title, Topic
-from steadyrt.render.origin import read_line
 from steadyrt.render.text import (
     duration,
+    format_estimate,
     more_in_json,
     percent,
     rounded,
     signed,
     spread,
-    supported,
     whole_range,
 )
 from steadyrt.render.traces import Trace, read_trace
@@ -218,7 +217,7 @@ def _pauses(record: Warmup) -> Table:
         [
             f"{pause.pause_ms:g} ms",
             f"{rounded(pause.time_ms.value)} ms",
-            *(supported(pause.ratio) if pause.pause_ms else ("", "")),
+            *(format_estimate(pause.ratio) if pause.pause_ms else ("", "")),
             f"{rounded(pause.compute_ms)} ms" if on_gpu and pause.compute_ms else "",
             f"{pause.gpu_mhz:.0f}" if on_gpu and pause.gpu_mhz else "",
         ]

@@ -14,7 +14,7 @@ _VALUES = re.compile(_START.pattern + r"([^\]]*)\]")
 _HEAD_LENGTH = 4096
 
 
-def holds_outputs(file: TextFile) -> bool:
+def is_output_export(file: TextFile) -> bool:
     """Return whether the file is from --exportOutput, whose numbers must not be read as times."""
     return bool(_START.search(file.head[:_HEAD_LENGTH])) and '"dimensions"' in file.text
 

@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
-from steadyrt.formats.files import clean
+from steadyrt.formats.files import valid_unicode
 from steadyrt.formats.json_text import Members, as_type, check_depth
 from steadyrt.formats.text_file import TextFile, UnknownFormatError
 from steadyrt.records.build import Build
@@ -45,7 +45,7 @@ def read_layer_info(file: TextFile) -> Layers:
         raise UnknownFormatError(f"{file.name} has no list of layers.")
     members = Members(file.text, start.end())
     layers = [
-        Layer(name=clean(entry))
+        Layer(name=valid_unicode(entry))
         if isinstance(entry, str)
         else _layer(as_type(entry, _Layer, file.name, "an engine's layers"))
         for entry in members
@@ -116,12 +116,12 @@ def _layer(entry: _Layer) -> Layer:
         for tensors in (entry.inputs, entry.outputs, entry.constants)
     )
     hidden = entry.layer_type == "Myelin" or entry.tactic_name == _PLACEHOLDER
-    nodes = _NODE.split(clean(entry.metadata))[1:]
+    nodes = _NODE.split(valid_unicode(entry.metadata))[1:]
     return Layer(
-        name=clean(entry.name),
-        type=clean(entry.layer_type or "") or None,
+        name=valid_unicode(entry.name),
+        type=valid_unicode(entry.layer_type or "") or None,
         tactic=None if hidden else tactic_id(entry.tactic_value),
-        kernel=None if hidden else clean(entry.tactic_name or "") or None,
+        kernel=None if hidden else valid_unicode(entry.tactic_name or "") or None,
         hidden=hidden,
         # A fused layer can take and give FP32, and show its narrow type in its constants alone.
         precision=narrowest(tensor.dtype for tensor in (*inputs, *outputs, *constants)),
@@ -143,5 +143,5 @@ def _layout(words: str | None) -> str | None:
     """Remove the type from a format, so that a change of type is not also a change of layout."""
     if not words:
         return None
-    words = re.sub(r"(?i)\b(fp\d+|bf16|u?int\d+|bool|format)\b", "", clean(words))
+    words = re.sub(r"(?i)\b(fp\d+|bf16|u?int\d+|bool|format)\b", "", valid_unicode(words))
     return " ".join(words.split()).lower()

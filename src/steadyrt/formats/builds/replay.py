@@ -5,7 +5,7 @@ import re
 from msgspec import Struct
 
 from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
-from steadyrt.formats.files import clean
+from steadyrt.formats.files import valid_unicode
 from steadyrt.formats.json_text import Members, as_type, check_depth
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.layers import Layer, Layers, Tensor
@@ -32,7 +32,7 @@ def read_replay(file: TextFile) -> Layers:
     members = Members(file.text, start.end() if start else len(file.text))
     values = list(members)
     layers = [
-        _layer(clean(str(name)), as_type(entry, _Algorithm, file.name, "a tactic replay"))
+        _layer(valid_unicode(str(name)), as_type(entry, _Algorithm, file.name, "a tactic replay"))
         for name, entry in zip(values[::2], values[1::2], strict=False)
     ]
     return Layers(source=file.name, form="replay", layers=layers, complete=members.complete)
@@ -58,5 +58,7 @@ def _tensor(entry: _TensorInfo | list[object]) -> Tensor:
         words = [word for word in entry if isinstance(word, str)]
     else:
         words = [entry.dtype, entry.tensor_format or ""]
-    values = {kind: value for kind, _, value in (clean(word).partition(".") for word in words)}
+    values = {
+        kind: value for kind, _, value in (valid_unicode(word).partition(".") for word in words)
+    }
     return Tensor(dtype_in(values.get("DataType", "")), values.get("TensorFormat"))

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from statistics import median
 
 from steadyrt.formats.builds.trace_events import Event, in_order, inside, outermost
-from steadyrt.formats.files import clean
+from steadyrt.formats.files import valid_unicode
 from steadyrt.records.layers import Layer
 
 QUERY = "steadyrt query"
@@ -31,7 +31,7 @@ def queries_in_trace(events: list[Event], on_gpu: bool) -> list[list[Layer]]:
     return [_layers(spans[first:last], kernels, on_gpu) for first, last in edges]
 
 
-def usual_layers(queries: list[list[Layer]]) -> list[Layer]:
+def common_layers(queries: list[list[Layer]]) -> list[Layer]:
     """Return the most common layers, with median times. The profiler can lose a query's kernels."""
 
     def signature(layers: list[Layer]) -> tuple[tuple[str, str | None], ...]:
@@ -66,7 +66,9 @@ def _layers(events: list[Event], kernels: dict[int, list[Event]], on_gpu: bool) 
         if work:
             labels = map(_kernel, work) if on_gpu else dict.fromkeys(e["name"] for e in work)
             time_ms = sum(event["dur"] for event in (work if on_gpu else [operator])) / 1e3
-            layers.append(Layer(name=name, kernel=clean("; ".join(labels)), average_ms=time_ms))
+            layers.append(
+                Layer(name=name, kernel=valid_unicode("; ".join(labels)), average_ms=time_ms)
+            )
     return layers
 
 
@@ -83,7 +85,7 @@ def operator_name(name: str) -> str:
 def _name(operator: Event, modules: list[Event]) -> str:
     name = operator_name(operator["name"])
     around = [module["name"] for module in modules if inside(operator, module)]
-    return clean(f"{around[-1].removeprefix(MODULE_PREFIX)}/{name}" if around else name)
+    return valid_unicode(f"{around[-1].removeprefix(MODULE_PREFIX)}/{name}" if around else name)
 
 
 def _kernel(event: Event) -> str:

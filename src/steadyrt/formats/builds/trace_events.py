@@ -8,7 +8,7 @@ from typing import Any
 Event = dict[str, Any]
 
 
-def take_trace(path: Path) -> Any:
+def read_and_delete_trace(path: Path) -> Any:
     """Read a trace that steadyrt recorded, and delete its file."""
     trace = json.loads(path.read_bytes().decode(errors="replace"), strict=False)
     path.unlink()

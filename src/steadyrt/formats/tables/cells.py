@@ -38,7 +38,7 @@ class Cell(NamedTuple):
     unit: str | None
 
 
-def unit_named(word: str) -> str | None:
+def parse_unit(word: str) -> str | None:
     found = _UNIT.fullmatch(word.lower())
     return found.lastgroup if found else None
 
@@ -46,7 +46,7 @@ def unit_named(word: str) -> str | None:
 def parse_cell(text: str) -> Cell | None:
     if not (found := _CELL.fullmatch(text)):
         return None
-    return Cell(found[1].translate(_NO_SPACES), unit_named(found[2]) if found[2] else None)
+    return Cell(found[1].translate(_NO_SPACES), parse_unit(found[2]) if found[2] else None)
 
 
 def proven_mark(digits: str) -> str | None:

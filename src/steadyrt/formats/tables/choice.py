@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from steadyrt.errors import InputError
-from steadyrt.formats.tables.cells import UNIT, NumberFormat, proven_marks, unit_named
+from steadyrt.formats.tables.cells import UNIT, NumberFormat, parse_unit, proven_marks
 from steadyrt.formats.tables.groups import names_rows
 from steadyrt.formats.tables.headings import NAMES, TIMES, is_plain
 from steadyrt.formats.tables.log_table import suggest_patterns
@@ -164,8 +164,8 @@ def number_format(name: str, table: Table, column: int, hints: Hints) -> NumberF
 
 
 def _stated_unit(table: Table, column: int) -> str | None:
-    in_column = (unit_named(cell) for c in table.columns_with("unit") for cell in table.sample[c])
-    titled = {unit_named(m[1]) for line in table.title if (m := _UNIT_IN_TITLE.search(line[:300]))}
+    in_column = (parse_unit(cell) for c in table.columns_with("unit") for cell in table.sample[c])
+    titled = {parse_unit(m[1]) for line in table.title if (m := _UNIT_IN_TITLE.search(line[:300]))}
     in_title = titled.pop() if len(titled) == 1 else None
     return table.headings[column].unit or next(filter(None, in_column), in_title)
 

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from steadyrt.formats.tables.cells import unit_named
+from steadyrt.formats.tables.cells import parse_unit
 
 Role = (
     Literal["latency", "compute", "time", "statistic", "step", "start", "rate", "unit", "other"]
@@ -100,7 +100,7 @@ def read_heading(text: str) -> Heading:
 def is_plain(text: str) -> bool:
     """Return whether the heading has no qualifier, unlike network_latency or latency_threshold."""
     words = (word.lower() for word in _WORD.findall(text[:200]))
-    return all(unit_named(word) or _PLAIN.fullmatch(word) for word in words)
+    return all(parse_unit(word) or _PLAIN.fullmatch(word) for word in words)
 
 
 def _unit(text: str, words: list[str]) -> str | None:
@@ -116,5 +116,5 @@ def _unit(text: str, words: list[str]) -> str | None:
             )
             units |= {"s"} if known or named else set()
         elif not word.isupper() or len(word) > 2 or bracketed or text.isupper():
-            units |= {unit_named(word)} - {None}
+            units |= {parse_unit(word)} - {None}
     return units.pop() if len(units) == 1 else None

@@ -13,7 +13,7 @@ from steadyrt.formats.dates import date_from_numbers
 from steadyrt.formats.json_text import JSON_START, check_depth
 from steadyrt.formats.numbers import MAX_MS
 from steadyrt.formats.sources import MAX_RUNS, run_names
-from steadyrt.formats.tables.cells import UNITS_MS, unit_named
+from steadyrt.formats.tables.cells import UNITS_MS, parse_unit
 from steadyrt.formats.tables.choice import Hints, NoUnitError, choose_column, number_format
 from steadyrt.formats.tables.groups import Group, group_rows, label_columns
 from steadyrt.formats.tables.json_table import read_json_tables, read_list
@@ -117,7 +117,7 @@ class _TableReader:
     def _apply_units_of_rows(self) -> None:
         for column in self._table.columns_with("unit"):
             codes, names = self._rows.labels[column]
-            factors = np.array([UNITS_MS.get(unit_named(unit) or "", math.nan) for unit in names])
+            factors = np.array([UNITS_MS.get(parse_unit(unit) or "", math.nan) for unit in names])
             self._times[:] = self._times * factors[codes] / UNITS_MS[self._unit]
             if np.isnan(self._times).any():
                 raise InputError(f"Some rows of {self._name} have no unit of time: {names[:12]}.")

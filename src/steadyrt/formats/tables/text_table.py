@@ -9,7 +9,7 @@ from itertools import groupby, islice, pairwise
 from typing import NamedTuple
 
 from steadyrt.errors import InputError
-from steadyrt.formats.tables.cells import MISSING, UNIT, parse_cell, unit_named
+from steadyrt.formats.tables.cells import MISSING, UNIT, parse_cell, parse_unit
 from steadyrt.formats.tables.headings import TIMES, read_heading
 from steadyrt.formats.tables.table import MAJORITY, MAX_COLUMNS, Table, lines_of
 from steadyrt.formats.text_file import UnknownFormatError
@@ -190,7 +190,7 @@ def _names(
     if (i := len(rows) - 2) < 0:
         return [], 0
     names = rows[i]
-    units = [unit_named(cell) or re.fullmatch(r"([(\[].*[)\]])?", cell) for cell in names]
+    units = [parse_unit(cell) or re.fullmatch(r"([(\[].*[)\]])?", cell) for cell in names]
     if i and all(units) and len(rows[i - 1]) >= width and separator not in _GAPS:
         i, units_below = i - 1, [*names, *[""] * MAX_COLUMNS]
         names = [

@@ -206,7 +206,7 @@ def parse_trtexec(arguments: Sequence[str]) -> TrtexecCommand:
     return command
 
 
-def in_trtexec_words(text: str) -> str:
+def to_trtexec_flags(text: str) -> str:
     """Replace the flags of `steadyrt bench` in a message with trtexec's."""
     spellings = {
         "--inputs": "--loadInputs",

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from steadyrt.formats.builds.cache_messages import cache_rejections
 from steadyrt.formats.numbers import NUMBER
-from steadyrt.formats.trtexec.flags import in_trtexec_words, misreading, trtexec_mib
+from steadyrt.formats.trtexec.flags import misreading, to_trtexec_flags, trtexec_mib
 from steadyrt.formats.trtexec.lines import Line
 from steadyrt.records.file_run import FileRun, Setup
 from steadyrt.records.finding import Finding, first_names
@@ -198,7 +198,7 @@ def _pools_misread(setup: Setup, lines: list[Line]) -> list[Finding]:
     return findings
 
 
-def respelled(finding: Finding) -> Finding:
+def with_trtexec_flags(finding: Finding) -> Finding:
     """Return the finding with trtexec's flags in place of those of `steadyrt bench`."""
-    message, remedy = map(in_trtexec_words, (finding.message, finding.remedy))
+    message, remedy = map(to_trtexec_flags, (finding.message, finding.remedy))
     return structs.replace(finding, message=message, remedy=remedy)

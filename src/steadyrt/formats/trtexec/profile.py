@@ -6,7 +6,7 @@ from typing import Any
 
 from steadyrt.errors import InputError
 from steadyrt.formats import damage
-from steadyrt.formats.files import clean
+from steadyrt.formats.files import valid_unicode
 from steadyrt.formats.json_text import Members, check_depth
 from steadyrt.formats.numbers import MAX_MS, NUMBER, WHOLE
 from steadyrt.formats.sources import run_names
@@ -74,7 +74,7 @@ def _layer(entry: dict[str, Any]) -> LayerTime | None:
         return None
     name = "(no name)" if name is None else str(name)
     total, median, percent = (_number(entry, key) for key in ("timeMs", "medianMs", "percentage"))
-    return LayerTime(clean(name), average, total, median, percent)
+    return LayerTime(valid_unicode(name), average, total, median, percent)
 
 
 def read_profile_table(texts: list[str]) -> Profile | None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from steadyrt.formats.files import clean
+from steadyrt.formats.files import valid_unicode
 from steadyrt.formats.json_text import as_type, parse_json
 from steadyrt.formats.numbers import MAX_MS, NUMBER, WHOLE
 from steadyrt.formats.text_file import TextFile
@@ -121,7 +121,7 @@ def read_trex_metadata(file: TextFile) -> Explanation:
         parse_json(file), _TrexMetadata, file.name, "a TensorRT Engine Explorer summary"
     )
     options = saved.inference_options | saved.device_information
-    texts = [clean(f"{label}: {value}") for label, value in options.items()]
+    texts = [valid_unicode(f"{label}: {value}") for label, value in options.items()]
     run = FileRun(source=file.name, formats=["log"], setup=read_setup(texts, None, None))
     for label, value in saved.performance_summary.items():
         if isinstance(value, list) and (metric := METRICS.get(label.lower())):

@@ -9,8 +9,8 @@ from matplotlib.lines import Line2D
 
 from steadyrt.records.columns import Column
 from steadyrt.records.options import Metric
-from steadyrt.render.charts.canvas import Canvas, Chart, plain, round_ticks, series_colour
-from steadyrt.render.charts.timeline import Lane, scale_times, timeline
+from steadyrt.render.charts.canvas import Canvas, Chart, format_tick, round_ticks, series_colour
+from steadyrt.render.charts.timeline import RunSeries, scale_times, timeline
 from steadyrt.render.document import Topic
 from steadyrt.render.text import queries
 from steadyrt.render.traces import Trace
@@ -24,22 +24,26 @@ _TAIL_POINTS = 150
 _TAIL_NAMES = {2: "p50", 10: "p90", 100: "p99", 1e3: "p99.9", 1e4: "p99.99", 1e6: "p99.9999"}
 
 
-def lane_of(trace: Trace, label: str = "", colour: int = 0, metric: Metric = "latency") -> Lane:
+def run_series(
+    trace: Trace, label: str = "", colour: int = 0, metric: Metric = "latency"
+) -> RunSeries:
     compute_ms = trace.samples.compute_ms if metric == "compute" else None
     times_ms = trace.samples.latency_ms if compute_ms is None else compute_ms
-    return Lane(trace, times_ms, label, series_colour(colour))
+    return RunSeries(trace, times_ms, label, series_colour(colour))
 
 
 def time_name(metric: Metric) -> str:
     return "compute time" if metric == "compute" else "latency"
 
 
-def run_charts(series: list[Lane], name: str, note: str = "") -> Charts:
+def run_charts(series: list[RunSeries], name: str, note: str = "") -> Charts:
     yield timeline(series, name, note=note)
     yield distribution({"": series}, name)
 
 
-def distribution(groups: Mapping[str, Sequence[Lane]], name: str, prefix: str = "") -> Chart | None:
+def distribution(
+    groups: Mapping[str, Sequence[RunSeries]], name: str, prefix: str = ""
+) -> Chart | None:
     timed = {label: _sorted_times(series) for label, series in groups.items()}
     if not timed or min(map(len, timed.values())) < _MIN_QUERIES:
         return None
@@ -59,7 +63,7 @@ def distribution(groups: Mapping[str, Sequence[Lane]], name: str, prefix: str = 
     return Chart(Topic.DISTRIBUTION, caption, draw)
 
 
-def _sorted_times(series: Sequence[Lane]) -> Column:
+def _sorted_times(series: Sequence[RunSeries]) -> Column:
     times = np.concatenate([[], *(run.times_ms[run.trace.first_timed :] for run in series)])
     return np.sort(times[np.isfinite(times)])
 
@@ -74,7 +78,7 @@ def _draw_histogram(axes: Axes, groups: list[Column], label: str) -> None:
         axes.stairs(shares, edges, color=series_colour(index), lw=1.3)
     axes.set(xlabel=label, ylabel="share of queries")
     axes.yaxis.set_major_locator(round_ticks(4))
-    axes.yaxis.set_major_formatter(lambda share, _: f"{plain(share * 100)}%")
+    axes.yaxis.set_major_formatter(lambda share, _: f"{format_tick(share * 100)}%")
     axes.xaxis.set_major_locator(round_ticks(5))
 
 

@@ -21,13 +21,13 @@ from steadyrt.render.charts.canvas import (
     WARNING,
     Canvas,
     Chart,
-    plain,
+    format_tick,
     round_ticks,
 )
 from steadyrt.render.document import Topic
 from steadyrt.render.text import counted, printable, queries, rounded
 from steadyrt.render.traces import Trace
-from steadyrt.stats.slices import Slices, sliced
+from steadyrt.stats.bins import Slices, sliced
 
 _CLOCKS = {"gpu_mhz": "GPU MHz", "cpu_mhz": "CPU MHz"}
 # Medians get a panel of their own if there are enough, and they fill less of the axis than this.
@@ -41,7 +41,7 @@ _MAX_MARKERS = 60
 _TICK_PX = 24
 
 
-class Lane(NamedTuple):
+class RunSeries(NamedTuple):
     """A run in a chart."""
 
     trace: Trace
@@ -53,7 +53,7 @@ class Lane(NamedTuple):
 class _PlacedRun(NamedTuple):
     """A run with its position on the x axis."""
 
-    data: Lane
+    data: RunSeries
     x: Column
     start: float
     end: float
@@ -62,7 +62,7 @@ class _PlacedRun(NamedTuple):
 
 
 def timeline(
-    series: Sequence[Lane], name: str, *, prefix: str = "", note: str = ""
+    series: Sequence[RunSeries], name: str, *, prefix: str = "", note: str = ""
 ) -> Chart | None:
     series = [run for run in series if np.isfinite(run.times_ms).any()]
     if not series:
@@ -76,7 +76,7 @@ def timeline(
     return Chart(Topic.TIME, caption.strip(), lambda canvas: _draw(canvas, _place(series), name))
 
 
-def _place(series: Sequence[Lane]) -> list[_PlacedRun]:
+def _place(series: Sequence[RunSeries]) -> list[_PlacedRun]:
     """Put the runs end to end: in seconds if all have start times, or else by query number."""
     has_times = all(
         run.trace.has_start_times and 0 < np.ptp(run.trace.samples.start_ms) < math.inf
@@ -119,14 +119,14 @@ def _draw(canvas: Canvas, runs: list[_PlacedRun], name: str) -> None:
     _mark_slowest(main, runs)
     for axes in zoomed:
         axes.set_ylabel("median, ms")
-        leave_room(axes, medians.min(), medians.max(), _MIN_TIME_MARGIN)
+        set_y_limits(axes, medians.min(), medians.max(), _MIN_TIME_MARGIN)
     for axes, (label, parts) in zip(panels[len(heights) :], clocks.items(), strict=True):
         draw_readings(axes, parts, label, canvas.width)
     canvas.legend(_shade_warmup(panels, runs))
     if 1 < len(runs) <= _MAX_SEPARATED_RUNS:
         _separate_runs(canvas, panels, runs)
     main.set_xlim(runs[0].start - span * 0.005, runs[-1].end + span * 0.005)
-    main.xaxis.set_major_formatter(plain)
+    main.xaxis.set_major_formatter(format_tick)
     counts_queries = runs[0].origin_ms is None
     canvas.label_x("query" if counts_queries else "seconds", whole=counts_queries)
 
@@ -253,10 +253,10 @@ def draw_readings(
     colour, margin = (SERIES[0], _MIN_TIME_MARGIN) if are_times else (SERIES[2], _MIN_CLOCK_MARGIN)
     axes.plot(x, values, color=colour, lw=1.4, marker="o" if few else "", markersize=2.5)
     axes.set_ylabel(label)
-    leave_room(axes, np.nanmin(values), np.nanmax(values), margin)
+    set_y_limits(axes, np.nanmin(values), np.nanmax(values), margin)
 
 
-def leave_room(axes: Axes, low: float, high: float, min_share: float = _MIN_CLOCK_MARGIN) -> None:
+def set_y_limits(axes: Axes, low: float, high: float, min_share: float = _MIN_CLOCK_MARGIN) -> None:
     """Set the y limits with a margin, so that a change of under `min_share` does not look large."""
     margin = max((high - low) * 0.12, abs(high) * min_share) or 1
     axes.set_ylim(low - margin, high + margin)
@@ -269,6 +269,8 @@ def scale_times(axes: Axes, low: float, high: float) -> None:
         axes.set(yscale="log", ymargin=0.1)
         ticks = LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=8)
         # matplotlib's own labels for such an axis are formulas, which are switched off.
-        axes.yaxis.set(major_locator=ticks, major_formatter=plain, minor_locator=NullLocator())
+        axes.yaxis.set(
+            major_locator=ticks, major_formatter=format_tick, minor_locator=NullLocator()
+        )
     else:
-        leave_room(axes, low, high, _MIN_TIME_MARGIN)
+        set_y_limits(axes, low, high, _MIN_TIME_MARGIN)

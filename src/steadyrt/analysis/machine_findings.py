@@ -14,7 +14,7 @@ OTHERS_PERCENT, IDLE_PERCENT = 15.0, 15.0
 _FIXED_CPU_GOVERNORS = ("performance", "userspace", None)
 
 
-def of_gpu(gpu: GpuFacts) -> list[Finding | None]:
+def gpu_setup_findings(gpu: GpuFacts) -> list[Finding | None]:
     """Return the findings on a GPU's state before steadyrt runs anything on it."""
     found = [_gpu_shared(gpu.processes or 0)]
     if not gpu.processes and (gpu.busy_percent or 0) >= GPU_BUSY_PERCENT:
@@ -53,7 +53,7 @@ def clock_capped(gpu: GpuFacts) -> Finding | None:
     return Finding("power-mode-cap", "info", message, remedy)
 
 
-def cpu_floats(cpu: CpuFacts) -> Finding | None:
+def cpu_clock_not_pinned(cpu: CpuFacts) -> Finding | None:
     """Note a CPU governor that changes the clock with the load."""
     if cpu.governor in _FIXED_CPU_GOVERNORS or cpu.min_mhz == cpu.max_mhz:
         return None

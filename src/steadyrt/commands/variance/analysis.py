@@ -7,17 +7,17 @@ from statistics import fmean, median
 import numpy as np
 
 from steadyrt.analysis.sampling.builds import UNNAMED_DEVICE, by_device, by_kind
+from steadyrt.analysis.sampling.findings import mark_outliers
 from steadyrt.analysis.sampling.run_means import (
     all_times,
     dates_s,
-    measured_again,
+    independent_means,
     query_noise,
+    recompute_mean,
     runs_of,
     tail_of,
     timed_times,
-    top_means,
 )
-from steadyrt.analysis.sampling.shared_rules import mark_odd
 from steadyrt.commands.variance.findings import fleet_findings, one_device_findings
 from steadyrt.commands.variance.variants import add_variants, may_autotune
 from steadyrt.records.figures import Estimate
@@ -36,7 +36,7 @@ from steadyrt.stats.components import (
 )
 from steadyrt.stats.intervals import mean_interval, series_interval, t_factor
 from steadyrt.stats.rebuilds import cheapest_design, predict_next, rate_interval, units_needed
-from steadyrt.stats.spells import slow_variance, starts_without_spells
+from steadyrt.stats.slow_periods import slow_variance, starts_without_slow_periods
 from steadyrt.stats.trend import Detrended, remove_trend
 
 MIN_BUILDS_TO_PREDICT = 3
@@ -57,7 +57,7 @@ def analyse_builds(
         parts = {at: analyse_builds(source, own, metric, precision) for at, own in devices.items()}
     else:
         _keep_slow_periods(builds, metric)
-        mark_odd(builds)
+        mark_outliers(builds)
     usual = [build for build in builds if not build.odd]
     split_of_all = _split(builds, len(devices))
     split = _split(usual, len(devices)) if len(usual) < len(builds) else split_of_all
@@ -114,7 +114,7 @@ def _mean(builds: Sequence[SampledBuild]) -> Estimate:
 
     Builds that ran in the same rounds share the machine's drift, so their means hide it.
     """
-    of_builds = mean_interval(top_means(builds))
+    of_builds = mean_interval(independent_means(builds))
     if not (order := _run_order(builds)):
         return of_builds
     builds_means = [build.mean_ms for build in builds for _ in build.runs]
@@ -176,11 +176,11 @@ def _plan(record: Variance, split: Split, precision: float, run_s: float | None)
 def _keep_slow_periods(builds: Sequence[SampledBuild], metric: Metric) -> None:
     """Count the first queries again where a slow or fast period was mistaken for a warm-up."""
     series = [(run, times) for run in runs_of(builds) if (times := all_times(run)) is not None]
-    starts = starts_without_spells(
+    starts = starts_without_slow_periods(
         [times for _, times in series], [run.start_query or 0 for run, _ in series]
     )
     changed = {
-        id(run): measured_again(run, metric, start)
+        id(run): recompute_mean(run, metric, start)
         for (run, _), start in zip(series, starts, strict=True)
         if start < (run.start_query or 0)
     }

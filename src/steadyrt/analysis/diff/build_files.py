@@ -9,7 +9,7 @@ from steadyrt.records.layers import Layer, Layers, Profile
 _BEST_FIRST = ("inspector", "log", "replay", "kernels")
 
 
-def one_build(source: str, found: Explanation) -> Layers:
+def join_build_files(source: str, found: Explanation) -> Layers:
     builds = sorted(found.builds, key=lambda b: (not b.detailed, _BEST_FIRST.index(b.form)))
     if not builds:
         layers = [Layer(name=time.name) for p in found.profiles[:1] for time in p.layers]

@@ -76,7 +76,7 @@ _TORCH_ON_GPU = _TORCH | {
 }
 
 
-def scan(graph: OnnxGraph, runtime: str, *, times_convolutions: bool = False) -> list[Hazard]:
+def scan_onnx(graph: OnnxGraph, runtime: str, *, times_convolutions: bool = False) -> list[Hazard]:
     """Return an ONNX model's hazards. `runtime` is cpu, cuda or tensorrt."""
     nodes = ((name, node.op_type, graph.is_random(node)) for name, node in graph.nodes())
     return _hazards(nodes, _ONNX[runtime] | (_TIMED if times_convolutions else {}))

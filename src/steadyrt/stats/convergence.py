@@ -15,7 +15,7 @@ CLOCK_BAND, IN_BAND, MIN_PLATEAU = 0.02, 0.9, 5
 _MAX_SIGMAS = 10
 
 
-def first_settled_run(means: Sequence[float]) -> int | None:
+def first_steady_run(means: Sequence[float]) -> int | None:
     """Return the first steady run's index. None if there are too few, or they still change."""
     count, levels = len(means), np.log(means)
     if count < MIN_RUNS:

@@ -22,7 +22,7 @@ def rough_percent(share: float) -> str:
     return f"{float(f'{100 * share:.2g}'):g}%"
 
 
-def can_miss(count: int, kind: str) -> str:
+def describe_unseen_share(count: int, kind: str) -> str:
     """Say how common a kind of process or build can be, and still be absent from this many."""
     trials = "builds" if kind == "build" else "runs"
     share = unseen_share(count)
@@ -39,7 +39,7 @@ def dimension_defaulted(shapes: dict[str, str]) -> Finding | None:
     return Finding("dynamic-dimension-defaulted", "warning", message, remedy)
 
 
-def inputs_filled(inputs: Sequence[Input]) -> Finding | None:
+def guessed_inputs(inputs: Sequence[Input]) -> Finding | None:
     """Warn if a lock was made with guessed sizes, other than that of the batch."""
     if names := ", ".join(given.name for given in inputs if given.guessed_values):
         message = f"The lock has guessed values for {names}, which decide the amount of work."

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from steadyrt.analysis.gpu_findings import measured_clock_findings
-from steadyrt.analysis.machine_rules import contention_findings
-from steadyrt.analysis.run_rules import inputs_filled
+from steadyrt.analysis.machine_findings import contention_findings
+from steadyrt.analysis.run_findings import guessed_inputs
 from steadyrt.records.finding import Finding
 from steadyrt.records.layers import Profile
 from steadyrt.records.profiling import Profiling
@@ -15,8 +15,8 @@ OPAQUE_SHARE = 0.1
 _GPU_PROVIDER = re.compile("cuda|tensorrt|rocm|migraphx|dml|webgpu", re.IGNORECASE)
 
 
-def apply(record: Profiling) -> Iterator[Finding | None]:
-    yield launch_times(record.build.provider)
+def profiling_findings(record: Profiling) -> Iterator[Finding | None]:
+    yield host_times_only(record.build.provider)
     yield _distorted(record)
     if not any(layer.nodes for profile in record.profiles for layer in profile.layers):
         message = "The runtime does not say which of the model's nodes each layer computes."
@@ -25,7 +25,7 @@ def apply(record: Profiling) -> Iterator[Finding | None]:
         yield Finding("nodes-unknown", "info", message, remedy)
     yield opaque_layers(record.profiles)
     yield from record.build.findings
-    yield inputs_filled(record.build.inputs)
+    yield guessed_inputs(record.build.inputs)
     yield from measured_clock_findings(record.runs, record.build)
     yield from contention_findings(record.runs)
 
@@ -65,7 +65,7 @@ def opaque_layers(profiles: Sequence[Profile]) -> Finding | None:
     return Finding("opaque-layers", "info", message, "Nsight Systems shows their kernels.")
 
 
-def launch_times(providers: str | None) -> Finding | None:
+def host_times_only(providers: str | None) -> Finding | None:
     """Warn if ONNX Runtime profiled a GPU provider."""
     if not _GPU_PROVIDER.search(providers or ""):
         return None

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from statistics import fmean, median
 
 from steadyrt.analysis.gpu_findings import bottleneck_findings, measured_clock_findings
-from steadyrt.analysis.machine_rules import contention_findings
-from steadyrt.analysis.run_rules import (
+from steadyrt.analysis.machine_findings import contention_findings
+from steadyrt.analysis.run_findings import (
     MIN_DRIFT,
-    can_miss,
-    inputs_filled,
+    describe_unseen_share,
+    guessed_inputs,
     non_finite_outputs,
     rough_percent,
     samples_not_timed,
@@ -34,7 +34,7 @@ def bench_findings(record: Bench) -> Iterator[Finding | None]:
     yield _overloaded(record)
     yield samples_not_timed(runs, build.inputs)
     yield _precision_not_reached(record)
-    yield inputs_filled(build.inputs)
+    yield guessed_inputs(build.inputs)
     yield from _stability(runs)
     yield non_finite_outputs(runs)
     if record.estimates.latency_ms.value < CLOCK_BOUND_MS:
@@ -146,7 +146,7 @@ def _drift(means: list[float]) -> Finding | None:
 
 def _scope(record: Bench) -> Finding:
     """Say what the intervals cover."""
-    unseen = can_miss(len(record.runs), "process")
+    unseen = describe_unseen_share(len(record.runs), "process")
     if record.estimates.covers == "build" and record.build.tunes_at_load:
         message = "cuDNN times its kernels again in each process, so every run is a new build. The "
         message += f"intervals include the difference between builds. {unseen}."

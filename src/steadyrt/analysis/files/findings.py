@@ -8,10 +8,10 @@ from msgspec import structs
 from steadyrt.analysis.files.file_run import averages_as_queries
 from steadyrt.analysis.files.joining import wrote
 from steadyrt.analysis.gpu_findings import bottleneck_findings
-from steadyrt.analysis.profile_rules import launch_times
-from steadyrt.analysis.run_rules import WARMUP_BIAS, dimension_defaulted, warmup_too_short
+from steadyrt.analysis.profile_findings import host_times_only
+from steadyrt.analysis.run_findings import WARMUP_BIAS, dimension_defaulted, warmup_too_short
 from steadyrt.analysis.sampling.conditions import differences, differing, run_conditions
-from steadyrt.formats.trtexec.findings import respelled
+from steadyrt.formats.trtexec.log_findings import with_trtexec_flags
 from steadyrt.formats.trtexec.setup import major_version
 from steadyrt.records.build import Loop
 from steadyrt.records.file_run import FileRun
@@ -29,17 +29,17 @@ _FEW_SWITCHES = 10
 def file_run_findings(run: FileRun) -> Iterator[Finding | None]:
     # A record of steadyrt has its own findings of these kinds.
     if "record" not in run.formats and not run.is_summary:
-        yield from (failed(run), _no_summary(run), _warmup_timed(run), _changing(run))
+        yield from (run_failed(run), _no_summary(run), _warmup_timed(run), _changing(run))
         yield dimension_defaulted(run.setup.defaulted_inputs)
-        yield from map(respelled, _bottlenecks(run))
+        yield from map(with_trtexec_flags, _bottlenecks(run))
     yield from _irregular_queries(run)
     if run.tool == ONNXRUNTIME_PROFILER:
         message = "These times were taken with the profiler on. It adds to each node's time."
         yield Finding("timed-with-profiler", "info", message, "steadyrt bench times without it.")
-        yield launch_times(run.setup.device)
+        yield host_times_only(run.setup.device)
 
 
-def failed(run: FileRun) -> Finding | None:
+def run_failed(run: FileRun) -> Finding | None:
     """Report if trtexec printed FAILED, or if its log ends in an error."""
     if run.error:
         outcome = "trtexec failed" if run.status else "The log ends without a result"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from statistics import median
 
 from steadyrt.analysis.gpu_findings import bottleneck_findings, measured_clock_findings
-from steadyrt.analysis.machine_rules import contention_findings
-from steadyrt.analysis.run_rules import (
-    inputs_filled,
+from steadyrt.analysis.machine_findings import contention_findings
+from steadyrt.analysis.run_findings import (
+    guessed_inputs,
     non_finite_outputs,
     samples_not_timed,
     unsteady_runs,
@@ -15,18 +15,23 @@ from steadyrt.analysis.run_rules import (
 from steadyrt.analysis.sampling.run_means import full_runs, runs_of
 from steadyrt.records.finding import Finding
 from steadyrt.records.sampling import SampledBuild
-from steadyrt.stats.rebuilds import MIN_BUILDS_FOR_ODD, ODD_SHARE, find_odd, rate_interval
+from steadyrt.stats.rebuilds import (
+    MIN_BUILDS_FOR_OUTLIER,
+    OUTLIER_SHARE,
+    find_outlier_builds,
+    rate_interval,
+)
 
 _DESCRIBED_OUTLIERS = 3
 
 
-def mark_odd(builds: Sequence[SampledBuild]) -> None:
+def mark_outliers(builds: Sequence[SampledBuild]) -> None:
     """Mark the builds that are outliers in their time, or in their main precision."""
-    by_time = find_odd([build.mean_ms for build in builds])
+    by_time = find_outlier_builds([build.mean_ms for build in builds])
     counts = Counter(filter(None, map(_main_precision, builds)))
     known = counts.total()
-    rare = {name for name, count in counts.items() if count <= ODD_SHARE * known}
-    if known < MIN_BUILDS_FOR_ODD or sum(counts[name] for name in rare) > ODD_SHARE * known:
+    rare = {name for name, count in counts.items() if count <= OUTLIER_SHARE * known}
+    if known < MIN_BUILDS_FOR_OUTLIER or sum(counts[name] for name in rare) > OUTLIER_SHARE * known:
         rare = set()
     for index, build in enumerate(builds):
         build.odd = index in by_time or _main_precision(build) in rare
@@ -38,7 +43,7 @@ def _main_precision(build: SampledBuild) -> str | None:
     return next((name for name, n in counts.items() if n >= 2 / 3 * sum(counts.values())), None)
 
 
-def odd_builds(builds: Sequence[SampledBuild]) -> Finding | None:
+def outlier_builds(builds: Sequence[SampledBuild]) -> Finding | None:
     """Warn of the builds that are marked as outliers."""
     if not (outliers := [build for build in builds if build.odd]):
         return None
@@ -56,7 +61,9 @@ def _describe_outlier(build: SampledBuild, usual: Sequence[SampledBuild]) -> str
     text = f"{build.name} takes {factor:.2f} times the usual time"
     if len(build.runs) == 1:
         text += " in its only run"
-    elif find_odd([*(other.mean_ms for other in usual), median(r.mean_ms for r in build.runs)]):
+    elif find_outlier_builds(
+        [*(other.mean_ms for other in usual), median(r.mean_ms for r in build.runs)]
+    ):
         text += f" over {len(build.runs)} runs"
     elif max(run.mean_ms for run in build.runs) > 1.1 * min(run.mean_ms for run in build.runs):
         text += ", but its own runs disagree, so one process may be the cause"
@@ -86,7 +93,7 @@ def measurement_findings(builds: Sequence[SampledBuild]) -> list[Finding]:
         *bottleneck_findings(runs, first.loop),
         *measured_clock_findings(runs, first),
         *contention_findings(runs),
-        inputs_filled(first.inputs),
+        guessed_inputs(first.inputs),
         non_finite_outputs(runs),
         samples_not_timed(runs, first.inputs),
     ]

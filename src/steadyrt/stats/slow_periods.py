@@ -16,7 +16,7 @@ SLOW_RATIO = 1.25
 _MIN_QUERIES = 4 * BATCHES
 
 
-def starts_without_spells(series: Sequence[Column], starts: Sequence[int]) -> list[int]:
+def starts_without_slow_periods(series: Sequence[Column], starts: Sequence[int]) -> list[int]:
     """Undo the cuts that mistook a slow period for a warm-up.
 
     A cut later than the median one is kept only if it removes a level that runs do not show later.

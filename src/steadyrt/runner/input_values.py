@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_text
-from steadyrt.formats.input_sources import Source
+from steadyrt.formats.input_sources import (
+    Source,
+    TensorFileContent,
+    list_tensor_files,
+    read_tensor_file,
+)
 from steadyrt.formats.shapes import Shape, format_shape, match_names
-from steadyrt.formats.tensor_files import Content, list_tensor_files, read_tensor_file
 from steadyrt.formats.tensor_spec import TensorSpec, is_floating, numpy_dtype
 from steadyrt.runner.input_shapes import check_shape
 
@@ -124,7 +128,7 @@ def _read_arrays(
 
 
 def _assign(
-    name: str | None, content: Content, origin: str, inputs: list[str]
+    name: str | None, content: TensorFileContent, origin: str, inputs: list[str]
 ) -> dict[str, Array | bytes]:
     """Return one file's values by the input that they are for."""
     if isinstance(content, dict):

@@ -1,1 +1,0 @@
-from steadyrt.analysis.bench.estimates import assemble as assemble

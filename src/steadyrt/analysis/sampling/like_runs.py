@@ -1,1 +1,0 @@
-from steadyrt.analysis.sampling.conditions import workload as workload

@@ -1,1 +1,0 @@
-from steadyrt.analysis.sampling.run_means import tail_of as tail_of

@@ -1,3 +1,0 @@
-"""Moved to `times`."""
-
-from steadyrt.formats.trtexec.times import FIELDS as FIELDS
