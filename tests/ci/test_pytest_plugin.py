@@ -247,7 +247,7 @@ def test_its_entry_point_loads_it_and_nothing_else_of_ours(pytester):
         def test_unrelated(pytestconfig):
             assert pytestconfig.getoption("--steadyrt-undecided") == "fail"
             ours = {name.partition(".")[2] for name in sys.modules if name.startswith("steadyrt")}
-            assert ours == {"", "_version", "errors", "pytest_plugin"}
+            assert ours == {"", "_commands", "_version", "errors", "pytest_plugin"}
     """)
     pytester.runpytest_subprocess("-W", "error").assert_outcomes(passed=1)
 

@@ -108,7 +108,7 @@ def test_a_winner_that_fresh_runs_show_to_be_slower_gives_way(tmp_path, monkeypa
         levels = (trial.request.options.optimization_level for trial in trials)
         return [1.0 if level == 3 else 2.0 if is_fresh else 0.5 for level in levels]
 
-    monkeypatch.setattr(winner, "play", play)
+    monkeypatch.setattr(winner, "time_round", play)
     flags = ONE | {"runs": 3, "grid": {"optimization_level": [3, 1]}}
     record = api.lock(models.ones(tmp_path), lock=tmp_path / "m.lock", **flags)
     assert record.options.optimization_level == 3

@@ -14,6 +14,7 @@ from typer.main import get_command
 
 import steadyrt as api
 from steadyrt.cli.app import app
+from steadyrt.cli.running import load_command
 from steadyrt.records.fleet import Place
 
 COMPARISON = H100 / "compare-format-1.json.gz"
@@ -82,7 +83,7 @@ def test_a_record_that_a_script_emptied_is_named(tmp_path, path, key):
     record = api.load(path)
     setattr(record, key, [])
     api.save(record, tmp_path / "cut.json")
-    with pytest.raises(api.InputError, match=r"cut\.json is not a whole steadyrt record"):
+    with pytest.raises(api.InputError, match=r"cut\.json is not a complete steadyrt record"):
         api.report([path, tmp_path / "cut.json"])
 
 
@@ -93,8 +94,8 @@ def test_python_refuses_what_is_no_record(records):
 
 
 def test_every_command_has_the_flag():
-    for name, command in get_command(app).commands.items():
-        assert any("--html" in parameter.opts for parameter in command.params), name
+    for name in get_command(app).commands:
+        assert any("--html" in parameter.opts for parameter in load_command(name).params), name
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def chain(length):
     return graph([[]] + [[i] for i in range(length - 1)])
 
 
-def search(flow, faults, heals=(), fused=(), sees_all=False):
+def search(flow, faults, heals=(), fused=(), captures_all=False):
     """Exposing a tensor in `fused` removes the faults."""
     (output,), captures = flow.outputs, []
 
@@ -39,16 +39,16 @@ def search(flow, faults, heals=(), fused=(), sees_all=False):
         seen = {t: differs[t] for t in wanted} if wanted else differs
         return TensorDiff({output: differs[output]}, seen, None, True)
 
-    survey = Survey("fp32", [], [], "threads", "bisection", sees_all, flow)
+    survey = Survey("fp32", [], [], "threads", "bisection", captures_all, flow)
     return locate(survey, [output], capture), captures
 
 
 @given(seed=st.integers(0, 10**6), size=st.integers(2, 2000), captures_all=st.booleans())
-def test_a_planted_origin_is_found_in_few_small_captures(seed, size, sees_all):
+def test_a_planted_origin_is_found_in_few_small_captures(seed, size, captures_all):
     rng = random.Random(seed)
     skips = [[i, rng.randrange(max(i - 20, 0), i + 1)] for i in range(size - 1)]
     fault = rng.randrange(size)
-    location, captures = search(graph([[], *skips]), {fault}, captures_all=sees_all)
+    location, captures = search(graph([[], *skips]), {fault}, captures_all=captures_all)
     assert [origin.nodes for origin in location.origins] == [[f"n{fault}"]]
     assert location.inherit == [f"n{i}" for i in range(fault + 1, size)]
     assert len(captures) <= 10

@@ -79,7 +79,8 @@ def _run_lines(record: Bench, command: TrtexecCommand) -> Iterator[str]:
 
     # These avoid the labels above, so that a script's pattern matches once.
     yield from ("", "=== Added by steadyrt ===")
-    yield f"95% interval of the mean, for this run: {format_estimate(record.estimates.latency_ms)[1]} ms"
+    _, interval = format_estimate(record.estimates.latency_ms)
+    yield f"95% interval of the mean, for this run: {interval} ms"
     steady = run.steady_state
     since = f" from query {steady.start_query}, at {steady.mean_ms:g} ms" if steady.mean_ms else ""
     yield f"Series: {steady.verdict or 'too short to judge'}{'; steady' + since if since else ''}"
