@@ -12,21 +12,22 @@ from steadyrt._version import __version__
 from steadyrt.errors import InputError, Interrupted, MismatchError, RunError, SteadyrtError
 
 if TYPE_CHECKING:
-    from steadyrt.commands.bench.api import bench
-    from steadyrt.commands.build.api import build
-    from steadyrt.commands.compare.api import compare
-    from steadyrt.commands.determinism.api import determinism
-    from steadyrt.commands.diff.api import diff
-    from steadyrt.commands.doctor.api import doctor
-    from steadyrt.commands.explain.api import explain
-    from steadyrt.commands.lock.api import lock
-    from steadyrt.commands.measure.run import measure
-    from steadyrt.commands.profile.api import profile
-    from steadyrt.commands.report.api import report
-    from steadyrt.commands.trtexec.api import trtexec
-    from steadyrt.commands.variance.api import variance
-    from steadyrt.commands.warmup.api import warmup
-    from steadyrt.formats.record_file import load, save
+    from steadyrt.commands.bench.api import bench as bench
+    from steadyrt.commands.build.api import build as build
+    from steadyrt.commands.compare.api import compare as compare
+    from steadyrt.commands.determinism.api import determinism as determinism
+    from steadyrt.commands.diff.api import diff as diff
+    from steadyrt.commands.doctor.api import doctor as doctor
+    from steadyrt.commands.explain.api import explain as explain
+    from steadyrt.commands.lock.api import lock as lock
+    from steadyrt.commands.measure.run import measure as measure
+    from steadyrt.commands.profile.api import profile as profile
+    from steadyrt.commands.report.api import report as report
+    from steadyrt.commands.trtexec.api import trtexec as trtexec
+    from steadyrt.commands.variance.api import variance as variance
+    from steadyrt.commands.warmup.api import warmup as warmup
+    from steadyrt.formats.record_file import load as load
+    from steadyrt.formats.record_file import save as save
     from steadyrt.records.bench import Bench
     from steadyrt.records.checkup import Checkup
     from steadyrt.records.comparison import Comparison
@@ -38,8 +39,14 @@ if TYPE_CHECKING:
     from steadyrt.records.report import Report
     from steadyrt.records.variance import Variance
     from steadyrt.records.warmup import Warmup
-    from steadyrt.render.terminal import to_text
+    from steadyrt.render.terminal import to_text as to_text
 
+_MODULES = {name: f"commands.{name}.api" for name in COMMANDS} | {
+    "measure": "commands.measure.run",
+    "load": "formats.record_file",
+    "save": "formats.record_file",
+    "to_text": "render.terminal",
+}
 __all__ = [
     "Bench",
     "Checkup",
@@ -59,31 +66,8 @@ __all__ = [
     "Variance",
     "Warmup",
     "__version__",
-    "bench",
-    "build",
-    "compare",
-    "determinism",
-    "diff",
-    "doctor",
-    "explain",
-    "load",
-    "lock",
-    "measure",
-    "profile",
-    "report",
-    "save",
-    "to_text",
-    "trtexec",
-    "variance",
-    "warmup",
 ]
-
-_MODULES = {name: f"commands.{name}.api" for name in COMMANDS} | {
-    "measure": "commands.measure.run",
-    "load": "formats.record_file",
-    "save": "formats.record_file",
-    "to_text": "render.terminal",
-}
+__all__ += _MODULES
 
 
 def __getattr__(name: str) -> Any:
