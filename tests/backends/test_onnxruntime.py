@@ -10,7 +10,7 @@ from steadyrt import InputError, RunError
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.onnxruntime import backend
 from steadyrt.backends.onnxruntime.profiling import check_placement, executed_nodes
-from steadyrt.backends.onnxruntime.session import Session, import_ort
+from steadyrt.backends.onnxruntime.session import OrtSession, import_ort
 from steadyrt.backends.protocol import Task
 from steadyrt.formats.model_file import open_model
 from steadyrt.records.options import Options
@@ -23,7 +23,7 @@ def task(folder, **options):
 
 
 def test_threads_and_optimisation_level_reach_the_session(tmp_path):
-    session = Session(onnxruntime, task(tmp_path, threads=2, optimization_level=1))
+    session = OrtSession(onnxruntime, task(tmp_path, threads=2, optimization_level=1))
     settings = session.handle.get_session_options()
     assert settings.intra_op_num_threads == 2
     assert settings.graph_optimization_level.name == "ORT_ENABLE_BASIC"
@@ -35,7 +35,7 @@ def test_a_fall_back_to_the_cpu_is_an_error(tmp_path):
     with pytest.raises(InputError, match="install onnxruntime-gpu"):
         import_ort("cuda")
     with pytest.raises(InputError, match="would have fallen back to the CPU"):
-        Session(onnxruntime, task(tmp_path, provider="cuda"))
+        OrtSession(onnxruntime, task(tmp_path, provider="cuda"))
 
 
 def test_the_tensorrt_provider_builds_once_for_all_runs(tmp_path):
@@ -53,7 +53,7 @@ def test_the_tensorrt_provider_builds_once_for_all_runs(tmp_path):
     wanted = task(
         tmp_path, provider="tensorrt", device=1, provider_options={"trt_fp16_enable": "True"}
     )
-    assert Session(ort, wanted).handle.asked == {
+    assert OrtSession(ort, wanted).handle.asked == {
         "TensorrtExecutionProvider": {
             "device_id": "1",
             "trt_engine_cache_enable": "True",
@@ -65,7 +65,7 @@ def test_the_tensorrt_provider_builds_once_for_all_runs(tmp_path):
 
 
 def test_nodes_left_on_the_cpu_are_found_in_a_real_profile(tmp_path):
-    session = Session(onnxruntime, task(tmp_path), tmp_path / "profile")
+    session = OrtSession(onnxruntime, task(tmp_path), tmp_path / "profile")
     session.run({"x": np.ones((1, 4), np.float32)})
     nodes = executed_nodes(session)
     assert check_placement(nodes, "cpu") == []

@@ -1,7 +1,7 @@
 import pytest
 
 from steadyrt.formats.builds import vocabulary
-from steadyrt.formats.builds.layer_info import layers_in
+from steadyrt.formats.builds.layer_info import layers_in, written_tensors
 
 
 def count_precisions(text):
@@ -33,3 +33,13 @@ def test_a_layer_counts_under_its_narrowest_type_and_copies_do_not_count():
         {"LayerType": "Reformat", "Outputs": [{"Format/Datatype": "Half"}]}
     ]}"""
     assert count_precisions(text) == {"bf16": 1, "fp32": 1}
+
+
+def test_each_written_tensor_has_its_layer():
+    text = """{"Layers": [
+        "only a name",
+        {"Name": "split", "Outputs": [{"Name": "a"}, {"Name": "b"}]},
+        {"Name": "relu", "Outputs": [{"Name": "y"}], "Metadata": "[ONNX Layer: Relu_1]"}
+    ]}"""
+    found = [(tensor, layer.name, layer.nodes) for tensor, layer in written_tensors(text)]
+    assert found == [("a", "split", []), ("b", "split", []), ("y", "relu", ["Relu_1"])]

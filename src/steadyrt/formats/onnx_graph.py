@@ -13,6 +13,13 @@ _SHAPED_BY_VALUES = {"Compress", "If", "Loop", "NonMaxSuppression", "NonZero", "
 _QUANTISED = re.compile("QuantizeLinear|QLinear|Integer")
 
 
+def load_structure(path: Path) -> Any:
+    """Load a model without the weights in its external files."""
+    import onnx
+
+    return onnx.load(path, format="protobuf", load_external_data=False)
+
+
 def label(node: Any) -> str:
     return str(node.name or next(iter(node.output), node.op_type))
 
@@ -31,9 +38,7 @@ def constants(graphs: list[Any]) -> Iterator[tuple[str, Any]]:
 
 class OnnxGraph:
     def __init__(self, path: Path) -> None:
-        import onnx
-
-        self._model = onnx.load(path, format="protobuf", load_external_data=False)
+        self._model = load_structure(path)
         self._functions = {(f.domain, f.name): f for f in self._model.functions}
 
     def nodes(self) -> Iterator[tuple[str, Any]]:

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from steadyrt.errors import InputError
 from steadyrt.formats.model_file import check_content
-from steadyrt.formats.onnx_graph import constants, subgraphs
+from steadyrt.formats.onnx_graph import constants, load_structure, subgraphs
 from steadyrt.formats.tensor_spec import TensorSpec
 
 # Operators whose output contains the values of their first input.
@@ -57,7 +57,6 @@ class OnnxModel(NamedTuple):
 
 
 def read_onnx(path: Path) -> OnnxModel:
-    import onnx
     import onnx.inliner
     from google.protobuf.message import DecodeError
 
@@ -66,7 +65,7 @@ def read_onnx(path: Path) -> OnnxModel:
         "Export or download it again."
     )
     try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
+        model = load_structure(path)
     except DecodeError as error:
         raise damaged from error
     # A file that is cut between two fields still parses, but the operator sets come last.

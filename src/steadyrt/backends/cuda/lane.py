@@ -22,23 +22,23 @@ _UNREAD = -1.0
 
 
 class Workload(Protocol):
-    """What a runtime gives the loop."""
+    """A loaded model with its buffers, which a runtime supplies to the loop."""
 
     inputs: list[list[Buffer]]
     """For each sample, what a query copies to the device."""
     outputs: list[list[Buffer]]
 
     def select(self, sample: int) -> None:
-        """Points the next `enqueue` at a sample."""
+        """Choose the sample for the next `enqueue`."""
 
     def enqueue(self, stream: int) -> None:
-        """Queues one query's kernels."""
+        """Queue one query's kernels."""
 
     def capture(self, stream: int) -> Callable[[], Any]:
-        """Returns what launches an `enqueue` as a CUDA graph, or raises `CaptureFailed`."""
+        """Return a function that launches a query as a CUDA graph, or raise `CaptureFailed`."""
 
     def read_outputs(self, sample: int) -> Tensors:
-        """The results of that sample's last query."""
+        """Return the results of that sample's last query."""
 
 
 class Lane:
@@ -62,7 +62,7 @@ class Lane:
         self._elapsed, self._synchronize = cu.cuEventElapsedTime, cu.cuEventSynchronize
 
     def _make_events(self, waiting: Any) -> tuple[Any, ...]:
-        """The start and end of the copy in, of the compute, and of the copy out."""
+        """Create the start and end events of the copy in, of the compute, and of the copy out."""
 
         def event(flags: Any = 0) -> Any:
             return driver.check(self._cu.cuEventCreate(flags))
@@ -73,7 +73,7 @@ class Lane:
         return start, start, start, end, end, end
 
     def capture(self) -> None:
-        """Replaces each sample's enqueue with the launch of a CUDA graph."""
+        """Replace each sample's enqueue with the launch of a CUDA graph."""
         cu, stream = self._cu, self._compute
         for sample in range(self._samples):
             # A runtime defers set-up to the first enqueue after a change, and that cannot be
@@ -86,7 +86,7 @@ class Lane:
         self._selects = False
 
     def reset(self, capacity: int, origin: Any) -> Column:
-        """Starts a new series, and returns the rows that it will fill."""
+        """Start a new series, and return the rows that it will fill."""
         rows = np.empty(capacity * FIELDS)
         # Storing through a memoryview takes a fraction of the time of NumPy's indexing.
         self._rows: Any = rows.data
@@ -155,7 +155,7 @@ class Lane:
             driver.check(result)
 
     def read(self, number: int) -> None:
-        """Stores the event times of a query that has finished. Queries are read in order."""
+        """Store the event times of a query that has finished. Queries are read in order."""
         rows, row, elapsed = self._rows, number * FIELDS, self._elapsed
         first, h2d_end, start, end, d2h_start, d2h_end = self._events[number % _SLOTS]
         # Elapsed times are float32, which a minute from the origin resolves only 4 µs. So each

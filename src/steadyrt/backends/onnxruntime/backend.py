@@ -8,7 +8,7 @@ from steadyrt.backends.hazards import scan_onnx
 from steadyrt.backends.host_loop import host_clocks
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.onnxruntime.profiling import check_placement, executed_nodes, profile_layers
-from steadyrt.backends.onnxruntime.session import PROVIDERS, Session, SessionRunner, import_ort
+from steadyrt.backends.onnxruntime.session import PROVIDERS, OrtSession, SessionRunner, import_ort
 from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning
 from steadyrt.backends.probing import CALL_LEVELS, Probing, Setting, Survey, narrowest_precision
 from steadyrt.backends.protocol import BackendUnavailable, LayerTimes, LayerTiming, Task
@@ -68,7 +68,7 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
         task, pins = self.task, self.task.pins
         if pins and pins.timing_cache and _CACHE_NAME.fullmatch(pins.choices.get("file", "")):
             (task.folder / pins.choices["file"]).write_bytes(pins.timing_cache)
-        session = Session(self._ort, task, None if self._on_cpu else task.folder / "placement")
+        session = OrtSession(self._ort, task, None if self._on_cpu else task.folder / "placement")
         SessionRunner(session, samples).query()
         build, cuda = self._describe(), PROVIDERS["cuda"]
         if not self._on_cpu:
@@ -84,7 +84,7 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
         return build
 
     def load(self, samples: list[Tensors], loop: Loop) -> SessionRunner:
-        runner = SessionRunner(Session(self._ort, self.task), samples)
+        runner = SessionRunner(OrtSession(self._ort, self.task), samples)
         if not self._on_cpu:
             # The first query at each other shape tunes or builds, and that must not be timed.
             shapes = [tuple(array.shape for array in sample.values()) for sample in samples]
@@ -120,8 +120,8 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
         hazards = scan_onnx(graph, self._provider, times_convolutions=is_timed)
         return Survey(precision, hazards, settings, "threads", "bisection", flow=graph.flow())
 
-    def probe(self, expose: list[str] | None = None) -> Session:
-        return Session(self._ort, self.task, expose=expose)
+    def probe(self, expose: list[str] | None = None) -> OrtSession:
+        return OrtSession(self._ort, self.task, expose=expose)
 
     def info(self) -> BackendInfo:
         build = self._describe()

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.onnxruntime.session import PROVIDERS, Session
+from steadyrt.backends.onnxruntime.session import PROVIDERS, OrtSession
 from steadyrt.backends.protocol import LayerTimes, Task
 from steadyrt.errors import RunError
 from steadyrt.formats.builds.trace_events import Event, outermost, read_and_delete_trace
-from steadyrt.formats.onnx_graph import label
+from steadyrt.formats.onnx_graph import label, load_structure
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
 
@@ -19,7 +19,7 @@ _SUFFIX = "_kernel_time"
 _BLOCKED = re.compile(r"(.*?)(?:_bn|_mul)?_nchwc(?:_token_\d+)?")
 
 
-def executed_nodes(session: Session) -> list[Event]:
+def executed_nodes(session: OrtSession) -> list[Event]:
     """End the session's profile, and return the `provider` and `op_name` of each node in it."""
     events = read_and_delete_trace(Path(session.handle.end_profiling()))
     placed = (e for e in events if e.get("cat") == "Node" and "provider" in e.get("args", {}))
@@ -46,7 +46,7 @@ def check_placement(nodes: list[Event], provider: str) -> list[Finding]:
 def profile_layers(ort: Any, task: Task, sample: Tensors, config: LoopConfig) -> LayerTimes:
     # A graph that contains TensorRT's compiled nodes cannot be saved.
     optimised = None if task.options.provider == "tensorrt" else task.folder / "optimised.onnx"
-    session = Session(ort, task, task.folder / "profile", optimised)
+    session = OrtSession(ort, task, task.folder / "profile", optimised)
     run_query = session.bind(sample)
     for _ in config.query_numbers(0):
         run_query()
@@ -71,12 +71,7 @@ def profile_layers(ort: Any, task: Task, sample: Tensors, config: LoopConfig) ->
 
 def _original_nodes(model: Path, optimised: Path, types: dict[str, str]) -> dict[str, list[str]]:
     """Return the model's nodes that each layer computes. `types` has each layer's operator."""
-    import onnx
-
-    before, after = (
-        onnx.load(path, format="protobuf", load_external_data=False).graph
-        for path in (model, optimised)
-    )
+    before, after = load_structure(model).graph, load_structure(optimised).graph
     mapped = list(zip(after.node, _OriginalGraph(before).map_nodes(after), strict=True))
     found = {node.name: nodes for node, nodes in mapped if node.name}
     # The profiler generates names for unnamed nodes, and the graph is saved in running order.

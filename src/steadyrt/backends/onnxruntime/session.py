@@ -48,7 +48,7 @@ def import_ort(provider: str) -> Any:
     raise NotInstalled(f"This ONNX Runtime has no {PROVIDERS[provider]}. {remedy}")
 
 
-class Session(Probe):
+class OrtSession(Probe):
     """An `InferenceSession`. All lanes share it, as a server's threads do."""
 
     def __init__(
@@ -146,7 +146,7 @@ class Session(Probe):
 
 
 class SessionRunner(HostRunner):
-    def __init__(self, session: Session, samples: list[Tensors]) -> None:
+    def __init__(self, session: OrtSession, samples: list[Tensors]) -> None:
         self.session = session.handle
         calls = [session.bind(sample) for sample in samples]
         super().__init__(calls, session.name_outputs, on_cpu=session.provider == "cpu")

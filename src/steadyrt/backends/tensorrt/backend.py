@@ -7,8 +7,7 @@ from time import perf_counter
 from msgspec import structs
 
 from steadyrt.backends.cuda import driver
-from steadyrt.backends.cuda.loop import clocks
-from steadyrt.backends.cuda.runner import GpuRunner
+from steadyrt.backends.cuda.loop import GpuRunner, clocks
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning
 from steadyrt.backends.probing import Probing, Survey

@@ -1,7 +1,6 @@
 """Reading an engine's outputs and inner tensors, for `determinism`."""
 
 import ctypes
-import json
 import math
 import re
 from typing import Any
@@ -14,7 +13,7 @@ from steadyrt.backends.probing import OnTensor, Probe, Setting, Survey, narrowes
 from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload
 from steadyrt.backends.tensorrt.library import implement, numpy_name
 from steadyrt.errors import InputError
-from steadyrt.formats.builds.layer_info import layers_in, nodes_by_tensor
+from steadyrt.formats.builds.layer_info import layers_in, written_tensors
 from steadyrt.formats.onnx_graph import OnnxGraph
 from steadyrt.formats.tensor_spec import numpy_dtype
 from steadyrt.records.columns import Tensors
@@ -45,6 +44,8 @@ def survey_engine(engine: Engine) -> Survey:
         settings.append(Setting({"max_aux_streams": 0}, ("call", "concurrency")))
     if dialect.has("distributive_independence"):
         settings.append(Setting({"distributive_independence": True}, ("batch_position",)))
+    writers = written_tensors(layer_info) if dialect.times_tactics else []
+    layer_outputs = {name: _OUTPUT_REFORMAT.sub("", layer.name) for name, layer in writers}
     return Survey(
         narrowest_precision(dtypes | graph.dtypes()),
         scan_onnx(graph, "tensorrt"),
@@ -55,20 +56,8 @@ def survey_engine(engine: Engine) -> Survey:
         flow=graph.flow(),
         any_shape=bool(options.min_shapes or options.opt_shapes or options.max_shapes),
         unread_outputs=unread,
-        layer_outputs=_layer_outputs(layer_info) if dialect.times_tactics else None,
+        layer_outputs=layer_outputs if dialect.times_tactics else None,
     )
-
-
-def _layer_outputs(layer_info: str) -> dict[str, str]:
-    """Return the layer that computes each tensor that the engine writes."""
-    entries = json.loads(layer_info, strict=False)["Layers"]
-    return {
-        tensor["Name"]: _OUTPUT_REFORMAT.sub("", layer["Name"])
-        for layer in entries
-        if isinstance(layer, dict)
-        for tensor in layer.get("Outputs", [])
-        if "Name" in tensor
-    }
 
 
 class EngineProbe(Probe):
@@ -113,7 +102,8 @@ def _model_names(layer_info: str, flow: Flow) -> dict[str, str]:
     """Map the engine's tensor names to the model's. The engine may use a later layer's name."""
     positions = {node: index for index, step in enumerate(flow.steps) for node in step.nodes}
     found = {}
-    for tensor, nodes in nodes_by_tensor(layer_info).items():
+    only_outputs = {t: one.nodes for t, one in written_tensors(layer_info) if len(one.outputs) == 1}
+    for tensor, nodes in only_outputs.items():
         # The parser names an unnamed node after its output.
         names = (name if name in positions else name.removeprefix("node_of_") for name in nodes)
         if steps := [positions[name] for name in names if name in positions]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.graphs import CaptureFailed, can_name_kernels, kernels_between_events
-from steadyrt.backends.cuda.runner import GpuRunner
+from steadyrt.backends.cuda.loop import GpuRunner
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import LayerTimes
 from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload

@@ -11,7 +11,7 @@ import torch
 
 from steadyrt.backends.cuda.buffer import Buffer
 from steadyrt.backends.cuda.graphs import CaptureFailed
-from steadyrt.backends.cuda.runner import GpuRunner
+from steadyrt.backends.cuda.loop import GpuRunner
 from steadyrt.backends.host_loop import HostRunner
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import LayerTimes, Runner, TimedQueries

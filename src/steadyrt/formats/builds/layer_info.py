@@ -61,16 +61,13 @@ def layers_in(layer_info: str, source: str = "") -> Layers:
         return Layers(source=source, form="inspector", layers=[], complete=False)
 
 
-def nodes_by_tensor(layer_info: str) -> dict[str, list[str]]:
-    """Map each tensor that is a layer's only output to the model's nodes in that layer."""
+def written_tensors(layer_info: str) -> list[tuple[str, Layer]]:
+    """Return the name of each tensor that the engine writes, with the layer that writes it."""
     start = _START.search(layer_info)
     members = Members(layer_info, start.end()) if start else ()
     entries = [as_type(m, _Layer, "", "an engine's layers") for m in members if isinstance(m, dict)]
-    return {
-        result.name: _layer(entry).nodes
-        for entry in entries
-        if len(entry.outputs) == 1 and isinstance(result := entry.outputs[0], _Tensor)
-    }
+    written = ((tensor, entry) for entry in entries for tensor in entry.outputs)
+    return [(t.name, _layer(entry)) for t, entry in written if isinstance(t, _Tensor) and t.name]
 
 
 def recorded_layers(build: Build, source: str) -> Layers | None:
