@@ -86,6 +86,18 @@ def test_totals_and_marked_thousands_give_no_wrong_reading(tmp_path):
     assert (log.samples, log.busy_samples, log.readings.power_w) == (2, 1, None)
 
 
+@pytest.mark.parametrize("cell", ["5,205", "5.205", "5 205", "5205"])
+def test_a_column_with_thousands_separators_is_not_dropped_silently(tmp_path, cell):
+    record = explained(tmp_path, j=f'uptime,CPU1,GPU,Power VDD_GPU\n0:41,5,90,"{cell}"\n')
+    if cell.isdigit():
+        assert record.telemetry[0].busy.power_w.mean == pytest.approx(5.205)
+        assert "rows-skipped" not in ids(record)
+    else:
+        assert f"power_vdd_gpu was left out, because {cell}" in files.message(
+            record, "rows-skipped"
+        )
+
+
 def test_units_name_the_columns_where_there_is_no_heading(tmp_path):
     text = "".join(f"{n % 2}, {n * 15} %, 30 %, {900 + n % 2} MHz, 61, 68.5 W\n" for n in range(6))
     first, second = explained(tmp_path, s=text).telemetry

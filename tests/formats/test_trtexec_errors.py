@@ -6,7 +6,7 @@ from files import explained, ids, log, message, summary, words
 
 import steadyrt
 from steadyrt.commands.trtexec.run import _warn_of_workspace_suffix
-from steadyrt.formats.builds.builder_log import read_timings
+from steadyrt.formats.builds.builder_log import read_built_layers
 from steadyrt.formats.trtexec.flags import parse_trtexec, trtexec_mib
 from steadyrt.records.build import Build
 
@@ -160,8 +160,9 @@ def test_steadyrt_trtexec_warns_where_trtexec_would_misread(version, warned):
 
 def test_the_operations_that_the_compiler_timed():
     heading = "tactic_id, cost(in ms), cost/fastest_cost, prediction_correlation, kernel_name"
-    first, second = read_timings(
+    (region,) = read_built_layers(
         [
+            "--------------- Timing Runner: {ForeignNode[fc]} (Myelin)",
             "Autotuning op /fc(1)/MatMul(key: 0x12ab): [ONNX Layer: fc]",
             heading,
             "3, 0.010, 1.00000, 0.5, gemm_32, 0xa1,",
@@ -170,8 +171,11 @@ def test_the_operations_that_the_compiler_timed():
             "(foreignNode) Autotuning op head: [ONNX Layer: head]",
             f"(foreignNode) {heading}",
             "(foreignNode)    0, 0.020, 1.00000, 0.9, gemm_128, 0xc3,",
+            "Tactic: 0 Time: 0.04",
+            ">>>>>>>>>>>>>>> Chose Runner Type: Myelin Tactic: 0",
+            "Engine Layer Information:",
+            "Layer(Myelin): {ForeignNode[fc]}, Tactic: 0, x (Float[1,4]) -> y (Float[1,2])",
+            "Engine built in 1 sec.",
         ]
-    ).operations
-    assert (first.name, first.key, first.kernel) == ("/fc(1)/MatMul", "0x12ab", "gemm_64")
-    assert [(int(c.tactic, 16), c.time_ms) for c in first.candidates] == [(161, 0.01), (178, 0.012)]
-    assert (second.name, second.key, second.kernel) == ("head", None, "gemm_128")
+    ).layers
+    assert region.inner_kernels == ["gemm_64", "gemm_128"]

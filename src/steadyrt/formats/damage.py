@@ -20,3 +20,9 @@ def skipped(source: str, count: int, example: str) -> list[Finding]:
     message = f"{rows} left out as unusable, such as {example}."
     remedy = "Check that those rows contain no measurements."
     return [Finding("rows-skipped", "warning", message, remedy, source)] if count else []
+
+
+def unclear_column(source: str, name: str, cell: str) -> Finding:
+    message = f"The column {name} was left out, because {cell} may have a thousands separator."
+    remedy = "Save the file with whole numbers in that column, without separators."
+    return Finding("rows-skipped", "warning", message, remedy, source)

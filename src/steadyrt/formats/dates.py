@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from pathlib import PurePath
 
 from steadyrt.formats.numbers import EPOCH, parse_time
-from steadyrt.formats.tables.table import Table
+from steadyrt.formats.tables.table import RawTable
 from steadyrt.formats.text_file import TextFile
 from steadyrt.records.file_run import FileRun
 
@@ -51,7 +51,7 @@ def _parse_date(found: re.Match[str]) -> datetime | None:
     return None
 
 
-def date_from_numbers(table: Table) -> datetime | None:
+def date_from_numbers(table: RawTable) -> datetime | None:
     """Return the first value in a column of Unix times (in any unit) or of spreadsheet dates."""
     for column, cells in table.numbers.items():
         if not _TIMESTAMP_HEADING.search(table.headings[column].text):

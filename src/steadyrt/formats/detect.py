@@ -6,14 +6,7 @@ from steadyrt.errors import InputError
 from steadyrt.formats import damage
 from steadyrt.formats.builds import replay
 from steadyrt.formats.builds.layer_info import read_layer_info
-from steadyrt.formats.clocks.table import (
-    ANY_LOGGER,
-    DMON,
-    JTOP,
-    NVIDIA_SMI,
-    read_clock_table,
-    read_without_heading,
-)
+from steadyrt.formats.clocks.table import ANY_LOGGER, read_clock_table, read_tool_table
 from steadyrt.formats.clocks.tegrastats import is_tegrastats, read_tegrastats
 from steadyrt.formats.dates import set_dates
 from steadyrt.formats.json_text import JSON_START, check_depth
@@ -84,9 +77,7 @@ def _nothing_in(file: TextFile) -> UnknownFormatError:
 def _read_known(file: TextFile) -> Explanation | None:
     if JSON_START.match(file.head):
         return _read_json(file)
-    tables = (read_clock_table(file, layout) for layout in (NVIDIA_SMI, DMON, JTOP))
-    found = _read_logs(file) or _read_json(file) or next(filter(None, tables), None)
-    return found or read_without_heading(file)
+    return _read_logs(file) or _read_json(file) or read_tool_table(file)
 
 
 def _read_logs(file: TextFile) -> Explanation | None:

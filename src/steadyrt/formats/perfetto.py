@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
+from steadyrt.formats.builds.trace_events import Event
 from steadyrt.formats.trtexec.times import trtexec_columns
 from steadyrt.records.columns import Queries, Telemetry
 from steadyrt.records.file_run import FileRun
@@ -15,7 +15,6 @@ from steadyrt.records.run import Run
 # The viewer keeps a whole trace in the browser's memory.
 MAX_QUERIES_PER_RUN = 20_000
 _STAGES = {"copy to GPU": "H2d", "compute": "Compute", "copy from GPU": "D2h", "enqueue": "Enq"}
-Event = dict[str, Any]
 
 
 def format_trace(runs: Sequence[Run | FileRun], profiles: Sequence[Profile] = ()) -> bytes:

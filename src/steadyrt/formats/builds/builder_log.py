@@ -2,8 +2,8 @@
 
 import math
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from steadyrt.formats.builds.layer_info import layer_in_one_line, layers_in
 from steadyrt.formats.builds.vocabulary import dtype_in, narrowest, tactic_id
@@ -19,9 +19,9 @@ _KERNEL = re.compile(r"Tactic Name: (\S+)")
 _TACTIC = re.compile(rf"Tactic: {_ID}")
 _CHOICE = re.compile(rf">+ Chose Runner Type: (\w+) Tactic: {_ID}")
 # TensorRT's compiler prints a table for each operation that it times, fastest first.
-_OPERATION = re.compile(r"Autotuning op (.{1,500}?)(?:\(key: (0x[0-9a-fA-F]{1,64})\)|: |:?$)")
+_OPERATION = re.compile(r"Autotuning op .{1,500}?(?:\(key: 0x[0-9a-fA-F]{1,64}\)|: |:?$)")
 _TABLE_HEADING = "tactic_id, cost(in ms)"
-_ROW = re.compile(rf"(?:\(\w+\) +)?[0-9]+, ({NUMBER}),[^,]*,[^,]*, ([^,]+)(?:, (0x\w{{1,16}}))?")
+_ROW = re.compile(rf"(?:\(\w+\) +)?[0-9]+, {NUMBER},[^,]*,[^,]*, ([^,]+)(?:, (0x\w{{1,16}}))?")
 _SELECTED = re.compile(r"\(tactic hash, cost\(in ms\)\): ?(0x\w{1,16})")
 HEADING = "Engine Layer Information:"
 _LAYER = re.compile(r"Layer\(([^()]{1,80})\): (.*?), Tactic: (-?\w{1,20}),(.*)")
@@ -29,28 +29,18 @@ _LAYER = re.compile(r"Layer\(([^()]{1,80})\): (.*?), Tactic: (-?\w{1,20}),(.*)")
 _TENSOR = re.compile(r"\[(\w{1,12})\(([-\d,]{0,200})\)\]|\((\w{1,12})\[([-\d,:]{0,200})\]\)")
 
 
-class _TimedTactic(NamedTuple):
-    tactic: str | None
-    """The hash that an editable timing cache takes, as 0x and 16 digits."""
-    kernel: str
-    time_ms: float
-
-
 @dataclass
 class _Operation:
-    """One operation inside a compiled region, with the tactics that were timed for it."""
+    """One operation inside a compiled region."""
 
-    name: str
-    key: str | None = None
-    """Its entry in the timing cache. Only a build with an editable cache prints it."""
-    candidates: list[_TimedTactic] = field(default_factory=list)
+    kernels: dict[str | None, str] = field(default_factory=dict)
+    """The timed kernels by tactic, fastest first."""
     selected: str | None = None
 
     @property
     def kernel(self) -> str | None:
         """The kernel of the selected tactic, or else of the fastest."""
-        chosen = [c for c in self.candidates if self.selected in (None, c.tactic)]
-        return chosen[0].kernel if chosen else None
+        return self.kernels.get(self.selected or next(iter(self.kernels), None))
 
 
 @dataclass
@@ -65,62 +55,50 @@ class _LayerTiming:
     operations: list[_Operation] = field(default_factory=list)
 
 
-@dataclass
-class Timings:
-    by_layer: dict[str, list[_LayerTiming]] = field(default_factory=dict)
-    kernels: dict[str, str] = field(default_factory=dict)
-    """Names by tactic."""
-    operations: list[_Operation] = field(default_factory=list)
-    """In the log's order. One name can occur for each combination of formats."""
+_Timings = dict[str, list[_LayerTiming]]
 
 
-def read_timings(texts: list[str]) -> Timings:
-    result, timing = Timings(), _LayerTiming([])
+def _read_timings(texts: list[str]) -> tuple[_Timings, dict[str, str]]:
+    """Return the timings of each layer, and the kernel's name of each tactic."""
+    by_layer, kernels, timing = defaultdict(list), {}, _LayerTiming([])
     layer = runner = None
     operation: _Operation | None = None
     for text in texts:
         if found := _FORMATS.match(text):
-            tensors = _FORMAT.findall(found[1])
-            timing, layer = (
-                _LayerTiming([(dtype_in(t), ":" in sizes) for t, sizes in tensors]),
-                None,
-            )
+            formats = [(dtype_in(kind), ":" in sizes) for kind, sizes in _FORMAT.findall(found[1])]
+            timing, layer = _LayerTiming(formats), None
         elif found := _RUNNER.match(text):
             if layer != found[1]:
                 layer, timing = found[1], _LayerTiming(timing.formats)
-                result.by_layer.setdefault(layer, []).append(timing)
+                by_layer[layer].append(timing)
             runner = found[2]
         elif found := _CHOICE.match(text):
             timing.winner, layer = f"{found[1]} {tactic_id(found[2])}", None
             timing, operation = _LayerTiming(timing.formats), None
         elif (found := _OPERATION.search(text)) or _TABLE_HEADING in text:
-            if found or operation is None or operation.candidates:
-                operation = _Operation(found[1], found[2]) if found else _Operation("")
-                timing.operations.append(operation)
-                result.operations.append(operation)
+            if found or operation is None or operation.kernels:
+                timing.operations.append(operation := _Operation())
         elif operation and (found := _ROW.match(text)):
-            operation.candidates.append(
-                _TimedTactic(tactic_id(found[3]), found[2], float(found[1]))
-            )
+            operation.kernels.setdefault(tactic_id(found[2]), found[1])
         elif operation and (found := _SELECTED.search(text)):
             operation.selected = tactic_id(found[1])
         elif "Tactic: " in text and "Fastest" not in text:
             if (kernel := _KERNEL.search(text)) and (found := _TACTIC.search(text)):
-                result.kernels[tactic_id(found[1]) or ""] = kernel[1]
+                kernels[tactic_id(found[1]) or ""] = kernel[1]
             if found := _TIME.search(text):
                 key = f"{runner} {tactic_id(found[1])}"
                 timing.times_ms[key] = min(float(found[2]), timing.times_ms.get(key, math.inf))
-    return result
+    return by_layer, kernels
 
 
 def read_built_layers(texts: list[str]) -> Layers | None:
-    return _from_verbose(texts) if HEADING in texts else _from_dump(texts)
-
-
-def _from_verbose(texts: list[str]) -> Layers:
+    if HEADING not in texts:
+        return _from_dump(texts)
     start = len(texts) - texts[::-1].index(HEADING)
-    timings = read_timings(texts[:start])
-    layers = [_layer(found, timings) for found in map(_LAYER.match, texts[start:]) if found]
+    timings, kernels = _read_timings(texts[:start])
+    layers = [
+        _layer(found, timings, kernels) for found in map(_LAYER.match, texts[start:]) if found
+    ]
     # The list has no end mark, so it is complete only if another message follows it.
     last = texts[-1]
     complete = start < len(texts) and not (last.startswith("Layer(") or "Layer(".startswith(last))
@@ -129,7 +107,7 @@ def _from_verbose(texts: list[str]) -> Layers:
     return Layers(source="", form="log", layers=layers, complete=complete)
 
 
-def _layer(found: re.Match[str], timings: Timings) -> Layer:
+def _layer(found: re.Match[str], timings: _Timings, kernels: dict[str, str]) -> Layer:
     kind, name, tactic, tensors = found.groups()
     inputs, outputs = ([*map(_tensor, _TENSOR.finditer(t))] for t in tensors.partition(" ->")[::2])
     hidden = kind == "Myelin"
@@ -144,8 +122,8 @@ def _layer(found: re.Match[str], timings: Timings) -> Layer:
     )
     # Small numbers are not hashes: every runner uses them.
     if layer.tactic and int(layer.tactic, 16) >= 2**32:
-        layer.kernel = timings.kernels.get(layer.tactic)
-    won = [c for c in timings.by_layer.get(name, ()) if _is_winner(c, layer, tactic_id(tactic))]
+        layer.kernel = kernels.get(layer.tactic)
+    won = [c for c in timings.get(name, ()) if _is_winner(c, layer, tactic_id(tactic))]
     if hidden and len(won) == 1:
         layer.inner_kernels = [op.kernel for op in won[0].operations if op.kernel]
     elif won and not hidden:

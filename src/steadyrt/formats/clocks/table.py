@@ -27,6 +27,7 @@ _REASON_BITS = {"sw_power_cap": 0x4, "hw_slowdown": 0x8, "sync_boost": 0x10, "pv
 _REASON_BITS |= {"sw_thermal_slowdown": 0x20, "hw_thermal_slowdown": 0x40, "tviol": 0x20}
 _REASON_BITS |= {"hw_power_brake_slowdown": 0x80}
 _VALUE = re.compile(r"([0-9]{1,10}(?:[.,][0-9]{1,20})?)\s?°?([A-Za-z%]*)")
+_LIKE_THOUSANDS = re.compile(r"[1-9]\d?[., ]\d{3}")
 _TIME = re.compile(r"(\d{4})[/-]?(\d\d)[/-]?(\d\d)[ T](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?")
 _BY_UNIT = {"%": "utilization.gpu", "MHz": "clocks.sm", "W": "power.draw"}
 _FIRST = r"(?<!, )(timestamp|index|name|[a-z_]+\.[a-z_.]+)( \[.{1,4}\])?, |# ?(gpu|Date|Time) "
@@ -45,7 +46,7 @@ _COLUMNS: dict[str, tuple[dict[str, float], float]] = {
 }
 
 
-class _Layout(NamedTuple):
+class _ToolColumns(NamedTuple):
     """What a tool calls its columns. The names are in lower case, joined by `_`."""
 
     format: ClockFormat
@@ -56,7 +57,7 @@ class _Layout(NamedTuple):
     gpu_names: str = "index gpu uuid pci_bus_id serial"
 
 
-NVIDIA_SMI = _Layout(
+NVIDIA_SMI = _ToolColumns(
     "nvidia-smi",
     r"\b(clocks(_\w{5,8}_reasons)?\.\w|utilization\.gpu|power\.draw|temperature\.gpu|memory\.used)",
     (
@@ -67,17 +68,17 @@ NVIDIA_SMI = _Layout(
         "utilization_gpu",
     ),
 )
-DMON = _Layout(
+DMON = _ToolColumns(
     "dmon", r"^\s*#(?=.*\bgpu\b).*\s(sm|pwr|pclk)\b", ("pclk", "mclk", "pwr", "g?temp", "sm")
 )
 _JTOP_HEADING = r"^(?=.*\b(uptime|nvp model|temp gpu)\b)(?=.*\bcpu1\b).*[,;\t]\W?gpu1?\b"
-JTOP = _Layout(
+JTOP = _ToolColumns(
     "jtop", _JTOP_HEADING, ("", "", r"power_\w*gpu\w*", "temp_gpu", "gpu1?"), "% c mw", ""
 )
 _GPU, _CLOCK = "(gpu0?|gr3d)_?", "(freq(uency)?|clock|clk)"
 _LOAD, _POWER = "(util(i[sz]ation)?|load|usage|busy)", "power(_draw|_usage|_inst)?"
 # Users' own loggers. Without a column of times, the rows may be results and not readings.
-ANY_LOGGER = _Layout(
+ANY_LOGGER = _ToolColumns(
     "table",
     r"^(?=.*(gpu|gr3d))(.*[,;\t|])?\W*(t|ts|time(stamp)?|date(time)?|elapsed|seconds|sample)(\b|_)",
     (
@@ -92,7 +93,13 @@ ANY_LOGGER = _Layout(
 )
 
 
-def read_clock_table(file: TextFile, layout: _Layout) -> Explanation | None:
+def read_tool_table(file: TextFile) -> Explanation | None:
+    """Read the table of nvidia-smi or jtop, or return None if the file is neither."""
+    tables = (read_clock_table(file, layout) for layout in (NVIDIA_SMI, DMON, JTOP))
+    return next(filter(None, tables), None) or _read_without_heading(file)
+
+
+def read_clock_table(file: TextFile, layout: _ToolColumns) -> Explanation | None:
     """Return a log for each GPU, or None if the file lacks this layout's heading."""
     unprefixed = restore(file, _FIRST, "") if layout in (NVIDIA_SMI, DMON) else file
     if not any(_heading(line, layout) for line in unprefixed.head.split("\n")):
@@ -105,14 +112,14 @@ def read_clock_table(file: TextFile, layout: _Layout) -> Explanation | None:
     if not rows and layout is not ANY_LOGGER:
         raise InputError(f"{file.name} has {layout.format}'s heading, but no complete row.")
     readings = list(map(_time_and_throttling, rows))
-    used = _add_values(readings, rows, layout)
+    used, unclear = _add_values(readings, rows, layout)
     if layout is ANY_LOGGER and not re.search("gpu|gr3d|sm_", " ".join(used)):
         return None
     by_gpu: dict[str, list[int]] = {}
     for number, gpu in enumerate(_find_gpus(file.name, rows, readings, layout)):
         by_gpu.setdefault(gpu, []).append(number)
     check_run_count(file.name, len(by_gpu))
-    found = Explanation()
+    found = Explanation(findings=[damage.unclear_column(file.name, *column) for column in unclear])
     for gpu, numbers in by_gpu.items():
         source = file.name if len(by_gpu) == 1 else f"{file.name} (GPU {gpu})"
         log = clock_log(source, layout.format, [readings[number] for number in numbers])
@@ -125,7 +132,7 @@ def read_clock_table(file: TextFile, layout: _Layout) -> Explanation | None:
     return found
 
 
-def read_without_heading(file: TextFile) -> Explanation | None:
+def _read_without_heading(file: TextFile) -> Explanation | None:
     """Read nvidia-smi's noheader format. Of several columns in one unit, only one may vary."""
     if not re.match(r"[^\n]*, [0-9.]{1,9} (MHz|MiB|W|%)[,\n]", file.head):
         return None
@@ -155,7 +162,7 @@ def read_without_heading(file: TextFile) -> Explanation | None:
     )
 
 
-def _heading(line: str, layout: _Layout) -> tuple[str | None, list[str]] | None:
+def _heading(line: str, layout: _ToolColumns) -> tuple[str | None, list[str]] | None:
     """Return the separator and the column names, if the line is a heading."""
     line = line[:4000].lower()
     if not re.search(layout.heading, line) or re.search(r"nvidia-smi|[,;\t] ?[\d.]+[,;\t]", line):
@@ -173,7 +180,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _rows(file: TextFile, layout: _Layout) -> Iterator[_Row | None]:
+def _rows(file: TextFile, layout: _ToolColumns) -> Iterator[_Row | None]:
     """Yield the rows, and None for a row that lacks cells. Skip sentences, comments and totals."""
     separator, names = None, list[str]()
     width = 0
@@ -209,8 +216,14 @@ def _time_and_throttling(row: _Row) -> Reading:
     return Reading(to_time(stamp.groups()[:6], stamp[7]) if stamp else None, values)
 
 
-def _add_values(readings: list[Reading], rows: list[_Row], layout: _Layout) -> list[str]:
-    """Add the values of the columns whose name, unit and range fit, and return their names."""
+def _add_values(
+    readings: list[Reading], rows: list[_Row], layout: _ToolColumns
+) -> tuple[list[str], list[tuple[str, str]]]:
+    """Add the values of the columns whose name, unit and range fit, and return their names.
+
+    Also return the name and one cell of each column that may have thousands separators.
+    """
+    unclear = {}
     names, used = dict.fromkeys(name for row in rows for name in row), dict[str, str]()
     for (column, (scales, largest)), patterns in zip(_COLUMNS.items(), layout.names, strict=True):
         default_unit = next((unit for unit in layout.unstated_units.split() if unit in scales), "")
@@ -218,9 +231,9 @@ def _add_values(readings: list[Reading], rows: list[_Row], layout: _Layout) -> l
             if not (named := re.fullmatch(f"{pattern}(_(?P<unit>{'|'.join(scales)}))?", name)):
                 continue
             # 5,205 mW or 1.410 MHz: a spreadsheet may have added a thousands separator.
-            if (named["unit"] or default_unit) in ("mw", "mhz") and any(
-                re.fullmatch(r"[1-9]\d?[., ]\d{3}", row.get(name, "")) for row in rows
-            ):
+            grouped = filter(_LIKE_THOUSANDS.fullmatch, (row.get(name, "") for row in rows))
+            if (named["unit"] or default_unit) in ("mw", "mhz") and (example := next(grouped, "")):
+                unclear[name] = example
                 continue
             values = {
                 number: float(cell[1].replace(",", ".")) * scale
@@ -235,10 +248,12 @@ def _add_values(readings: list[Reading], rows: list[_Row], layout: _Layout) -> l
                 used[column] = name
                 for number, value in values.items():
                     readings[number].values.setdefault(column, value)
-    return list(used.values())
+    return list(used.values()), list(unclear.items())
 
 
-def _find_gpus(name: str, rows: list[_Row], readings: list[Reading], layout: _Layout) -> list[str]:
+def _find_gpus(
+    name: str, rows: list[_Row], readings: list[Reading], layout: _ToolColumns
+) -> list[str]:
     """Return each row's GPU: from a column, or else from the rows' times."""
     keys = layout.gpu_names.split()
     gpus = [next((row[key] for key in keys if key in row), "") for row in rows]

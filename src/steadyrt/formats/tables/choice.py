@@ -6,9 +6,9 @@ from typing import NamedTuple
 from steadyrt.errors import InputError
 from steadyrt.formats.tables.cells import UNIT, NumberFormat, parse_unit, proven_marks
 from steadyrt.formats.tables.groups import names_rows
-from steadyrt.formats.tables.headings import NAMES, TIMES, is_plain
+from steadyrt.formats.tables.headings import NAMES, TIMES, Heading, Role, is_plain
 from steadyrt.formats.tables.log_table import suggest_patterns
-from steadyrt.formats.tables.table import Table
+from steadyrt.formats.tables.table import RawTable
 from steadyrt.formats.text_file import UnknownFormatError
 
 _MAX_UNNAMED_COLUMNS, _MAX_TITLE_LINES, _SURELY_RISING, _MAX_LISTED = 3, 8, 8, 30
@@ -33,72 +33,70 @@ class NoUnitError(InputError):
     """The file does not state the unit of its times."""
 
 
-_Column = tuple[Table, int]
+class _Candidate(NamedTuple):
+    """A column of numbers."""
+
+    table: RawTable
+    column: int
+    heading: Heading
+    role: Role | None
 
 
-def choose_column(name: str, tables: list[Table], wanted: str | None) -> _Column:
-    numeric = [(table, column) for table in tables for column in table.numbers]
+def choose_column(name: str, tables: list[RawTable], wanted: str | None) -> tuple[RawTable, int]:
+    numeric = [_candidate(table, column) for table in tables for column in table.numbers]
     if wanted is not None:
-        for table, column in numeric:
-            if wanted.lower() in (table.headings[column].text.lower(), str(column + 1)):
+        for table, column, heading, _ in numeric:
+            if wanted.lower() in (heading.text.lower(), str(column + 1)):
                 return table, column
         raise InputError(
             f"{name} has no column of numbers called {wanted!r}. It has: {_listed(numeric)}."
         )
 
-    def with_role(*roles: str | None) -> list[_Column]:
-        return [(table, column) for table, column in numeric if _role(table, column) in roles]
+    def with_role(*roles: str | None) -> list[_Candidate]:
+        return [c for c in numeric if c.role in roles]
 
     for table in tables:
         if (named := table.columns_with("latency")) and not with_role("latency"):
             text = table.headings[named[0]].text
             raise InputError(f"The column {text!r} of {name} has too few numbers.")
-    means = [(t, c) for t, c in with_role("statistic") if t.headings[c].statistic == "mean"]
-    found = [(table, column) for table, column in means if table.columns_with("layer")]
+    means = [c for c in with_role("statistic") if c.heading.statistic == "mean"]
+    found = [c for c in means if c.table.columns_with("layer")]
     found = found or _durations(with_role("latency", "compute", "time"), with_role("step"))
     # In a log, an average that is printed repeatedly is a running average.
-    statistics = [(t, c) for t, c in with_role("statistic") if "{" not in t.headings[c].text]
-    found = found or _statistic(statistics)
+    found = found or _statistic([c for c in with_role("statistic") if "{" not in c.heading.text])
     if len(found) > 1:
         # JSON of any other kind may contain unrelated times.
         raise (UnknownFormatError if len(tables) > 1 else InputError)(
             f"{name} has several numbers that may be the latency{_how_to_choose(found)}"
         )
-    has_units = any(table.headings[column].unit for table, column in with_role(*TIMES))
+    has_units = any(c.heading.unit for c in with_role(*TIMES))
     if found := found or ([] if has_units else _unnamed(with_role(None))):
-        return found[0]
-    candidates = with_role(*TIMES) or numeric
-    raise UnknownFormatError(
-        f"{name} has no timings that are named as latencies{_how_to_choose(candidates)}"
-    )
+        return found[0].table, found[0].column
+    how = _how_to_choose(with_role(*TIMES) or numeric)
+    raise UnknownFormatError(f"{name} has no timings that are named as latencies{how}")
 
 
-def _role(table: Table, column: int) -> str | None:
-    """Return a column's role. A unit in the cells counts like one in the heading."""
-    role = table.headings[column].role
-    has_unit = any(cell.unit for cell in table.numbers[column])
-    return "time" if has_unit and role in (None, "label", "query") else role
+def _candidate(table: RawTable, column: int) -> _Candidate:
+    """Describe a column. For its role, a unit in the cells counts like one in the heading."""
+    heading, has_unit = table.headings[column], any(cell.unit for cell in table.numbers[column])
+    is_time = has_unit and heading.role in (None, "label", "query")
+    return _Candidate(table, column, heading, "time" if is_time else heading.role)
 
 
-def _durations(columns: list[_Column], steps: list[_Column]) -> list[_Column]:
+def _durations(columns: list[_Candidate], steps: list[_Candidate]) -> list[_Candidate]:
     """Return the most likely columns. One that is named just "latency" has priority."""
     # Beside a loss, a column called just "time" is the time of a training step.
-    columns = [
-        (table, column)
-        for table, column in columns
-        if _role(table, column) != "time" or not any("loss" in h.text for h in table.headings)
-    ]
-    columns = [(t, c) for t, c in columns if not t.rises(c)] or [
-        (t, c) for t, c in columns if _role(t, c) != "time" or _may_rise(t, c)
-    ]
+    with_loss = {id(c.table) for c in columns if any("loss" in h.text for h in c.table.headings)}
+    columns = [c for c in columns if c.role != "time" or id(c.table) not in with_loss]
+    level = [c for c in columns if not c.table.rises(c.column)]
+    columns = level or [c for c in columns if c.role != "time" or _may_rise(c.table, c.column)]
     for role in ("latency", "compute"):
-        if named := [(t, c) for t, c in columns if _role(t, c) == role]:
-            plain = [(t, c) for t, c in named if is_plain(t.headings[c].text)]
-            return plain or columns
+        if named := [c for c in columns if c.role == role]:
+            return [c for c in named if is_plain(c.heading.text)] or columns
     return columns and columns + steps
 
 
-def _may_rise(table: Table, column: int) -> bool:
+def _may_rise(table: RawTable, column: int) -> bool:
     """Return whether a rising column may be times: few times, or rows sorted by their time."""
     names = (table.sample[col] for col in table.columns_with(*NAMES))
     if any(len(set(cells)) == len(cells) for cells in names):
@@ -106,49 +104,48 @@ def _may_rise(table: Table, column: int) -> bool:
     # A single column that ever falls contains times that drift, and not timestamps.
     if len(table.numbers) == 1 and table.ups_and_downs(column)[1]:
         return True
-    others = [col for col in table.numbers if _role(table, col) is None and not table.rises(col)]
+    others = [c for c in table.numbers if not _candidate(table, c).role and not table.rises(c)]
     return len(table.numbers[column]) < _SURELY_RISING and not others
 
 
-def _statistic(columns: list[_Column]) -> list[_Column]:
+def _statistic(columns: list[_Candidate]) -> list[_Candidate]:
     """Choose one of a table's different statistics, since they all describe the same times."""
-    names = [table.headings[column].statistic for table, column in columns]
-    if len(set(names)) < len(names) or len({id(table) for table, _ in columns}) > 1:
+    names = [c.heading.statistic for c in columns]
+    if len(set(names)) < len(names) or len({id(c.table) for c in columns}) > 1:
         return columns
     return [columns[names.index("mean")]] if "mean" in names else columns[:1]
 
 
-def _unnamed(columns: list[_Column]) -> list[_Column]:
+def _unnamed(columns: list[_Candidate]) -> list[_Candidate]:
     """Return the only column that can be meant in a small table without a time's heading."""
-    if len(columns) > 1 or (columns and len(columns[0][0].numbers) > 1):
-        columns = [(table, column) for table, column in columns if not table.rises(column)]
+    if len(columns) > 1 or (columns and len(columns[0].table.numbers) > 1):
+        columns = [c for c in columns if not c.table.rises(c.column)]
     if len(columns) != 1:
         return []
-    table = columns[0][0]
+    table = columns[0].table
     small = len(table.headings) <= _MAX_UNNAMED_COLUMNS and len(table.title) <= _MAX_TITLE_LINES
     named = any(names_rows(table, column) for column in table.columns_with(None, "other"))
     return columns if small and not named else []
 
 
-def _how_to_choose(columns: list[_Column]) -> str:
-    headings = [table.headings[column] for table, column in columns]
-    if not headings:
+def _how_to_choose(columns: list[_Candidate]) -> str:
+    if not columns:
         return "."
-    if all("{" in heading.text for heading in headings):
-        return f". {suggest_patterns(headings)}"
+    if all("{" in c.heading.text for c in columns):
+        return f". {suggest_patterns([c.heading for c in columns])}"
     return f". Its columns of numbers include: {_listed(columns)}. Choose one with --column."
 
 
-def _listed(columns: list[_Column]) -> str:
+def _listed(columns: list[_Candidate]) -> str:
     names = []
-    for table, column in columns[:_MAX_LISTED]:
-        names.append(table.headings[column].text or str(column + 1))
-        if _role(table, column) in TIMES and table.rises(column):
+    for table, column, heading, role in columns[:_MAX_LISTED]:
+        names.append(heading.text or str(column + 1))
+        if role in TIMES and table.rises(column):
             names[-1] += " (rises like a timestamp)"
     return ", ".join(names) or "none"
 
 
-def number_format(name: str, table: Table, column: int, hints: Hints) -> NumberFormat:
+def number_format(name: str, table: RawTable, column: int, hints: Hints) -> NumberFormat:
     cells = table.numbers.get(column, [])
     in_cells = list(dict.fromkeys(cell.unit for cell in cells if cell.unit))
     stated = next(iter(in_cells), None) or _stated_unit(table, column)
@@ -163,14 +160,14 @@ def number_format(name: str, table: Table, column: int, hints: Hints) -> NumberF
     return NumberFormat(name, mark, unit, not overrides)
 
 
-def _stated_unit(table: Table, column: int) -> str | None:
+def _stated_unit(table: RawTable, column: int) -> str | None:
     in_column = (parse_unit(cell) for c in table.columns_with("unit") for cell in table.sample[c])
     titled = {parse_unit(m[1]) for line in table.title if (m := _UNIT_IN_TITLE.search(line[:300]))}
     in_title = titled.pop() if len(titled) == 1 else None
     return table.headings[column].unit or next(filter(None, in_column), in_title)
 
 
-def _decimal_mark(name: str, table: Table, column: int, unit: str) -> str:
+def _decimal_mark(name: str, table: RawTable, column: int, unit: str) -> str:
     cells = table.numbers.get(column, [])
     if len(marks := proven_marks(cells)) > 1:
         raise InputError(f"{name} has both a decimal point and a decimal comma. Use only one.")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from steadyrt.formats.sources import check_run_count
 from steadyrt.formats.tables.headings import NAMES
 from steadyrt.formats.tables.scan import Labels
-from steadyrt.formats.tables.table import MAJORITY, Table
+from steadyrt.formats.tables.table import MAJORITY, RawTable
 from steadyrt.formats.text_file import UnknownFormatError
 from steadyrt.records.columns import Column
 
@@ -21,14 +21,14 @@ _QUERY_NAME = re.compile(
 )
 
 
-class Group(NamedTuple):
+class RowGroup(NamedTuple):
     label: str
     """What to add to the file's name."""
     configuration: dict[str, str]
     rows: NDArray[np.intp] | slice
 
 
-def label_columns(name: str, table: Table, time: int, chosen_by_user: bool) -> list[int]:
+def label_columns(name: str, table: RawTable, time: int, chosen_by_user: bool) -> list[int]:
     """Return the columns that may distinguish groups of rows, with run numbers last."""
     columns = table.columns_with(*NAMES, "unit")
     is_profile = bool(table.columns_with("layer", "kernel"))
@@ -46,7 +46,7 @@ def label_columns(name: str, table: Table, time: int, chosen_by_user: bool) -> l
     return [column for column in (*columns, *table.columns_with("repeat")) if column != time]
 
 
-def names_rows(table: Table, column: int) -> bool:
+def names_rows(table: RawTable, column: int) -> bool:
     """Return whether a column names the rows, in a table whose rows are not marked as queries."""
     cells = [cell for cell in table.sample[column] if cell]
     serial = sum(bool(_QUERY_NAME.search(cell[:200])) for cell in cells) >= MAJORITY * len(cells)
@@ -54,14 +54,14 @@ def names_rows(table: Table, column: int) -> bool:
     return named and not serial and not _has_queries(table)
 
 
-def _has_queries(table: Table) -> bool:
+def _has_queries(table: RawTable) -> bool:
     columns = table.columns_with("query", "start")
     return any(len(set(table.sample[column])) > 1 for column in columns)
 
 
 def group_rows(
-    name: str, table: Table, labels: dict[int, Labels], times: Column, summaries: bool
-) -> list[Group]:
+    name: str, table: RawTable, labels: dict[int, Labels], times: Column, summaries: bool
+) -> list[RowGroup]:
     """Split the rows into groups. `summaries` means that each row describes a whole run."""
     keys, used = np.zeros(len(times), np.int64), {}
     for column, (codes, names) in labels.items():
@@ -78,19 +78,19 @@ def group_rows(
             keys, used[column] = finer, Labels(codes, names)
     check_run_count(name, int(keys.max()) + 1)
     if not used:
-        return [Group("", {}, slice(None))]
+        return [RowGroup("", {}, slice(None))]
     groups = []
     members = np.split(np.argsort(keys, kind="stable"), np.bincount(keys).cumsum()[:-1])
     for rows in sorted(members, key=lambda rows: rows[0]):
         pairs = [(table.headings[c], names[codes[rows[0]]]) for c, (codes, names) in used.items()]
         label = ", ".join(f"{heading.text} {value}".strip() for heading, value in pairs)
         settings = {heading.text: value for heading, value in pairs if heading.role != "repeat"}
-        groups.append(Group(f" ({label})", settings, rows))
+        groups.append(RowGroup(f" ({label})", settings, rows))
     return groups
 
 
 def _splits(
-    table: Table, column: int, keys: _Keys, finer: _Keys, times: Column, summaries: bool
+    table: RawTable, column: int, keys: _Keys, finer: _Keys, times: Column, summaries: bool
 ) -> bool:
     """Return whether the column splits the groups `keys` into the groups `finer`."""
     heading, groups = table.headings[column], int(finer.max()) + 1

@@ -10,7 +10,7 @@ from typing import Any
 from steadyrt.errors import InputError
 from steadyrt.formats.json_text import Members, parse_json
 from steadyrt.formats.tables.headings import TIMES, Heading, read_heading
-from steadyrt.formats.tables.table import MAX_COLUMNS, SAMPLE_ROWS, Table, blocks
+from steadyrt.formats.tables.table import MAX_COLUMNS, SAMPLE_ROWS, RawTable, blocks
 from steadyrt.formats.text_file import TextFile
 
 _Record = dict[str, str]
@@ -22,7 +22,7 @@ _LIST_START = re.compile(r"\[|(?:np\.)?\w{1,9}\(|(?:[-+\d.e]{1,30}[,;\s]+){4}[^\
 _NOT_IN_LIST = re.compile(r"[^-+\d.,;\seEnaif]")
 
 
-def read_list(name: str, text: str) -> Table | None:
+def read_list(name: str, text: str) -> RawTable | None:
     """Read numbers in brackets or on one line."""
     if not _LIST_START.match(text.strip()) or re.search(r"[\d.]\][\s,]*\[|\]\s+[-\d]", text):
         return None
@@ -39,10 +39,10 @@ def read_list(name: str, text: str) -> Table | None:
         for block in blocks(values, separator=" "):
             yield from zip(block.split())
 
-    return Table([Heading()], rows, decimal=None if ";" in text else ".", damaged=cut)
+    return RawTable([Heading()], rows, decimal=None if ";" in text else ".", damaged=cut)
 
 
-def read_json_tables(file: TextFile) -> list[Table]:
+def read_json_tables(file: TextFile) -> list[RawTable]:
     """Return a table for each array, or for the lines. Call `check_depth` first."""
     text = file.text.lstrip()
     start = int(text[0] == "[")
@@ -59,7 +59,7 @@ def read_json_tables(file: TextFile) -> list[Table]:
     return [table, *(_nested([*first, *rest])[1:] if have_lists else [])]
 
 
-def _nested(document: Any) -> list[Table]:
+def _nested(document: Any) -> list[RawTable]:
     arrays: dict[str, list[tuple[_Record, list[Any]]]] = defaultdict(list)
     for path, labels, items in _arrays(document):
         arrays[path].append((labels, items))
@@ -128,7 +128,7 @@ def _scalars(value: Any, path: str = "") -> _Record:
     return {key: cell for items in pairs for key, cell in items}
 
 
-def _table(records: Callable[[], Iterable[_Record]], path: str) -> Table:
+def _table(records: Callable[[], Iterable[_Record]], path: str) -> RawTable:
     keys = list({key: None for row in islice(records(), SAMPLE_ROWS) for key in row})[:MAX_COLUMNS]
 
     def rows() -> Iterator[Sequence[str]]:
@@ -137,4 +137,4 @@ def _table(records: Callable[[], Iterable[_Record]], path: str) -> Table:
     headings = [read_heading(key) for key in keys]
     if path not in keys and (role := read_heading(path).role) in ("layer", "kernel"):
         headings = [h._replace(role=role) if h.text == "name" else h for h in headings]
-    return Table(headings, rows, decimal=".")
+    return RawTable(headings, rows, decimal=".")

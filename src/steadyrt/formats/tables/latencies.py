@@ -15,12 +15,12 @@ from steadyrt.formats.numbers import MAX_MS
 from steadyrt.formats.sources import MAX_RUNS, run_names
 from steadyrt.formats.tables.cells import UNITS_MS, parse_unit
 from steadyrt.formats.tables.choice import Hints, NoUnitError, choose_column, number_format
-from steadyrt.formats.tables.groups import Group, group_rows, label_columns
+from steadyrt.formats.tables.groups import RowGroup, group_rows, label_columns
 from steadyrt.formats.tables.json_table import read_json_tables, read_list
 from steadyrt.formats.tables.layouts import likely_tables, with_layout
 from steadyrt.formats.tables.log_table import read_known_log, read_log, read_pattern
-from steadyrt.formats.tables.scan import CUT, scan
-from steadyrt.formats.tables.table import UNTIMED, UNUSABLE, Table
+from steadyrt.formats.tables.scan import CUT, QueryRows
+from steadyrt.formats.tables.table import UNTIMED, UNUSABLE, RawTable
 from steadyrt.formats.tables.text_table import read_text_table
 from steadyrt.formats.text_file import TextFile, UnknownFormatError
 from steadyrt.formats.trtexec.times import FIELDS, trace_run, usable_rows
@@ -54,7 +54,7 @@ def lacks_unit(file: TextFile, hints: Hints) -> bool:
     return False
 
 
-def _columns(file: TextFile, hints: Hints) -> Iterator[tuple[str, Table, int]]:
+def _columns(file: TextFile, hints: Hints) -> Iterator[tuple[str, RawTable, int]]:
     """Yield each table's name and column of times. Only known tables can share one file."""
     text = file.text[: file.text.rfind("\n") + 1] if file.cut_short else file.text
     if is_json := JSON_START.match(text):
@@ -73,8 +73,8 @@ def _columns(file: TextFile, hints: Hints) -> Iterator[tuple[str, Table, int]]:
             yield name, table, column
 
 
-def _text_tables(name: str, text: str, hints: Hints) -> list[Table]:
-    def read(part: str) -> Table | None:
+def _text_tables(name: str, text: str, hints: Hints) -> list[RawTable]:
+    def read(part: str) -> RawTable | None:
         table = read_text_table(name, part, hints.decimal, hints.column)
         return table and with_layout(table)
 
@@ -89,13 +89,13 @@ def _text_tables(name: str, text: str, hints: Hints) -> list[Table]:
     return [table] if table else []
 
 
-def _is_trace(table: Table) -> bool:
+def _is_trace(table: RawTable) -> bool:
     """Return whether these are trtexec's times, as its tracer.py prints them."""
     return {"computeMs", "startComputeMs"} <= {heading.text for heading in table.headings}
 
 
 class _TableReader:
-    def __init__(self, name: str, table: Table, time: int, hints: Hints) -> None:
+    def __init__(self, name: str, table: RawTable, time: int, hints: Hints) -> None:
         self._name, self._table, self._time, self._hints = name, table, time, hints
         self._heading = table.headings[time]
         self._is_trace = _is_trace(table) and not hints.column
@@ -105,7 +105,7 @@ class _TableReader:
             unit = "ms" if table.headings[column].role in _NOT_TIMES else None
             self._formats[column] = number_format(name, table, column, hints._replace(unit=unit))
         labels = label_columns(name, table, time, hints.column is not None)
-        self._rows = scan(name, table, time, self._formats, labels)
+        self._rows = QueryRows(name, table, time, self._formats, labels)
         self._times, self._unit = self._rows.values[time], self._formats[time].unit
         if not self._times.any():
             counts = ", ".join(f"{n:,} ({why})" for why, n in self._rows.left_out.items())
@@ -169,7 +169,7 @@ class _TableReader:
             part.tool, part.unit, part.rows_left_out = table.tool, self._unit, rows.left_out
             part.column = self._heading.text.replace("{}", f"{{{self._unit}}}") or None
 
-    def _single_rows(self, groups: list[Group]) -> list[Group]:
+    def _single_rows(self, groups: list[RowGroup]) -> list[RowGroup]:
         """Make a group of each summary row. Refuse rows that look like running averages."""
         table, rows = self._table, np.arange(len(self._times))
         if len(rows) > _MAX_SUMMARIES or any(map(table.rises, table.columns_with("query"))):
@@ -178,12 +178,12 @@ class _TableReader:
                 f"them. To read each as a query, pass --column {self._heading.text!r}."
             )
         return [
-            Group(f"{group.label} row {row + 1}", group.configuration, np.array([row]))
+            RowGroup(f"{group.label} row {row + 1}", group.configuration, np.array([row]))
             for group in groups
             for row in rows[group.rows]
         ]
 
-    def _series(self, group: Group) -> FileRun:
+    def _series(self, group: RowGroup) -> FileRun:
         times = self._times[group.rows]
         compute = times if self._heading.role == "compute" else self._other_values("compute", group)
         start = self._other_values("start", group)
@@ -198,7 +198,7 @@ class _TableReader:
             samples=Queries(start_ms=starts, latency_ms=times, compute_ms=compute),
         )
 
-    def _other_values(self, role: str, group: Group) -> Column | None:
+    def _other_values(self, role: str, group: RowGroup) -> Column | None:
         """Return the other column with this role, if it has a value in every row."""
         for column in {*self._table.columns_with(role)} & {*self._formats} - {self._time}:
             values = self._rows.values[column][group.rows]
@@ -206,7 +206,7 @@ class _TableReader:
                 return values
         return None
 
-    def _summary(self, group: Group) -> FileRun:
+    def _summary(self, group: RowGroup) -> FileRun:
         figures, rate = {}, self._other_values("rate", group)
         for column, values in self._rows.values.items():
             key = self._table.headings[column].statistic or ("mean" if column == self._time else "")
@@ -220,7 +220,7 @@ class _TableReader:
             throughput_qps=None if rate is None else float(rate[0]),
         )
 
-    def _profile(self, group: Group, column: int) -> Profile:
+    def _profile(self, group: RowGroup, column: int) -> Profile:
         codes, names = self._rows.labels[column]
         codes, times = codes[group.rows], self._times[group.rows]
         distinct, counts = np.unique(codes, return_counts=True)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from steadyrt.formats.tables.headings import TIMES, Heading, Role, read_heading
-from steadyrt.formats.tables.table import Table
+from steadyrt.formats.tables.table import RawTable
 
 _MAX_HEADING_LENGTH = 2000
 
 
-class _Layout(NamedTuple):
+class _KnownTable(NamedTuple):
     tool: str
     marks: tuple[str, ...]
     """Regular expressions for the headings that the table always has."""
@@ -21,7 +21,7 @@ class _Layout(NamedTuple):
 
 
 _LAYOUTS = (
-    _Layout(
+    _KnownTable(
         "Nsight Systems",
         ("Total Time.*", "Name", "Instances"),
         {
@@ -32,7 +32,7 @@ _LAYOUTS = (
             ".*": "other",
         },
     ),
-    _Layout(
+    _KnownTable(
         "perf_analyzer",
         ("Inferences/Second", "p99 latency", "Client Send"),
         {
@@ -42,18 +42,18 @@ _LAYOUTS = (
         },
         "us",
     ),
-    _Layout(
+    _KnownTable(
         "Google Benchmark",
         ("real_time", "cpu_time", "time_unit"),
         {"name|run_type": "setting", "real_time": "latency", "time_unit": "unit", ".*": "other"},
     ),
-    _Layout(
+    _KnownTable(
         "Google Benchmark",
         ("Benchmark", "Time", "CPU", "Iterations"),
         {"Benchmark": "setting", "Time": "latency", ".*": "other"},
     ),
-    _Layout("Ultralytics", ("Format", r"Inference time \(ms(/im)?\)"), {"Status.*": "other"}),
-    _Layout("hyperfine", ("command", "results.times"), {"command": "setting"}, "s"),
+    _KnownTable("Ultralytics", ("Format", r"Inference time \(ms(/im)?\)"), {"Status.*": "other"}),
+    _KnownTable("hyperfine", ("command", "results.times"), {"command": "setting"}, "s"),
 )
 
 
@@ -71,7 +71,7 @@ def likely_tables(text: str) -> Iterator[str]:
                 yield text[start : stop.start() + 1 if stop else None]
 
 
-def with_layout(table: Table) -> Table:
+def with_layout(table: RawTable) -> RawTable:
     names = [heading.text for heading in table.headings]
     for layout in _LAYOUTS:
         if all(any(re.fullmatch(f"(?i){mark}", name) for name in names) for mark in layout.marks):
@@ -80,7 +80,7 @@ def with_layout(table: Table) -> Table:
     return table
 
 
-def _declared(layout: _Layout, text: str) -> Heading:
+def _declared(layout: _KnownTable, text: str) -> Heading:
     heading = read_heading(text)
     roles = (role for names, role in layout.roles.items() if re.fullmatch(f"(?i){names}", text))
     role = next(roles, heading.role)

@@ -9,7 +9,7 @@ from itertools import pairwise
 from steadyrt.errors import InputError
 from steadyrt.formats.tables.cells import UNIT, parse_cell
 from steadyrt.formats.tables.headings import TIMES, Heading, read_heading
-from steadyrt.formats.tables.table import MAJORITY, TOTAL, UNTIMED, Table, lines_of
+from steadyrt.formats.tables.table import MAJORITY, TOTAL, UNTIMED, RawTable, lines_of
 from steadyrt.formats.text_file import HEAD_LENGTH, UnknownFormatError
 
 PLACEHOLDER = re.compile(r"\{(s|ms|us|ns)\}")
@@ -31,7 +31,7 @@ _Kind = tuple[str, ...]
 """The text of a line between its values."""
 
 
-def read_pattern(name: str, text: str, pattern: str) -> Table:
+def read_pattern(name: str, text: str, pattern: str) -> RawTable:
     before, unit, after = PLACEHOLDER.split(pattern)
     before, after = (r"\s*".join(map(re.escape, part.split(" "))) for part in (before, after))
     start = r"(?<![^\W_])" if pattern[0].isalnum() else ""
@@ -54,17 +54,17 @@ def read_pattern(name: str, text: str, pattern: str) -> Table:
             if found and _keywords(line) == usual:
                 yield found
 
-    return Table([Heading(pattern, "latency", unit)], rows, left_out=left_out)
+    return RawTable([Heading(pattern, "latency", unit)], rows, left_out=left_out)
 
 
-def read_known_log(text: str) -> Table | None:
+def read_known_log(text: str) -> RawTable | None:
     if not _ULTRALYTICS.search(text):
         return None
     heading = Heading(", {ms}ms", "latency", "ms")
-    return Table([heading], lambda: zip(_ULTRALYTICS.findall(text)), tool="Ultralytics")
+    return RawTable([heading], lambda: zip(_ULTRALYTICS.findall(text)), tool="Ultralytics")
 
 
-def read_log(name: str, text: str) -> Table | None:
+def read_log(name: str, text: str) -> RawTable | None:
     """Make a table of the line that repeats. The words before each value are its heading."""
     counts: Counter[_Kind] = Counter()
     examples: dict[_Kind, list[str]] = {}
@@ -103,7 +103,7 @@ def read_log(name: str, text: str) -> Table | None:
 
     _refuse_wrapped(name, text)
     is_open = not text.endswith("\n")
-    return Table(headings[kind], rows, left_out=left_out, damaged=cut, last_line_open=is_open)
+    return RawTable(headings[kind], rows, left_out=left_out, damaged=cut, last_line_open=is_open)
 
 
 def suggest_patterns(headings: list[Heading]) -> str:

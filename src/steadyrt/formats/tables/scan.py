@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count, islice, zip_longest
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from steadyrt.errors import InputError
 from steadyrt.formats.numbers import MAX_MS
 from steadyrt.formats.tables.cells import MISSING, UNIT, NumberFormat, parse_cell
 from steadyrt.formats.tables.headings import NAMES, TIMES, read_heading
-from steadyrt.formats.tables.table import TOTAL, UNTIMED, UNUSABLE, Table
+from steadyrt.formats.tables.table import TOTAL, UNTIMED, UNUSABLE, RawTable
 from steadyrt.records.columns import Column
 
 # Few enough to stay in the processor's cache, and to be freed before Python looks for cycles.
@@ -41,54 +41,47 @@ class Labels(NamedTuple):
     names: list[str]
 
 
-class Rows(NamedTuple):
-    """The rows that are queries."""
+class QueryRows:
+    """The rows that are queries: the columns in `formats` as numbers, and `labels` as text."""
 
-    values: dict[int, Column]
-    labels: dict[int, Labels]
-    left_out: dict[str, int]
-    example: str
-    """A row that was unusable."""
-
-
-def scan(
-    name: str, table: Table, time: int, formats: dict[int, NumberFormat], labels: Iterable[int]
-) -> Rows:
-    """Read the columns in `formats` as numbers, and those in `labels` as text."""
-    row_filter = _RowFilter(name, table, time)
-    values: dict[int, list[Column]] = {column: [] for column in formats}
-    codes: dict[int, list[NDArray[np.int32]]] = {column: [] for column in labels}
-    names: dict[int, dict[str, int]] = {column: defaultdict(count().__next__) for column in codes}
-    last: deque[Sequence[str]] = deque(maxlen=_FOOTER_ROWS)
-    rows = table.rows()
-    while chunk := list(islice(rows, _ROWS_AT_ONCE)):
-        columns = list(islice(zip_longest(*chunk, fillvalue=""), len(table.headings) + 1))
-        columns += [("",) * len(chunk)] * (len(table.headings) - len(columns))
-        times = formats[time].to_ms(columns[time])
-        if len(kept := row_filter.queries(chunk, columns, times)) < len(chunk):
-            chunk, times = [chunk[i] for i in kept], times[kept]
-            columns = [tuple(cells[i] for i in kept) for cells in columns]
-        last.extend(chunk[-_FOOTER_ROWS:])
-        for column, format_ in formats.items():
-            values[column].append(times if column == time else format_.to_ms(columns[column]))
-        for column, known in names.items():
-            cells = map(str.strip, columns[column])
-            codes[column].append(np.fromiter(map(known.__getitem__, cells), np.int32))
-    joined = {column: np.concatenate([[], *values.pop(column)]) for column in formats}
-    end = len(joined[time]) - row_filter.footer(list(last), joined[time])
-    left_out = row_filter.finish(end)
-    return Rows(
-        {column: numbers[:end] for column, numbers in joined.items()},
-        {c: Labels(np.concatenate(codes[c])[:end], list(names[c])) for c in codes if end},
-        left_out,
-        row_filter.example,
-    )
+    def __init__(
+        self,
+        name: str,
+        table: RawTable,
+        time: int,
+        formats: dict[int, NumberFormat],
+        labels: list[int],
+    ) -> None:
+        row_filter = _RowFilter(name, table, time)
+        values: dict[int, list[Column]] = {column: [] for column in formats}
+        codes: dict[int, list[NDArray[np.int32]]] = {column: [] for column in labels}
+        names: dict[int, dict[str, int]] = {c: defaultdict(count().__next__) for c in codes}
+        last: deque[Sequence[str]] = deque(maxlen=_FOOTER_ROWS)
+        rows = table.rows()
+        while chunk := list(islice(rows, _ROWS_AT_ONCE)):
+            columns = list(islice(zip_longest(*chunk, fillvalue=""), len(table.headings) + 1))
+            columns += [("",) * len(chunk)] * (len(table.headings) - len(columns))
+            times = formats[time].to_ms(columns[time])
+            if len(kept := row_filter.queries(chunk, columns, times)) < len(chunk):
+                chunk, times = [chunk[i] for i in kept], times[kept]
+                columns = [tuple(cells[i] for i in kept) for cells in columns]
+            last.extend(chunk[-_FOOTER_ROWS:])
+            for column, form in formats.items():
+                values[column].append(times if column == time else form.to_ms(columns[column]))
+            for column, known in names.items():
+                cells = map(str.strip, columns[column])
+                codes[column].append(np.fromiter(map(known.__getitem__, cells), np.int32))
+        joined = {column: np.concatenate([[], *values.pop(column)]) for column in formats}
+        end = len(joined[time]) - row_filter.footer(list(last), joined[time])
+        self.left_out, self.example = row_filter.finish(end), row_filter.example
+        self.values = {column: numbers[:end] for column, numbers in joined.items()}
+        self.labels = {c: Labels(np.concatenate(codes[c])[:end], [*names[c]]) for c in codes if end}
 
 
 class _RowFilter:
     """Leaves out the rows that are not queries: totals, warm-up, headings and damaged rows."""
 
-    def __init__(self, name: str, table: Table, time: int) -> None:
+    def __init__(self, name: str, table: RawTable, time: int) -> None:
         self._name, self._table, self._time = name, table, time
         self._width = len(table.headings)
         columns = [i for i in range(self._width) if i != time and any(table.sample[i])]
@@ -229,7 +222,7 @@ class _RowFilter:
         return {reason: rows for reason, rows in self._left_out.items() if reason and rows}
 
 
-def _counts_queries(table: Table, column: int) -> bool:
+def _counts_queries(table: RawTable, column: int) -> bool:
     role = table.headings[column].role
     never_falls = role != "setting" and not table.ups_and_downs(column)[1]
     return never_falls or role in ("query", "start", "repeat")

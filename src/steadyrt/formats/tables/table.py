@@ -17,7 +17,7 @@ _BLOCK_CHARACTERS = 1 << 16
 
 
 @dataclass
-class Table:
+class RawTable:
     headings: list[Heading]
     rows: Callable[[], Iterator[Sequence[str]]]
     """Each call reads them again, so that a large file's cells are never all in memory."""

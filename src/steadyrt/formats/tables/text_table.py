@@ -11,7 +11,7 @@ from typing import NamedTuple
 from steadyrt.errors import InputError
 from steadyrt.formats.tables.cells import MISSING, UNIT, parse_cell, parse_unit
 from steadyrt.formats.tables.headings import TIMES, read_heading
-from steadyrt.formats.tables.table import MAJORITY, MAX_COLUMNS, Table, lines_of
+from steadyrt.formats.tables.table import MAJORITY, MAX_COLUMNS, RawTable, lines_of
 from steadyrt.formats.text_file import UnknownFormatError
 
 _ALIGNED, _SPACED, _WHOLE_LINE = "  ", " ", ""
@@ -26,43 +26,40 @@ _LOG_PREFIX = re.compile(
 _SEVERAL_NAMES = re.compile(rf"[\t;|]|,(?! (?:in )?(?:{UNIT})$)")
 
 
-class _Line(NamedTuple):
-    text: str
-    start: int
-
-
 class _Start(NamedTuple):
     """One guess at how the table begins."""
 
     separator: str
     names: list[str]
     title: list[str]
-    offset: int
+    first_row: int
     rank: tuple[bool, int, int, float]
     """The best is the first under a time's heading, or else the one with the most rows."""
 
 
-def read_text_table(name: str, text: str, decimal: str | None, column: str | None) -> Table | None:
+def read_text_table(
+    name: str, text: str, decimal: str | None, column: str | None
+) -> RawTable | None:
     # Lines of words and numbers are a log, unless the user counts them as columns.
     any_words = (column or "").isdigit()
     prefixes = [_LOG_PREFIX.match(line) for line in islice(lines_of(text), 40) if line][-20:-1]
     shapes = {re.sub(r"[\d\s]+", "", prefix[0]) for prefix in prefixes if prefix}
     if len(shapes) == 1 and prefixes[-1]:
         text = _LOG_PREFIX.sub("", text)
-    lines, offset = [], 0
+    lines, offsets, offset = [], [], 0
     for line in islice(lines_of(text), _HEAD_LINES):
         if re.search(r"\w", line) and not line.startswith("sep="):
-            lines.append(_Line(line[:_MAX_LINE_LENGTH], offset))
+            lines.append(line[:_MAX_LINE_LENGTH])
+            offsets.append(offset)
         offset += len(line) + 1
-    commas_split = _commas_split([line.text for line in lines], decimal)
-    head = [line.text.translate(_BARS) for line in lines]
+    head = [line.translate(_BARS) for line in lines]
     present = (mark for mark in _SEPARATORS if any(_has_separator(line, mark) for line in head))
-    separators = [mark for mark in present if mark != "," or commas_split]
+    separators = [mark for mark in present if mark != "," or _commas_split(lines, decimal)]
     starts = [start for mark in separators for start in _starts(lines, mark, any_words)]
     if not starts:
         return None
-    separator, names, title, offset, rank = max(starts, key=lambda start: start.rank)
-    numeric = sum(any(map(parse_cell, _cells(line.text, separator))) for line in lines)
+    separator, names, title, first_row, rank = max(starts, key=lambda start: start.rank)
+    numeric = sum(any(map(parse_cell, _cells(line, separator))) for line in lines)
     if not column and numeric < min(MAJORITY * len(lines), len(lines) - _OTHER_LINES):
         if not rank[0]:
             return None
@@ -73,13 +70,13 @@ def read_text_table(name: str, text: str, decimal: str | None, column: str | Non
 
     def rows() -> Iterator[Sequence[str]]:
         try:
-            yield from _split(lines_of(text, offset), separator, strict=True)
+            yield from _split(lines_of(text, offsets[first_row]), separator, strict=True)
         except csv.Error as error:
             message = f"{name} is damaged: a quoted cell does not end where it should ({error})."
             raise InputError(message) from None
 
     headings = [read_heading(cell) for cell in names[:MAX_COLUMNS]]
-    return Table(headings, rows, title, separator, last_line_open=not text.endswith("\n"))
+    return RawTable(headings, rows, title, separator, last_line_open=not text.endswith("\n"))
 
 
 def _has_separator(line: str, separator: str) -> bool:
@@ -126,9 +123,9 @@ def _commas_split(lines: list[str], decimal: str | None) -> bool:
     return len(steps) > 1 and (set(steps) == {1} or (len(steps) > 5 and min(steps) > 0))
 
 
-def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_Start]:
+def _starts(lines: list[str], separator: str, any_words: bool) -> Iterator[_Start]:
     """Yield a possible start for each block of lines with numbers."""
-    rows = [_cells(line.text, separator) for line in lines]
+    rows = [_cells(line, separator) for line in lines]
     for data, group in groupby(range(len(rows)), partial(_is_data, lines, rows, separator)):
         first, *others = group
         body = rows[first : first + 1 + len(others)]
@@ -140,7 +137,7 @@ def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_St
         several = len(names) > 1 if separator else _SEVERAL_NAMES.search("".join(names))
         if (several and not separator) or (width < 2 and separator and not several):
             continue
-        if width < 2 and separator == "," and not _SEVERAL_NAMES.search(lines[first - 1].text):
+        if width < 2 and separator == "," and not _SEVERAL_NAMES.search(lines[first - 1]):
             continue
         numeric = [i for row in body for i, cell in enumerate(row) if parse_cell(cell)]
         timed = _has_time([names[i] for i in {*numeric} if i < len(names)])
@@ -150,12 +147,11 @@ def _starts(lines: list[_Line], separator: str, any_words: bool) -> Iterator[_St
         if not numeric or (is_log and not any_words):
             continue
         width = width if separator in _GAPS else max(map(len, body))
-        title = [line.text for line in lines[:above]]
         rank = timed, -first if timed else len(body), bool(names), 0 if timed else share
-        yield _Start(separator, names or [""] * width, title, lines[first].start, rank)
+        yield _Start(separator, names or [""] * width, lines[:above], first, rank)
 
 
-def _is_data(lines: list[_Line], rows: list[list[str]], separator: str, i: int) -> bool:
+def _is_data(lines: list[str], rows: list[list[str]], separator: str, i: int) -> bool:
     cells = rows[i]
     # pandas names its columns 0, 1, ... if they have no names.
     if not i and (cells == ["0"] or cells == ["", *map(str, range(len(cells) - 1))]):
@@ -166,7 +162,7 @@ def _is_data(lines: list[_Line], rows: list[list[str]], separator: str, i: int) 
     looks_like_row &= bool(separator) or not _SEVERAL_NAMES.search("".join(cells))
     missing = i and all(map(MISSING.fullmatch, cells))
     missing = missing or (under_heading and looks_like_row and not _has_time(cells))
-    is_comment = re.match(r"\s*#(?!\d)", lines[i].text) and not MISSING.fullmatch(cells[0])
+    is_comment = re.match(r"\s*#(?!\d)", lines[i]) and not MISSING.fullmatch(cells[0])
     return bool(missing) or (not is_comment and any(map(parse_cell, cells)))
 
 
@@ -184,7 +180,7 @@ def _is_log(body: list[list[str]], separator: str, has_names: bool, numeric_shar
 
 
 def _names(
-    lines: list[_Line], rows: list[list[str]], separator: str, width: int
+    lines: list[str], rows: list[list[str]], separator: str, width: int
 ) -> tuple[list[str], int]:
     """Return the headings above the last of the rows, and how many lines of title precede them."""
     if (i := len(rows) - 2) < 0:
@@ -199,7 +195,7 @@ def _names(
         ]
     if separator in _GAPS and len(names) != width:
         after_index = ["", *names] if rows[-1][0].isdigit() and separator == _ALIGNED else []
-        splits = _right_aligned(lines[i].text, lines[-1].text), _cells(lines[i].text, _SPACED)
+        splits = _right_aligned(lines[i], lines[-1]), _cells(lines[i], _SPACED)
         names = next(
             (split for split in (splits[0], after_index, splits[1]) if len(split) == width), []
         )

@@ -22,7 +22,7 @@ _STATISTIC = re.compile(r"min|max|mean|median|p[\d.]+")
 _COMPLETE_NUMBER = NUMBER + r"(?![\d.]|\Z|\n[\d.]+\n)"
 
 
-class _Layout(NamedTuple):
+class _Summary(NamedTuple):
     """The lines in which a tool prints its summary, in their order.
 
     `<name>` is a number. `<time>` is the number and unit of the latency's `statistic`.
@@ -66,10 +66,12 @@ _PERF_ANALYZER_LAST = (
     r"infer/sec, latency <time>",
 )
 _LAYOUTS = (
-    _Layout("onnxruntime_perf_test", "inference time cost", _PERF_TEST, ("mean", "qps", "p99.9")),
-    _Layout("Polygraphy", r"\| (?:Activating and|Completed \d+ iter)", _POLYGRAPHY, shared_lines=1),
-    _Layout("perf_analyzer", "Request (?:concurrency|Rate): ", _PERF_ANALYZER, ("mean", "p99"), 2),
-    _Layout("perf_analyzer", "Second vs. Client ", _PERF_ANALYZER_LAST, (), 3, repeats=True),
+    _Summary("onnxruntime_perf_test", "inference time cost", _PERF_TEST, ("mean", "qps", "p99.9")),
+    _Summary(
+        "Polygraphy", r"\| (?:Activating and|Completed \d+ iter)", _POLYGRAPHY, shared_lines=1
+    ),
+    _Summary("perf_analyzer", "Request (?:concurrency|Rate): ", _PERF_ANALYZER, ("mean", "p99"), 2),
+    _Summary("perf_analyzer", "Second vs. Client ", _PERF_ANALYZER_LAST, (), 3, repeats=True),
 )
 
 
@@ -97,7 +99,7 @@ def read_tool_output(file: TextFile, *, alone: bool) -> Explanation:
     return found
 
 
-def _printed_runs(layout: _Layout, text: str) -> Iterator[tuple[int, dict[str, str]]]:
+def _printed_runs(layout: _Summary, text: str) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each run's end and figures. A run ends at an earlier line or a repeated figure."""
     lines = (line.replace("<time>", "<time> ?(?P<unit>[mu]?s)") for line in layout.lines)
     patterns = (re.sub(r"(?<!P)<\w+>", lambda m: f"(?P{m[0]}{_COMPLETE_NUMBER})", x) for x in lines)

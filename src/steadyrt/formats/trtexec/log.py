@@ -13,13 +13,7 @@ from steadyrt.formats.saved_logs import restore
 from steadyrt.formats.sources import MAX_RUNS, check_run_count, run_names
 from steadyrt.formats.text_file import TextFile
 from steadyrt.formats.trtexec.lines import BANNER, Line, split_runs
-from steadyrt.formats.trtexec.log_findings import (
-    all_errors,
-    cause_of_failure,
-    find_cache_rejection,
-    last_step,
-    log_findings,
-)
+from steadyrt.formats.trtexec.log_findings import read_errors
 from steadyrt.formats.trtexec.profile import read_profile_table
 from steadyrt.formats.trtexec.setup import read_setup
 from steadyrt.formats.trtexec.summary import find_cut_line, read_averages, read_summary
@@ -94,8 +88,6 @@ def _read_segment(lines: list[Line]) -> Explanation:
         formats=["log"],
         setup=read_setup(texts, command, version),
         averages=read_averages(texts),
-        errors=all_errors(lines),
-        last_step=last_step(lines),
         inference_started=next(starts, None),
         inference_ended=next(ends, None),
         **structs.asdict(figures),
@@ -103,17 +95,13 @@ def _read_segment(lines: list[Line]) -> Explanation:
     if banners and banners[-1][1] != "RUNNING":
         run.status = "passed" if banners[-1][1] == "PASSED" else "failed"
     measured = figures != Figures() or run.averages is not None
-    rejection = find_cache_rejection(lines)
-    if run.status == "failed" or not (run.status or measured):
-        run.error = cause_of_failure(lines, rejection, has_failed=run.status == "failed")
-
     all_texts = [line.text for line in lines]
     _read_costs(all_texts, run)
 
-    part = Explanation(findings=log_findings(run, lines, rejection))
+    part = Explanation(findings=read_errors(run, lines, measured=measured))
     if cut := find_cut_line(texts):
         part.findings.append(damage.cut_lines("", cut))
-    has_errors = run.error or run.errors or rejection
+    has_errors = run.error or run.errors or "timing-cache-rejected" in (f.id for f in part.findings)
     if banners or measured or has_errors or "=== Model Options ===" in texts:
         part.runs.append(run)
     if profile := read_profile_table(texts):

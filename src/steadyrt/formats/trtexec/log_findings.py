@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable
 from itertools import takewhile
-from typing import NamedTuple
 
 from msgspec import structs
 
@@ -42,33 +41,31 @@ _NO_CACHE_FILE = re.compile(r"Could not read (?:timing )?cache from")
 _POOL = re.compile(rf"(\w{{1,30}}): ({NUMBER}) MiB")
 
 
-class CacheRejection(NamedTuple):
-    indexes: set[int]
-    """The lines that reject a timing cache, and the error before each, which is its cause."""
-    messages: list[str]
+def read_errors(run: FileRun, lines: list[Line], *, measured: bool) -> list[Finding]:
+    """Set the run's errors, last step and cause of failure, and return the findings on its log."""
+    errors = (_message(lines, index) for index, line in enumerate(lines) if _is_error(line))
+    steps = (line.text for line in reversed(lines) if line.level in ("I", "W") and line.text)
+    run.errors, run.last_step = list(dict.fromkeys(errors)), next(steps, "")[:200] or None
+    rejections = _find_rejections(lines)
+    if run.status == "failed" or not (run.status or measured):
+        run.error = _cause_of_failure(lines, rejections, has_failed=run.status == "failed")
+    messages = list(dict.fromkeys(_message(lines, index) for index in sorted(rejections)))
+    cache = _cache_rejected(messages) if messages else _cache_not_read(run.setup, lines)
+    findings = cache, _errors_in_log(run, messages), *_pools_misread(run.setup, lines)
+    return list(filter(None, findings))
 
 
-def find_cache_rejection(lines: list[Line]) -> CacheRejection | None:
+def _find_rejections(lines: list[Line]) -> set[int]:
+    """Return the lines that reject a timing cache, and the error before each, which is why."""
     about_caches = (line.text for line in lines if "ache" in line.text and line.text[0] != "&")
-    if not (rejections := set(cache_rejections(about_caches))):
-        return None
+    rejections = set(cache_rejections(about_caches))
     found = {index for index, line in enumerate(lines) if line.text in rejections}
-    found |= {index - 1 for index in found if index and _is_cache_error(lines[index - 1])}
-    return CacheRejection(found, list(dict.fromkeys(_message(lines, i) for i in sorted(found))))
+    return found | {index - 1 for index in found if index and _is_cache_error(lines[index - 1])}
 
 
-def all_errors(lines: list[Line]) -> list[str]:
-    """Return each different error once, in order."""
-    messages = (_message(lines, index) for index, line in enumerate(lines) if _is_error(line))
-    return list(dict.fromkeys(messages))
-
-
-def cause_of_failure(
-    lines: list[Line], rejection: CacheRejection | None, *, has_failed: bool
-) -> str | None:
+def _cause_of_failure(lines: list[Line], survived: set[int], *, has_failed: bool) -> str | None:
     """Return the error that ended the run. An error that the build survived is not the cause."""
     built = max((index for index, line in enumerate(lines) if _BUILT.match(line.text)), default=-1)
-    survived = rejection.indexes if rejection else set()
     rest = [line for index, line in enumerate(lines) if index > built and index not in survived]
     cause = _first_error(rest)
     if has_failed and (cause is None or _CONSEQUENCES.search(cause)):
@@ -111,19 +108,6 @@ def _first_error(lines: list[Line]) -> str | None:
     return node or fallback
 
 
-def last_step(lines: list[Line]) -> str | None:
-    steps = (line.text for line in reversed(lines) if line.level in ("I", "W") and line.text)
-    return next(steps, "")[:200] or None
-
-
-def log_findings(
-    run: FileRun, lines: list[Line], rejection: CacheRejection | None
-) -> list[Finding]:
-    cache = _cache_rejected(rejection) if rejection else _cache_not_read(run.setup, lines)
-    findings = cache, _errors_in_log(run, rejection), *_pools_misread(run.setup, lines)
-    return list(filter(None, findings))
-
-
 def merge_repeats(findings: Iterable[Finding]) -> list[Finding]:
     """Merge a finding that several logs share into one that names those logs."""
     sources: dict[Finding, list[str]] = {}
@@ -138,8 +122,8 @@ def merge_repeats(findings: Iterable[Finding]) -> list[Finding]:
     ]
 
 
-def _cache_rejected(rejection: CacheRejection) -> Finding:
-    quoted = ", then ".join(f'"{text}"' for text in rejection.messages[:_SHOWN_ERRORS])
+def _cache_rejected(messages: list[str]) -> Finding:
+    quoted = ", then ".join(f'"{text}"' for text in messages[:_SHOWN_ERRORS])
     return Finding(
         id="timing-cache-rejected",
         severity="warning",
@@ -166,9 +150,9 @@ def _cache_not_read(setup: Setup, lines: list[Line]) -> Finding | None:
     )
 
 
-def _errors_in_log(run: FileRun, rejection: CacheRejection | None) -> Finding | None:
+def _errors_in_log(run: FileRun, rejections: list[str]) -> Finding | None:
     """Warn of errors in a run that did not fail. A failed run has its own finding."""
-    errors = [text for text in run.errors if not (rejection and text in rejection.messages)]
+    errors = [text for text in run.errors if text not in rejections]
     if not errors or run.error or run.status == "failed":
         return None
     outcome = "trtexec said PASSED" if run.status else "The run continued"
