@@ -90,8 +90,19 @@ def test_logs_give_as_much_of_the_tail_as_they_print(tmp_path):
         times = np.r_[np.full(199, 1 + number / 100), 5 + number]
         (tmp_path / f"{number}.log").write_text(log(summary(times, h2d=0, d2h=0)))
     tail = api.variance(from_=tmp_path).tail
-    assert (tail.queries, tail.p95_ms, tail.max_ms) == (400, None, 6)
-    assert tail.p99_ms == pytest.approx(1.005)
+    assert (tail.queries, tail.p95_ms, tail.p99_ms, tail.max_ms) == (400, None, None, 6)
+    assert "p99" not in words(api.compare(tmp_path, tmp_path))
+    one_run = api.variance(from_=tmp_path / "1.log").tail
+    assert (one_run.queries, one_run.p95_ms, one_run.p99_ms) == (200, None, pytest.approx(1.01))
+
+
+def test_the_tail_is_that_of_all_queries_when_the_runs_differ(tmp_path, rng):
+    runs = [rng.normal(mean_ms, 0.001, 1000) for mean_ms in (1.0, 1.01, 1.02, 1.03, 1.04)]
+    for number, times in enumerate(runs):
+        (tmp_path / f"{number}.csv").write_text("ms\n" + "\n".join(map(str, times)))
+    for tail in api.variance(from_=tmp_path).tail, api.compare(tmp_path, tmp_path).sides[1].tail:
+        slower = [np.mean(np.concatenate(runs) > ms) for ms in (tail.p95_ms, tail.p99_ms)]
+        assert slower == pytest.approx([0.05, 0.01], abs=0.002)
 
 
 def test_more_rounds_are_asked_for_with_the_flag_that_limits_them(tmp_path):

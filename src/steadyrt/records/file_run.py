@@ -164,3 +164,10 @@ class FileRun(Figures, kw_only=True):
     @property
     def is_summary(self) -> bool:
         return self.formats == ["summary"]
+
+    @property
+    def timed_queries(self) -> int:
+        """Unlike `queries`, it never counts the samples of an implicit batch."""
+        if self.rows:
+            return self.rows - (self.warmup_rows or 0)
+        return (self.queries or 0) // (self.setup.implicit_batch or 1)

@@ -34,6 +34,7 @@ class Tail(Struct, frozen=True):
     queries: int
     p95_ms: float | None
     p99_ms: float | None
+    """Of all queries together. None if there are several runs, and one has only a summary."""
     max_ms: float
 
 

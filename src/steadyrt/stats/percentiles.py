@@ -17,7 +17,7 @@ def group_size(percent: float) -> int:
     return math.ceil(TAIL_QUERIES * 100 / (100 - percent))
 
 
-def _percentile(values: Column, percent: float) -> float:
+def percentile(values: Column, percent: float) -> float:
     # Hazen's rule is close to unbiased in an exponential tail, so a mean over groups is too.
     return float(np.percentile(values, percent, method="hazen"))
 
@@ -26,18 +26,18 @@ def percentile_interval(
     runs: Sequence[Column], percent: float, *, sequential: bool = False
 ) -> Estimate:
     """Return the runs' mean percentile, or that of all queries if there is no interval."""
-    size, observed = group_size(percent), _percentile(np.concatenate(runs), percent)
+    size, observed = group_size(percent), percentile(np.concatenate(runs), percent)
     if len(runs) == 1:
         pieces = min(BATCHES, len(runs[0]) // size)
         if pieces < MIN_GROUPS:
             return Estimate(observed)
-        per_batch = [_percentile(part, percent) for part in np.array_split(runs[0], pieces)]
+        per_batch = [percentile(part, percent) for part in np.array_split(runs[0], pieces)]
         return series_interval(observed, per_batch, sequential=sequential)
 
     groups = _pool(runs, size)
     if len(groups) < min(MIN_GROUPS, len(runs)) or sum(map(len, runs)) < MIN_GROUPS * size:
         return Estimate(observed)
-    per_group = [_percentile(group, percent) for group in groups]
+    per_group = [percentile(group, percent) for group in groups]
     return series_interval(float(np.mean(per_group)), per_group, sequential=sequential)
 
 

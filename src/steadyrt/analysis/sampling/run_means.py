@@ -16,7 +16,7 @@ from steadyrt.records.options import Metric
 from steadyrt.records.run import Run
 from steadyrt.records.sampling import RunMean, SampledBuild, Tail
 from steadyrt.stats.intervals import standard_error
-from steadyrt.stats.percentiles import percentile_interval
+from steadyrt.stats.percentiles import percentile
 from steadyrt.stats.steady_state import find_steady_state
 
 
@@ -132,7 +132,7 @@ def query_noise(runs: Sequence[RunMean]) -> float:
 
 
 def tail_of(builds: Sequence[SampledBuild], metric: Metric) -> Tail | None:
-    """Return the tail of the timed queries: from their rows, or else from the runs' summaries."""
+    """Return the percentiles and the maximum of all timed queries together."""
     means, runs, column = runs_of(builds), full_runs(builds), _column(metric)
     if len(runs) < len(means):
         return None
@@ -142,14 +142,12 @@ def tail_of(builds: Sequence[SampledBuild], metric: Metric) -> Tail | None:
         if (times := getattr(run.samples, column, None)) is not None
     ]
     if len(rows) == len(runs) and all(map(len, rows)):
-        p95_ms, p99_ms = (percentile_interval(rows, percent).value for percent in (95, 99))
-        return Tail(sum(map(len, rows)), p95_ms, p99_ms, max(float(one.max()) for one in rows))
-    p95s, p99s, maxima = (
-        [getattr(getattr(run, column), name, None) or 0.0 for run in runs]
-        for name in ("p95", "p99", "max")
-    )
-    counts = [run.queries or 0 for run in runs]
-    if not (all(maxima) and all(counts)):
+        pooled = np.concatenate(rows)
+        return Tail(pooled.size, *(percentile(pooled, percent) for percent in (95, 99, 100)))
+    summaries = [getattr(run, column) for run in runs]
+    counts = [run.queries if isinstance(run, Run) else run.timed_queries for run in runs]
+    if not (all(counts) and all(one and one.max for one in summaries)):
         return None
-    p95, p99 = (fmean(values) if all(values) else None for values in (p95s, p99s))
-    return Tail(sum(counts), p95, p99, max(maxima))
+    # The percentiles of several summaries do not give those of all their queries.
+    p95_ms, p99_ms = (summaries[0].p95, summaries[0].p99) if len(runs) == 1 else (None, None)
+    return Tail(sum(counts), p95_ms, p99_ms, max(one.max for one in summaries))

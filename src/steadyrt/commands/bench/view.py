@@ -122,6 +122,8 @@ def _table(record: Bench) -> Table:
     if not found.wait_ms:
         rows += means({"end_to_end_ms": "end to end", "round_trip_ms": "round trip"})
     rows += means({"enqueue_ms": "enqueue", "throughput_qps": "throughput"})
+    if found.covers == "build" and found.latency_p50_ms and found.latency_p50_ms.low:
+        rows.append(["A percentile with an interval is the mean of the runs' own percentiles."])
     value_columns = Column("mean", "number"), Column(kind="unit")
     return Table([Column(), *value_columns, Column("95% interval"), Column("clock")], rows)
 

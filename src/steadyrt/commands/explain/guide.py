@@ -43,18 +43,12 @@ def _averages(averages: Averages) -> str:
 
 
 def _rows(run: FileRun) -> str:
-    setup = run.setup
-    if run.rows:
-        timed = run.rows - (run.warmup_rows or 0)
-        text = (
-            f"Each of the {run.rows:,} rows is one query: one batch, run once. None is an "
-            "average; --avgRuns only groups lines in the log."
-        )
-    elif run.queries:
-        timed = run.queries // (setup.implicit_batch or 1)
-        text = "A query is one batch, run once."
-    else:
+    if not (run.rows or run.queries):
         return ""
+    setup, timed, text = run.setup, run.timed_queries, "A query is one batch, run once."
+    if run.rows:
+        text = f"Each of the {run.rows:,} rows is one query: one batch, run once. None is an "
+        text += "average; --avgRuns only groups lines in the log."
     duration = "3 s by default" if setup.duration_s is None else f"{setup.duration_s:g} s"
     limits = f"--duration ({duration}) and --iterations ({setup.iterations or '10 by default'})"
     text += f" trtexec runs until both {limits} are reached"

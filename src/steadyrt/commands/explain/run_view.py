@@ -176,14 +176,12 @@ def _details(run: FileRun) -> list[tuple[str, str]]:
 
 def _source_of_figures(run: FileRun) -> str:
     if run.is_summary:
-        count = (run.queries or 0) // (run.setup.implicit_batch or 1)
-        return f"as printed, of {queries(count)}" if count else ""
+        return f"as printed, of {queries(run.timed_queries)}" if run.timed_queries else ""
     if run.formats == ["log"]:
         if run.averages and not run.throughput_qps:
             return f"the mean of {counted(len(run.averages.compute_ms), 'line')} of averages"
         return "as printed" if main_time(run) else ""
-    timed = run.rows - (run.warmup_rows or 0) if run.rows else run.queries or 0
-    text = f"from {counted(timed, 'row')}"
+    text = f"from {counted(run.timed_queries, 'row')}"
     if run.warmup_rows:
         text += f", after {run.warmup_rows:,} of warm-up"
     elif run.rows and run.warmup_queries:
