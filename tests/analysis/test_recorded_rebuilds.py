@@ -8,7 +8,7 @@ from files import ids
 import steadyrt
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.analysis.verification import LockedEntry, verify
-from steadyrt.commands.variance.variants import varying_layers
+from steadyrt.commands.variance.variants import add_variants, varying_layers
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import read_lock
 
@@ -75,3 +75,13 @@ def test_six_free_builds_differ_in_their_tactics_and_not_in_their_bits():
     assert not any(diff_builds(first.layers, other.layers).identical for other in others)
     assert len({build.outputs_sha256 for build in builds}) == 1
     assert len(varying_layers(builds, with_times=False)) == 30
+
+
+def test_variance_counts_the_kernels_that_differ_inside_a_region():
+    record = load("resnet50-variance")
+    berts = load("bert-base-search").rebuild, load("bert-base-rebuild")
+    record.builds = record.builds[:2]
+    for build, bert in zip(record.builds, berts, strict=True):
+        build.layers = recorded_layers(bert.build, build.name)
+    add_variants(record)
+    assert "2 of 90 kernels" in steadyrt.to_text(record)

@@ -185,3 +185,9 @@ def test_two_gpus_clocks_are_not_one_clock_that_moves(tmp_path, second):
     record = warmup(from_=tmp_path / "smi.csv")
     assert ("clock-wanders" in ids(record)) == (900 in second)
     assert ("GPU 1's clock varies from 900 to 1400" in words(record)) == (900 in second)
+
+
+def test_clock_phases_that_are_not_shown_are_counted(tmp_path):
+    for number in range(23):
+        (tmp_path / f"{number}.log").write_text("GR3D_FREQ 99%@[612]\n" * 10)
+    assert "3 more are in --json" in words(warmup(from_=tmp_path))

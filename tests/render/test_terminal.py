@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 import steadyrt
 from steadyrt.render import terminal
-from steadyrt.render.document import Block, Column, Facts, Paragraph, Section, Table, Topic
+from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic
 from steadyrt.render.text import printable
 
 NAME_AND_TIME = [Column("name", "name"), Column("ms", "number")]
@@ -60,7 +60,7 @@ def test_names_in_a_table_stay_text(lines_of):
     assert [line[2:-1].rstrip() for line in lines] == list(map(printable, names))
 
 
-@pytest.mark.parametrize("element", [Paragraph("卷积层 " * 40), Facts([("层", "卷积层 " * 40)])])
+@pytest.mark.parametrize("element", ["卷积层 " * 40, Facts([("层", "卷积层 " * 40)])])
 def test_wrapped_text_counts_wide_characters_twice(lines_of, element):
     lines = lines_of(element)
     assert 74 <= max(map(cell_len, lines)) <= 80

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from steadyrt.stats.pairing import pair_by_time
+from steadyrt.stats.ratios import pair_by_time
 
 
 def times_of(order):

@@ -40,7 +40,7 @@ def test_nothing_is_fitted_where_the_order_cannot_tell_drift_from_builds(rng, ti
     builds = [np.array([1.02, 1.01, 1.0]) * rng.normal(1, 0.001, 3) for _ in range(8)]
     fit = remove_trend(builds, times)
     assert np.array_equal(fit.builds, builds)
-    assert (fit.cost.freedom, fit.trend) == (0, None)
+    assert (fit.cost.dof, fit.trend) == (0, None)
 
 
 def test_equal_runs_have_no_trend():

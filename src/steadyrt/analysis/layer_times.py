@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from steadyrt.errors import RunError
 from steadyrt.records.columns import Column
@@ -35,19 +36,16 @@ def combine_layer_times(
     layers = []
     for index, name in enumerate(names):
         average = mean_interval(means[:, index])
-        layers.append(
-            LayerTime(
-                name=name,
-                average_ms=average.value,
-                total_ms=average.value * len(rows),
-                median_ms=float(np.median(rows[:, index])),
-                p10_ms=float(np.sort(rows[:, index])[len(rows) // 10]),
-                percent=100 * average.value / fmean(sums),
-                low_ms=average.low,
-                high_ms=average.high,
-                nodes=tuple(nodes.get(name, ())),
-            )
+        layer = structs.replace(
+            LayerTime.of(name, rows[:, index].tolist()),
+            average_ms=average.value,
+            total_ms=average.value * len(rows),
+            percent=100 * average.value / fmean(sums),
+            low_ms=average.low,
+            high_ms=average.high,
+            nodes=tuple(nodes.get(name, ())),
         )
+        layers.append(layer)
     profile = Profile(source=label, iterations=len(rows), layers=layers, shapes=shapes)
     profile.layers_ms = mean_interval(sums)
     if runs := [one.plain for one in processes if one.plain]:

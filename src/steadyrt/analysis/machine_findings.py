@@ -1,14 +1,18 @@
-"""Findings on the machine: how it is set up, and what else runs on it."""
+"""Findings on the machine: how it is set up, its clocks, and what else runs on it."""
 
 from collections.abc import Iterator, Sequence
-from statistics import median
+from statistics import mean, median
 
+from steadyrt.records.build import Build
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.finding import Finding
-from steadyrt.records.machine import CpuFacts, GpuFacts, HostState
-from steadyrt.records.run import Run
+from steadyrt.records.machine import CpuFacts, GpuFacts, HostState, is_jetson
+from steadyrt.records.run import GpuState, Run
 
 GPU_BUSY_PERCENT = 10
+THROTTLED_SHARE = 0.05
+CLOCK_SPREAD = 0.02
+FIX_CLOCK = "sudo nvidia-smi --lock-gpu-clocks=MHZ"
 STEAL_PERCENT = 2.0
 OTHERS_PERCENT, IDLE_PERCENT = 15.0, 15.0
 _FIXED_CPU_GOVERNORS = ("performance", "userspace", None)
@@ -19,7 +23,9 @@ def gpu_setup_findings(gpu: GpuFacts) -> list[Finding | None]:
     found = [_gpu_shared(gpu.processes or 0)]
     if not gpu.processes and (gpu.busy_percent or 0) >= GPU_BUSY_PERCENT:
         message = f"The GPU is {gpu.busy_percent:.0f}% busy with other work."
-        found.append(Finding("gpu-shared", "warning", message, "Stop that work, or the desktop."))
+        found.append(
+            Finding("gpu-shared", "warning", message, "Stop that work, such as a desktop.")
+        )
     if gpu.throttled:
         message = f"The driver already throttles the GPU's clock: {', '.join(gpu.throttled)}."
         remedy = "Check its cooling, power and other users."
@@ -72,8 +78,8 @@ def contention_findings(runs: Sequence[Run | FileRun]) -> Iterator[Finding | Non
 def _gpu_shared(processes: int) -> Finding | None:
     if not processes:
         return None
-    message = f"{processes} other process{'es are' if processes > 1 else ' is'} on the GPU. Any "
-    message += "work from there shares the GPU's time with these queries."
+    message = f"{processes} other process{'es are' if processes > 1 else ' is'} on the GPU. "
+    message += "Any other work on the GPU takes time from these queries."
     remedy = "List them with: nvidia-smi --query-compute-apps=pid,name --format=csv"
     return Finding("gpu-shared", "warning", message, remedy)
 
@@ -98,3 +104,42 @@ def cpu_contended(hosts: Sequence[HostState]) -> Finding | None:
     message = f"The CPU was busy: {' and '.join(causes)}."
     remedy = "Stop other work, or measure on a machine with dedicated cores."
     return Finding("cpu-contended", "warning", message, remedy)
+
+
+def throttled(states: Sequence[GpuState]) -> Finding | None:
+    """Warn if the driver lowered the clock in 5% of the readings or more."""
+    shares = {
+        reason: mean(state.throttled.get(reason, 0.0) for state in states)
+        for reason in sorted({reason for state in states for reason in state.throttled})
+    }
+    often = [f"{why} in {share:.0%}" for why, share in shares.items() if share >= THROTTLED_SHARE]
+    if not often:
+        return None
+    message = f"The driver throttled the GPU's clock: {', '.join(often)} of the readings."
+    remedy = "The result depends on this card's power limit and cooling. For repeatable figures, "
+    remedy += f"set a fixed, lower clock: {FIX_CLOCK}"
+    return Finding("throttled", "warning", message, remedy)
+
+
+def clock_findings(states: Sequence[GpuState], on_jetson: bool) -> Iterator[Finding | None]:
+    """Warn of throttling, and of a clock that changed by over 2% within or between runs."""
+    yield throttled(states)
+    if not (clocks := [state.gpu_mhz for state in states if state.gpu_mhz]):
+        return
+    within = max(state.clock_spread or 0 for state in states)
+    medians = [clock.median for clock in clocks]
+    if within > CLOCK_SPREAD or max(medians) - min(medians) > CLOCK_SPREAD * max(medians):
+        low, high = min(clock.min for clock in clocks), max(clock.max for clock in clocks)
+        message = f"The GPU's clock varied between {low:.0f} and {high:.0f} MHz under load."
+        remedy = f"For repeatable figures, set a fixed clock that the GPU can sustain: {FIX_CLOCK}"
+        if on_jetson:
+            remedy = "A Jetson's governor sets the clock by load; TensorRT does not. Pin it with "
+            remedy += "sudo jetson_clocks, and see the power mode's cap with sudo nvpmodel -q"
+        yield Finding("clock-unstable", "warning", message, remedy)
+
+
+def machine_findings(runs: Sequence[Run], build: Build) -> Iterator[Finding | None]:
+    """Yield the findings on the GPU's clock and on other work, during measured runs."""
+    on_jetson = is_jetson(build.device.name if build.device else None)
+    yield from clock_findings([run.gpu for run in runs if run.gpu], on_jetson)
+    yield from contention_findings(runs)

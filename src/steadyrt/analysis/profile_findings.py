@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from steadyrt.analysis.gpu_findings import measured_clock_findings
-from steadyrt.analysis.machine_findings import contention_findings
+from steadyrt.analysis.machine_findings import machine_findings
 from steadyrt.analysis.run_findings import guessed_inputs
 from steadyrt.records.finding import Finding
 from steadyrt.records.layers import Profile
@@ -26,8 +25,7 @@ def profiling_findings(record: Profiling) -> Iterator[Finding | None]:
     yield opaque_layers(record.profiles)
     yield from record.build.findings
     yield guessed_inputs(record.build.inputs)
-    yield from measured_clock_findings(record.runs, record.build)
-    yield from contention_findings(record.runs)
+    yield from machine_findings(record.runs, record.build)
 
 
 def _distorted(record: Profiling) -> Finding | None:

@@ -11,7 +11,7 @@ Mask = NDArray[np.bool_]
 Tensors = dict[str, NDArray[Any]]
 
 
-class Table(Struct, kw_only=True, omit_defaults=True, eq=False):
+class Columns(Struct, kw_only=True, omit_defaults=True, eq=False):
     """Columns of one length. A column that was not measured is None."""
 
     def columns(self) -> dict[str, Column]:
@@ -23,7 +23,7 @@ class Table(Struct, kw_only=True, omit_defaults=True, eq=False):
             raise ValueError("the columns differ in length")
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Table):
+        if not isinstance(other, Columns):
             return NotImplemented
         ours, theirs = self.columns(), other.columns()
         return ours.keys() == theirs.keys() and all(
@@ -31,7 +31,7 @@ class Table(Struct, kw_only=True, omit_defaults=True, eq=False):
         )
 
 
-class Queries(Table, kw_only=True):
+class Queries(Columns, kw_only=True):
     """One row per query, warm-up included, in order of start. Time 0 is the start of the run."""
 
     start_ms: Column
@@ -66,7 +66,7 @@ class Queries(Table, kw_only=True):
         return self.start_ms + span
 
 
-class Telemetry(Table, kw_only=True):
+class Telemetry(Columns, kw_only=True):
     """Readings of the device, on the same time axis as `Queries.start_ms`. NaN is a failed read."""
 
     time_ms: Column

@@ -74,7 +74,7 @@ class Contrast(Struct, kw_only=True):
 
     label: str
     ratio: Estimate
-    """Its time over A's. The interval includes `allowance`."""
+    """Its time divided by A's. The interval includes `allowance`."""
     verdict: Verdict
     paired: bool
     unit: Literal["build", "run"]

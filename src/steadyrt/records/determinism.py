@@ -133,7 +133,7 @@ class Reference(Struct, kw_only=True):
     is_named: bool = False
     """The user chose it."""
     paired: dict[str, str] = {}
-    """The reference's name for each output that has another name there."""
+    """The reference's name for each output that it names differently."""
 
 
 class Hazard(Struct, frozen=True):
@@ -219,7 +219,7 @@ class Determinism(Record, kw_only=True, tag="determinism"):
     batch_axes: dict[str, int] = {}
     """The batch axis of each input."""
     batch_assumed: bool = False
-    """Neither the model nor the user said that these axes hold separate requests."""
+    """Neither the model nor the user said that these axes are for separate requests."""
     unwritten: dict[str, int] = {}
     """For each output, the number of elements that a query did not write."""
     reference: Reference | None = None

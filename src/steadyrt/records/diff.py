@@ -48,7 +48,7 @@ class Change(Struct, kw_only=True):
     a: Choice | None
     b: Choice | None
     delta_ms: float | None = None
-    """B's profiled time less A's. None where that is not shown to be more than noise."""
+    """B's profiled time minus A's. None where that is not shown to be more than noise."""
 
 
 class Side(Struct, kw_only=True):
@@ -72,7 +72,7 @@ class NodeTimes(Struct, kw_only=True):
     typical_ratio: float | None
     """The median of the nodes' ratios of B to A, weighted by time."""
     moved_together: list[Change]
-    """Where that ratio is far from 1, the nodes that did not stand out, by how far they moved."""
+    """Where that ratio is far from 1, the nodes that changed like the rest, largest first."""
 
 
 class Diff(Record, kw_only=True, tag="diff"):

@@ -61,7 +61,7 @@ class Setup(Struct, kw_only=True):
     model: str | None = None
     inputs: dict[str, str] = {}
     defaulted_inputs: dict[str, str] = {}
-    """The shapes that trtexec made up for dynamic inputs."""
+    """The shapes that trtexec chose for dynamic inputs."""
     implicit_batch: int | None = None
     iterations: int | None = None
     duration_s: float | None = None
@@ -139,7 +139,7 @@ class FileRun(Figures, kw_only=True):
     column: str | None = None
     """The column of a table that was read, or the pattern that found the times in a log."""
     unit: str | None = None
-    """The unit that the times have there: s, ms, us or ns."""
+    """The unit of the times in the file: s, ms, us or ns."""
     rows_left_out: dict[str, int] = {}
     """The number of rows that were not counted as queries, for each reason."""
     samples_per_s: float | None = None

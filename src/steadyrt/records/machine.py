@@ -4,7 +4,7 @@ import re
 
 from msgspec import Struct
 
-# NVML's reasons for holding the clock down. Idle, application clocks and display are settings.
+# NVML's reasons for lowering the clock. Idle, application clocks and display are settings.
 THROTTLE_BITS = {
     0x4: "power cap",
     0x8: "hardware slowdown",
@@ -18,7 +18,7 @@ THROTTLE_BITS = {
 
 
 def is_jetson(gpu_name: str | None) -> bool:
-    """Return whether the GPU that CUDA calls so is in a Jetson."""
+    """Return whether this is CUDA's name for the GPU of a Jetson."""
     return bool(re.search("Tegra|Xavier|Orin|Thor", gpu_name or ""))
 
 

@@ -22,7 +22,7 @@ Verbosity = Literal["layer_names_only", "detailed", "none"]
 DEFAULT_MAX_MIB = 512.0
 """The most text to read from one of the user's files."""
 CACHE_OPTIONS = ("timing_cache", "calibration_cache")
-"""They name a file that the builder reads. A lock holds the contents instead."""
+"""They name a file that the builder reads. A lock contains the contents instead."""
 LOOP_OPTIONS = {"pipelined", "cuda_graph", "spin_wait", "transfers", "streams"}
 
 INPUTS, TENSORRT = "Inputs", "TensorRT build"

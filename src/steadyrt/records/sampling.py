@@ -19,7 +19,7 @@ class RunMean(Struct, kw_only=True):
     error_ms: float | None = None
     """How far the noise of its queries may have moved the mean: one standard error."""
     round: int | None = None
-    """Its place in time, from 0. The runs of one round of a comparison were made together."""
+    """Its position in time, from 0. The runs of one round of a comparison were made together."""
     date: datetime | None = None
     """When it was made, by its own file: a log's local time, or a record's UTC."""
     start_query: int | None = None

@@ -47,9 +47,9 @@ class SavedFingerprint(Record, kw_only=True, tag="fingerprint"):
     own_inputs: bool = False
     """The user gave the inputs' values."""
     every_output: bool = True
-    """False in format 1, which holds only those outputs of a PyTorch model that are tensors."""
+    """False in format 1, which has only those outputs of a PyTorch model that are tensors."""
     threads: int | None = None
     held: dict[str, str] | None = None
-    """A digest of each tensor that a factory's model holds beside its weights."""
+    """A digest of each tensor that a factory's model stores besides its weights."""
     code_sha256: str | None = None
     """The digest of a factory's own source files."""

@@ -19,18 +19,18 @@ class Size(Struct, frozen=True):
 
     @classmethod
     def from_six_digits(cls, mib: float) -> "Size":
-        """trtexec prints six significant digits, without the zeros at their end."""
+        """Return the bounds of a size that trtexec printed, with six significant digits."""
         margin = round(0.5 * 10 ** (math.floor(math.log10(mib)) - 5) * MIB)
         return cls(round(mib * MIB) - margin, round(mib * MIB) + margin)
 
     @classmethod
     def from_whole_mib(cls, mib: int) -> "Size":
-        """TensorRT rounds down."""
+        """Return the bounds of a size that TensorRT rounded down."""
         return cls(mib * MIB, (mib + 1) * MIB - 1)
 
     @classmethod
     def without_bounds(cls, count: int | None) -> "Size | None":
-        """From a saved record that does not say whether a log rounded the size."""
+        """Guess the bounds, for a saved record that does not say whether a log rounded the size."""
         if not count or count < 0:
             return None
         return cls.from_six_digits(count / MIB) if count % MIB else cls.from_whole_mib(count // MIB)
@@ -46,5 +46,5 @@ class Size(Struct, frozen=True):
 
     @property
     def nearest_bytes(self) -> int | None:
-        """Right to six digits or more. None where the source gives only whole MiB."""
+        """Correct to six digits or more. None where the source gives only whole MiB."""
         return None if self.is_whole_mib else (self.low_bytes + self.high_bytes) // 2

@@ -40,7 +40,7 @@ class Change(Struct, kw_only=True):
 
 
 class ClockPhase(Struct, kw_only=True):
-    """A stretch of a GPU's readings, while it was busy."""
+    """Consecutive readings of a GPU, while it was busy."""
 
     source: str
     readings: int
@@ -92,7 +92,7 @@ class Warmup(Record, kw_only=True, tag="warmup"):
     rate_qps: float | None = None
     gap: list[Step] = []
     trtexec_10: dict[str, float] = {}
-    """What trtexec prints here with its defaults before 11: `latency_ms` and `throughput_qps`."""
+    """What trtexec 10 prints with its defaults: `latency_ms` and `throughput_qps`."""
     at_rest: GpuFacts | None = None
     telemetry: list[ClockLog] = []
     model: Model | None = None

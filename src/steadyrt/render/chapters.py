@@ -1,15 +1,15 @@
 """Turns a record into a chapter of a report, which adds its environment and how to repeat it."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from steadyrt.analysis.grouping import group_by
 from steadyrt.formats.privacy import HOME
 from steadyrt.records.any_record import AnyRecord
 from steadyrt.records.bench import Environment
 from steadyrt.records.options import spelled
-from steadyrt.render.document import Block, Code, Facts, Paragraph, Section, Title, Topic
+from steadyrt.render.document import Block, Code, Facts, Section, Title, Topic
 from steadyrt.render.text import counted, joined, shell_word
 from steadyrt.render.views import call_view, sections_of
 
@@ -43,10 +43,8 @@ def _environment(record: AnyRecord) -> Block:
         rows.append(("options", " ".join(spelled(options.given_values()))))
     machines = call_view(record, "view", "machines", record)
     if any(environment for _, environment in machines):
-        names_by_rows = defaultdict(list)
-        for place, environment in machines:
-            names_by_rows[(("kind", place.kind), *_machine(environment))].append(place.name)
-        groups = (Facts(machine, ", ".join(names)) for machine, names in names_by_rows.items())
+        alike = group_by(machines, lambda one: (("kind", one[0].kind), *_machine(one[1])))
+        groups = (Facts(facts, ", ".join(p.name for p, _ in own)) for facts, own in alike.items())
         return Block(Topic.ENVIRONMENT, Facts(rows), *groups)
     if (build := getattr(record, "build", None)) and (device := build.device):
         capability = device.compute_capability and f"compute capability {device.compute_capability}"
@@ -69,12 +67,12 @@ def _machine(environment: Environment | None) -> list[tuple[str, str | None]]:
     ]
 
 
-def _rerun(record: AnyRecord) -> Code | Paragraph:
+def _rerun(record: AnyRecord) -> Code | str:
     if record.command:
         return Code(" ".join(map(_quote_with_home, record.command)))
     if record.call:
         return Code(record.call, "python")
-    return Paragraph("This record does not say how it was made.")
+    return "This record does not say how it was made."
 
 
 def _quote_with_home(word: str) -> str:

@@ -1,12 +1,12 @@
 """Describes what was measured, where and how, for titles and lines of details."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from statistics import mean, median
 
+from steadyrt.analysis.grouping import group_by
 from steadyrt.formats.shapes import format_shape
-from steadyrt.records.bench import Bench, Environment
+from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.file_run import FileRun, Setup
 from steadyrt.records.fleet import Place
@@ -16,22 +16,10 @@ from steadyrt.records.options import Options
 from steadyrt.records.run import GpuState
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.render.document import Column, Table, Title
-from steadyrt.render.text import counted, duration, joined, queries, rounded, whole_range
+from steadyrt.render.text import counted, duration, joined, rounded, whole_range
 
 Machines = list[tuple[Place, Environment | None]]
 """What a view's `machines` returns."""
-
-
-def conditions(record: Bench) -> list[tuple[str, str]]:
-    return [
-        ("totals", _totals(record)),
-        ("warm-up", _warmup(record)),
-        ("cold start", _cold_start(record)),
-        ("GPU", describe_gpu([run.gpu for run in record.runs if run.gpu])),
-        ("loop", describe_loop(record.build)),
-        ("build", describe_build(record.build)),
-        *(("input", line) for line in describe_inputs(record.build)),
-    ]
 
 
 def short_name(model: str) -> str:
@@ -112,37 +100,6 @@ def describe_inputs(build: Build) -> list[str]:
     return lines
 
 
-def _totals(record: Bench) -> str:
-    runs = record.runs
-    text = queries(sum(run.queries for run in runs), "timed")
-    text += f" in {rounded(sum(run.total_host_walltime_s for run in runs))} s of walltime"
-    if compute_s := sum(run.total_compute_s or 0 for run in runs):
-        text += f", {rounded(compute_s)} s of compute"
-    return text
-
-
-def _warmup(record: Bench) -> str:
-    runs = record.runs
-    verdicts = Counter(run.steady_state.verdict or "too short to judge" for run in runs)
-    summary = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-    longest = max(runs, key=lambda run: run.warmup_ms)
-    if not longest.warmup_queries:
-        return f"none found (runs: {summary})"
-    left_out = ("up to " if len(runs) > 1 else "") + queries(longest.warmup_queries)
-    return f"left out {left_out}, {duration(longest.warmup_ms)} (runs: {summary})"
-
-
-def _cold_start(record: Bench) -> str:
-    if not (start := record.cold_start):
-        return ""
-    text = f"first query {duration(start.first_query_ms)}"
-    if start.load_ms is not None:
-        text = f"load {duration(start.load_ms)}, {text}"
-    if record.build.compile_s is not None:
-        text += f"; {duration(record.build.compile_s * 1e3)} for both without cached kernels"
-    return text
-
-
 def describe_gpu(states: list[GpuState]) -> str:
     parts = []
     if clocks := [state.gpu_mhz for state in states if state.gpu_mhz]:
@@ -216,9 +173,9 @@ def fleet_title(name: str, places: Sequence[Place], alone: Title) -> Title:
 def table_by_kind(columns: list[Column], rows: list[tuple[Place, list[str]]]) -> Table | None:
     if len(rows) < 2:
         return None
-    kinds, lines = dict.fromkeys(place.kind for place, _ in rows), []
-    for kind in kinds:
+    kinds, lines = group_by(rows, lambda row: row[0].kind), []
+    for kind, own in kinds.items():
         if len(kinds) > 1:
             lines.append([f"{kind}:"])
-        lines += [[place.name, *cells] for place, cells in rows if place.kind == kind]
+        lines += [[place.name, *cells] for place, cells in own]
     return Table([Column("device", "name"), *columns], lines)

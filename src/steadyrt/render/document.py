@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Literal, NamedTuple
 
 from steadyrt.records.finding import Finding
-from steadyrt.render.text import shell_word
+from steadyrt.render.text import more_in_json, shell_word
 
 
 class Topic(Enum):
@@ -39,18 +39,14 @@ class Title(NamedTuple):
     """A or B, where a section has several subjects."""
 
 
-@dataclass(frozen=True)
-class Paragraph:
-    text: str
-
-    def __bool__(self) -> bool:
-        return bool(self.text)
-
-
 class Column(NamedTuple):
-    heading: str = ""
+    text: str = ""
     kind: Literal["text", "number", "unit", "name"] = "text"
     """A unit stands close to its number. A name is shortened if the table is too wide."""
+
+    @classmethod
+    def numbers(cls, *texts: str) -> list["Column"]:
+        return [cls(text, "number") for text in texts]
 
 
 @dataclass(frozen=True)
@@ -64,6 +60,11 @@ class Table:
 
     def __bool__(self) -> bool:
         return bool(self.rows)
+
+    def first(self, most: int) -> "Table":
+        """Return the first rows, and a row that counts the others."""
+        rest = [[more_in_json(len(self.rows) - most)]] if self.rows[most:] else []
+        return Table(self.columns, [*self.rows[:most], *rest], self.flagged)
 
     def compact(self, *, join_units: bool = False) -> "Table":
         """Return the table without its empty columns, and optionally each unit with its number."""
@@ -111,7 +112,9 @@ class ShellCommand:
         return bool(self.words)
 
 
-Element = Paragraph | Table | Facts | ShellCommand | Code
+ReportElement = str | Table | Facts | Code
+"""A `str` is a paragraph."""
+Element = ReportElement | ShellCommand
 
 
 class Block:
@@ -159,15 +162,15 @@ class Section:
                 message = f"{finding.source}: {message}"
             yield "note" if finding.severity == "info" else finding.severity, message, finding
 
-    def by_topic(self) -> dict[Topic, list[Paragraph | Table | Facts | Code]]:
+    def by_topic(self) -> dict[Topic, list[ReportElement]]:
         """Return the elements for every topic, in the simpler forms that a report uses."""
-        topics: dict[Topic, list[Paragraph | Table | Facts | Code]] = {topic: [] for topic in Topic}
+        topics: dict[Topic, list[ReportElement]] = {topic: [] for topic in Topic}
         for block in self.blocks:
             for element in block.elements:
                 if isinstance(element, Table):
                     element = element.compact(join_units=True)
                 elif isinstance(element, ShellCommand):
-                    topics[block.topic].append(Paragraph(f"{element.label.capitalize()}:"))
+                    topics[block.topic].append(f"{element.label.capitalize()}:")
                     element = Code(" ".join(map(shell_word, element.words)))
                 topics[block.topic].append(element)
         return topics

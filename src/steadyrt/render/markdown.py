@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from steadyrt.records.any_record import AnyRecord
 from steadyrt.render.chapters import chapters
-from steadyrt.render.document import Code, Facts, Paragraph, Section, Table
+from steadyrt.render.document import Code, Facts, ReportElement, Section, Table
 from steadyrt.render.text import joined, printable
 
 _MAX_ROWS = 20
@@ -41,10 +41,10 @@ def _section(section: Section) -> Iterator[str]:
             yield from map(_element, elements)
 
 
-def _element(element: Paragraph | Table | Facts | Code) -> str:
+def _element(element: ReportElement) -> str:
     match element:
-        case Paragraph():
-            return _line(element.text)
+        case str():
+            return _line(element)
         case Table():
             return _table(element)
         case Facts():
@@ -67,7 +67,7 @@ def _table(table: Table) -> str:
         return ("&emsp;" if text.startswith("  ") else "") + _text(text).replace("|", "\\|")
 
     rules = ["--:" if column.kind == "number" else ":--" for column in table.columns]
-    headings = [cell(column.heading) for column in table.columns]
+    headings = [cell(column.text) for column in table.columns]
     return "\n".join(map(line, [headings, rules, *(list(map(cell, row)) for row in table.rows)]))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from steadyrt.records.any_record import AnyRecord
-from steadyrt.render.document import Code, Element, Facts, Paragraph, Section, ShellCommand, Table
+from steadyrt.render.document import Code, Element, Facts, Section, ShellCommand, Table
 from steadyrt.render.text import printable, shell_word, shortened, text_width
 from steadyrt.render.views import sections_of
 
@@ -58,8 +58,8 @@ def _titles(section: Section) -> Iterator[str]:
 
 def _element(element: Element) -> Iterable[str]:
     match element:
-        case Paragraph():
-            return _wrap(element.text, _INDENT)
+        case str():
+            return _wrap(element, _INDENT)
         case Table():
             return _table(element.compact())
         case Facts():
@@ -127,7 +127,7 @@ def _table(table: Table) -> Iterator[str]:
     from rich.table import Column
     from rich.table import Table as Grid
 
-    headings = [column.heading for column in table.columns]
+    headings = [column.text for column in table.columns]
     rows = [headings, *table.rows] if any(headings) else table.rows
     kinds = [column.kind for column in table.columns]
     console = Console(width=10**6, height=1)

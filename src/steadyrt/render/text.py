@@ -75,6 +75,11 @@ def format_estimate(estimate: Estimate) -> tuple[str, str]:
     return _fixed(value, decimals), f"{_fixed(low, decimals)} to {_fixed(high, decimals)}"
 
 
+def with_interval(estimate: Estimate, unit: str) -> str:
+    value, interval = format_estimate(estimate)
+    return f"{value} {unit}" if estimate.low is None else f"{value} {unit} ({interval})"
+
+
 def plus_minus(estimate: Estimate) -> str:
     return "" if estimate.margin is None else f" ±{rounded(estimate.margin * 100, 2)}%"
 

@@ -12,7 +12,7 @@ import numpy as np
 from steadyrt.records.columns import Column
 from steadyrt.records.figures import Estimate
 from steadyrt.stats.intervals import t_factor
-from steadyrt.stats.trend import Cost, Detrended
+from steadyrt.stats.trend import Detrended, FitCost
 
 # Batch means misjudge how much of a run's mean is noise, by up to this factor either way.
 _NOISE_FACTOR = 2.0
@@ -38,13 +38,13 @@ class Noise(NamedTuple):
 
 class MeanSquare(NamedTuple):
     value: float
-    freedom: float
+    dof: float
     """Degrees of freedom. They are reduced if a few values cause most of the variance."""
 
     def estimate(self) -> Estimate:
         from scipy.special import chdtri
 
-        low, high = (self.value * self.freedom / chdtri(self.freedom, p) for p in (0.025, 0.975))
+        low, high = (self.value * self.dof / chdtri(self.dof, p) for p in (0.025, 0.975))
         return Estimate(self.value, float(low), float(high))
 
 
@@ -60,10 +60,6 @@ class Split(NamedTuple):
     slow: float
     """As in `Noise`."""
 
-    @property
-    def slow_percent(self) -> float | None:
-        return 100 * math.sqrt(self.slow) or None
-
 
 def split_variance(means: Detrended, noise: Noise) -> Split:
     """Split the variance of one device. `means` contains each build's run means."""
@@ -75,7 +71,7 @@ def split_by_device(devices: Sequence[Detrended], noise: Noise) -> Split:
     builds = [runs for device in devices for runs in device.builds]
     compared = [runs for device in devices if len(device.builds) > 1 for runs in device.builds]
     costs = [device.cost for device in devices]
-    cost = Cost(sum(one.freedom for one in costs), max(one.inflation for one in costs))
+    cost = FitCost(sum(one.dof for one in costs), max(one.inflation for one in costs))
     between = _within([_means(device.builds) for device in devices])
     return _split(builds, between, noise, cost, compared)
 
@@ -99,10 +95,10 @@ def _split(
     builds: Sequence[Column],
     between: MeanSquare | None,
     noise: Noise,
-    cost: Cost,
+    cost: FitCost,
     compared: Sequence[Column] | None = None,
 ) -> Split:
-    within = _within(builds, cost.freedom)
+    within = _within(builds, cost.dof)
     process = within and _difference(within.estimate(), noise.estimate())
     if between is None:
         return Split(None, process, within, None, noise.slow)
@@ -142,13 +138,13 @@ def _within(builds: Sequence[Column], fitted: int = 0) -> MeanSquare | None:
     repeated = [runs / runs.mean() for runs in builds if len(runs) > 1]
     if not repeated:
         return None
-    freedoms = np.array([len(runs) - 1 for runs in repeated])
-    squares = np.array([runs.var(ddof=1) for runs in repeated]) * freedoms
+    dofs = np.array([len(runs) - 1 for runs in repeated])
+    squares = np.array([runs.var(ddof=1) for runs in repeated]) * dofs
     by_run = np.concatenate([(runs - 1) ** 2 for runs in repeated])
     # The runs of one build share their mean, so only the builds' terms are independent.
-    left = freedoms.sum() - fitted
-    freedom = min(left, _effective_dof(squares / freedoms), _effective_dof(by_run))
-    return MeanSquare(float(squares.sum() / left), float(freedom))
+    left = dofs.sum() - fitted
+    dof = min(left, _effective_dof(squares / dofs), _effective_dof(by_run))
+    return MeanSquare(float(squares.sum() / left), float(dof))
 
 
 def _between(builds: Sequence[Column]) -> MeanSquare | None:
@@ -156,8 +152,8 @@ def _between(builds: Sequence[Column]) -> MeanSquare | None:
         return None
     means = _means(builds)
     means /= means.mean()
-    freedom = min(len(means) - 1, _effective_dof((means - np.median(means)) ** 2))
-    return MeanSquare(float(means.var(ddof=1)), freedom)
+    dof = min(len(means) - 1, _effective_dof((means - np.median(means)) ** 2))
+    return MeanSquare(float(means.var(ddof=1)), dof)
 
 
 def _effective_dof(squares: Column) -> float:
@@ -168,8 +164,8 @@ def _effective_dof(squares: Column) -> float:
 
 def _sum(a: MeanSquare, b: MeanSquare) -> MeanSquare:
     """Add two mean squares, with Satterthwaite's degrees of freedom."""
-    total, spread = a.value + b.value, a.value**2 / a.freedom + b.value**2 / b.freedom
-    return MeanSquare(total, total**2 / spread if spread else a.freedom)
+    total, spread = a.value + b.value, a.value**2 / a.dof + b.value**2 / b.dof
+    return MeanSquare(total, total**2 / spread if spread else a.dof)
 
 
 def _difference(a: Estimate, b: Estimate) -> Estimate:

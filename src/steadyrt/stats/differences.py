@@ -155,13 +155,11 @@ def worst(found: Iterable[Difference]) -> list[Difference]:
     merged: dict[str, Difference] = {}
     for one in found:
         both = structs.astuple(merged.get(one.output, one)), structs.astuple(one)
-        largest = (
+        largest: Any = (
             max((value for value in pair if value is not None), default=None)
             for pair in zip(*both, strict=True)
         )
-        merged[one.output] = structs.replace(
-            one, **dict(zip(one.__struct_fields__, largest, strict=True))
-        )
+        merged[one.output] = Difference(**dict(zip(one.__struct_fields__, largest, strict=True)))
     return list(merged.values())
 
 

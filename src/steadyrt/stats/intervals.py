@@ -20,10 +20,10 @@ SERIAL_HINT, SERIAL_LIKELY, SERIAL_SHOWN = 0.5, 1.0, 1.645
 MIN_FOR_SERIAL = 6
 
 
-def t_factor(freedom: float, confidence: float = 0.95) -> float:
+def t_factor(dof: float, confidence: float = 0.95) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom, (1 + confidence) / 2))
+    return float(stdtrit(dof, (1 + confidence) / 2))
 
 
 def sequential_widening(count: int) -> float:
@@ -42,10 +42,6 @@ def serial_score(values: Sequence[float] | Column) -> float:
         return 0.0
     ratio = short_term_variance(values) / float(np.var(values, ddof=1))
     return (1 - ratio) / math.sqrt((count - 2) / (count**2 - 1))
-
-
-def thirds(values: Sequence[float] | Column) -> list[float]:
-    return [float(part.mean()) for part in np.array_split(np.asarray(values), 3)]
 
 
 def serial_widening(values: Sequence[float] | Column, shrinkage: int = 0) -> float:
@@ -104,5 +100,6 @@ def series_interval(value: float, per_part: Sequence[float], *, sequential: bool
     margin *= serial_widening(per_part)
     if serial_score(per_part) > SERIAL_HINT:
         # A short series understates its own correlation.
-        margin = max(margin, mean_interval(thirds(per_part)).margin or 0)
+        thirds = [float(part.mean()) for part in np.array_split(np.asarray(per_part), 3)]
+        margin = max(margin, mean_interval(thirds).margin or 0)
     return Estimate(value, value / (1 + margin), value * (1 + margin))

@@ -13,10 +13,6 @@ TAIL_QUERIES = 5
 MIN_GROUPS = 4
 
 
-def group_size(percent: float) -> int:
-    return math.ceil(TAIL_QUERIES * 100 / (100 - percent))
-
-
 def percentile(values: Column, percent: float) -> float:
     # Hazen's rule is close to unbiased in an exponential tail, so a mean over groups is too.
     return float(np.percentile(values, percent, method="hazen"))
@@ -26,7 +22,8 @@ def percentile_interval(
     runs: Sequence[Column], percent: float, *, sequential: bool = False
 ) -> Estimate:
     """Return the runs' mean percentile, or that of all queries if there is no interval."""
-    size, observed = group_size(percent), percentile(np.concatenate(runs), percent)
+    size = math.ceil(TAIL_QUERIES * 100 / (100 - percent))
+    observed = percentile(np.concatenate(runs), percent)
     if len(runs) == 1:
         pieces = min(BATCHES, len(runs[0]) // size)
         if pieces < MIN_GROUPS:

@@ -44,14 +44,14 @@ def standings(
         times = {c: next((r[c] for r in rounds if c in r), np.nan) for c in candidates}
         return Standings(times, float(not alone), [] if alone else list(candidates))
 
-    levels, covariance, freedom = _fit(rounds, candidates)
+    levels, covariance, dof = _fit(rounds, candidates)
     order = np.argsort(levels)
     times, first = {candidates[i]: float(np.exp(levels[i])) for i in order}, order[0]
-    if freedom < 1:
+    if dof < 1:
         return Standings(times, 1.0, list(times)[: max(len(candidates) // 3, _MIN_IN_SECOND_ROUND)])
     spread = np.diag(covariance) + covariance[first, first] - 2 * covariance[first]
     gaps = levels - levels[first] + np.log1p(margin)
-    chances = stdtr(freedom, -gaps / np.sqrt(np.maximum(spread, 1e-18)))
+    chances = stdtr(dof, -gaps / np.sqrt(np.maximum(spread, 1e-18)))
     chances[first] = 0
     if (risk := min(float(chances.sum()), 1.0)) <= _STOP_AT:
         return Standings(times, risk, [])
@@ -72,6 +72,6 @@ def _fit(
     design, logs = np.delete(design, count, axis=1), np.log([time for *_, time in runs])
     inverse = np.linalg.pinv(design.T @ design)
     fitted = inverse @ design.T @ logs
-    freedom = len(runs) - design.shape[1]
-    noise = float(np.sum((logs - design @ fitted) ** 2)) / max(freedom, 1)
-    return fitted[:count], noise * inverse[:count, :count], freedom
+    dof = len(runs) - design.shape[1]
+    noise = float(np.sum((logs - design @ fitted) ** 2)) / max(dof, 1)
+    return fitted[:count], noise * inverse[:count, :count], dof

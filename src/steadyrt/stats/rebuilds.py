@@ -25,9 +25,8 @@ def find_outlier_builds(means: Sequence[float]) -> set[int]:
         for fast in range(size + 1):
             end = count - size + fast
             gaps = [levels[cut] - levels[cut - 1] for cut in (fast, end) if 0 < cut < count]
-            if min(gaps) > max(
-                math.log1p(OUTLIER_GAP), OUTLIER_FACTOR * (levels[end - 1] - levels[fast])
-            ):
+            rest_range = levels[end - 1] - levels[fast]
+            if min(gaps) > max(math.log1p(OUTLIER_GAP), OUTLIER_FACTOR * rest_range):
                 return {int(index) for index in (*order[:fast], *order[end:])}
     return set()
 

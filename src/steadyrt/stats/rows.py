@@ -10,7 +10,7 @@ from steadyrt.stats.differences import Array, bits, difference, digest
 
 
 class Rows(NamedTuple):
-    places: Sequence[int]
+    indices: Sequence[int]
     size: int
     """The size of their batch."""
 
@@ -39,7 +39,7 @@ def rows_difference(
     """Return the difference of the rows, along the one of `axes` where it is smallest."""
     found = []
     for axis in axes:
-        a, b = (side.take(wanted.places, axis) for side, wanted in zip(sides, rows, strict=True))
+        a, b = (side.take(wanted.indices, axis) for side, wanted in zip(sides, rows, strict=True))
         if not (one := difference(name, a, b, tolerance)):
             return None
         found.append(one)

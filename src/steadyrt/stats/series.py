@@ -57,9 +57,8 @@ def find_modes(times: Column, resolution_ms: float = 0.0) -> Modes | None:
     valley, peak = near(middle), min(near(fast), near(slow))
     is_slow = times > middle
     share = float(is_slow.mean())
-    if valley + 2 * math.sqrt(valley + 1) > VALLEY * peak or not (
-        MIN_MODE_SHARE <= share <= 1 - MIN_MODE_SHARE
-    ):
+    has_valley = valley + 2 * math.sqrt(valley + 1) <= VALLEY * peak
+    if not (has_valley and MIN_MODE_SHARE <= share <= 1 - MIN_MODE_SHARE):
         return None
     return Modes(fast, slow, share, int(np.count_nonzero(np.diff(is_slow))))
 

@@ -10,32 +10,32 @@ from steadyrt.records.columns import Column
 
 # A line fits a heating curve badly. Higher degrees are used only if they are significant.
 USUAL_DEGREE, MAX_DEGREE = 2, 4
-MIN_FREEDOM = 4
+MIN_DOF = 4
 # If each build's runs lie together in time, a drift cannot be distinguished from the builds.
 MAX_INFLATION = 1.5
 SIGNIFICANCE = 0.01
 
 
-class Cost(NamedTuple):
+class FitCost(NamedTuple):
     """The degrees of freedom and the precision that the fit costs."""
 
-    freedom: int = 0
+    dof: int = 0
     inflation: float = 1.0
     """The factor by which it raised the noise of the builds' means."""
 
 
 class Detrended(NamedTuple):
     builds: list[Column]
-    cost: Cost = Cost()
+    cost: FitCost = FitCost()
     trend: Column | None = None
-    """The machine's time over its average, run by run. None unless it is significant."""
+    """The machine's time divided by its average, run by run. None unless it is significant."""
 
 
 class _Fit(NamedTuple):
     curve: Column
     squares: float
-    freedom: int
-    cost: Cost
+    dof: int
+    cost: FitCost
 
 
 def remove_trend(builds: Sequence[Column], times: Sequence[float]) -> Detrended:
@@ -59,8 +59,8 @@ def remove_trend(builds: Sequence[Column], times: Sequence[float]) -> Detrended:
 
 def _fit(levels: Column, sizes: NDArray[np.int64], ranks: Column, degree: int) -> _Fit | None:
     """Fit each build's level and one polynomial. Return None if the design does not allow it."""
-    freedom = len(levels) - len(sizes) - degree
-    if freedom < MIN_FREEDOM or ranks.max() <= degree:
+    dof = len(levels) - len(sizes) - degree
+    if dof < MIN_DOF or ranks.max() <= degree:
         return None
     basis = np.polynomial.legendre.legvander(2 * ranks / ranks.max() - 1, degree)[:, 1:]
     table = np.column_stack([basis - basis.mean(axis=0), levels])
@@ -77,13 +77,13 @@ def _fit(levels: Column, sizes: NDArray[np.int64], ranks: Column, degree: int) -
         return None
     weights = covariance @ terms.T @ rest
     rest = rest - terms @ weights
-    return _Fit(table[:, :-1] @ weights, float(rest @ rest), freedom, Cost(degree, inflation))
+    return _Fit(table[:, :-1] @ weights, float(rest @ rest), dof, FitCost(degree, inflation))
 
 
 def _p_value(simple: _Fit, full: _Fit) -> float:
     """Return the p-value of the F test for the terms that `full` adds."""
     from scipy.special import fdtrc
 
-    added = simple.freedom - full.freedom
+    added = simple.dof - full.dof
     gain = max(simple.squares - full.squares, 0) / added
-    return float(fdtrc(added, full.freedom, gain / max(full.squares / full.freedom, 1e-24)))
+    return float(fdtrc(added, full.dof, gain / max(full.squares / full.dof, 1e-24)))

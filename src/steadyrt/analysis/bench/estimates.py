@@ -115,14 +115,9 @@ def latency_by_shape(runs: Sequence[Run], inputs: Sequence[Input]) -> list[Shape
     found, samples = [], Counter(keys)
     for (_, key), series in sorted(per_run.items()):
         means = [float(times.mean()) for times in series]
-        found.append(
-            ShapeLatency(
-                shapes={one.name: one.shapes[at] for one, at in zip(varying, key, strict=True)},
-                samples=samples[key],
-                queries=sum(map(len, series)),
-                latency_ms=batch_interval(series[0], sequential=False)
-                if len(runs) == 1
-                else series_interval(fmean(means), means, sequential=False),
-            )
-        )
+        latency_ms = series_interval(fmean(means), means, sequential=False)
+        if len(runs) == 1:
+            latency_ms = batch_interval(series[0], sequential=False)
+        shapes = {one.name: one.shapes[at] for one, at in zip(varying, key, strict=True)}
+        found.append(ShapeLatency(shapes, samples[key], sum(map(len, series)), latency_ms))
     return found

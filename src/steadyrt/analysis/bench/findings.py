@@ -3,18 +3,8 @@
 from collections.abc import Iterator
 from statistics import fmean, median
 
-from steadyrt.analysis.gpu_findings import bottleneck_findings, measured_clock_findings
-from steadyrt.analysis.machine_findings import contention_findings
-from steadyrt.analysis.run_findings import (
-    MIN_DRIFT,
-    describe_unseen_share,
-    guessed_inputs,
-    non_finite_outputs,
-    rough_percent,
-    samples_not_timed,
-    unsteady_runs,
-    warmup_too_short,
-)
+from steadyrt.analysis import run_findings
+from steadyrt.analysis.run_findings import MIN_DRIFT, describe_unseen_share, rough_percent
 from steadyrt.records.bench import Bench
 from steadyrt.records.finding import Finding
 from steadyrt.records.run import Run
@@ -29,25 +19,17 @@ _TIME_A_LOOP = "Time a loop of many calls instead of one call."
 def bench_findings(record: Bench) -> Iterator[Finding | None]:
     runs, build = record.runs, record.build
     yield from build.findings
-    yield from bottleneck_findings(runs, build.loop)
-    yield from measured_clock_findings(runs, build)
-    yield _overloaded(record)
-    yield samples_not_timed(runs, build.inputs)
-    yield _precision_not_reached(record)
-    yield guessed_inputs(build.inputs)
+    yield from run_findings.measurement_findings(runs, build)
+    yield from (_overloaded(record), _precision_not_reached(record))
     yield from _stability(runs)
-    yield non_finite_outputs(runs)
     if record.estimates.latency_ms.value < CLOCK_BOUND_MS:
         message = "A query takes under 2 µs. About 0.1 µs of that is the cost of reading the clock."
         yield Finding("near-clock-cost", "warning", message, _TIME_A_LOOP)
     if build.device and not any(run.gpu for run in runs):
         message = "The GPU's clocks were not read, so throttling cannot be ruled out."
-        remedy = (
-            "Reading them needs NVML, runs of over 0.1 s and, with several GPUs, cuda-bindings."
-        )
+        remedy = "Reading them needs NVML, runs over 0.1 s and, with several GPUs, cuda-bindings."
         yield Finding("no-telemetry", "info", message, remedy)
     yield _scope(record)
-    yield from contention_findings(runs)
 
 
 def overloading_ms(record: Bench, min_load: float = 1.0) -> float | None:
@@ -95,7 +77,7 @@ def _precision_not_reached(record: Bench) -> Finding | None:
 
 def _stability(runs: list[Run]) -> Iterator[Finding | None]:
     """Yield the findings on a latency that changed within the runs or between them."""
-    yield unsteady_runs(runs)
+    yield run_findings.unsteady_runs(runs)
     yield _outlier_run(runs)
     yield _drift([run.latency_ms.mean for run in runs])
     if (slowed := sum(run.steady_state.verdict == "slowdown" for run in runs)) > len(runs) / 2:
@@ -103,12 +85,11 @@ def _stability(runs: list[Run]) -> Iterator[Finding | None]:
         message += "state is the slower level."
         remedy = "Check for a power or temperature limit. Measure for longer, in case it continues."
         yield Finding("slowdown", "warning", message, remedy)
-    too_short = (
-        warmup_too_short(run.samples, run.warmup_queries, run.steady_state)
-        for run in runs
-        if run.samples
-    )
-    yield next(filter(None, too_short), None)
+    for run in runs:
+        steady, first = run.steady_state, run.warmup_queries
+        if run.samples and (too_short := run_findings.warmup_too_short(run.samples, first, steady)):
+            yield too_short
+            break
 
 
 def _outlier_run(runs: list[Run]) -> Finding | None:

@@ -62,14 +62,10 @@ def _near_ties(record: Diff) -> Finding | None:
     margins = list(filter(math.isfinite, map(closest_margin, record.changed)))
     if not (close := sum(margin <= NEAR_TIE for margin in margins)):
         return None
-    message = (
-        f"In {close} of the {len(margins)} changes of tactic that both logs timed, the two were "
-        f"within {NEAR_TIE:.0%}. Noise in the builder's timing decides such ties."
-    )
-    remedy = (
-        "steadyrt lock repeats one build's choices and verifies them. A timing cache alone can be "
-        "rejected, or lack entries."
-    )
+    message = f"In {close} of the {len(margins)} changes of tactic that both logs timed, the two "
+    message += f"were within {NEAR_TIE:.0%}. Noise in the builder's timing decides such ties."
+    remedy = "steadyrt lock repeats one build's choices and verifies them. A timing cache alone "
+    remedy += "can be rejected, or lack entries."
     return Finding("near-ties", "info", message, remedy)
 
 

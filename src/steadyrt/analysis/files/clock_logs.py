@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
-from steadyrt.analysis.gpu_findings import clock_findings
+from steadyrt.analysis.machine_findings import clock_findings
 from steadyrt.analysis.run import gpu_state
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.columns import Mask, Telemetry
@@ -126,9 +126,7 @@ def _not_matched(log: ClockLog, runs: list[FileRun]) -> Finding | None:
         why = "it counts in UTC, and trtexec does not state its time zone"
     else:
         start, end = min(windows, key=lambda window: abs(window[1] - (log.started or window[1])))
-        why = (
-            f"none of its readings, which start at {log.started:%Y-%m-%d %H:%M:%S}, falls between "
-            f"{start:%Y-%m-%d %H:%M:%S} and {end:%H:%M:%S}"
-        )
+        why = f"none of its readings, which start at {log.started:%Y-%m-%d %H:%M:%S}, falls "
+        why += f"between {start:%Y-%m-%d %H:%M:%S} and {end:%H:%M:%S}"
         remedy += " A container's time zone can differ from its host's."
     return Finding("not-lined-up", "info", f"It cannot be matched with a run: {why}.", remedy)

@@ -54,11 +54,9 @@ def from_measured(source: str, measured: Run, setup: Setup) -> FileRun:
     _copy_figures(run, measured)
     for name in ("gpu", "host", "cold_start", "samples", "telemetry"):
         setattr(run, name, getattr(measured, name))
-    if measured.samples is not None and 0 <= measured.warmup_queries < len(
-        measured.samples.start_ms
-    ):
-        run.rows, run.warmup_rows = len(measured.samples.start_ms), measured.warmup_queries
-        _find_patterns(run, measured.samples)
+    if (samples := measured.samples) and 0 <= measured.warmup_queries < len(samples.start_ms):
+        run.rows, run.warmup_rows = len(samples.start_ms), measured.warmup_queries
+        _find_patterns(run, samples)
     return run
 
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
+from steadyrt.analysis import run_findings
 from steadyrt.analysis.files.file_run import averages_as_queries
 from steadyrt.analysis.files.joining import wrote
-from steadyrt.analysis.gpu_findings import bottleneck_findings
 from steadyrt.analysis.profile_findings import host_times_only
-from steadyrt.analysis.run_findings import WARMUP_BIAS, dimension_defaulted, warmup_too_short
 from steadyrt.analysis.sampling.conditions import differences, differing, run_conditions
 from steadyrt.formats.trtexec.log_findings import with_trtexec_flags
 from steadyrt.formats.trtexec.setup import major_version
@@ -30,7 +29,7 @@ def file_run_findings(run: FileRun) -> Iterator[Finding | None]:
     # A record of steadyrt has its own findings of these kinds.
     if "record" not in run.formats and not run.is_summary:
         yield from (run_failed(run), _no_summary(run), _warmup_timed(run), _changing(run))
-        yield dimension_defaulted(run.setup.defaulted_inputs)
+        yield run_findings.dimension_defaulted(run.setup.defaulted_inputs)
         yield from map(with_trtexec_flags, _bottlenecks(run))
     yield from _irregular_queries(run)
     if run.tool == ONNXRUNTIME_PROFILER:
@@ -95,21 +94,21 @@ def _bottlenecks(run: FileRun) -> Iterator[Finding]:
         cuda_graph=setup.cuda_graph,
         idle_ms=setup.idle_ms or 0,
     )
-    yield from bottleneck_findings([run], loop)
+    yield from run_findings.bottleneck_findings([run], loop)
 
 
 def _warmup_timed(run: FileRun) -> Finding | None:
     """Warn if the mean includes enough of the warm-up to change it."""
     steady, stated, start = run.steady_state, run.latency_ms, run.steady_state.start_query
     if "times" in run.formats and run.samples:
-        return warmup_too_short(run.samples, run.warmup_rows or 0, steady)
+        return run_findings.warmup_too_short(run.samples, run.warmup_rows or 0, steady)
     if run.averages and start and run.total_host_walltime_s and (rows := averages_as_queries(run)):
         in_rows = structs.replace(steady, start_query=start // run.averages.size)
-        return warmup_too_short(rows, 0, in_rows)
+        return run_findings.warmup_too_short(rows, 0, in_rows)
     if run.formats != ["table"] or not (steady.mean_ms and stated and stated.mean):
         return None
     bias = stated.mean / steady.mean_ms - 1
-    if steady.verdict != "warmup" or bias <= WARMUP_BIAS:
+    if steady.verdict != "warmup" or bias <= run_findings.WARMUP_BIAS:
         return None
     which = "row is a warm-up, and adds" if start == 1 else f"{start:,} rows are a warm-up, and add"
     message = f"The first {which} {bias:.1%} to the mean."
@@ -175,11 +174,8 @@ def not_comparable(runs: list[FileRun]) -> Finding | None:
     message = f"These runs were not measured in the same way. They differ in {listed}."
     remedy = "Compare them only if that is the difference that you mean to measure."
     generations = {major >= 11 for run in timed if (major := major_version(run.setup))}
-    if len(generations) > 1 and differing(named).keys() & {
-        "data transfers",
-        "CUDA graph",
-        "spin wait",
-    }:
+    changed_in_11 = {"data transfers", "CUDA graph", "spin wait"}
+    if len(generations) > 1 and differing(named).keys() & changed_in_11:
         message += " TensorRT 11 changed trtexec's defaults for transfers, graphs and spin wait."
         remedy = "Give the older version --noDataTransfers --useCudaGraph --useSpinWait, or give "
         remedy += "version 11 --includeDataTransfers --noCudaGraph --noSpinWait."

@@ -135,10 +135,8 @@ def _read(file: TextFile, hints: Hints, contents: FileContents, for_statistics: 
             raise UnknownFormatError(f"{file.name} is a record of a build that lists no layers.")
         contents.explained.include(Explanation(builds=[layers]))
     elif record:
-        kind = record.__struct_config__.tag
-        raise UnknownFormatError(
-            f"{file.name} is a record of steadyrt {kind}, which this command cannot use."
-        )
+        kind = f"a record of steadyrt {record.__struct_config__.tag}"
+        raise UnknownFormatError(f"{file.name} is {kind}, which this command cannot use.")
     elif is_output_export(file):
         if not for_statistics:
             raise UnknownFormatError(f"{file.name} contains a model's outputs, and no times.")

@@ -7,10 +7,11 @@ from pathlib import Path, PurePath
 
 from msgspec import structs
 
-from steadyrt.analysis.diff.build_files import add_profile, join_build_files
 from steadyrt.analysis.files import reading
 from steadyrt.analysis.files.file_run import setup_of
+from steadyrt.analysis.files.joining import add_profile, join_build_files
 from steadyrt.analysis.files.reading import TRY_EXPLAIN, FileContents, left_out
+from steadyrt.analysis.grouping import group_by
 from steadyrt.analysis.sampling import conditions, run_means
 from steadyrt.analysis.sampling.builds import measured_build, read_build
 from steadyrt.errors import InputError
@@ -41,34 +42,23 @@ class SavedBuilds:
         self.findings: list[Finding] = []
         self.gaps: set[Gap] = set()
         """Why the runs that were counted may not be all the evidence."""
-        self._from_files: list[SampledBuild] = []
-        self._from_records: list[SampledBuild] = []
-        """The means of the runs in both lists are set only by `builds`, which has the metric."""
+        self._builds: list[SampledBuild] = []
+        """The means of their runs are set only by `builds`, which has the metric."""
         self._options: list[Options | None] = []
         self._seen: dict[bytes | tuple[object, ...], str] = {}
-        groups: dict[str, list[ListedFile]] = defaultdict(list)
-        for file in list_files([path]):
-            parts = () if file.named else file.path.relative_to(path).parts
-            groups[parts[0] if len(parts) > 1 else ""].append(file)
-        loose = groups.pop("", [])
-        for name, files in groups.items():
-            self._read(path_text(Path(name)), files, hints, max_mib, is_own_folder=True)
-        self._read(path_text(path), loose, hints, max_mib, is_own_folder=False)
-        if not (self._from_files or self._from_records):
+        self._hints, self._max_mib = hints, max_mib
+        folders = group_by(list_files([path]), lambda file: _subfolder(file, path))
+        loose = folders.pop("", [])
+        for name, files in folders.items():
+            self._read(path_text(Path(name)), files, is_own_folder=True)
+        self._read(path_text(path), loose, is_own_folder=False)
+        if not self._builds:
             what = "timing files." if path.is_dir() else f"times of queries. {TRY_EXPLAIN}"
             raise reading.nothing_read(merge_repeats(self.findings), f"{path} contains no {what}")
 
-    def _read(
-        self,
-        name: str,
-        files: list[ListedFile],
-        hints: Hints,
-        max_mib: float,
-        *,
-        is_own_folder: bool,
-    ) -> None:
+    def _read(self, name: str, files: list[ListedFile], *, is_own_folder: bool) -> None:
         engines = [f.path for f in files if is_engine(f.path) and not is_timing_cache(f.path)]
-        contents = reading.read_files(files, hints, max_mib, for_statistics=True)
+        contents = reading.read_files(files, self._hints, self._max_mib, for_statistics=True)
         contents.analyse()
         found = contents.found
         self.findings += [f for f in found.findings if f.id in reading.READING_FINDINGS]
@@ -83,7 +73,7 @@ class SavedBuilds:
         self._note_gaps(contents, timed)
         is_one_build = is_own_folder and all(isinstance(r, Bench) for _, r in contents.records)
         self._add_records(contents.records, name if is_one_build else None)
-        if timed and not is_own_folder and (self._from_files or self._from_records):
+        if timed and not is_own_folder and self._builds:
             self.findings.append(left_out(timed, "are outside the builds' folders"))
             self.gaps.add("uncounted-files")
         elif timed:
@@ -100,12 +90,13 @@ class SavedBuilds:
     ) -> None:
         """Add a folder as one build, or as one for each engine if its logs name several."""
         found, layers = contents.found, None
+        self._options.append(None)
         engines = _logs_by_engine(found.runs)
         engines = {engine: logs for engine, logs in engines.items() if _among(logs, timed)}
         if len(engines) > 1 and None not in engines:
             # The folder's other files cannot be assigned to one of the engines.
             for engine, logs in engines.items():
-                self._from_files.append(read_build(str(engine), _among(logs, timed), logs))
+                self._builds.append(read_build(str(engine), _among(logs, timed), logs))
             return
         if found.builds:
             try:
@@ -115,21 +106,18 @@ class SavedBuilds:
         if layers:
             any(add_profile(layers, profile) for profile in reversed(found.profiles))
         build = read_build(name, timed, found.runs, layers, contents.outputs, engine_bytes)
-        self._from_files.append(build)
+        self._builds.append(build)
 
     def _add_records(self, records: list[tuple[str, Bench | Variance]], folder: str | None) -> None:
         """Add the builds of records. `folder` is given if they are in the folder of one build."""
-        groups: dict[object, list[tuple[str, Bench | Variance]]] = defaultdict(list)
-        for name, record in records:
-            groups[_engine_key(record, folder) or len(groups)].append((folder or name, record))
-        for group in groups.values():
+        for group in group_by(records, lambda one: _engine_key(one[1], folder) or id(one)).values():
             name, first = group[0]
             self._options.append(first.options)
             if isinstance(first, Variance):
                 for run in run_means.runs_of(first.builds):
                     if run.measured and run.round is not None:
                         run.date = run.date or first.date
-                self._from_records += first.builds
+                self._builds += first.builds
                 continue
             runs = [
                 RunMean(source=run.source, mean_ms=0.0, date=r.date, measured=run)
@@ -137,15 +125,14 @@ class SavedBuilds:
                 if isinstance(r, Bench)
                 for run in r.runs
             ]
-            build = measured_build(name, first.model, first.build, first.environment, runs)
-            self._from_records.append(build)
+            build = measured_build(
+                folder or name, first.model, first.build, first.environment, runs
+            )
+            self._builds.append(build)
 
     def _counted_runs(self, runs: list[FileRun]) -> list[FileRun]:
         """Return the runs that count, and add findings for the others."""
-        by_error = defaultdict(list)
-        for run in filter(_has_failed, runs):
-            by_error[run.error].append(run)
-        for error, failed in by_error.items():
+        for error, failed in group_by(filter(_has_failed, runs), lambda run: run.error).items():
             detail = f" The error is `{error}`." if error else ""
             self.findings.append(left_out(failed, "failed", detail))
             self.gaps.add("failed-runs")
@@ -193,16 +180,20 @@ class SavedBuilds:
     @property
     def options(self) -> Options | None:
         """The options of the records, if they are the only source and all agree."""
-        given = self._options
-        agree = given and not self._from_files and given.count(given[0]) == len(given)
-        return given[0] if agree else None
+        first, *others = self._options
+        return first if all(options == first for options in others) else None
 
     @property
     def runs(self) -> list[Run | FileRun]:
-        return run_means.full_runs(self._from_files + self._from_records)
+        return run_means.full_runs(self._builds)
 
     def builds(self, metric: Metric) -> list[SampledBuild]:
-        return [_in_metric(build, metric) for build in self._from_files + self._from_records]
+        return [_in_metric(build, metric) for build in self._builds]
+
+
+def _subfolder(file: ListedFile, root: Path) -> str:
+    parts = () if file.named else file.path.relative_to(root).parts
+    return parts[0] if len(parts) > 1 else ""
 
 
 def _has_failed(run: FileRun) -> bool:

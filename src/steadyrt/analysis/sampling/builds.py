@@ -6,11 +6,8 @@ from typing import Literal
 from msgspec import structs
 
 from steadyrt.analysis.files.file_run import setup_of
-from steadyrt.analysis.sampling.conditions import (
-    load_conditions,
-    machine_conditions,
-    setup_conditions,
-)
+from steadyrt.analysis.grouping import group_by
+from steadyrt.analysis.sampling.conditions import file_conditions, measured_conditions
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.records.bench import Environment
@@ -25,10 +22,6 @@ Devices = dict[Place, list[SampledBuild]]
 UNNAMED_DEVICE = Place("an unnamed device", "", "unknown")
 
 
-def measured_conditions(model: Model, build: Build, environment: Environment) -> dict[str, str]:
-    return setup_conditions([setup_of(model, build)]) | machine_conditions(environment)
-
-
 def measured_build(
     name: str, model: Model, build: Build, environment: Environment, runs: list[RunMean]
 ) -> SampledBuild:
@@ -38,7 +31,7 @@ def measured_build(
         engine_bytes=build.engine_bytes,
         memory_bytes=build.memory_bytes,
         precisions=build.precisions,
-        conditions=measured_conditions(model, build, environment),
+        conditions=measured_conditions(setup_of(model, build), environment),
         model=model,
         build=structs.replace(build, layers=None, layer_info=None),
         layers=recorded_layers(build, name),
@@ -79,7 +72,7 @@ def read_build(
         memory_bytes=size_bytes(memory, "memory_bytes"),
         cost_s=next(filter(None, (log.build_s for log in logs)), None),
         precisions=count_precisions(layers.layers) if layers else None,
-        conditions=setup_conditions([run.setup for run in timed]) | load_conditions(timed),
+        conditions=file_conditions(timed),
         layers=layers,
     )
     if output_digests:
@@ -108,15 +101,10 @@ def size_of(build: SampledBuild, what: Literal["engine", "memory"]) -> Size | No
 
 
 def by_device(builds: Sequence[SampledBuild]) -> Devices:
-    devices: Devices = {}
-    for build in builds:
-        devices.setdefault(build.place or UNNAMED_DEVICE, []).append(build)
-    return devices
+    return group_by(builds, lambda build: build.place or UNNAMED_DEVICE)
 
 
 def by_kind(builds: Sequence[SampledBuild]) -> list[Devices]:
     """Group the builds by their kind of device, and within each kind by device."""
-    kinds: dict[str, Devices] = {}
-    for place, own in by_device(builds).items():
-        kinds.setdefault(place.kind, {})[place] = own
-    return list(kinds.values())
+    kinds = group_by(builds, lambda build: (build.place or UNNAMED_DEVICE).kind)
+    return list(map(by_device, kinds.values()))

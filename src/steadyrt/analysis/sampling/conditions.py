@@ -40,7 +40,7 @@ def run_conditions(setup: Setup) -> dict[str, str]:
     return _known(values)
 
 
-def setup_conditions(setups: Sequence[Setup]) -> dict[str, str]:
+def _setup_conditions(setups: Sequence[Setup]) -> dict[str, str]:
     found: dict[str, set[str]] = {}
     for setup in setups:
         # Users compare two libraries on purpose, but two versions of one often by accident.
@@ -50,15 +50,14 @@ def setup_conditions(setups: Sequence[Setup]) -> dict[str, str]:
     return {label: " and ".join(sorted(values)) for label, values in found.items()}
 
 
-def load_conditions(runs: Sequence[FileRun]) -> dict[str, str]:
-    """Return the load that another tool put on the model, if the runs agree on it."""
-    known = [
-        _known({"tool": run.tool, **{n: run.configuration.get(n) for n in _LOAD}}) for run in runs
-    ]
-    return known[0] if known and all(one == known[0] for one in known) else {}
+def file_conditions(runs: Sequence[FileRun]) -> dict[str, str]:
+    """Return the runs' setups, and the load that another tool applied if they agree on it."""
+    loads = [_known({"tool": r.tool, **{n: r.configuration.get(n) for n in _LOAD}}) for r in runs]
+    load = loads[0] if loads and all(one == loads[0] for one in loads) else {}
+    return _setup_conditions([run.setup for run in runs]) | load
 
 
-def machine_conditions(environment: Environment) -> dict[str, str]:
+def measured_conditions(setup: Setup, environment: Environment) -> dict[str, str]:
     variables = " ".join(f"{name}={value}" for name, value in environment.variables.items())
     values = {
         "CPU": environment.cpu,
@@ -68,7 +67,7 @@ def machine_conditions(environment: Environment) -> dict[str, str]:
         "power mode": environment.power_mode,
         "variables": variables or "none",
     }
-    return _known(values)
+    return _setup_conditions([setup]) | _known(values)
 
 
 def workload(run: FileRun) -> dict[str, str]:

@@ -1,37 +1,25 @@
 """Findings on any set of builds, which variance and compare both report."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import median
 
-from steadyrt.analysis.gpu_findings import bottleneck_findings, measured_clock_findings
-from steadyrt.analysis.machine_findings import contention_findings
-from steadyrt.analysis.run_findings import (
-    guessed_inputs,
-    non_finite_outputs,
-    samples_not_timed,
-    unsteady_runs,
-)
-from steadyrt.analysis.sampling.run_means import full_runs, runs_of
+from steadyrt.analysis.run_findings import measurement_findings, unsteady_runs
+from steadyrt.analysis.sampling.run_means import full_runs, measured_runs
 from steadyrt.records.finding import Finding
 from steadyrt.records.sampling import SampledBuild
-from steadyrt.stats.rebuilds import (
-    MIN_BUILDS_FOR_OUTLIER,
-    OUTLIER_SHARE,
-    find_outlier_builds,
-    rate_interval,
-)
+from steadyrt.stats import rebuilds
 
 _DESCRIBED_OUTLIERS = 3
 
 
 def mark_outliers(builds: Sequence[SampledBuild]) -> None:
     """Mark the builds that are outliers in their time, or in their main precision."""
-    by_time = find_outlier_builds([build.mean_ms for build in builds])
+    by_time = rebuilds.find_outlier_builds([build.mean_ms for build in builds])
     counts = Counter(filter(None, map(_main_precision, builds)))
-    known = counts.total()
-    rare = {name for name, count in counts.items() if count <= OUTLIER_SHARE * known}
-    if known < MIN_BUILDS_FOR_OUTLIER or sum(counts[name] for name in rare) > OUTLIER_SHARE * known:
+    most = rebuilds.OUTLIER_SHARE * counts.total()
+    rare = {name for name, count in counts.items() if count <= most}
+    if counts.total() < rebuilds.MIN_BUILDS_FOR_OUTLIER or sum(counts[n] for n in rare) > most:
         rare = set()
     for index, build in enumerate(builds):
         build.odd = index in by_time or _main_precision(build) in rare
@@ -48,7 +36,7 @@ def outlier_builds(builds: Sequence[SampledBuild]) -> Finding | None:
     if not (outliers := [build for build in builds if build.odd]):
         return None
     usual = [build for build in builds if not build.odd]
-    rate = rate_interval(len(outliers), len(builds))
+    rate = rebuilds.rate_interval(len(outliers), len(builds))
     message = " ".join(_describe_outlier(build, usual) for build in outliers[:_DESCRIBED_OUTLIERS])
     message += f" That is {len(outliers)} of {len(builds)} builds, so expect {rate.low or 0:.1%} "
     message += f"to {rate.high or 1:.0%} of rebuilds to be outliers."
@@ -57,15 +45,14 @@ def outlier_builds(builds: Sequence[SampledBuild]) -> Finding | None:
 
 
 def _describe_outlier(build: SampledBuild, usual: Sequence[SampledBuild]) -> str:
-    factor = build.mean_ms / median(other.mean_ms for other in usual)
+    usual_ms, runs_ms = [other.mean_ms for other in usual], [run.mean_ms for run in build.runs]
+    factor = build.mean_ms / median(usual_ms)
     text = f"{build.name} takes {factor:.2f} times the usual time"
     if len(build.runs) == 1:
         text += " in its only run"
-    elif find_outlier_builds(
-        [*(other.mean_ms for other in usual), median(r.mean_ms for r in build.runs)]
-    ):
+    elif rebuilds.find_outlier_builds([*usual_ms, median(runs_ms)]):
         text += f" over {len(build.runs)} runs"
-    elif max(run.mean_ms for run in build.runs) > 1.1 * min(run.mean_ms for run in build.runs):
+    elif max(runs_ms) > 1.1 * min(runs_ms):
         text += ", but its own runs disagree, so one process may be the cause"
     common = Counter(map(_main_precision, usual)).most_common(1)[0][0]
     if (precision := _main_precision(build)) and common and precision != common:
@@ -78,23 +65,11 @@ def _describe_outlier(build: SampledBuild, usual: Sequence[SampledBuild]) -> str
 
 
 def unsteady(builds: Sequence[SampledBuild]) -> Finding | None:
-    is_measured = any(run.measured for run in runs_of(builds))
-    return unsteady_runs(full_runs(builds), from_files=not is_measured)
+    return unsteady_runs(full_runs(builds), from_files=not measured_runs(builds))
 
 
-def measurement_findings(builds: Sequence[SampledBuild]) -> list[Finding]:
-    """Return what `bench` would report on the builds and the machine, once for all builds."""
-    first = builds[0].build
-    runs = [run.measured for run in runs_of(builds) if run.measured]
-    if not (first and runs):
-        return []
-    findings = [
-        *{f.id: f for build in builds if build.build for f in build.build.findings}.values(),
-        *bottleneck_findings(runs, first.loop),
-        *measured_clock_findings(runs, first),
-        *contention_findings(runs),
-        guessed_inputs(first.inputs),
-        non_finite_outputs(runs),
-        samples_not_timed(runs, first.inputs),
-    ]
-    return list(filter(None, findings))
+def bench_findings_of(builds: Sequence[SampledBuild]) -> Iterator[Finding | None]:
+    """Yield what `bench` would report on the builds and the machine, once for all builds."""
+    if (first := builds[0].build) and (runs := measured_runs(builds)):
+        yield from {f.id: f for one in builds if one.build for f in one.build.findings}.values()
+        yield from measurement_findings(runs, first)

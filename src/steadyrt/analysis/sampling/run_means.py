@@ -10,7 +10,7 @@ from msgspec import structs
 
 from steadyrt.analysis.mixed_samples import normalised_times
 from steadyrt.errors import InputError
-from steadyrt.records.columns import Column, Queries
+from steadyrt.records.columns import Column
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.options import Metric
 from steadyrt.records.run import Run
@@ -36,16 +36,16 @@ def shared_metric(runs: Sequence[Run | FileRun]) -> Metric:
 
 
 def run_mean(
-    run: Run | FileRun, metric: Metric, place: int | None = None, date: datetime | None = None
+    run: Run | FileRun, metric: Metric, round_index: int | None = None, date: datetime | None = None
 ) -> RunMean:
-    """Return a run's mean. `place` is its round, and `date` that of a measured run's record."""
-    found = RunMean(source=run.source, mean_ms=0.0, round=place)
+    """Return a run's mean. `date` is that of a measured run's record."""
+    found = RunMean(source=run.source, mean_ms=0.0, round=round_index)
     if isinstance(run, Run):
-        found.measured = run
+        found.measured, first = run, run.warmup_queries
     else:
-        found.read, date = run, run.inference_ended or run.inference_started or run.date
+        found.read, first = run, first_steady(run)
+        date = run.inference_ended or run.inference_started or run.date
     found.date = date and date.replace(tzinfo=None)
-    first = run.warmup_queries if isinstance(run, Run) else first_steady(run)
     return recompute_mean(found, metric, first)
 
 
@@ -56,11 +56,10 @@ def recompute_mean(given: RunMean, metric: Metric, first: int) -> RunMean:
     found = structs.replace(given, mean_ms=0.0, error_ms=None, query_sd_ms=None)
     first = max(first, (given.read and given.read.warmup_rows) or 0)
     found.start_query = first if run.samples else None
-    samples = run.samples
-    times = getattr(samples, _column(metric), None)
+    times = getattr(run.samples, _column(metric), None)
     centre: Callable[[Column], Any] = np.median if metric == "median" else np.mean
     if metric == "throughput":
-        found.mean_ms = _period_ms(run, samples, first)
+        found.mean_ms = _period_ms(run, first)
     elif times is not None and len(timed := times[first:]):
         found.mean_ms = float(centre(timed))
         if len(timed) > 1:
@@ -80,8 +79,8 @@ def _column(metric: Metric) -> str:
 
 def all_times(run: RunMean) -> Column | None:
     """Return the latencies of all queries, without the effect of the mix of samples."""
-    whole = run.measured or run.read
-    return normalised_times(whole.samples) if whole and whole.samples else None
+    full = run.measured or run.read
+    return normalised_times(full.samples) if full and full.samples else None
 
 
 def timed_times(run: RunMean) -> Column | None:
@@ -96,11 +95,11 @@ def first_steady(run: FileRun) -> int:
     return max(run.warmup_rows or 0, find_steady_state(normalised_times(run.samples)).start_query)
 
 
-def _period_ms(run: Run | FileRun, samples: Queries | None, first: int) -> float:
+def _period_ms(run: Run | FileRun, first: int) -> float:
     if isinstance(run, Run) and first == run.warmup_queries:
         return 1e3 / run.throughput_qps
     has_start_times = isinstance(run, Run) or run.has_start_times
-    if samples and has_start_times and first < len(samples.start_ms):
+    if (samples := run.samples) and has_start_times and first < len(samples.start_ms):
         return float(samples.end_ms[-1] - samples.start_ms[first]) / len(samples.start_ms[first:])
     assert isinstance(run, FileRun)
     return 1e3 * (run.setup.implicit_batch or 1) / run.throughput_qps if run.throughput_qps else 0
@@ -110,6 +109,10 @@ def runs_of(builds: Sequence[SampledBuild]) -> list[RunMean]:
     return [run for build in builds for run in build.runs]
 
 
+def measured_runs(builds: Sequence[SampledBuild]) -> list[Run]:
+    return [run.measured for run in runs_of(builds) if run.measured]
+
+
 def full_runs(builds: Sequence[SampledBuild]) -> list[Run | FileRun]:
     """Return the measured or read run behind each mean that has one."""
     return [full for run in runs_of(builds) if (full := run.measured or run.read)]
@@ -117,8 +120,7 @@ def full_runs(builds: Sequence[SampledBuild]) -> list[Run | FileRun]:
 
 def independent_means(builds: Sequence[SampledBuild]) -> Column:
     """Return the independent means: those of the builds, or those of the only build's runs."""
-    tops = builds if len(builds) > 1 else builds[0].runs
-    return np.array([top.mean_ms for top in tops])
+    return np.array([unit.mean_ms for unit in (builds if len(builds) > 1 else builds[0].runs)])
 
 
 def dates_s(runs: Sequence[RunMean]) -> list[float]:

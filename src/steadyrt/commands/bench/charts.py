@@ -1,4 +1,4 @@
-"""The charts of a measurement."""
+"""Chooses the charts of a measurement."""
 
 from steadyrt.records.bench import Bench
 from steadyrt.render.charts.rows import profile_chart

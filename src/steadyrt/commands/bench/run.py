@@ -16,7 +16,7 @@ from steadyrt.runner.targets import check_cache_export
 
 
 def run(config: BenchConfig, context: Context) -> Bench:
-    goal = _goal(config)
+    limits = _limits(config)
     request = lifecycle.to_request(config.model, config, telemetry=config.telemetry)
     if config.rate:
         request.refuse_overlap("--rate")
@@ -34,21 +34,21 @@ def run(config: BenchConfig, context: Context) -> Bench:
             build.loop = structs.replace(build.loop, rate_qps=config.rate, arrivals=config.arrivals)
             build.clocks = {"end_to_end_ms": "host", **build.clocks}
             build.clocks.update(latency_ms="host", wait_ms="host")
-        criterion = _PrecisionCriterion(goal)
+        criterion = _PrecisionCriterion(limits)
 
         def run_once(index: int) -> Run:
-            planned = schedule.plan_next_run(goal, built.runs, perf_counter() - criterion.start)
+            planned = schedule.plan_next_run(limits, built.runs, perf_counter() - criterion.start)
             seed = request.options.seed + index if config.arrivals == "poisson" else None
             return built.run(planned._replace(rate_qps=config.rate, poisson_seed=seed))
 
         record = lifecycle.measure_build(
-            built, goal, lambda: measure_until(criterion, run_once, context.status), context
+            built, limits, lambda: measure_until(criterion, run_once, context.status), context
         )
     lifecycle.export_trace(record, config.export_trace)
     return record
 
 
-def _goal(config: BenchConfig) -> RunLimits:
+def _limits(config: BenchConfig) -> RunLimits:
     if config.runs is None:
         long_runs_s = (config.run_time or 0) * 2 * schedule.MIN_RUNS
         max_time_s = config.max_time or max(schedule.DEFAULT_MAX_TIME_S, long_runs_s)
@@ -59,14 +59,14 @@ def _goal(config: BenchConfig) -> RunLimits:
 
 
 class _PrecisionCriterion(StoppingCriterion[Run]):
-    def __init__(self, goal: RunLimits) -> None:
-        self._goal, self._runs, self.start = goal, list[Run](), perf_counter()
+    def __init__(self, limits: RunLimits) -> None:
+        self._limits, self._runs, self.start = limits, list[Run](), perf_counter()
 
     def add(self, measurement: Run) -> None:
         self._runs.append(measurement)
-        estimates = estimate(self._runs, sequential=self._goal.precision is not None)
+        estimates = estimate(self._runs, sequential=self._limits.precision is not None)
         margin, elapsed_s = estimates.margin, perf_counter() - self.start
-        self.stop_reason = schedule.stop_reason(self._goal, self._runs, margin, elapsed_s)
+        self.stop_reason = schedule.stop_reason(self._limits, self._runs, margin, elapsed_s)
         self.progress = f", so far {estimates.latency_ms.value:.4g} ms"
         if margin is not None and len(self._runs) > 2:
             self.progress += f" ±{margin:.1%}"

@@ -1,11 +1,14 @@
-"""A measurement as text."""
+"""Shows a measurement as text."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from steadyrt.analysis.bench.findings import overloading_ms
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
-from steadyrt.render.conditions import assumed_batch, conditions, describe_library, short_name
+from steadyrt.records.run import Run
+from steadyrt.render import conditions
+from steadyrt.render.conditions import assumed_batch, describe_library, short_name
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
 from steadyrt.render.layer_table import SLOWEST_LAYERS, layer_table
 from steadyrt.render.text import (
@@ -31,11 +34,10 @@ def sections(record: Bench, most: int | None) -> list[Section]:
     if record.model.kind == "callable":
         device = ""
     title = Title(short_name(record.model.name), [library, device])
-    blocks = [Block(Topic.FIGURES, _table(record))]
-    if record.by_shape:
-        blocks.append(Block(Topic.FIGURES, _by_shape(record, most or _MOST_SHAPES)))
+    tables = _table(record), _by_shape(record, most or _MOST_SHAPES)
+    blocks = [Block(Topic.FIGURES, table) for table in tables]
     blocks += [Block(Topic.LAYERS, layer_table(p, most or SLOWEST_LAYERS)) for p in record.profiles]
-    blocks.append(Block(Topic.DETAILS, Facts(conditions(record))))
+    blocks.append(Block(Topic.DETAILS, _details(record)))
     return [Section([title], [_answer(record), _why_it_stopped(record)], blocks, record.findings)]
 
 
@@ -45,25 +47,20 @@ def _answer(record: Bench) -> str:
     regime = "pipelined" if loop.regime == "pipelined" else "one query at a time"
     if loop.streams > 1:
         regime += f" on each of {loop.streams} streams"
-    batch = ""
+    if not loop.rate_qps:
+        text = f"Latency {time_and_margin(latency)} and "
+        text += f"{format_estimate(rate)[0]} queries/s{plus_minus(rate)}, {regime}."
+    elif serving_ms := overloading_ms(record):
+        text = f"The model cannot keep up with {loop.rate_qps:g} queries/s: it serves at most "
+        text += f"{rounded(1e3 / serving_ms)}. The latency below includes a queue that grows with "
+        text += "the length of the run."
+    else:
+        arrivals = "at random" if loop.arrivals == "poisson" else "evenly"
+        text = f"Latency {time_and_margin(latency)} from when a query is due, with "
+        text += f"{loop.rate_qps:g} queries/s arriving {arrivals}."
     if assumed_batch(record.build):
-        batch = " That is at batch 1, since the batch size is dynamic; --shapes sets it."
-    if loop.rate_qps and (serving_ms := overloading_ms(record)):
-        return (
-            f"The model cannot keep up with {loop.rate_qps:g} queries/s: it serves at most "
-            f"{rounded(1e3 / serving_ms)}. The latency below includes a queue that grows with the "
-            f"length of the run.{batch}"
-        )
-    if loop.rate_qps:
-        return (
-            f"Latency {time_and_margin(latency)} from when a query is due, "
-            f"with {loop.rate_qps:g} queries/s arriving "
-            f"{'at random' if loop.arrivals == 'poisson' else 'evenly'}.{batch}"
-        )
-    return (
-        f"Latency {time_and_margin(latency)} and "
-        f"{format_estimate(rate)[0]} queries/s{plus_minus(rate)}, {regime}.{batch}"
-    )
+        text += " That is at batch 1, since the batch size is dynamic; --shapes sets it."
+    return text
 
 
 def _why_it_stopped(record: Bench) -> str:
@@ -87,11 +84,10 @@ def _by_shape(record: Bench, most: int) -> Table:
         shapes = ", ".join(dict.fromkeys(map(format_shape, one.shapes.values())))
         value, interval = format_estimate(one.latency_ms)
         rows.append([shapes, f"{one.samples:,}", f"{one.queries:,}", value, "ms", interval])
-    counts = Column("samples", "number"), Column("queries", "number")
-    latency = Column("latency", "number"), Column(kind="unit"), Column("95% interval")
     if len(found) > count:
         rows.append([more_in_json(len(found) - count)])
-    return Table([Column("shape"), *counts, *latency], rows)
+    figures = Column.numbers("samples", "queries", "latency")
+    return Table([Column("shape"), *figures, Column(kind="unit"), Column("95% interval")], rows)
 
 
 def _table(record: Bench) -> Table:
@@ -126,6 +122,47 @@ def _table(record: Bench) -> Table:
         rows.append(["A percentile with an interval is the mean of the runs' own percentiles."])
     value_columns = Column("mean", "number"), Column(kind="unit")
     return Table([Column(), *value_columns, Column("95% interval"), Column("clock")], rows)
+
+
+def _details(record: Bench) -> Facts:
+    lines = [
+        ("totals", _totals(record.runs)),
+        ("warm-up", _warmup(record.runs)),
+        ("cold start", _cold_start(record)),
+        ("GPU", conditions.describe_gpu([run.gpu for run in record.runs if run.gpu])),
+        ("loop", conditions.describe_loop(record.build)),
+        ("build", conditions.describe_build(record.build)),
+    ]
+    return Facts([*lines, *(("input", line) for line in conditions.describe_inputs(record.build))])
+
+
+def _totals(runs: list[Run]) -> str:
+    text = queries(sum(run.queries for run in runs), "timed")
+    text += f" in {rounded(sum(run.total_host_walltime_s for run in runs))} s of walltime"
+    if compute_s := sum(run.total_compute_s or 0 for run in runs):
+        text += f", {rounded(compute_s)} s of compute"
+    return text
+
+
+def _warmup(runs: list[Run]) -> str:
+    verdicts = Counter(run.steady_state.verdict or "too short to judge" for run in runs)
+    summary = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
+    longest = max(runs, key=lambda run: run.warmup_ms)
+    if not longest.warmup_queries:
+        return f"none found (runs: {summary})"
+    left_out = ("up to " if len(runs) > 1 else "") + queries(longest.warmup_queries)
+    return f"left out {left_out}, {duration(longest.warmup_ms)} (runs: {summary})"
+
+
+def _cold_start(record: Bench) -> str:
+    if not (start := record.cold_start):
+        return ""
+    text = f"first query {duration(start.first_query_ms)}"
+    if start.load_ms is not None:
+        text = f"load {duration(start.load_ms)}, {text}"
+    if record.build.compile_s is not None:
+        text += f"; {duration(record.build.compile_s * 1e3)} for both without cached kernels"
+    return text
 
 
 def traces(record: Bench) -> list[Trace | None]:

@@ -7,24 +7,15 @@ from statistics import fmean
 import numpy as np
 from msgspec import structs
 
+from steadyrt.analysis.sampling import run_means
 from steadyrt.analysis.sampling.findings import mark_outliers
-from steadyrt.analysis.sampling.run_means import (
-    independent_means,
-    recompute_mean,
-    runs_of,
-    tail_of,
-    timed_times,
-)
+from steadyrt.analysis.sampling.run_means import runs_of, timed_times
+from steadyrt.commands.compare import ratios
 from steadyrt.commands.compare.api import CompareConfig
 from steadyrt.commands.compare.differences import find_differences
 from steadyrt.commands.compare.findings import all_findings
 from steadyrt.commands.compare.gate import judge_gate
-from steadyrt.commands.compare.ratios import (
-    allowance,
-    each_confidence,
-    measured_ratio,
-    with_allowance,
-)
+from steadyrt.commands.compare.ratios import measured_ratio, with_allowance
 from steadyrt.errors import InputError
 from steadyrt.records.bench import Stop
 from steadyrt.records.comparison import Comparison, Contrast, Design, HeavyTail, Side, Spikes
@@ -52,9 +43,9 @@ def analyse_comparison(
     sequential = stop is not None and stop.precision is not None
     for side in sides:
         mark_outliers(side.builds)
-        means = independent_means(side.builds)
+        means = run_means.independent_means(side.builds)
         side.time_ms = series_interval(float(means.mean()), means.tolist(), sequential=False)
-        side.tail = tail_of(side.builds, metric)
+        side.tail = run_means.tail_of(side.builds, metric)
     differences, contrasts = find_differences(sides), []
     for side in sides[1:]:
         contrasts.append(contrast := _contrast(sides[0], side, config, metric, sequential))
@@ -67,7 +58,7 @@ def analyse_comparison(
         scope=contrasts[0].scope,
         model_verdict=contrasts[0].model_verdict,
         contrasts=contrasts,
-        confidence=each_confidence(len(sides)),
+        confidence=ratios.each_confidence(len(sides)),
         margin=config.chosen_margin,
         metric=metric,
         design=design,
@@ -86,10 +77,10 @@ def analyse_comparison(
 def _contrast(
     a: Side, b: Side, config: CompareConfig, metric: Metric, sequential: bool
 ) -> Contrast:
-    confidence, margin = each_confidence(len(config.sides)), config.chosen_margin
+    confidence, margin = ratios.each_confidence(len(config.sides)), config.chosen_margin
     measured = measured_ratio(a, b, confidence, sequential=sequential)
-    added, scope = allowance(a, b, measured.order, config, for_models=False)
-    widest, _ = allowance(a, b, measured.order, config, for_models=True)
+    added, scope = ratios.allowance(a, b, measured.order, config, for_models=False)
+    widest, _ = ratios.allowance(a, b, measured.order, config, for_models=True)
     ratio = with_allowance(measured.ratio, added, confidence)
     contrast = Contrast(
         label=b.label,
@@ -143,7 +134,7 @@ def _map_runs(side: Side, function: Callable[[RunMean], RunMean]) -> Side:
 
 
 def _median(run: RunMean) -> RunMean:
-    return recompute_mean(run, "median", run.start_query or 0)
+    return run_means.recompute_mean(run, "median", run.start_query or 0)
 
 
 def _one_plus_rate(run: RunMean) -> RunMean:

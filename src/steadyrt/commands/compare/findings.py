@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec import structs
 
 from steadyrt.analysis.sampling import findings as build_findings
-from steadyrt.analysis.sampling.run_means import runs_of
+from steadyrt.analysis.sampling.run_means import measured_runs
 from steadyrt.commands.compare.ratios import origin, single_builds
 from steadyrt.records.comparison import Allowance, Comparison, Contrast
 from steadyrt.records.figures import Estimate
@@ -51,11 +51,9 @@ def _inconclusive(record: Comparison) -> Iterator[Finding]:
             continue
         if added := contrast.allowance:
             causes = {"a drift of the machine": added.drift, "a lucky build": added.single_builds}
-            message = (
-                f"A small difference between {contrast.label} and A can come from "
-                f"{' or '.join(cause for cause, applies in causes.items() if applies)}. More runs "
-                "of the same kind cannot rule that out."
-            )
+            listed = " or ".join(cause for cause, applies in causes.items() if applies)
+            message = f"A small difference between {contrast.label} and A can come from {listed}. "
+            message += "More runs of the same kind cannot rule that out."
             yield Finding("within-allowance", "warning", message, allowance_remedy(added))
         if judge(measured, record.margin) == "inconclusive":
             yield _too_noisy(record, contrast, measured, runs_flag)
@@ -77,24 +75,21 @@ def allowance_remedy(added: Allowance) -> str:
 def _too_few_runs(contrast: Contrast, runs_flag: str) -> Finding:
     counts = zip(("A", contrast.label), contrast.units, strict=True)
     labels = [label for label, count in counts if count < 2]
-    return Finding(
-        id="too-few-runs",
-        severity="warning",
-        message=f"{' and '.join(labels)} {'has' if len(labels) == 1 else 'have'} one run. One run "
-        "cannot show how much processes differ, even if it has many queries.",
-        remedy=f"Raise {runs_flag}."
-        if contrast.order == "together"
-        else "Collect five or more runs of each, in fresh processes and in turn (A, B, B, A and "
-        "so on). Put each side's files in a folder.",
-    )
+    message = f"{' and '.join(labels)} {'has' if len(labels) == 1 else 'have'} one run. One run "
+    message += "cannot show how much processes differ, even if it has many queries."
+    remedy = f"Raise {runs_flag}."
+    if contrast.order != "together":
+        remedy = "Collect five or more runs of each, in fresh processes and in turn (A, B, B, A "
+        remedy += "and so on). Put each side's files in a folder."
+    return Finding("too-few-runs", "warning", message, remedy)
 
 
 def _too_noisy(record: Comparison, contrast: Contrast, ratio: Estimate, runs_flag: str) -> Finding:
     assert ratio.high
     count, units = min(contrast.units), f"{contrast.unit}s"
-    degrees_of_freedom = count - 1 if contrast.paired else 2 * (count - 1)
+    dof = count - 1 if contrast.paired else 2 * (count - 1)
     sd = math.log(ratio.high / ratio.value) * math.sqrt(count)
-    sd /= t_factor(degrees_of_freedom, record.confidence)
+    sd /= t_factor(dof, record.confidence)
     # Whatever the true ratio is, an interval this narrow either excludes 1 or fits in the margin.
     needed = units_needed(sd, record.margin / 2, record.confidence)
     amount = f"over {MAX_PLANNED:,}"
@@ -106,11 +101,9 @@ def _too_noisy(record: Comparison, contrast: Contrast, ratio: Estimate, runs_fla
     widest = max(ratio.high - 1, 1 - (ratio.low or 1))
     if widest <= 1 and not contrast.allowance:
         remedy += f", or pass --margin {math.ceil(widest * 100)}% if that is close enough"
-    message = (
-        f"The {units} are too noisy to tell whether {contrast.label} differs from A or is within "
-        f"{record.margin * 100:g}% of it. That needs {amount} {units} of each, and there are "
-        f"{count}."
-    )
+    message = f"The {units} are too noisy to tell whether {contrast.label} differs from A or is "
+    message += f"within {record.margin * 100:g}% of it. That needs {amount} {units} of each, and "
+    message += f"there are {count}."
     return Finding("inconclusive", "warning", message, f"{remedy}.")
 
 
@@ -143,14 +136,12 @@ def _one_build(record: Comparison) -> Finding | None:
     if origins.keys() <= allowed_for:
         message = f"Only one build of {' and '.join(origins)} was measured. The interval is wider "
         return Finding("one-build", "info", message + "to allow for what a rebuild may change.", "")
-    return Finding(
-        id="one-build",
-        severity="info" if set(origins.values()) == {"unknown"} else "warning",
-        message=f"The verdict applies to the one build of {' and '.join(origins)} that was "
-        "measured. If the builder autotunes, each build has its own speed.",
-        remedy="To compare the models and not these builds, compare five builds of each. Or give "
-        "--build-sd the upper bound that steadyrt variance finds.",
-    )
+    message = f"The verdict applies to the one build of {' and '.join(origins)} that was measured. "
+    message += "If the builder autotunes, each build has its own speed."
+    remedy = "To compare the models and not these builds, compare five builds of each. Or give "
+    remedy += "--build-sd the upper bound that steadyrt variance finds."
+    is_unknown = set(origins.values()) == {"unknown"}
+    return Finding("one-build", "info" if is_unknown else "warning", message, remedy)
 
 
 def _concurrent_streams(record: Comparison) -> Finding | None:
@@ -164,17 +155,14 @@ def _concurrent_streams(record: Comparison) -> Finding | None:
 
 def _shared_throttling(record: Comparison) -> Finding | None:
     """Warn if interleaved sides ran on a GPU that was throttled."""
-    runs = [run.measured for side in record.sides for run in runs_of(side.builds) if run.measured]
+    runs = [run for side in record.sides for run in measured_runs(side.builds)]
     throttled = sum(bool(run.gpu and any(run.gpu.throttled.values())) for run in runs)
     if record.design != "interleaved" or throttled <= len(runs) / 3:
         return None
-    return Finding(
-        id="shared-throttling",
-        severity="warning",
-        message="The GPU reacts to power and heat more slowly than the sides take turns, so they "
-        "ran at the same clock. The side that draws more power looks faster than it would alone.",
-        remedy="Check with --no-interleave --run-time 10.",
-    )
+    message = "The GPU reacts to power and heat more slowly than the sides take turns, so they ran "
+    message += "at the same clock. The side that draws more power looks faster than it would alone."
+    remedy = "Check with --no-interleave --run-time 10."
+    return Finding("shared-throttling", "warning", message, remedy)
 
 
 def _of_sides(record: Comparison) -> list[Finding]:
@@ -182,7 +170,7 @@ def _of_sides(record: Comparison) -> list[Finding]:
     labels: dict[Finding, list[str]] = {}
     for side in record.sides:
         own = [build_findings.outlier_builds(side.builds)]
-        own += build_findings.measurement_findings(side.builds)
+        own += build_findings.bench_findings_of(side.builds)
         # Interleaving cancels drift, which is what makes a run unsteady.
         if record.design != "interleaved" or not side.live:
             own.append(build_findings.unsteady(side.builds))

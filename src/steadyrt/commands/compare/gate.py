@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from steadyrt.analysis.run_findings import samples_not_timed
-from steadyrt.analysis.sampling.run_means import runs_of
+from steadyrt.analysis.sampling.run_means import measured_runs
 from steadyrt.commands.compare.findings import allowance_remedy
 from steadyrt.records.comparison import Comparison, Contrast, Gate, Side
 from steadyrt.records.finding import Finding
@@ -66,7 +66,7 @@ def _remedy(contrast: Contrast) -> str:
 def _gaps(side: Side) -> Iterator[str]:
     """Yield the name of each way in which the side's data is incomplete or invalid."""
     yield from side.gaps
-    runs = [run.measured for run in runs_of(side.builds) if run.measured]
+    runs = measured_runs(side.builds)
     if any(run.non_finite_outputs for run in runs):
         yield "non-finite-outputs"
     if (build := side.builds[0].build) and samples_not_timed(runs, build.inputs):

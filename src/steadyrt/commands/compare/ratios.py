@@ -1,24 +1,23 @@
-"""The ratio of two sides' times, and its interval.
+"""Computes the ratio of two sides' times, and its interval.
 
 Runs are paired where their order allows that. An allowance then widens the interval for what the
 runs cannot show: drift, and the luck of a single build.
 """
 
 import math
-from collections import defaultdict
 from statistics import fmean, variance
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from steadyrt.analysis.grouping import group_by
 from steadyrt.analysis.sampling.run_means import dates_s, independent_means, query_noise, runs_of
 from steadyrt.commands.compare.api import CompareConfig
 from steadyrt.records.columns import Column
 from steadyrt.records.comparison import Allowance, Order, Scope, Side
 from steadyrt.records.figures import Estimate
 from steadyrt.stats.intervals import t_factor
-from steadyrt.stats.pairing import Pairs, pair_by_time
-from steadyrt.stats.ratios import paired_ratio, unpaired_ratio, widened
+from steadyrt.stats.ratios import Pairs, pair_by_time, paired_ratio, unpaired_ratio, widened
 
 CONFIDENCE = 0.95
 LEAST_DRIFT = 0.03
@@ -43,7 +42,7 @@ def each_confidence(sides: int) -> float:
 
 
 def measured_ratio(a: Side, b: Side, confidence: float, *, sequential: bool) -> MeasuredRatio:
-    """Return B's time over A's. `sequential` means that this interval decided when to stop."""
+    """Return B's time divided by A's. If `sequential`, this interval decided when to stop."""
     order: Order = "together"
     if a.live and b.live:
         builds = max(len(a.builds), len(b.builds))
@@ -62,11 +61,9 @@ def measured_ratio(a: Side, b: Side, confidence: float, *, sequential: bool) -> 
 
 def _by_round(side: Side, builds: int) -> Column:
     """Return the side's mean in each round. Rounds that use the same builds count as one."""
-    means = defaultdict(list)
-    for run in runs_of(side.builds):
-        assert run.round is not None
-        means[run.round % builds if builds > 1 else run.round].append(run.mean_ms)
-    return np.array([fmean(means[key]) for key in sorted(means)])
+    runs = runs_of(side.builds)
+    rounds = group_by(runs, lambda run: (run.round or 0) % builds if builds > 1 else run.round or 0)
+    return np.array([fmean(run.mean_ms for run in rounds[key]) for key in sorted(rounds)])
 
 
 def _by_date(a: Side, b: Side) -> tuple[Order, Pairs | None]:
@@ -81,11 +78,11 @@ def _by_date(a: Side, b: Side) -> tuple[Order, Pairs | None]:
     if of_runs and 1 < builds < of_runs.size:
         # The builds are the units, and the runs of each are mixed with those of the other side.
         return "alternate", None
-    pairs = pair_by_time(_top_seconds(a), _top_seconds(b))
+    pairs = pair_by_time(_independent_dates_s(a), _independent_dates_s(b))
     return "alternate" if pairs or of_runs else "consecutive", pairs
 
 
-def _top_seconds(side: Side) -> list[float]:
+def _independent_dates_s(side: Side) -> list[float]:
     if len(side.builds) == 1:
         return dates_s(side.builds[0].runs)
     return [fmean(dates_s(build.runs)) for build in side.builds]

@@ -1,4 +1,4 @@
-"""How long a comparison's next round lasts, and when there have been enough rounds."""
+"""Decides how long a comparison's next round lasts, and when there have been enough rounds."""
 
 import math
 from statistics import median

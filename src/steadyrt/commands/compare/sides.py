@@ -48,10 +48,8 @@ def read_sides(
     files = [file.path for path in paths.values() for file in list_files([path])]
     context.check_destinations(files + [f for one in requests.values() for f in input_files(one)])
 
-    hints = config.reading.hints(files)
-    saved = {
-        label: SavedBuilds(path, hints, config.reading.max_mib) for label, path in paths.items()
-    }
+    hints, max_mib = config.reading.hints(files), config.reading.max_mib
+    saved = {label: SavedBuilds(path, hints, max_mib) for label, path in paths.items()}
     metric = config.metric or default_metric(saved.values())
     for side in (side for side in sides if not side.live):
         read = saved[side.label]

@@ -1,4 +1,4 @@
-"""A comparison as text. Its sentences claim no more than the runs show."""
+"""Shows a comparison as text. Its sentences claim no more than the runs show."""
 
 import math
 from collections.abc import Iterator
@@ -11,7 +11,15 @@ from steadyrt.records.comparison import Allowance, Comparison, Contrast, HeavyTa
 from steadyrt.records.figures import Estimate
 from steadyrt.render.conditions import builds_read_line, describe_inputs, describe_runtime
 from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
-from steadyrt.render.text import TIME_NAMES, counted, duration, format_estimate, percent, rounded
+from steadyrt.render.text import (
+    TIME_NAMES,
+    counted,
+    duration,
+    format_estimate,
+    percent,
+    rounded,
+    with_interval,
+)
 from steadyrt.render.traces import Trace, build_traces
 from steadyrt.stats.ratios import judge
 
@@ -56,7 +64,7 @@ def _verdict(contrast: Contrast, record: Comparison) -> list[str]:
     if contrast.verdict == "inconclusive" and record.gate and record.gate.passed:
         claim = f"No difference was found between {label} and A"
     if ratio.low is None or ratio.high is None:
-        return [f"{claim}: it took {format_estimate(ratio)[0]} times as long, with no interval."]
+        return [f"{claim}: it took {_times(ratio)}, with no interval."]
     if contrast.verdict == "inconclusive":
         slower, faster = _rounded_up(ratio.high - 1), _rounded_up(1 - (ratio.low or 1))
         more = f"So{scope} it is at most {slower} slower, and at most {faster} faster."
@@ -78,8 +86,7 @@ def _claim(label: str, verdict: Verdict, ratio: Estimate, margin: float) -> str:
 
 
 def _times(ratio: Estimate) -> str:
-    value, interval = format_estimate(ratio)
-    return f"{value} times as long ({interval})"
+    return with_interval(ratio, "times as long")
 
 
 def _rounded_up(share: float) -> str:
@@ -146,9 +153,8 @@ def _method(record: Comparison) -> Iterator[str]:
         paired = f", and give {pairs} pairs" if all(c.paired for c in by_date) else ""
         yield f"By their dates, the runs were made alternately{paired}."
     if any(contrast.comparable and contrast.ratio.low is not None for contrast in contrasts):
-        bounds = [
-            describe_unseen_share(min(len(runs_of(side.builds)) for side in sides), "process")
-        ]
+        fewest_runs = min(len(runs_of(side.builds)) for side in sides)
+        bounds = [describe_unseen_share(fewest_runs, "process")]
         if rebuilt := [len(side.builds) for side in sides if len(side.builds) > 1 and origin(side)]:
             bounds.append(describe_unseen_share(min(rebuilt), "build"))
         yield f"On each side, {', and '.join(bounds)}."
@@ -165,7 +171,7 @@ def _table(record: Comparison) -> Table:
         builds = runs if first and first.tunes_at_load else len(side.builds)
         rows.append([side.label, value and f"{value} ms", interval, str(builds), str(runs)])
     time = Column(TIME_NAMES[record.metric], "number"), Column("95% interval")
-    return Table([Column(), *time, Column("builds", "number"), Column("runs", "number")], rows)
+    return Table([Column(), *time, *Column.numbers("builds", "runs")], rows)
 
 
 def _tails(record: Comparison) -> Table:
@@ -175,8 +181,7 @@ def _tails(record: Comparison) -> Table:
             times_ms = tail.p95_ms, tail.p99_ms, tail.max_ms
             times = (f"{rounded(ms)} ms" if ms else "" for ms in times_ms)
             rows.append([side.label, *times, f"{tail.queries:,}"])
-    figures = (Column(heading, "number") for heading in ("p95", "p99", "max", "queries"))
-    return Table([Column(), *figures], rows)
+    return Table([Column(), *Column.numbers("p95", "p99", "max", "queries")], rows)
 
 
 def _inputs(record: Comparison) -> list[tuple[str, str]]:

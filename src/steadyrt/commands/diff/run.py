@@ -6,9 +6,9 @@ import shlex
 from pathlib import Path
 
 from steadyrt.analysis.diff.assemble import diff_builds
-from steadyrt.analysis.diff.build_files import add_profile, join_build_files
 from steadyrt.analysis.files.file_run import setup_of
 from steadyrt.analysis.files.findings import run_failed
+from steadyrt.analysis.files.joining import add_profile, join_build_files
 from steadyrt.analysis.files.reading import FileContents, nothing_read, read_files
 from steadyrt.analysis.profile_findings import host_times_only
 from steadyrt.commands.diff.api import DiffConfig
@@ -113,9 +113,8 @@ def _read(path: Path, max_mib: float, findings: list[Finding]) -> Explanation | 
             raise InputError(f"Name one of the profiles in {file}: {first_names(names)}.")
         findings += [one for one in found.findings if one.id in _SHOWN_FINDINGS] + chosen.findings
         return chosen
-    own = found.findings + [
-        one for run in found.runs for one in about(run.source, [run_failed(run)])
-    ]
+    failures = [one for run in found.runs for one in about(run.source, [run_failed(run)])]
+    own = found.findings + failures
     if file != path:
         found.builds = [build for build in found.builds if build.source == source]
         found.profiles = [profile for profile in found.profiles if profile.source == source]

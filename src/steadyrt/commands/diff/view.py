@@ -8,7 +8,7 @@ from steadyrt.analysis.diff.findings import NEAR_TIE, closest_margin
 from steadyrt.records.diff import Change, Choice, Diff, NodeTimes, Side
 from steadyrt.records.size import Size
 from steadyrt.render.conditions import describe_precisions
-from steadyrt.render.document import Block, Column, Facts, Paragraph, Section, Table, Title, Topic
+from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
 from steadyrt.render.sizes import size_text
 from steadyrt.render.text import counted, joined, more_in_json, rounded, shortened, signed
 
@@ -59,21 +59,16 @@ def _builds_answer(record: Diff) -> str:
     text = f"The builds differ in {counted(len(record.changed), 'place')} ({kinds}); {rest}."
     a_ms, b_ms = record.a.profile_ms, record.b.profile_ms
     if a_ms and b_ms:
-        text += (
-            f" B's profile differs from A's by {_signed_ms(b_ms - a_ms)} ({b_ms / a_ms - 1:+.1%})."
-        )
+        total_ms = b_ms - a_ms
+        text += f" B's profile differs from A's by {_signed_ms(total_ms)} ({total_ms / a_ms:+.1%})."
         if not any(change.delta_ms for change in record.changed):
             return f"{text} But no changed layer is shown to differ in time by more than noise."
         changes_ms = _total_ms(record.changed)
-        text += (
-            f" The changes that exceed the noise account for {_signed_ms(changes_ms)} of that, "
-            f"and all other layers for {_signed_ms(b_ms - a_ms - changes_ms)}."
-        )
+        text += f" The changes that exceed the noise account for {_signed_ms(changes_ms)} of that, "
+        text += f"and all other layers for {_signed_ms(total_ms - changes_ms)}."
     elif record.ranked_by == "builder":
-        text += (
-            " The builder measured these times, for each layer alone. They do not show which "
-            "engine is faster; steadyrt compare does."
-        )
+        text += " The builder measured these times, for each layer alone. They do not show which "
+        text += "engine is faster; steadyrt compare does."
     return text
 
 
@@ -118,31 +113,25 @@ def _signed_ms(milliseconds: float) -> str:
     return f"{signed(round(milliseconds, 7))} ms"
 
 
-def _rest_in_json(changes: list[Change], most: int) -> Paragraph | None:
-    return Paragraph(f"{more_in_json(len(changes) - most)}.") if changes[most:] else None
-
-
 def _node_blocks(record: Diff, times: NodeTimes, most: int | None) -> Iterator[Block]:
-    yield _node_table(record.changed, most or _SHOWN_CHANGES)
-    if times.moved_together:
-        heading = Paragraph("Of the nodes whose times changed together, these changed most:")
-        yield Block(Topic.TACTICS, heading)
-        yield _node_table(times.moved_together, most or _SHOWN_TOGETHER)
+    yield Block(Topic.TACTICS, _node_table(record.changed).first(most or _SHOWN_CHANGES))
+    if together := times.moved_together:
+        yield Block(Topic.TACTICS, "Of the nodes whose times changed together, these changed most:")
+        yield Block(Topic.TACTICS, _node_table(together).first(most or _SHOWN_TOGETHER))
     note = "Times are medians over the queries. Nodes are matched by name."
     if times.factor:
         note += f" A change by a factor under {times.factor:g} cannot be distinguished from noise."
-    yield Block(Topic.TACTICS, Paragraph(note))
+    yield Block(Topic.TACTICS, note)
 
 
-def _node_table(changes: list[Change], most: int) -> Block:
+def _node_table(changes: list[Change]) -> Table:
     rows = []
-    for change in changes[:most]:
+    for change in changes:
         a_ms, b_ms = (rounded(one.median_ms or 0) if one else "-" for one in (change.a, change.b))
         delta_ms = signed(round(change.delta_ms, 7)) if change.delta_ms else ""
         rows.append([a_ms, b_ms, delta_ms, ", ".join(change.kinds), change.layer])
-    figures = (Column(heading, "number") for heading in ("A ms", "B ms", "B - A"))
-    table = Table([*figures, Column("change"), Column("node", "name")], rows)
-    return Block(Topic.TACTICS, table, _rest_in_json(changes, most))
+    figures = Column.numbers("A ms", "B ms", "B - A")
+    return Table([*figures, Column("change"), Column("node", "name")], rows)
 
 
 def _layer_blocks(record: Diff, most: int | None) -> Iterator[Block]:
@@ -152,12 +141,13 @@ def _layer_blocks(record: Diff, most: int | None) -> Iterator[Block]:
         a = _describe_choice(change, change.a, "B", in_terminal=not most)
         b = _describe_choice(change, change.b, "A", in_terminal=not most)
         yield Block(Topic.TACTICS, Facts([("A", a), ("B", b)], heading))
-    yield Block(Topic.TACTICS, _rest_in_json(record.changed, most or _SHOWN_CHANGES))
+    if rest := record.changed[most or _SHOWN_CHANGES :]:
+        yield Block(Topic.TACTICS, f"{more_in_json(len(rest))}.")
     if ties := sorted(record.near_ties, key=closest_margin):
         text = f"Unchanged layers with a runner-up within {NEAR_TIE:.0%}: {len(ties):,}."
         rows = [[f"{closest_margin(tie):+.1%}", tie.layer] for tie in ties[: most or _SHOWN_NAMES]]
         table = Table([Column("runner-up", "number"), Column("layer", "name")], rows)
-        yield Block(Topic.TACTICS, Paragraph(f"{text} The closest:"), table)
+        yield Block(Topic.TACTICS, f"{text} The closest:", table)
 
 
 def _describe_choice(change: Change, choice: Choice | None, other: str, in_terminal: bool) -> str:

@@ -47,7 +47,7 @@ def overview(runs: Sequence[FileRun]) -> Table:
         qps = run.throughput_qps and run.throughput_qps / (run.setup.implicit_batch or 1)
         mean = "failed" if run.status == "failed" else _figure(run, mean_ms)
         rows.append([run.source, mean, _figure(run, run.steady_state.mean_ms), _figure(run, qps)])
-    figures = (Column(heading, "number") for heading in ("mean ms", "steady ms", "queries/s"))
+    figures = Column.numbers("mean ms", "steady ms", "queries/s")
     return Table([Column("run", "name"), *figures], rows, failed)
 
 
@@ -147,7 +147,7 @@ def _figures_table(
     first: Column, names: list[str], rows: Iterable[tuple[str, dict[str, str]]]
 ) -> Table:
     cells = [[label, *(figures.get(name, "-") for name in names)] for label, figures in rows]
-    return Table([first, *(Column(name, "number") for name in names)], cells)
+    return Table([first, *Column.numbers(*names)], cells)
 
 
 def _name_within_file(run: FileRun, varied: set[str]) -> str:
@@ -187,10 +187,8 @@ def _source_of_figures(run: FileRun) -> str:
     elif run.rows and run.warmup_queries:
         text += f", which leave out {queries(run.warmup_queries, 'warm-up')}"
     if run.warmup_assumed:
-        text += (
-            f" (assuming trtexec's default of {DEFAULT_WARMUP_MS:g} ms; if it was different, pass "
-            "the log or --warmup-ms)"
-        )
+        text += f" (assuming trtexec's default of {DEFAULT_WARMUP_MS:g} ms; if it was different, "
+        text += "pass the log or --warmup-ms)"
     return text + ("; they agree with the log's summary" if run.printed else "")
 
 

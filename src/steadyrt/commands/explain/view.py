@@ -1,9 +1,8 @@
 """Shows what a user's files contain. Each finding is shown with the file that it is about."""
 
-from collections import defaultdict
-
-from steadyrt.analysis.diff.layer_names import is_reformat
+from steadyrt.analysis.diff.layer_matching import is_reformat
 from steadyrt.analysis.files.clock_logs import BUSY_PERCENT
+from steadyrt.analysis.grouping import group_by
 from steadyrt.commands.explain.guide import guide_section
 from steadyrt.commands.explain.run_view import main_time, overview, runs_section
 from steadyrt.formats.builds.vocabulary import count_precisions
@@ -20,9 +19,7 @@ from steadyrt.render.traces import Trace, read_trace
 
 def sections(record: Explanation, most: int | None) -> list[Section]:
     # One file's summaries share a section. Any other run has its own.
-    groups = defaultdict(list)
-    for index, run in enumerate(record.runs):
-        groups[run.files[0] if run.is_summary and run.files else index].append(run)
+    groups = group_by(record.runs, lambda r: r.files[0] if r.is_summary and r.files else id(r))
     single_runs = [runs[0] for runs in groups.values() if len(runs) == 1]
     table = overview(single_runs) if len(single_runs) > 1 else None
     general = Section(blocks=[Block(Topic.FIGURES, table)], names_sources=True)
@@ -56,7 +53,11 @@ def _clock_log(log: ClockLog) -> Section:
     if log.busy:
         busy = f"{counted(log.busy_samples or 0, 'reading')} at {BUSY_PERCENT}% load or more"
         busy += f": {state}" if (state := describe_gpu([log.busy])) else ""
-    lines = [("while busy", busy), ("overall", overall), ("lined up", ", ".join(log.lined_up_with))]
+    lines = [
+        ("while busy", busy),
+        ("overall", overall),
+        ("matched run", ", ".join(log.lined_up_with)),
+    ]
     lines.append(("columns", ", ".join(log.columns)))
     title = Title(log.source, [log.format, log.device])
     return Section([title], blocks=[Block(Topic.CLOCKS, Facts(lines))], subject=log)

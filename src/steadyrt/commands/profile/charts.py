@@ -1,4 +1,4 @@
-"""The charts of a profile."""
+"""Chooses the charts of a profile."""
 
 from steadyrt.commands.profile.view import at_shapes
 from steadyrt.records.profiling import Profiling

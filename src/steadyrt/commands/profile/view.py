@@ -1,11 +1,11 @@
-"""Times by layer as text."""
+"""Shows the times of the layers as text."""
 
 from steadyrt.records.layers import Profile
 from steadyrt.records.profiling import Profiling
 from steadyrt.render.conditions import model_title
-from steadyrt.render.document import Block, Paragraph, Section, Topic
+from steadyrt.render.document import Block, Section, Topic
 from steadyrt.render.layer_table import layer_table
-from steadyrt.render.text import counted, format_estimate, time_and_margin
+from steadyrt.render.text import counted, format_estimate, time_and_margin, with_interval
 from steadyrt.render.traces import Trace, run_traces
 
 _SHOWN_ALONE, _SHOWN_AMONG_SEVERAL = 15, 8
@@ -18,16 +18,12 @@ def sections(record: Profiling, most: int | None) -> list[Section]:
     note = "Every layer and its nodes are in --json."
     if record.processes > 1:
         note = f"{basis} {note}"
-    tables = [
-        Block(
-            Topic.LAYERS,
-            Paragraph(f"{at_shapes(profile)}:") if several else None,
-            layer_table(profile, shown, whole=bool(most)),
-        )
-        for profile in record.profiles
-    ]
+    blocks = []
+    for profile in record.profiles:
+        table = layer_table(profile, shown, whole=bool(most))
+        blocks.append(Block(Topic.LAYERS, f"{at_shapes(profile)}:" if several else "", table))
     title = model_title(record.model.name, record.build, record.options)
-    blocks = [*tables, Block(Topic.LAYERS, Paragraph(note))]
+    blocks.append(Block(Topic.LAYERS, note))
     return [Section([title], list(map(_answer, record.profiles)), blocks, record.findings)]
 
 
@@ -41,9 +37,7 @@ def _answer(profile: Profile) -> str:
     if total := profile.layers_ms:
         text += f", {time_and_margin(total)} in all."
     if profile.plain_ms and profile.overhead:
-        ratio, interval = format_estimate(profile.overhead)
-        bounds = "" if profile.overhead.low is None else f" ({interval})"
-        text += f" That is {ratio} times{bounds} the"
+        text += f" That is {with_interval(profile.overhead, 'times')} the"
         text += f" {format_estimate(profile.plain_ms)[0]} ms that a query takes with no profiler."
     return text
 

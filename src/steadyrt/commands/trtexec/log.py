@@ -12,7 +12,7 @@ from steadyrt.records.build import Build
 from steadyrt.records.columns import Column
 from steadyrt.records.layers import Profile
 from steadyrt.render.conditions import describe_build, describe_inputs, describe_loop
-from steadyrt.render.text import format_estimate, printable
+from steadyrt.render.text import format_estimate, joined, printable
 from steadyrt.stats.percentiles import summarise, trtexec_percentile
 
 # Of the lines of averages, trtexec prints this many from each end.
@@ -57,9 +57,7 @@ def _run_lines(record: Bench, command: TrtexecCommand) -> Iterator[str]:
     assert run.samples is not None
     rows = {name: c[run.warmup_queries :] for name, c in trtexec_columns(run.samples).items()}
     enqueue = rows["endEnqMs"] - rows["startEnqMs"]
-    yield ", ".join(
-        filter(None, [f"Loop: {record.build.loop.regime}", describe_loop(record.build)])
-    )
+    yield joined(f"Loop: {record.build.loop.regime}", describe_loop(record.build))
     yield f"Warmup completed {run.warmup_queries} queries over {command.warmup_ms:g} ms"
     yield f"Timing trace has {run.queries} queries over {run.total_host_walltime_s:g} s"
     yield from ("", "=== Trace details ===", f"Trace averages of {command.average_over} runs:")

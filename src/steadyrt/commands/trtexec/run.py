@@ -68,12 +68,11 @@ def _build_and_run(
         _export_build(built, command)
         _warn_of_workspace_suffix(built.build, command)
         if command.skip_inference:
-            return structs.replace(
-                built.build, findings=list(map(with_trtexec_flags, built.build.findings))
-            )
+            built.build.findings = list(map(with_trtexec_flags, built.build.findings))
+            return built.build
         context.status("running")
-        goal = RunLimits(None, None, 1)
-        record = lifecycle.measure_build(built, goal, lambda: _run(built, command), context)
+        limits = RunLimits(None, None, 1)
+        record = lifecycle.measure_build(built, limits, lambda: _run(built, command), context)
         record.findings = list(map(_for_trtexec, record.findings))
         (run,) = record.runs
         try:
@@ -138,10 +137,8 @@ def _warn_of_workspace_suffix(build: Build, command: TrtexecCommand) -> None:
         return
     read_mib = trtexec_mib(size, build.library, build.library_version)
     if misread := misreading("workspace", size, read_mib):
-        message = (
-            f"The trtexec of TensorRT {build.library_version} {misread[0]}. steadyrt used the "
-            "size that you meant, so its engine can have other tactics than trtexec's."
-        )
+        message = f"The trtexec of TensorRT {build.library_version} {misread[0]}. steadyrt used "
+        message += "the size that you meant, so its engine can have other tactics than trtexec's."
         build.findings.append(Finding("memory-pool-misread", "warning", message, misread[1]))
 
 

@@ -6,18 +6,10 @@ from statistics import fmean, median
 
 import numpy as np
 
+from steadyrt.analysis.sampling import run_means
 from steadyrt.analysis.sampling.builds import UNNAMED_DEVICE, by_device, by_kind
 from steadyrt.analysis.sampling.findings import mark_outliers
-from steadyrt.analysis.sampling.run_means import (
-    all_times,
-    dates_s,
-    independent_means,
-    query_noise,
-    recompute_mean,
-    runs_of,
-    tail_of,
-    timed_times,
-)
+from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.commands.variance.findings import fleet_findings, one_device_findings
 from steadyrt.commands.variance.variants import add_variants, may_autotune
 from steadyrt.records.figures import Estimate
@@ -25,15 +17,8 @@ from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.options import Metric
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Components, DeviceVariance, Plan, Variance
-from steadyrt.stats.components import (
-    Noise,
-    Split,
-    as_percent_sd,
-    machine_variance,
-    query_variance,
-    split_by_device,
-    split_variance,
-)
+from steadyrt.stats import components
+from steadyrt.stats.components import Noise, Split, as_percent_sd
 from steadyrt.stats.intervals import mean_interval, series_interval, t_factor
 from steadyrt.stats.rebuilds import cheapest_design, predict_next, rate_interval, units_needed
 from steadyrt.stats.slow_periods import slow_variance, starts_without_slow_periods
@@ -67,12 +52,12 @@ def analyse_builds(
         mean_ms=None,
         components=_components(builds, split_of_all),
         usual_components=_components(usual, split) if len(usual) < len(builds) else None,
-        slow_change_percent=split_of_all.slow_percent,
+        slow_change_percent=100 * math.sqrt(split_of_all.slow) or None,
         builds=builds,
     )
     add_variants(record)
     if overall := split.overall:
-        record.resolution_percent = 100 * t_factor(overall.freedom) * math.sqrt(2 * overall.value)
+        record.resolution_percent = 100 * t_factor(overall.dof) * math.sqrt(2 * overall.value)
     if len(builds) > len(devices):
         record.odd_share = rate_interval(len(builds) - len(usual), len(builds))
     if is_one_kind:
@@ -95,7 +80,7 @@ def analyse_builds(
 def _add_one_device(record: Variance, usual: list[SampledBuild], split: Split) -> list[Finding]:
     """Fill in the figures that apply only to a single device, and return its findings."""
     builds = record.builds
-    record.mean_ms, record.tail = _mean(builds), tail_of(builds, record.metric)
+    record.mean_ms, record.tail = _mean(builds), run_means.tail_of(builds, record.metric)
     detrended = _without_drift(builds)
     if (trend := detrended.trend) is not None:
         # A fitted curve can overshoot at its ends.
@@ -106,7 +91,7 @@ def _add_one_device(record: Variance, usual: list[SampledBuild], split: Split) -
         record.next_build_ms = predict_next([build.mean_ms for build in usual], trend, slow)
     # The runs are mixed if steadyrt ordered them, or if their dates separate drift from builds.
     has_rounds = all(run.round is not None for run in runs_of(builds))
-    return by_severity(one_device_findings(record, has_rounds or bool(detrended.cost.freedom)))
+    return by_severity(one_device_findings(record, has_rounds or bool(detrended.cost.dof)))
 
 
 def _mean(builds: Sequence[SampledBuild]) -> Estimate:
@@ -114,7 +99,7 @@ def _mean(builds: Sequence[SampledBuild]) -> Estimate:
 
     Builds that ran in the same rounds share the machine's drift, so their means hide it.
     """
-    of_builds = mean_interval(independent_means(builds))
+    of_builds = mean_interval(run_means.independent_means(builds))
     if not (order := _run_order(builds)):
         return of_builds
     builds_means = [build.mean_ms for build in builds for _ in build.runs]
@@ -132,19 +117,19 @@ def _components(builds: Sequence[SampledBuild], split: Split) -> Components:
     return Components(
         build=as_percent_sd(split.build),
         process=as_percent_sd(split.process),
-        query=as_percent_sd(query_variance(spreads, split)) if spreads else None,
+        query=as_percent_sd(components.query_variance(spreads, split)) if spreads else None,
         build_and_process=as_percent_sd(split.overall and split.overall.estimate()),
-        machine=as_percent_sd(machine_variance(times)),
+        machine=as_percent_sd(components.machine_variance(times)),
     )
 
 
 def _split(builds: Sequence[SampledBuild], device_count: int) -> Split:
     runs, devices = runs_of(builds), list(map(_without_drift, by_device(builds).values()))
-    timed = [times for run in runs if (times := timed_times(run)) is not None]
-    noise = Noise(query_noise(runs), slow_variance(timed))
+    timed = [times for times in map(run_means.timed_times, runs) if times is not None]
+    noise = Noise(run_means.query_noise(runs), slow_variance(timed))
     if device_count == 1:
-        return split_variance(devices[0], noise)
-    return split_by_device(devices, noise)
+        return components.split_variance(devices[0], noise)
+    return components.split_by_device(devices, noise)
 
 
 def _plan(record: Variance, split: Split, precision: float, run_s: float | None) -> Plan | None:
@@ -175,12 +160,13 @@ def _plan(record: Variance, split: Split, precision: float, run_s: float | None)
 
 def _keep_slow_periods(builds: Sequence[SampledBuild], metric: Metric) -> None:
     """Count the first queries again where a slow or fast period was mistaken for a warm-up."""
-    series = [(run, times) for run in runs_of(builds) if (times := all_times(run)) is not None]
+    runs = runs_of(builds)
+    series = [(run, times) for run in runs if (times := run_means.all_times(run)) is not None]
     starts = starts_without_slow_periods(
         [times for _, times in series], [run.start_query or 0 for run, _ in series]
     )
     changed = {
-        id(run): recompute_mean(run, metric, start)
+        id(run): run_means.recompute_mean(run, metric, start)
         for (run, _), start in zip(series, starts, strict=True)
         if start < (run.start_query or 0)
     }
@@ -202,5 +188,5 @@ def _run_order(builds: Sequence[SampledBuild]) -> list[float] | None:
     # Each of several records counts its own runs from 0.
     if len(set(rounds)) == len(runs):
         return rounds
-    dates = dates_s(runs)
+    dates = run_means.dates_s(runs)
     return dates if len(dates) == len(runs) else None

@@ -1,7 +1,8 @@
-"""The charts of a set of rebuilds."""
+"""Chooses the charts of a set of rebuilds."""
 
 from collections.abc import Sequence
 
+from steadyrt.analysis.grouping import group_by
 from steadyrt.commands.variance.view import build_level
 from steadyrt.records.figures import Estimate
 from steadyrt.records.options import Metric
@@ -19,30 +20,28 @@ def charts(record: Variance, _: Variance) -> Charts:
     yield components_chart(record)
     changes = ((layer.layer, layer.delta_ms) for layer in record.varying_layers)
     yield changes_chart(changes, "A layer's time in the slowest variant minus that in the fastest")
-    devices = _by_device(record.builds)
+    # Times are compared only within a device.
+    devices = group_by(record.builds, device_name)
+    if len(devices.keys() - {""}) < 2:
+        devices = {"": record.builds}
     for name, own in devices.items():
         prefix = f"On {name or 'an unnamed device'}. " if len(devices) > 1 else ""
         yield from _one_device(own, record.metric, prefix)
 
 
-def _by_device(sampled: Sequence[SampledBuild]) -> dict[str, list[SampledBuild]]:
-    """Group the builds by their device's name, since times are compared only within a device."""
-    devices: dict[str, list[SampledBuild]] = {}
-    for build in sampled:
-        devices.setdefault(device_name(build), []).append(build)
-    return devices if len(devices.keys() - {""}) > 1 else {"": list(sampled)}
-
-
 def _one_device(own: Sequence[SampledBuild], metric: Metric, prefix: str) -> Charts:
-    def lanes(*chosen: SampledBuild) -> list[RunSeries]:
+    def series(*chosen: SampledBuild) -> list[RunSeries]:
         return [run_series(one, one.build, metric=metric) for one in build_traces(chosen) if one]
 
     note = "The runs are grouped by build, whatever their order in time." if len(own) > 1 else ""
-    yield timeline(lanes(*own), time_name(metric), prefix=prefix, note=note)
+    yield timeline(series(*own), time_name(metric), prefix=prefix, note=note)
     ranked = sorted(own, key=lambda build: build.mean_ms)
     fastest, slowest = ranked[0], ranked[-1]
-    ends = {f"fastest: {fastest.name}": lanes(fastest), f"slowest: {slowest.name}": lanes(slowest)}
-    yield distribution(ends if len(own) > 1 else {"": lanes(*own)}, time_name(metric), prefix)
+    ends = {
+        f"fastest: {fastest.name}": series(fastest),
+        f"slowest: {slowest.name}": series(slowest),
+    }
+    yield distribution(ends if len(own) > 1 else {"": series(*own)}, time_name(metric), prefix)
     yield builds_chart(ranked, metric, prefix)
 
 

@@ -9,7 +9,7 @@ from steadyrt.analysis.files.file_run import setup_of
 from steadyrt.analysis.run_findings import MIN_DRIFT, rough_percent
 from steadyrt.analysis.sampling.builds import by_device, by_kind
 from steadyrt.analysis.sampling.conditions import differences, run_conditions, workload
-from steadyrt.analysis.sampling.findings import measurement_findings, outlier_builds, unsteady
+from steadyrt.analysis.sampling.findings import bench_findings_of, outlier_builds, unsteady
 from steadyrt.commands.variance.variants import are_outputs_printed, may_autotune, uncompared_layers
 from steadyrt.errors import InputError
 from steadyrt.formats.model_file import ENGINE_SUFFIXES
@@ -28,7 +28,7 @@ def one_device_findings(record: Variance, are_runs_mixed: bool) -> Iterator[Find
     yield from _not_repeatable(builds)
     yield from (_too_few(record), _variants_unknown(record))
     yield from _machine_effects(record, are_runs_mixed)
-    yield from measurement_findings(builds)
+    yield from bench_findings_of(builds)
     yield unsteady(builds)
 
 
@@ -106,9 +106,7 @@ def _not_repeatable(builds: Sequence[SampledBuild]) -> Iterator[Finding]:
         yield Finding("build-not-held", "warning", message, remedy)
     if count := sum(build.repeatable is False and build.held is not False for build in builds):
         message = f"In {count} of {len(builds)} builds, the same input gave different output bits "
-        message += (
-            "from one query or run to the next. So output bits cannot distinguish the builds."
-        )
+        message += "from one query or run to the next. So the outputs cannot distinguish builds."
         remedy = "steadyrt determinism finds the layer."
         yield Finding("outputs-not-repeatable", "warning", message, remedy)
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean, median
 from typing import Literal
 
-from steadyrt.analysis.diff.assemble import diff_builds
-from steadyrt.analysis.diff.layer_changes import profiled_pair
+from steadyrt.analysis.diff.assemble import diff_builds, different_launches, profiled_pair
 from steadyrt.analysis.sampling.builds import Devices, by_device, by_kind
 from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.records.diff import Diff
@@ -99,16 +98,16 @@ def variant_gap_ms(builds: Sequence[SampledBuild], parts: Components) -> float |
     numbers = sorted({build.variant or 0 for build in builds})
     variants = [[build for build in builds if build.variant == number] for number in numbers]
     times = [[run.mean_ms for run in runs_of(variant)] for variant in variants]
-    freedom = sum(len(own) - 1 for own in times)
-    if len(variants) < 2 or not freedom:
+    dof = sum(len(own) - 1 for own in times)
+    if len(variants) < 2 or not dof:
         return None
-    variance = sum((time - fmean(own)) ** 2 for own in times for time in own) / freedom
+    variance = sum((time - fmean(own)) ** 2 for own in times for time in own) / dof
     error_ms = math.sqrt(variance * (1 / len(times[0]) + 1 / len(times[-1])))
     fastest_ms, slowest_ms = (fmean(build.mean_ms for build in variants[end]) for end in (0, -1))
     # These two were picked as the farthest apart of all pairs: Bonferroni's correction.
     confidence = 1 - 0.05 / math.comb(len(variants), 2)
     gap_ms = slowest_ms - fastest_ms
-    return gap_ms if gap_ms > t_factor(freedom, confidence) * error_ms else None
+    return gap_ms if gap_ms > t_factor(dof, confidence) * error_ms else None
 
 
 def varying_layers(builds: Sequence[SampledBuild], *, with_times: bool) -> list[VaryingLayer]:
@@ -127,3 +126,12 @@ def varying_layers(builds: Sequence[SampledBuild], *, with_times: bool) -> list[
                 fastest_ms, slowest_ms = profiled_pair(change)
                 layer.delta_ms = (layer.delta_ms or 0) + slowest_ms - fastest_ms
     return sorted(found.values(), key=lambda layer: (-(layer.delta_ms or 0), -len(layer.variants)))
+
+
+def differing_kernels(builds: Sequence[SampledBuild], name: str) -> tuple[list[int], int]:
+    """Count a region's kernels that each other variant replaces, and all those of variant 1."""
+    layers = ((b.variant, layer) for b in builds if b.layers for layer in b.layers.layers)
+    launches = {variant: one.launches for variant, one in layers if one.name == name}
+    first = launches.pop(1, [])
+    counts = (len(different_launches(first, other)) for other in launches.values() if other)
+    return list(filter(None, counts)), len(first)

@@ -7,25 +7,17 @@ from statistics import fmean, median
 from steadyrt.analysis.run_findings import MIN_DRIFT, describe_unseen_share
 from steadyrt.analysis.sampling.builds import by_device, by_kind, size_of
 from steadyrt.analysis.sampling.run_means import runs_of
+from steadyrt.commands.variance import variants
 from steadyrt.commands.variance.findings import variant_criteria
-from steadyrt.commands.variance.variants import are_outputs_printed, may_autotune, variant_gap_ms
 from steadyrt.records.figures import Estimate
 from steadyrt.records.options import spelled
 from steadyrt.records.sampling import SampledBuild, Tail
-from steadyrt.records.variance import Components, Variance
-from steadyrt.render.conditions import (
-    Machines,
-    builds_read_line,
-    describe_runtime,
-    fleet_title,
-    short_name,
-    table_by_kind,
-)
+from steadyrt.records.variance import Components, Variance, VaryingLayer
+from steadyrt.render import conditions
 from steadyrt.render.document import (
     Block,
     Column,
     Facts,
-    Paragraph,
     Section,
     ShellCommand,
     Table,
@@ -45,6 +37,8 @@ from steadyrt.render.text import (
     signed,
     spread,
     time_and_margin,
+    whole_range,
+    with_interval,
 )
 from steadyrt.render.traces import Trace, build_traces
 
@@ -52,7 +46,7 @@ _SHOWN_BUILDS, _SHOWN_LAYERS, _SHOWN_VARIANTS = 16, 5, 4
 
 
 def sections(record: Variance, most: int | None) -> list[Section]:
-    name = short_name(record.source) if record.stop else record.source
+    name = conditions.short_name(record.source) if record.stop else record.source
     blocks = [
         Block(Topic.VARIATION, _components(record)),
         Block(Topic.VARIATION, _devices(record)),
@@ -60,8 +54,8 @@ def sections(record: Variance, most: int | None) -> list[Section]:
         _layers(record, most or _SHOWN_LAYERS),
         Block(Topic.DETAILS, _details(record), ShellCommand("to keep one", _lock_words(record))),
     ]
-    one_device = Title(name, describe_runtime(record.builds[0], record.options))
-    title = fleet_title(name, [device.place for device in record.devices], one_device)
+    one_device = Title(name, conditions.describe_runtime(record.builds[0], record.options))
+    title = conditions.fleet_title(name, [device.place for device in record.devices], one_device)
     return [Section([title], [_answer(record)], blocks, record.findings, names_sources=True)]
 
 
@@ -154,8 +148,7 @@ def _builds(record: Variance, most: int) -> Table | None:
         if len(devices) > 1:
             rows.append([f"{place.name}:"])
         rows += _ranked(record, own, max(most // len(devices), 2))
-    headings = TIME_NAMES[record.metric], "", "variant", "outputs", "engine"
-    figures = (Column(heading, "number") for heading in headings)
+    figures = Column.numbers(TIME_NAMES[record.metric], "", "variant", "outputs", "engine")
     flagged = [index for index, row in enumerate(rows) if row[1:] and row[-1]]
     return Table([Column(kind="name"), *figures, Column()], rows, flagged)
 
@@ -193,7 +186,7 @@ def _outputs(record: Variance) -> str:
     count, builds = len(_distinct_outputs(record)), len(record.builds)
     if not count or builds < 2:
         return ""
-    printed = are_outputs_printed(record.builds)
+    printed = variants.are_outputs_printed(record.builds)
     text = f"{count} different results from {builds} builds"
     if count == 1:
         text = "the same printed values in all builds" if printed else "bit-exact in all builds"
@@ -207,62 +200,53 @@ def _layers(record: Variance, most: int) -> Block:
     if not varying:
         differ = (record.variants or 0) > 1 and record.layers is not None
         text = "The variants differ in their outputs, but in no known tactic."
-        return Block(Topic.TACTICS, Paragraph(text) if differ else None)
+        return Block(Topic.TACTICS, text if differ else "")
     text = f"Variants differ in {counted(len(varying), 'place')}, among {record.layers:,} layers."
     listings = (build.layers.layers for build in record.builds if build.layers)
     if unlisted := max((sum(x.has_unknown_kernels for x in own) for own in listings), default=0):
         text += f" The kernels of {counted(unlisted, 'layer')} are not listed, and may differ."
     on_one_device = len(by_device(record.builds)) == 1
-    gap_ms = variant_gap_ms(record.builds, record.components) if on_one_device else None
+    gap_ms = variants.variant_gap_ms(record.builds, record.components) if on_one_device else None
     if gap_ms:
         text += f" The slowest takes {rounded(gap_ms, 2)} ms more than the fastest"
         text += "; by layer:" if any(layer.delta_ms for layer in varying) else "."
     elif on_one_device:
         text += " No variant is shown to be slower than another."
-    rows = [
-        [
-            layer.layer,
-            ", ".join(layer.kinds),
-            _numbers(layer.variants),
-            f"{signed(layer.delta_ms, 2)} ms" if gap_ms and layer.delta_ms else "",
-        ]
-        for layer in varying[:most]
-    ]
-    if more := varying[most:]:
-        rows.append([more_in_json(len(more))])
+    rows = []
+    for layer in varying:
+        added = f"{signed(layer.delta_ms, 2)} ms" if gap_ms and layer.delta_ms else ""
+        rows.append([layer.layer, _differs_in(record, layer), _numbers(layer.variants), added])
     names = Column("layer", "name"), Column("differs in", "name"), Column("in variants")
-    return Block(Topic.TACTICS, Paragraph(text), Table([*names, Column("adds", "number")], rows))
+    return Block(Topic.TACTICS, text, Table([*names, Column("adds", "number")], rows).first(most))
 
 
-def _numbers(variants: Sequence[int]) -> str:
-    if len(variants) > _SHOWN_VARIANTS:
-        return f"{len(variants)} of them"
-    return ", ".join(map(str, variants))
+def _differs_in(record: Variance, layer: VaryingLayer) -> str:
+    counts, total = variants.differing_kernels(record.builds, layer.layer)
+    tactic = f"{whole_range(min(counts), max(counts))} of {total} kernels" if counts else "tactic"
+    return ", ".join(tactic if kind == "tactic" else kind for kind in layer.kinds)
+
+
+def _numbers(numbers: Sequence[int]) -> str:
+    listed = ", ".join(map(str, numbers))
+    return f"{len(numbers)} of them" if len(numbers) > _SHOWN_VARIANTS else listed
 
 
 def _details(record: Variance) -> Facts:
     counts = {"process": len(runs_of(record.builds)), "build": len(record.builds)}
+    unseen = (describe_unseen_share(count, kind) for kind, count in counts.items() if count > 1)
     lines = [
-        ("mean", _mean(record.mean_ms) if record.mean_ms else ""),
+        ("mean", with_interval(record.mean_ms, "ms") if record.mean_ms else ""),
         ("tail", _tail(record.tail) if record.tail else ""),
         ("outputs", _outputs(record)),
         ("engine", sizes_text([size_of(build, "engine") for build in record.builds])),
         ("memory", sizes_text([size_of(build, "memory") for build in record.builds])),
         ("next build", _next_build(record)),
-        (
-            "not seen",
-            "; ".join(describe_unseen_share(n, kind) for kind, n in counts.items() if n > 1),
-        ),
+        ("not seen", "; ".join(unseen)),
         ("resolution", _resolution(record)),
         ("plan", _plan(record)),
-        builds_read_line(record.builds),
+        conditions.builds_read_line(record.builds),
     ]
     return Facts(lines)
-
-
-def _mean(time_ms: Estimate) -> str:
-    value, interval = format_estimate(time_ms)
-    return f"{value} ms" if time_ms.low is None else f"{value} ms ({interval})"
 
 
 def _tail(tail: Tail) -> str:
@@ -306,7 +290,7 @@ def _next_build(record: Variance) -> str:
         text = "should measure the same"
     if outliers.value:
         return f"{text}, unless it is an outlier"
-    if not may_autotune(record.builds[:1]):
+    if not variants.may_autotune(record.builds[:1]):
         return f"{text}; this builder does not time its kernels"
     return f"{text}, unless it is of a kind that was not seen"
 
@@ -334,13 +318,14 @@ def _devices(record: Variance) -> Table | None:
         builds, sd = sum(b.place == device.place for b in record.builds), device.components.build
         time = time_and_margin(device.mean_ms)
         rows.append((device.place, [time, str(builds), percent(sd.value / 100) if sd else ""]))
-    names = TIME_NAMES[record.metric], "builds", "build sd"
-    return table_by_kind([Column(name, "number") for name in names], rows)
+    return conditions.table_by_kind(
+        Column.numbers(TIME_NAMES[record.metric], "builds", "build sd"), rows
+    )
 
 
 def traces(record: Variance) -> list[Trace | None]:
     return build_traces(record.builds)
 
 
-def machines(record: Variance) -> Machines:
+def machines(record: Variance) -> conditions.Machines:
     return [(device.place, device.environment) for device in record.devices]

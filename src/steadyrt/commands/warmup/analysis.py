@@ -11,13 +11,8 @@ from steadyrt.analysis.bench.estimates import median_cold_start
 from steadyrt.analysis.files.clock_logs import while_busy
 from steadyrt.analysis.mixed_samples import normalised_times
 from steadyrt.analysis.sampling.run_means import first_steady, run_mean
-from steadyrt.commands.warmup.attribution import (
-    Window,
-    explain_change,
-    mean_window,
-    query_window,
-    run_window,
-)
+from steadyrt.commands.warmup import attribution
+from steadyrt.commands.warmup.attribution import Window, query_window
 from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.columns import Column, Mask, Queries, Telemetry
 from steadyrt.records.figures import Estimate
@@ -25,10 +20,10 @@ from steadyrt.records.file_run import FileRun
 from steadyrt.records.options import Metric
 from steadyrt.records.run import ColdStart
 from steadyrt.records.warmup import Change, ChangeKind, ClockPhase, Pause, Step, Warmup
-from steadyrt.stats.convergence import CLOCK_BAND, MIN_RUNS, find_plateau, first_steady_run
 from steadyrt.stats.intervals import mean_interval, t_factor
 from steadyrt.stats.ratios import paired_ratio
 from steadyrt.stats.series import outlying
+from steadyrt.stats.steady_state import CLOCK_BAND, MIN_RUNS, find_plateau, first_steady_run
 
 SAFETY_FACTOR = 1.5
 _FIRST_ROW_MS = 50
@@ -46,11 +41,11 @@ def analyse_runs(
 ) -> Warmup:
     """Return the record of runs in their order. The caller adds the findings."""
     means = [run_mean(run, metric).mean_ms for run in runs]
-    settled = first_steady_run(means)
+    steady_from = first_steady_run(means)
     series = [(log.source, log.readings) for log in logs] + [(r.source, r.telemetry) for r in runs]
     record = Warmup(
         source=source,
-        settles_at_run=None if settled is None else settled + 1,
+        settles_at_run=None if steady_from is None else steady_from + 1,
         runs=list(runs),
         run_means_ms=means,
         cold_start=_cold_start(runs),
@@ -125,18 +120,20 @@ def _within_runs(runs: Sequence[FileRun], on_gpu: bool) -> Change | None:
     # A time and a clock can be compared only if they come from the same runs.
     if read := [index for index, head in enumerate(heads) if head.gpu_mhz or head.cpu_mhz]:
         heads, tails = ([side[index] for index in read] for side in (heads, tails))
-    return explain_change("within-run", heads, tails, on_gpu) if heads else None
+    return attribution.explain_change("within-run", heads, tails, on_gpu) if heads else None
 
 
 def _across_runs(record: Warmup, on_gpu: bool) -> Change | None:
-    runs, settled = record.runs, record.settles_at_run
-    if settled == 1 or len(runs) < MIN_RUNS:
+    runs, steady_from = record.runs, record.settles_at_run
+    if steady_from == 1 or len(runs) < MIN_RUNS:
         return None
     windows = [
-        run_window(run, first_steady(run), mean_ms)
+        attribution.run_window(run, first_steady(run), mean_ms)
         for run, mean_ms in zip(runs, record.run_means_ms, strict=True)
     ]
-    return explain_change("across-runs", windows[:1], windows[(settled or 0) - 1 :], on_gpu)
+    return attribution.explain_change(
+        "across-runs", windows[:1], windows[(steady_from or 0) - 1 :], on_gpu
+    )
 
 
 def _slow_queries(kind: ChangeKind, runs: Sequence[FileRun], on_gpu: bool) -> Change | None:
@@ -155,7 +152,7 @@ def _slow_queries(kind: ChangeKind, runs: Sequence[FileRun], on_gpu: bool) -> Ch
             slow.append(windows[1])
     if not slow:
         return None
-    change = explain_change(kind, usual, slow, on_gpu)
+    change = attribution.explain_change(kind, usual, slow, on_gpu)
     change.query_share = fmean(shares)
     return change if change.after_ms > change.before_ms else None
 
@@ -262,7 +259,7 @@ Sweep = Mapping[float, Sequence[Segment]]
 def analyse_sweep(sweep: Sweep) -> list[Pause]:
     windows = {pause: [one.window() for one in passes] for pause, passes in sweep.items()}
     times = {pause: np.array([w.time_ms for w in passes]) for pause, passes in windows.items()}
-    overall = {pause: mean_window(passes) for pause, passes in windows.items()}
+    overall = {pause: attribution.mean_window(passes) for pause, passes in windows.items()}
     return [
         Pause(
             pause_ms=pause,
@@ -289,7 +286,7 @@ def idle_change(sweep: Sweep, idle: Sequence[Pause], *, on_gpu: bool) -> Change:
     """Return the change at the longest pause that is significantly slower."""
     worst = max(pause.pause_ms for pause in idle if (pause.ratio.low or 0) > 1)
     busy, paused = ([segment.window() for segment in sweep[pause]] for pause in (0, worst))
-    return explain_change("after-pause", busy, paused, on_gpu)
+    return attribution.explain_change("after-pause", busy, paused, on_gpu)
 
 
 def analyse_loops(loops: Mapping[Any, Sequence[Segment]]) -> list[Step]:
@@ -297,9 +294,8 @@ def analyse_loops(loops: Mapping[Any, Sequence[Segment]]) -> list[Step]:
     steps: list[Step] = []
     earlier: Column | None = None
     for name, passes in loops.items():
-        times = np.array(
-            [one.period_ms() if name == "trtexec" else one.caller_ms() for one in passes]
-        )
+        time_of = Segment.period_ms if name == "trtexec" else Segment.caller_ms
+        times = np.array(list(map(time_of, passes)))
         added = None if earlier is None else _mean_difference(times - earlier)
         steps.append(Step(name=name, time_ms=mean_interval(times), added_ms=added))
         earlier = times

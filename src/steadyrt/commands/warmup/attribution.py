@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.analysis.gpu_findings import ENQUEUE_BOUND_SHARE
 from steadyrt.analysis.machine_findings import lost_percent
 from steadyrt.analysis.mixed_samples import normalised_times
+from steadyrt.analysis.run_findings import ENQUEUE_BOUND_SHARE
 from steadyrt.records.columns import Column, Mask, Queries, Telemetry
 from steadyrt.records.file_run import FileRun
 from steadyrt.records.machine import THROTTLE_BITS
@@ -46,7 +46,7 @@ class Window(NamedTuple):
 def query_window(
     queries: Queries, part: slice | Mask, telemetry: Telemetry | None, *, as_caller: bool = False
 ) -> Window:
-    """Summarise some queries. `as_caller` takes medians and the caller's time, for noisy ones."""
+    """Summarise some queries. `as_caller` uses the caller's times, and medians for their noise."""
     centre = np.median if as_caller else np.mean
 
     def typical(column: Column | None) -> float | None:

@@ -1,16 +1,15 @@
 """Findings on why the time of a query changes, and what to do about it."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
-from steadyrt.analysis.gpu_findings import FIX_CLOCK, throttled
-from steadyrt.analysis.machine_findings import clock_capped, contention_findings
+from steadyrt.analysis import machine_findings
+from steadyrt.analysis.grouping import group_by
 from steadyrt.analysis.run_findings import guessed_inputs, unsteady_runs
 from steadyrt.commands.warmup.analysis import unrecorded_ms
 from steadyrt.records.finding import Finding
 from steadyrt.records.machine import is_jetson
 from steadyrt.records.warmup import ClockPhase, Warmup
-from steadyrt.stats.convergence import CLOCK_BAND, MIN_PLATEAU, MIN_RUNS
+from steadyrt.stats.steady_state import CLOCK_BAND, MIN_PLATEAU, MIN_RUNS
 
 FULL_LOAD_PERCENT = 90
 # The GPU clocks of a Jetson AGX Orin, in its default mode and in MAXN.
@@ -33,14 +32,14 @@ def warmup_findings(record: Warmup) -> Iterator[Finding | None]:
         remedy = "Record them with --warmUp=0 --exportTimes=FILE."
         yield Finding("start-not-recorded", "info", message, remedy)
     unmatched = [log.busy for log in record.telemetry if log.busy and not log.lined_up_with]
-    yield throttled([run.gpu for run in runs if run.gpu] + unmatched)
-    yield from contention_findings(runs)
+    yield machine_findings.throttled([run.gpu for run in runs if run.gpu] + unmatched)
+    yield from machine_findings.contention_findings(runs)
     yield unsteady_runs(runs, from_files=not record.build)
     if record.build:
         yield from record.build.findings
         yield guessed_inputs(record.build.inputs)
     if record.at_rest:
-        yield clock_capped(record.at_rest)
+        yield machine_findings.clock_capped(record.at_rest)
 
 
 def _on_jetson(record: Warmup) -> bool:
@@ -51,7 +50,7 @@ def _on_jetson(record: Warmup) -> bool:
 def _pin_clock(record: Warmup) -> str:
     if _on_jetson(record):
         return "Pin the clocks with sudo jetson_clocks, and see them with sudo jetson_clocks --show"
-    return f"Set a fixed clock that the GPU can sustain: {FIX_CLOCK}"
+    return f"Set a fixed clock that the GPU can sustain: {machine_findings.FIX_CLOCK}"
 
 
 def _plateau_mhz(phases: list[ClockPhase]) -> float | None:
@@ -62,9 +61,7 @@ def _plateau_mhz(phases: list[ClockPhase]) -> float | None:
 def _clock_varies(record: Warmup) -> Finding | None:
     """Warn if the clock of a busy GPU changed, within a log or run or from one to the next."""
     gpus = {log.source: log.gpu for log in record.telemetry}
-    by_gpu = defaultdict(list)
-    for phase in record.clock_phases:
-        by_gpu[gpus.get(phase.source)].append(phase)
+    by_gpu = group_by(record.clock_phases, lambda phase: gpus.get(phase.source))
     for gpu, phases in by_gpu.items():
         if change := _describe_clock(phases):
             name = "The GPU" if gpu is None or len(by_gpu) == 1 else f"GPU {gpu}"

@@ -1,25 +1,15 @@
 """Reads runs and clock logs from a user's files, as one series in the order of its runs."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from steadyrt.analysis.files import reading
 from steadyrt.analysis.files.clock_logs import while_busy
-from steadyrt.analysis.files.reading import (
-    READING_FINDINGS,
-    TRY_EXPLAIN,
-    nothing_read,
-    read_files,
-    without_tiny_tables,
-)
+from steadyrt.analysis.files.reading import READING_FINDINGS, TRY_EXPLAIN
+from steadyrt.analysis.grouping import group_by
 from steadyrt.analysis.run import gpu_state
-from steadyrt.analysis.sampling.conditions import (
-    differences,
-    engine_files,
-    refuse_configurations,
-    workload,
-)
+from steadyrt.analysis.sampling import conditions
 from steadyrt.analysis.sampling.run_means import is_timed, shared_metric
 from steadyrt.commands.warmup.analysis import analyse_runs
 from steadyrt.commands.warmup.findings import warmup_findings
@@ -37,21 +27,22 @@ from steadyrt.records.warmup import Warmup
 _SHOWN = {*READING_FINDINGS, "no-telemetry", "gpu-never-busy", "gpu-load-unknown", "run-failed"}
 
 
-def warmup_from_files(paths: list[Path], reading: ReadingOptions, context: Context) -> Warmup:
+def warmup_from_files(paths: list[Path], options: ReadingOptions, context: Context) -> Warmup:
     if not paths:
         raise InputError("--from needs the files or folders to read.")
     files = list_files(_in_natural_order(paths))
     listed = [file.path for file in files]
     context.check_destinations(listed)
-    contents = read_files(files, reading.hints(listed), reading.max_mib)
+    contents = reading.read_files(files, options.hints(listed), options.max_mib)
     contents.analyse()
     found = contents.found
     runs = [run for run in found.runs if is_timed(run) and run.status != "failed"]
     findings = merge_repeats([f for f in found.findings if f.id in _SHOWN] + contents.empty_files)
     if not (runs or found.telemetry):
-        raise nothing_read(findings, f"These files have no timed run and no clocks. {TRY_EXPLAIN}")
-    refuse_configurations(runs)
-    runs = without_tiny_tables(runs, findings)
+        message = f"These files have no timed run and no clocks. {TRY_EXPLAIN}"
+        raise reading.nothing_read(findings, message)
+    conditions.refuse_configurations(runs)
+    runs = reading.without_tiny_tables(runs, findings)
     _refuse_different_runs(runs)
 
     if paired := _pair_by_order(runs, found.telemetry):
@@ -83,9 +74,7 @@ def _pair_by_order(runs: list[FileRun], logs: list[ClockLog]) -> Finding | None:
         if log.readings:
             run.gpu = gpu_state(log.readings, while_busy(log.readings))
             log.lined_up_with.append(run.source)
-    message = (
-        "No timestamps match the clock logs with the runs, so they were paired in their order."
-    )
+    message = "No timestamps match the clock logs with the runs, so they were paired in order."
     return Finding("paired-by-order", "info", message, "")
 
 
@@ -95,37 +84,29 @@ def _first_run_of(log: ClockLog, runs: list[FileRun]) -> int:
 
 def _in_natural_order(paths: Sequence[Path]) -> list[Path]:
     """Sort a shell's order of run1, run10, run2 by number. Keep any other order."""
-    places = defaultdict(list)
-    for place, path in enumerate(paths):
-        places[re.sub(r"\d+", "0", str(path))].append(place)
     ordered = list(paths)
-    for alike in places.values():
-        given = [paths[place] for place in alike]
-        if _is_shell_order(given):
-            for place, path in zip(alike, sorted(given, key=natural_order), strict=True):
-                ordered[place] = path
+    patterns = [re.sub(r"\d+", "0", str(path)) for path in paths]
+    for indices in group_by(range(len(paths)), patterns.__getitem__).values():
+        given = [paths[index] for index in indices]
+        # In every locale, a shell sorts the numbers that have equal length.
+        by_length = group_by(given, lambda path: re.sub(r"\d", "0", str(path)))
+        if all(group == sorted(group, key=natural_order) for group in by_length.values()):
+            for index, path in zip(indices, sorted(given, key=natural_order), strict=True):
+                ordered[index] = path
     return ordered
-
-
-def _is_shell_order(paths: Sequence[Path]) -> bool:
-    """Return whether numbers of equal length are sorted, as a shell does in every locale."""
-    by_lengths = defaultdict(list)
-    for path in paths:
-        by_lengths[re.sub(r"\d", "0", str(path))].append(path)
-    return all(group == sorted(group, key=natural_order) for group in by_lengths.values())
 
 
 def _refuse_different_runs(runs: Sequence[FileRun]) -> None:
     """Refuse runs of different engines or flags, whose difference would look like a warm-up."""
-    known = [workload(run) for run in runs]
+    named = [(run.source, conditions.workload(run)) for run in runs]
     # Runs that each built the model again are a series, whatever they saved.
     any_loaded = any("loadEngine" in run.setup.flags for run in runs)
-    for conditions, run, file in zip(known, runs, engine_files(runs), strict=True):
+    for (_, known), run, file in zip(named, runs, conditions.engine_files(runs), strict=True):
         if any_loaded and (file or "onnx" in run.setup.flags):
-            conditions["engine"] = file or "one that it built"
+            known["engine"] = file or "one that it built"
         if "record" in run.formats and run.setup.model:
-            conditions["model"] = Path(run.setup.model).name
-    if listed := differences([(run.source, one) for run, one in zip(runs, known, strict=True)]):
+            known["model"] = Path(run.setup.model).name
+    if listed := conditions.differences(named):
         raise InputError(
             f"These runs are not one series. They differ in {listed}. Give --from only the runs "
             "of one engine, made with the same flags."

@@ -5,13 +5,12 @@ from statistics import median
 from steadyrt.commands.warmup.analysis import runs_with_verdict, unrecorded_ms, warmup_length_ms
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS, parse_trtexec
 from steadyrt.records.figures import Estimate
-from steadyrt.records.warmup import Change, Evidence, Warmup
+from steadyrt.records.warmup import Change, ChangeKind, Evidence, Warmup
 from steadyrt.render.conditions import model_title, read_line
-from steadyrt.render.document import Block, Column, Facts, Paragraph, Section, Table, Title, Topic
+from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
 from steadyrt.render.text import (
     duration,
     format_estimate,
-    more_in_json,
     percent,
     rounded,
     signed,
@@ -21,6 +20,13 @@ from steadyrt.render.text import (
 from steadyrt.render.traces import Trace, read_trace
 
 _MAX_ROWS = 20
+_CHANGES: dict[ChangeKind, str] = {
+    "within-run": "in a run",
+    "across-runs": "across runs",
+    "two-modes": "two modes",
+    "stalls": "stalls",
+    "after-pause": "idle",
+}
 _SUSPECTS = {
     "gpu-clock": "the GPU's clock",
     "memory-clock": "the memory clock",
@@ -45,18 +51,16 @@ def sections(record: Warmup, most: int | None) -> list[Section]:
     if record.build:
         title = model_title(record.source, record.build, record.options)
     changes = {change.kind: change for change in record.changes}
-    lines = [
-        ("set-up", _set_up(record)),
-        ("in a run", _within(record, changes.get("within-run"))),
-        ("across runs", _across(record, changes.get("across-runs"))),
-        ("two modes", _slow_queries(changes.get("two-modes"))),
-        ("stalls", _slow_queries(changes.get("stalls"))),
-        ("idle", _after_pause(changes.get("after-pause"))),
-    ]
+    lines = [("set-up", _set_up(record))]
+    for kind, label in _CHANGES.items():
+        if change := changes.get(kind):
+            lines.append((label, f"{_describe(record, change)} {_causes(change)}"))
+        else:
+            lines.append((label, _no_change(record, kind)))
     blocks = [
         Block(Topic.WARMUP, Facts(lines)),
-        Block(Topic.WARMUP, _runs(record, most or _MAX_ROWS)),
-        Block(Topic.CLOCKS, _phases(record, most or _MAX_ROWS) if record.telemetry else None),
+        Block(Topic.WARMUP, _runs(record).first(most or _MAX_ROWS)),
+        Block(Topic.CLOCKS, _phases(record).first(most or _MAX_ROWS) if record.telemetry else None),
         Block(Topic.IDLE, _pauses(record)),
         _loops(record),
         Block(Topic.DETAILS, Facts([read_line(record.runs)])),
@@ -66,8 +70,8 @@ def sections(record: Warmup, most: int | None) -> list[Section]:
 
 def _answer(record: Warmup) -> str:
     sentences = []
-    if (settled := record.settles_at_run) and settled > 1:
-        sentences.append(f"The time reaches a steady state only at run {settled}.")
+    if (steady_from := record.settles_at_run) and steady_from > 1:
+        sentences.append(f"The time reaches a steady state only at run {steady_from}.")
     has_warmup = any(change.kind in ("within-run", "across-runs") for change in record.changes)
     if record.warmup_ms and not has_warmup and all(map(unrecorded_ms, record.runs)):
         sentences.append("No warm-up was found beyond the one that trtexec left out.")
@@ -112,52 +116,39 @@ def _set_up(record: Warmup) -> str:
     return f"{text}{duration(start.first_query_ms)}, {rounded(factor, 2)} times a later query."
 
 
-def _within(record: Warmup, change: Change | None) -> str:
-    if not change:
-        has_rows = any(run.samples for run in record.runs)
-        return "The runs do not repeatedly start slower or faster." if has_rows else ""
-    runs = runs_with_verdict(
-        record.runs, "warmup" if change.before_ms > change.after_ms else "slowdown"
-    )
-    if not runs:
-        return f"Queries at the start of a run take {_difference(change)}. {_causes(change)}"
+def _no_change(record: Warmup, kind: ChangeKind) -> str:
+    if kind == "within-run" and any(run.samples for run in record.runs):
+        return "The runs do not repeatedly start slower or faster."
+    if kind == "across-runs" and record.settles_at_run == 1:
+        within = spread(record.run_means_ms)
+        return f"The first runs do not stand out from the others. All runs are within {within}."
+    return ""
+
+
+def _describe(record: Warmup, change: Change) -> str:
+    if change.kind == "within-run":
+        return _within_run(record, change.before_ms / change.after_ms - 1)
+    digits = 4 if change.kind == "across-runs" else 3
+    before, after = (f"{rounded(ms, digits)} ms" for ms in (change.before_ms, change.after_ms))
+    if change.kind == "across-runs":
+        later = f"from run {record.settles_at_run} on" if record.settles_at_run else "in the last"
+        return f"Queries take {before} in the first run, and {after} {later}."
+    if change.kind == "after-pause":
+        return f"A query of {before} takes {after} after a long pause."
+    share = rounded(100 * (change.query_share or 0), 2)
+    return f"{share}% of the steady queries take about {after} instead of {before}."
+
+
+def _within_run(record: Warmup, excess: float) -> str:
+    direction, verdict = ("longer", "warmup") if excess > 0 else ("less time", "slowdown")
+    amount = f"{percent(abs(excess))} {direction} than later ones"
+    if not (runs := runs_with_verdict(record.runs, verdict)):
+        return f"Queries at the start of a run take {amount}."
     which = f"In {len(runs)} of {len(record.runs)} runs"
     if len(runs) == 1:
         which = "In the first run" if runs[0] is record.runs[0] else "In one run"
     length = duration(median(map(warmup_length_ms, runs)))
-    return f"{which}, queries in the first {length} take {_difference(change)}. {_causes(change)}"
-
-
-def _across(record: Warmup, change: Change | None) -> str:
-    if change:
-        later = f"from run {record.settles_at_run} on" if record.settles_at_run else "in the last"
-        first, last = (f"{rounded(ms, 4)} ms" for ms in (change.before_ms, change.after_ms))
-        return f"Queries take {first} in the first run, and {last} {later}. {_causes(change)}"
-    if record.settles_at_run != 1:
-        return ""
-    within = spread(record.run_means_ms)
-    return f"The first runs are like the others. All runs are within {within}."
-
-
-def _slow_queries(change: Change | None) -> str:
-    if not change:
-        return ""
-    share = rounded(100 * (change.query_share or 0), 2)
-    times = f"{rounded(change.after_ms)} ms instead of {rounded(change.before_ms)} ms"
-    return f"{share}% of the steady queries take about {times}. {_causes(change)}"
-
-
-def _difference(change: Change) -> str:
-    difference = change.before_ms / change.after_ms - 1
-    direction = "longer" if difference > 0 else "less time"
-    return f"{percent(abs(difference))} {direction} than later ones"
-
-
-def _after_pause(change: Change | None) -> str:
-    if not change:
-        return ""
-    before, after = rounded(change.before_ms), rounded(change.after_ms)
-    return f"A query of {before} ms takes {after} ms after a long pause. {_causes(change)}"
+    return f"{which}, queries in the first {length} take {amount}."
 
 
 def _causes(change: Change) -> str:
@@ -186,23 +177,21 @@ def _name(found: Evidence) -> str:
     return f"{name} ({found.detail})" if found.verdict == "possible" and found.detail else name
 
 
-def _runs(record: Warmup, most: int) -> Table:
+def _runs(record: Warmup) -> Table:
     rows = []
-    for run, mean_ms in zip(record.runs[:most], record.run_means_ms, strict=False):
+    for run, mean_ms in zip(record.runs, record.run_means_ms, strict=False):
         warmup = duration(length_ms) if (length_ms := warmup_length_ms(run)) else ""
         clock = run.gpu and run.gpu.gpu_mhz
         mhz = whole_range(clock.min, clock.max) if clock else ""
         verdict = run.steady_state.verdict or ""
         rows.append([run.source, f"{rounded(mean_ms, 4)} ms", warmup, verdict, mhz])
-    if more := record.runs[most:]:
-        rows.append([more_in_json(len(more))])
-    times = Column("steady", "number"), Column("warm-up", "number")
+    times = Column.numbers("steady", "warm-up")
     return Table([Column(kind="name"), *times, Column("series"), Column("GPU MHz")], rows)
 
 
-def _phases(record: Warmup, most: int) -> Table:
+def _phases(record: Warmup) -> Table:
     rows = []
-    for phase in record.clock_phases[:most]:
+    for phase in record.clock_phases:
         text = f"varies from {phase.min_mhz:.0f} to {phase.max_mhz:.0f} MHz"
         if phase.steady_mhz:
             text = f"steady near {phase.steady_mhz:.0f} MHz"
@@ -223,9 +212,8 @@ def _pauses(record: Warmup) -> Table:
         ]
         for pause in record.idle
     ]
-    times = (Column(heading, "number") for heading in ("pause", "query", "ratio"))
-    gpu = Column("compute", "number"), Column("GPU MHz", "number")
-    return Table([*times, Column("95% interval"), *gpu], rows)
+    times = Column.numbers("pause", "query", "ratio")
+    return Table([*times, Column("95% interval"), *Column.numbers("compute", "GPU MHz")], rows)
 
 
 def _loops(record: Warmup) -> Block:
@@ -246,9 +234,8 @@ def _loops(record: Warmup) -> Block:
     if defaults := record.trtexec_10:
         note += f" With trtexec 10's defaults, Latency is {rounded(defaults['latency_ms'])} ms and"
         note += f" 1/throughput is {rounded(1e3 / defaults['throughput_qps'])} ms."
-    times = Column("query", "number"), Column("added", "number"), Column("95% interval")
-    table = Table([Column("from benchmark to application"), *times], rows)
-    return Block(Topic.IDLE, table, Paragraph(note))
+    times = *Column.numbers("query", "added"), Column("95% interval")
+    return Block(Topic.IDLE, Table([Column("from benchmark to application"), *times], rows), note)
 
 
 def _added(added: Estimate) -> tuple[str, str]:

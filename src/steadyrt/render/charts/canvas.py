@@ -116,6 +116,10 @@ def series_colour(index: int) -> str:
     return SERIES[index % len(SERIES)]
 
 
+def shade(axes: Axes, start: float, end: float) -> None:
+    axes.axvspan(start, end, color=MUTED, alpha=SHADE_ALPHA, lw=0)
+
+
 def format_tick(value: float, _: Any = None) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.6g}"
 

@@ -269,8 +269,7 @@ def scale_times(axes: Axes, low: float, high: float) -> None:
         axes.set(yscale="log", ymargin=0.1)
         ticks = LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,), numticks=8)
         # matplotlib's own labels for such an axis are formulas, which are switched off.
-        axes.yaxis.set(
-            major_locator=ticks, major_formatter=format_tick, minor_locator=NullLocator()
-        )
+        axes.yaxis.set(major_locator=ticks, major_formatter=format_tick)
+        axes.yaxis.set_minor_locator(NullLocator())
     else:
         set_y_limits(axes, low, high, _MIN_TIME_MARGIN)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from steadyrt.stats.convergence import find_plateau, first_steady_run
+from steadyrt.stats.steady_state import find_plateau, first_steady_run
 
 
 @pytest.mark.parametrize(
