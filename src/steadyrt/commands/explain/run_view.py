@@ -47,7 +47,7 @@ def overview(runs: Sequence[FileRun]) -> Table:
         qps = run.throughput_qps and run.throughput_qps / (run.setup.implicit_batch or 1)
         mean = "failed" if run.status == "failed" else _figure(run, mean_ms)
         rows.append([run.source, mean, _figure(run, run.steady_state.mean_ms), _figure(run, qps)])
-    figures = (Column(heading, "number") for heading in ("mean ms", "steady ms", "queries/s"))
+    figures = Column.numbers("mean ms", "steady ms", "queries/s")
     return Table([Column("run", "name"), *figures], rows, failed)
 
 
@@ -147,7 +147,7 @@ def _figures_table(
     first: Column, names: list[str], rows: Iterable[tuple[str, dict[str, str]]]
 ) -> Table:
     cells = [[label, *(figures.get(name, "-") for name in names)] for label, figures in rows]
-    return Table([first, *(Column(name, "number") for name in names)], cells)
+    return Table([first, *Column.numbers(*names)], cells)
 
 
 def _name_within_file(run: FileRun, varied: set[str]) -> str:
@@ -176,23 +176,19 @@ def _details(run: FileRun) -> list[tuple[str, str]]:
 
 def _source_of_figures(run: FileRun) -> str:
     if run.is_summary:
-        count = (run.queries or 0) // (run.setup.implicit_batch or 1)
-        return f"as printed, of {queries(count)}" if count else ""
+        return f"as printed, of {queries(run.timed_queries)}" if run.timed_queries else ""
     if run.formats == ["log"]:
         if run.averages and not run.throughput_qps:
             return f"the mean of {counted(len(run.averages.compute_ms), 'line')} of averages"
         return "as printed" if main_time(run) else ""
-    timed = run.rows - (run.warmup_rows or 0) if run.rows else run.queries or 0
-    text = f"from {counted(timed, 'row')}"
+    text = f"from {counted(run.timed_queries, 'row')}"
     if run.warmup_rows:
         text += f", after {run.warmup_rows:,} of warm-up"
     elif run.rows and run.warmup_queries:
         text += f", which leave out {queries(run.warmup_queries, 'warm-up')}"
     if run.warmup_assumed:
-        text += (
-            f" (assuming trtexec's default of {DEFAULT_WARMUP_MS:g} ms; if it was different, pass "
-            "the log or --warmup-ms)"
-        )
+        text += f" (assuming trtexec's default of {DEFAULT_WARMUP_MS:g} ms; if it was different, "
+        text += "pass the log or --warmup-ms)"
     return text + ("; they agree with the log's summary" if run.printed else "")
 
 
