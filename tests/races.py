@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.search.race import MAX_RUNS_EACH, as_gain, race, summarise, typical
+from steadyrt.runner.schedule import measure_until
+from steadyrt.search.race import MAX_RUNS_EACH, RaceCriterion, as_gain, summarise, typical
 
 MARGIN, ROUND_SD, FRESH_RUNS = 0.005, 0.01, 6
 
@@ -28,13 +29,17 @@ def simulate(rng, build_sd, run_sd, count=16, equal_shares=False):
             rng.normal(0, ROUND_SD) + rng.normal(0, run_sd, len(numbers))
         )
 
-    def play(numbers):
-        numbers = field if equal_shares else numbers
+    def run_round(_):
+        numbers = field if equal_shares else race.standings.next_round
         rounds.append(dict(zip(numbers, times(numbers), strict=True)))
+        return 0
 
     # Equal shares get as long as they need to meet the same rule.
     most = 60 if equal_shares else MAX_RUNS_EACH
-    now = race(lambda: field, rounds, play, MARGIN, lambda: False, most)
+    race = RaceCriterion(lambda: field, rounds, MARGIN, np.inf, most)
+    race.add(0)
+    measure_until(race, run_round, lambda _: None)
+    now = race.standings
     winner, middle = now.leader, typical(rounds, field)
     gain = as_gain(summarise([times([winner, *middle]) for _ in range(FRESH_RUNS)])[1])
     true_gain = 100 * (1 - truth[winner] / np.median(truth))

@@ -71,3 +71,17 @@ def test_runs_get_shorter_so_that_five_rounds_fit(rng, monkeypatch):
     floor = simulated_floor(Truth(), rng, monkeypatch, max_time_s=4)
     assert (floor.rounds >= 5, floor.measured_s <= 4.1) == (True, True)
     assert simulated_floor(Truth(), rng, monkeypatch, max_time_s=2) is None
+
+
+@pytest.mark.parametrize(("warmup_queries", "low_s", "high_s"), [(0, 0, 0.5), (350, 0.8, 1.25)])
+def test_runs_grow_to_outlast_a_slow_start(rng, monkeypatch, warmup_queries, low_s, high_s):
+    lengths_s = []
+
+    def run_round(builds, names, side_s, on_fallback):
+        lengths_s.append(side_s)
+        return rounds.run_round(builds, names, side_s, on_fallback)
+
+    monkeypatch.setattr(noise, "run_round", run_round)
+    floor = simulated_floor(Truth(warmup_queries=warmup_queries), rng, monkeypatch)
+    assert floor.measured_s <= 15.1
+    assert low_s < np.median(lengths_s) <= high_s

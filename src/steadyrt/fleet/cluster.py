@@ -15,7 +15,7 @@ from steadyrt.errors import InputError
 from steadyrt.fleet import dask_worker, file_bundles
 from steadyrt.fleet.dask_worker import HEARTBEAT_S, SILENCE_LIMIT_S, WorkerInfo, unpickle
 from steadyrt.fleet.devices import Executor, WorkerLost
-from steadyrt.fleet.file_bundles import FileBundle
+from steadyrt.fleet.file_bundles import FileBundle, SessionFolder
 from steadyrt.runner.supervisor import Job, Watch, WorkerTraceback
 from steadyrt.runner.worker import Done, Failed, Note
 
@@ -89,7 +89,7 @@ class _DaskExecutor(Executor):
         self.has_nanny, self.nanny_variables = info.has_nanny, info.nanny_variables
         self._paths: dict[str, str] = {}
         self._folder = f"{cluster.session}-{secrets.token_hex(4)}"
-        self._session = cluster.client.submit(file_bundles.Session, self._folder, workers=[address])
+        self._folder_owner = cluster.client.submit(SessionFolder, self._folder, workers=[address])
 
     @contextmanager
     def _connection(self) -> Iterator[Any]:

@@ -24,7 +24,7 @@ class WorkerInfo(NamedTuple):
     id: str
     """It changes when the worker restarts, even if the address does not."""
     code_digests: set[str]
-    """Of the code that it has loaded, and of the code that its jobs would load now."""
+    """Those of the code that it has loaded, and of the code that its jobs would load now."""
     store: tuple[str, str]
     has_nanny: bool
     nanny_variables: list[str]
@@ -80,7 +80,7 @@ def supervise(key: str, worker_id: str, job: bytes, what: str) -> None:
         messages.put(pickle.dumps(message), callback_timeout=SILENCE_LIMIT_S)
 
     def is_cancelled() -> bool:
-        """Dask cancels a task when its client releases it, or is gone."""
+        """Return whether the client has released the task, or is gone."""
         return key not in worker.state.tasks or worker.state.tasks[key].state == "cancelled"
 
     with closing(messages):

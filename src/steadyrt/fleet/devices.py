@@ -3,15 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 from steadyrt.errors import SteadyrtError
 from steadyrt.fleet.device_slots import DeviceSlot
 from steadyrt.fleet.file_bundles import FileBundle
 from steadyrt.records.fleet import Place
-from steadyrt.runner.supervisor import Job, Watch, Worker, run_job
-from steadyrt.runner.targets import NotLockable, TargetInfo
+from steadyrt.runner.supervisor import Job, Watch, run_job
+from steadyrt.runner.targets import TargetInfo
 
 # Enough time for a stopped job to end its own workers and remove their builds.
 _GRACE_S = 5.0
@@ -47,7 +46,7 @@ class Executor:
     slots: Sequence[DeviceSlot] = ()
 
     def run(self, job: Job[Any], what: str, watch: Watch) -> Any:
-        return run_job(job, what, watch, partial(Worker, grace_s=_GRACE_S))
+        return run_job(job, what, watch, _GRACE_S)
 
     def send_files(self, bundles: Sequence[FileBundle], watch: Watch) -> dict[str, str]:
         """Return each bundle's path on the executor's machine, if that is another machine."""
@@ -65,15 +64,11 @@ class FleetDevice:
     slot: DeviceSlot
     routes: list[Route] = field(default_factory=list)
     """The ways to reach it. The first is in use. With none, the device is lost."""
-    detected: TargetInfo | NotLockable | None = None
-    """What it would build with, or why the backend cannot tell."""
+    info: TargetInfo | None = None
+    """What it would build with, if its backend can tell."""
     error: SteadyrtError | None = None
     """Why a task failed on it. It then gets no further tasks."""
     losses: int = 0
-
-    @property
-    def info(self) -> TargetInfo | None:
-        return self.detected if isinstance(self.detected, TargetInfo) else None
 
     @property
     def place(self) -> Place:

@@ -27,13 +27,13 @@ _RESTART_S, _POLL_S = 20.0, 0.5
 def open_fleet(spec: JobSpec, context: Context, options: Options | None = None) -> Iterator[Fleet]:
     """Yield the selected devices that can run the model, or else the local device.
 
-    With `options`, each device's `info` is for those. The local device has an `info` only then.
+    With `options`, every device has an `info` for those, and its backend can be locked.
     """
     if (selection := spec.selection) is None:
         local = Fleet(spec, context.status)
         if options:
             context.status("reading the model")
-            local.devices[0].detected = info = detect_target(spec.request._replace(options=options))
+            local.devices[0].info = info = detect_target(spec.request._replace(options=options))
             context.check_destinations(info.files)
         yield local
         return
@@ -45,12 +45,13 @@ def open_fleet(spec: JobSpec, context: Context, options: Options | None = None) 
         yield fleet
 
 
-def _detect(options: Options | None, job: JobContext) -> TargetInfo | NotLockable:
+def _detect(options: Options | None, job: JobContext) -> TargetInfo | None:
     job.status("reading the model")
-    try:
-        return detect_target(job.request._replace(options=options or job.request.options))
-    except NotLockable as error:
-        return error
+    if options:
+        return detect_target(job.request._replace(options=options))
+    with suppress(NotLockable):
+        return detect_target(job.request)
+    return None
 
 
 class _Discovery:
@@ -73,7 +74,7 @@ class _Discovery:
             raise InputError("The scheduler has no workers. Start one with: dask worker ADDRESS")
         found = _to_devices([r for one in self._executors.values() for r in self._routes(one)])
         fleet.devices, fleet.reconnect = found, self._reconnect
-        fleet.tasks += [FleetTask(partial(_detect, options), [d], _set_detected) for d in found]
+        fleet.tasks += [FleetTask(partial(_detect, options), [d], _set_info) for d in found]
         fleet.run()
 
         fleet.devices = self._usable(found, find_model(fleet.spec.request.model).kind == "engine")
@@ -143,10 +144,10 @@ class _Discovery:
             for executor, slot in [] if device.error else device.routes:
                 used = slot if on_gpu else executor.slots[0]
                 routes.append(Route(executor, used))
-                detected[used.hardware_ids] = device.detected
+                detected[used.hardware_ids] = info
         usable = _to_devices(list(dict.fromkeys(routes)))
         for device in usable:
-            device.detected = detected[device.slot.hardware_ids]
+            device.info = detected[device.slot.hardware_ids]
         return usable
 
     def _reconnect(self, device: FleetDevice, stop: threading.Event) -> None:
@@ -169,8 +170,8 @@ class _Discovery:
                     return
 
 
-def _set_detected(device: FleetDevice, detected: TargetInfo | NotLockable) -> None:
-    device.detected = detected
+def _set_info(device: FleetDevice, info: TargetInfo | None) -> None:
+    device.info = info
 
 
 def _to_devices(routes: list[Route]) -> list[FleetDevice]:

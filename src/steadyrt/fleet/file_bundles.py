@@ -110,7 +110,7 @@ def keep(transfer: str, bundle: FileBundle) -> str:
     return str(folder / bundle.main)
 
 
-class Session:
+class SessionFolder:
     """One command's folder in a worker's store, which is removed with this object.
 
     Dask drops a task's result when its client is gone, even if the client was killed.

@@ -59,7 +59,7 @@ def run_on_device(
         tempfile.tempdir = stack.enter_context(reservation)
         try:
             if lock:
-                request = with_lock(request, Path(lock))
+                request = with_lock(request, lock)
             result = job(JobContext(request, reference, status, report, stack, []))
             return restore_paths(result, paths)
         except SteadyrtError as error:

@@ -15,8 +15,10 @@ from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.interface.config import FLEET_OPTIONS, FleetOptions, ModelConfig
 from steadyrt.runner import lifecycle
 from steadyrt.runner.jobs import Request, find_model
+from steadyrt.runner.targets import with_lock
 
 T = TypeVar("T")
+C = TypeVar("C", bound=ModelConfig)
 
 
 class JobSpec(NamedTuple):
@@ -24,18 +26,18 @@ class JobSpec(NamedTuple):
     selection: FleetOptions | None
     """Which devices to use. None is the local device."""
     reference: str | bool = False
-    lock: str | None = None
+    lock: Path | None = None
     """A lock in which each device finds its own build."""
 
     def input_files(self) -> list[Path]:
         files = lifecycle.input_files(self.request)
         if isinstance(self.reference, str):
             files.append(find_model(self.reference).path)
-        return [*files, Path(self.lock)] if self.lock else files
+        return [*files, self.lock] if self.lock else files
 
     def bundles(self) -> list[FileBundle]:
         """Return the files that another machine needs."""
-        named = (self.lock, *self.request.options.files())
+        named = (self.lock and str(self.lock), *self.request.options.files())
         inputs = (s.values for s in self.request.sources if isinstance(s.values, Path))
         return [
             *_model_bundles(self.request.model),
@@ -64,22 +66,26 @@ class JobSpec(NamedTuple):
         return JobSpec(request, self.selection, moved(self.reference), moved(self.lock))
 
 
-def selected_fleet(config: ModelConfig, fleet: FleetOptions) -> FleetOptions | None:
-    """Return the fleet's options, or None if neither --devices nor --scheduler was given."""
+def to_job_spec(
+    request: Request,
+    config: ModelConfig,
+    fleet: FleetOptions,
+    lock: Path | None,
+    reference: str | bool = False,
+) -> JobSpec:
+    """Return the spec. On a fleet, `lock` does not need to have a build for this machine."""
     if not config.given.keys() & FLEET_OPTIONS:
-        return None
+        return JobSpec(with_lock(request, lock) if lock else request, None, reference)
     if config.options.device is not None:
         raise InputError("--device is for one GPU of this machine. List the GPUs with --devices.")
-    return fleet
+    if lock:
+        read_lock(lock)  # A damaged lock is refused once, and not by each device.
+    return JobSpec(request, fleet, reference, lock)
 
 
-def to_job_spec(model: str, config: ModelConfig, fleet: FleetOptions, telemetry: bool) -> JobSpec:
-    """Return the spec. On a fleet, a lock does not need to have a build for this machine."""
-    if not ((selected := selected_fleet(config, fleet)) and config.lock):
-        return JobSpec(lifecycle.to_request(model, config, telemetry=telemetry), selected)
-    read_lock(config.lock)
-    request = lifecycle.unlocked_request(model, config, telemetry=telemetry)
-    return JobSpec(request, selected, lock=str(config.lock))
+def for_jobs(config: C) -> C:
+    """Return the config without its inputs, which may be large. A job's request has them."""
+    return structs.replace(config, given=dict.fromkeys(config.given), inputs=[])
 
 
 def _split_factory(name: str) -> tuple[str, str] | None:

@@ -1,28 +1,110 @@
-"""One build and its runs, each in a fresh process."""
+"""One build, and the fresh processes that load and run it."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from time import perf_counter
 
 from steadyrt.analysis.run import analyse_run, trtexec_warmup_queries
 from steadyrt.analysis.verification import LockedEntry, mismatch_message, verify
 from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.backends.protocol import TimedQueries
 from steadyrt.errors import InputError, MismatchError
+from steadyrt.records.bench import Environment
+from steadyrt.records.columns import Telemetry
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.machine import HostState
 from steadyrt.records.options import Metric
-from steadyrt.records.run import Run
-from steadyrt.runner.jobs import BuildResult, MeasureRequest, Request, build_job
-from steadyrt.runner.process import Process
+from steadyrt.records.run import Fingerprint, Run
+from steadyrt.runner.jobs import BuildResult, Loaded, MeasureRequest, Request, build_job, timing_job
 from steadyrt.runner.sample_order import Cursor
-from steadyrt.runner.supervisor import Watch, run_job, work_folder
-from steadyrt.telemetry.cpu import HostMeter
+from steadyrt.runner.supervisor import Watch, Worker, run_job, work_folder
+from steadyrt.telemetry.cpu import HostMeter, core_mhz
 from steadyrt.telemetry.environment import describe_environment
-from steadyrt.telemetry.protocol import Sensor
+from steadyrt.telemetry.protocol import Recorder, Sensor
 from steadyrt.telemetry.sensors import open_sensor
 
 _BUILD_LIMIT_S = 4 * 3600.0
+SAMPLE_INTERVAL_S, _SHORT_INTERVAL_S = 0.05, 0.01
+FIRST_LOAD_LIMIT_S = 600.0
+# A step has hung when it takes this many times as long as it did before, plus the grace time.
+_SLOWER, _GRACE_S = 5, 15.0
+
+
+class Process:
+    """A worker that loads the build, and then measures as often as it is asked to."""
+
+    loaded: Loaded
+
+    def __init__(self, built: "BuiltModel", name: str) -> None:
+        self._request, self._sensor = built.request, built.sensor
+        self._cursor, self._loads_s = built.cursor, built.loads_s
+        self._started = perf_counter()
+        self._worker = Worker(partial(timing_job, built.result), name[0].upper() + name[1:])
+        self.pid, self.pause, self.close = self._worker.pid, self._worker.pause, self._worker.close
+        self._reads_cpu = self._request.frequent_telemetry and core_mhz() is not None
+        self._recorder = Recorder(self._read_clocks)
+
+    def _read_clocks(self) -> dict[str, float]:
+        """Read the clocks. The parent does it, so that it never holds the worker's GIL."""
+        reading = self._sensor.read() if self._sensor else {}
+        mhz = core_mhz(self.pid) if self._reads_cpu else None
+        return reading | ({"cpu_mhz": mhz} if mhz else {})
+
+    def wait_until_loaded(self) -> None:
+        limit_s = _SLOWER * max(self._loads_s) + _GRACE_S if self._loads_s else FIRST_LOAD_LIMIT_S
+        self.loaded = self._worker.answer(Watch(self._request.timeout_s or limit_s))
+        self._loads_s.append(perf_counter() - self._started)
+
+    def run_loop(self, asked: MeasureRequest) -> TimedQueries:
+        """Make one measurement, and read the clocks during it."""
+        watch, config = Watch(self._limit_s(asked)), asked.config
+        if self._sensor or self._reads_cpu:
+            # A short turn still gets a reading.
+            interval_s = min(SAMPLE_INTERVAL_S, max(config.duration_s / 2, _SHORT_INTERVAL_S))
+            if self._request.frequent_telemetry:
+                interval_s = _SHORT_INTERVAL_S
+                self._recorder.sample()
+            watch = watch._replace(tick=self._recorder.sample, tick_s=interval_s)
+        self._worker.reply(asked)
+        timed: TimedQueries = self._worker.answer(watch)
+        if config.cycle:
+            self._cursor.advance(config.cycle, timed.queries)
+        return timed
+
+    def _limit_s(self, asked: MeasureRequest) -> float:
+        config, query_s = asked.config, self.loaded.cold_start.first_query_ms / 1e3
+        # Random arrivals can be several times as far apart as their mean.
+        gap_s = config.idle_s + (_SLOWER / config.rate_qps if config.rate_qps else 0)
+        plan_s = config.warmup_s + max(config.duration_s, config.min_queries * (query_s + gap_s))
+        if config.cycle:
+            plan_s += config.cycle.pass_overtime_s + config.cycle.part_overtime_s
+        if asked.size_quantile is not None:
+            plan_s += _SLOWER * self._loads_s[-1]
+        spare_s = self._request.timeout_s or _SLOWER * config.min_queries * query_s + _GRACE_S
+        return plan_s + spare_s
+
+    def take_turn(self, config: LoopConfig) -> TimedQueries:
+        """Resume the paused process, make one measurement, and pause it again."""
+        self._worker.resume()
+        config, lead_in = self._cursor.for_turn(config)
+        timed = self.run_loop(MeasureRequest(config, lead_in=lead_in))
+        self.pause()
+        return timed
+
+    def identify(self) -> Fingerprint:
+        """End the job, and return the fingerprint of its outputs and kernels."""
+        self._worker.reply(None)
+        watch = Watch(self._request.timeout_s or FIRST_LOAD_LIMIT_S)
+        fingerprint: Fingerprint = self._worker.answer(watch)
+        return fingerprint
+
+    def telemetry(self, origin_s: float, *, forget: bool = False) -> Telemetry | None:
+        """Return the clock readings. `forget` starts a new series for the next measurement."""
+        series = self._recorder.series(origin_s)
+        if forget:
+            self._recorder = Recorder(self._read_clocks)
+        return series
 
 
 class BuiltModel:
@@ -36,13 +118,18 @@ class BuiltModel:
         self.rebuild: Rebuild | None = None
         """How it was verified, if it comes from a lock."""
         self.runs: list[Run] = []
-        self._loads_s: list[float] = []
+        self.loads_s: list[float] = []
+        """How long each of its processes took to load."""
         samples = max((one.samples for one in result.build.inputs), default=1)
-        self._cursor = Cursor(samples, result.build.loop.streams)
+        self.cursor = Cursor(samples, result.build.loop.streams)
+
+    @cached_property
+    def environment(self) -> Environment:
+        return describe_environment(self.sensor)
 
     def start(self, name: str) -> Process:
         """Start a fresh process that loads the build. The caller closes it."""
-        return Process(name, self.request, self.result, self.sensor, self._cursor, self._loads_s)
+        return Process(self, name)
 
     def run(
         self,
@@ -57,15 +144,14 @@ class BuiltModel:
         with closing(self.start(name)) as process:
             process.wait_until_loaded()
             host_state = self._start_host_meter(process)
-            queries, origin_s = process.run_loop(
-                MeasureRequest(self._cursor.for_run(config, fixed_warmup))
-            )
+            loop = self.cursor.for_run(config, fixed_warmup)
+            queries, origin_s = process.run_loop(MeasureRequest(loop))
             host = host_state()
             fingerprint = process.identify() if identify else None
         warmup = trtexec_warmup_queries(queries, config.warmup_s * 1e3) if fixed_warmup else None
         run = analyse_run(name, queries, process.telemetry(origin_s), warmup)
         run.cold_start, run.non_finite_outputs = process.loaded
-        run.fingerprint, run.host, run.input_samples = fingerprint, host, self._cursor.samples
+        run.fingerprint, run.host, run.input_samples = fingerprint, host, self.cursor.samples
         self.runs.append(run)
         return run
 
@@ -100,10 +186,9 @@ def build_model(
 
 
 def _verify_lock(locked: LockedEntry, built: BuiltModel) -> Rebuild:
-    result, environment = built.result, describe_environment(built.sensor)
-    assert result.snapshot
-    (_, misses, timed), queries = result.snapshot.pinned, result.snapshot.queries
-    options = built.request.options
+    snapshot, options, environment = built.result.snapshot, built.request.options, built.environment
+    assert snapshot
+    (_, misses, timed), queries = snapshot.pinned, snapshot.queries
     record = verify(locked, built.model, built.build, options, environment, queries, misses, timed)
     if not record.verified:
         raise MismatchError(mismatch_message(record), record)

@@ -163,10 +163,8 @@ def _convert(spec: TensorSpec, value: Array | bytes, shape: Shape | None, origin
         )
     check_shape(spec, array.shape, origin)
 
-    dtype, is_numeric = (
-        numpy_dtype(spec.dtype),
-        array.dtype.kind in "biu" or is_floating(array.dtype),
-    )
+    dtype = numpy_dtype(spec.dtype)
+    is_numeric = array.dtype.kind in "biu" or is_floating(array.dtype)
     with np.errstate(all="ignore"):
         cast = array.astype(dtype, order="C") if is_numeric else None
     # Rounding to a narrower float is expected; any other change of value is a mistake.

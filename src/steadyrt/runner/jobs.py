@@ -9,13 +9,7 @@ from msgspec import structs
 
 from steadyrt.analysis.verification import LockedEntry
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import (
-    Backend,
-    Runner,
-    Task,
-    read_samples,
-    save_samples,
-)
+from steadyrt.backends.protocol import Backend, Runner, Task, read_samples, save_samples
 from steadyrt.backends.registry import backend_class, choose_backend
 from steadyrt.demos.catalogue import PREFIX, check_demo, write_demo
 from steadyrt.errors import InputError, SteadyrtError
@@ -84,9 +78,9 @@ class BuildResult(NamedTuple):
     files: list[Path]
     """Every file that the model consists of."""
     peak_memory_bytes: float | None
-    """Of the building process. A run is unlikely to need more."""
+    """The peak of the building process. A run is unlikely to need more."""
     shapes: list[dict[str, str]]
-    """Of each sample."""
+    """The input shapes of each sample."""
     specs: list[TensorSpec]
     snapshot: BuildSnapshot | None
 
@@ -145,7 +139,7 @@ def read_model(
 def build_job(request: Request, folder: Path, link: Link) -> BuildResult:
     task, model, files, declared = read_model(request, folder)
     name, backend, findings = choose_backend(task)
-    link.note(f"building with {name}")
+    link.note("loading the engine" if model.kind == "engine" else f"building with {name}")
     specs = backend.inputs(declared)
     samples, inputs = _checked_samples(request, specs)
     try:

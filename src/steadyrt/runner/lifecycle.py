@@ -15,7 +15,7 @@ from steadyrt.formats.privacy import anonymous
 from steadyrt.formats.record_file import attaching_record
 from steadyrt.interface.config import ModelConfig
 from steadyrt.interface.context import Context
-from steadyrt.records.bench import Bench, Environment, Stop, StopReason
+from steadyrt.records.bench import Bench, Stop, StopReason
 from steadyrt.records.finding import Finding
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.warmup import Warmup
@@ -23,7 +23,6 @@ from steadyrt.runner.built_model import BuiltModel, build_model
 from steadyrt.runner.jobs import Request, find_model
 from steadyrt.runner.schedule import RunLimits
 from steadyrt.runner.targets import with_lock
-from steadyrt.telemetry.environment import describe_environment
 
 
 def to_request(model: str, config: ModelConfig, *, telemetry: bool = False) -> Request:
@@ -57,10 +56,6 @@ def build(request: Request, context: Context, what: str = "") -> Iterator[BuiltM
         yield built
 
 
-def environment(built: BuiltModel) -> Environment:
-    return describe_environment(built.sensor)
-
-
 def save_engine_file(built: BuiltModel, path: Path) -> None:
     task = built.result.task
     file = task.model.path if task.model.kind == "engine" else task.folder / ENGINE_FILE
@@ -80,14 +75,14 @@ def save_timing_cache_file(built: BuiltModel, path: Path) -> None:
 
 
 def measure_build(
-    built: BuiltModel, goal: RunLimits, make_runs: Callable[[], StopReason], context: Context
+    built: BuiltModel, limits: RunLimits, make_runs: Callable[[], StopReason], context: Context
 ) -> Bench:
     """Make the runs of one build, and return their record."""
     start = perf_counter()
 
     def record(reason: StopReason, findings: list[Finding]) -> Bench:
-        stop = Stop(reason, perf_counter() - start, goal.precision, goal.max_time_s)
-        options, machine = built.request.options, environment(built)
+        stop = Stop(reason, perf_counter() - start, limits.precision, limits.max_time_s)
+        options, machine = built.request.options, built.environment
         return bench_record(built.model, built.build, options, machine, built.runs, stop, findings)
 
     return context.measure(make_runs, record, lambda: len(built.runs))

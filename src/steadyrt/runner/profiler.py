@@ -8,9 +8,8 @@ from steadyrt.analysis.run import analyse_run
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import LayerTimes, LayerTiming, TimedQueries
 from steadyrt.records.layers import Profile
-from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.built_model import FIRST_LOAD_LIMIT_S, SAMPLE_INTERVAL_S, BuiltModel
 from steadyrt.runner.jobs import BuildResult, open_built
-from steadyrt.runner.process import FIRST_LOAD_LIMIT_S, SAMPLE_INTERVAL_S
 from steadyrt.runner.schedule import FEWEST_QUERIES, MAX_QUERIES
 from steadyrt.runner.supervisor import Watch, run_job
 from steadyrt.runner.worker import Link

@@ -23,23 +23,26 @@ class ReferenceOutputs(NamedTuple):
     reason: str | None = None
     """Why there are no usable outputs."""
 
+    def pair(self, outputs: list[Tensors]) -> tuple[list[tuple[Tensors, Tensors]], Reference]:
+        """Return each query's expected and found outputs, under the same names, and a record.
+
+        The record has a reason if some output has no counterpart.
+        """
+        pairs, record = [], Reference(name=self.name, reason=self.reason)
+        for theirs, ours in () if self.reason else zip(self.outputs, outputs, strict=True):
+            names = pair_names(list(ours), list(theirs))
+            pairs.append(({n: theirs[names[n]] for n in names}, {n: ours[n] for n in names}))
+            record.paired |= {own: other for own, other in names.items() if own != other}
+            if unpaired := first_names([own for own in ours if own not in names]):
+                record.reason = f"it has no output {unpaired}, only {first_names(list(theirs))}"
+        return pairs, record
+
     def compare(self, outputs: list[Tensors], tolerance: Tolerance | None) -> Reference:
         """Return the differences. There is a verdict only if each output has a counterpart."""
-        if self.reason:
-            return Reference(name=self.name, reason=self.reason)
-        found, paired, reason = [], dict[str, str](), None
-        for theirs, ours in zip(self.outputs, outputs, strict=True):
-            names = pair_names(list(ours), list(theirs))
-            expected = {own: theirs[other] for own, other in names.items()}
-            found += differences(expected, {own: ours[own] for own in names}, tolerance)
-            paired |= {own: other for own, other in names.items() if own != other}
-            if unpaired := [own for own in ours if own not in names]:
-                reason = f"it has no output for {first_names(unpaired)}. "
-                reason += f"It has {first_names(list(theirs))}"
-        exact = None if reason else not found
-        return Reference(
-            name=self.name, exact=exact, reason=reason, differences=worst(found), paired=paired
-        )
+        pairs, record = self.pair(outputs)
+        record.differences = worst(one for pair in pairs for one in differences(*pair, tolerance))
+        record.exact = None if record.reason else not record.differences
+        return record
 
 
 def pair_names(ours: list[str], theirs: list[str]) -> dict[str, str]:
@@ -59,9 +62,10 @@ def _normalised(name: str) -> str:
 
 
 def run_reference(
-    request: Request, samples: list[Tensors], model: str | None, status: Callable[[str], None]
+    request: Request, samples: list[Tensors], reference: str | bool, status: Callable[[str], None]
 ) -> ReferenceOutputs:
-    """Run the model without optimisation on the CPU, or else `model` if that is given."""
+    """Run the model without optimisation on the CPU. `reference` may name another model."""
+    model = reference if isinstance(reference, str) else None
     kind = find_model(model or request.model).kind
     if kind == "engine":
         return ReferenceOutputs("none", [], "pass the engine's ONNX model with --reference")

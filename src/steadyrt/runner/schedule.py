@@ -1,6 +1,7 @@
 """The measuring loop, and the rules for how long a run lasts and how many runs are enough."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from statistics import median
 from typing import Generic, NamedTuple, TypeVar
 
@@ -18,6 +19,7 @@ WANTED_RUNS = 10
 MAX_QUERIES = 500_000
 FEWEST_QUERIES, _WANTED_QUERIES = 3, 24
 RUN_S = 1.0
+SIDE_S, _LONGEST_SIDE_S = 0.4, 1.5
 
 
 class StoppingCriterion(Generic[T]):
@@ -36,6 +38,7 @@ class StoppingCriterion(Generic[T]):
 class FixedCount(StoppingCriterion[T]):
     def __init__(self, count: int) -> None:
         self._count, self.progress = count, f" of {count}"
+        self.stop_reason = None if count else "runs"
         self.measurements: list[T] = []
 
     def add(self, measurement: T) -> None:
@@ -58,6 +61,14 @@ def measure_until(
     return criterion.stop_reason
 
 
+def measure_repeatedly(
+    count: int, measure: Callable[[int], T], status: Callable[[str], None], unit: str = "run"
+) -> list[T]:
+    """Make a fixed number of measurements, and return them."""
+    measure_until(criterion := FixedCount[T](count), measure, status, unit)
+    return criterion.measurements
+
+
 class RunLimits(NamedTuple):
     precision: float | None
     max_time_s: float | None
@@ -65,15 +76,15 @@ class RunLimits(NamedTuple):
     run_time_s: float | None = None
 
 
-def plan_next_run(goal: RunLimits, runs: Sequence[Run], elapsed_s: float) -> LoopConfig:
+def plan_next_run(limits: RunLimits, runs: Sequence[Run], elapsed_s: float) -> LoopConfig:
     """Plan the next run: short, since more processes tell more, but long enough to warm up."""
-    budget_s = goal.max_time_s or DEFAULT_MAX_TIME_S
+    budget_s = limits.max_time_s or DEFAULT_MAX_TIME_S
     usual_s, longest_s = min(RUN_S, budget_s / 15), budget_s / (MIN_RUNS + 2)
     if not runs:
         # The first run is a longer pilot run. It can show a warm-up that outlasts a usual run.
-        return LoopConfig(goal.run_time_s or 2 * usual_s, FEWEST_QUERIES, MAX_QUERIES)
+        return LoopConfig(limits.run_time_s or 2 * usual_s, FEWEST_QUERIES, MAX_QUERIES)
 
-    if goal.max_time_s and (missing := (goal.runs or MIN_RUNS) - len(runs)) > 0:
+    if limits.max_time_s and (missing := (limits.runs or MIN_RUNS) - len(runs)) > 0:
         # Where processes are slow to start, shorter runs leave time for enough of them.
         share_s = 0.9 * (budget_s - elapsed_s) / missing - _start_up_s(runs, elapsed_s)
         usual_s = min(usual_s, max(share_s, usual_s / 4))
@@ -82,24 +93,24 @@ def plan_next_run(goal: RunLimits, runs: Sequence[Run], elapsed_s: float) -> Loo
         duration_s = max(duration_s, 2 * _length_s(runs[-1]))
     affordable = int(longest_s * runs[-1].throughput_qps)
     queries = max(FEWEST_QUERIES, min(_WANTED_QUERIES, affordable))
-    return LoopConfig(goal.run_time_s or min(duration_s, longest_s), queries, MAX_QUERIES)
+    return LoopConfig(limits.run_time_s or min(duration_s, longest_s), queries, MAX_QUERIES)
 
 
 def stop_reason(
-    goal: RunLimits, runs: Sequence[Run], margin: float | None, elapsed_s: float
+    limits: RunLimits, runs: Sequence[Run], margin: float | None, elapsed_s: float
 ) -> StopReason | None:
     """Return why to stop, or None if another run is needed and fits in the time."""
-    if goal.runs is not None and len(runs) >= goal.runs:
+    if limits.runs is not None and len(runs) >= limits.runs:
         return "runs"
-    is_precise = bool(goal.precision and margin is not None and margin <= goal.precision)
+    is_precise = bool(limits.precision and margin is not None and margin <= limits.precision)
     if is_precise and len(runs) >= WANTED_RUNS:
         return "precision"
-    if goal.max_time_s is None:
+    if limits.max_time_s is None:
         return None
-    planned = plan_next_run(goal, runs, elapsed_s)
+    planned = plan_next_run(limits, runs, elapsed_s)
     next_s = max(planned.duration_s, planned.min_queries / runs[-1].throughput_qps)
     ends_at_s = elapsed_s + _start_up_s(runs, elapsed_s) + next_s
-    if ends_at_s <= goal.max_time_s:
+    if ends_at_s <= limits.max_time_s:
         return None
     return "precision" if is_precise and len(runs) >= MIN_RUNS else "max-time"
 
@@ -110,3 +121,31 @@ def _length_s(run: Run) -> float:
 
 def _start_up_s(runs: Sequence[Run], elapsed_s: float) -> float:
     return (elapsed_s - sum(map(_length_s, runs))) / len(runs)
+
+
+@dataclass
+class RoundTimes:
+    took_s: float
+    side_s: float
+    warmup_s: float
+    """Of the side with the longest warm-up."""
+
+
+def plan_next_round(
+    rounds: Sequence[RoundTimes],
+    sides: int,
+    max_time_s: float | None,
+    fewest: int = MIN_RUNS,
+    shortest_s: float = SIDE_S,
+) -> float:
+    """Return how long to measure each side: briefly, but long enough to warm up."""
+    longest_s = (max_time_s or DEFAULT_MAX_TIME_S) / (fewest + 1) / sides
+    if not rounds:
+        # The first round is a longer pilot run. It can show a warm-up that outlasts the others.
+        return min(2 * shortest_s, longest_s)
+    start_up_s = median(max(done.took_s - done.side_s * sides, 0) for done in rounds)
+    usual_s = min(max(start_up_s / sides, shortest_s), _LONGEST_SIDE_S)
+    if max_time_s and (missing := fewest - len(rounds)) > 0:
+        left_s = max_time_s - sum(done.took_s for done in rounds)
+        usual_s = min(usual_s, max((0.9 * left_s / missing - start_up_s) / sides, SIDE_S / 4))
+    return min(max(usual_s, 3 * median(done.warmup_s for done in rounds)), longest_s)

@@ -14,7 +14,8 @@ from steadyrt.records.lock import Expected
 from steadyrt.records.run import Fingerprint
 from steadyrt.stats.differences import digests
 
-_CALLS = 5
+# Outputs that differ from call to call say nothing about the build, so the calls are repeated.
+_CALLS, _FINGERPRINT_CALLS = 5, 3
 
 
 class BuildSnapshot(NamedTuple):
@@ -44,12 +45,9 @@ def take_snapshot(
                 for name, digest in expected[index].items()
             }
     queries = [Expected(digests(s), e) for s, e in zip(samples, expected, strict=True)]
-    precision = Probing.require(backend).survey(samples[0]).precision if is_new else None
+    survey = backend.survey(samples[0]) if is_new and isinstance(backend, Probing) else None
+    precision = survey.precision if survey else None
     return BuildSnapshot(Pinning.require(backend).pinned(), queries, outputs, precision)
-
-
-# Outputs that differ from call to call say nothing about the build.
-_FINGERPRINT_CALLS = 3
 
 
 def take_fingerprint(runner: Runner) -> Fingerprint:

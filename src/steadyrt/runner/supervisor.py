@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from time import perf_counter
-from typing import IO, Any, NamedTuple, Protocol, TypeVar, cast
+from typing import IO, Any, NamedTuple, TypeVar, cast
 
 from steadyrt.errors import RunError
 from steadyrt.runner.worker import Done, Failed, Link, Note
@@ -41,14 +41,6 @@ class Watch(NamedTuple):
     tick: Callable[[], None] = lambda: None
     """Called after each progress message, and after each `tick_s` without one."""
     tick_s: float = 1.0
-
-
-class Running(Protocol):
-    """A running job, on this machine or another."""
-
-    def answer(self, watch: Watch) -> Any: ...
-
-    def close(self) -> None: ...
 
 
 def start_process(line: list[str], log: IO[bytes]) -> subprocess.Popen[bytes]:
@@ -158,12 +150,10 @@ class Worker:
             self._process.stdin.close()
 
 
-def run_job(
-    job: Job[T], what: str, watch: Watch, start: Callable[[Job[T], str], Running] = Worker
-) -> T:
+def run_job(job: Job[T], what: str, watch: Watch, grace_s: float = 0.0) -> T:
     """Run a job that has no partial results, and return its result."""
-    with closing(start(job, what)) as running:
-        return cast(T, running.answer(watch))
+    with closing(Worker(job, what, grace_s)) as worker:
+        return cast(T, worker.answer(watch))
 
 
 @contextmanager

@@ -20,9 +20,9 @@ from steadyrt.formats.lock_file import MACHINE_OPTIONS, locked_options, read_loc
 from steadyrt.records.build import Model
 from steadyrt.records.lock import SELECTOR, Entry, Lock, Target
 from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, Options, flags, spelled
+from steadyrt.runner.built_model import FIRST_LOAD_LIMIT_S
 from steadyrt.runner.input_values import format_literal
 from steadyrt.runner.jobs import Request, find_model, read_model
-from steadyrt.runner.process import FIRST_LOAD_LIMIT_S
 from steadyrt.runner.supervisor import Watch, run_job, work_folder
 from steadyrt.runner.worker import Link
 from steadyrt.telemetry.environment import describe_environment

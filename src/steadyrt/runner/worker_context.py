@@ -7,9 +7,8 @@ from time import perf_counter
 from typing import TypeVar
 
 from steadyrt.backends.probing import Probing
-from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.built_model import FIRST_LOAD_LIMIT_S, BuiltModel
 from steadyrt.runner.jobs import BuildResult, open_built
-from steadyrt.runner.process import FIRST_LOAD_LIMIT_S
 from steadyrt.runner.supervisor import Watch, run_job
 from steadyrt.runner.worker import Link
 

@@ -1,34 +1,39 @@
 """The race of candidates, and the estimate of the winner's time from fresh runs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from steadyrt.records.figures import Estimate
+from steadyrt.runner.schedule import StoppingCriterion
 from steadyrt.stats.intervals import mean_interval
-from steadyrt.stats.racing import Standings, standings
+from steadyrt.stats.racing import standings
 from steadyrt.stats.ratios import paired_ratio
 
 MAX_RUNS_EACH = 8
 
 
-def race(
-    entrants: Callable[[], list[int]],
-    rounds: list[dict[int, float]],
-    run_round: Callable[[list[int]], None],
-    margin: float,
-    out_of_time: Callable[[], bool],
-    max_runs_each: int = MAX_RUNS_EACH,
-) -> Standings:
-    """Run rounds until one wins or the budget ends. `run_round` adds to `rounds`."""
-    while True:
-        current = standings(rounds, remaining := entrants(), margin)
-        exhausted = sum(map(len, rounds)) >= max_runs_each * len(remaining) or out_of_time()
-        if not current.next_round or (
-            exhausted and not np.isnan(list(current.times.values())).any()
-        ):
-            return current
-        run_round(current.next_round)
+@dataclass
+class RaceCriterion(StoppingCriterion[float]):
+    """Stops when one entrant wins, or when the budget ends. A measurement is a round's seconds."""
+
+    entrants: Callable[[], list[int]]
+    rounds: list[dict[int, float]]
+    """Each entrant's time in each round. The caller adds a round of `standings.next_round`."""
+    margin: float
+    time_left_s: float
+    max_runs_each: int = MAX_RUNS_EACH
+
+    def add(self, measurement: float) -> None:
+        """Update the standings. Call it with 0 first, since a race may already be decided."""
+        self.time_left_s -= measurement
+        self.standings = now = standings(self.rounds, remaining := self.entrants(), self.margin)
+        self.progress = f" of the race, with {len(now.next_round)} candidates"
+        self.stop_reason = None if now.next_round else "decisive"
+        has_all_runs = sum(map(len, self.rounds)) >= self.max_runs_each * len(remaining)
+        if (has_all_runs or self.time_left_s < 0) and not np.isnan(list(now.times.values())).any():
+            self.stop_reason = "max-time"
 
 
 def typical(rounds: list[dict[int, float]], builds: Sequence[int]) -> list[int]:
@@ -46,9 +51,8 @@ def summarise(rounds: list[list[float]]) -> tuple[Estimate, Estimate | None]:
     Each round has the winner's time, and then those of the typical builds, if there are any.
     """
     winner, *others = np.array(rounds).T
-    ratio = (
-        paired_ratio(np.mean(others, axis=0), winner, 0.95, sequential=False) if others else None
-    )
+    usual = np.mean(others, axis=0) if others else None
+    ratio = None if usual is None else paired_ratio(usual, winner, 0.95, sequential=False)
     return mean_interval(winner), ratio
 
 

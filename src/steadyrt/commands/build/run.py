@@ -20,9 +20,8 @@ from steadyrt.stats.differences import digests
 
 def run(config: BuildConfig, context: Context) -> Rebuild:
     context.status("reading the lock")
-    request = with_lock(
-        lifecycle.unlocked_request(config.model, config), config.lock, same_inputs=True
-    )
+    request = lifecycle.unlocked_request(config.model, config)
+    request = with_lock(request, config.lock, same_inputs=True)
     assert request.locked
     entry, engine_path = request.locked.entry, config.save_engine
     if engine_path and not entry.target.backend.startswith("tensorrt"):

@@ -28,11 +28,6 @@ def sections(record: Rebuild, most: int | None) -> list[Section]:
         ("when locked", speed or ""),
     ]
     table = Table([Column("change"), Column("layer", "name")], changes)
-    return [
-        Section(
-            [model_title(record.model.name, record.build, record.options)],
-            [answer],
-            [Block(Topic.TACTICS, table), Block(Topic.DETAILS, Facts(rows))],
-            record.findings,
-        )
-    ]
+    title = model_title(record.model.name, record.build, record.options)
+    blocks = [Block(Topic.TACTICS, table), Block(Topic.DETAILS, Facts(rows))]
+    return [Section([title], [answer], blocks, record.findings)]

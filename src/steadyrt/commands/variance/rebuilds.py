@@ -1,7 +1,7 @@
 """Makes several builds, and runs them in rounds so that drift affects all of them alike."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
@@ -14,8 +14,7 @@ from steadyrt.records.build import Build, Model
 from steadyrt.records.options import Options
 from steadyrt.records.run import Run
 from steadyrt.runner.built_model import BuiltModel, build_model
-from steadyrt.runner.schedule import RunLimits, plan_next_run
-from steadyrt.telemetry.environment import describe_environment
+from steadyrt.runner.schedule import RunLimits, measure_repeatedly, plan_next_run
 
 DEFAULT_RUNS, DEFAULT_RUNS_OF_ONE_BUILD = 3, 10
 
@@ -51,8 +50,7 @@ def rebuild_and_run(config: VarianceConfig, numbers: Sequence[int], job: JobCont
     runs = config.runs or (DEFAULT_RUNS if config.builds > 1 else DEFAULT_RUNS_OF_ONE_BUILD)
     if any(built.build.tunes_at_load for built in builds.values()):
         runs = 1
-    for done in shuffled_runs(builds, runs, config.run_time, job.status):
-        job.report(done)
+    shuffled_runs(builds, runs, config.run_time, job)
 
 
 def _build_all(
@@ -80,8 +78,7 @@ def _build_all(
         builds[number], cost_s = built, built.cost_s
         if built.build.tunes_at_load and not built.build.tunes_at_build:
             reused, cost_s = built, 0.0  # Each of its processes tunes anew, and counts as a build.
-        options, environment = built.request.options, describe_environment(built.sensor)
-        files = built.result.files
+        options, environment, files = built.request.options, built.environment, built.result.files
         job.report(BuildDone(number, built.model, built.build, options, environment, cost_s, files))
     return builds
 
@@ -90,17 +87,20 @@ def shuffled_runs(
     builds: dict[int, BuiltModel],
     runs_each: int,
     run_time_s: float | None,
-    status: Callable[[str], None],
+    job: JobContext,
     rng: random.Random | None = None,
-) -> Iterator[RunDone]:
+) -> None:
     """Run every build once in each round, in a new random order."""
     rng, done = rng or random.Random(), list[RunDone]()
     order = [number for _ in range(runs_each) for number in rng.sample(list(builds), len(builds))]
-    goal = RunLimits(None, None, len(order), run_time_s)
-    for number in order:
-        status(f"run {len(done) + 1} of {len(order)}")
-        loop = plan_next_run(goal, [one.run for one in done], sum(one.cost_s for one in done))
-        nth, start = 1 + sum(one.number == number for one in done), perf_counter()
-        run = builds[number].run(loop, name=f"run {nth} of build {number}", identify=True)
+    limits = RunLimits(None, None, len(order), run_time_s)
+
+    def run_once(index: int) -> None:
+        loop = plan_next_run(limits, [one.run for one in done], sum(one.cost_s for one in done))
+        number, start = order[index], perf_counter()
+        name = f"run {index // len(builds) + 1} of build {number}"
+        run = builds[number].run(loop, name=name, identify=True)
         done.append(RunDone(number, run, perf_counter() - start))
-        yield done[-1]
+        job.report(done[-1])
+
+    measure_repeatedly(len(order), run_once, job.status)

@@ -6,8 +6,9 @@ from the smallest to the largest.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from statistics import fmean
 from time import perf_counter, sleep
 
@@ -31,10 +32,9 @@ from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.machine import GpuFacts
 from steadyrt.records.warmup import Warmup
 from steadyrt.runner import lifecycle
-from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.built_model import BuiltModel, Process
 from steadyrt.runner.jobs import MeasureRequest
-from steadyrt.runner.process import Process
-from steadyrt.runner.schedule import MAX_QUERIES
+from steadyrt.runner.schedule import MAX_QUERIES, measure_repeatedly
 from steadyrt.stats.steady_state import MIN_QUERIES
 
 PASSES = 5
@@ -53,9 +53,8 @@ def run(config: WarmupConfig, context: Context) -> Warmup:
         request.refuse_overlap("warmup")
         if not config.idle:
             config.refuse_unused(["pauses", "rate"], "--no-idle is given")
-        with lifecycle.build(
-            request._replace(frequent_telemetry=config.telemetry), context
-        ) as built:
+        request = request._replace(frequent_telemetry=config.telemetry)
+        with lifecycle.build(request, context) as built:
             measurement = _WarmupMeasurement(built, config, context.status)
             record = context.measure(measurement.run, measurement.record, lambda: len(built.runs))
     else:
@@ -82,9 +81,8 @@ class _WarmupMeasurement:
         status("letting the device idle after the build")
         sleep(config.rest)
         self._at_rest = built.sensor.facts() if built.sensor else None
-        for number in range(config.runs):
-            status(f"run {number + 1} of {config.runs}")
-            built.run(LoopConfig(config.run_time, MIN_QUERIES, MAX_QUERIES))
+        loop = LoopConfig(config.run_time, MIN_QUERIES, MAX_QUERIES)
+        measure_repeatedly(config.runs, lambda _: built.run(loop), status)
         if config.idle:
             warmup_s = min(max(run.warmup_ms for run in built.runs) / 1e3, config.run_time / 4)
             self._sweep = self._sweep_pauses(warmup_s)
@@ -102,7 +100,7 @@ class _WarmupMeasurement:
         record = analysis.analyse_runs(result.model.name, runs, [])
         record.model, record.build = result.model, result.build
         record.options = built.request.options
-        record.environment, record.at_rest = lifecycle.environment(built), self._at_rest
+        record.environment, record.at_rest = built.environment, self._at_rest
         record.stop = Stop(reason, perf_counter() - self._start)
         record.idle = analysis.analyse_sweep(self._sweep)
         record.slowdown_from_ms = analysis.slowdown_from(record.idle)
@@ -122,33 +120,36 @@ class _WarmupMeasurement:
     def _sweep_pauses(self, warmup_s: float) -> Sweep:
         """Time queries after rising pauses, which give a governor time to lower the clock."""
         sweep: dict[float, list[Segment]] = defaultdict(list)
-        with closing(self._built.start("the idle sweep")) as process:
-            for number in self._passes(process, "idle sweep"):
-                sweep[0].append(_back_to_back(process, number, warmup_s))
-                for pause_ms in self._config.pauses:
-                    sweep[pause_ms].append(_paused(process, number, pause_ms / 1e3))
+
+        def run_pass(process: Process, number: int) -> None:
+            sweep[0].append(_back_to_back(process, number, warmup_s))
+            for pause_ms in self._config.pauses:
+                sweep[pause_ms].append(_paused(process, number, pause_ms / 1e3))
+
+        self._run_passes("idle sweep", run_pass)
         return sweep
 
     def _compare_loops(self, warmup_s: float, *, with_graph: bool) -> None:
         """Time each loop from trtexec's best to the application's, and trtexec 10's default."""
         own, trtexec_10 = self._built.build.loop, []
         segments: dict[str, list[Segment]] = defaultdict(list)
-        with closing(self._built.start("the comparison of loops")) as process:
-            for number in self._passes(process, "loops"):
-                for index, (name, loop) in enumerate(_loop_steps(own, with_graph).items()):
-                    last = _back_to_back(process, number, 0 if index else warmup_s, loop)
-                    segments[name].append(last)
-                if own.transfers:
-                    trtexec_10.append(_back_to_back(process, number, 0, TRTEXEC_10))
-                pause_s = max(1 / self._config.rate - last.caller_ms() / 1e3, 0)
-                segments["idle"].append(_paused(process, number, pause_s, loop, 2 * _SEGMENT_S))
+
+        def run_pass(process: Process, number: int) -> None:
+            for index, (name, loop) in enumerate(_loop_steps(own, with_graph).items()):
+                last = _back_to_back(process, number, 0 if index else warmup_s, loop)
+                segments[name].append(last)
+            if own.transfers:
+                trtexec_10.append(_back_to_back(process, number, 0, TRTEXEC_10))
+            pause_s = max(1 / self._config.rate - last.caller_ms() / 1e3, 0)
+            segments["idle"].append(_paused(process, number, pause_s, loop, 2 * _SEGMENT_S))
+
+        self._run_passes("comparison of loops", run_pass)
         self._loops, self._trtexec_10 = segments, trtexec_10
 
-    def _passes(self, process: Process, name: str) -> Iterator[int]:
-        process.wait_until_loaded()
-        for number in range(PASSES):
-            self._status(f"{name}, pass {number + 1} of {PASSES}")
-            yield number
+    def _run_passes(self, name: str, run_pass: Callable[[Process, int], None]) -> None:
+        with closing(self._built.start(f"the {name}")) as process:
+            process.wait_until_loaded()
+            measure_repeatedly(PASSES, partial(run_pass, process), self._status, f"{name}, pass")
 
 
 def _loop_steps(own: Loop, with_graph: bool) -> dict[str, Loop | None]:
@@ -184,6 +185,6 @@ def _paused(
 
 
 def _measure(process: Process, number: int, config: LoopConfig, loop: Loop | None) -> Segment:
-    order = MeasureRequest(config, loop, size_quantile=(number + 0.5) / PASSES)
-    queries, origin_s = process.run_loop(order)
+    asked = MeasureRequest(config, loop, size_quantile=(number + 0.5) / PASSES)
+    queries, origin_s = process.run_loop(asked)
     return Segment(queries, 1, process.telemetry(origin_s, forget=True))
