@@ -44,6 +44,13 @@ def test_the_fastest_accurate_build_wins_and_its_gain_is_over_the_median(raced):
     assert not list(lock.parent.glob("*.search"))
 
 
+def test_a_search_on_a_shared_gpu_warns(raced, tmp_path):
+    env = lucky_tensorrt(tmp_path) | {"STANDIN_USERS": "1"}
+    arguments = (models.ones(tmp_path), "--lock", tmp_path / "m.lock", "--builds", 1)
+    assert "gpu-shared" in finding_ids(as_json("lock", *arguments, *RACE, env=env))
+    assert "gpu-shared" not in finding_ids(raced[1])
+
+
 def test_other_commands_run_the_locked_build(raced, tmp_path):
     (model, *lock), env = raced[0], lucky_tensorrt(tmp_path)
     bench = as_json("bench", model, *lock, *QUICK, "--pipelined", env=env)

@@ -15,7 +15,7 @@ import steadyrt as api
 from steadyrt.commands.lock import winner
 from steadyrt.errors import RunError
 from steadyrt.runner import rounds
-from steadyrt.runner.process import Process
+from steadyrt.runner.built_model import Process
 from steadyrt.stats.differences import lowest_cosine
 
 ONE = {"backend": "onnxruntime", "threads": 1, "optimization_level": 3}

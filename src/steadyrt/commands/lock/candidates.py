@@ -9,6 +9,7 @@ from msgspec import structs
 from steadyrt._version import __version__
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.backends.protocol import read_samples
+from steadyrt.commands.lock.api import LockConfig
 from steadyrt.errors import InputError, RunError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.formats.builds.layer_info import recorded_layers
@@ -18,9 +19,9 @@ from steadyrt.records.lock import Entry, Target
 from steadyrt.records.locking import Candidate
 from steadyrt.records.record import now
 from steadyrt.runner.built_model import BuiltModel, build_model
-from steadyrt.runner.reference import ReferenceOutputs, pair_names, run_reference
+from steadyrt.runner.reference import ReferenceOutputs, run_reference
 from steadyrt.runner.targets import plugin_digests
-from steadyrt.search.accuracy import Limits, judge_accuracy, without_finite_values
+from steadyrt.search.accuracy import judge_accuracy, without_finite_values
 from steadyrt.search.grid import OptionSet
 
 CUDNN_AUTOTUNES = (
@@ -42,7 +43,7 @@ class CandidateResult(NamedTuple):
 @dataclass
 class CandidateBuilder:
     target: Target
-    limits: Limits
+    config: LockConfig
     is_grid: bool
     """The search has several sets of options, so it can go on if one cannot be locked."""
     expected: ReferenceOutputs | None = None
@@ -53,14 +54,13 @@ class CandidateBuilder:
         candidate = Candidate(number=0, flags=option_set.flags, state="rejected")
         own = {name: getattr(job.request.options, name) for name in MACHINE_OPTIONS}
         options = structs.replace(option_set.options, **own)
-        building = build_model(
-            job.request._replace(options=options, pinning=True),
-            lambda _: job.status(f"building candidate {number}"),
-            f"Candidate {number}",
-        )
+        request = job.request._replace(options=options, pinning=True)
+        status, what = f"building candidate {number}", f"Candidate {number}"
         with ExitStack() as stack:
             try:
-                built = stack.enter_context(building)
+                built = stack.enter_context(
+                    build_model(request, lambda _: job.status(status), what)
+                )
             except (InputError, RunError) as error:
                 if number == 1:
                     raise
@@ -88,12 +88,15 @@ class CandidateBuilder:
             candidate.reject("outputs", f"Every value of {', '.join(names)} is NaN or infinite.")
         elif job.reference:
             if self.expected is None:
-                model = job.reference if isinstance(job.reference, str) else None
                 samples = read_samples(built.result.task)
-                self.expected = run_reference(job.request, samples, model, job.status)
+                self.expected = run_reference(job.request, samples, job.reference, job.status)
             pairs, precision = _pairs(self.expected, snapshot.outputs), snapshot.precision or "fp32"
-            if reason := judge_accuracy(candidate, pairs, precision, self.limits):
-                candidate.reject("accuracy", reason)
+            limits = self.config.accuracy.tolerance, self.config.min_cosine
+            found = judge_accuracy(pairs, precision, *limits)
+            candidate.differences, candidate.accuracy = found.differences, found.size
+            candidate.cosine, candidate.top1_agreement = found.cosine, found.top1_agreement
+            if found.rejection:
+                candidate.reject("accuracy", found.rejection)
 
     def _entry(self, built: BuiltModel) -> Entry:
         build, options, snapshot = built.build, built.request.options, built.result.snapshot
@@ -140,15 +143,10 @@ def _why_not_lockable(built: BuiltModel) -> str | None:
 
 def _pairs(expected: ReferenceOutputs, outputs: list[Tensors]) -> list[tuple[Tensors, Tensors]]:
     """Return each query's expected and found outputs, or refuse if one cannot be checked."""
-    reason, pairs = expected.reason, []
-    for theirs, ours in zip(expected.outputs, outputs, strict=False):
-        names = pair_names(list(ours), list(theirs))
-        if missing := [name for name in ours if name not in names]:
-            reason = reason or f"it has no output {missing[0]}, only {', '.join(theirs)}"
-        if not ours:
-            reason = reason or "no output of the build can be read"
-        pairs.append(({own: theirs[other] for own, other in names.items()}, ours))
-    if reason:
+    pairs, reference = expected.pair(outputs)
+    if reason := reference.reason or (
+        None if all(outputs) else "no output of the build can be read"
+    ):
         raise InputError(
             f"Accuracy cannot be checked against {expected.name}: {reason.rstrip('.')}. Name a "
             "model that the CPU can run with --reference, or lock without that check with "

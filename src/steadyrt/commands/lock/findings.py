@@ -49,8 +49,8 @@ def _nothing_locked(candidates: Sequence[Candidate]) -> Finding:
     closest = max((c for c in candidates if c.rejected_for == step), key=lambda c: c.cosine or 0)
     message, remedy = f"No candidate could be locked. {closest.reason}", _REMEDIES[step]
     if step == "accuracy":
-        if similarity := describe_similarity(closest):
+        if similarity := describe_similarity(closest.cosine, closest.top1_agreement):
             message += f" The closest has: {similarity}."
-        if flags := accepting_flags(closest):
+        if flags := accepting_flags(closest.differences, closest.cosine):
             remedy = f"If that error is acceptable, pass {' or '.join(flags)} as the only limit."
     return Finding("nothing-locked", "error", message, remedy)

@@ -32,9 +32,8 @@ class LockWriter(NamedTuple):
         lock, info = self.check(entry), self.info
         if not lock or not is_for_model(lock, info):
             model = structs.replace(info.model, name=PurePath(info.model.name).name)
-            lock = Lock(
-                model=model, weights_sha256=info.backend_info.build.weights_sha256, entries=[]
-            )
+            weights = info.backend_info.build.weights_sha256
+            lock = Lock(model=model, weights_sha256=weights, entries=[])
         entry.searched = self._search_flags()
         lock.entries = [*(one for one in lock.entries if one.target != entry.target), entry]
         write_lock(lock, self.config.lock)
@@ -61,9 +60,7 @@ class LockWriter(NamedTuple):
     def _difference(self, old: Entry, new: Entry | None) -> str | None:
         config = self.config
         locked = locked_options(old, str(config.lock)).given_values()
-        if locked not in [
-            one.options.given_values(but=MACHINE_OPTIONS) for one in self.option_sets
-        ]:
+        if all(locked != one.options.given_values(but=MACHINE_OPTIONS) for one in self.option_sets):
             return f"other options: {shlex.join(spelled(locked))}"
         if old.plugins_sha256 != plugin_digests(config.options):
             return "other plugins"

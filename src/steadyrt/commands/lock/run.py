@@ -5,12 +5,11 @@ from msgspec import structs
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.commands.lock.candidates import CUDNN_AUTOTUNES
 from steadyrt.commands.lock.lock_writer import existing_lock
-from steadyrt.commands.lock.progress import progress_file
-from steadyrt.commands.lock.search import Search
+from steadyrt.commands.lock.search import Search, progress_file
 from steadyrt.errors import InputError, Interrupted, MismatchError, RunError
 from steadyrt.fleet.discovery import open_fleet
 from steadyrt.fleet.file_lock import file_lock
-from steadyrt.fleet.job_spec import JobSpec, selected_fleet
+from steadyrt.fleet.job_spec import to_job_spec
 from steadyrt.fleet.task_queue import Fleet, first_error
 from steadyrt.formats.files import Destination
 from steadyrt.formats.lock_file import check_lockable
@@ -19,17 +18,15 @@ from steadyrt.records.finding import Finding, about, by_severity
 from steadyrt.records.locking import LockSearch
 from steadyrt.records.options import Options
 from steadyrt.runner import lifecycle
-from steadyrt.search.accuracy import Limits
 from steadyrt.search.grid import expand_grid
 
 
 def run(config: LockConfig, context: Context) -> LockSearch:
     path, reference = config.lock, config.accuracy.chosen_reference
-    limits = Limits(config.accuracy.tolerance, config.min_cosine)
-    if any(limits) and not reference:
+    if (config.accuracy.tolerance or config.min_cosine) and not reference:
         raise InputError("A limit on the error would have no effect with --no-reference.")
     request = lifecycle.unlocked_request(config.model, config)
-    spec = JobSpec(request, selected_fleet(config, config.fleet), reference)
+    spec = to_job_spec(request, config, config.fleet, None, reference)
     context.destinations[:0] = map(Destination, (path, progress_file(path)))
     context.check_destinations(spec.input_files())
     existing_lock(path)
@@ -39,7 +36,7 @@ def run(config: LockConfig, context: Context) -> LockSearch:
         file_lock(path.with_name(f"{path.name}.busy"), lambda: context.status(waiting)),
         open_fleet(spec, context, options) as fleet,
     ):
-        searches = _search_each_kind(config, limits, fleet)
+        searches = _search_each_kind(config, fleet)
     if spec.selection:
         return _combine(searches, fleet)
     if not (record := searches[0].record).verified:
@@ -57,10 +54,8 @@ def _widest_options(config: LockConfig) -> Options:
     return max(tried, key=lambda options: len(options.given()))
 
 
-def _search_each_kind(config: LockConfig, limits: Limits, fleet: Fleet) -> list[Search]:
+def _search_each_kind(config: LockConfig, fleet: Fleet) -> list[Search]:
     """Run the searches. Each writes its entry as soon as it is verified, even if another fails."""
-    if unlockable := [device for device in fleet.devices if not device.info]:
-        raise InputError(str(unlockable[0].detected))
     infos = [device.info for device in fleet.devices if device.info]
     if len({info.backend_info.build.weights_sha256 for info in infos}) > 1:
         raise InputError(
@@ -68,7 +63,7 @@ def _search_each_kind(config: LockConfig, limits: Limits, fleet: Fleet) -> list[
             "Load the same checkpoint everywhere."
         )
     kinds = {info.target: info for info in infos}
-    searches = [Search(config, limits, fleet, info) for info in kinds.values()]
+    searches = [Search(config, fleet, info) for info in kinds.values()]
     try:
         for search in searches:
             search.queue_tasks()

@@ -1,6 +1,9 @@
 """The search for one kind of device. Its devices share the builds, and one runs the race."""
 
+import hashlib
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from msgspec import json, structs
 
@@ -8,30 +11,33 @@ from steadyrt.commands.lock.api import LockConfig
 from steadyrt.commands.lock.candidates import CandidateBuilder, CandidateResult, is_same_variant
 from steadyrt.commands.lock.findings import search_findings
 from steadyrt.commands.lock.lock_writer import LockWriter
-from steadyrt.commands.lock.progress import progress_file, resume, search_digest
 from steadyrt.commands.lock.winner import Race, entrants
 from steadyrt.errors import InputError
 from steadyrt.fleet.devices import FleetDevice
+from steadyrt.fleet.job_spec import for_jobs
 from steadyrt.fleet.task_queue import Fleet, FleetTask
-from steadyrt.formats.files import path_text
-from steadyrt.formats.record_file import write_json
+from steadyrt.formats.files import path_text, sha256
+from steadyrt.formats.input_sources import source_files
+from steadyrt.formats.record_file import decode_versioned, write_json
+from steadyrt.formats.text_file import read_text
 from steadyrt.records.finding import Finding
-from steadyrt.records.lock import Entry
+from steadyrt.records.lock import Entry, Target
 from steadyrt.records.locking import LockSearch, Progress
-from steadyrt.runner.targets import TargetInfo
-from steadyrt.search.accuracy import Limits
+from steadyrt.runner.targets import TargetInfo, plugin_digests
 from steadyrt.search.grid import OptionSet, expand_grid
+from steadyrt.stats.differences import digest
 from steadyrt.telemetry.environment import describe_environment
 
 DEFAULT_BUILDS, DEFAULT_BUILDS_IN_A_GRID = 8, 3
+_PROGRESS_MIB = 1024
 
 
 class Search:
-    def __init__(self, config: LockConfig, limits: Limits, fleet: Fleet, info: TargetInfo) -> None:
+    def __init__(self, config: LockConfig, fleet: Fleet, info: TargetInfo) -> None:
         self._config, self._fleet, self.target = config, fleet, info.target
         self.devices = [d for d in fleet.devices if d.info and d.info.target == info.target]
         self._option_sets = _option_sets(config, info)
-        self._builder = CandidateBuilder(info.target, limits, len(self._option_sets) > 1)
+        self._builder = CandidateBuilder(info.target, for_jobs(config), len(self._option_sets) > 1)
         self._writer = LockWriter(config, info, self._option_sets)
         self._writer.check()
         self._building: list[str] = []  # The flags of each build that is queued or running.
@@ -40,15 +46,14 @@ class Search:
 
         kind = info.target if fleet.spec.selection else None
         self.progress_path = progress_file(config.lock, kind)
-        metric, gate = config.metric or "latency", (fleet.spec.reference, limits)
-        digest = search_digest(config, info, self._option_sets, gate, metric, config.run_time)
-        self._progress, findings = resume(self.progress_path, digest)
+        search = _search_digest(config, info, self._option_sets)
+        self._progress, findings = _resume(self.progress_path, search)
         self.record = LockSearch(
             verified=False,
             model=info.model,
             lock=path_text(config.lock),
             winner=None,
-            metric=metric,
+            metric=config.metric or "latency",
             margin=config.margin,
             candidates=self._progress.candidates,
             rounds=self._progress.rounds,
@@ -71,8 +76,7 @@ class Search:
             build = partial(self._builder.build, option_set, len(candidates) + len(self._building))
             tasks.append(FleetTask(build, self.devices, self._add_candidate))
         if not self._building:
-            config = structs.replace(self._config, given={}, inputs=[])  # Jobs have the inputs.
-            race = Race(config, self.record, self._progress.entries)
+            race = Race(for_jobs(self._config), self.record, self._progress.entries)
             tasks.append(FleetTask(race.run, self.devices, self._finish, self._save_rounds))
 
     def _next_option_set(self) -> OptionSet | None:
@@ -151,3 +155,36 @@ def _option_sets(config: LockConfig, info: TargetInfo) -> list[OptionSet]:
     usual = {name: values for name, values in info.backend_info.grid.items() if name not in given}
     base = structs.replace(config.options, backend=info.target.backend)
     return expand_grid(base, config.grid or usual, info.backend_info.defaults)
+
+
+def progress_file(lock: Path, target: Target | None = None) -> Path:
+    """Return the path of the saved progress. A fleet has one for each kind of device."""
+    kind = f".{hashlib.sha256(str(target).encode()).hexdigest()[:8]}" if target else ""
+    return lock.with_name(f"{lock.name}{kind}.search")
+
+
+def _search_digest(config: LockConfig, info: TargetInfo, option_sets: list[OptionSet]) -> str:
+    """Return a hash of everything that a search's candidates and times depend on."""
+    arrays = [digest(s.values) for s in config.inputs if not isinstance(s.values, Path | list)]
+    files = list(map(sha256, source_files(config.inputs)))
+    weights = info.backend_info.build.weights_sha256
+    model = info.model.sha256, info.model.external_data_sha256, weights
+    gate = config.accuracy.chosen_reference, (config.accuracy.tolerance, config.min_cosine)
+    settings = option_sets, gate, config.metric or "latency", config.run_time
+    parts = model, info.target, arrays, files, plugin_digests(config.options), settings
+    return hashlib.sha256(json.encode(parts)).hexdigest()
+
+
+def _resume(path: Path, search: str) -> tuple[Progress, list[Finding]]:
+    """Return the saved progress of the search with this digest, or else a new one."""
+    if not path.exists():
+        return Progress(search=search), []
+    file = read_text(path, _PROGRESS_MIB)
+    if '"lock-progress"' not in file.head[:100]:
+        raise InputError(f"Move {path} away: a search saves its progress under that name.")
+    with suppress(InputError):
+        found: Progress = decode_versioned(file, Progress, "search")
+        if found.search == search and found.is_whole:
+            return found, []
+    message = f"{path} was damaged or from another search, so this search started again."
+    return Progress(search=search), [Finding("search-restarted", "info", message, "")]

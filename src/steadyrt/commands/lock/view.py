@@ -13,6 +13,7 @@ from steadyrt.render.text import (
     TIME_NAMES,
     counted,
     duration,
+    joined,
     percent,
     rounded,
     shortened,
@@ -143,8 +144,8 @@ def _accuracy(record: LockSearch) -> str:
     scale = min(max(d.of_scale or 0 for d in one.differences) for one in own)
     who = "" if record.winner else "the closest "
     text = f"{who}differs by up to {error:.2g} ({scale:.2g} of the scale) from {record.reference}"
-    similarity = describe_similarity(max(own, key=lambda one: one.cosine or 0))
-    return f"{text}; {similarity}" if similarity else text
+    closest = max(own, key=lambda one: one.cosine or 0)
+    return joined(text, describe_similarity(closest.cosine, closest.top1_agreement), separator="; ")
 
 
 def _rebuild_time(record: LockSearch, rebuild: Rebuild) -> str:

@@ -1,13 +1,14 @@
 """Chooses the build to lock: races the candidates, then rebuilds and measures the winner."""
 
 import math
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import cast
 
 from msgspec import structs
 
+from steadyrt.analysis.machine_findings import cpu_contended, gpu_shared
 from steadyrt.analysis.verification import LockedEntry
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.errors import MismatchError
@@ -19,13 +20,17 @@ from steadyrt.records.locking import LockSearch, Rebuild
 from steadyrt.records.options import CACHE_OPTIONS
 from steadyrt.runner.built_model import BuiltModel, build_model
 from steadyrt.runner.rounds import time_round
-from steadyrt.search.race import as_gain, race, summarise, typical
+from steadyrt.runner.schedule import measure_repeatedly, measure_until
+from steadyrt.search.race import RaceCriterion, as_gain, summarise, typical
 from steadyrt.stats.racing import Standings
 from steadyrt.stats.ratios import judge
+from steadyrt.telemetry.cpu import HostMeter
 from steadyrt.telemetry.environment import describe_environment
+from steadyrt.telemetry.sensors import open_sensor
 
 # If this many winners fail their checks, the builder or the machine is the cause.
 _MAX_WINNERS = 3
+_CPU_SAMPLE_S = 0.3
 
 
 def entrants(record: LockSearch) -> list[int]:
@@ -37,47 +42,42 @@ class Race:
     config: LockConfig
     record: LockSearch
     entries: dict[int, Entry]
-    spent_s: float = 0.0
 
     def run(self, job: JobContext) -> tuple[LockSearch, Entry | None]:
         """Return the completed record and the winner's entry. Report after each round."""
-        self.job, self.record.environment = job, describe_environment()
+        record, self.job = self.record, job
+        record.environment, max_time_s = describe_environment(), self.config.max_time
+        race = RaceCriterion(lambda: entrants(record), record.rounds, record.margin, max_time_s)
         for _ in range(_MAX_WINNERS):
-            if not entrants(self.record):
+            if not entrants(record):
                 break
             try:
-                standings = self._race()
+                standings = self._race(race)
                 if entry := self._confirm(standings, self._rebuild(standings.leader)):
-                    return self.record, entry
+                    return record, entry
             except MismatchError as error:
-                self.record.rebuild = cast(Rebuild, error.record)
-            job.report(self.record)
-        return self.record, None
+                record.rebuild = cast(Rebuild, error.record)
+            job.report(record)
+        return record, None
 
-    def _race(self) -> Standings:
-        record = self.record
-        standings = race(
-            lambda: entrants(record),
-            record.rounds,
-            self._run_round,
-            record.margin,
-            lambda: self.spent_s > self.config.max_time,
-        )
-        for number, time_ms in standings.times.items():
-            candidate = record.candidates[number - 1]
+    def _race(self, race: RaceCriterion) -> Standings:
+        race.add(0)
+        measure_until(race, lambda _: self._run_round(race.standings), self.job.status, "round")
+        for number, time_ms in race.standings.times.items():
+            candidate = self.record.candidates[number - 1]
             candidate.race_ms = None if math.isnan(time_ms) else time_ms
-            candidate.runs = sum(number in times for times in record.rounds)
-        return standings
+            candidate.runs = sum(number in times for times in race.rounds)
+        return race.standings
 
-    def _run_round(self, numbers: list[int]) -> None:
-        rounds = self.record.rounds
+    def _run_round(self, standings: Standings) -> float:
+        """Time the next round, unless a rebuild fails. Return the seconds that it took."""
+        numbers, took_s = standings.next_round, 0.0
         with suppress(MismatchError):
-            builds = list(map(self._build_of, numbers))
-            self.job.status(f"round {len(rounds) + 1} of the race, with {len(numbers)} candidates")
-            start = perf_counter()
-            rounds.append(dict(zip(numbers, self._measure(builds), strict=True)))
-            self.spent_s += perf_counter() - start
+            builds, start = list(map(self._build_of, numbers)), perf_counter()
+            self.record.rounds.append(dict(zip(numbers, self._measure(builds), strict=True)))
+            took_s = perf_counter() - start
         self.job.report(self.record)
+        return took_s
 
     def _build_of(self, number: int) -> BuiltModel:
         """Return a candidate's build. One from another device or an earlier search is rebuilt."""
@@ -103,13 +103,25 @@ class Race:
         return time_round(builds, self.record.metric, self.config.run_time, self._note_fallback)
 
     def _note_fallback(self, why: str) -> None:
-        if all(finding.id != "alternated" for finding in self.record.findings):
-            message = (
-                "In at least one round, the candidates could not be interleaved. They ran one "
-                f"process at a time, which cancels less noise. {why}"
-            )
-            remedy = "If memory was the cause, free some or use fewer --builds."
-            self.record.findings.append(Finding("alternated", "warning", message, remedy))
+        message = (
+            "In at least one round, the candidates could not be interleaved. They ran one "
+            f"process at a time, which cancels less noise. {why}"
+        )
+        remedy = "If memory was the cause, free some or use fewer --builds."
+        self._add_finding(Finding("alternated", "warning", message, remedy))
+
+    def _note_other_work(self, built: BuiltModel) -> None:
+        """Warn of other work on the CPU or the GPU. None of our workers may be running."""
+        meter = HostMeter()
+        sleep(_CPU_SAMPLE_S)
+        self._add_finding(cpu_contended([meter.state()]))
+        if built.build.device and (sensor := open_sensor(built.build.device)):
+            with closing(sensor):
+                self._add_finding(gpu_shared(sensor.processes() or 0))
+
+    def _add_finding(self, finding: Finding | None) -> None:
+        if finding and all(other.id != finding.id for other in self.record.findings):
+            self.record.findings.append(finding)
 
     def _typical(self) -> list[int]:
         record, remaining = self.record, entrants(self.record)
@@ -119,11 +131,11 @@ class Race:
 
     def _confirm(self, standings: Standings, winner: BuiltModel) -> Entry | None:
         """Measure the winner in fresh runs, and return its entry unless they show it is slower."""
-        record, number, middle, fresh = self.record, standings.leader, self._typical(), []
+        record, number, middle = self.record, standings.leader, self._typical()
         builds = [winner, *map(self._build_of, [] if middle == [number] else middle)]
-        for run in range(1, self.config.runs + 1):
-            self.job.status(f"measuring the winner, run {run} of {self.config.runs}")
-            fresh.append(self._measure(builds))
+        runs, unit = self.config.runs, "measuring the winner, run"
+        fresh = measure_repeatedly(runs, lambda _: self._measure(builds), self.job.status, unit)
+        self._note_other_work(winner)
         time_ms, ratio = summarise(fresh)
         if ratio and judge(ratio, record.margin) == "slower":
             reason = f"In fresh runs it took {ratio.value - 1:.1%} more time than a typical build."
