@@ -10,6 +10,7 @@ from command import as_json, environment, finding_ids, steadyrt
 from files import ids, message
 
 import steadyrt as api
+from steadyrt.commands.determinism import check
 from steadyrt.records.determinism import BATCH_LEVELS, LEVELS
 
 FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
@@ -106,6 +107,30 @@ def test_tensors_are_exposed_in_a_model_with_external_weights(tmp_path):
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
     assert own_faults(on_cpu(path, levels="call")) == {"call": "fault"}
     assert before == {file: file.read_bytes() for file in tmp_path.iterdir()}
+
+
+def test_the_record_is_not_written_over_external_weights(tmp_path):
+    path, weights = faults.planted(tmp_path, faults.none), tmp_path / "w.json"
+    onnx.save(
+        onnx.load(path), path, save_as_external_data=True, location="w.json", size_threshold=0
+    )
+    before = weights.read_bytes()
+    with pytest.raises(api.InputError, match=r"w\.json"):
+        on_cpu(path, levels="call", output=weights)
+    assert weights.read_bytes() == before
+
+
+def test_an_interrupted_check_keeps_its_levels_and_passes_no_gate(tmp_path, monkeypatch):
+    def interrupt(request, samples, model, status):
+        status("running the reference")
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(check, "run_reference", interrupt)
+    with pytest.raises(api.Interrupted) as caught:
+        on_cpu(models.ones(tmp_path), levels="process", require="process", reference=True)
+    record = caught.value.record
+    assert (record.levels.process.exact, record.gate.passed) == (True, None)
+    assert (record.stop.reason, record.devices) == ("interrupted", [])
 
 
 def test_every_type_and_a_shape_that_values_decide(tmp_path):

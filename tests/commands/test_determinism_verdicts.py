@@ -90,7 +90,7 @@ def test_an_exports_outputs_are_paired_with_its_models(ours, theirs, expected):
 def test_a_reference_that_lacks_an_output_gives_no_verdict():
     one = np.ones(2)
     found = ReferenceOutputs("it", [{"a": one}]).compare([{"a": one, "b": one}], None)
-    assert (found.exact, found.reason) == (None, "it has no output for b. It has a")
+    assert (found.exact, found.reason) == (None, "it has no output b, only a")
 
 
 def test_the_suggested_lock_command_has_the_users_arguments_and_runs(tmp_path):

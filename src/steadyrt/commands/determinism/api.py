@@ -104,6 +104,16 @@ class DeterminismConfig(ModelConfig, frozen=True, kw_only=True):
     accuracy: AccuracyOptions = AccuracyOptions()
     fleet: FleetOptions = FleetOptions()
 
+    @property
+    def required(self) -> list[str]:
+        """The levels of the gate. A tolerance without --require applies to all levels."""
+        return self.require or (["all"] if self.accuracy.tolerance else [])
+
+    @property
+    def call_limits(self) -> tuple[int, float | None]:
+        """The most calls, and the most seconds for them."""
+        return self.calls or 200, None if "calls" in self.given else 5.0
+
     def passed(self, result: "Determinism") -> bool | None:
         return result.gate.passed if result.gate else True
 

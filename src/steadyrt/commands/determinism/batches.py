@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steadyrt.backends.probing import Probe
+from steadyrt.commands.determinism.api import DeterminismConfig
 from steadyrt.commands.determinism.tally import Query, Tally
 from steadyrt.commands.determinism.trials import Caller
 from steadyrt.errors import InputError, SteadyrtError
@@ -170,11 +171,11 @@ def run_batches(
     bases: list[Tensors],
     batching: Batching,
     resize: bool,
-    tolerance: Tolerance | None,
+    config: DeterminismConfig,
     context: WorkerContext,
 ) -> tuple[list[BatchTrial], Tally]:
     """Change each batch's rows, or its size. Return those trials, and the repeated calls."""
-    caller, trials = Caller(context, tolerance), []
+    caller, tolerance, trials = Caller(context, config), config.accuracy.tolerance, []
     for index, base in enumerate(bases):
         (expected,) = caller.outputs([base])
         before, lists = digests(expected), _request_lists(caller.probe, batching, base, expected)

@@ -38,6 +38,12 @@ _UNCOMPARED_REMEDIES = {
     "--samples or smaller --shapes.",
     output_checks.ABSENT: "Save the fingerprint again.",
 }
+WEIGHTS_DIFFER = Finding(
+    id="weights-differ",
+    severity="warning",
+    message="The factory gives other weights in each process, so the outputs have to differ.",
+    remedy="Load a checkpoint in the factory.",
+)
 
 
 def level_phrase(record: Determinism, name: LevelName) -> str:
@@ -114,7 +120,7 @@ def far_from_reference(record: Determinism) -> Finding | None:
     return Finding("far-from-reference", "warning", message + cause, remedy)
 
 
-def untested(record: Determinism, asked: Collection[LevelName]) -> Iterator[Finding]:
+def untested(record: Determinism, asked: Collection[str]) -> Iterator[Finding]:
     reasons: dict[str | None, list[str]] = {}
     for name, level in record.levels.named().items():
         if name == "machine" and record.devices:
@@ -146,22 +152,17 @@ def not_compared(record: Determinism) -> Iterator[Finding]:
 
 
 def a_lock_helps(record: Determinism) -> bool:
-    can_lock = not (
-        record.build.lock or record.build.tunes_at_load or record.model.kind == "engine"
-    )
-    across_devices = bool(record.devices and builds_not_shared(record))
-    return can_lock and (across_devices or "build" in record.levels.own_differences())
+    build = record.build
+    if build.lock or build.tunes_at_load or record.model.kind == "engine":
+        return False
+    builds_differ = bool(builds_not_shared(record)) or "build" in record.levels.own_differences()
+    return builds_differ and WEIGHTS_DIFFER not in record.findings
 
 
-def weights_differ() -> Finding:
-    message = "The factory gives other weights in each process, so the outputs have to differ."
-    return Finding("weights-differ", "warning", message, "Load a checkpoint in the factory.")
-
-
-def inputs_differ(devices: Collection[str]) -> Finding | None:
-    if not devices:
+def inputs_differ(record: Determinism) -> Finding | None:
+    if not (names := [device.place.name for device in record.devices if not device.outputs]):
         return None
-    message = f"The machine level skips {', '.join(devices)}, where the generated inputs differ."
+    message = f"The machine level skips {', '.join(names)}, where the generated inputs differ."
     return Finding("inputs-differ", "warning", message, "Pass the values with --inputs.")
 
 
@@ -169,7 +170,7 @@ def builds_not_shared(record: Determinism) -> Finding | None:
     """Warn if the devices differ, and each of them autotuned its own build."""
     build = record.build
     is_autotuned = not build.lock and (build.tunes_at_build or build.tunes_at_load)
-    if record.levels.machine.exact is not False or not is_autotuned:
+    if not (record.devices and is_autotuned) or record.levels.machine.exact is not False:
         return None
     return Finding(
         id="builds-not-shared",
@@ -180,9 +181,7 @@ def builds_not_shared(record: Determinism) -> Finding | None:
     )
 
 
-def non_finite(outputs: Collection[str]) -> Finding | None:
-    if not outputs:
-        return None
+def non_finite(outputs: Collection[str]) -> Finding:
     message = f"There is NaN or infinity in {', '.join(outputs)}, which can hide a difference."
     return Finding("non-finite-outputs", "warning", message, "Pass real --inputs.")
 
@@ -201,7 +200,7 @@ def gate_verdict(record: Determinism) -> Finding | None:
     return Finding("gate-failed", "error", message, "")
 
 
-def apply(record: Determinism, asked: Collection[LevelName]) -> list[Finding | None]:
+def determinism_findings(record: Determinism, asked: Collection[str]) -> list[Finding | None]:
     return [
         gate_verdict(record),
         *not_compared(record),
@@ -211,4 +210,7 @@ def apply(record: Determinism, asked: Collection[LevelName]) -> list[Finding | N
         *untested(record, asked),
         guessed_inputs(record.build.inputs),
         *record.build.findings,
+        *dict.fromkeys(record.findings),
+        inputs_differ(record),
+        builds_not_shared(record),
     ]

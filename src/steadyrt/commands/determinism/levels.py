@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import structs
 
@@ -12,92 +12,88 @@ from steadyrt.analysis import output_checks
 from steadyrt.analysis.diff.assemble import diff_builds
 from steadyrt.backends.protocol import read_samples
 from steadyrt.backends.registry import backend_class
-from steadyrt.commands.determinism import capture, trials
+from steadyrt.commands.determinism import capture, findings, trials
+from steadyrt.commands.determinism.api import DeterminismConfig
 from steadyrt.commands.determinism.batches import Batching, BatchTrial, find_batching, run_batches
 from steadyrt.commands.determinism.locate import locate
 from steadyrt.commands.determinism.tally import Counterexample, Query, Tally
 from steadyrt.cores import usual_threads
 from steadyrt.errors import InputError, RunError, SteadyrtError
 from steadyrt.formats.builds.layer_info import recorded_layers
-from steadyrt.formats.tensor_spec import is_floating
+from steadyrt.formats.tensor_spec import is_floating, non_finite_in
+from steadyrt.records.bench import Stop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import (
     ANY_REQUEST,
     BATCH_LEVELS,
     LEVELS,
     NOT_ASKED,
+    Determinism,
     Level,
     LevelName,
     Levels,
     Location,
 )
-from steadyrt.records.diff import Change
 from steadyrt.runner.built_model import BuiltModel, build_model
 from steadyrt.runner.jobs import Request
 from steadyrt.runner.worker_context import in_fresh_process
 from steadyrt.stats.differences import differences, worst
 
-NOT_REACHED = "the command stopped before it"
+_NOT_REACHED = "the command stopped before it"
 _BATCHED_SAMPLES, _EXPECTED_OCCURRENCES = 4, 10
-
-
-class LevelPlan(NamedTuple):
-    levels: Collection[LevelName]
-    effort: trials.TrialSettings
-    samples: int | None
-    runs: int
-    builds: int
-    lanes: int
-    batch_axis: int | None
-    batch_sizes: list[int]
 
 
 class LevelRunner:
     baseline: trials.Baseline
+    record: Determinism
 
     def __init__(
-        self, built: BuiltModel, plan: LevelPlan, stack: ExitStack, status: Callable[[str], None]
+        self,
+        built: BuiltModel,
+        config: DeterminismConfig,
+        stack: ExitStack,
+        status: Callable[[str], None],
     ) -> None:
-        """`stack` keeps the further builds that `locate` may need."""
-        self.built, self.plan, self._stack, self.status = built, plan, stack, status
-        self.samples = read_samples(built.result.task)[: plan.samples]
-        self.tolerance = plan.effort.tolerance
-        self.batching: Batching | None = None
+        """`config.levels` names each level to test. `stack` keeps the builds for `locate`."""
+        self.built, self.config, self._stack, self.status = built, config, stack, status
+        self.samples = read_samples(built.result.task)[: config.samples]
+        self.tolerance = config.accuracy.tolerance
+        self._batching: Batching | None = None
         self.uncompared: dict[str, str] = {}
         """The outputs that no level can compare, each with the reason."""
-        self.changed_tactics: list[Change] = []
-        self.weights_differ = False
+        no_machine = Level(applies=False, reason="it needs --against or --devices")
+        self.machine = Level(reason=_NOT_REACHED) if config.against else no_machine
+        self.locations: dict[LevelName, Location] = {}
         self._tallies = defaultdict[LevelName, Tally](Tally)
         self._varied: dict[str, str] = {"call": "calls", "process": "processes", "build": "builds"}
         self._skipped: dict[LevelName, Level] = {}
         self._builds: dict[LevelName, BuiltModel] = {}
         """The build on which each level's counterexample was found."""
 
-    def count_levels(self) -> int:
-        return len(self._tallies)
-
     def levels(self) -> Levels:
-        """Return the results so far."""
-        wanted = self.plan.levels
-        found = {n: Level(reason=NOT_REACHED if n in wanted else NOT_ASKED) for n in LEVELS}
+        """Return the results so far. They still have to be judged."""
+        wanted = self.config.levels
+        found = {n: Level(reason=_NOT_REACHED if n in wanted else NOT_ASKED) for n in LEVELS}
         for name, tally in self._tallies.items():
             if tally.tries:
                 found[name] = tally.level(self._varied[name], self.uncompared)
-        return Levels(**{str(name): level for name, level in (found | self._skipped).items()})
+        found |= {**self._skipped, "machine": self.machine}
+        located = {n: structs.replace(found[n], location=self.locations.get(n)) for n in LEVELS}
+        return Levels(**{str(name): level for name, level in located.items()})
 
     def start(self) -> None:
-        """Run the call level, which gives the `baseline`, unless that is done."""
+        """Run the call level, which gives the `baseline` and the `record`, unless that is done."""
         if "call" in self._tallies:
             return
-        plan, specs = self.plan, self.built.result.specs
-        if any(level in plan.levels for level in BATCH_LEVELS):
-            batching = find_batching(specs, self.samples[0], plan.batch_axis, plan.batch_sizes)
+        config, specs = self.config, self.built.result.specs
+        if any(level in config.levels for level in BATCH_LEVELS):
+            batching = find_batching(specs, self.samples[0], config.batch_axis, config.batch_sizes)
             if isinstance(batching, str):
                 self._skip(BATCH_LEVELS, batching)
             else:
-                self.batching = batching
+                self._batching = batching
         self.status("repeating calls")
-        job = partial(trials.run_baseline, self.samples, plan.effort)
+        job = partial(trials.run_baseline, self.samples, config)
         self.baseline = in_fresh_process(self.built, "The first run", job)
         outputs, model = self.baseline.outputs, self.built.model.name
         if not any(outputs):
@@ -113,9 +109,30 @@ class LevelRunner:
         unread = self.baseline.survey.unread_outputs
         self.uncompared = blank | dict.fromkeys(unread, output_checks.UNREAD)
         self._include("call", self.baseline.calls, self.built)
+        self.record = self._first_record()
+
+    def _first_record(self) -> Determinism:
+        built, baseline = self.built, self.baseline
+        outputs = dict.fromkeys(name for sample in baseline.outputs for name in sample)
+        non_finite = {name for sample in baseline.outputs for name in non_finite_in(sample)}
+        non_finite -= {*baseline.unwritten, *self.uncompared}
+        return Determinism(
+            model=built.model,
+            levels=self.levels(),
+            precision=baseline.survey.precision,
+            samples=len(self.samples),
+            outputs=[name for name in outputs if name not in self.uncompared],
+            unwritten=baseline.unwritten,
+            hazards=baseline.survey.hazards,
+            stop=Stop("runs", 0.0),
+            build=built.build,
+            options=built.request.options,
+            environment=built.environment,
+            findings=[findings.non_finite(sorted(non_finite))] if non_finite else [],
+        )
 
     def run(self) -> None:
-        wanted, build = self.plan.levels, self.built.build
+        wanted, build = self.config.levels, self.built.build
         self.start()
         if "process" in wanted or ("build" in wanted and build.tunes_at_load):
             self._vary_process()
@@ -125,9 +142,9 @@ class LevelRunner:
         if "threads" in wanted:
             with self._skip_on_error("threads"):
                 self._vary_threads()
-        if self.batching:
+        if self._batching:
             with self._skip_on_error(*BATCH_LEVELS):
-                self._vary_batch(self.batching)
+                self._vary_batch(self._batching)
         if "build" in wanted and self.built.model.kind == "engine":
             self._skip(["build"], "an engine is one build")
         elif "build" in wanted and build.tunes_at_load and not build.tunes_at_build:
@@ -137,7 +154,7 @@ class LevelRunner:
             self._vary_build()
 
     def _skip(self, names: Collection[LevelName], reason: str, *, applies: bool = False) -> None:
-        wanted = (name for name in names if name in self.plan.levels)
+        wanted = (name for name in names if name in self.config.levels)
         self._skipped |= {name: Level(applies=applies, reason=reason) for name in wanted}
 
     @contextmanager
@@ -170,7 +187,7 @@ class LevelRunner:
     def run_process(
         self, built: BuiltModel, what: str, first_sample: Tensors | None = None
     ) -> trials.ProcessResult:
-        job = partial(trials.run_samples, self.samples, first_sample, self.tolerance)
+        job = partial(trials.run_samples, self.samples, first_sample, self.config)
         return in_fresh_process(built, what, job)
 
     def _process_trial(
@@ -192,7 +209,7 @@ class LevelRunner:
         return threads
 
     def _vary_process(self) -> None:
-        count = max(self.plan.runs, self.plan.builds if self.built.build.tunes_at_load else 0)
+        count = max(self.config.runs, self.config.builds if self.built.build.tunes_at_load else 0)
         for number in range(2, count + 1):
             self.status(f"process {number} of {count}")
             first_sample = _halved(self.samples[(number - 1) % len(self.samples)])
@@ -223,23 +240,25 @@ class LevelRunner:
         return None
 
     def _vary_concurrency(self) -> None:
-        varied = self._varied["concurrency"] = f"{self.plan.lanes} {self.baseline.survey.lanes}"
+        varied = f"{self.config.concurrency} {self.baseline.survey.lanes}"
+        self._varied["concurrency"] = varied
         self.status(f"calling from {varied} at once")
-        job = partial(trials.run_concurrently, self.samples, self.plan.lanes, self.plan.effort)
+        job = partial(trials.run_concurrently, self.samples, self.config)
         tally, calls = in_fresh_process(self.built, f"The run on {varied}", job)
         self._include("concurrency", tally, self.built)
         self._include("call", calls, self.built)
 
     def _vary_build(self) -> None:
         first = self.built.build
-        for number in range(2, self.plan.builds + 1):
-            label = f"build {number} of {self.plan.builds}"
+        for number in range(2, self.config.builds + 1):
+            label = f"build {number} of {self.config.builds}"
             with self.rebuild(self.built.request, label) as built:
-                self.weights_differ |= built.build.weights_sha256 != first.weights_sha256
+                if built.build.weights_sha256 != first.weights_sha256:
+                    self.record.findings.append(findings.WEIGHTS_DIFFER)
                 self._process_trial("build", built, f"The run of {label}")
             if self._builds.get("build") is built:
                 a, b = (recorded_layers(build, "") for build in (first, built.build))
-                self.changed_tactics = diff_builds(a, b).changed if a and b else []
+                self.record.changed_tactics = diff_builds(a, b).changed if a and b else []
 
     def _vary_batch(self, batching: Batching) -> None:
         bases = [batching.base(sample) for sample in self.samples[:_BATCHED_SAMPLES]]
@@ -248,7 +267,7 @@ class LevelRunner:
 
         def run(built: BuiltModel, *, resize: bool) -> None:
             self.status("changing the batch size" if resize else "moving rows")
-            job = partial(run_batches, bases, batching, resize, self.tolerance)
+            job = partial(run_batches, bases, batching, resize, self.config)
             found, calls = in_fresh_process(built, "The run of batches", job)
             self._include("call", calls, built)
             self._builds |= {trial.level: built for trial in found}
@@ -268,13 +287,14 @@ class LevelRunner:
         run(built, resize=False)
         if not sizes:
             self._skip(["batch_size"], f"the batch is fixed at {size}")
-        elif "batch_size" in self.plan.levels and outputs - without_rows:
+        elif "batch_size" in self.config.levels and outputs - without_rows:
             with self._skip_on_error("batch_size"):
                 run(built if takes_all_sizes else build_for_all_sizes(), resize=True)
         if not outputs - without_rows:
             return self._skip(BATCH_LEVELS, "no output has a part for each request", applies=True)
         self._varied |= dict.fromkeys(BATCH_LEVELS, f"in batches of {size}")
         self._varied["batch_size"] = f"{', '.join(map(str, sizes))} against {size}"
+        self.record.batch_axes, self.record.batch_assumed = batching.axes, batching.assumed
         for level, found, a, b, changed, _ in results:
             tally = self._tallies[level]
             tally.add([one for one in found if one.output not in without_rows], a, b)
@@ -287,7 +307,9 @@ class LevelRunner:
     def calls_to_reproduce(self, name: LevelName) -> int:
         """Return enough calls that a difference as rare as this level's almost surely recurs."""
         tally = self._tallies[name]
-        return max(self.plan.effort.calls, _EXPECTED_OCCURRENCES * tally.tries // tally.differing)
+        return max(
+            self.config.call_limits[0], _EXPECTED_OCCURRENCES * tally.tries // tally.differing
+        )
 
     def locate(self, name: LevelName) -> Location:
         """Find the first layer that differs in this level's counterexample."""
@@ -303,13 +325,15 @@ class LevelRunner:
         def compare(expose: list[str]) -> capture.TensorDiff:
             self.status(f"looking for the first layer that differs by {name.replace('_', ' ')}")
             if name not in ("process", "threads", "build"):
-                lanes = self.plan.lanes if name == "concurrency" else 1
+                lanes = self.config.concurrency if name == "concurrency" else 1
                 calls = 1 if name in BATCH_LEVELS else self.calls_to_reproduce(name)
                 pair = Counterexample(a, b, outputs)
                 job = partial(capture.capture_pair, pair, expose, lanes, calls)
                 return in_fresh_process(built, "A capture", job)
             first = capture.capture_one(self.built, a, expose, any_order=name == "build")
-            for _ in range(self.plan.runs if name == "process" or built.build.tunes_at_load else 1):
+            for _ in range(
+                self.config.runs if name == "process" or built.build.tunes_at_load else 1
+            ):
                 second = capture.capture_one(built, b, expose, any_order=name == "build")
                 if (diff := capture.compare_captures(first, second)).any_differs(outputs):
                     break

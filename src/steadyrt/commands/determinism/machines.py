@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from steadyrt.commands.determinism.tally import Query, Tally
 from steadyrt.errors import InputError, SteadyrtError
 from steadyrt.formats import fingerprint_file
 from steadyrt.formats.builds.layer_info import recorded_layers
+from steadyrt.formats.files import path_text, sha256
 from steadyrt.formats.fingerprint_file import is_numeric, kept_indexes, kept_values
 from steadyrt.formats.shapes import format_shapes
 from steadyrt.records.bench import Environment
@@ -29,7 +32,7 @@ from steadyrt.records.layers import Layers
 from steadyrt.records.options import Options, flags
 from steadyrt.records.saved_fingerprint import SamplePrint, SavedFingerprint, TensorPrint
 from steadyrt.runner.built_model import BuiltModel
-from steadyrt.runner.jobs import Request
+from steadyrt.runner.jobs import Request, find_model
 from steadyrt.stats.differences import (
     Array,
     described_digest,
@@ -45,28 +48,26 @@ _MAX_EXPOSED_LAYERS, _MAX_SAVED_LAYERS = 5 * TENSORS_PER_CAPTURE, 2000
 _MAX_TOP1_ROWS = 256
 
 
-def take_fingerprint(
-    study: LevelRunner, machine: Environment, differing: Collection[str]
-) -> SavedFingerprint:
-    result, survey, outputs = study.built.result, study.baseline.survey, study.baseline.outputs
+def take_fingerprint(runner: LevelRunner, differing: Collection[str]) -> SavedFingerprint:
+    result, survey, outputs = runner.built.result, runner.baseline.survey, runner.baseline.outputs
     fingerprint = SavedFingerprint(
         model=result.model,
         build=structs.replace(result.build, layer_info=None, layers=None, log=[]),
-        options=study.built.request.options,
-        environment=machine,
+        options=runner.built.request.options,
+        environment=runner.built.environment,
         precision=survey.precision,
-        samples=sample_prints(study.samples, outputs),
+        samples=sample_prints(runner.samples, outputs),
         tactics=_tactics(result.build),
         unsteady=[name for name in ("call", "process", "build") if name in differing],
-        own_inputs=bool(study.built.request.sources),
-        threads=study.threads,
+        own_inputs=bool(runner.built.request.sources),
+        threads=runner.threads,
         held=survey.tensor_digests,
         code_sha256=survey.code_sha256,
     )
     if survey.method:
         steps, ends = survey.flow or ([], {})
         with suppress(SteadyrtError):
-            found = _capture_layers(study, [s.writes[0] for s in steps if s.writes[0] not in ends])
+            found = _capture_layers(runner, [s.writes[0] for s in steps if s.writes[0] not in ends])
             names = list(found.tensors)[:_MAX_SAVED_LAYERS]
             fingerprint.layers = {name: min(found.tensors[name]) for name in names}
             expected = {name: {whole_digest(values)} for name, values in outputs[0].items()}
@@ -112,19 +113,28 @@ def _tactics(build: Build) -> Layers | None:
     return None if build.tunes_at_load else recorded_layers(build, "")
 
 
-def _capture_layers(study: LevelRunner, tensors: list[str]) -> Capture:
+def _capture_layers(runner: LevelRunner, tensors: list[str]) -> Capture:
     """Capture a selection of these tensors, for the first sample."""
     # Machines mostly differ from the first layer that sums, so the start is covered in full.
     half, size = _MAX_EXPOSED_LAYERS // 2, TENSORS_PER_CAPTURE
     chosen = tensors[:half] + evenly_spaced(tensors[half:], half)
     groups = [chosen[start : start + size] for start in range(0, len(chosen), size)]
     captures = [
-        capture_one(study.built, Query(study.samples[0]), group, any_order=True)
-        for group in (groups if groups and not study.baseline.survey.captures_all else [[]])
+        capture_one(runner.built, Query(runner.samples[0]), group, any_order=True)
+        for group in (groups if groups and not runner.baseline.survey.captures_all else [[]])
     ]
     # If any capture changed the outputs, the result has to show that.
     merged = next((one for one in captures if one.unchanged is False), captures[0])
     return merged._replace(tensors={n: d for one in captures for n, d in one.tensors.items()})
+
+
+def read_fingerprint_of(model: str, path: Path) -> SavedFingerprint:
+    """Read a fingerprint. Refuse one of another model now, if that is clear without a build."""
+    saved, file = fingerprint_file.read_fingerprint(path), find_model(model)
+    if file.kind in ("onnx", "pt2") and file.path.is_file():
+        ours = structs.replace(saved.model, name=model, kind=file.kind, sha256=sha256(file.path))
+        _check_model(saved, path_text(path), ours, saved.build.weights_sha256)
+    return saved
 
 
 def with_saved_inputs(request: Request, saved: SavedFingerprint, source: str) -> Request:
@@ -156,7 +166,7 @@ def _input_sources(saved: SavedFingerprint) -> str:
     return "; ".join(dict.fromkeys(given.source for given in saved.build.inputs))
 
 
-def check_model(saved: SavedFingerprint, source: str, model: Model, weights: str | None) -> None:
+def _check_model(saved: SavedFingerprint, source: str, model: Model, weights: str | None) -> None:
     """Refuse another file or other weights. An engine is not checked: each GPU has its own."""
     if "engine" in (saved.model.kind, model.kind):
         return
@@ -173,38 +183,40 @@ def check_model(saved: SavedFingerprint, source: str, model: Model, weights: str
         )
 
 
-def check_inputs(saved: SavedFingerprint, source: str, study: LevelRunner) -> None:
-    ours = [{name: _digest_only(v) for name, v in sample.items()} for sample in study.samples]
+def check_comparable(runner: LevelRunner, saved: SavedFingerprint, source: str) -> None:
+    """Refuse a fingerprint of another model, or of other inputs."""
+    _check_model(saved, source, runner.built.model, runner.built.build.weights_sha256)
+    ours = [{name: _digest_only(v) for name, v in sample.items()} for sample in runner.samples]
     theirs = [{name: _without_values(t) for name, t in s.inputs.items()} for s in saved.samples]
     if ours != theirs:
         raise InputError(
             f"{source} was taken on other inputs: {len(theirs)} from {_input_sources(saved)}. "
             "Drop --shapes, --seed and --samples. If they came from files, pass the same --inputs."
         )
+    runner.start()
+    _check_factory(runner, saved, source)
 
 
 def _without_values(saved: TensorPrint) -> TensorPrint:
     return TensorPrint(saved.dtype, saved.shape, saved.sha256)
 
 
-def check_factory(
-    saved: SavedFingerprint, source: str, study: LevelRunner, machine: Environment
-) -> None:
+def _check_factory(runner: LevelRunner, saved: SavedFingerprint, source: str) -> None:
     """Refuse a factory whose code or buffers have changed.
 
     Other code is accepted if its outputs are the same. Other buffers are accepted if another
     machine or library computed them.
     """
-    result, code = study.built.result, study.baseline.survey.code_sha256
+    result, code = runner.built.result, runner.baseline.survey.code_sha256
     other_code = None not in (code, saved.code_sha256) and code != saved.code_sha256
-    ours = machine.cpu, result.build.library_version, result.build.device
+    ours = runner.built.environment.cpu, result.build.library_version, result.build.device
     same_machine = ours == (saved.environment.cpu, saved.build.library_version, saved.build.device)
-    if (buffers := list(_changed_buffers(study, saved))) and (other_code or same_machine):
+    if (buffers := list(_changed_buffers(runner, saved))) and (other_code or same_machine):
         raise InputError(
             f"{source} is of another model: {result.model.name} has other values in its "
             f"{buffers[0]}. Use the same model on both machines."
         )
-    if other_code and _machine_level(study, saved, study.baseline.outputs).differences:
+    if other_code and machine_level(runner, saved, runner.baseline.outputs).differences:
         raise InputError(
             f"{source} is of another model: the code of {result.model.name} has changed, and its "
             "outputs differ. Use the same files on both machines, or compare two models with "
@@ -212,8 +224,8 @@ def check_factory(
         )
 
 
-def _changed_buffers(study: LevelRunner, saved: SavedFingerprint) -> dict[str, list[str | None]]:
-    theirs, ours = saved.held, study.baseline.survey.tensor_digests
+def _changed_buffers(runner: LevelRunner, saved: SavedFingerprint) -> dict[str, list[str | None]]:
+    theirs, ours = saved.held, runner.baseline.survey.tensor_digests
     return {} if theirs is None or ours is None else dict(sorted(_changes(theirs, ours).items()))
 
 
@@ -263,39 +275,39 @@ def _compare_kept_values(
     return structs.replace(found, top1_share=moved)
 
 
-def _machine_level(study: LevelRunner, saved: SavedFingerprint, outputs: list[Tensors]) -> Level:
+def machine_level(runner: LevelRunner, saved: SavedFingerprint, outputs: list[Tensors]) -> Level:
     tally = Tally()
     for ours, theirs in zip(outputs, saved.samples, strict=True):
         absent = [] if saved.every_output else [n for n in ours if n not in theirs.outputs]
         present = {name: values for name, values in ours.items() if name not in absent}
-        found, incomplete = compare_outputs(theirs.outputs, present, study.tolerance)
+        found, incomplete = compare_outputs(theirs.outputs, present, runner.tolerance)
         tally.add(found, Query({}))
         tally.uncompared |= dict.fromkeys(incomplete, output_checks.PARTIAL)
         tally.uncompared |= dict.fromkeys(absent, output_checks.ABSENT)
-    return tally.level("inputs", study.uncompared)
+    return tally.level("inputs", runner.uncompared)
 
 
-def compare_with(
-    study: LevelRunner, saved: SavedFingerprint, source: str, environment: Environment
-) -> tuple[Level, Elsewhere]:
-    """Return the machine level, and what has changed since the fingerprint was taken."""
-    level, build = _machine_level(study, saved, study.baseline.outputs), study.built.build
+def compare_with(runner: LevelRunner, saved: SavedFingerprint, source: str) -> None:
+    """Set the machine level, and note what has changed since the fingerprint was taken."""
+    runner.machine = level = machine_level(runner, saved, runner.baseline.outputs)
+    build, other_options = runner.built.build, _saved_options(runner, saved)
     theirs = _conditions(saved.build, saved.options, saved.environment, saved.threads)
-    threads = study.threads if saved.threads else None
-    ours = _conditions(build, study.built.request.options, environment, threads)
+    threads = runner.threads if saved.threads else None
+    ours = _conditions(build, runner.built.request.options, runner.built.environment, threads)
     not_matching = {one.output for one in level.differences} | level.uncompared.keys()
-    elsewhere = Elsewhere(
+    runner.record.against = elsewhere = Elsewhere(
         source=source,
-        changed=_changes(theirs, ours) | _changed_buffers(study, saved),
-        matching_outputs=[name for name in study.baseline.outputs[0] if name not in not_matching],
+        changed=_changes(theirs, ours) | _changed_buffers(runner, saved),
+        matching_outputs=[name for name in runner.baseline.outputs[0] if name not in not_matching],
         sampled=output_checks.PARTIAL in level.uncompared.values(),
         unsteady_there=saved.unsteady,
-        its_options=as_flags(_saved_options(study, saved)) or None,
+        its_options=as_flags(other_options) or None,
     )
     if saved.tactics and saved.build.library == build.library and (tactics := _tactics(build)):
         diff = diff_builds(saved.tactics, tactics)
         elsewhere.same_tactics, elsewhere.changed_tactics = diff.identical, diff.changed
-    return level, elsewhere
+    if level.differences and other_options and runner.config.remedies:
+        try_options(runner, other_options, partial(_retest, runner, saved))
 
 
 def _conditions(
@@ -315,9 +327,9 @@ def _conditions(
     }
 
 
-def _saved_options(study: LevelRunner, saved: SavedFingerprint) -> dict[str, Any]:
+def _saved_options(runner: LevelRunner, saved: SavedFingerprint) -> dict[str, Any]:
     """Return the fingerprint's options that differ from this run's, if both use one backend."""
-    options, build = study.built.request.options, study.built.build
+    options, build = runner.built.request.options, runner.built.build
     if (build.backend, bool(build.device)) != (saved.build.backend, bool(saved.build.device)):
         return {}
     found = {}
@@ -327,26 +339,24 @@ def _saved_options(study: LevelRunner, saved: SavedFingerprint) -> dict[str, Any
         is_number = isinstance(ours if theirs is None else theirs, int | float)
         if theirs != ours and (is_number or name == "compile"):
             found[name] = theirs
-    if study.threads and (saved.threads or options.threads) and saved.threads != study.threads:
+    if runner.threads and (saved.threads or options.threads) and saved.threads != runner.threads:
         found["threads"] = saved.threads
     return found
 
 
-def try_saved_options(study: LevelRunner, saved: SavedFingerprint) -> Remedy:
+def _retest(
+    runner: LevelRunner, saved: SavedFingerprint, built: BuiltModel, remedy: Remedy
+) -> None:
     """Test whether the options, and not the machine, cause the difference."""
-
-    def test(built: BuiltModel, remedy: Remedy) -> None:
-        outputs = study.run_process(built, f"The run with {remedy.flags}").outputs
-        level = _machine_level(study, saved, outputs)
-        remedy.levels["machine"], remedy.tries["machine"] = level.exact, level.tries
-
-    return try_options(study, _saved_options(study, saved), test)
+    outputs = runner.run_process(built, f"The run with {remedy.flags}").outputs
+    level = machine_level(runner, saved, outputs)
+    remedy.levels["machine"], remedy.tries["machine"] = level.exact, level.tries
 
 
-def locate_against(study: LevelRunner, saved: SavedFingerprint) -> Location:
+def locate_against(runner: LevelRunner, saved: SavedFingerprint) -> Location:
     """Find the first layer whose digest differs from the fingerprint's."""
-    study.status("comparing layers with the fingerprint")
-    first, survey = study.baseline.outputs[0], study.baseline.survey
+    runner.status("comparing layers with the fingerprint")
+    first, survey = runner.baseline.outputs[0], runner.baseline.survey
     saved_outputs = saved.samples[0].outputs
     ours = {name: v for name, v in first.items() if saved.every_output or name in saved_outputs}
     outputs = [one.output for one in compare_outputs(saved_outputs, ours, None)[0]]
@@ -361,9 +371,9 @@ def locate_against(study: LevelRunner, saved: SavedFingerprint) -> Location:
             name: frozenset({described_digest(t.dtype, t.shape, t.sha256)})
             for name, t in saved_outputs.items()
         }
-        layers = {name: frozenset({sha256}) for name, sha256 in saved.layers.items()}
+        layers = {name: frozenset({text}) for name, text in saved.layers.items()}
         theirs = Capture(digests, layers, None, saved.layers_faithful)
-        return compare_captures(_capture_layers(study, names), theirs)
+        return compare_captures(_capture_layers(runner, names), theirs)
 
     method = survey.method and "the fingerprint's layers"
     return locate(survey._replace(method=method), outputs, compare, once=True)

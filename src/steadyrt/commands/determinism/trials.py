@@ -1,5 +1,6 @@
 """The jobs that call a model repeatedly and compare its outputs, each within one worker."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyrt.backends.probing import Probe, Survey
+from steadyrt.commands.determinism.api import DeterminismConfig
 from steadyrt.commands.determinism.tally import Query, Tally
 from steadyrt.errors import RunError, SteadyrtError
 from steadyrt.records.columns import Tensors
-from steadyrt.records.determinism import Tolerance
 from steadyrt.runner.worker_context import WorkerContext
 from steadyrt.stats.differences import bits, differences
 
@@ -24,18 +25,12 @@ _POISONS = (0xFF, 0x7B)
 _REPEATS = 2
 
 
-class TrialSettings(NamedTuple):
-    calls: int
-    limit_s: float | None
-    tolerance: Tolerance | None
-
-
 class Caller:
     """Repeats every query, so that a rare difference between calls counts for the call level."""
 
-    def __init__(self, context: WorkerContext, tolerance: Tolerance | None) -> None:
+    def __init__(self, context: WorkerContext, config: DeterminismConfig) -> None:
         self._context, self.probe, self.calls = context, context.backend.probe(), Tally()
-        self.compare = partial(differences, tolerance=tolerance)
+        self.compare = partial(differences, tolerance=config.accuracy.tolerance)
 
     def outputs(
         self, samples: list[Tensors], calls: int | None = None, limit_s: float | None = None
@@ -65,10 +60,12 @@ class Baseline(NamedTuple):
     threads: int | None
 
 
-def run_baseline(samples: list[Tensors], effort: TrialSettings, context: WorkerContext) -> Baseline:
+def run_baseline(
+    samples: list[Tensors], config: DeterminismConfig, context: WorkerContext
+) -> Baseline:
     """Repeat the calls, and then look for output elements that a query does not write."""
-    caller, unwritten = Caller(context, effort.tolerance), dict[str, int]()
-    outputs = caller.outputs(samples, effort.calls, effort.limit_s)
+    caller, unwritten = Caller(context, config), dict[str, int]()
+    outputs = caller.outputs(samples, *config.call_limits)
     for sample in samples:
         a, b = (caller.probe.run(sample, 0, poison) for poison in _POISONS)
         found = caller.compare(a, b)
@@ -91,11 +88,11 @@ class ProcessResult(NamedTuple):
 def run_samples(
     samples: list[Tensors],
     first_sample: Tensors | None,
-    tolerance: Tolerance | None,
+    config: DeterminismConfig,
     context: WorkerContext,
 ) -> ProcessResult:
     run_first_query(first_sample, context)
-    caller = Caller(context, tolerance)
+    caller = Caller(context, config)
     return ProcessResult(caller.outputs(samples), caller.calls, context.backend.threads())
 
 
@@ -107,10 +104,11 @@ def run_first_query(sample: Tensors | None, context: WorkerContext) -> None:
 
 
 def run_concurrently(
-    samples: list[Tensors], lanes: int, effort: TrialSettings, context: WorkerContext
+    samples: list[Tensors], config: DeterminismConfig, context: WorkerContext
 ) -> tuple[Tally, Tally]:
     """Return the trials of concurrent queries, and those of the single calls before them."""
-    caller, tally, lock = Caller(context, effort.tolerance), Tally(), threading.Lock()
+    caller, tally, lock = Caller(context, config), Tally(), threading.Lock()
+    lanes, (calls, limit_s) = config.concurrency, config.call_limits
     expected = caller.outputs(samples)
 
     def check(index: int, outputs: Tensors) -> None:
@@ -119,7 +117,7 @@ def run_concurrently(
             tally.add(found, Query(samples[index]))
 
     with background_lanes(caller.probe, samples, lanes, check):
-        for number in context.repeat(-(-effort.calls // lanes), effort.limit_s, len(samples)):
+        for number in context.repeat(math.ceil(calls / lanes), limit_s, len(samples)):
             check(number % len(samples), caller.probe.run(samples[number % len(samples)]))
     return tally, caller.calls
 

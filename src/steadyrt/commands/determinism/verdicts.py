@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from steadyrt.analysis.output_checks import difference_size
+from steadyrt.commands.determinism.api import DeterminismConfig
 from steadyrt.records.determinism import (
     ANY_REQUEST,
     Determinism,
@@ -13,13 +14,13 @@ from steadyrt.records.determinism import (
     LevelName,
     Levels,
     Requirement,
-    Tolerance,
 )
 from steadyrt.stats.rebuilds import unseen_share
 
 NOT_ALL_COMPARED = "not every output was compared"
 # Varying any level also varies the call. Varying the build or the machine also varies the process.
 _LOWER_LEVELS: dict[LevelName, tuple[LevelName, ...]] = {
+    "call": (),
     "process": ("call",),
     "concurrency": ("call",),
     "threads": ("call", "process", "build"),
@@ -56,7 +57,10 @@ def rate_bound(name: LevelName, trials: int) -> float | None:
 def judge_levels(
     levels: Levels, precision: str, other_precision: str | None, *, process_is_build: bool
 ) -> None:
-    """Set each level's rate bound, or size and cause. `other_precision` is another machine's."""
+    """Set each level's rate bound, or its size, cause and first layer.
+
+    `other_precision` is that of the other machine, if there is one.
+    """
     named = levels.named()
     for name, level in named.items():
         if level.exact and level.uncompared:
@@ -69,13 +73,17 @@ def judge_levels(
             is_partial = any(one.output in level.uncompared for one in level.differences)
             if is_partial and level.size != "large":
                 level.size = "unknown"
-            lower = [
-                n for n in _LOWER_LEVELS.get(name, ()) if n != "process" or not process_is_build
-            ]
+            lower = [n for n in _LOWER_LEVELS[name] if n != "process" or not process_is_build]
             if process_is_build and name == "process" and named["build"].tries:
                 lower.append("build")
             causes = (n for n in lower if explains(named[n].differences, level.differences))
             level.follows = next(causes, None)
+    for level in named.values():
+        source = level
+        while source.follows:
+            source = named[source.follows]
+        if source.location and source.location.origins:
+            level.first_layer = source.location.origins[0].layer
 
 
 def is_fixed(before: Level, after: Level) -> bool | None:
@@ -87,25 +95,19 @@ def is_fixed(before: Level, after: Level) -> bool | None:
     return True if 20 * all_before <= anywhere else None
 
 
-def name_first_layers(levels: Levels) -> None:
-    named = levels.named()
-    for level in named.values():
-        source = level
-        while source.follows:
-            source = named[source.follows]
-        if source.location and source.location.origins:
-            level.first_layer = source.location.origins[0].layer
-
-
 def check_gate(
-    record: Determinism,
-    asked: list[str],
-    tolerance: Tolerance | None,
-    *,
-    reference_may_round: bool,
-    is_complete: bool,
+    record: Determinism, config: DeterminismConfig, tested: Sequence[str], *, is_complete: bool
 ) -> Requirement:
     """Fail what differs. Leave undecided what was not checked in full, or if not `is_complete`."""
+    tolerance, reference_may_round = config.accuracy.tolerance, "reference" not in config.required
+    # "all" is what the user named, and the other levels that can occur with these options.
+    possible = {name for name, level in record.levels.named().items() if level.applies}
+    if record.options.threads:
+        possible.discard("threads")
+    every = [name for name in tested if name in config.levels or name in possible]
+    if isinstance(config.accuracy.reference, str):
+        every.append("reference")
+    asked = [name for one in config.required for name in (every if one == "all" else [one])]
 
     def differs(differences: Sequence[Difference]) -> bool:
         return any(one.beyond_tolerance != 0 for one in differences)
