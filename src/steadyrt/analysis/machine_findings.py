@@ -20,7 +20,7 @@ _FIXED_CPU_GOVERNORS = ("performance", "userspace", None)
 
 def gpu_setup_findings(gpu: GpuFacts) -> list[Finding | None]:
     """Return the findings on a GPU's state before steadyrt runs anything on it."""
-    found = [_gpu_shared(gpu.processes or 0)]
+    found = [gpu_shared(gpu.processes or 0)]
     if not gpu.processes and (gpu.busy_percent or 0) >= GPU_BUSY_PERCENT:
         message = f"The GPU is {gpu.busy_percent:.0f}% busy with other work."
         found.append(
@@ -71,11 +71,11 @@ def cpu_clock_not_pinned(cpu: CpuFacts) -> Finding | None:
 def contention_findings(runs: Sequence[Run | FileRun]) -> Iterator[Finding | None]:
     """Warn of other work on the GPU or the CPU during these runs."""
     if hosts := [run.host for run in runs if run.host]:
-        yield _gpu_shared(max(host.other_gpu_processes or 0 for host in hosts))
+        yield gpu_shared(max(host.other_gpu_processes or 0 for host in hosts))
         yield cpu_contended(hosts)
 
 
-def _gpu_shared(processes: int) -> Finding | None:
+def gpu_shared(processes: int) -> Finding | None:
     if not processes:
         return None
     message = f"{processes} other process{'es are' if processes > 1 else ' is'} on the GPU. "

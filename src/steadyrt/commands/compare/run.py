@@ -24,7 +24,7 @@ from steadyrt.records.options import Metric
 from steadyrt.records.sampling import RunMean
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import Request
-from steadyrt.runner.lifecycle import build, environment
+from steadyrt.runner.lifecycle import build
 from steadyrt.runner.rounds import run_round, why_not_interleave
 from steadyrt.runner.schedule import measure_until
 
@@ -65,7 +65,7 @@ class ComparisonRunner:
         def add_build(side: Side, request: Request) -> None:
             number = len(side.builds) + 1
             built = make(request, f"Build {number} of {side.label}")
-            self._environment = machine = environment(built)
+            self._environment = machine = built.environment
             sampled = measured_build(f"build {number}", built.model, built.build, machine, _NOT_RUN)
             sampled.cost_s, side.options = built.cost_s, request.options
             side.builds.append(sampled)

@@ -1,26 +1,29 @@
 """Decides how long a comparison's next round lasts, and when there have been enough rounds."""
 
 import math
-from statistics import median
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from steadyrt.commands.compare.api import CompareConfig
 from steadyrt.commands.compare.ratios import MeasuredRatio
 from steadyrt.records.bench import Stop, StopReason
-from steadyrt.runner.schedule import DEFAULT_MAX_TIME_S, MIN_RUNS, RUN_S, StoppingCriterion
+from steadyrt.runner.schedule import (
+    DEFAULT_MAX_TIME_S,
+    MIN_RUNS,
+    RUN_S,
+    SIDE_S,
+    RoundTimes,
+    StoppingCriterion,
+    plan_next_round,
+)
 
 # More runs of a build than this add little, since the builds' own spread remains.
 MAX_RUNS_PER_BUILD = 4
 # A difference this many times its margin is no longer in doubt.
 DECISIVE = 5
-_SIDE_S, _LONGEST_SIDE_S = 0.4, 1.5
 
 
-class Round(NamedTuple):
-    took_s: float
-    side_s: float
-    warmup_s: float
-    """Of the side with the longest warm-up."""
+@dataclass
+class Round(RoundTimes):
     ratios: list[MeasuredRatio]
     """Of each side to A, over all rounds so far."""
 
@@ -51,22 +54,11 @@ class RoundCriterion(StoppingCriterion[Round]):
 
     def next_side_s(self) -> float:
         """Return how long to measure each side: briefly, since more processes tell more."""
-        config, sides, rounds = self._config, self._sides, self._rounds
-        if config.run_time:
-            return config.run_time
         # Whole runs are as long as those of `bench`, whose record may be the other side.
-        shortest_s = _SIDE_S if self.interleaved else RUN_S
-        fewest = max(self._builds, MIN_RUNS)
-        longest_s = self._budget_s / (fewest + 1) / sides
-        if not rounds:
-            # The first round is a longer pilot run. It can show a warm-up that outlasts the others.
-            return min(2 * shortest_s, longest_s)
-        start_up_s = median(max(done.took_s - done.side_s * sides, 0) for done in rounds)
-        usual_s = min(max(start_up_s / sides, shortest_s), _LONGEST_SIDE_S)
-        if config.max_time and (missing := fewest - len(rounds)) > 0:
-            left_s = config.max_time - self._elapsed_s
-            usual_s = min(usual_s, max((0.9 * left_s / missing - start_up_s) / sides, _SIDE_S / 4))
-        return min(max(usual_s, 3 * median(done.warmup_s for done in rounds)), longest_s)
+        shortest_s, fewest = SIDE_S if self.interleaved else RUN_S, max(self._builds, MIN_RUNS)
+        return self._config.run_time or plan_next_round(
+            self._rounds, self._sides, self._config.max_time, fewest, shortest_s
+        )
 
     def _reason_to_stop(self) -> StopReason | None:
         count, last = len(self._rounds), self._rounds[-1]

@@ -194,7 +194,7 @@ def run_batches(
 
 
 def _first_differing(a: Rows, b: Rows, compare: Callable[[Rows, Rows], Any]) -> tuple[int, int]:
-    pairs = list(zip(a.places, b.places, strict=True))
+    pairs = list(zip(a.indices, b.indices, strict=True))
     differing = ((i, j) for i, j in pairs if compare(Rows([i], a.size), Rows([j], b.size))[0])
     return next(differing, pairs[0])
 
@@ -210,7 +210,7 @@ def _compare_rows(
     """Return how these requests' results differ, and the outputs without a part for each."""
     found: list[Difference | None] = []
     for name in lists:
-        for i, j in zip(rows_a.places, rows_b.places, strict=True):
+        for i, j in zip(rows_a.indices, rows_b.indices, strict=True):
             a, b = _entry(outputs[0], name, i), _entry(outputs[1], name, j)
             found += differences(a, b, tolerance)
     prefixes = tuple(f"{name}." for name in lists)

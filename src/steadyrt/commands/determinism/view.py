@@ -28,7 +28,6 @@ from steadyrt.render.document import (
     Block,
     Column,
     Facts,
-    Paragraph,
     Section,
     ShellCommand,
     Table,
@@ -143,7 +142,7 @@ def _levels(record: Determinism) -> Block:
     )
     note = "Each rate is a 95% upper bound on the mismatch rate. A rarer fault may remain."
     has_rate = any(level.rules_out for level in levels.values())
-    return Block(Topic.DETERMINISM, table, Paragraph(note) if has_rate else None)
+    return Block(Topic.DETERMINISM, table, note if has_rate else None)
 
 
 def _outcome(record: Determinism, name: LevelName, level: Level) -> tuple[str, str, str]:

@@ -45,7 +45,7 @@ def run(config: ProfileConfig, context: Context) -> Profiling:
                 stop=Stop(reason, perf_counter() - start),
                 build=built.build,
                 options=built.request.options,
-                environment=lifecycle.environment(built),
+                environment=built.environment,
             )
             record.findings = by_severity([*findings, *profile_findings.profiling_findings(record)])
             return record
