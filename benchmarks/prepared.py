@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from steadyrt.backends.protocol import Task
+from steadyrt.backends.protocol import BuildTask
 from steadyrt.backends.registry import choose_backend
 from steadyrt.demos.catalogue import PREFIX, write_demo
 from steadyrt.formats.model_file import open_model
@@ -12,6 +12,6 @@ from steadyrt.runner.samples import make_samples
 
 def prepare(model, options, folder):
     path = write_demo(model, folder) if model.startswith(PREFIX) else Path(model)
-    backend = choose_backend(Task(open_model(path), options, folder)).backend
+    backend = choose_backend(BuildTask(open_model(path), options, folder)).backend
     samples, _ = make_samples(backend.inputs(read_onnx(path).inputs), [], options)
     return path, backend, backend.build(samples), samples

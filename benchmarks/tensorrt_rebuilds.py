@@ -21,7 +21,7 @@ from pathlib import Path
 from suite import SHAPES
 
 import steadyrt
-from steadyrt.analysis.diff.assemble import diff_builds
+from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.records.options import Options

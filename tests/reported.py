@@ -11,7 +11,7 @@ from steadyrt.analysis.run import analyse_run
 from steadyrt.analysis.sampling.run_means import run_mean
 from steadyrt.commands.variance.analysis import analyse_builds
 from steadyrt.records.columns import Telemetry
-from steadyrt.records.fleet import Place
+from steadyrt.records.machine import Place
 from steadyrt.records.sampling import SampledBuild
 
 RECORDINGS = [

@@ -6,7 +6,7 @@ import pytest
 from files import ids
 
 import steadyrt
-from steadyrt.analysis.diff.assemble import diff_builds
+from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.analysis.verification import LockedEntry, verify
 from steadyrt.commands.variance.variants import add_variants, varying_layers
 from steadyrt.formats.builds.layer_info import recorded_layers

@@ -9,7 +9,13 @@ from steadyrt import InputError
 from steadyrt.backends import registry
 from steadyrt.backends.pinning import Pinning
 from steadyrt.backends.probing import Probing
-from steadyrt.backends.protocol import Backend, BackendUnavailable, LayerTiming, NotInstalled, Task
+from steadyrt.backends.protocol import (
+    BackendUnavailable,
+    BaseBackend,
+    BuildTask,
+    LayerTiming,
+    NotInstalled,
+)
 from steadyrt.backends.tensorrt.backend import TensorRt
 from steadyrt.formats.model_file import ModelFile
 from steadyrt.records.options import Options
@@ -24,7 +30,7 @@ def choose(monkeypatch):
 
         monkeypatch.setattr(registry, "has_gpu", lambda: gpu)
         monkeypatch.setattr(TensorRt, "__init__", start)
-        task = Task(ModelFile(Path("m.onnx"), "onnx"), Options(**options), Path())
+        task = BuildTask(ModelFile(Path("m.onnx"), "onnx"), Options(**options), Path())
         name, _, findings = registry.choose_backend(task)
         return name, [finding.id for finding in findings]
 
@@ -64,7 +70,7 @@ def test_a_tensorrt_that_cannot_use_the_gpu_is_an_error(tmp_path):
 def test_a_capability_must_be_declared_and_a_method_of_that_name_is_not_enough(capability):
     methods = dict.fromkeys(capability.__abstractmethods__, print)
     declared, undeclared = (
-        type("B", (base,), methods)("b", None) for base in (capability, Backend)
+        type("B", (base,), methods)("b", None) for base in (capability, BaseBackend)
     )
     assert capability.require(declared) is declared
     with pytest.raises(InputError, match=f"The b backend cannot {capability.ACTION}"):

@@ -11,7 +11,7 @@ from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.onnxruntime import backend
 from steadyrt.backends.onnxruntime.profiling import check_placement, executed_nodes
 from steadyrt.backends.onnxruntime.session import OrtSession, import_ort
-from steadyrt.backends.protocol import Task
+from steadyrt.backends.protocol import BuildTask
 from steadyrt.formats.model_file import open_model
 from steadyrt.records.options import Options
 
@@ -19,7 +19,7 @@ CPU_ONLY = "CUDAExecutionProvider" not in onnxruntime.get_available_providers()
 
 
 def task(folder, **options):
-    return Task(open_model(models.dense(folder)), Options(**options), folder)
+    return BuildTask(open_model(models.dense(folder)), Options(**options), folder)
 
 
 def test_threads_and_optimisation_level_reach_the_session(tmp_path):
@@ -79,7 +79,7 @@ def test_nodes_left_on_the_cpu_are_found_in_a_real_profile(tmp_path):
 def test_a_model_with_a_type_that_numpy_lacks_can_be_profiled(tmp_path):
     graph = "(bfloat16[4] x) => (float[4] y) { y = Cast<to = 1>(x) }"
     model = open_model(models.write_model(tmp_path / "m.onnx", graph))
-    opened = backend.OnnxRuntime("onnxruntime", Task(model, Options(), tmp_path))
+    opened = backend.OnnxRuntime("onnxruntime", BuildTask(model, Options(), tmp_path))
     times = opened.profile({"x": np.ones(4, ml_dtypes.bfloat16)}, LoopConfig(0, 3, 3))
     assert len(times.queries) == 3
 
@@ -91,7 +91,7 @@ def on_cuda(tmp_path, monkeypatch):
         monkeypatch.setattr(backend.OnnxRuntime, "_gpu", lambda _: None)
         graph = "(float[1, 1, 4] x) => (float[1, 1, 4] y) { y = Conv(x, w) }"
         path = models.write_model(tmp_path / "m.onnx", graph, w=np.ones((1, 1, 1), np.float32))
-        convolving = Task(open_model(path), Options(provider="cuda"), tmp_path)
+        convolving = BuildTask(open_model(path), Options(provider="cuda"), tmp_path)
         return backend.OnnxRuntime("onnxruntime", convolving)
 
     return open_version

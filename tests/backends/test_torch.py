@@ -10,7 +10,7 @@ from command import as_json, finding_ids, steadyrt
 
 from steadyrt import InputError, RunError
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Task
+from steadyrt.backends.protocol import BuildTask
 from steadyrt.backends.registry import choose_backend
 from steadyrt.formats.model_file import open_model
 from steadyrt.records.options import Options
@@ -28,7 +28,7 @@ def prepare(tmp_path, monkeypatch):
 
     def build(model, **options):
         path = model if isinstance(model, Path) else Path(f"{FACTORIES}:{model}")
-        task = Task(open_model(path), Options(**{"provider": "cpu"} | options), tmp_path)
+        task = BuildTask(open_model(path), Options(**{"provider": "cpu"} | options), tmp_path)
         backend = choose_backend(task).backend
         samples, _ = make_samples(backend.inputs(None), [], task.options)
         built = backend.build(samples)

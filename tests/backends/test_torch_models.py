@@ -16,7 +16,7 @@ import pytest
 from steadyrt import InputError, RunError
 from steadyrt.backends import host_loop
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Task
+from steadyrt.backends.protocol import BuildTask
 from steadyrt.backends.registry import choose_backend
 from steadyrt.formats.lock_file import read_lock
 from steadyrt.formats.model_file import open_model
@@ -37,7 +37,7 @@ def prepare(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.path", [*sys.path])
 
     def build(model, **fields):
-        task = Task(open_model(Path(model)), Options(provider="cpu"), tmp_path, **fields)
+        task = BuildTask(open_model(Path(model)), Options(provider="cpu"), tmp_path, **fields)
         backend = choose_backend(task).backend
         # A worker's hooks in Inductor end with its process.
         stack.callback(lambda: backend._hooks.close())

@@ -15,7 +15,7 @@ from typer.main import get_command
 import steadyrt as api
 from steadyrt.cli.app import app
 from steadyrt.cli.running import load_command
-from steadyrt.records.fleet import Place
+from steadyrt.records.machine import Place
 
 COMPARISON = H100 / "compare-format-1.json.gz"
 

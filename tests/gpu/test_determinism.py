@@ -11,7 +11,7 @@ import pytest
 from command import as_json, finding_ids
 from installed_tensorrt import has
 
-from steadyrt.backends.protocol import Task, save_samples
+from steadyrt.backends.protocol import BuildTask, save_samples
 from steadyrt.backends.tensorrt.backend import TensorRt
 from steadyrt.commands.determinism.capture import capture_pair
 from steadyrt.commands.determinism.locate import locate
@@ -45,7 +45,7 @@ def test_a_planted_leak_is_within_the_first_layer(tmp_path):
 
 def test_bisection_finds_a_leak_as_on_a_tensorrt_without_debug_tensors(tmp_path, rng):
     path = faults.planted(tmp_path, faults.leak, 40)
-    task, a = Task(open_model(path), Options(), tmp_path), rng.random((6, 32), np.float32)
+    task, a = BuildTask(open_model(path), Options(), tmp_path), rng.random((6, 32), np.float32)
     backend, samples = TensorRt("tensorrt", task), [{"x": a}, {"x": np.r_[a[:1], -a[1:]]}]
     backend.inputs(read_onnx(path).inputs)
     backend.build(samples)

@@ -9,7 +9,7 @@ import pytest
 from installed_tensorrt import needs_fp16_flag
 
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Task
+from steadyrt.backends.protocol import BuildTask
 from steadyrt.backends.tensorrt.backend import TensorRt
 from steadyrt.demos.catalogue import write_demo
 from steadyrt.formats.model_file import open_model
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.gpu
 
 
 def check_against_onnxruntime(path, samples, **options):
-    task = Task(open_model(path), Options(no_tf32=True, **options), path.parent)
+    task = BuildTask(open_model(path), Options(no_tf32=True, **options), path.parent)
     backend = TensorRt("tensorrt", task)
     backend.inputs(read_onnx(path).inputs)
     build = backend.build(samples)

@@ -7,7 +7,7 @@ import pytest
 from command import QUICK, as_json, finding_ids
 
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Task
+from steadyrt.backends.protocol import BuildTask
 from steadyrt.backends.registry import choose_backend
 from steadyrt.formats.model_file import open_model
 from steadyrt.records.options import Options
@@ -22,7 +22,7 @@ FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
 def test_the_loop_copies_the_right_bytes_both_ways(tmp_path, loop):
     import torch_factories
 
-    task = Task(open_model(Path(f"{FACTORIES}:convolutions")), Options(**loop), tmp_path)
+    task = BuildTask(open_model(Path(f"{FACTORIES}:convolutions")), Options(**loop), tmp_path)
     backend = choose_backend(task).backend
     (first,), _ = make_samples(backend.inputs(None), [], task.options)
     samples = [first, {"input": -first["input"][:1]}]

@@ -8,10 +8,10 @@ from rich.cells import cell_len
 
 import steadyrt
 from steadyrt.render import terminal
-from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic
+from steadyrt.render.document import Block, Facts, Heading, Section, Table, Topic
 from steadyrt.render.text import printable
 
-NAME_AND_TIME = [Column("name", "name"), Column("ms", "number")]
+NAME_AND_TIME = [Heading("name", "name"), Heading("ms", "number")]
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def lines_of(monkeypatch):
 def test_a_table_is_plain_whatever_the_terminal(lines_of, monkeypatch):
     for name, value in {"FORCE_COLOR": "1", "COLUMNS": "10", "TERM": "dumb"}.items():
         monkeypatch.setenv(name, value)
-    columns = [*NAME_AND_TIME, Column(kind="unit"), Column("unused")]
+    columns = [*NAME_AND_TIME, Heading(kind="unit"), Heading("unused")]
     rows = [["a", "1.5", "±2%", ""], ["A row that spans the table"], ["  part", "10.25", "", ""]]
     assert lines_of(Table(columns, rows)) == [
         "  name        ms",
@@ -49,14 +49,14 @@ def test_columns_line_up_and_a_long_name_loses_its_middle(lines_of, middle):
 
 def test_no_number_is_cut_in_a_table_that_cannot_fit(lines_of):
     table = Table(
-        [Column(kind="name"), *[Column(kind="number")] * 8], [["n" * 50, *["1" * 12] * 8]]
+        [Heading(kind="name"), *[Heading(kind="number")] * 8], [["n" * 50, *["1" * 12] * 8]]
     )
     assert lines_of(table)[0].split() == ["nnnn...nnnnn", *["1" * 12] * 8]
 
 
 def test_names_in_a_table_stay_text(lines_of):
     names = [*ODD_NAMES, "[bold]x[/bold]", "[/nothing]", ":smile:"]
-    lines = lines_of(Table([Column(kind="name"), Column()], [[name, "|"] for name in names]))
+    lines = lines_of(Table([Heading(kind="name"), Heading()], [[name, "|"] for name in names]))
     assert [line[2:-1].rstrip() for line in lines] == list(map(printable, names))
 
 

@@ -11,8 +11,8 @@ from steadyrt.commands.determinism.capture import TensorDiff
 from steadyrt.commands.determinism.locate import TENSORS_PER_CAPTURE, locate
 from steadyrt.commands.determinism.verdicts import is_fixed, judge_levels
 from steadyrt.errors import RunError
+from steadyrt.formats.flow import Flow, Step
 from steadyrt.records.determinism import LEVELS, Difference, Level, Levels
-from steadyrt.records.flow import Flow, Step
 
 
 def graph(reads):

@@ -11,7 +11,7 @@ from files import ids, message
 
 from steadyrt import doctor, to_text, warmup
 from steadyrt.analysis import machine_findings
-from steadyrt.telemetry import cpu, memory, sysfs
+from steadyrt.telemetry import host, sysfs
 from steadyrt.telemetry.jetson import open_jetson
 
 MODES = """# < POWER_MODEL ID=9 NAME=EXAMPLE >
@@ -102,7 +102,7 @@ def test_a_run_on_a_jetson_reads_its_clock_and_the_cpus(tree, monkeypatch):
 
 
 def test_a_virtual_machines_nominal_clock_is_not_a_reading(tree):
-    assert cpu.core_mhz() is None
+    assert host.core_mhz() is None
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_who_had_the_cpu(monkeypatch, spent, steal, contended):
     times = namedtuple("times", spent)
     readings = iter([times(0, 0, 0), times(**spent)])
     monkeypatch.setattr(psutil, "cpu_times", lambda percpu: [next(readings)] * psutil.cpu_count())
-    state = cpu.HostMeter().state()
+    state = host.HostMeter().state()
     finding = machine_findings.cpu_contended([state])
     assert state.steal_percent == steal
     assert contended in finding.message if contended else finding is None
@@ -126,6 +126,6 @@ def test_who_had_the_cpu(monkeypatch, spent, steal, contended):
 def test_a_containers_limit_counts_as_the_memory(tree):
     limit = partial(tree, "sys/fs/cgroup")
     limit(**{"memory.max": "max"})
-    assert memory.available_bytes() > 2**20
+    assert host.available_bytes() > 2**20
     limit(**{"memory.max": 4096})
-    assert memory.available_bytes() == 4096
+    assert host.available_bytes() == 4096

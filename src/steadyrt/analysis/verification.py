@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from steadyrt.analysis.diff.assemble import diff_builds
+from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.records.bench import Environment

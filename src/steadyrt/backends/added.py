@@ -21,7 +21,7 @@ from steadyrt.backends.probing import (
     Survey,
     narrowest_precision,
 )
-from steadyrt.backends.protocol import BackendUnavailable, Task, read_samples
+from steadyrt.backends.protocol import BackendUnavailable, BuildTask, read_samples
 from steadyrt.errors import RunError
 from steadyrt.formats.onnx_graph import OnnxGraph, with_outputs
 from steadyrt.formats.onnx_model import read_onnx
@@ -59,7 +59,7 @@ def adapter_class(point: EntryPoint) -> type["Adapter"]:
 class Adapter(Probing):
     ADDED: ClassVar[type[extend.Backend]]
 
-    def __init__(self, name: str, task: Task) -> None:
+    def __init__(self, name: str, task: BuildTask) -> None:
         super().__init__(name, task)
         self._added, self._folder = self.ADDED(), task.folder / "build"
 

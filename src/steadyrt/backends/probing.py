@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 from steadyrt.backends.protocol import Capability
+from steadyrt.formats.flow import Flow
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Hazard, LevelName
-from steadyrt.records.flow import Flow
 
 OnTensor = Callable[[str, NDArray[Any]], None]
 """Receives one tensor of a query, with its name in the flow. It must not keep the array."""

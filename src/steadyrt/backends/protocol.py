@@ -34,7 +34,7 @@ class Unsupported(InputError):
     """A backend lacks an option or a capability."""
 
 
-class Task(NamedTuple):
+class BuildTask(NamedTuple):
     model: ModelFile
     options: Options
     folder: Path
@@ -51,11 +51,11 @@ class Task(NamedTuple):
     """Whether this is the caller's own process, and not a worker."""
 
 
-def save_samples(task: Task, samples: list[Tensors]) -> None:
+def save_samples(task: BuildTask, samples: list[Tensors]) -> None:
     (task.folder / _SAMPLES_FILE).write_bytes(pickle.dumps(samples))
 
 
-def read_samples(task: Task) -> list[Tensors]:
+def read_samples(task: BuildTask) -> list[Tensors]:
     samples: list[Tensors] = pickle.loads((task.folder / _SAMPLES_FILE).read_bytes())
     return samples
 
@@ -97,14 +97,14 @@ class Runner(ABC):
         raise Unsupported("This build does not run in the GPU loop.")
 
 
-class Backend(ABC):
+class BaseBackend(ABC):
     """A runtime that builds and times models. Each process makes its own instance."""
 
     OPTIONS: ClassVar[frozenset[str]]
     """The fields of `Options` that it supports, besides backend, shapes and seed."""
     MODEL_KINDS: ClassVar[frozenset[str]] = frozenset({"onnx"})
 
-    def __init__(self, name: str, task: Task) -> None:
+    def __init__(self, name: str, task: BuildTask) -> None:
         """A subclass also imports its library, or raises `BackendUnavailable`."""
         self.name, self.task = name, task
 
@@ -121,14 +121,14 @@ class Backend(ABC):
         """Load the result of `build`, usually in another process."""
 
 
-class Capability(Backend):
+class Capability(BaseBackend):
     """Something that not every backend can do. A backend declares it by inheriting from it."""
 
     ACTION: ClassVar[str]
     """Completes the sentence "The backend cannot ..."."""
 
     @classmethod
-    def require(cls: type[C], backend: Backend, error: type[InputError] = Unsupported) -> C:
+    def require(cls: type[C], backend: BaseBackend, error: type[InputError] = Unsupported) -> C:
         """Return the backend as this capability, or raise `error` if it does not have it."""
         if not isinstance(backend, cls):
             raise error(f"The {backend.name} backend cannot {cls.ACTION}.")

@@ -5,7 +5,13 @@ from pkgutil import resolve_name
 from typing import NamedTuple, cast
 
 from steadyrt.backends.cuda.driver import has_gpu
-from steadyrt.backends.protocol import Backend, BackendUnavailable, NotInstalled, Task, Unsupported
+from steadyrt.backends.protocol import (
+    BackendUnavailable,
+    BaseBackend,
+    BuildTask,
+    NotInstalled,
+    Unsupported,
+)
 from steadyrt.errors import InputError
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import flags
@@ -29,13 +35,13 @@ _KINDS = {
 
 class ChosenBackend(NamedTuple):
     name: str
-    backend: Backend
+    backend: BaseBackend
     findings: list[Finding]
 
 
-def backend_class(name: str) -> type[Backend]:
+def backend_class(name: str) -> type[BaseBackend]:
     if name in _BUILT_IN:
-        return cast(type[Backend], resolve_name(_BUILT_IN[name]))
+        return cast(type[BaseBackend], resolve_name(_BUILT_IN[name]))
     if name not in (added := added_backends()):
         known = ", ".join([*_BUILT_IN, *added])
         raise InputError(f"There is no backend {name!r}. Choose from: {known}.")
@@ -49,7 +55,7 @@ def added_backends() -> list[str]:
     return sorted(entry_points(group=ENTRY_POINT_GROUP).names - {*_BUILT_IN, "auto"})
 
 
-def choose_backend(task: Task) -> ChosenBackend:
+def choose_backend(task: BuildTask) -> ChosenBackend:
     """Open the requested backend, or else the default for this model on this machine."""
     name, kind = task.options.backend, task.model.kind
     if name and name != "auto":
@@ -76,12 +82,12 @@ def choose_backend(task: Task) -> ChosenBackend:
     return ChosenBackend("tensorrt", tensorrt, [])
 
 
-def _open(name: str, task: Task) -> ChosenBackend:
+def _open(name: str, task: BuildTask) -> ChosenBackend:
     _check_supported(name, task)
     return ChosenBackend(name, backend_class(name)(name, task), [])
 
 
-def _check_supported(name: str, task: Task) -> None:
+def _check_supported(name: str, task: BuildTask) -> None:
     backend = backend_class(name)
     if task.model.kind not in backend.MODEL_KINDS:
         raise InputError(
@@ -91,7 +97,7 @@ def _check_supported(name: str, task: Task) -> None:
         raise Unsupported(f"The {name} backend does not support {flags(unsupported)}.")
 
 
-def _without_tensorrt(task: Task, missing: NotInstalled) -> ChosenBackend:
+def _without_tensorrt(task: BuildTask, missing: NotInstalled) -> ChosenBackend:
     try:
         choice = _open("onnxruntime", task)
     except Unsupported as error:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from steadyrt.errors import SteadyrtError
 from steadyrt.fleet.device_slots import DeviceSlot
 from steadyrt.fleet.file_bundles import FileBundle
-from steadyrt.records.fleet import Place
+from steadyrt.records.machine import Place
 from steadyrt.runner.supervisor import Job, Watch, run_job
 from steadyrt.runner.targets import TargetInfo
 

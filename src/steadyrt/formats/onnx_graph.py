@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from steadyrt.records.flow import Flow, Step
+from steadyrt.formats.flow import Flow, Step
 
 _RANDOM = re.compile("Random(Normal|Uniform)(Like)?|Bernoulli|Multinomial")
 _READS_ONLY_SHAPES = {"Shape", "Size"}

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
-from steadyrt.records.fleet import Place
+from steadyrt.records.machine import Place
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from steadyrt.records.bench import Environment, Stop
 from steadyrt.records.build import Build, Model
 from steadyrt.records.diff import Change
 from steadyrt.records.figures import Estimate
-from steadyrt.records.fleet import Place
+from steadyrt.records.machine import Place
 from steadyrt.records.options import Options
 from steadyrt.records.record import Record
 

@@ -2,8 +2,7 @@
 
 from msgspec import Struct
 
-from steadyrt.records.clock_log import ClockLog
-from steadyrt.records.file_run import FileRun
+from steadyrt.records.file_run import ClockLog, FileRun
 from steadyrt.records.layers import Layers, Profile
 from steadyrt.records.record import Record
 

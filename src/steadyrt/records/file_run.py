@@ -1,4 +1,4 @@
-"""A run that was read from files. Whatever they do not say is None."""
+"""Runs and clock logs that were read from files. Whatever they do not say is None."""
 
 from datetime import datetime
 from typing import Literal
@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from steadyrt.records.columns import Queries, Telemetry
-from steadyrt.records.figures import Estimate
+from steadyrt.records.figures import Estimate, Summary
 from steadyrt.records.machine import HostState
 from steadyrt.records.run import ColdStart, GpuState, SteadyState
 from steadyrt.records.size import Size
@@ -171,3 +171,31 @@ class FileRun(Figures, kw_only=True):
         if self.rows:
             return self.rows - (self.warmup_rows or 0)
         return (self.queries or 0) // (self.setup.implicit_batch or 1)
+
+
+ClockFormat = Literal["tegrastats", "nvidia-smi", "dmon", "jtop", "table"]
+
+
+class ClockLog(Struct, kw_only=True):
+    source: str
+    format: ClockFormat
+    device: str | None = None
+    gpu: str | None = None
+    """Its index or id, in a file of several."""
+    columns: list[str] = []
+    """The columns that were read, if the file is not from a known tool."""
+    samples: int
+    samples_with_gpu_mhz: int = 0
+    gpu_mhz: Summary | None = None
+    """Over all readings, of the first GPC that is on."""
+    all_clocks_mhz: tuple[float, float] | None = None
+    """The lowest and highest clock of any GPC that is on."""
+    busy_samples: int | None = None
+    busy: GpuState | None = None
+    started: datetime | None = None
+    """The time at which `readings.time_ms` is 0. Without timestamps, those times are NaN."""
+    time_is_utc: bool = False
+    time_step_ms: float = 0.0
+    """How much later than its timestamp a reading may be."""
+    lined_up_with: list[str] = []
+    readings: Telemetry | None = None

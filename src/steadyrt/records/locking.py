@@ -10,8 +10,8 @@ from steadyrt.records.comparison import Verdict
 from steadyrt.records.determinism import Difference, Size
 from steadyrt.records.diff import Change
 from steadyrt.records.figures import Estimate
-from steadyrt.records.fleet import Place
 from steadyrt.records.lock import Entry
+from steadyrt.records.machine import Place
 from steadyrt.records.options import Metric, Options
 from steadyrt.records.record import Record
 

@@ -1,4 +1,4 @@
-"""How a machine is set up, where that affects its speed. What cannot be read is None."""
+"""A machine, and the settings that affect its speed. What cannot be read is None."""
 
 import re
 
@@ -65,3 +65,13 @@ class HostState(Struct, frozen=True, kw_only=True):
     """The clock of the measuring core, at the end."""
     load: float | None = None
     other_gpu_processes: int | None = None
+
+
+class Place(Struct, frozen=True):
+    """One GPU, or the cores of one machine."""
+
+    name: str
+    host: str
+    """Such as host1: the machines are numbered in the order of their names."""
+    kind: str
+    """The library, its version and the device's model. Only devices of one kind are alike."""

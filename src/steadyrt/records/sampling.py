@@ -7,8 +7,8 @@ from msgspec import Struct, structs
 
 from steadyrt.records.build import Build, Model
 from steadyrt.records.file_run import FileRun
-from steadyrt.records.fleet import Place
 from steadyrt.records.layers import Layers
+from steadyrt.records.machine import Place
 from steadyrt.records.run import Run
 
 

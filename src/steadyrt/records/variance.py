@@ -7,7 +7,7 @@ from msgspec import Struct
 from steadyrt.records.bench import Environment, Stop
 from steadyrt.records.diff import Kind
 from steadyrt.records.figures import Estimate
-from steadyrt.records.fleet import Place
+from steadyrt.records.machine import Place
 from steadyrt.records.options import Metric, Options
 from steadyrt.records.record import Record
 from steadyrt.records.sampling import SampledBuild, Tail

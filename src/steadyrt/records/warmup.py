@@ -6,10 +6,9 @@ from msgspec import Struct
 
 from steadyrt.records.bench import Environment, Stop
 from steadyrt.records.build import Build, Model
-from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.columns import Queries
 from steadyrt.records.figures import Estimate
-from steadyrt.records.file_run import FileRun
+from steadyrt.records.file_run import ClockLog, FileRun
 from steadyrt.records.machine import GpuFacts
 from steadyrt.records.options import Options
 from steadyrt.records.record import Record

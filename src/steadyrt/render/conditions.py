@@ -9,13 +9,13 @@ from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.file_run import FileRun, Setup
-from steadyrt.records.fleet import Place
 from steadyrt.records.layers import Profile
 from steadyrt.records.locking import Rebuild
+from steadyrt.records.machine import Place
 from steadyrt.records.options import Options
 from steadyrt.records.run import GpuState
 from steadyrt.records.sampling import SampledBuild
-from steadyrt.render.document import Column, Table, Title
+from steadyrt.render.document import Heading, Table, Title
 from steadyrt.render.text import counted, duration, joined, rounded, whole_range
 
 Machines = list[tuple[Place, Environment | None]]
@@ -170,7 +170,7 @@ def fleet_title(name: str, places: Sequence[Place], alone: Title) -> Title:
     return Title(short_name(name), details)
 
 
-def table_by_kind(columns: list[Column], rows: list[tuple[Place, list[str]]]) -> Table | None:
+def table_by_kind(columns: list[Heading], rows: list[tuple[Place, list[str]]]) -> Table | None:
     if len(rows) < 2:
         return None
     kinds, lines = group_by(rows, lambda row: row[0].kind), []
@@ -178,4 +178,4 @@ def table_by_kind(columns: list[Column], rows: list[tuple[Place, list[str]]]) ->
         if len(kinds) > 1:
             lines.append([f"{kind}:"])
         lines += [[place.name, *cells] for place, cells in own]
-    return Table([Column("device", "name"), *columns], lines)
+    return Table([Heading("device", "name"), *columns], lines)

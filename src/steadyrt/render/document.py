@@ -39,7 +39,7 @@ class Title(NamedTuple):
     """A or B, where a section has several subjects."""
 
 
-class Column(NamedTuple):
+class Heading(NamedTuple):
     text: str = ""
     kind: Literal["text", "number", "unit", "name"] = "text"
     """A unit stands close to its number. A name is shortened if the table is too wide."""
@@ -53,7 +53,7 @@ class Column(NamedTuple):
 class Table:
     """A row of one cell spans the table. A column that no row fills is left out."""
 
-    columns: Sequence[Column]
+    columns: Sequence[Heading]
     rows: Sequence[Sequence[str]]
     flagged: Collection[int] = ()
     """The rows that a page highlights. Their text must give the reason."""

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from steadyrt.records.figures import Estimate
 from steadyrt.records.layers import LayerTime, Profile
-from steadyrt.render.document import Column, Table
+from steadyrt.render.document import Heading, Table
 from steadyrt.render.text import counted, plus_minus, rounded, text_width
 
 SLOWEST_LAYERS = 5
@@ -34,8 +34,8 @@ def layer_table(profile: Profile, most: int, *, whole: bool = False) -> Table:
     for time, name in zip(times, names, strict=True):
         share = f"{time.value / total_ms:.1%}" if total_ms else ""
         rows.append([f"{rounded(time.value)} ms", plus_minus(time).strip(), share, name])
-    figures = Column("time", "number"), Column(kind="unit"), Column("share", "number")
-    return Table([*figures, Column(profile.kind, "name")], rows)
+    figures = Heading("time", "number"), Heading(kind="unit"), Heading("share", "number")
+    return Table([*figures, Heading(profile.kind, "name")], rows)
 
 
 def layer_names(layers: Sequence[LayerTime], width: int = _NAME_WIDTH) -> list[str]:

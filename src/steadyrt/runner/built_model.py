@@ -19,10 +19,9 @@ from steadyrt.records.run import Fingerprint, Run
 from steadyrt.runner.jobs import BuildResult, Loaded, MeasureRequest, Request, build_job, timing_job
 from steadyrt.runner.sample_order import Cursor
 from steadyrt.runner.supervisor import Watch, Worker, run_job, work_folder
-from steadyrt.telemetry.cpu import HostMeter, core_mhz
 from steadyrt.telemetry.environment import describe_environment
-from steadyrt.telemetry.protocol import Recorder, Sensor
-from steadyrt.telemetry.sensors import open_sensor
+from steadyrt.telemetry.host import HostMeter, core_mhz
+from steadyrt.telemetry.sensors import Recorder, Sensor, open_sensor
 
 _BUILD_LIMIT_S = 4 * 3600.0
 SAMPLE_INTERVAL_S, _SHORT_INTERVAL_S = 0.05, 0.01

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from steadyrt.analysis.verification import LockedEntry
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.protocol import Backend, Runner, Task, read_samples, save_samples
+from steadyrt.backends.protocol import BaseBackend, BuildTask, Runner, read_samples, save_samples
 from steadyrt.backends.registry import backend_class, choose_backend
 from steadyrt.demos.catalogue import PREFIX, check_demo, write_demo
 from steadyrt.errors import InputError, SteadyrtError
@@ -34,7 +34,7 @@ from steadyrt.runner.samples import (
 from steadyrt.runner.snapshot import BuildSnapshot, take_fingerprint, take_snapshot
 from steadyrt.runner.worker import Link
 from steadyrt.stats.differences import digests
-from steadyrt.telemetry.memory import peak_bytes
+from steadyrt.telemetry.host import peak_bytes
 
 
 class Request(NamedTuple):
@@ -71,7 +71,7 @@ class Request(NamedTuple):
 
 
 class BuildResult(NamedTuple):
-    task: Task
+    task: BuildTask
     backend: str
     model: Model
     build: Build
@@ -111,11 +111,11 @@ def find_model(name: str) -> ModelFile:
 
 def read_model(
     request: Request, folder: Path
-) -> tuple[Task, Model, list[Path], list[TensorSpec] | None]:
+) -> tuple[BuildTask, Model, list[Path], list[TensorSpec] | None]:
     """Return the backend's task, the model's identity and files, and an ONNX model's inputs."""
     file, demo = find_model(request.model), request.model.startswith(PREFIX)
     path = write_demo(request.model, folder) if demo else file.path
-    task = Task(
+    task = BuildTask(
         file._replace(path=path),
         request.options,
         folder,
@@ -183,7 +183,7 @@ def _checked_samples(
     return samples, inputs
 
 
-def open_built(result: BuildResult) -> tuple[Backend, list[Tensors]]:
+def open_built(result: BuildResult) -> tuple[BaseBackend, list[Tensors]]:
     return backend_class(result.backend)(result.backend, result.task), read_samples(result.task)
 
 

@@ -13,7 +13,7 @@ from steadyrt.runner.jobs import BuildResult, open_built
 from steadyrt.runner.schedule import FEWEST_QUERIES, MAX_QUERIES
 from steadyrt.runner.supervisor import Watch, run_job
 from steadyrt.runner.worker import Link
-from steadyrt.telemetry.protocol import Recorder
+from steadyrt.telemetry.sensors import Recorder
 
 # A profiler keeps an event for each layer of each query.
 _FEWEST_PROFILED, _MOST_PROFILED = 5, 200

@@ -21,7 +21,7 @@ from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.sample_order import MIN_TURNS
 from steadyrt.runner.schedule import FEWEST_QUERIES, MAX_QUERIES
 from steadyrt.stats.steady_state import find_steady_state
-from steadyrt.telemetry.memory import available_bytes
+from steadyrt.telemetry.host import available_bytes
 
 TURN = LoopConfig(duration_s=0.02, min_queries=1, max_queries=50_000, warmup_s=0.005)
 

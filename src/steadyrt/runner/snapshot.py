@@ -7,7 +7,7 @@ from msgspec import structs
 
 from steadyrt.backends.pinning import Pinned, Pinning
 from steadyrt.backends.probing import Probing
-from steadyrt.backends.protocol import Backend, Runner
+from steadyrt.backends.protocol import BaseBackend, Runner
 from steadyrt.records.build import Build
 from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Expected
@@ -27,7 +27,7 @@ class BuildSnapshot(NamedTuple):
 
 
 def take_snapshot(
-    backend: Backend, build: Build, samples: list[Tensors], is_new: bool
+    backend: BaseBackend, build: Build, samples: list[Tensors], is_new: bool
 ) -> BuildSnapshot:
     """Return the builder's choices, and a digest of each output that is the same in all calls."""
     runner = backend.load(samples, structs.replace(build.loop, streams=1))

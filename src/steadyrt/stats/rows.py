@@ -9,7 +9,7 @@ from steadyrt.records.determinism import Difference, Tolerance
 from steadyrt.stats.differences import Array, bits, difference, digest
 
 
-class Rows(NamedTuple):
+class BatchRows(NamedTuple):
     indices: Sequence[int]
     size: int
     """The size of their batch."""
@@ -32,7 +32,7 @@ def batch_axes(a: Array, b: Array, sizes: tuple[int, int], usual: int) -> list[i
 def rows_difference(
     name: str,
     sides: tuple[Array, Array],
-    rows: tuple[Rows, Rows],
+    rows: tuple[BatchRows, BatchRows],
     axes: list[int],
     tolerance: Tolerance | None,
 ) -> Difference | None:

@@ -8,7 +8,7 @@ from steadyrt._version import __version__
 from steadyrt.cores import usable_cores
 from steadyrt.records.bench import Environment
 from steadyrt.telemetry import sysfs
-from steadyrt.telemetry.protocol import Sensor
+from steadyrt.telemetry.sensors import Sensor
 
 # Only these are recorded, since records get shared and other variables may contain secrets.
 _VARIABLES = (

@@ -6,9 +6,8 @@ import numpy as np
 
 from steadyrt.analysis.machine_findings import clock_findings
 from steadyrt.analysis.run import gpu_state
-from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.columns import Mask, Telemetry
-from steadyrt.records.file_run import FileRun
+from steadyrt.records.file_run import ClockLog, FileRun
 from steadyrt.records.finding import Finding, about
 
 BUSY_PERCENT = 20

@@ -13,8 +13,8 @@ from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
 from steadyrt.records.file_run import FileRun
-from steadyrt.records.fleet import Place
 from steadyrt.records.layers import Layers
+from steadyrt.records.machine import Place
 from steadyrt.records.sampling import RunMean, SampledBuild
 from steadyrt.records.size import Size
 

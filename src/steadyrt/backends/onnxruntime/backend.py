@@ -11,7 +11,7 @@ from steadyrt.backends.onnxruntime.profiling import check_placement, executed_no
 from steadyrt.backends.onnxruntime.session import PROVIDERS, OrtSession, SessionRunner, import_ort
 from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning
 from steadyrt.backends.probing import CALL_LEVELS, Probing, Setting, Survey, narrowest_precision
-from steadyrt.backends.protocol import BackendUnavailable, LayerTimes, LayerTiming, Task
+from steadyrt.backends.protocol import BackendUnavailable, BuildTask, LayerTimes, LayerTiming
 from steadyrt.cores import usual_threads
 from steadyrt.formats.numbers import major_minor
 from steadyrt.formats.onnx_graph import OnnxGraph
@@ -32,7 +32,7 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
         {"threads", "deterministic", "optimization_level", "provider", *_GPU_OPTIONS}
     )
 
-    def __init__(self, name: str, task: Task) -> None:
+    def __init__(self, name: str, task: BuildTask) -> None:
         super().__init__(name, task)
         self._provider = task.options.provider or "cpu"
         self._on_cpu = self._provider == "cpu"

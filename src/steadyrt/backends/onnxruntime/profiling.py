@@ -7,7 +7,7 @@ from typing import Any
 
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.onnxruntime.session import PROVIDERS, OrtSession
-from steadyrt.backends.protocol import LayerTimes, Task
+from steadyrt.backends.protocol import BuildTask, LayerTimes
 from steadyrt.errors import RunError
 from steadyrt.formats.builds.trace_events import Event, outermost, read_and_delete_trace
 from steadyrt.formats.onnx_graph import label, load_structure
@@ -43,7 +43,7 @@ def check_placement(nodes: list[Event], provider: str) -> list[Finding]:
     return [Finding("partial-fallback", "warning", message, remedy)]
 
 
-def profile_layers(ort: Any, task: Task, sample: Tensors, config: LoopConfig) -> LayerTimes:
+def profile_layers(ort: Any, task: BuildTask, sample: Tensors, config: LoopConfig) -> LayerTimes:
     # A graph that contains TensorRT's compiled nodes cannot be saved.
     optimised = None if task.options.provider == "tensorrt" else task.folder / "optimised.onnx"
     session = OrtSession(ort, task, task.folder / "profile", optimised)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from steadyrt.backends.host_loop import HostRunner
 from steadyrt.backends.probing import Probe
-from steadyrt.backends.protocol import BackendUnavailable, NotInstalled, Task
+from steadyrt.backends.protocol import BackendUnavailable, BuildTask, NotInstalled
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.onnx_graph import with_outputs
 from steadyrt.records.columns import Tensors
@@ -54,7 +54,7 @@ class OrtSession(Probe):
     def __init__(
         self,
         ort: Any,
-        task: Task,
+        task: BuildTask,
         profile_to: Path | None = None,
         save_to: Path | None = None,
         expose: list[str] | None = None,
@@ -156,7 +156,7 @@ class SessionRunner(HostRunner):
             super().query(sample)
 
 
-def _settings(ort: Any, task: Task, profile_to: Path | None, save_to: Path | None) -> Any:
+def _settings(ort: Any, task: BuildTask, profile_to: Path | None, save_to: Path | None) -> Any:
     options, settings = task.options, ort.SessionOptions()
     settings.log_severity_level = _ERRORS_ONLY
     settings.intra_op_num_threads = options.threads or 0
@@ -176,7 +176,7 @@ def _settings(ort: Any, task: Task, profile_to: Path | None, save_to: Path | Non
     return settings
 
 
-def _providers(ort: Any, task: Task, provider: str) -> list[tuple[str, dict[str, str]]]:
+def _providers(ort: Any, task: BuildTask, provider: str) -> list[tuple[str, dict[str, str]]]:
     given, cuda = task.options.provider_options, PROVIDERS["cuda"]
     if provider == "cpu":
         return [(PROVIDERS["cpu"], {})]

@@ -14,9 +14,9 @@ from steadyrt.backends.probing import Probing, Survey
 from steadyrt.backends.protocol import (
     ENGINE_FILE,
     BackendUnavailable,
+    BuildTask,
     LayerTimes,
     LayerTiming,
-    Task,
     read_samples,
 )
 from steadyrt.backends.tensorrt.builder import EngineBuilder, ShapeRange, given_ranges, with_range
@@ -56,7 +56,7 @@ class TensorRt(LayerTiming, Probing, Pinning):
     OPTIONS = frozenset(_BUILD_OPTIONS | _RUN_OPTIONS)
     MODEL_KINDS = frozenset({"onnx", "engine"})
 
-    def __init__(self, name: str, task: Task) -> None:
+    def __init__(self, name: str, task: BuildTask) -> None:
         rtx_only = name == "tensorrt-rtx" or bool(task.model.rtx_version)
         self._library = Library(rtx_only, keeps_log=not task.for_application)
         self._dialect = dialect = self._library.dialect

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE, Task
+from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE, BuildTask
 from steadyrt.backends.tensorrt import int8
 from steadyrt.backends.tensorrt.library import Library, inputs_of, outputs_of, results_of
 from steadyrt.backends.tensorrt.tactics import DebugBuild, TacticPins
@@ -57,7 +57,7 @@ class ShapeRange(NamedTuple):
 
 
 class EngineBuilder:
-    def __init__(self, library: Library, task: Task, device: Device | None) -> None:
+    def __init__(self, library: Library, task: BuildTask, device: Device | None) -> None:
         self._library, self._trt, self._dialect = library, library.trt, library.dialect
         self._task, self._options, self._device = task, task.options, device
         self._is_typed = library.dialect.is_strongly_typed(task.options)

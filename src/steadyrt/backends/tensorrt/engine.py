@@ -9,7 +9,7 @@ import numpy as np
 
 from steadyrt.backends.cuda.buffer import Buffer
 from steadyrt.backends.cuda.graphs import CaptureFailed, capture_graph
-from steadyrt.backends.protocol import Task
+from steadyrt.backends.protocol import BuildTask
 from steadyrt.backends.tensorrt.library import Library, implement, numpy_name
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.shapes import Shape, format_shape
@@ -20,7 +20,7 @@ _KERNEL_CACHE_FILE = "kernels.cache"
 
 
 class Engine:
-    def __init__(self, library: Library, task: Task, path: Path) -> None:
+    def __init__(self, library: Library, task: BuildTask, path: Path) -> None:
         self.library, self.task = library, task
         trt, options = library.trt, task.options
         self._runtime = trt.Runtime(library.logger)

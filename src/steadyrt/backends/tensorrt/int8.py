@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from steadyrt.backends.protocol import Task
+from steadyrt.backends.protocol import BuildTask
 from steadyrt.backends.tensorrt.library import (
     Library,
     implement,
@@ -31,7 +31,7 @@ _INPUT_RANGE, _RESULT_RANGE = 2.0, 4.0
 _INT8_MAX = 127
 
 
-def calibration_text(task: Task) -> str | None:
+def calibration_text(task: BuildTask) -> str | None:
     """Return the lock's calibration cache, or else the one that the user named."""
     if task.pins:
         return task.pins.calibration_cache
@@ -39,7 +39,7 @@ def calibration_text(task: Task) -> str | None:
     return read_text(Path(path)).text if path else None
 
 
-def set_scales(library: Library, network: Any, config: Any, task: Task) -> list[Finding]:
+def set_scales(library: Library, network: Any, config: Any, task: BuildTask) -> list[Finding]:
     """Give the tensors their scales, if the build uses INT8 and the model has none."""
     trt, options, cache = library.trt, task.options, calibration_text(task)
     formats = f"{options.input_formats},{options.output_formats}".lower()

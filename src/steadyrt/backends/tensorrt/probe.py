@@ -14,10 +14,10 @@ from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload
 from steadyrt.backends.tensorrt.library import implement, numpy_name
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.layer_info import layers_in, written_tensors
+from steadyrt.formats.flow import Flow
 from steadyrt.formats.onnx_graph import OnnxGraph
 from steadyrt.formats.tensor_spec import numpy_dtype
 from steadyrt.records.columns import Tensors
-from steadyrt.records.flow import Flow
 
 _OUTPUT_REFORMAT = re.compile(r"^Reformatting CopyNode for Output Tensor \d+ to ")
 

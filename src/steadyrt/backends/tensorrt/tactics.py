@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from steadyrt.backends.pinning import Pinned, TacticRecorder
-from steadyrt.backends.protocol import TIMING_CACHE_FILE, Task
+from steadyrt.backends.protocol import TIMING_CACHE_FILE, BuildTask
 from steadyrt.backends.tensorrt.int8 import calibration_text
 from steadyrt.backends.tensorrt.library import Library, implement, results_of
 from steadyrt.formats.builds.vocabulary import dtype_in
@@ -27,7 +27,7 @@ class TacticPins:
     With a selector, the builder times every layer again, and keeps no layer in the cache.
     """
 
-    def __init__(self, library: Library, task: Task) -> None:
+    def __init__(self, library: Library, task: BuildTask) -> None:
         self._library, self._given, self._recorder = library, task.pins, TacticRecorder(task.pins)
         self._calibration = calibration_text(task)
         plain = _CACHE if task.options.no_selector else SELECTOR
@@ -91,7 +91,7 @@ class DebugBuild:
     debugging instead.
     """
 
-    def __init__(self, library: Library, original: Task, expose: list[str]) -> None:
+    def __init__(self, library: Library, original: BuildTask, expose: list[str]) -> None:
         self._library, self._expose = library, expose
         self.layers: dict[str, Layer] = {}
         """Those of the first build, by name. Set them before building."""

@@ -21,10 +21,10 @@ from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning,
 from steadyrt.backends.probing import Probe, Probing, Survey
 from steadyrt.backends.protocol import (
     BackendUnavailable,
+    BuildTask,
     LayerTimes,
     LayerTiming,
     NotInstalled,
-    Task,
 )
 from steadyrt.backends.registry import gpu_not_used
 from steadyrt.errors import InputError
@@ -53,7 +53,7 @@ class Torch(LayerTiming, Probing, Pinning):
     OPTIONS = frozenset({"provider", "threads", "compile", "deterministic", *_GPU_OPTIONS})
     MODEL_KINDS = frozenset({"pt2", "factory"})
 
-    def __init__(self, name: str, task: Task) -> None:
+    def __init__(self, name: str, task: BuildTask) -> None:
         super().__init__(name, task)
         self._torch = _import_torch(task)
         self._version = str(self._torch.__version__)
@@ -198,7 +198,7 @@ class Torch(LayerTiming, Probing, Pinning):
         return LoadedModel("module", module, outputs)
 
 
-def _import_torch(task: Task) -> Any:
+def _import_torch(task: BuildTask) -> Any:
     """Import PyTorch, with caches in the task's folder. It reads the variables on import."""
     cache = task.folder / _INDUCTOR_FOLDER
     os.environ |= {

@@ -28,8 +28,8 @@ from steadyrt.backends.torch.program import Program
 from steadyrt.backends.torch.runner import model_errors
 from steadyrt.backends.torch.tensors import Contents, dtype_name, named_tensors, to_numpy
 from steadyrt.formats.builds.torch_trace import numbered
+from steadyrt.formats.flow import Flow, Step
 from steadyrt.records.columns import Tensors
-from steadyrt.records.flow import Flow, Step
 
 _VARIABLE = re.compile(r"\b(?:buf\d+|arg\d+_\d+|primals_\d+)\b")
 _PATH = re.compile(r"\w+")

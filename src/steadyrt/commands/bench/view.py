@@ -9,7 +9,7 @@ from steadyrt.records.bench import Bench
 from steadyrt.records.run import Run
 from steadyrt.render import conditions
 from steadyrt.render.conditions import assumed_batch, describe_library, short_name
-from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
+from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
 from steadyrt.render.layer_table import SLOWEST_LAYERS, layer_table
 from steadyrt.render.text import (
     counted,
@@ -86,8 +86,8 @@ def _by_shape(record: Bench, most: int) -> Table:
         rows.append([shapes, f"{one.samples:,}", f"{one.queries:,}", value, "ms", interval])
     if len(found) > count:
         rows.append([more_in_json(len(found) - count)])
-    figures = Column.numbers("samples", "queries", "latency")
-    return Table([Column("shape"), *figures, Column(kind="unit"), Column("95% interval")], rows)
+    figures = Heading.numbers("samples", "queries", "latency")
+    return Table([Heading("shape"), *figures, Heading(kind="unit"), Heading("95% interval")], rows)
 
 
 def _table(record: Bench) -> Table:
@@ -120,8 +120,8 @@ def _table(record: Bench) -> Table:
     rows += means({"enqueue_ms": "enqueue", "throughput_qps": "throughput"})
     if found.covers == "build" and found.latency_p50_ms and found.latency_p50_ms.low:
         rows.append(["A percentile with an interval is the mean of the runs' own percentiles."])
-    value_columns = Column("mean", "number"), Column(kind="unit")
-    return Table([Column(), *value_columns, Column("95% interval"), Column("clock")], rows)
+    value_columns = Heading("mean", "number"), Heading(kind="unit")
+    return Table([Heading(), *value_columns, Heading("95% interval"), Heading("clock")], rows)
 
 
 def _details(record: Bench) -> Facts:

@@ -7,7 +7,7 @@ from steadyrt.render.conditions import (
     describe_verification,
     model_title,
 )
-from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic
+from steadyrt.render.document import Block, Facts, Heading, Section, Table, Topic
 from steadyrt.render.text import TIME_NAMES, counted, time_and_margin
 
 _SHOWN_CHANGES = 10
@@ -27,7 +27,7 @@ def sections(record: Rebuild, most: int | None) -> list[Section]:
         ("build", describe_build(record.build)),
         ("when locked", speed or ""),
     ]
-    table = Table([Column("change"), Column("layer", "name")], changes)
+    table = Table([Heading("change"), Heading("layer", "name")], changes)
     title = model_title(record.model.name, record.build, record.options)
     blocks = [Block(Topic.TACTICS, table), Block(Topic.DETAILS, Facts(rows))]
     return [Section([title], [answer], blocks, record.findings)]

@@ -10,7 +10,7 @@ from steadyrt.commands.compare.ratios import origin
 from steadyrt.records.comparison import Allowance, Comparison, Contrast, HeavyTail, Verdict
 from steadyrt.records.figures import Estimate
 from steadyrt.render.conditions import builds_read_line, describe_inputs, describe_runtime
-from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
+from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
 from steadyrt.render.text import (
     TIME_NAMES,
     counted,
@@ -170,8 +170,8 @@ def _table(record: Comparison) -> Table:
         runs, first = len(runs_of(side.builds)), side.builds[0].build
         builds = runs if first and first.tunes_at_load else len(side.builds)
         rows.append([side.label, value and f"{value} ms", interval, str(builds), str(runs)])
-    time = Column(TIME_NAMES[record.metric], "number"), Column("95% interval")
-    return Table([Column(), *time, *Column.numbers("builds", "runs")], rows)
+    time = Heading(TIME_NAMES[record.metric], "number"), Heading("95% interval")
+    return Table([Heading(), *time, *Heading.numbers("builds", "runs")], rows)
 
 
 def _tails(record: Comparison) -> Table:
@@ -181,7 +181,7 @@ def _tails(record: Comparison) -> Table:
             times_ms = tail.p95_ms, tail.p99_ms, tail.max_ms
             times = (f"{rounded(ms)} ms" if ms else "" for ms in times_ms)
             rows.append([side.label, *times, f"{tail.queries:,}"])
-    return Table([Column(), *Column.numbers("p95", "p99", "max", "queries")], rows)
+    return Table([Heading(), *Heading.numbers("p95", "p99", "max", "queries")], rows)
 
 
 def _inputs(record: Comparison) -> list[tuple[str, str]]:

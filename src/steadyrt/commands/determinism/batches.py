@@ -24,13 +24,13 @@ from steadyrt.records.determinism import ANY_REQUEST, Difference, LevelName, Tol
 from steadyrt.runner.input_values import shuffled
 from steadyrt.runner.worker_context import WorkerContext
 from steadyrt.stats.differences import differences, digests, worst
-from steadyrt.stats.rows import Rows, batch_axes, rows_difference
+from steadyrt.stats.rows import BatchRows, batch_axes, rows_difference
 
 _BATCH_NAME = re.compile(r".*batch.*|n|b|bs", re.IGNORECASE)
 _LIST_INDEX = re.compile(r"\.(\d+)(?=\.|$)")
 _DEFAULT_SIZE = 4
 
-_Change = tuple[LevelName, Tensors, Rows, Rows]
+_Change = tuple[LevelName, Tensors, BatchRows, BatchRows]
 """A level, a changed batch, some rows of the base batch, and the same rows in the changed one."""
 
 
@@ -71,21 +71,26 @@ class Batching(NamedTuple):
         """Yield batches with other neighbours or positions. Each sample follows other rows."""
         size = self.size(base)
         for row in {sample_index % size, (-1 - sample_index) % size}:
-            rows = Rows([row], size)
+            rows = BatchRows([row], size)
             yield "batch_neighbours", self._change_other_rows(base, [row], row), rows, rows
         for shift in {1, size // 2}:
             order = np.roll(range(size), shift).tolist()
             rotated = self.take(base, order)
-            yield "batch_position", rotated, Rows(order, size), Rows(range(size), size)
+            yield "batch_position", rotated, BatchRows(order, size), BatchRows(range(size), size)
         # In a server, a request at another position has other neighbours too.
         moved = self._change_other_rows(self.take(base, [0] * size), [size - 1], size)
-        yield "batch_position", moved, Rows([0], size), Rows([size - 1], size)
+        yield "batch_position", moved, BatchRows([0], size), BatchRows([size - 1], size)
 
     def size_changes(self, base: Tensors) -> Iterator[_Change]:
         size = self.size(base)
         for other in self.other_sizes(size):
             shared = range(min(size, other))
-            yield "batch_size", self.resized(base, other), Rows(shared, size), Rows(shared, other)
+            yield (
+                "batch_size",
+                self.resized(base, other),
+                BatchRows(shared, size),
+                BatchRows(shared, other),
+            )
 
     def take(self, sample: Tensors, rows: Sequence[int]) -> Tensors:
         return sample | {name: sample[name].take(rows, axis) for name, axis in self.axes.items()}
@@ -193,9 +198,13 @@ def run_batches(
     return trials, caller.calls
 
 
-def _first_differing(a: Rows, b: Rows, compare: Callable[[Rows, Rows], Any]) -> tuple[int, int]:
+def _first_differing(
+    a: BatchRows, b: BatchRows, compare: Callable[[BatchRows, BatchRows], Any]
+) -> tuple[int, int]:
     pairs = list(zip(a.indices, b.indices, strict=True))
-    differing = ((i, j) for i, j in pairs if compare(Rows([i], a.size), Rows([j], b.size))[0])
+    differing = (
+        (i, j) for i, j in pairs if compare(BatchRows([i], a.size), BatchRows([j], b.size))[0]
+    )
     return next(differing, pairs[0])
 
 
@@ -204,8 +213,8 @@ def _compare_rows(
     lists: list[str],
     default_axis: int,
     tolerance: Tolerance | None,
-    rows_a: Rows,
-    rows_b: Rows,
+    rows_a: BatchRows,
+    rows_b: BatchRows,
 ) -> tuple[list[Difference], set[str]]:
     """Return how these requests' results differ, and the outputs without a part for each."""
     found: list[Difference | None] = []

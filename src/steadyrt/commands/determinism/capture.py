@@ -6,8 +6,8 @@ from typing import NamedTuple
 from steadyrt.backends.probing import Probe
 from steadyrt.commands.determinism.tally import Counterexample, Query
 from steadyrt.commands.determinism.trials import background_lanes, run_first_query
+from steadyrt.formats.flow import Flow
 from steadyrt.records.columns import Tensors
-from steadyrt.records.flow import Flow
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.worker_context import WorkerContext, in_fresh_process
 from steadyrt.stats.differences import Array, differences, whole_digest

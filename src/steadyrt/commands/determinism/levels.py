@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import structs
 
 from steadyrt.analysis import output_checks
-from steadyrt.analysis.diff.assemble import diff_builds
+from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.backends.protocol import read_samples
 from steadyrt.backends.registry import backend_class
 from steadyrt.commands.determinism import capture, findings, trials

@@ -7,8 +7,8 @@ import numpy as np
 from steadyrt.backends.probing import Survey
 from steadyrt.commands.determinism.capture import TensorDiff
 from steadyrt.errors import SteadyrtError
+from steadyrt.formats.flow import Flow, Step
 from steadyrt.records.determinism import Location, Origin
-from steadyrt.records.flow import Flow, Step
 
 # Each exposed tensor stays in memory to the end of its query, and may keep nodes from fusing.
 TENSORS_PER_CAPTURE = 12

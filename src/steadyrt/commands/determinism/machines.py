@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import structs
 
 from steadyrt.analysis import output_checks
-from steadyrt.analysis.diff.assemble import diff_builds
+from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.commands.determinism.capture import Capture, TensorDiff, capture_one, compare_captures
 from steadyrt.commands.determinism.levels import LevelRunner
 from steadyrt.commands.determinism.locate import TENSORS_PER_CAPTURE, evenly_spaced, locate

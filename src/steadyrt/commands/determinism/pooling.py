@@ -21,7 +21,7 @@ from steadyrt.records.determinism import (
     Size,
     Tolerance,
 )
-from steadyrt.records.fleet import Place
+from steadyrt.records.machine import Place
 from steadyrt.stats.differences import differences, digests, worst
 
 _BY_SIZE = (None, *get_args(Size))

@@ -26,8 +26,8 @@ from steadyrt.render.conditions import (
 )
 from steadyrt.render.document import (
     Block,
-    Column,
     Facts,
+    Heading,
     Section,
     ShellCommand,
     Table,
@@ -136,7 +136,7 @@ def _unchecked(record: Determinism) -> list[str]:
 def _levels(record: Determinism) -> Block:
     levels = record.levels.named()
     table = Table(
-        [Column("level"), Column("outputs"), Column("trials", "number"), Column(kind="name")],
+        [Heading("level"), Heading("outputs"), Heading("trials", "number"), Heading(kind="name")],
         [[name, *_outcome(record, name, level)] for name, level in levels.items()],
         [row for row, level in enumerate(levels.values()) if level.exact is False],
     )
@@ -165,7 +165,7 @@ def _devices(devices: Sequence[DeviceLevels]) -> Table | None:
         outputs = f"set {device.outputs}" if device.outputs else "other inputs"
         return [outputs, ", ".join(device.differing)]
 
-    columns = [Column("outputs"), Column("differs from itself by", "name")]
+    columns = [Heading("outputs"), Heading("differs from itself by", "name")]
     return table_by_kind(columns, [(device.place, cells(device)) for device in devices])
 
 

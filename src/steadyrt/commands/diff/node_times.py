@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.analysis.diff.assemble import is_beyond_noise
 from steadyrt.analysis.diff.findings import not_comparable
+from steadyrt.analysis.diff.layer_changes import is_beyond_noise
 from steadyrt.analysis.diff.layer_matching import match_layers
 from steadyrt.records.diff import Change, Choice, Diff, Kind, NodeTimes, Side
 from steadyrt.records.file_run import Setup

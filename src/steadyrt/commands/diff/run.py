@@ -5,7 +5,7 @@ import re
 import shlex
 from pathlib import Path
 
-from steadyrt.analysis.diff.assemble import diff_builds
+from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.analysis.files.file_run import setup_of
 from steadyrt.analysis.files.findings import run_failed
 from steadyrt.analysis.files.joining import add_profile, join_build_files

@@ -8,7 +8,7 @@ from steadyrt.analysis.diff.findings import NEAR_TIE, closest_margin
 from steadyrt.records.diff import Change, Choice, Diff, NodeTimes, Side
 from steadyrt.records.size import Size
 from steadyrt.render.conditions import describe_precisions
-from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
+from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
 from steadyrt.render.sizes import size_text
 from steadyrt.render.text import counted, joined, more_in_json, rounded, shortened, signed
 
@@ -23,7 +23,7 @@ def sections(record: Diff, most: int | None) -> list[Section]:
         answer, details = _builds_answer(record), _layer_blocks(record, most)
     a, b = (_overview(side, of_nodes=bool(times)) for side in (record.a, record.b))
     rows = [[label, a[label] or "-", b[label] or "-"] for label in a if a[label] or b[label]]
-    table = Table([Column(), Column("A", "name"), Column("B", "name")], rows)
+    table = Table([Heading(), Heading("A", "name"), Heading("B", "name")], rows)
     titles = [Title(record.a.source, label="A"), Title(record.b.source, label="B")]
     blocks = [Block(Topic.BUILDS, table), *details]
     return [Section(titles, [answer], blocks, record.findings, names_sources=True)]
@@ -130,8 +130,8 @@ def _node_table(changes: list[Change]) -> Table:
         a_ms, b_ms = (rounded(one.median_ms or 0) if one else "-" for one in (change.a, change.b))
         delta_ms = signed(round(change.delta_ms, 7)) if change.delta_ms else ""
         rows.append([a_ms, b_ms, delta_ms, ", ".join(change.kinds), change.layer])
-    figures = Column.numbers("A ms", "B ms", "B - A")
-    return Table([*figures, Column("change"), Column("node", "name")], rows)
+    figures = Heading.numbers("A ms", "B ms", "B - A")
+    return Table([*figures, Heading("change"), Heading("node", "name")], rows)
 
 
 def _layer_blocks(record: Diff, most: int | None) -> Iterator[Block]:
@@ -146,7 +146,7 @@ def _layer_blocks(record: Diff, most: int | None) -> Iterator[Block]:
     if ties := sorted(record.near_ties, key=closest_margin):
         text = f"Unchanged layers with a runner-up within {NEAR_TIE:.0%}: {len(ties):,}."
         rows = [[f"{closest_margin(tie):+.1%}", tie.layer] for tie in ties[: most or _SHOWN_NAMES]]
-        table = Table([Column("runner-up", "number"), Column("layer", "name")], rows)
+        table = Table([Heading("runner-up", "number"), Heading("layer", "name")], rows)
         yield Block(Topic.TACTICS, f"{text} The closest:", table)
 
 

@@ -17,8 +17,8 @@ from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.options import Options
 from steadyrt.runner.built_model import build_model
 from steadyrt.runner.jobs import Request, find_model
-from steadyrt.telemetry.cpu import HostMeter, cpu_facts
 from steadyrt.telemetry.environment import describe_environment
+from steadyrt.telemetry.host import HostMeter, cpu_facts
 from steadyrt.telemetry.sensors import open_all_sensors
 
 _CPU_SAMPLE_S, _CHECK_LIMIT_S = 0.5, 300.0

@@ -7,9 +7,8 @@ import numpy as np
 from msgspec import structs
 
 from steadyrt.commands.explain.run_view import main_time
-from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.explanation import Explanation
-from steadyrt.records.file_run import FileRun
+from steadyrt.records.file_run import ClockLog, FileRun
 from steadyrt.records.layers import Profile
 from steadyrt.render.charts.canvas import Canvas, Chart
 from steadyrt.render.charts.rows import profile_chart

@@ -8,7 +8,7 @@ from msgspec import structs
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.render.conditions import describe_gpu, describe_switches, origin_lines
-from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
+from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
 from steadyrt.render.sizes import size_text
 from steadyrt.render.text import counted, format_estimate, joined, queries, rounded
 
@@ -47,8 +47,8 @@ def overview(runs: Sequence[FileRun]) -> Table:
         qps = run.throughput_qps and run.throughput_qps / (run.setup.implicit_batch or 1)
         mean = "failed" if run.status == "failed" else _figure(run, mean_ms)
         rows.append([run.source, mean, _figure(run, run.steady_state.mean_ms), _figure(run, qps)])
-    figures = Column.numbers("mean ms", "steady ms", "queries/s")
-    return Table([Column("run", "name"), *figures], rows, failed)
+    figures = Heading.numbers("mean ms", "steady ms", "queries/s")
+    return Table([Heading("run", "name"), *figures], rows, failed)
 
 
 def main_time(run: FileRun) -> tuple[str, float] | None:
@@ -128,7 +128,7 @@ def _statistics_table(run: FileRun) -> Table | None:
     if sum(map(len, rows.values())) < 2:
         return None
     names = list(rows["latency"]) if run.is_summary else _USUAL_STATISTICS
-    return _figures_table(Column("ms"), names, rows.items())
+    return _figures_table(Heading("ms"), names, rows.items())
 
 
 def _summaries_table(runs: Sequence[FileRun]) -> Table | None:
@@ -140,14 +140,14 @@ def _summaries_table(runs: Sequence[FileRun]) -> Table | None:
     settings = {name for run in runs for name in run.configuration} - {"command"}
     varied = {name for name in settings if len({run.configuration.get(name) for run in runs}) > 1}
     labels = (_name_within_file(run, varied) for run in runs)
-    return _figures_table(Column("run", "name"), names + units, zip(labels, figures, strict=True))
+    return _figures_table(Heading("run", "name"), names + units, zip(labels, figures, strict=True))
 
 
 def _figures_table(
-    first: Column, names: list[str], rows: Iterable[tuple[str, dict[str, str]]]
+    first: Heading, names: list[str], rows: Iterable[tuple[str, dict[str, str]]]
 ) -> Table:
     cells = [[label, *(figures.get(name, "-") for name in names)] for label, figures in rows]
-    return Table([first, *Column.numbers(*names)], cells)
+    return Table([first, *Heading.numbers(*names)], cells)
 
 
 def _name_within_file(run: FileRun, varied: set[str]) -> str:

@@ -6,9 +6,8 @@ from steadyrt.analysis.grouping import group_by
 from steadyrt.commands.explain.guide import guide_section
 from steadyrt.commands.explain.run_view import main_time, overview, runs_section
 from steadyrt.formats.builds.vocabulary import count_precisions
-from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.explanation import Definition, Explanation
-from steadyrt.records.file_run import FileRun
+from steadyrt.records.file_run import ClockLog, FileRun
 from steadyrt.records.layers import Layers, Profile
 from steadyrt.render.conditions import describe_gpu, describe_precisions, origin_lines
 from steadyrt.render.document import Block, Facts, Section, Title, Topic

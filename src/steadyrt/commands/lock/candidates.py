@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from steadyrt._version import __version__
-from steadyrt.analysis.diff.assemble import diff_builds
+from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.backends.protocol import read_samples
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.errors import InputError, RunError

@@ -8,7 +8,7 @@ from steadyrt.render.conditions import (
     describe_verification,
     model_title,
 )
-from steadyrt.render.document import Block, Column, Facts, Section, Table, Topic
+from steadyrt.render.document import Block, Facts, Heading, Section, Table, Topic
 from steadyrt.render.text import (
     TIME_NAMES,
     counted,
@@ -109,8 +109,8 @@ def _candidates(record: LockSearch, most: int) -> Table | None:
         rows.append([str(one.number), time, str(one.runs), text])
     if more := raced[most:]:
         rows.append([f"and {counted(len(more), 'slower one')}"])
-    figures = Column("ms in race", "number"), Column("runs", "number")
-    return Table([Column("candidate"), *figures, Column(kind="name")], rows)
+    figures = Heading("ms in race", "number"), Heading("runs", "number")
+    return Table([Heading("candidate"), *figures, Heading(kind="name")], rows)
 
 
 def _rejection(record: LockSearch, first: Candidate) -> str:

@@ -24,8 +24,8 @@ from steadyrt.runner.schedule import measure_repeatedly, measure_until
 from steadyrt.search.race import RaceCriterion, as_gain, summarise, typical
 from steadyrt.stats.racing import Standings
 from steadyrt.stats.ratios import judge
-from steadyrt.telemetry.cpu import HostMeter
 from steadyrt.telemetry.environment import describe_environment
+from steadyrt.telemetry.host import HostMeter
 from steadyrt.telemetry.sensors import open_sensor
 
 # If this many winners fail their checks, the builder or the machine is the cause.

@@ -14,7 +14,7 @@ from steadyrt.commands.variance.variants import are_outputs_printed, may_autotun
 from steadyrt.errors import InputError
 from steadyrt.formats.model_file import ENGINE_SUFFIXES
 from steadyrt.records.finding import Finding, first_names
-from steadyrt.records.fleet import Place
+from steadyrt.records.machine import Place
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
 

@@ -26,7 +26,7 @@ from steadyrt.interface.config import FLEET_OPTIONS, MODEL_OPTIONS, READING_OPTI
 from steadyrt.interface.context import Context
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.finding import Finding
-from steadyrt.records.fleet import Place
+from steadyrt.records.machine import Place
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.records.variance import Variance
 from steadyrt.runner.jobs import find_model

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean, median
 from typing import Literal
 
-from steadyrt.analysis.diff.assemble import diff_builds, different_launches, profiled_pair
+from steadyrt.analysis.diff.layer_changes import diff_builds, different_launches, profiled_pair
 from steadyrt.analysis.sampling.builds import Devices, by_device, by_kind
 from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.records.diff import Diff

@@ -16,8 +16,8 @@ from steadyrt.records.variance import Components, Variance, VaryingLayer
 from steadyrt.render import conditions
 from steadyrt.render.document import (
     Block,
-    Column,
     Facts,
+    Heading,
     Section,
     ShellCommand,
     Table,
@@ -123,8 +123,8 @@ def _components(record: Variance) -> Table:
         ("query", parts.query, ""),
     ]
     rows = [[name, percent(sd.value / 100), _interval(sd), note] for name, sd, note in levels if sd]
-    figures = Column("sd", "number"), Column("95% interval")
-    return Table([Column("source of variation"), *figures, Column()], rows)
+    figures = Heading("sd", "number"), Heading("95% interval")
+    return Table([Heading("source of variation"), *figures, Heading()], rows)
 
 
 def build_level(name: str, parts: Components | None) -> tuple[str, Estimate | None]:
@@ -148,9 +148,9 @@ def _builds(record: Variance, most: int) -> Table | None:
         if len(devices) > 1:
             rows.append([f"{place.name}:"])
         rows += _ranked(record, own, max(most // len(devices), 2))
-    figures = Column.numbers(TIME_NAMES[record.metric], "", "variant", "outputs", "engine")
+    figures = Heading.numbers(TIME_NAMES[record.metric], "", "variant", "outputs", "engine")
     flagged = [index for index, row in enumerate(rows) if row[1:] and row[-1]]
-    return Table([Column(kind="name"), *figures, Column()], rows, flagged)
+    return Table([Heading(kind="name"), *figures, Heading()], rows, flagged)
 
 
 def _ranked(record: Variance, builds: Sequence[SampledBuild], most: int) -> list[list[str]]:
@@ -216,8 +216,8 @@ def _layers(record: Variance, most: int) -> Block:
     for layer in varying:
         added = f"{signed(layer.delta_ms, 2)} ms" if gap_ms and layer.delta_ms else ""
         rows.append([layer.layer, _differs_in(record, layer), _numbers(layer.variants), added])
-    names = Column("layer", "name"), Column("differs in", "name"), Column("in variants")
-    return Block(Topic.TACTICS, text, Table([*names, Column("adds", "number")], rows).first(most))
+    names = Heading("layer", "name"), Heading("differs in", "name"), Heading("in variants")
+    return Block(Topic.TACTICS, text, Table([*names, Heading("adds", "number")], rows).first(most))
 
 
 def _differs_in(record: Variance, layer: VaryingLayer) -> str:
@@ -319,7 +319,7 @@ def _devices(record: Variance) -> Table | None:
         time = time_and_margin(device.mean_ms)
         rows.append((device.place, [time, str(builds), percent(sd.value / 100) if sd else ""]))
     return conditions.table_by_kind(
-        Column.numbers(TIME_NAMES[record.metric], "builds", "build sd"), rows
+        Heading.numbers(TIME_NAMES[record.metric], "builds", "build sd"), rows
     )
 
 

@@ -13,10 +13,9 @@ from steadyrt.analysis.mixed_samples import normalised_times
 from steadyrt.analysis.sampling.run_means import first_steady, run_mean
 from steadyrt.commands.warmup import attribution
 from steadyrt.commands.warmup.attribution import Window, query_window
-from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.columns import Column, Mask, Queries, Telemetry
 from steadyrt.records.figures import Estimate
-from steadyrt.records.file_run import FileRun
+from steadyrt.records.file_run import ClockLog, FileRun
 from steadyrt.records.options import Metric
 from steadyrt.records.run import ColdStart
 from steadyrt.records.warmup import Change, ChangeKind, ClockPhase, Pause, Step, Warmup

@@ -19,8 +19,7 @@ from steadyrt.formats.sources import list_files
 from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.interface.config import ReadingOptions
 from steadyrt.interface.context import Context
-from steadyrt.records.clock_log import ClockLog
-from steadyrt.records.file_run import FileRun
+from steadyrt.records.file_run import ClockLog, FileRun
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.warmup import Warmup
 

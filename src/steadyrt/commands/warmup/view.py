@@ -7,7 +7,7 @@ from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS, parse_trtexec
 from steadyrt.records.figures import Estimate
 from steadyrt.records.warmup import Change, ChangeKind, Evidence, Warmup
 from steadyrt.render.conditions import model_title, read_line
-from steadyrt.render.document import Block, Column, Facts, Section, Table, Title, Topic
+from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
 from steadyrt.render.text import (
     duration,
     format_estimate,
@@ -185,8 +185,8 @@ def _runs(record: Warmup) -> Table:
         mhz = whole_range(clock.min, clock.max) if clock else ""
         verdict = run.steady_state.verdict or ""
         rows.append([run.source, f"{rounded(mean_ms, 4)} ms", warmup, verdict, mhz])
-    times = Column.numbers("steady", "warm-up")
-    return Table([Column(kind="name"), *times, Column("series"), Column("GPU MHz")], rows)
+    times = Heading.numbers("steady", "warm-up")
+    return Table([Heading(kind="name"), *times, Heading("series"), Heading("GPU MHz")], rows)
 
 
 def _phases(record: Warmup) -> Table:
@@ -196,8 +196,8 @@ def _phases(record: Warmup) -> Table:
         if phase.steady_mhz:
             text = f"steady near {phase.steady_mhz:.0f} MHz"
         rows.append([phase.source, text, f"{phase.readings:,}"])
-    clock = Column("the GPU's clock while busy")
-    return Table([Column(kind="name"), clock, Column("readings", "number")], rows)
+    clock = Heading("the GPU's clock while busy")
+    return Table([Heading(kind="name"), clock, Heading("readings", "number")], rows)
 
 
 def _pauses(record: Warmup) -> Table:
@@ -212,8 +212,8 @@ def _pauses(record: Warmup) -> Table:
         ]
         for pause in record.idle
     ]
-    times = Column.numbers("pause", "query", "ratio")
-    return Table([*times, Column("95% interval"), *Column.numbers("compute", "GPU MHz")], rows)
+    times = Heading.numbers("pause", "query", "ratio")
+    return Table([*times, Heading("95% interval"), *Heading.numbers("compute", "GPU MHz")], rows)
 
 
 def _loops(record: Warmup) -> Block:
@@ -234,8 +234,8 @@ def _loops(record: Warmup) -> Block:
     if defaults := record.trtexec_10:
         note += f" With trtexec 10's defaults, Latency is {rounded(defaults['latency_ms'])} ms and"
         note += f" 1/throughput is {rounded(1e3 / defaults['throughput_qps'])} ms."
-    times = *Column.numbers("query", "added"), Column("95% interval")
-    return Block(Topic.IDLE, Table([Column("from benchmark to application"), *times], rows), note)
+    times = *Heading.numbers("query", "added"), Heading("95% interval")
+    return Block(Topic.IDLE, Table([Heading("from benchmark to application"), *times], rows), note)
 
 
 def _added(added: Estimate) -> tuple[str, str]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.records.clock_log import ClockFormat, ClockLog
 from steadyrt.records.columns import Telemetry
+from steadyrt.records.file_run import ClockFormat, ClockLog
 
 
 class Reading(NamedTuple):

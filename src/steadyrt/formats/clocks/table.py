@@ -15,8 +15,8 @@ from steadyrt.formats.clocks.readings import Reading, clock_log, to_time
 from steadyrt.formats.saved_logs import restore
 from steadyrt.formats.sources import check_run_count
 from steadyrt.formats.text_file import TextFile
-from steadyrt.records.clock_log import ClockFormat
 from steadyrt.records.explanation import Explanation
+from steadyrt.records.file_run import ClockFormat
 
 _Row = dict[str, str]
 _SMI_COMMAND = (

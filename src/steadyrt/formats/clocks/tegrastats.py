@@ -9,8 +9,8 @@ from steadyrt.formats.numbers import EPOCH
 from steadyrt.formats.saved_logs import restore
 from steadyrt.formats.sources import run_names
 from steadyrt.formats.text_file import TextFile
-from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.explanation import Explanation
+from steadyrt.records.file_run import ClockLog
 
 _CLOCKS = r"(\[[0-9, ]{1,60}\]|[0-9]{1,5})"
 _FIRST = r"\S*(\d\d-\d\d-\d{4} |\d::|RAM \d)"

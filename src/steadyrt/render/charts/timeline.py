@@ -10,8 +10,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator
 
-from steadyrt.records.clock_log import ClockLog
 from steadyrt.records.columns import Column
+from steadyrt.records.file_run import ClockLog
 from steadyrt.render.charts.canvas import (
     INK,
     MUTED,

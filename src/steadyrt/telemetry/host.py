@@ -1,4 +1,4 @@
-"""Reads the CPU's clock, and how its time was shared between processes."""
+"""The host: its CPU's settings and load, and its memory."""
 
 import os
 from collections import Counter
@@ -70,3 +70,14 @@ class HostMeter:
             load=psutil.getloadavg()[0],
             other_gpu_processes=other_gpu_processes,
         )
+
+
+def peak_bytes() -> float | None:
+    """Return this process's peak memory. `ru_maxrss` would start at the parent's size."""
+    return sysfs.number("proc/self/status", 1024, r"VmHWM:\s*(\d+) kB")
+
+
+def available_bytes() -> float:
+    """Return the system's available memory, or the container's limit if that is less."""
+    limits = ("sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory/memory.limit_in_bytes")
+    return min([psutil.virtual_memory().available, *filter(None, map(sysfs.number, limits))])
