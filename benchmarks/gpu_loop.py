@@ -20,7 +20,7 @@ from ratios import typical_ratio
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.records.options import Options
-from steadyrt.render.text import format_estimate
+from steadyrt.render.numbers import format_estimate
 
 ROUNDS, TURN_S = 8, 0.25
 

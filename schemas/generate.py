@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from steadyrt.formats.files import write_atomically
 from steadyrt.formats.lock_file import KIND
-from steadyrt.formats.record_file import AnyRecord
+from steadyrt.records.any_record import AnyRecord
 from steadyrt.records.build import Build
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import LOCK_VERSION, Entry, Lock

@@ -4,6 +4,7 @@ The names in `__all__`, and the fields of the records that they return, are the 
 submodules are private, except `steadyrt.extend`.
 """
 
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,23 +13,12 @@ from steadyrt._version import __version__
 from steadyrt.errors import InputError, Interrupted, MismatchError, RunError, SteadyrtError
 
 if TYPE_CHECKING:
-    from steadyrt.commands.bench.api import bench as bench
-    from steadyrt.commands.build.api import build as build
-    from steadyrt.commands.compare.api import compare as compare
-    from steadyrt.commands.determinism.api import determinism as determinism
-    from steadyrt.commands.diff.api import diff as diff
-    from steadyrt.commands.doctor.api import doctor as doctor
-    from steadyrt.commands.explain.api import explain as explain
-    from steadyrt.commands.lock.api import lock as lock
     from steadyrt.commands.measure.run import measure as measure
-    from steadyrt.commands.profile.api import profile as profile
-    from steadyrt.commands.report.api import report as report
-    from steadyrt.commands.trtexec.api import trtexec as trtexec
-    from steadyrt.commands.variance.api import variance as variance
-    from steadyrt.commands.warmup.api import warmup as warmup
     from steadyrt.formats.record_file import load as load
     from steadyrt.formats.record_file import save as save
+    from steadyrt.interface.command import Command
     from steadyrt.records.bench import Bench
+    from steadyrt.records.build import Build
     from steadyrt.records.checkup import Checkup
     from steadyrt.records.comparison import Comparison
     from steadyrt.records.determinism import Determinism
@@ -41,7 +31,21 @@ if TYPE_CHECKING:
     from steadyrt.records.warmup import Warmup
     from steadyrt.render.terminal import to_text as to_text
 
-_MODULES = {name: f"commands.{name}.api" for name in COMMANDS} | {
+    bench: Command[Bench]
+    trtexec: Command[Bench | Build]
+    variance: Command[Variance]
+    compare: Command[Comparison]
+    warmup: Command[Warmup]
+    determinism: Command[Determinism]
+    lock: Command[LockSearch]
+    build: Command[Rebuild]
+    profile: Command[Profiling]
+    explain: Command[Explanation]
+    diff: Command[Diff]
+    doctor: Command[Checkup]
+    report: Command[Report]
+
+_MODULES = {
     "measure": "commands.measure.run",
     "load": "formats.record_file",
     "save": "formats.record_file",
@@ -67,11 +71,14 @@ __all__ = [
     "Warmup",
     "__version__",
 ]
-__all__ += _MODULES
+__all__ += [*COMMANDS, *_MODULES]
 
 
+@cache
 def __getattr__(name: str) -> Any:
     """Import a name on its first use, which keeps --help and each worker's start quick."""
+    if name in COMMANDS:
+        return import_module("steadyrt.interface.command").Command(name)
     if name not in __all__:
         raise AttributeError(f"module 'steadyrt' has no attribute {name!r}")
     return getattr(import_module(f"steadyrt.{_MODULES.get(name, 'records.any_record')}"), name)

@@ -12,9 +12,11 @@ if TYPE_CHECKING:
 
 
 class SteadyrtError(Exception):
-    """Base of steadyrt's errors. `record` holds the work that had finished, if any had."""
+    """Base of steadyrt's errors. `record` has the work that had finished, if any had."""
 
-    record: AnyRecord | None = None
+    def __init__(self, message: str = "", record: AnyRecord | None = None) -> None:
+        super().__init__(message)
+        self.record = record
 
 
 class InputError(SteadyrtError):
@@ -31,12 +33,8 @@ class RunError(SteadyrtError):
 class MismatchError(RunError):
     """A rebuild is not the locked build, or nothing could be locked. `record` says more."""
 
-    def __init__(self, message: str, record: AnyRecord | None = None) -> None:
-        super().__init__(message)
-        self.record = record
-
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C ended a measurement. `record` holds the runs that had finished, if any had."""
+    """Ctrl-C ended a measurement. `record` has the runs that had finished, if any had."""
 
     record: AnyRecord | None = None

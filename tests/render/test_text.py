@@ -1,7 +1,8 @@
 import pytest
 
 from steadyrt.records.figures import Estimate
-from steadyrt.render.text import format_estimate, printable
+from steadyrt.render.numbers import format_estimate
+from steadyrt.render.text import printable
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,8 @@ from steadyrt.fleet.file_bundles import FileBundle, pack
 from steadyrt.formats.input_sources import list_tensor_files
 from steadyrt.formats.lock_file import MACHINE_OPTIONS, read_lock
 from steadyrt.formats.onnx_model import read_onnx
-from steadyrt.interface.config import FLEET_OPTIONS, FleetOptions, ModelConfig
+from steadyrt.interface.config import ModelConfig
+from steadyrt.interface.option_groups import FLEET_OPTIONS, FleetOptions
 from steadyrt.runner import lifecycle
 from steadyrt.runner.jobs import Request, find_model
 from steadyrt.runner.targets import with_lock

@@ -17,7 +17,7 @@ from steadyrt.formats.files import PathLike, write_atomically
 from steadyrt.formats.output_kinds import kind_of
 from steadyrt.formats.privacy import anonymous
 from steadyrt.formats.text_file import TextFile, read_text
-from steadyrt.records.any_record import AnyRecord as AnyRecord
+from steadyrt.records.any_record import AnyRecord
 from steadyrt.records.build import Build
 from steadyrt.records.record import FORMAT_VERSION
 

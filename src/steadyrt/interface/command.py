@@ -27,17 +27,19 @@ _KINDS = {
 
 
 class Command(Generic[Result]):
-    """A public function. It checks its keywords, and calls `run` in its folder's `run.py`.
+    """A public function, such as `steadyrt.lock`, made from the folder of that name in `commands`.
 
-    Its docstring is the command's summary, followed by the body of the config class's docstring.
+    It checks its keywords against `LockConfig` of `api.py`, and calls `run` of `run.py`. Its
+    docstring is the command's summary, followed by the body of the config class's docstring.
     """
 
-    def __init__(self, config: type[Config], *, kind: str | None = None) -> None:
-        """`kind` is that of its record, if this is not the command's own name."""
-        self.config, self._package = config, config.__module__.rpartition(".")[0]
-        self.__name__ = self.__qualname__ = self._package.rpartition(".")[2]
-        self.kind, self.summary = kind or self.__name__, COMMANDS[self.__name__]
-        self.__doc__ = "\n".join([self.summary, *(config.__doc__ or "").splitlines()[1:]])
+    def __init__(self, name: str) -> None:
+        self._package = f"steadyrt.commands.{name}"
+        api = import_module(f"{self._package}.api")
+        self.config: type[Config] = getattr(api, f"{name.title()}Config")
+        self.kind, self.summary = self.config.record_kind or name, COMMANDS[name]
+        self.__name__ = self.__qualname__ = name
+        self.__doc__ = "\n".join([self.summary, *(self.config.__doc__ or "").splitlines()[1:]])
 
     def __repr__(self) -> str:
         return f"steadyrt.{self.__name__}{self.__signature__}"

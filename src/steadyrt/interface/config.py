@@ -1,27 +1,21 @@
-"""The options that several commands have.
+"""The base classes of the commands' configs, and single options that several commands have.
 
-This module is imported for `--help`, so it imports NumPy and the readers only inside functions.
+This module is imported for `--help`, so it imports NumPy only inside functions.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 
 from steadyrt.errors import InputError
 from steadyrt.formats import output_kinds
-from steadyrt.formats.files import path_name
-from steadyrt.interface.declarations import declared, to_list
-from steadyrt.interface.values import CacheFile, EngineFile, Error, File, Seconds, Whole
+from steadyrt.interface.declarations import declared
+from steadyrt.interface.values import CacheFile, EngineFile, File, Seconds
 from steadyrt.records.flag import REPEATABLE, Argument, Flag, Value
-from steadyrt.records.options import DEFAULT_MAX_MIB, INPUTS, TENSORRT, Options, flags
-
-if TYPE_CHECKING:
-    from steadyrt.formats.tables.latencies import Hints
-    from steadyrt.records.determinism import Tolerance
+from steadyrt.records.options import INPUTS, TENSORRT, Options, flags
 
 MODEL = Argument(
     "An .onnx, .engine or .pt2 file, a PyTorch MODULE:FACTORY, or one of demo:tiny, demo:cnn, "
@@ -29,9 +23,7 @@ MODEL = Argument(
 )
 TELEMETRY = Flag("Read the GPU's clocks during the runs.")
 METRIC = Flag("What to measure. Default: latency.")
-gate_flag = partial(Flag, panel="Pass or fail")
 stop_flag = partial(Flag, panel="When to stop")
-BISECT = gate_flag("For git bisect run: exit with 125 if the result is neither pass nor fail.")
 
 Timeout = Annotated[Seconds | None, Flag("Kill a build or run that hangs for this long.")]
 ExportTrace = Annotated[
@@ -40,9 +32,6 @@ ExportTrace = Annotated[
 _built_file = partial(Flag, panel=TENSORRT, writes=output_kinds.ENGINE_OR_CACHE)
 SaveEngine = Annotated[EngineFile | None, _built_file("Write the engine.")]
 SaveTimingCache = Annotated[CacheFile | None, _built_file("Write the timing cache.")]
-MaxMib = Annotated[
-    float, Meta(gt=0), Value("MIB", "a size above 0"), Flag("The most text to read from one file.")
-]
 
 
 class Config(Struct, frozen=True, kw_only=True):
@@ -56,6 +45,8 @@ class Config(Struct, frozen=True, kw_only=True):
     """What `--help` shows after `steadyrt COMMAND`."""
     common: ClassVar[str] = ""
     """The options that `--help` shows, in order. If there are none, it shows all."""
+    record_kind: ClassVar[str] = ""
+    """The kind of its record, if that is not the command's name."""
     takes_any_flag: ClassVar[bool] = False
     """Unknown flags are no error, and go to the command's argument."""
 
@@ -115,142 +106,3 @@ class ModelConfig(Config, frozen=True, kw_only=True):
 
 
 MODEL_OPTIONS = declared(ModelConfig).keys() - declared(Config).keys()
-
-
-def _to_pattern(given: Any) -> str:
-    from steadyrt.formats.tables.log_table import PLACEHOLDER
-
-    if len(PLACEHOLDER.findall(given)) != 1:
-        raise ValueError
-    return str(given)
-
-
-def _to_unit(given: Any) -> str:
-    from steadyrt.formats.tables.cells import parse_unit
-
-    if unit := parse_unit(str(given)):
-        return unit
-    raise ValueError
-
-
-def _to_mark(given: Any) -> str:
-    if mark := {"point": ".", "comma": ",", ".": ".", ",": ","}.get(given):
-        return mark
-    raise ValueError
-
-
-_PATTERN = (
-    "the text around the number, with exactly one of {s}, {ms}, {us} and {ns} in its place, as "
-    "in 'took {ms} ms'"
-)
-_table = partial(Flag, panel="Tables and logs of latencies")
-
-
-class ReadingOptions(Struct, frozen=True):
-    """How to read a user's files of latencies."""
-
-    column: Annotated[
-        str | None, Value("NAME", "", str), _table("The column to read: its heading or number.")
-    ] = None
-    pattern: Annotated[
-        str | None, Value("TEXT", _PATTERN, _to_pattern), _table(f"For any log: {_PATTERN}.")
-    ] = None
-    unit: Annotated[
-        str | None, Value("NAME", "s, ms, us or ns", _to_unit), _table("s, ms, us or ns.")
-    ] = None
-    decimal: Annotated[
-        str | None, Value("MARK", "point or comma", _to_mark), _table("point or comma.")
-    ] = None
-    max_mib: MaxMib = DEFAULT_MAX_MIB
-
-    def __post_init__(self) -> None:
-        if self.pattern and (other := [n for n in ("column", "unit") if getattr(self, n)]):
-            raise InputError(
-                f"{flags(other)} would have no effect: --pattern gives the number and its unit."
-            )
-
-    def hints(self, files: Sequence[Path]) -> "Hints":
-        from steadyrt.analysis.files.reading import hints_for_files
-        from steadyrt.formats.tables.latencies import Hints
-
-        hints = Hints(self.column, self.unit, self.decimal, self.pattern)
-        return hints_for_files(hints, files, self.max_mib)
-
-
-READING_OPTIONS = declared(ReadingOptions).keys()
-
-
-def _to_devices(given: Any) -> list[int] | None:
-    if (names := list(map(str, to_list(given)))) == ["all"]:
-        return None
-    if not names or not all(name.isdecimal() and len(name) < 5 for name in names):
-        raise ValueError
-    return list(dict.fromkeys(map(int, names)))
-
-
-_fleet = partial(Flag, panel="Many GPUs and machines")
-
-
-class FleetOptions(Struct, frozen=True):
-    """Over which devices to spread the work."""
-
-    devices: Annotated[
-        list[int] | None,
-        Value("N,...", "all, or GPUs as CUDA numbers them, such as 0,1", _to_devices),
-        _fleet("Spread the work over these GPUs of each machine, or over all."),
-    ] = None
-    """None is all GPUs, or a machine's cores if the model runs on those."""
-    scheduler: Annotated[
-        Annotated[str, Meta(pattern=r"\S")] | None,
-        Value("ADDRESS", "its address, such as tcp://HOST:8786"),
-        _fleet("Spread the work over this Dask cluster. Use only one that you trust."),
-    ] = None
-
-
-FLEET_OPTIONS = declared(FleetOptions).keys()
-
-
-def _to_reference(given: Any) -> str | bool:
-    return given if isinstance(given, bool) else path_name(given)
-
-
-class AccuracyOptions(Struct, frozen=True):
-    """What a model's outputs are compared with, and how far they may differ."""
-
-    reference: Annotated[
-        str | bool | None,
-        Value("MODEL", "the path of a model", _to_reference),
-        gate_flag("The model that gives the correct outputs, on the CPU. Default: the same model."),
-    ] = None
-    no_reference: Annotated[bool, gate_flag("Do not compare with a reference.")] = False
-    atol: Annotated[Error | None, gate_flag("Allow this absolute error.")] = None
-    rtol: Annotated[Error | None, gate_flag("Allow this relative error in addition.")] = None
-    ulp: Annotated[Whole | None, gate_flag("Or allow this many units in the last place.")] = None
-
-    def __post_init__(self) -> None:
-        if self.no_reference and self.reference:
-            raise InputError("Give --reference or --no-reference, not both.")
-
-    @property
-    def chosen_reference(self) -> str | bool:
-        """Another model's name, True for the model itself, or False for no reference."""
-        return not self.no_reference if self.reference is None else self.reference
-
-    @property
-    def tolerance(self) -> "Tolerance | None":
-        from steadyrt.records.determinism import Tolerance
-
-        if self.atol is None and self.rtol is None and self.ulp is None:
-            return None
-        return Tolerance(self.atol or 0.0, self.rtol or 0.0, self.ulp or 0)
-
-
-def refuse_unread(findings: Iterable[Any], paths: Iterable[Path]) -> bool:
-    """Raise if one of the named files could not be read. The others have been shown."""
-    from steadyrt.formats.files import path_text
-
-    named = set(map(path_text, paths))
-    for finding in findings:
-        if finding.id == "unreadable-file" and finding.source in named:
-            raise InputError(finding.message)
-    return True

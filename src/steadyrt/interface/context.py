@@ -106,9 +106,8 @@ class Context:
                 raise
             remedy = f"The figures come from the runs that had finished: {count}."
             finding = Finding("run-failed", "error", str(error), remedy)
-            failure = (MismatchError if isinstance(error, MismatchError) else RunError)(str(error))
-            failure.record = self.save(record("failed", [finding]))
-            raise failure from error
+            kind = MismatchError if isinstance(error, MismatchError) else RunError
+            raise kind(str(error), self.save(record("failed", [finding]))) from error
         finally:
             self._checkpoint = None
         return self.save(record(reason, []))

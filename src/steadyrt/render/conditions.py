@@ -16,7 +16,8 @@ from steadyrt.records.options import Options
 from steadyrt.records.run import GpuState
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.render.document import Heading, Table, Title
-from steadyrt.render.text import counted, duration, joined, rounded, whole_range
+from steadyrt.render.numbers import duration, rounded, whole_range
+from steadyrt.render.text import counted, joined
 
 Machines = list[tuple[Place, Environment | None]]
 """What a view's `machines` returns."""

@@ -45,7 +45,7 @@ class Heading(NamedTuple):
     """A unit stands close to its number. A name is shortened if the table is too wide."""
 
     @classmethod
-    def numbers(cls, *texts: str) -> list["Column"]:
+    def numbers(cls, *texts: str) -> list["Heading"]:
         return [cls(text, "number") for text in texts]
 
 

@@ -9,7 +9,8 @@ from fnmatch import fnmatchcase
 from steadyrt.records.figures import Estimate
 from steadyrt.records.layers import LayerTime, Profile
 from steadyrt.render.document import Heading, Table
-from steadyrt.render.text import counted, plus_minus, rounded, text_width
+from steadyrt.render.numbers import plus_minus, rounded
+from steadyrt.render.text import counted, text_width
 
 SLOWEST_LAYERS = 5
 """How many layers are shown where the profile is not the main result."""

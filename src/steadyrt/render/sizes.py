@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from steadyrt.records.size import MIB, Size
-from steadyrt.render.text import counted, rounded
+from steadyrt.render.numbers import rounded
+from steadyrt.render.text import counted
 
 
 def size_text(size: Size | None) -> str:

@@ -1,8 +1,7 @@
-"""Declares `steadyrt bench`."""
+"""The options of `steadyrt bench`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-from steadyrt.interface.command import Command
 from steadyrt.interface.config import (
     MODEL,
     TELEMETRY,
@@ -14,9 +13,6 @@ from steadyrt.interface.config import (
 )
 from steadyrt.interface.values import Count, ModelName, Precision, Rate, Seconds
 from steadyrt.records.flag import Flag
-
-if TYPE_CHECKING:
-    from steadyrt.records.bench import Bench
 
 
 class BenchConfig(ModelConfig, frozen=True, kw_only=True):
@@ -51,6 +47,3 @@ class BenchConfig(ModelConfig, frozen=True, kw_only=True):
     export_trace: ExportTrace = None
     save_engine: SaveEngine = None
     save_timing_cache: SaveTimingCache = None
-
-
-bench: "Command[Bench]" = Command(BenchConfig)

@@ -11,16 +11,8 @@ from steadyrt.render import conditions
 from steadyrt.render.conditions import assumed_batch, describe_library, short_name
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
 from steadyrt.render.layer_table import SLOWEST_LAYERS, layer_table
-from steadyrt.render.text import (
-    counted,
-    duration,
-    format_estimate,
-    more_in_json,
-    plus_minus,
-    queries,
-    rounded,
-    time_and_margin,
-)
+from steadyrt.render.numbers import duration, format_estimate, plus_minus, rounded, time_and_margin
+from steadyrt.render.text import counted, more_in_json, queries
 from steadyrt.render.traces import Trace, run_traces
 
 _PARTS = {"h2d_ms": "copy to GPU", "compute_ms": "compute", "d2h_ms": "copy from GPU"}

@@ -1,18 +1,14 @@
-"""Declares `steadyrt build`."""
+"""The options of `steadyrt build`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from msgspec import field
 
-from steadyrt.interface.command import Command
 from steadyrt.interface.config import MODEL, ModelConfig, SaveEngine, SaveTimingCache
 from steadyrt.interface.declarations import Only
 from steadyrt.interface.values import File, ModelName
 from steadyrt.records.flag import Flag
 from steadyrt.records.options import Options
-
-if TYPE_CHECKING:
-    from steadyrt.records.locking import Rebuild
 
 
 class BuildConfig(ModelConfig, frozen=True, kw_only=True):
@@ -36,6 +32,3 @@ class BuildConfig(ModelConfig, frozen=True, kw_only=True):
     @classmethod
     def to_keywords(cls, flags: dict[str, Any]) -> dict[str, Any]:
         return flags | {"load": False}
-
-
-build: "Command[Rebuild]" = Command(BuildConfig)

@@ -8,7 +8,8 @@ from steadyrt.render.conditions import (
     model_title,
 )
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Topic
-from steadyrt.render.text import TIME_NAMES, counted, time_and_margin
+from steadyrt.render.numbers import TIME_NAMES, time_and_margin
+from steadyrt.render.text import counted
 
 _SHOWN_CHANGES = 10
 

@@ -1,4 +1,4 @@
-"""Declares `steadyrt compare`."""
+"""The options of `steadyrt compare`."""
 
 import os
 import re
@@ -6,18 +6,9 @@ from string import ascii_uppercase
 from typing import TYPE_CHECKING, Annotated, Any
 
 from steadyrt.errors import InputError
-from steadyrt.interface.command import Command
-from steadyrt.interface.config import (
-    BISECT,
-    METRIC,
-    MODEL_OPTIONS,
-    TELEMETRY,
-    ModelConfig,
-    ReadingOptions,
-    gate_flag,
-    stop_flag,
-)
+from steadyrt.interface.config import METRIC, MODEL_OPTIONS, TELEMETRY, ModelConfig, stop_flag
 from steadyrt.interface.declarations import declared, to_list
+from steadyrt.interface.option_groups import BISECT, ReadingOptions, gate_flag
 from steadyrt.interface.values import Count, Percent, PercentOrZero, Precision, Seconds
 from steadyrt.records.flag import REPEATABLE, Arguments, Flag, Value
 from steadyrt.records.options import Metric
@@ -132,6 +123,3 @@ def _with_own_flags(text: str) -> str | dict[str, Any]:
     if not flags or os.path.lexists(text):
         return text
     return {"model": model, "name": text, **parse_flags(flags[0], SIDE_OPTIONS.values())}
-
-
-compare: "Command[Comparison]" = Command(CompareConfig)

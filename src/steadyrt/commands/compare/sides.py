@@ -18,9 +18,10 @@ from steadyrt.formats.model_file import is_model_path, program_in
 from steadyrt.formats.shapes import format_shapes
 from steadyrt.formats.sources import list_files
 from steadyrt.formats.trtexec.log_findings import merge_repeats
-from steadyrt.interface.config import MODEL_OPTIONS, READING_OPTIONS, ModelConfig
+from steadyrt.interface.config import MODEL_OPTIONS, ModelConfig
 from steadyrt.interface.context import Context
 from steadyrt.interface.declarations import parse, refuse_unknown
+from steadyrt.interface.option_groups import READING_OPTIONS
 from steadyrt.records.comparison import Side
 from steadyrt.records.file_run import Setup
 from steadyrt.records.finding import Finding

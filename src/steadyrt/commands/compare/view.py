@@ -11,15 +11,15 @@ from steadyrt.records.comparison import Allowance, Comparison, Contrast, HeavyTa
 from steadyrt.records.figures import Estimate
 from steadyrt.render.conditions import builds_read_line, describe_inputs, describe_runtime
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
-from steadyrt.render.text import (
+from steadyrt.render.numbers import (
     TIME_NAMES,
-    counted,
     duration,
     format_estimate,
     percent,
     rounded,
     with_interval,
 )
+from steadyrt.render.text import counted
 from steadyrt.render.traces import Trace, build_traces
 from steadyrt.stats.ratios import judge
 

@@ -1,4 +1,4 @@
-"""Declares `steadyrt determinism`."""
+"""The options of `steadyrt determinism`."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,16 +8,9 @@ from msgspec import Meta
 
 from steadyrt.errors import InputError
 from steadyrt.formats import output_kinds
-from steadyrt.interface.command import Command
-from steadyrt.interface.config import (
-    BISECT,
-    MODEL,
-    AccuracyOptions,
-    FleetOptions,
-    ModelConfig,
-    gate_flag,
-)
+from steadyrt.interface.config import MODEL, ModelConfig
 from steadyrt.interface.declarations import to_list
+from steadyrt.interface.option_groups import BISECT, AccuracyOptions, FleetOptions, gate_flag
 from steadyrt.interface.values import MAX_COUNT, Count, File, ModelName, Whole
 from steadyrt.records.flag import REPEATABLE, Flag, Value
 
@@ -116,6 +109,3 @@ class DeterminismConfig(ModelConfig, frozen=True, kw_only=True):
 
     def passed(self, result: "Determinism") -> bool | None:
         return result.gate.passed if result.gate else True
-
-
-determinism: "Command[Determinism]" = Command(DeterminismConfig)

@@ -33,7 +33,8 @@ from steadyrt.render.document import (
     Table,
     Topic,
 )
-from steadyrt.render.text import counted, format_estimate, percent, shortened
+from steadyrt.render.numbers import format_estimate, percent
+from steadyrt.render.text import counted, shortened
 
 _MAX_ROWS, _MAX_OUTPUTS = 3, 8
 _SIZES = {

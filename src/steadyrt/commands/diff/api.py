@@ -1,16 +1,12 @@
-"""Declares `steadyrt diff`."""
+"""The options of `steadyrt diff`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from steadyrt.interface.command import Command
-from steadyrt.interface.config import Config, MaxMib
+from steadyrt.interface.config import Config
+from steadyrt.interface.option_groups import MaxMib
 from steadyrt.interface.values import File
 from steadyrt.records.flag import Argument, Flag
 from steadyrt.records.options import DEFAULT_MAX_MIB
-
-if TYPE_CHECKING:
-    from steadyrt.records.diff import Diff
-
 
 _BUILD = (
     "A layer file, verbose log, tactic replay, engine or record, a folder with the files of one "
@@ -31,6 +27,3 @@ class DiffConfig(Config, frozen=True, kw_only=True):
     profile_a: Annotated[File | None, Flag("A's profile, to sort the changes by time.")] = None
     profile_b: Annotated[File | None, Flag("B's profile.")] = None
     max_mib: MaxMib = DEFAULT_MAX_MIB
-
-
-diff: "Command[Diff]" = Command(DiffConfig)

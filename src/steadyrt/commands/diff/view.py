@@ -9,8 +9,9 @@ from steadyrt.records.diff import Change, Choice, Diff, NodeTimes, Side
 from steadyrt.records.size import Size
 from steadyrt.render.conditions import describe_precisions
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
+from steadyrt.render.numbers import rounded, signed
 from steadyrt.render.sizes import size_text
-from steadyrt.render.text import counted, joined, more_in_json, rounded, shortened, signed
+from steadyrt.render.text import counted, joined, more_in_json, shortened
 
 _SHOWN_CHANGES, _SHOWN_TOGETHER, _SHOWN_NAMES = 20, 5, 3
 _KERNEL_WIDTH = 72

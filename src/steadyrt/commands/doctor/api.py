@@ -1,14 +1,10 @@
-"""Declares `steadyrt doctor`."""
+"""The options of `steadyrt doctor`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from steadyrt.interface.command import Command
 from steadyrt.interface.config import Config
 from steadyrt.interface.values import ModelName, Seconds
 from steadyrt.records.flag import Argument, Flag
-
-if TYPE_CHECKING:
-    from steadyrt.records.checkup import Checkup
 
 
 class DoctorConfig(Config, frozen=True, kw_only=True):
@@ -22,6 +18,3 @@ class DoctorConfig(Config, frozen=True, kw_only=True):
     model: Annotated[ModelName | None, Argument("The model for the noise. Default: a demo.")] = None
     noise: Annotated[bool, Flag("Measure this machine's noise.")] = True
     max_time: Annotated[Seconds, Flag("The time for measuring the noise.")] = 15.0
-
-
-doctor: "Command[Checkup]" = Command(DoctorConfig)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from steadyrt.records.checkup import BackendCheck, Checkup
 from steadyrt.records.machine import GpuFacts
 from steadyrt.render.document import Block, Facts, Section, Title, Topic
-from steadyrt.render.text import counted, duration, rounded
+from steadyrt.render.numbers import duration, rounded
+from steadyrt.render.text import counted
 
 
 def sections(record: Checkup, most: int | None) -> list[Section]:

@@ -1,12 +1,12 @@
-"""Declares `steadyrt explain`."""
+"""The options of `steadyrt explain`."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta
 
-from steadyrt.interface.command import Command
-from steadyrt.interface.config import Config, ReadingOptions, refuse_unread
+from steadyrt.interface.config import Config
+from steadyrt.interface.option_groups import ReadingOptions, refuse_unread
 from steadyrt.interface.values import Files
 from steadyrt.records.flag import REPEATABLE, Argument, Flag, Value
 
@@ -39,6 +39,3 @@ class ExplainConfig(Config, frozen=True, kw_only=True):
 
     def passed(self, result: "Explanation") -> bool:
         return refuse_unread(result.findings, self.paths)
-
-
-explain: "Command[Explanation]" = Command(ExplainConfig)

@@ -4,7 +4,7 @@ from steadyrt.analysis.files.file_run import batch_size
 from steadyrt.formats.trtexec.setup import major_version
 from steadyrt.records.file_run import Averages, FileRun, Stated
 from steadyrt.render.document import Block, Facts, Section, Title, Topic
-from steadyrt.render.text import rounded
+from steadyrt.render.numbers import rounded
 
 _CLOCKS = (
     "All of these are measured with CUDA events on the GPU, even those that trtexec calls Host. "

@@ -9,8 +9,9 @@ from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.file_run import FileRun, Stated
 from steadyrt.render.conditions import describe_gpu, describe_switches, origin_lines
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
+from steadyrt.render.numbers import format_estimate, rounded
 from steadyrt.render.sizes import size_text
-from steadyrt.render.text import counted, format_estimate, joined, queries, rounded
+from steadyrt.render.text import counted, joined, queries
 
 _ROWS = {
     "latency_ms": "latency",

@@ -12,7 +12,8 @@ from steadyrt.records.layers import Layers, Profile
 from steadyrt.render.conditions import describe_gpu, describe_precisions, origin_lines
 from steadyrt.render.document import Block, Facts, Section, Title, Topic
 from steadyrt.render.layer_table import SLOWEST_LAYERS, layer_table
-from steadyrt.render.text import counted, queries, rounded
+from steadyrt.render.numbers import rounded
+from steadyrt.render.text import counted, queries
 from steadyrt.render.traces import Trace, read_trace
 
 

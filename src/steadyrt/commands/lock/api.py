@@ -1,26 +1,15 @@
-"""Declares `steadyrt lock`."""
+"""The options of `steadyrt lock`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from msgspec import Meta
 
-from steadyrt.interface.command import Command
-from steadyrt.interface.config import (
-    METRIC,
-    MODEL,
-    AccuracyOptions,
-    FleetOptions,
-    ModelConfig,
-    gate_flag,
-)
+from steadyrt.interface.config import METRIC, MODEL, ModelConfig
+from steadyrt.interface.option_groups import AccuracyOptions, FleetOptions, gate_flag
 from steadyrt.interface.values import Count, File, ModelName, Percent, Seconds
 from steadyrt.records.flag import REPEATABLE, Flag, Value
 from steadyrt.records.options import Metric
-
-if TYPE_CHECKING:
-    from steadyrt.records.locking import LockSearch
-
 
 _search = partial(Flag, panel="The search")
 Cosine = Annotated[float, Meta(gt=0, le=1), Value("X", "a number such as 0.99, up to 1")]
@@ -66,6 +55,3 @@ class LockConfig(ModelConfig, frozen=True, kw_only=True):
         Cosine | None, gate_flag("Accept outputs with this cosine similarity to the reference.")
     ] = None
     fleet: FleetOptions = FleetOptions()
-
-
-lock: "Command[LockSearch]" = Command(LockConfig)

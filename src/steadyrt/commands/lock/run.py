@@ -94,7 +94,5 @@ def _combine(searches: list[Search], fleet: Fleet) -> LockSearch:
     record.findings = by_severity(findings)
     if missing := "; ".join(str(s.target) for s in searches if not s.record.verified):
         kind = MismatchError if all(search.is_finished for search in searches) else RunError
-        failure = kind(f"Nothing was locked for {missing}.")
-        failure.record = record
-        raise failure
+        raise kind(f"Nothing was locked for {missing}.", record)
     return record

@@ -9,16 +9,8 @@ from steadyrt.render.conditions import (
     model_title,
 )
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Topic
-from steadyrt.render.text import (
-    TIME_NAMES,
-    counted,
-    duration,
-    joined,
-    percent,
-    rounded,
-    shortened,
-    time_and_margin,
-)
+from steadyrt.render.numbers import TIME_NAMES, duration, percent, rounded, time_and_margin
+from steadyrt.render.text import counted, joined, shortened
 from steadyrt.search.accuracy import describe_similarity
 
 _SHOWN_CANDIDATES = 16

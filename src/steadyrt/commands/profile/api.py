@@ -1,17 +1,13 @@
-"""Declares `steadyrt profile`."""
+"""The options of `steadyrt profile`."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from steadyrt.formats import output_kinds
-from steadyrt.interface.command import Command
 from steadyrt.interface.config import MODEL, TELEMETRY, ExportTrace, ModelConfig
 from steadyrt.interface.declarations import to_shapes
 from steadyrt.interface.values import Count, File, ModelName, Seconds
 from steadyrt.records.flag import REPEATABLE, Flag, Value
-
-if TYPE_CHECKING:
-    from steadyrt.records.profiling import Profiling
 
 
 def _to_shape_sets(given: Any) -> list[str]:
@@ -45,6 +41,3 @@ class ProfileConfig(ModelConfig, frozen=True, kw_only=True):
     ] = None
     export_trace: ExportTrace = None
     telemetry: Annotated[bool, TELEMETRY] = True
-
-
-profile: "Command[Profiling]" = Command(ProfileConfig)

@@ -5,7 +5,8 @@ from steadyrt.records.profiling import Profiling
 from steadyrt.render.conditions import model_title
 from steadyrt.render.document import Block, Section, Topic
 from steadyrt.render.layer_table import layer_table
-from steadyrt.render.text import counted, format_estimate, time_and_margin, with_interval
+from steadyrt.render.numbers import format_estimate, time_and_margin, with_interval
+from steadyrt.render.text import counted
 from steadyrt.render.traces import Trace, run_traces
 
 _SHOWN_ALONE, _SHOWN_AMONG_SEVERAL = 15, 8

@@ -1,11 +1,10 @@
-"""Declares `steadyrt report`."""
+"""The options of `steadyrt report`."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 from steadyrt.errors import InputError
 from steadyrt.formats import output_kinds
-from steadyrt.interface.command import Command
 from steadyrt.interface.config import Config
 from steadyrt.interface.values import File
 from steadyrt.records.flag import REPEATABLE, Argument, Flag, Value
@@ -44,6 +43,3 @@ class ReportConfig(Config, frozen=True, kw_only=True):
 
     def text(self, result: "Report") -> str | None:
         return None if result.files else result.markdown.removesuffix("\n")
-
-
-report: "Command[Report]" = Command(ReportConfig)

@@ -10,10 +10,11 @@ from steadyrt.commands.report.api import ReportConfig
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_text, write_atomically
 from steadyrt.formats.privacy import anonymous, anonymous_copy
-from steadyrt.formats.record_file import AnyRecord, is_record, parse_record
+from steadyrt.formats.record_file import is_record, parse_record
 from steadyrt.formats.text_file import read_text
 from steadyrt.interface.context import Context
 from steadyrt.interface.values import to_path
+from steadyrt.records.any_record import AnyRecord
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.record import Record
 from steadyrt.records.report import Report

@@ -1,4 +1,4 @@
-"""Declares `steadyrt trtexec`."""
+"""The options of `steadyrt trtexec`."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 from steadyrt.formats.trtexec.flags import FLAGS, parse_trtexec
-from steadyrt.interface.command import Command
 from steadyrt.interface.config import Config, Timeout
 from steadyrt.records.flag import REPEATABLE, Argument, Value
 
@@ -33,7 +32,7 @@ class TrtexecConfig(Config, frozen=True, kw_only=True):
     """
 
     example = "--onnx=resnet50.onnx --fp16 --exportTimes=times.json"
-    takes_any_flag = True
+    takes_any_flag, record_kind = True, "bench"
 
     arguments: Annotated[
         list[str],
@@ -59,6 +58,3 @@ class TrtexecConfig(Config, frozen=True, kw_only=True):
         from steadyrt.commands.trtexec.log import trtexec_log
 
         return "\n".join(trtexec_log(result, parse_trtexec(self.arguments)))
-
-
-trtexec: "Command[Bench | Build]" = Command(TrtexecConfig, kind="bench")

@@ -12,7 +12,8 @@ from steadyrt.records.build import Build
 from steadyrt.records.columns import Column
 from steadyrt.records.layers import Profile
 from steadyrt.render.conditions import describe_build, describe_inputs, describe_loop
-from steadyrt.render.text import format_estimate, joined, printable
+from steadyrt.render.numbers import format_estimate
+from steadyrt.render.text import joined, printable
 from steadyrt.stats.percentiles import summarise, trtexec_percentile
 
 # Of the lines of averages, trtexec prints this many from each end.

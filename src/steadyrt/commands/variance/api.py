@@ -1,22 +1,12 @@
-"""Declares `steadyrt variance`."""
+"""The options of `steadyrt variance`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from steadyrt.interface.command import Command
-from steadyrt.interface.config import (
-    METRIC,
-    MODEL,
-    TELEMETRY,
-    FleetOptions,
-    ModelConfig,
-    ReadingOptions,
-)
+from steadyrt.interface.config import METRIC, MODEL, TELEMETRY, ModelConfig
+from steadyrt.interface.option_groups import FleetOptions, ReadingOptions
 from steadyrt.interface.values import Count, File, ModelName, Precision, Seconds
 from steadyrt.records.flag import Flag
 from steadyrt.records.options import Metric
-
-if TYPE_CHECKING:
-    from steadyrt.records.variance import Variance
 
 
 class VarianceConfig(ModelConfig, frozen=True, kw_only=True):
@@ -43,6 +33,3 @@ class VarianceConfig(ModelConfig, frozen=True, kw_only=True):
     telemetry: Annotated[bool, TELEMETRY] = True
     reading: ReadingOptions = ReadingOptions()
     fleet: FleetOptions = FleetOptions()
-
-
-variance: "Command[Variance]" = Command(VarianceConfig)

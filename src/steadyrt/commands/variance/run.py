@@ -22,8 +22,9 @@ from steadyrt.fleet.task_queue import FleetTask, first_error
 from steadyrt.formats.files import path_text
 from steadyrt.formats.sources import list_files
 from steadyrt.formats.trtexec.log_findings import merge_repeats
-from steadyrt.interface.config import FLEET_OPTIONS, MODEL_OPTIONS, READING_OPTIONS
+from steadyrt.interface.config import MODEL_OPTIONS
 from steadyrt.interface.context import Context
+from steadyrt.interface.option_groups import FLEET_OPTIONS, READING_OPTIONS
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.finding import Finding
 from steadyrt.records.machine import Place

@@ -24,15 +24,11 @@ from steadyrt.render.document import (
     Title,
     Topic,
 )
-from steadyrt.render.sizes import size_text, sizes_text
-from steadyrt.render.text import (
+from steadyrt.render.numbers import (
     TIME_NAMES,
-    counted,
     duration,
     format_estimate,
-    more_in_json,
     percent,
-    queries,
     rounded,
     signed,
     spread,
@@ -40,6 +36,8 @@ from steadyrt.render.text import (
     whole_range,
     with_interval,
 )
+from steadyrt.render.sizes import size_text, sizes_text
+from steadyrt.render.text import counted, more_in_json, queries
 from steadyrt.render.traces import Trace, build_traces
 
 _SHOWN_BUILDS, _SHOWN_LAYERS, _SHOWN_VARIANTS = 16, 5, 4

@@ -1,4 +1,4 @@
-"""Declares `steadyrt warmup`."""
+"""The options of `steadyrt warmup`."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
@@ -6,14 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Meta
 
 from steadyrt.errors import InputError
-from steadyrt.interface.command import Command
-from steadyrt.interface.config import (
-    TELEMETRY,
-    ExportTrace,
-    ModelConfig,
-    ReadingOptions,
-    refuse_unread,
-)
+from steadyrt.interface.config import TELEMETRY, ExportTrace, ModelConfig
+from steadyrt.interface.option_groups import ReadingOptions, refuse_unread
 from steadyrt.interface.values import MAX_SECONDS, Count, Files, ModelName, Rate, Seconds
 from steadyrt.records.flag import REPEATABLE, Argument, Flag, Value
 
@@ -74,6 +68,3 @@ class WarmupConfig(ModelConfig, frozen=True, kw_only=True):
 
     def passed(self, result: "Warmup") -> bool:
         return refuse_unread(result.findings, self.from_ or [])
-
-
-warmup: "Command[Warmup]" = Command(WarmupConfig)

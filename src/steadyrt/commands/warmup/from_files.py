@@ -17,8 +17,8 @@ from steadyrt.errors import InputError
 from steadyrt.formats.files import natural_order, path_text
 from steadyrt.formats.sources import list_files
 from steadyrt.formats.trtexec.log_findings import merge_repeats
-from steadyrt.interface.config import ReadingOptions
 from steadyrt.interface.context import Context
+from steadyrt.interface.option_groups import ReadingOptions
 from steadyrt.records.file_run import ClockLog, FileRun
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.warmup import Warmup

@@ -24,8 +24,9 @@ from steadyrt.commands.warmup.api import WarmupConfig
 from steadyrt.commands.warmup.findings import warmup_findings
 from steadyrt.commands.warmup.from_files import warmup_from_files
 from steadyrt.errors import InputError
-from steadyrt.interface.config import MODEL_OPTIONS, READING_OPTIONS
+from steadyrt.interface.config import MODEL_OPTIONS
 from steadyrt.interface.context import Context
+from steadyrt.interface.option_groups import READING_OPTIONS
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.build import Loop
 from steadyrt.records.finding import Finding, by_severity

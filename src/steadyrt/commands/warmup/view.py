@@ -8,7 +8,7 @@ from steadyrt.records.figures import Estimate
 from steadyrt.records.warmup import Change, ChangeKind, Evidence, Warmup
 from steadyrt.render.conditions import model_title, read_line
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
-from steadyrt.render.text import (
+from steadyrt.render.numbers import (
     duration,
     format_estimate,
     percent,

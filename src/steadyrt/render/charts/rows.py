@@ -12,7 +12,8 @@ from steadyrt.records.options import Metric
 from steadyrt.render.charts.canvas import INK, MUTED, SERIES, Canvas, Chart
 from steadyrt.render.document import Topic
 from steadyrt.render.layer_table import layer_names
-from steadyrt.render.text import TIME_NAMES, counted, signed
+from steadyrt.render.numbers import TIME_NAMES, signed
+from steadyrt.render.text import counted
 
 DOTS_CAPTION = "Each dot is a run. The vertical mark is their mean."
 _ROW_PX, _BAR_ROW_PX = 26, 33

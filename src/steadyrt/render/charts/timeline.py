@@ -25,7 +25,8 @@ from steadyrt.render.charts.canvas import (
     round_ticks,
 )
 from steadyrt.render.document import Topic
-from steadyrt.render.text import counted, printable, queries, rounded
+from steadyrt.render.numbers import rounded
+from steadyrt.render.text import counted, printable, queries
 from steadyrt.render.traces import Trace
 from steadyrt.stats.bins import Slices, sliced
 
