@@ -1,15 +1,16 @@
-"""Typer's commands, with a short help and a full one, and with usage errors as JSON."""
+"""Typer's parser, with a short help and a full one, and with errors as JSON."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from typer.core import TyperCommand, TyperGroup, TyperOption
+from typer.core import TyperCommand, TyperOption
 
 _HELP_ALL = "--help-all"
 
 
-def _without_metavars(parameters: list[Any]) -> list[Any]:
+def without_metavars(parameters: list[Any]) -> list[Any]:
     # Typer would print `--fp16 <bool>`, and then refuse `--fp16 true`.
     for parameter in parameters:
         if isinstance(parameter, TyperOption) and parameter.is_flag:
@@ -18,15 +19,13 @@ def _without_metavars(parameters: list[Any]) -> list[Any]:
 
 
 @contextmanager
-def _usage_errors(arguments: Sequence[str]) -> Iterator[None]:
+def usage_errors(arguments: Sequence[str]) -> Iterator[None]:
     as_json = "--json" in arguments
     try:
         yield
     except Exception as error:  # Typer's own errors move between its releases.
         usage: Any = error
         if as_json and hasattr(error, "format_message"):
-            from steadyrt.cli.running import print_error_as_json
-
             print_error_as_json(error, "bad-input", usage.format_message())
         raise
 
@@ -36,12 +35,12 @@ class CommandParser(TyperCommand):
     """The options that `--help` shows. If there are none, it shows all."""
 
     def get_params(self, ctx: Any) -> list[Any]:
-        return _without_metavars(super().get_params(ctx))
+        return without_metavars(super().get_params(ctx))
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         ctx.meta[_HELP_ALL] = _HELP_ALL in args
         args = ["--help" if word == _HELP_ALL else word for word in args]
-        with _usage_errors(args):
+        with usage_errors(args):
             return super().parse_args(ctx, args)
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
@@ -55,18 +54,11 @@ class CommandParser(TyperCommand):
         super().format_help(ctx, formatter)
 
 
-class Group(TyperGroup):
-    def get_params(self, ctx: Any) -> list[Any]:
-        return _without_metavars(super().get_params(ctx))
+def print_error_as_json(error: BaseException, finding_id: str, message: str) -> None:
+    from msgspec import to_builtins
 
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        with _usage_errors(args):
-            return super().parse_args(ctx, args)
+    from steadyrt.formats.privacy import anonymous_copy
+    from steadyrt.records.finding import Finding
 
-    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        from steadyrt.cli.running import load_command
-
-        if args[0] in self.commands:
-            self.commands[args[0]] = load_command(args[0])
-        with _usage_errors(args):
-            return super().resolve_command(ctx, args)
+    findings = getattr(error, "findings", ()) or [Finding(finding_id, "error", message, "")]
+    print(json.dumps({"findings": to_builtins(anonymous_copy(list(findings)))}))

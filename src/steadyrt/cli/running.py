@@ -1,6 +1,5 @@
 """Runs a command for the command line: prints its result, and sets the exit code."""
 
-import json
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -8,11 +7,11 @@ from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 from typer.main import get_command
 
 import steadyrt
-from steadyrt.cli.parsing import CommandParser
+from steadyrt.cli.parsing import CommandParser, print_error_as_json
 from steadyrt.errors import InputError, MismatchError, SteadyrtError
 from steadyrt.formats.output_kinds import PAGE
 from steadyrt.interface.command import Command
@@ -125,11 +124,3 @@ def _describe(error: BaseException) -> tuple[int, str, str]:
     if isinstance(error, MemoryError):
         return FAILED, "run-failed", "Out of memory. Use fewer or smaller inputs."
     return FAILED, "internal-error", f"{type(error).__name__}: {error}. --debug shows where."
-
-
-def print_error_as_json(error: BaseException, finding_id: str, message: str) -> None:
-    from steadyrt.formats.privacy import anonymous_copy
-    from steadyrt.records.finding import Finding
-
-    findings = getattr(error, "findings", ()) or [Finding(finding_id, "error", message, "")]
-    print(json.dumps({"findings": to_builtins(anonymous_copy(list(findings)))}))

@@ -19,7 +19,13 @@ from steadyrt.backends.protocol import (
     LayerTiming,
     read_samples,
 )
-from steadyrt.backends.tensorrt.builder import EngineBuilder, ShapeRange, given_ranges, with_range
+from steadyrt.backends.tensorrt.builder import (
+    BUILDER_OPTIONS,
+    EngineBuilder,
+    ShapeRange,
+    given_ranges,
+    with_range,
+)
 from steadyrt.backends.tensorrt.dialect import NEWEST_MAJOR
 from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload
 from steadyrt.backends.tensorrt.library import Library, numpy_name
@@ -38,18 +44,11 @@ from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Pins
 from steadyrt.records.options import LOOP_OPTIONS, flags
 
-_BUILD_OPTIONS = {
-    *("optimization_level", "min_shapes", "opt_shapes", "max_shapes", "fp16", "bf16", "int8"),
-    *("best", "no_tf32", "strongly_typed", "sparsity", "workspace_mib", "timing_iterations"),
-    *("timing_cache", "no_timing_cache", "error_on_timing_cache_miss", "no_compilation_cache"),
-    *("max_aux_streams", "max_tactics", "tactic_sources", "hardware_compatibility"),
-    *("profiling_verbosity", "input_formats", "output_formats", "gpu_fallback"),
-    *("distributive_independence", "calibration_cache", "no_selector"),
-}
 _RUN_OPTIONS = {
     *("device", "dla_core", "version_compatible", "plugins", "dynamic_plugins"),
     *("optimization_profile", *LOOP_OPTIONS),
 }
+_BUILD_OPTIONS = BUILDER_OPTIONS - _RUN_OPTIONS
 
 
 class TensorRt(LayerTiming, Probing, Pinning):

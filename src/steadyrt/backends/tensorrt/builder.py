@@ -42,6 +42,12 @@ _PROPERTIES = {
     "max_tactics": "max_num_tactics",
     "dla_core": "DLA_core",
 }
+BUILDER_OPTIONS = {
+    *(*_FLAGS, *_PROPERTIES, "min_shapes", "opt_shapes", "max_shapes", "best", "no_tf32"),
+    *("strongly_typed", "workspace_mib", "timing_cache", "calibration_cache", "no_selector"),
+    *("tactic_sources", "hardware_compatibility", "profiling_verbosity"),
+    *("input_formats", "output_formats"),
+}
 _COMPATIBILITY = {
     "none": "NONE",
     "ampere+": "AMPERE_PLUS",
