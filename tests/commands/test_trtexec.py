@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from command import environment, steadyrt
 
+from steadyrt import load, trtexec
+from steadyrt.interface import context
+
 TENSORRT = environment("gpu", STANDIN_TENSORRT="10.3.0")
 NUMBER = r"([\d.e+-]+)"
 
@@ -79,3 +82,15 @@ def test_without_tensorrt_it_fails_and_names_the_flag_for_the_cpu():
     assert "--backend=onnxruntime" in done.stderr
     assert "GPU Compute Time" not in done.stdout
     steadyrt("trtexec", "--onnx=demo:tiny", "--useCudaGraph", status=2)
+
+
+@pytest.mark.parametrize(("flags", "saves"), [("", 1), ("--dumpProfile", 2)])
+def test_the_record_is_saved_again_only_for_a_profile(flags, saves, tmp_path, monkeypatch):
+    saved, save = [], context.save
+    monkeypatch.setattr(context, "save", lambda *given: saved.append(save(*given)))
+    quick = "--onnx=demo:tiny --backend=onnxruntime --warmUp=0 --duration=0"
+    record = trtexec(f"{quick} {flags}", output=tmp_path / "r.json")
+    kept = load(tmp_path / "r.json")
+    assert (len(saved), len(kept.profiles)) == (saves, saves - 1)
+    assert kept.findings == record.findings
+    assert "steadyrt bench" in next(one.remedy for one in kept.findings if one.id == "one-run")

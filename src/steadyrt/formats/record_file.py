@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from msgspec import structs
 
-from steadyrt.errors import InputError
+from steadyrt.errors import InputError, SteadyrtError
 from steadyrt.formats.files import PathLike, write_atomically
 from steadyrt.formats.output_kinds import kind_of
 from steadyrt.formats.privacy import anonymous
@@ -42,10 +42,10 @@ def save(record: AnyRecord, path: PathLike) -> None:
 
 @contextmanager
 def attaching_record(record: AnyRecord) -> Iterator[None]:
-    """Attach the record to an InputError, so that a failed write does not lose the result."""
+    """Attach the record to an error, so that a failure after the runs does not lose the result."""
     try:
         yield
-    except InputError as error:
+    except SteadyrtError as error:
         error.record = record
         raise
 

@@ -75,15 +75,21 @@ def save_timing_cache_file(built: BuiltModel, path: Path) -> None:
 
 
 def measure_build(
-    built: BuiltModel, limits: RunLimits, make_runs: Callable[[], StopReason], context: Context
+    built: BuiltModel,
+    limits: RunLimits,
+    make_runs: Callable[[], StopReason],
+    context: Context,
+    reword: Callable[[Finding], Finding] = lambda finding: finding,
 ) -> Bench:
-    """Make the runs of one build, and return their record."""
+    """Make the runs of one build, and return their record. `reword` adapts each finding."""
     start = perf_counter()
 
     def record(reason: StopReason, findings: list[Finding]) -> Bench:
         stop = Stop(reason, perf_counter() - start, limits.precision, limits.max_time_s)
         options, machine = built.request.options, built.environment
-        return bench_record(built.model, built.build, options, machine, built.runs, stop, findings)
+        made = bench_record(built.model, built.build, options, machine, built.runs, stop, findings)
+        made.findings = list(map(reword, made.findings))
+        return made
 
     return context.measure(make_runs, record, lambda: len(built.runs))
 

@@ -10,6 +10,7 @@ from steadyrt.errors import InputError, SteadyrtError
 from steadyrt.formats import output_kinds
 from steadyrt.formats.files import Destination, check_destinations, write_atomically
 from steadyrt.formats.input_sources import to_sources
+from steadyrt.formats.record_file import attaching_record
 from steadyrt.formats.trtexec.flags import (
     TrtexecCommand,
     misreading,
@@ -72,10 +73,11 @@ def _build_and_run(
             return built.build
         context.status("running")
         limits = RunLimits(None, None, 1)
-        record = lifecycle.measure_build(built, limits, lambda: _run(built, command), context)
-        record.findings = list(map(_for_trtexec, record.findings))
+        record = lifecycle.measure_build(
+            built, limits, lambda: _run(built, command), context, _for_trtexec
+        )
         (run,) = record.runs
-        try:
+        with attaching_record(record):
             if command.export_times and run.samples:
                 times = format_times(run.samples, run.warmup_queries)
                 write_atomically(command.export_times, times)
@@ -84,13 +86,9 @@ def _build_and_run(
                 # In a process of its own, as with --separateProfileRun.
                 process = profile_once(built, command.duration_s, 0, with_plain=False)
                 record.profiles = combine_profiles(built, [process])[:1]
+                context.save(record)
             if command.export_profile:
                 write_atomically(command.export_profile, format_profile(record.profiles[0]))
-        except SteadyrtError as error:
-            error.record = record
-            raise
-        finally:
-            context.save(record)
     return record
 
 
