@@ -130,6 +130,10 @@ class RoundTimes:
     warmup_s: float
     """Of the side with the longest warm-up."""
 
+    def predict_s(self, side_s: float, sides: int) -> float:
+        """Return how long a round like this one takes if each side is measured for `side_s`."""
+        return self.took_s + (side_s - self.side_s) * sides
+
 
 def plan_next_round(
     rounds: Sequence[RoundTimes],

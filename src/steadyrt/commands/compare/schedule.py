@@ -77,5 +77,5 @@ class RoundCriterion(StoppingCriterion[Round]):
         # The default time limit does not cut the rounds that were asked for or a verdict needs.
         if self._config.max_time is None and (self._runs or count < MIN_RUNS):
             return None
-        next_s = last.took_s + (self.next_side_s() - last.side_s) * self._sides
+        next_s = last.predict_s(self.next_side_s(), self._sides)
         return "max-time" if self._elapsed_s + self._builds * next_s > self._budget_s else None

@@ -33,7 +33,7 @@ class _TimeLimit(StoppingCriterion[RoundTimes]):
         self._rounds.append(measurement)
         self.elapsed_s += measurement.took_s
         self.side_s = plan_next_round(self._rounds, 2, self._max_time_s)
-        next_s = measurement.took_s + 2 * (self.side_s - measurement.side_s)
+        next_s = measurement.predict_s(self.side_s, 2)
         self.stop_reason = "max-time" if self.elapsed_s + next_s > self._max_time_s else None
 
 
