@@ -68,6 +68,8 @@ def _run(command: Command[Any], flags: dict[str, Any], output: OutputOptions) ->
         shown.append(result)
         print(to_json_without_samples(result) if output.json else text or steadyrt.to_text(result))
 
+    # Once the one JSON object is printed, a later error must not print another.
+    after_result = OutputOptions(debug=output.debug)
     try:
         with command.config.on_command_line(flags, output.json), _exit_codes(output, bisect, show):
             config = parse(command.config, command.config.to_keywords(flags))
@@ -79,9 +81,9 @@ def _run(command: Command[Any], flags: dict[str, Any], output: OutputOptions) ->
             show(result, None if output.json else config.text(result))
     finally:
         if output.html and shown and isinstance(shown[0], Record):
-            with _exit_codes(OutputOptions(debug=output.debug), bisect):
+            with _exit_codes(after_result, bisect):
                 steadyrt.report(shown[0], html=output.html)
-    with _exit_codes(OutputOptions(debug=output.debug), bisect):
+    with _exit_codes(after_result, bisect):
         passed = config.passed(result)
     if passed is None:
         raise typer.Exit(BISECT_SKIP if bisect else UNDECIDED)
