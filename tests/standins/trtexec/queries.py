@@ -107,25 +107,35 @@ def report_times(options, warm, timed):
         export(path, _json_list(map(_fields, warm + timed if RELEASE < (8, 5) else timed)))
 
 
+def _print_profile(rows, count):
+    total = {field: sum(row[field] for _, row in rows) for field in rows[0][1]}
+    names_last = RELEASE >= (8, 6)
+    median = "   Median Time (ms)" if RELEASE >= (8, 4) else ""
+    head = f"   Layer   Time (ms)   Avg. Time (ms){median}   Time %"
+    if names_last:
+        head = "   Time(ms)     Avg.(ms)   Median(ms)   Time(%)   Layer"
+    info("", f"=== Profile ({count} iterations ) ===", head)
+    for name, row in [*rows, ("Total", total)]:
+        figures = "".join(f"{value:13.4f}" for value in row.values())
+        info(f"{figures}   {name}" if names_last else f"{name:>8}{figures}")
+    info("")
+
+
 def report_profile(options, engine, count):
     """The first layer takes all the time that the build's luck adds."""
     layers, total_ms = engine["layers"], engine["compute_ms"]
     share_ms = total_ms / (1 + 0.1 * engine["luck"]) / max(1, len(layers))
     times = [total_ms - share_ms * (len(layers) - 1)] + [share_ms] * (len(layers) - 1)
     times = list(map(_noisy, times))
-    entries = [f'"count" : {count}']
-    if options.get("dumpProfile"):
-        heads = "   Time (ms)   Avg. Time (ms)" + (
-            "   Median Time (ms)" if RELEASE >= (8, 4) else ""
-        )
-        info("", f"=== Profile ({count} iterations ) ===", f"   Layer{heads}   Time %")
+    rows = []
     for layer, ms in zip(layers, times, strict=False):
         row = {"timeMs": ms * count, "averageMs": ms, "medianMs": ms}
         row["percentage"] = 100 * ms / sum(times)
         if RELEASE < (8, 4):
             del row["medianMs"]
-        entries.append(f'"name" : "{layer["name"]}", {_fields(row)}')
-        if options.get("dumpProfile"):
-            info(f"{layer['name']:>8}" + "".join(f"{value:13.4f}" for value in row.values()))
+        rows.append((layer["name"], row))
+    if rows and options.get("dumpProfile"):
+        _print_profile(rows, count)
     if path := options.get("exportProfile"):
-        export(path, _json_list(entries))
+        entries = [f'"name" : "{name}", {_fields(row)}' for name, row in rows]
+        export(path, _json_list([f'"count" : {count}', *entries]))
