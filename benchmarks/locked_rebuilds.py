@@ -19,7 +19,7 @@ import numpy as np
 
 import steadyrt
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import build_model
+from steadyrt.runner.building import build_model
 from steadyrt.runner.jobs import Request
 from steadyrt.runner.rounds import time_round
 from steadyrt.runner.targets import with_lock

@@ -14,7 +14,7 @@ from ratios import typical_ratio
 
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import build_model
+from steadyrt.runner.building import build_model
 from steadyrt.runner.jobs import Request
 
 PAIRS, BLOCK_S = 150, 0.1

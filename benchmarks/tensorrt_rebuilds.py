@@ -25,7 +25,7 @@ from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import build_model
+from steadyrt.runner.building import build_model
 from steadyrt.runner.jobs import Request
 
 REBUILDS = 5

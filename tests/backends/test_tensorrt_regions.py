@@ -57,6 +57,16 @@ def test_the_selector_holds_a_lock_whose_cache_is_rejected_and_the_rebuild_says_
     assert finding_ids(record) >= {"timing-cache-rejected", "lock-leaked"}
 
 
+def test_a_transformer_is_locked_by_the_cache_alone_and_a_plain_product_with_the_selector(tmp_path):
+    graph = "(float[2, 4, 4] x) => (float[2, 4, 4] y) { y = MatMul(x, x) }"
+    means = []
+    for model in (models.write_model(tmp_path / "batched.onnx", graph), models.dense(tmp_path)):
+        arguments = (model, "--lock", model.with_suffix(".lock"), "--no-reference", *SEARCH)
+        record = as_json("lock", *arguments, env=tensorrt(tmp_path, {}, {"tactic": 2}))
+        means.append(record["rebuild"]["means"])
+    assert means == ["the timing cache", "the timing cache and an algorithm selector"]
+
+
 def test_a_lock_holds_the_scales_of_a_calibration_cache(tmp_path):
     scales, lock, engine = tmp_path / "scales", tmp_path / "m.lock", tmp_path / "m.engine"
     scales.write_text(text := "TRT-8503-EntropyCalibration2\noutput: 3c000000\n")

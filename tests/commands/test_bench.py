@@ -61,7 +61,7 @@ def test_python_takes_arrays_and_paths_and_prints_nothing(tmp_path, capfd):
 
 def test_a_program_is_not_taken_for_a_damaged_model(tmp_path):
     (tmp_path / "app").write_text("#!/bin/sh\necho 1.5\n")
-    with pytest.raises(api.InputError, match=r"a program.*--from"):
+    with pytest.raises(api.InputError, match=r"a program.*write cmd:/"):
         api.bench(tmp_path / "app")
 
 

@@ -21,6 +21,7 @@ class Locked(NamedTuple):
     arguments: tuple
     shapes: tuple
     record: dict
+    is_transformer: bool
 
 
 @pytest.fixture(scope="module", params=[*INSTALLED, *STANDINS])
@@ -35,24 +36,24 @@ def locked(request, tmp_path_factory):
         model, env = models.ones(folder), lucky_tensorrt(folder, *luck, version=request.param)
     arguments = (model, "--lock", folder / "model.lock")
     record = as_json("lock", *arguments, *shapes, *RUNS, "--max-time", 1, "--builds", 2, env=env)
-    return Locked(env, arguments, shapes, record)
+    return Locked(env, arguments, shapes, record, request.param == "transformer")
 
 
-def strongest_means(build):
+def strongest_means(build, is_transformer):
     if build["library"] == "TensorRT-RTX":
         return "options alone"
     major, minor = map(int, build["library_version"].split(".")[:2])
     if (major, minor) >= (10, 8):
         return "the editable timing cache"
-    return "the timing cache and an algorithm selector"
+    return "the timing cache" if is_transformer else "the timing cache and an algorithm selector"
 
 
 def test_the_strongest_means_is_used_and_the_lock_is_small(locked):
     (entry,) = json.loads(locked.arguments[-1].read_text())["entries"]
-    means = strongest_means(locked.record["build"])
+    means = strongest_means(locked.record["build"], locked.is_transformer)
     assert locked.record["verified"]
     assert entry["pins"]["means"] == means
-    assert bool(entry["pins"]["choices"]) == (means != "options alone")
+    assert bool(entry["pins"]["choices"]) == (means not in ("options alone", "the timing cache"))
     assert locked.arguments[-1].stat().st_size < 2**20
 
 
@@ -72,7 +73,7 @@ def test_the_saved_engine_runs(locked, tmp_path):
 
 def test_the_exported_cache_gives_the_same_tactics_to_a_plain_builder(locked, tmp_path):
     if "selector" not in (means := locked.record["rebuild"]["means"]):
-        pytest.skip(f"a plain builder cannot use {means}")
+        pytest.skip(f"this is for a lock with a selector, not with {means}")
     (model, *_), cache, env = locked.arguments, tmp_path / "timing.cache", locked.env
     export = ("--save-timing-cache", cache)
     assert (

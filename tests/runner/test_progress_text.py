@@ -4,7 +4,7 @@ from command import QUICK, lucky_tensorrt, python, steadyrt
 PRINT_PROGRESS = """
 import sys
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import build_model
+from steadyrt.runner.building import build_model
 from steadyrt.runner.jobs import Request
 
 with build_model(Request(sys.argv[1], Options(), []), print):

@@ -21,6 +21,7 @@ class ProcessLayerTimes(NamedTuple):
 
     queries: Sequence[Mapping[str, float]]
     nodes: Mapping[str, Sequence[str]]
+    averaged: int | None = None
     plain: Run | None = None
 
 
@@ -28,25 +29,26 @@ def combine_layer_times(
     label: str, shapes: dict[str, str], processes: Sequence[ProcessLayerTimes], library: str
 ) -> Profile:
     names = list(dict.fromkeys(n for one in processes for query in one.queries for n in query))
-    tables = [_steady_table(one.queries, names) for one in processes]
+    tables = [_steady_table(one, names) for one in processes]
     if not all(table.any() for table in tables):
         raise RunError(_why_empty(label, library, bool(names)))
     means, rows = np.array([table.mean(axis=0) for table in tables]), np.concatenate(tables)
     sums, nodes = means.sum(axis=1), {k: v for one in processes for k, v in one.nodes.items()}
-    layers = []
+    layers, averaged = [], sum(one.averaged or 0 for one in processes)
+    count = averaged or len(rows)
     for index, name in enumerate(names):
         average = mean_interval(means[:, index])
         layer = structs.replace(
-            LayerTime.of(name, rows[:, index].tolist()),
+            LayerTime(name, 0) if averaged else LayerTime.of(name, rows[:, index].tolist()),
             average_ms=average.value,
-            total_ms=average.value * len(rows),
+            total_ms=average.value * count,
             percent=100 * average.value / fmean(sums),
             low_ms=average.low,
             high_ms=average.high,
             nodes=tuple(nodes.get(name, ())),
         )
         layers.append(layer)
-    profile = Profile(source=label, iterations=len(rows), layers=layers, shapes=shapes)
+    profile = Profile(source=label, iterations=count, layers=layers, shapes=shapes)
     profile.layers_ms = mean_interval(sums)
     if runs := [one.plain for one in processes if one.plain]:
         plain = np.array([(run.compute_ms or run.latency_ms).mean for run in runs])
@@ -55,12 +57,13 @@ def combine_layer_times(
     return profile
 
 
-def _steady_table(queries: Sequence[Mapping[str, float]], names: list[str]) -> Column:
+def _steady_table(process: ProcessLayerTimes, names: list[str]) -> Column:
     """Return a row of layer times for each steady query.
 
     The first query sets the profiler up. A query with no layer was lost by the profiler.
     """
-    table = np.array([[query.get(name, 0.0) for name in names] for query in queries[1:] if query])
+    queries = process.queries if process.averaged else process.queries[1:]
+    table = np.array([[query.get(name, 0.0) for name in names] for query in queries if query])
     return table[find_steady_state(table.sum(axis=1)).start_query :] if table.size else table
 
 

@@ -15,6 +15,9 @@ UNREAD = "its type or layout cannot be read"
 NO_ROWS = "it has no part for each request of a batch"
 PARTIAL = "the fingerprint does not contain all of its values"
 ABSENT = "a fingerprint of format 1 does not contain it"
+ROUNDED = "trtexec before 8.6 gives only six digits, and FP32 has nine"
+RAW_BYTES = "bytes8"
+"""The type of a program's outputs, whose numbers are not known."""
 _SIGNIFICANT_BITS = {"fp64": 53, "fp32": 24, "tf32": 11, "fp16": 11, "bf16": 8}
 
 
@@ -50,6 +53,8 @@ def difference_size(differences: Sequence[Difference], precisions: Sequence[str]
     def size(one: Difference) -> Size:
         if one.shapes or one.non_finite:
             return "large"
+        if one.dtype == RAW_BYTES:
+            return "unknown"
         if "float" not in one.dtype and "complex" not in one.dtype:
             return "discrete"
         if one.share is None or (one.of_scale and None in limits):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from steadyrt.analysis.diff.layer_changes import diff_builds
+from steadyrt.analysis.output_checks import ROUNDED
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.records.bench import Environment
@@ -12,7 +13,7 @@ from steadyrt.records.build import Build, Model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding, by_severity, first_names
 from steadyrt.records.layers import Layer
-from steadyrt.records.lock import Entry, Expected
+from steadyrt.records.lock import SELECTOR, Entry, Expected
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.options import Options
 from steadyrt.stats.differences import digests
@@ -74,16 +75,24 @@ def verify(
     diff = diff_builds(entry.tactics, layers) if entry.tactics and layers else None
     same_tactics = diff.identical if diff else None
     same_bits, changed_outputs = compare_outputs(entry, queries)
-    has_proof = bool(same_tactics or same_bits or (diff and diff.unchanged and not misses))
+    same_digits, same_cache = None, not misses if build.is_program else None
+    if build.rounded_outputs:
+        same_bits, same_digits = None if same_bits else same_bits, same_bits
+    has_proof = bool(
+        same_tactics or same_bits or ((same_digits or (diff and diff.unchanged)) and not misses)
+    )
     # Without autotuning, the options decide the build. That is enough for the user's own inputs.
     needs_proof = locked.same_inputs or build.tunes_at_build
     record = Rebuild(
-        verified=(has_proof or not needs_proof) and False not in (same_tactics, same_bits),
+        verified=(has_proof or not needs_proof)
+        and False not in (same_tactics, same_bits, same_cache),
         model=model,
         lock=locked.source,
         means=entry.pins.means,
         same_tactics=same_tactics,
         same_bits=same_bits,
+        same_digits=same_digits,
+        same_cache=same_cache,
         changed=diff.changed if diff else [],
         changed_outputs=changed_outputs,
         misses=misses,
@@ -105,6 +114,8 @@ def mismatch_message(record: Rebuild) -> str:
         parts.append(f"its tactics differ in {first_names([c.layer for c in record.changed])}")
     if record.changed_outputs:
         parts.append(f"its output bits differ in {first_names(record.changed_outputs)}")
+    if record.same_cache is False:
+        parts.append("the program changed the cache that it was given")
     if not parts:
         return (
             f"The rebuild cannot be verified against {record.lock}: neither its tactics nor its "
@@ -114,8 +125,9 @@ def mismatch_message(record: Rebuild) -> str:
 
 
 def _is_unlockable(launch: str, entry: Entry) -> bool:
-    """Return whether neither the selector nor the cache can fix this kernel of a Myelin region."""
-    return entry.target.library_version.startswith("8.5.") and bool(_FUSED_GEMM.search(launch))
+    """Return whether TensorRT times this kernel of a Myelin region again under a selector."""
+    is_affected = entry.pins.means == SELECTOR and entry.target.library_version.startswith("8.5.")
+    return is_affected and bool(_FUSED_GEMM.search(launch))
 
 
 def _only_unlockable_differ(record: Rebuild, entry: Entry, regions: list[Layer]) -> bool:
@@ -134,7 +146,7 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         remedy = "Build again, since the builder may ignore the cache only sometimes. Or make a "
         remedy += "new lock on this device."
         if record.changed and record.same_bits and _only_unlockable_differ(record, entry, regions):
-            remedy = "Those kernels cannot be locked. Build again while the GPU is idle."
+            remedy = "Those kernels cannot be locked with a selector. Lock with --no-selector."
         elif not record.changed and not record.misses:
             remedy = "No known tactic differs. steadyrt determinism shows whether the outputs "
             remedy += "change between calls or processes. If not, make a new lock on this device."
@@ -144,7 +156,12 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         if record.verified:
             message += " This time it made the same choices as before."
         yield Finding("lock-leaked", "warning", message, "Verify every rebuild.")
-    if record.verified and record.same_bits is None:
+    if record.verified and record.same_digits:
+        message = f"The output bits of {first_names(record.build.rounded_outputs)} were not "
+        message += f"verified, only their printed values: {ROUNDED}."
+        remedy = "To verify the bits, use trtexec 8.6 or later, or FP16 outputs."
+        yield Finding("bits-not-verified", "info", message, remedy)
+    elif record.verified and record.same_bits is None:
         if any(any(query.outputs.values()) for query in entry.queries):
             message = "The output bits were not verified, since these inputs are not the lock's."
             yield Finding("bits-not-verified", "info", message, "steadyrt build verifies them.")
@@ -158,13 +175,15 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         message += "not show that they are the same. The speed may differ from the locked build's."
         remedy = "To read them, steadyrt needs a driver for CUDA 12.3 or later, and a query that "
         remedy += "can be captured in a CUDA graph."
+        if record.build.backend == "trtexec":
+            remedy = "trtexec does not list them. --backend tensorrt reads them."
         yield Finding("region-not-verified", "warning", message, remedy)
     if regions:
         count = sum(_is_unlockable(launch, entry) for one in regions for launch in one.launches)
         message = f"{count} kernels inside {first_names([one.name for one in regions])} cannot be "
         message += "locked. They are matrix products with a fused operation, which TensorRT 8.5 "
-        message += "times again in every build. A rebuild that chooses other kernels exits with 1."
-        remedy = "Build while the GPU is idle, or keep the engine: steadyrt build --save-engine."
+        message += "times again under a selector. A rebuild that chooses others exits with 1."
+        remedy = "Lock again with --no-selector --replace. The timing cache alone keeps them."
         yield Finding("choice-not-held", "warning", message, remedy)
     driver = record.build.device and record.build.device.cuda_driver
     if entry.driver and driver and driver != entry.driver:

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from time import perf_counter
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from msgspec import structs
 
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Runner, TimedQueries
+from steadyrt.records.build import Clock
 from steadyrt.records.columns import Queries, Tensors
 
 
@@ -53,7 +54,7 @@ def time_calls(
     return TimedQueries(queries, origin)
 
 
-def host_clocks(*, on_cpu: bool) -> dict[str, Literal["host", "cuda-events"]]:
+def host_clocks(*, on_cpu: bool) -> dict[str, Clock]:
     """Return the clock of each metric that a `HostRunner` measures."""
     compute = ["compute_ms"] if on_cpu else []
     return dict.fromkeys(["latency_ms", "throughput_qps", *compute], "host")

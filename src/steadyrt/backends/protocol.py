@@ -1,13 +1,15 @@
 """The base classes of a backend, and the types that it exchanges with the commands."""
 
-import pickle
+import math
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import ClassVar, NamedTuple, TypeVar
 
+from steadyrt import pickling
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.errors import InputError
 from steadyrt.formats.model_file import ModelFile
+from steadyrt.formats.tables.choice import Hints
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Queries, Tensors
@@ -49,14 +51,18 @@ class BuildTask(NamedTuple):
     """The choices that the builder must make."""
     for_application: bool = False
     """Whether this is the caller's own process, and not a worker."""
+    limit_s: float = math.inf
+    """A program that builds has hung after this time."""
+    reading: tuple[Hints, float] | None = None
+    """How to read a program's times, and the most MiB to read. None if they are not needed."""
 
 
 def save_samples(task: BuildTask, samples: list[Tensors]) -> None:
-    (task.folder / _SAMPLES_FILE).write_bytes(pickle.dumps(samples))
+    (task.folder / _SAMPLES_FILE).write_bytes(pickling.dumps(samples))
 
 
 def read_samples(task: BuildTask) -> list[Tensors]:
-    samples: list[Tensors] = pickle.loads((task.folder / _SAMPLES_FILE).read_bytes())
+    samples: list[Tensors] = pickling.loads((task.folder / _SAMPLES_FILE).read_bytes())
     return samples
 
 
@@ -71,6 +77,8 @@ class LayerTimes(NamedTuple):
     """For each query, the milliseconds of each layer, in running order."""
     nodes: dict[str, list[str]]
     """For each layer, the nodes of the original model that it computes."""
+    averaged: int | None = None
+    """If the profiler gives only means: of how many queries. `queries` then has just the means."""
 
 
 class Runner(ABC):
@@ -101,7 +109,7 @@ class BaseBackend(ABC):
     """A runtime that builds and times models. Each process makes its own instance."""
 
     OPTIONS: ClassVar[frozenset[str]]
-    """The fields of `Options` that it supports, besides backend, shapes and seed."""
+    """The fields of `Options` that it supports, besides backend, python, shapes and seed."""
     MODEL_KINDS: ClassVar[frozenset[str]] = frozenset({"onnx"})
 
     def __init__(self, name: str, task: BuildTask) -> None:

@@ -1,5 +1,6 @@
 """Finding backends, and choosing one for a task."""
 
+from contextlib import suppress
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import NamedTuple, cast
@@ -21,15 +22,18 @@ _TENSORRT = "steadyrt.backends.tensorrt.backend:TensorRt"
 _BUILT_IN = {
     "tensorrt": _TENSORRT,
     "tensorrt-rtx": _TENSORRT,
+    "trtexec": "steadyrt.backends.trtexec.backend:Trtexec",
     "onnxruntime": "steadyrt.backends.onnxruntime.backend:OnnxRuntime",
     "torch": "steadyrt.backends.torch.backend:Torch",
+    "cmd": "steadyrt.backends.program.command:Command",
 }
-_COMMON_OPTIONS = {"backend", "shapes", "seed"}
+_COMMON_OPTIONS = {"python", "shapes", "seed"}
 _KINDS = {
     "onnx": "an ONNX file",
     "engine": "an engine file",
     "pt2": "a PyTorch program",
     "factory": "a PyTorch factory",
+    "program": "a program",
 }
 
 
@@ -43,7 +47,7 @@ def backend_class(name: str) -> type[BaseBackend]:
     if name in _BUILT_IN:
         return cast(type[BaseBackend], resolve_name(_BUILT_IN[name]))
     if name not in (added := added_backends()):
-        known = ", ".join([*_BUILT_IN, *added])
+        known = ", ".join(one for one in (*_BUILT_IN, *added) if one != "cmd")
         raise InputError(f"There is no backend {name!r}. Choose from: {known}.")
     from steadyrt.backends.added import adapter_class
 
@@ -57,11 +61,29 @@ def added_backends() -> list[str]:
 
 def choose_backend(task: BuildTask) -> ChosenBackend:
     """Open the requested backend, or else the default for this model on this machine."""
+    try:
+        return _choose(task)
+    except BackendUnavailable as error:
+        if python := task.options.python:
+            raise type(error)(f"In the environment of --python {python}: {error}") from error
+        raise
+
+
+def _choose(task: BuildTask) -> ChosenBackend:
     name, kind = task.options.backend, task.model.kind
     if name and name != "auto":
         return _open(name, task)
+    if task.options.trtexec or kind == "program":
+        return _open("cmd" if kind == "program" else "trtexec", task)
+    if kind == "engine":
+        try:
+            return _open("tensorrt", task)
+        except BackendUnavailable as error:
+            if choice := _trtexec_instead(task, error):
+                return choice
+            raise
     if kind != "onnx":
-        return _open("tensorrt" if kind == "engine" else "torch", task)
+        return _open("torch", task)
     if not (task.trtexec_defaults or has_gpu()):
         try:
             return _open("onnxruntime", task)
@@ -73,6 +95,8 @@ def choose_backend(task: BuildTask) -> ChosenBackend:
         tensorrt = backend_class("tensorrt")("tensorrt", task)
         _check_supported("tensorrt", task)
     except (BackendUnavailable, Unsupported) as error:
+        if isinstance(error, BackendUnavailable) and (choice := _trtexec_instead(task, error)):
+            return choice
         if isinstance(error, NotInstalled) and not task.trtexec_defaults:
             return _without_tensorrt(task, error)
         flag = "--backend=onnxruntime" if task.trtexec_defaults else "--backend onnxruntime"
@@ -93,8 +117,27 @@ def _check_supported(name: str, task: BuildTask) -> None:
         raise InputError(
             f"The {name} backend cannot run {task.model.name}, {_KINDS[task.model.kind]}."
         )
-    if unsupported := task.options.given() - _COMMON_OPTIONS - backend.OPTIONS:
+    given = task.options.given() - {"backend"} - backend.OPTIONS
+    if task.model.kind == "program" and given:
+        raise Unsupported(
+            f"{flags(given)} would have no effect on a program. Give it its own flags."
+        )
+    if unsupported := given - _COMMON_OPTIONS:
         raise Unsupported(f"The {name} backend does not support {flags(unsupported)}.")
+
+
+def _trtexec_instead(task: BuildTask, cause: BackendUnavailable) -> ChosenBackend | None:
+    """Open trtexec, if there is one that supports the task. The bindings cannot be used."""
+    if task.trtexec_defaults or task.options.python or task.model.rtx_version:
+        return None
+    with suppress(NotInstalled, Unsupported):
+        choice = _open("trtexec", task)
+        message = "This ran through trtexec, since TensorRT's Python bindings are not installed."
+        if not isinstance(cause, NotInstalled):
+            message = f"This ran through trtexec, since TensorRT's Python bindings failed: {cause}"
+        remedy = "--trtexec PATH names another one."
+        return choice._replace(findings=[Finding("trtexec-used", "info", message, remedy)])
+    return None
 
 
 def _without_tensorrt(task: BuildTask, missing: NotInstalled) -> ChosenBackend:

@@ -16,6 +16,7 @@ from steadyrt.fleet import dask_worker, file_bundles
 from steadyrt.fleet.dask_worker import HEARTBEAT_S, SILENCE_LIMIT_S, WorkerInfo, unpickle
 from steadyrt.fleet.devices import Executor, WorkerLost
 from steadyrt.fleet.file_bundles import FileBundle, SessionFolder
+from steadyrt.pickling import code_digest
 from steadyrt.runner.supervisor import Job, Watch, WorkerTraceback
 from steadyrt.runner.worker import Done, Failed, Note
 
@@ -46,7 +47,7 @@ class Cluster:
             raise InputError(f"It lacks this steadyrt ({error}). Install it there.") from error
         except Exception as error:
             raise WorkerLost(f"it did not answer ({type(error).__name__})") from error
-        if others := info.code_digests - {ours := dask_worker.code_digest()}:
+        if others := info.code_digests - {ours := code_digest()}:
             raise InputError(
                 f"It has steadyrt {min(others)}, and this machine has {ours}. Install the same "
                 "version, and restart the worker."

@@ -1,20 +1,18 @@
 """The functions that run inside a Dask worker."""
 
 import asyncio
-import hashlib
 import os
 import pickle
 import socket
 import traceback
 from contextlib import closing
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from steadyrt import _version
 from steadyrt.errors import RunError, SteadyrtError
 from steadyrt.fleet.devices import Executor, Stopped, relay
 from steadyrt.fleet.file_bundles import store_folder
+from steadyrt.pickling import code_digest
 from steadyrt.runner.worker import Done, Failed, Note
 
 HEARTBEAT_S, SILENCE_LIMIT_S = 1.0, 60.0
@@ -28,13 +26,6 @@ class WorkerInfo(NamedTuple):
     store: tuple[str, str]
     has_nanny: bool
     nanny_variables: list[str]
-
-
-def code_digest() -> str:
-    """Return steadyrt's version and hash. Jobs are pickled, so both ends need the same code."""
-    files = sorted(Path(_version.__file__).parent.rglob("*.py"))
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-    return f"{_version.__version__} ({digest[:8]})"
 
 
 _first_digest = cache(code_digest)

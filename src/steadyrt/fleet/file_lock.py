@@ -5,13 +5,24 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from time import sleep
+
+_POLL_S = 0.5
 
 
 @contextmanager
 def file_lock(path: Path, on_wait: Callable[[], None]) -> Iterator[None]:
     """Wait until no other process holds `path`. The system frees it if its holder dies."""
     if sys.platform == "win32":
-        yield
+        while True:
+            # Windows deletes such a file when it is closed, or when its process dies.
+            with suppress(FileExistsError):
+                created = os.open(path, os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
+                break
+            on_wait()
+            sleep(_POLL_S)
+        with os.fdopen(created, "rb"):
+            yield
         return
     while (file := _acquire(path, on_wait)) is None:
         pass

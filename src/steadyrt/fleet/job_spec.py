@@ -77,6 +77,8 @@ def to_job_spec(
     """Return the spec. On a fleet, `lock` does not need to have a build for this machine."""
     if not config.given.keys() & FLEET_OPTIONS:
         return JobSpec(with_lock(request, lock) if lock else request, None, reference)
+    if request.is_program:
+        config.refuse_unused(FLEET_OPTIONS, "a program chooses its own device")
     if config.options.device is not None:
         raise InputError("--device is for one GPU of this machine. List the GPUs with --devices.")
     if lock:

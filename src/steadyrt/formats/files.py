@@ -10,7 +10,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from steadyrt.errors import InputError
-from steadyrt.formats.output_kinds import HEAD_BYTES, PAGE, is_blank, is_record, kind_of
+from steadyrt.formats.output_kinds import (
+    ENGINE_OR_CACHE,
+    HEAD_BYTES,
+    PAGE,
+    is_blank,
+    is_record,
+    kind_of,
+)
 
 PathLike = str | os.PathLike[str]
 
@@ -56,7 +63,9 @@ def _check_kind(path: Path, kind: str | None, any_record: bool = False) -> None:
     if kind and path.is_file():
         head = read_bytes(path, HEAD_BYTES)
         both_records = is_record(kind) and is_record(kind_of(head))
-        if not (is_blank(head) or kind_of(head) == kind or (any_record and both_records)):
+        # A program's cache has no known content.
+        is_same = kind_of(head) == kind or (kind == ENGINE_OR_CACHE and path.suffix == ".cache")
+        if not (is_blank(head) or is_same or (any_record and both_records)):
             raise InputError(
                 f"{path} is not a {kind}, and would be overwritten. If it is an input, the flag "
                 "before it needs a file name of its own. To replace it, delete it first."

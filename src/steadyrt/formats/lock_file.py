@@ -18,11 +18,11 @@ from steadyrt.formats.json_text import check_depth
 from steadyrt.formats.record_file import check_version
 from steadyrt.formats.text_file import read_text
 from steadyrt.records.lock import LOCK_VERSION, Entry, Lock
-from steadyrt.records.options import CACHE_OPTIONS, Options, flags
+from steadyrt.records.options import CACHE_OPTIONS, PROGRAM_OPTIONS, Options, flags
 
 KIND, _MAX_MIB = "steadyrt-lock", 256
-MACHINE_OPTIONS = {"device", "plugins", "dynamic_plugins", *CACHE_OPTIONS}
-"""Options that a lock never contains. They name a device or files, and a plugin is code."""
+MACHINE_OPTIONS = {"device", "plugins", "dynamic_plugins", *CACHE_OPTIONS, *PROGRAM_OPTIONS}
+"""Options that a lock never contains. They name a device, a file, or code to run."""
 # Other provider options name files, libraries or addresses.
 _SAFE_PROVIDER_OPTION = re.compile(
     r"cudnn_\w+|tunable_op_\w+|enable_\w+|use_tf32|prefer_nhwc|sdpa_kernel|fuse_conv_bias"

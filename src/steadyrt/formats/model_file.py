@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import struct
 from pathlib import Path
@@ -23,12 +24,14 @@ _FACTORY = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
 
 class ModelFile(NamedTuple):
     path: Path
-    """For a factory, its file or the name of its module."""
-    kind: Literal["onnx", "engine", "pt2", "factory"]
+    """For a factory, its file or the name of its module. For a program, its executable."""
+    kind: Literal["onnx", "engine", "pt2", "factory", "program"]
     rtx_version: str | None = None
     """The version of TensorRT-RTX that built this engine."""
     factory: str | None = None
     """As in `models.py:resnet` or `package.module:make`."""
+    command: tuple[str, ...] = ()
+    """The words of a program's command line."""
 
     @property
     def name(self) -> str:
@@ -46,10 +49,7 @@ def open_model(path: Path) -> ModelFile:
             read_bytes(factory.path, 1)
         return factory
     if program := program_in(str(path)):
-        raise InputError(
-            f"{program} is a program, not a model. Run it yourself, have it print each query's "
-            "time, and give that output to steadyrt explain, or to --from."
-        )
+        raise not_a_model(program, str(path))
     with reading(path):
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name the .onnx, .engine or .pt2 file in it.")
@@ -88,6 +88,14 @@ def program_in(text: str) -> str | None:
     if not file or name.lower().endswith(".py") or os.path.isdir(name):  # noqa: PTH112
         return None
     return name if read_bytes(Path(file), 4).startswith(_PROGRAM_STARTS) else None
+
+
+def not_a_model(program: str, command: str) -> InputError:
+    target = f"cmd:{'' if shutil.which(program) or os.sep in program else './'}{command}"
+    return InputError(
+        f"{program} is a program, not a model. To run it and read the times that it reports, "
+        f"write {shlex.quote(target)}"
+    )
 
 
 def is_model_path(path: Path) -> bool:

@@ -81,6 +81,14 @@ class OnnxGraph:
                 written.update(writes)
         return Flow(steps, {out.name: [out.name] for out in graph.output if out.name in written})
 
+    def output_dtypes(self) -> dict[str, str]:
+        """Return each output's type. It is float32 if the model does not declare it."""
+        from onnx import TensorProto, helper
+
+        outputs = self._model.graph.output
+        kinds = {one.name: one.type.tensor_type.elem_type or TensorProto.FLOAT for one in outputs}
+        return {name: helper.tensor_dtype_to_np_dtype(kind).name for name, kind in kinds.items()}
+
     def dtypes(self) -> set[str]:
         """Return the types of weights, inputs and casts, and "quantised" for such a model."""
         from onnx import helper

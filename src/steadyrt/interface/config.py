@@ -13,13 +13,14 @@ from msgspec import Struct, field
 from steadyrt.errors import InputError
 from steadyrt.formats import output_kinds
 from steadyrt.interface.declarations import declared
+from steadyrt.interface.option_groups import ReadingOptions
 from steadyrt.interface.values import CacheFile, EngineFile, File, Seconds
 from steadyrt.records.flag import REPEATABLE, Argument, Flag, Value
 from steadyrt.records.options import INPUTS, TENSORRT, Options, flags
 
 MODEL = Argument(
-    "An .onnx, .engine or .pt2 file, a PyTorch MODULE:FACTORY, or one of demo:tiny, demo:cnn, "
-    "demo:resnet50 and demo:encoder."
+    'An .onnx, .engine or .pt2 file, a PyTorch MODULE:FACTORY, a program as "cmd:./app ARGS", or '
+    "one of demo:tiny, demo:cnn, demo:resnet50 and demo:encoder."
 )
 TELEMETRY = Flag("Read the GPU's clocks during the runs.")
 METRIC = Flag("What to measure. Default: latency.")
@@ -103,6 +104,12 @@ class ModelConfig(Config, frozen=True, kw_only=True):
     inputs: Inputs = []
     lock: Annotated[File | None, Flag("Use the build that this lock holds.")] = None
     timeout: Timeout = None
+
+
+class TimedConfig(ModelConfig, frozen=True, kw_only=True):
+    """The options of a command that times a model, or reads the times of a program or file."""
+
+    reading: ReadingOptions = ReadingOptions()
 
 
 MODEL_OPTIONS = declared(ModelConfig).keys() - declared(Config).keys()

@@ -15,9 +15,10 @@ from steadyrt.errors import InputError
 from steadyrt.formats.files import path_name
 from steadyrt.formats.shapes import format_shapes, parse_shapes
 from steadyrt.records.flag import Argument, Flag, Value
-from steadyrt.records.options import CACHE_OPTIONS, Options, flags
+from steadyrt.records.options import CACHE_OPTIONS, PROGRAM_OPTIONS, Options, flags
 
 S = TypeVar("S", bound=Struct)
+_PATH_OPTIONS = {*CACHE_OPTIONS, *PROGRAM_OPTIONS}
 
 
 class Only(NamedTuple):
@@ -116,7 +117,7 @@ def _usual_form(name: str, value: Any) -> Any:
         if bad := [entry for entry in listed if "=" not in str(entry)]:
             raise InputError(f"--provider-options takes KEY=VALUE, not {bad[0]!r}.")
         return dict(str(entry).split("=", 1) for entry in listed)
-    is_path = isinstance(value, os.PathLike) or (name in CACHE_OPTIONS and value == "")
+    is_path = isinstance(value, os.PathLike) or (name in _PATH_OPTIONS and value == "")
     return path_name(value) if is_path else value
 
 

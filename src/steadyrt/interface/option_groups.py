@@ -160,6 +160,9 @@ class AccuracyOptions(Struct, frozen=True):
         return Tolerance(self.atol or 0.0, self.rtol or 0.0, self.ulp or 0)
 
 
+NO_REFERENCE = AccuracyOptions(no_reference=True)
+
+
 def refuse_unread(findings: Iterable[Any], paths: Iterable[Path]) -> bool:
     """Raise if one of the named files could not be read. The others have been shown."""
     from steadyrt.formats.files import path_text

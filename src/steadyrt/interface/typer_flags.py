@@ -1,7 +1,6 @@
 """Declared options as the flags that Typer reads."""
 
 import inspect
-import shlex
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
 
@@ -30,10 +29,12 @@ def given_flags(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def parse_flags(text: str, options: Iterable[Option]) -> dict[str, Any]:
     """Return the flags within one quoted argument, as Python keywords."""
+    from steadyrt.processes import split_command
+
     app = typer.Typer(add_completion=False)
     app.command(add_help_option=False)(with_flags(lambda: None, options))
     try:
-        return given_flags(get_command(app).make_context("", shlex.split(text)).params)
+        return given_flags(get_command(app).make_context("", split_command(text)).params)
     except Exception as error:  # Typer's own errors move between its releases.
         cause = getattr(error, "format_message", error.__str__)()
         raise InputError(f"Cannot read the flags {text!r}: {cause}") from error

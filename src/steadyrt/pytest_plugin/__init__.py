@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -33,7 +34,8 @@ def pytest_collection_finish(session: pytest.Session) -> None:
     """Every worker of pytest-xdist collects all tests, so all decide alike."""
     config = session.config
     is_local_worker = hasattr(config, "workerinput") and config.option.basetemp
-    if is_local_worker and any(map(measures, session.items)):
+    # Windows has no shared file locks. An assertion that measures is refused there.
+    if is_local_worker and sys.platform != "win32" and any(map(measures, session.items)):
         from steadyrt.pytest_plugin.exclusive import ExclusiveTests
 
         config.pluginmanager.register(

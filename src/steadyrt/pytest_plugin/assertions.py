@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -56,10 +57,10 @@ class Assertions:
         """Assert that a slowdown of over `by` is ruled out. Other keywords go to `compare`."""
         policy = self._policy(undecided)
         if not self._is_alone:
-            raise InputError(
-                f"Other workers of pytest-xdist would disturb the timing. Make {FIXTURE} an "
-                "argument of the test, and they wait for it; or pass -n 0."
-            )
+            remedy = f"Make {FIXTURE} an argument of the test, and they wait for it; or pass -n 0."
+            if sys.platform == "win32":
+                remedy = "On Windows they cannot wait for it, so pass -n 0."
+            raise InputError(f"Other workers of pytest-xdist would disturb the timing. {remedy}")
         # compare aims at half its margin, and a quarter of the limit leaves an equal model room.
         if share := _limit(by):
             keywords.setdefault("margin", f"{share * 50}%")

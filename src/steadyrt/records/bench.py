@@ -41,7 +41,7 @@ class Estimates(Struct, kw_only=True):
     covers: Literal["build", "run"]
     """What the intervals are valid for: more processes of this build, or only this process."""
     latency_ms: Estimate
-    throughput_qps: Estimate
+    throughput_qps: Estimate | None = None
     compute_ms: Estimate | None = None
     h2d_ms: Estimate | None = None
     d2h_ms: Estimate | None = None

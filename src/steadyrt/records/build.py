@@ -10,7 +10,7 @@ from steadyrt.records.layers import Layer
 
 class Model(Struct, frozen=True):
     name: str
-    kind: Literal["onnx", "engine", "pt2", "factory", "callable"]
+    kind: Literal["onnx", "engine", "pt2", "factory", "callable", "program"]
     sha256: str | None = None
     size_bytes: int | None = None
     external_data_sha256: dict[str, str] = {}
@@ -60,13 +60,16 @@ class Loop(Struct, frozen=True):
     arrivals: Literal["fixed", "poisson"] | None = None
 
 
+Clock = Literal["host", "cuda-events", "program"]
+
+
 class Build(Struct, kw_only=True):
     backend: str
     library: str
     library_version: str
     provider: str | None = None
     mode: str | None = None
-    """How PyTorch runs the model, such as "eager"."""
+    """How the library is run, such as "eager" or "trtexec"."""
     tunes_at_build: bool = False
     """The builder times kernels, so a rebuild can have other tactics."""
     tunes_at_load: bool = False
@@ -74,9 +77,9 @@ class Build(Struct, kw_only=True):
     lock: str | None = None
     """The lock that it was made from, and verified against."""
     device: Device | None = None
-    """None for the CPU."""
+    """None for the CPU, and for a program that was not seen to use a GPU."""
     loop: Loop = Loop()
-    clocks: dict[str, Literal["host", "cuda-events"]] = {}
+    clocks: dict[str, Clock] = {}
     """The clock that measures each metric. Metrics that are absent are not measured."""
     inputs: list[Input] = []
     build_s: float | None = None
@@ -96,7 +99,16 @@ class Build(Struct, kw_only=True):
     region_kernels: dict[str, list[str]] = {}
     """The kernel launches of each layer whose inside the inspector does not show."""
     layers: list[Layer] | None = None
-    """The kernels that a query ran, where there is no inspector."""
+    """Where there is no inspector: the kernels that a query ran, or the layers in a log."""
+    trtexec_flags: list[str] = []
+    """The builder flags that trtexec was given, without those that name a file."""
+    rounded_outputs: list[str] = []
+    """The outputs of which only six digits can be read. That is too few to show their bits."""
     log: list[tuple[str, str]] = []
     """The library's messages, each with trtexec's letter for its severity."""
     findings: list[Finding] = []
+
+    @property
+    def is_program(self) -> bool:
+        """Whether it is the user's own program, whose device, loop and inputs are unknown."""
+        return self.backend == "cmd"

@@ -28,10 +28,13 @@ class Target(Struct, frozen=True, kw_only=True):
 
     def __str__(self) -> str:
         provider = f" ({self.provider})" if self.provider not in (None, "cpu") else ""
-        return f"{self.library} {self.library_version}{provider} on {self.device}"
+        library = f"{self.library} {self.library_version}".strip()
+        trtexec = " (trtexec)" if self.backend == "trtexec" else ""
+        return f"{library}{provider}{trtexec} on {self.device}"
 
 
 OF_MODEL = "model: "
+TIMING_CACHE = "the timing cache"
 SELECTOR = "the timing cache and an algorithm selector"
 """The `means` whose timing cache lacks the layers' tactics: those are in `choices`."""
 

@@ -27,6 +27,10 @@ class Rebuild(Record, kw_only=True, tag="build", dict=True):
     """None where the backend does not show them all, and none that it shows has changed."""
     same_bits: bool | None
     """None where no output could be compared."""
+    same_digits: bool | None = None
+    """Set in place of `same_bits` where only six digits of an output could be compared."""
+    same_cache: bool | None = None
+    """For a program: whether it left the lock's cache unchanged."""
     changed: list[Change]
     changed_outputs: list[str]
     misses: list[str]

@@ -23,11 +23,14 @@ DEFAULT_MAX_MIB = 512.0
 """The most text to read from one of the user's files."""
 CACHE_OPTIONS = ("timing_cache", "calibration_cache")
 """They name a file that the builder reads. A lock contains the contents instead."""
+PROGRAM_OPTIONS = ("python", "trtexec", "build_cmd")
+"""They name a program to run, so they are never taken from a saved file."""
 LOOP_OPTIONS = {"pipelined", "cuda_graph", "spin_wait", "transfers", "streams"}
 
 INPUTS, TENSORRT = "Inputs", "TensorRT build"
 _shapes = partial(Flag, panel=INPUTS, metavar="SPEC", cli_type=REPEATABLE)
 _host = partial(Flag, panel="ONNX Runtime and PyTorch")
+_other = partial(Flag, panel="Other programs")
 _trt = partial(Flag, panel=TENSORRT)
 _file = partial(_trt, metavar="FILE")
 _loop = partial(Flag, panel="GPU loop")
@@ -38,7 +41,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     backend: Annotated[
         str | None,
-        Flag("tensorrt, tensorrt-rtx, onnxruntime or torch. Default: tensorrt if there is a GPU."),
+        Flag("tensorrt, tensorrt-rtx, trtexec, onnxruntime or torch. Default on a GPU: tensorrt."),
     ] = None
     shapes: Annotated[
         str | None, _shapes("As in trtexec: a:1x3x224x224,b:1x8. Or a dimension: length:128.")
@@ -46,6 +49,12 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     seed: Annotated[int, Meta(ge=0), Flag("The seed of random inputs.", INPUTS)] = 0
     device: Annotated[Index | None, Flag("Which GPU to use, as CUDA numbers them.")] = None
     optimization_level: Annotated[Level | None, Flag("0 to 5; for ONNX Runtime 0 to 3.")] = None
+
+    python: Annotated[str | None, _other("Use the runtime of this Python.", metavar="PATH")] = None
+    trtexec: Annotated[str | None, _other("Build and run with it.", metavar="PATH")] = None
+    build_cmd: Annotated[
+        str | None, _other("For cmd: a command that builds before the runs.", metavar="COMMAND")
+    ] = None
 
     threads: Annotated[Workers | None, _host("Threads within an operator.")] = None
     deterministic: Annotated[bool, _host("Use the runtime's deterministic algorithms.")] = False

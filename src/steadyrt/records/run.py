@@ -61,7 +61,8 @@ class Run(Struct, kw_only=True):
     movement: float | None = None
     """In an unsteady run, how far its slowest quarter lies above its fastest, as a share."""
     cold_start: ColdStart | None = None
-    throughput_qps: float
+    throughput_qps: float | None
+    """None for a program that does not say when its queries start."""
     total_host_walltime_s: float
     total_compute_s: float | None = None
     latency_ms: Summary
@@ -77,6 +78,11 @@ class Run(Struct, kw_only=True):
     non_finite_outputs: list[str] = []
     input_samples: int = 1
     """How many samples its build has. The run may have timed only a part of them."""
+    is_summary: bool = False
+    """A program reported only a summary. Its means are the one row of `samples`."""
+    column: str | None = None
+    unit: str | None = None
+    """These two say how a program's table or log was read, as they do for a file."""
     fingerprint: Fingerprint | None = None
     samples: Queries | None = None
     lead_in: Queries | None = None

@@ -1,10 +1,12 @@
 """Describes what was measured, where and how, for titles and lines of details."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from statistics import mean, median
 
 from steadyrt.analysis.grouping import group_by
+from steadyrt.analysis.sampling.run_means import full_runs
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Loop
@@ -13,7 +15,7 @@ from steadyrt.records.layers import Profile
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.machine import Place
 from steadyrt.records.options import Options
-from steadyrt.records.run import GpuState
+from steadyrt.records.run import GpuState, Run
 from steadyrt.records.sampling import SampledBuild
 from steadyrt.render.document import Heading, Table, Title
 from steadyrt.render.numbers import duration, rounded, whole_range
@@ -24,7 +26,8 @@ Machines = list[tuple[Place, Environment | None]]
 
 
 def short_name(model: str) -> str:
-    return PurePath(model).name
+    """Return a model's name without its folder. A command stays as it is."""
+    return model if model.startswith("cmd:") else PurePath(model).name
 
 
 def model_title(name: str, build: Build, options: Options | None) -> Title:
@@ -38,6 +41,8 @@ def assumed_batch(build: Build) -> list[str]:
 
 def describe_library(build: Build, options: Options | None) -> tuple[str, str]:
     """Return a description of the library, and one of its device."""
+    if build.is_program:
+        return "", build.device.name if build.device else ""
     library = f"{build.library} {build.library_version}"
     if build.provider not in (None, "cpu"):
         library += f" ({build.provider} provider)"
@@ -79,6 +84,8 @@ def describe_build(build: Build) -> str:
         parts.append(f"layers by precision: {describe_precisions(build.precisions)}{tf32}")
     if build.engine_bytes:
         parts.append(f"{rounded(build.engine_bytes / 2**20)} MiB")
+    if build.trtexec_flags:
+        parts.append(f"trtexec {shlex.join(build.trtexec_flags)}")
     if build.lock:
         parts.append(f"built from {build.lock}")
     if build.build_s is not None:
@@ -97,7 +104,8 @@ def describe_inputs(build: Build) -> list[str]:
         if len(given.shapes) > 1:
             shapes += f" to {format_shape(given.shapes[-1])}"
         several = f", {given.samples} samples" if given.samples > 1 else ""
-        lines.append(f"{given.name} {shapes} {given.dtype}: {given.source}{several}")
+        tensor = joined(given.name, shapes, given.dtype, separator=" ")
+        lines.append(f"{tensor}: {given.source}{several}")
     return lines
 
 
@@ -114,12 +122,18 @@ def describe_gpu(states: list[GpuState]) -> str:
 
 
 def describe_verification(record: Rebuild, article: str) -> str:
-    checks = {"tactics": record.same_tactics, "output bits": record.same_bits}
+    checks = {
+        "tactics": record.same_tactics,
+        "output bits": record.same_bits,
+        "outputs in the six digits that trtexec prints": record.same_digits,
+    }
     if not (same := [name for name, is_same in checks.items() if is_same]):
         return f"{article} rebuild from the lock has the same tactics where the library lists them."
     text = f"{article} rebuild from the lock has the same {' and '.join(same)}."
     if record.same_tactics is None and (record.build.layer_info or record.build.layers):
         text += " The library lists only some tactics, and none of those has changed."
+    if record.same_cache:
+        text += " The program left its cache unchanged."
     return text
 
 
@@ -128,13 +142,13 @@ def describe_pinning(record: Rebuild) -> str:
     return record.means + timed
 
 
-def read_line(parts: Iterable[FileRun | Profile]) -> tuple[str, str]:
+def read_line(parts: Iterable[Run | FileRun | Profile]) -> tuple[str, str]:
     """Return the line that names each column that was read, with its unit."""
     return "read", _distinct(map(_column_and_unit, parts))
 
 
 def builds_read_line(builds: Iterable[SampledBuild]) -> tuple[str, str]:
-    return read_line(run.read for build in builds for run in build.runs if run.read)
+    return read_line(full_runs(list(builds)))
 
 
 def origin_lines(*parts: FileRun | Profile) -> list[tuple[str, str]]:
@@ -145,7 +159,7 @@ def origin_lines(*parts: FileRun | Profile) -> list[tuple[str, str]]:
     return [("tool", tool), read_line(parts), ("left out", left_out)]
 
 
-def _column_and_unit(part: FileRun | Profile) -> str:
+def _column_and_unit(part: Run | FileRun | Profile) -> str:
     if not part.column:
         return f"times in {part.unit}" if part.unit else ""
     if "{" in part.column:

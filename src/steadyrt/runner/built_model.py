@@ -1,33 +1,39 @@
 """One build, and the fresh processes that load and run it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from functools import cached_property, partial
-from time import perf_counter
+from time import perf_counter, sleep
+
+from msgspec import structs
 
 from steadyrt.analysis.run import analyse_run, trtexec_warmup_queries
-from steadyrt.analysis.verification import LockedEntry, mismatch_message, verify
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import TimedQueries
-from steadyrt.errors import InputError, MismatchError
+from steadyrt.errors import InputError
 from steadyrt.records.bench import Environment
 from steadyrt.records.columns import Telemetry
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.machine import HostState
 from steadyrt.records.options import Metric
 from steadyrt.records.run import Fingerprint, Run
-from steadyrt.runner.jobs import BuildResult, Loaded, MeasureRequest, Request, build_job, timing_job
+from steadyrt.runner.interpreters import checked_version
+from steadyrt.runner.jobs import BuildResult, Loaded, MeasureRequest, Request, timing_job
 from steadyrt.runner.sample_order import Cursor
-from steadyrt.runner.supervisor import Watch, Worker, run_job, work_folder
+from steadyrt.runner.supervisor import Watch, Worker
 from steadyrt.telemetry.environment import describe_environment
 from steadyrt.telemetry.host import HostMeter, core_mhz
-from steadyrt.telemetry.sensors import Recorder, Sensor, open_sensor
+from steadyrt.telemetry.sensors import Recorder, Sensor
 
-_BUILD_LIMIT_S = 4 * 3600.0
-SAMPLE_INTERVAL_S, _SHORT_INTERVAL_S = 0.05, 0.01
+SAMPLE_INTERVAL_S, SHORT_INTERVAL_S = 0.05, 0.01
 FIRST_LOAD_LIMIT_S = 600.0
 # A step has hung when it takes this many times as long as it did before, plus the grace time.
 _SLOWER, _GRACE_S = 5, 15.0
+
+
+def hang_limit_s(earlier_s: list[float]) -> float:
+    """Return the time after which a process has hung, given how long the earlier ones took."""
+    return _SLOWER * max(earlier_s) + _GRACE_S if earlier_s else FIRST_LOAD_LIMIT_S
 
 
 class Process:
@@ -39,7 +45,8 @@ class Process:
         self._request, self._sensor = built.request, built.sensor
         self._cursor, self._loads_s = built.cursor, built.loads_s
         self._started = perf_counter()
-        self._worker = Worker(partial(timing_job, built.result), name[0].upper() + name[1:])
+        job, what = partial(timing_job, built.result), name[0].upper() + name[1:]
+        self._worker = Worker(job, what, python=self._request.options.python)
         self.pid, self.pause, self.close = self._worker.pid, self._worker.pause, self._worker.close
         self._reads_cpu = self._request.frequent_telemetry and core_mhz() is not None
         self._recorder = Recorder(self._read_clocks)
@@ -51,7 +58,7 @@ class Process:
         return reading | ({"cpu_mhz": mhz} if mhz else {})
 
     def wait_until_loaded(self) -> None:
-        limit_s = _SLOWER * max(self._loads_s) + _GRACE_S if self._loads_s else FIRST_LOAD_LIMIT_S
+        limit_s = hang_limit_s(self._loads_s)
         self.loaded = self._worker.answer(Watch(self._request.timeout_s or limit_s))
         self._loads_s.append(perf_counter() - self._started)
 
@@ -60,9 +67,9 @@ class Process:
         watch, config = Watch(self._limit_s(asked)), asked.config
         if self._sensor or self._reads_cpu:
             # A short turn still gets a reading.
-            interval_s = min(SAMPLE_INTERVAL_S, max(config.duration_s / 2, _SHORT_INTERVAL_S))
+            interval_s = min(SAMPLE_INTERVAL_S, max(config.duration_s / 2, SHORT_INTERVAL_S))
             if self._request.frequent_telemetry:
-                interval_s = _SHORT_INTERVAL_S
+                interval_s = SHORT_INTERVAL_S
                 self._recorder.sample()
             watch = watch._replace(tick=self._recorder.sample, tick_s=interval_s)
         self._worker.reply(asked)
@@ -107,6 +114,9 @@ class Process:
 
 
 class BuiltModel:
+    starts_program = False
+    """Whether each run is one start of another program, and not of a worker."""
+
     def __init__(
         self, request: Request, result: BuildResult, sensor: Sensor | None, cost_s: float
     ) -> None:
@@ -124,7 +134,24 @@ class BuiltModel:
 
     @cached_property
     def environment(self) -> Environment:
-        return describe_environment(self.sensor)
+        found, python = describe_environment(self.sensor), self.request.options.python
+        return structs.replace(found, python=checked_version(python)) if python else found
+
+    @property
+    def is_replaced_by_next_build(self) -> bool:
+        """Whether --build-cmd leaves no cache, from which this build could be made again."""
+        return bool(self.request.options.build_cmd) and not self.build.tunes_at_build
+
+    def finish(self) -> None:
+        """Do the part of the build that needs no worker."""
+
+    def close(self) -> None:
+        if self.sensor:
+            self.sensor.close()
+
+    def rest(self, seconds: float) -> None:
+        """Let the device idle between the build and the first run."""
+        sleep(seconds)
 
     def start(self, name: str) -> Process:
         """Start a fresh process that loads the build. The caller closes it."""
@@ -162,35 +189,3 @@ class BuiltModel:
         count = self.sensor.processes() if self.sensor else None
         # In some containers NVML does not list even our own process.
         return partial(HostMeter(process.pid).state, count - 1 if count else None)
-
-
-@contextmanager
-def build_model(
-    request: Request, status: Callable[[str], None], what: str = "The build"
-) -> Iterator[BuiltModel]:
-    """Build the model in a worker. The build's files exist until the block ends."""
-    start, steps = perf_counter(), ["reading the model"]
-    status(steps[0])
-    with work_folder() as folder, ExitStack() as stack:
-        watch = Watch(request.timeout_s or _BUILD_LIMIT_S, steps.append, lambda: status(steps[-1]))
-        result = run_job(partial(build_job, request, folder), what, watch)
-        device = result.build.device
-        sensor = open_sensor(device) if device and request.telemetry else None
-        if sensor:
-            stack.callback(sensor.close)
-        built = BuiltModel(request, result, sensor, perf_counter() - start)
-        if request.locked:
-            built.rebuild = _verify_lock(request.locked, built)
-        yield built
-
-
-def _verify_lock(locked: LockedEntry, built: BuiltModel) -> Rebuild:
-    snapshot, options, environment = built.result.snapshot, built.request.options, built.environment
-    assert snapshot
-    (_, misses, timed), queries = snapshot.pinned, snapshot.queries
-    record = verify(locked, built.model, built.build, options, environment, queries, misses, timed)
-    if not record.verified:
-        raise MismatchError(mismatch_message(record), record)
-    built.build.findings += record.findings
-    built.build.lock = locked.source
-    return record

@@ -1,5 +1,6 @@
 """What a worker does: one build, or one run."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from time import perf_counter
@@ -9,16 +10,19 @@ from msgspec import structs
 
 from steadyrt.analysis.verification import LockedEntry
 from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.backends.program.launching import Launching
 from steadyrt.backends.protocol import BaseBackend, BuildTask, Runner, read_samples, save_samples
 from steadyrt.backends.registry import backend_class, choose_backend
 from steadyrt.demos.catalogue import PREFIX, check_demo, write_demo
 from steadyrt.errors import InputError, SteadyrtError
+from steadyrt.formats import command_line
 from steadyrt.formats.files import path_text, sha256, valid_unicode
 from steadyrt.formats.input_sources import Source
 from steadyrt.formats.model_file import ModelFile, open_model
 from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.shapes import format_shape
 from steadyrt.formats.tensor_spec import TensorSpec, non_finite_in
+from steadyrt.interface.option_groups import ReadingOptions
 from steadyrt.records.build import Build, Input, Loop, Model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.options import Options
@@ -35,6 +39,8 @@ from steadyrt.runner.snapshot import BuildSnapshot, take_fingerprint, take_snaps
 from steadyrt.runner.worker import Link
 from steadyrt.stats.differences import digests
 from steadyrt.telemetry.host import peak_bytes
+
+_BUILD_LIMIT_S = 4 * 3600.0
 
 
 class Request(NamedTuple):
@@ -58,6 +64,18 @@ class Request(NamedTuple):
     """Record the builder's choices."""
     locked: LockedEntry | None = None
     """Repeat the choices of this lock, and verify the result."""
+    reading: ReadingOptions | None = None
+    """How to read a program's times. None if the command times nothing."""
+    counts_first_start: bool = False
+    """A program's first start is a run, and not a check, unless the program builds in it."""
+
+    @property
+    def is_program(self) -> bool:
+        return self.model.startswith(command_line.PREFIX)
+
+    @property
+    def build_limit_s(self) -> float:
+        return self.timeout_s or _BUILD_LIMIT_S
 
     def refuse_overlap(self, who: str) -> None:
         if self.options.pipelined or (self.options.streams or 1) > 1:
@@ -83,6 +101,8 @@ class BuildResult(NamedTuple):
     """The input shapes of each sample."""
     specs: list[TensorSpec]
     snapshot: BuildSnapshot | None
+    starts_program: bool = False
+    """Each run is one start of another program, and not of a worker."""
 
 
 class MeasureRequest(NamedTuple):
@@ -103,6 +123,9 @@ class Loaded(NamedTuple):
 
 
 def find_model(name: str) -> ModelFile:
+    if name.startswith(command_line.PREFIX):
+        words = command_line.parse_command(name.removeprefix(command_line.PREFIX), "The command")
+        return ModelFile(Path(words[0]), "program", command=tuple(words))
     if not name.startswith(PREFIX):
         return open_model(Path(name))
     check_demo(name)
@@ -125,7 +148,16 @@ def read_model(
         request.profile_at is not None,
         request.pinning or request.locked is not None,
         request.locked.entry.pins if request.locked else None,
+        limit_s=request.build_limit_s,
     )
+    if file.kind == "program":
+        reading = (given.hints([]), given.max_mib) if (given := request.reading) else None
+        return (
+            task._replace(reading=reading),
+            Model(valid_unicode(request.model), file.kind),
+            [],
+            None,
+        )
     if file.factory:
         return task, Model(valid_unicode(file.factory), file.kind), [path], None
     onnx = read_onnx(path) if file.kind == "onnx" else None
@@ -137,11 +169,21 @@ def read_model(
 
 
 def build_job(request: Request, folder: Path, link: Link) -> BuildResult:
+    return make_build(request, folder, link.note)
+
+
+def make_build(request: Request, folder: Path, note: Callable[[str], None]) -> BuildResult:
     task, model, files, declared = read_model(request, folder)
     name, backend, findings = choose_backend(task)
-    link.note("loading the engine" if model.kind == "engine" else f"building with {name}")
+    # A program takes one sample in each start.
+    if starts_program := isinstance(backend, Launching):
+        request = request._replace(samples=1)
+    note("loading the engine" if model.kind == "engine" else f"building with {name}")
     specs = backend.inputs(declared)
-    samples, inputs = _checked_samples(request, specs)
+    if starts_program and declared is None:
+        samples, inputs = _program_samples(request)
+    else:
+        samples, inputs = _checked_samples(request, specs)
     try:
         build = backend.build(samples)
     except SteadyrtError as error:
@@ -149,14 +191,29 @@ def build_job(request: Request, folder: Path, link: Link) -> BuildResult:
             hint = f"The dynamic batch size was set to 1 ({','.join(guessed)}); try --shapes."
             raise type(error)(f"{error} {hint}") from error
         raise
-    build.inputs, build.findings = inputs, findings + build.findings
+    build.inputs, build.findings = inputs or build.inputs, findings + build.findings
     save_samples(task, samples)
-    snapshot = take_snapshot(backend, build, samples, not task.pins) if task.pinning else None
-    if snapshot:
+    snapshot = None
+    if task.pinning and not starts_program:
+        snapshot = take_snapshot(backend, build, samples, not task.pins)
         # The runs load the model with the same choices.
         task = task._replace(pins=snapshot.pinned.pins)
     shapes = [{name: format_shape(array.shape) for name, array in s.items()} for s in samples]
-    return BuildResult(task, name, model, build, files, peak_bytes(), shapes, specs, snapshot)
+    if not inputs:
+        shapes = [{given.name: format_shape(given.shapes[0]) for given in build.inputs}]
+    return BuildResult(
+        task, name, model, build, files, peak_bytes(), shapes, specs, snapshot, starts_program
+    )
+
+
+def _program_samples(request: Request) -> tuple[list[Tensors], list[Input]]:
+    """Return one empty sample, for a program that makes its own inputs."""
+    if request.sources or request.profile_at or request.options.seed:
+        raise InputError(
+            "trtexec does not list the types of an engine's inputs, so it has to make up their "
+            "values. For --inputs, --seed or --at, give the ONNX model."
+        )
+    return [{}], []
 
 
 def _checked_samples(

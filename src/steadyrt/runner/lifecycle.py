@@ -1,5 +1,6 @@
 """What the commands that build and run a model share."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,13 +14,15 @@ from steadyrt.formats.input_sources import source_files
 from steadyrt.formats.perfetto import format_trace
 from steadyrt.formats.privacy import anonymous
 from steadyrt.formats.record_file import attaching_record
-from steadyrt.interface.config import ModelConfig
+from steadyrt.interface.config import ModelConfig, TimedConfig
 from steadyrt.interface.context import Context
+from steadyrt.interface.option_groups import READING_OPTIONS
 from steadyrt.records.bench import Bench, Stop, StopReason
 from steadyrt.records.finding import Finding
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.warmup import Warmup
-from steadyrt.runner.built_model import BuiltModel, build_model
+from steadyrt.runner.building import build_model
+from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import Request, find_model
 from steadyrt.runner.schedule import RunLimits
 from steadyrt.runner.targets import with_lock
@@ -33,13 +36,24 @@ def to_request(model: str, config: ModelConfig, *, telemetry: bool = False) -> R
 
 def unlocked_request(model: str, config: ModelConfig, *, telemetry: bool = False) -> Request:
     """Return the request for a model, without `--lock`."""
-    return Request(model, config.options, config.inputs, config.timeout, telemetry)
+    request = Request(model, config.options, config.inputs, config.timeout, telemetry)
+    if not request.is_program:
+        config.refuse_unused(READING_OPTIONS, "no times are read from a file or a program")
+        return request
+    config.refuse_unused(["inputs", "samples"], "a program has its own inputs")
+    config.refuse_unused(["run_time"], "a program decides how long it runs")
+    limits = "reference", "atol", "rtol", "ulp", "min_cosine"
+    config.refuse_unused(limits, "a program's outputs are bytes, and not known numbers")
+    return request._replace(reading=config.reading if isinstance(config, TimedConfig) else None)
 
 
 def input_files(request: Request) -> list[Path]:
     named = (request.locked and request.locked.source, *request.options.files())
-    given = [Path(name) for name in named if name] + source_files(request.sources)
-    return [find_model(request.model).path, *given]
+    model = find_model(request.model)
+    # Any argument of a program may be a file that it reads.
+    arguments = (word.rpartition("=")[2] for word in model.command)
+    given = [Path(name) for name in (*named, *filter(os.path.isfile, arguments)) if name]
+    return [model.path, *given, *source_files(request.sources)]
 
 
 @contextmanager
@@ -60,7 +74,7 @@ def save_engine_file(built: BuiltModel, path: Path) -> None:
     task = built.result.task
     file = task.model.path if task.model.kind == "engine" else task.folder / ENGINE_FILE
     if not file.exists():
-        raise InputError(f"{built.build.library} makes no engine to save to {path}.")
+        raise InputError(f"The {built.build.backend} backend makes no engine to save to {path}.")
     write_atomically(path, file.read_bytes())
 
 
@@ -71,6 +85,8 @@ def save_timing_cache_file(built: BuiltModel, path: Path) -> None:
     else:
         message = f"{path} was not written, because this build made no timing cache."
         remedy = "Only TensorRT itself makes one, and only when it builds from ONNX."
+        if built.build.is_program:
+            remedy = "The program has to write it to the file that STEADYRT_CACHE names."
         built.build.findings.append(Finding("no-timing-cache", "warning", message, remedy))
 
 

@@ -53,12 +53,14 @@ def profile_once(
 
     watch = Watch(limit_s, is_timing.append, read_clocks, SAMPLE_INTERVAL_S)
     job = partial(_job, built.result, run_time_s, with_plain)
-    plain, layers = run_job(job, f"Profile run {index + 1}", watch)
+    plain, layers = run_job(
+        job, f"Profile run {index + 1}", watch, python=built.request.options.python
+    )
     sampled = [ProcessLayerTimes(*times) for times in layers]
     for at, (queries, origin_s) in enumerate(plain):
         name = f"run {index + 1} at {_label(built.result.shapes[at])}"
         run = analyse_run(name, queries, recorder.series(origin_s, float(queries.end_ms[-1])))
-        sampled[at] = ProcessLayerTimes(*layers[at], run)
+        sampled[at] = sampled[at]._replace(plain=run)
     combine_profiles(built, [sampled])  # Raises if the profiler reported nothing.
     return sampled
 

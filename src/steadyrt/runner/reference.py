@@ -9,7 +9,7 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Reference, Tolerance
 from steadyrt.records.finding import first_names
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import build_model
+from steadyrt.runner.building import build_model
 from steadyrt.runner.jobs import Request, find_model
 from steadyrt.runner.worker_context import WorkerContext, in_fresh_process
 from steadyrt.stats.differences import differences, worst

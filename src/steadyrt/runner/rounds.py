@@ -1,6 +1,6 @@
 """One round of a comparison: a fresh process for each side, measured close together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from random import Random
 from time import perf_counter
@@ -37,19 +37,22 @@ def run_round(
     on_fallback: Callable[[str], None],
     *,
     interleaved: bool = True,
+    order: Sequence[int] | None = None,
 ) -> list[Run]:
-    """Make one run of each build: interleaved, or else whole runs in a random order.
+    """Make one run of each build: interleaved, or else whole runs, by default in a random order.
 
     If the builds cannot be interleaved, `on_fallback` gets the reason.
     """
     rng, count, obstacle = Random(), len(built_models), None
-    if interleaved and count > 1 and not (obstacle := why_not_interleave(built_models)):
+    interleaved = interleaved and count > 1 and can_take_turns(built_models)
+    if interleaved and not (obstacle := why_not_interleave(built_models)):
         try:
             return interleave(built_models, names, side_s, rng)
         except CannotInterleave as error:
             # If memory was not the cause, the failure comes again below and is raised.
             obstacle = f"Loading them together failed: {error}"
-    config, order = LoopConfig(side_s, FEWEST_QUERIES, MAX_QUERIES), rng.sample(range(count), count)
+    config = LoopConfig(side_s, FEWEST_QUERIES, MAX_QUERIES)
+    order = order or rng.sample(range(count), count)
     runs = {side: built_models[side].run(config, name=names[side]) for side in order}
     if obstacle:
         on_fallback(obstacle)
@@ -66,6 +69,19 @@ def time_round(
     names = [f"run {index + 1} of this round" for index in range(len(built_models))]
     runs = run_round(built_models, names, side_s, on_fallback)
     return [run_mean(run, metric).mean_ms for run in runs]
+
+
+def balanced_orders(count: int) -> Iterator[list[int]]:
+    """Yield a random order and then its reverse, without end. No side runs earlier on average."""
+    rng = Random()
+    while True:
+        yield (order := rng.sample(range(count), count))
+        yield order[::-1]
+
+
+def can_take_turns(built_models: Sequence[BuiltModel]) -> bool:
+    """Return False if one is another program, since that cannot be asked for a few queries."""
+    return not any(built.starts_program for built in built_models)
 
 
 def why_not_interleave(built_models: Sequence[BuiltModel]) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median
 from typing import Generic, NamedTuple, TypeVar
 
 from steadyrt.backends.loop_config import LoopConfig
@@ -74,6 +74,8 @@ class RunLimits(NamedTuple):
     max_time_s: float | None
     runs: int | None = None
     run_time_s: float | None = None
+    has_own_length: bool = False
+    """A user's program decides how long its runs are."""
 
 
 def plan_next_run(limits: RunLimits, runs: Sequence[Run], elapsed_s: float) -> LoopConfig:
@@ -91,7 +93,7 @@ def plan_next_run(limits: RunLimits, runs: Sequence[Run], elapsed_s: float) -> L
     duration_s = max(usual_s, 3 * median(run.warmup_ms for run in runs) / 1e3)
     if len(runs) <= 2 and all(run.steady_state.verdict == "unsteady" for run in runs):
         duration_s = max(duration_s, 2 * _length_s(runs[-1]))
-    affordable = int(longest_s * runs[-1].throughput_qps)
+    affordable = int(longest_s * _rate_qps(runs[-1]))
     queries = max(FEWEST_QUERIES, min(_WANTED_QUERIES, affordable))
     return LoopConfig(limits.run_time_s or min(duration_s, longest_s), queries, MAX_QUERIES)
 
@@ -108,11 +110,17 @@ def stop_reason(
     if limits.max_time_s is None:
         return None
     planned = plan_next_run(limits, runs, elapsed_s)
-    next_s = max(planned.duration_s, planned.min_queries / runs[-1].throughput_qps)
+    next_s = max(planned.duration_s, planned.min_queries / _rate_qps(runs[-1]))
+    if limits.has_own_length:
+        next_s = fmean(map(_length_s, runs))
     ends_at_s = elapsed_s + _start_up_s(runs, elapsed_s) + next_s
     if ends_at_s <= limits.max_time_s:
         return None
     return "precision" if is_precise and len(runs) >= MIN_RUNS else "max-time"
+
+
+def _rate_qps(run: Run) -> float:
+    return run.throughput_qps or run.queries / run.total_host_walltime_s
 
 
 def _length_s(run: Run) -> float:

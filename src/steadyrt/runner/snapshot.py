@@ -31,23 +31,25 @@ def take_snapshot(
 ) -> BuildSnapshot:
     """Return the builder's choices, and a digest of each output that is the same in all calls."""
     runner = backend.load(samples, structs.replace(build.loop, streams=1))
-    outputs, expected = [], list[dict[str, str | None]]()
+    outputs, calls = [], [list[dict[str, str]]() for _ in samples]
     for call in range(_CALLS):
         for index in range(len(samples)):
             runner.query(index)
-            found = digests(results := runner.outputs())
-            if call == 0:
-                expected.append(dict(found))
-                if is_new:
-                    outputs.append(results)
-            expected[index] = {
-                name: digest if found.get(name) == digest else None
-                for name, digest in expected[index].items()
-            }
-    queries = [Expected(digests(s), e) for s, e in zip(samples, expected, strict=True)]
+            calls[index].append(digests(results := runner.outputs()))
+            if call == 0 and is_new:
+                outputs.append(results)
+    queries = [
+        Expected(digests(s), repeated_digests(c)) for s, c in zip(samples, calls, strict=True)
+    ]
     survey = backend.survey(samples[0]) if is_new and isinstance(backend, Probing) else None
     precision = survey.precision if survey else None
     return BuildSnapshot(Pinning.require(backend).pinned(), queries, outputs, precision)
+
+
+def repeated_digests(calls: list[dict[str, str]]) -> dict[str, str | None]:
+    """Return each output's digest, or None if it was not the same in all calls."""
+    first, *others = calls
+    return {n: d if all(call.get(n) == d for call in others) else None for n, d in first.items()}
 
 
 def take_fingerprint(runner: Runner) -> Fingerprint:
@@ -55,13 +57,13 @@ def take_fingerprint(runner: Runner) -> Fingerprint:
     hashes = set()
     for _ in range(_FINGERPRINT_CALLS):
         runner.query()
-        hashes.add(_digest(runner.outputs()))
+        hashes.add(outputs_digest(runner.outputs()))
     repeatable = None if None in hashes else len(hashes) == 1
     sha256 = hashes.pop() if repeatable else None
     return Fingerprint(outputs_sha256=sha256, repeatable=repeatable, layers=runner.kernels())
 
 
-def _digest(outputs: Tensors) -> str | None:
+def outputs_digest(outputs: Tensors) -> str | None:
     digest = hashlib.sha256()
     for name, values in outputs.items():
         digest.update(f"{name!r} {values.dtype.name} {values.shape}".encode())

@@ -3,28 +3,33 @@
 import os
 import pickle
 import queue
-import signal
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from time import perf_counter
 from typing import IO, Any, NamedTuple, TypeVar, cast
 
+from steadyrt import pickling
 from steadyrt.errors import RunError
+from steadyrt.processes import (
+    describe_exit,
+    if_killed,
+    kill_group,
+    pause_group,
+    resume_group,
+    start_group,
+)
+from steadyrt.runner.interpreters import worker_command
 from steadyrt.runner.worker import Done, Failed, Link, Note
 
 T = TypeVar("T")
 Job = Callable[[Link], T]
 
-# The worker gets the parent's import path, not the current folder, which may have an onnx.py.
-_START = "import sys; sys.path[:] = sys.argv[1:]; import steadyrt.runner.worker as w; w.main()"
 _LOG_TAIL_BYTES = 8000
-# `read` returns when the pipe closes, which the system does for a process that was killed.
-_REMOVE_AT_END_OF_INPUT = 'read -r line; exec rm -rf -- "$1"'
 
 
 class WorkerTraceback(Exception):
@@ -45,21 +50,19 @@ class Watch(NamedTuple):
 
 def start_process(line: list[str], log: IO[bytes]) -> subprocess.Popen[bytes]:
     """Start a new interpreter. Forks would share a memory layout, and hide process variance."""
-    # In a session of its own the worker misses the terminal's Ctrl-C, which the parent
-    # handles, and can be killed together with anything that it started.
-    return subprocess.Popen(
-        line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, start_new_session=True
-    )
+    return start_group(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
 
 
 class Worker:
     """A job in a fresh process. `what` names it in errors, as in "Run 3"."""
 
-    def __init__(self, job: Job[Any], what: str, grace_s: float = 0.0) -> None:
+    def __init__(
+        self, job: Job[Any], what: str, grace_s: float = 0.0, python: str | None = None
+    ) -> None:
         """Start the job. With `grace_s`, `close` sends SIGTERM and waits that long to kill it."""
         self._what, self._grace_s, self._killed = what, grace_s, False
+        line = worker_command(python)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  # Lives until `close`.
-        line = [sys.executable, "-c", _START, *map(str, sys.path)]
         self._process = start_process(line, self._log)
         self.pid = self._process.pid
         self._messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -71,7 +74,7 @@ class Worker:
             with suppress(EOFError, OSError, pickle.UnpicklingError), self._process.stdout as pipe:
                 self.reply(job)
                 while True:
-                    self._messages.put(pickle.load(pipe))
+                    self._messages.put(pickling.load(pipe))
         finally:
             self._messages.put(None)
 
@@ -79,7 +82,7 @@ class Worker:
         assert self._process.stdin
         # If the worker has died, `answer` says how.
         with suppress(OSError, ValueError):
-            self._process.stdin.write(pickle.dumps(value))
+            self._process.stdin.write(pickling.dumps(value))
             self._process.stdin.flush()
 
     def answer(self, watch: Watch) -> Any:
@@ -108,11 +111,7 @@ class Worker:
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(5)
         self._kill()
-        cause = f"exited with status {self._process.returncode}"
-        with suppress(ValueError):
-            cause = f"was killed by {signal.Signals(-self._process.returncode).name}"
-        if cause.endswith("SIGKILL"):
-            cause += ", which is what the system sends when memory runs out"
+        cause = describe_exit(self._process.returncode)
         self._log.seek(max(self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
         output = self._log.read().decode(errors="replace")
         lines = output.partition("Fatal Python error")[0].strip().splitlines()
@@ -121,25 +120,21 @@ class Worker:
 
     def pause(self) -> None:
         """Suspend the process. An idle runtime's threads spin, and would slow the timed worker."""
-        self._signal("SIGSTOP")
+        pause_group(self.pid)
 
     def resume(self) -> None:
-        self._signal("SIGCONT")
-
-    def _signal(self, name: str) -> None:
-        if sys.platform != "win32":
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, getattr(signal, name))
+        resume_group(self.pid)
 
     def _kill(self) -> None:
         if not self._killed:
-            self._signal("SIGKILL")
+            kill_group(self.pid)
             self._process.kill()
             self._process.wait()
             self._killed = True
 
     def close(self) -> None:
-        if self._grace_s:
+        # On Windows, `terminate` kills the worker at once, and would leave its children.
+        if self._grace_s and sys.platform != "win32":
             self._process.terminate()
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(self._grace_s)
@@ -150,25 +145,19 @@ class Worker:
             self._process.stdin.close()
 
 
-def run_job(job: Job[T], what: str, watch: Watch, grace_s: float = 0.0) -> T:
+def run_job(
+    job: Job[T], what: str, watch: Watch, grace_s: float = 0.0, python: str | None = None
+) -> T:
     """Run a job that has no partial results, and return its result."""
-    with closing(Worker(job, what, grace_s)) as worker:
+    with closing(Worker(job, what, grace_s, python)) as worker:
         return cast(T, worker.answer(watch))
 
 
 @contextmanager
 def work_folder() -> Iterator[Path]:
     """Yield a private folder. It may contain large engines, and copies of the user's inputs."""
-    with ExitStack() as stack, tempfile.TemporaryDirectory(prefix="steadyrt-") as folder:
-        if os.name == "posix":
-            with suppress(OSError):  # Some containers have no shell.
-                remover = subprocess.Popen(
-                    ["/bin/sh", "-c", _REMOVE_AT_END_OF_INPUT, "steadyrt", folder],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
-                stack.enter_context(remover)
-                stack.callback(remover.kill)
+    with (
+        tempfile.TemporaryDirectory(prefix="steadyrt-", ignore_cleanup_errors=True) as folder,
+        if_killed('exec rm -rf -- "$1"', folder),
+    ):
         yield Path(folder)

@@ -12,6 +12,7 @@ from msgspec import structs
 from steadyrt.analysis.verification import LockedEntry
 from steadyrt.backends.cuda.driver import has_gpu
 from steadyrt.backends.pinning import BackendInfo, Pinning
+from steadyrt.backends.program.gpus import list_gpus
 from steadyrt.backends.protocol import BackendUnavailable
 from steadyrt.backends.registry import choose_backend
 from steadyrt.errors import InputError
@@ -49,8 +50,11 @@ def _detect_job(request: Request, folder: Path, _: Link) -> TargetInfo:
     info = Pinning.require(backend, NotLockable).info()
     build = info.build
     build.findings += findings
+    # Which device a program uses is not known before it starts.
+    devices = [gpu.device for gpu in list_gpus()] if request.is_program else [build.device]
+    names = " or ".join(sorted({device.name for device in devices if device}))
     target = Target(
-        device=build.device.name if build.device else describe_environment().cpu or "a CPU",
+        device=names or describe_environment().cpu or "a CPU",
         compute_capability=build.device.compute_capability if build.device else None,
         backend=build.backend,
         provider=info.defaults.get("provider"),
@@ -66,7 +70,8 @@ def detect_target(request: Request) -> TargetInfo:
         raise NotLockable(f"{request.model} is built already. Give the ONNX model instead.")
     with work_folder() as folder:
         job = partial(_detect_job, Request(request.model, request.options, []), folder)
-        return run_job(job, "Reading the model", Watch(request.timeout_s or FIRST_LOAD_LIMIT_S))
+        watch = Watch(request.timeout_s or FIRST_LOAD_LIMIT_S)
+        return run_job(job, "Reading the model", watch, python=request.options.python)
 
 
 def is_for_model(lock: Lock, info: TargetInfo) -> bool:
@@ -116,7 +121,8 @@ def check_cache_export(request: Request) -> None:
 def _find_entry(lock: Lock, source: str, request: Request) -> Entry:
     detected: dict[str, TargetInfo] = {}
     errors: dict[str, str] = {}
-    backend = request.options.backend or "auto"
+    backend = request.options.backend or ("trtexec" if request.options.trtexec else "auto")
+    programs = {name: getattr(request.options, name) for name in ("python", "trtexec")}
     for entry in sorted(lock.entries, key=lambda entry: not entry.target.is_gpu):
         target = entry.target
         # A GPU that the lock does not know is no reason to fall back to the CPU.
@@ -136,6 +142,7 @@ def _find_entry(lock: Lock, source: str, request: Request) -> Entry:
             provider=target.provider,
             seed=locked_options(entry, source).seed,
             device=request.options.device if target.is_gpu else None,
+            **programs,
         )
         if (key := repr(options)) not in detected and key not in errors:
             try:

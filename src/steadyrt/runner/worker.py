@@ -4,7 +4,6 @@ import ctypes
 import faulthandler
 import gc
 import os
-import pickle
 import queue
 import signal
 import sys
@@ -12,6 +11,7 @@ import threading
 import traceback
 from typing import Any, NamedTuple
 
+from steadyrt import pickling
 from steadyrt.errors import RunError, SteadyrtError
 
 _PR_SET_PDEATHSIG = 1
@@ -45,19 +45,19 @@ class Link:
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def receive_job(self) -> Any:
-        job = pickle.load(self._requests)
+        job = pickling.load(self._requests)
         threading.Thread(target=self._listen, daemon=True).start()
         return job
 
     def _listen(self) -> None:
         try:
             while True:
-                self._replies.put(pickle.load(self._requests))
+                self._replies.put(pickling.load(self._requests))
         finally:  # The parent is gone.
             os._exit(1)
 
     def send(self, message: Note | Done | Failed) -> None:
-        self._channel.write(pickle.dumps(message))
+        self._channel.write(pickling.dumps(message))
         self._channel.flush()
 
     def note(self, value: Any) -> None:

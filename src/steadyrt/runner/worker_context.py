@@ -41,7 +41,8 @@ class WorkerContext:
 def in_fresh_process(built: BuiltModel, what: str, job: Callable[[WorkerContext], T]) -> T:
     """Return the result of the job. Error messages call its process `what`."""
     limit_s = built.request.timeout_s or FIRST_LOAD_LIMIT_S + _BUILDS_PER_JOB * built.cost_s
-    return run_job(partial(_with_context, built.result, job), what, Watch(limit_s))
+    python = built.request.options.python
+    return run_job(partial(_with_context, built.result, job), what, Watch(limit_s), python=python)
 
 
 def _with_context(result: BuildResult, job: Callable[[WorkerContext], T], link: Link) -> T:

@@ -1,12 +1,12 @@
 """The host: its CPU's settings and load, and its memory."""
 
-import os
 from collections import Counter
 from contextlib import suppress
 
 import psutil
 
 from steadyrt.cores import usable_cores
+from steadyrt.processes import process_tree
 from steadyrt.records.machine import CpuFacts, HostState
 from steadyrt.telemetry import sysfs
 
@@ -38,7 +38,7 @@ class HostMeter:
     """Reads counters before and after a process's work, so that nothing runs beside it."""
 
     def __init__(self, pid: int | None = None) -> None:
-        self._pid = pid or os.getpid()
+        self._pid = pid
         self._before = self._cpu_seconds()
 
     def _cpu_seconds(self) -> Counter[str]:
@@ -47,8 +47,10 @@ class HostMeter:
             for core, times in enumerate(psutil.cpu_times(percpu=True)):
                 if core in cores:
                     seconds.update(times._asdict())
-            for process in map(psutil.Process, {self._pid, os.getpid()}):
-                seconds.update({"ours": sum(process.cpu_times()[:2])})
+            # On Windows, the worker is a child of its environment's launcher.
+            for process in [psutil.Process(), *(process_tree(self._pid) if self._pid else ())]:
+                # The last two are those of its children that have ended, such as a program.
+                seconds.update({"ours": sum(process.cpu_times()[:4])})
         return seconds
 
     def state(self, other_gpu_processes: int | None = None) -> HostState:

@@ -48,7 +48,7 @@ DataType = _enum("FLOAT HALF INT8 INT32 BOOL " + "INT64" * _FROM_10)
 ProfilingVerbosity = _enum("LAYER_NAMES_ONLY NONE DETAILED")
 HardwareCompatibilityLevel = _enum("NONE AMPERE_PLUS")
 TensorFormat = _enum("LINEAR CHW2 HWC8 CHW4")
-LayerType = _enum("CONVOLUTION POOLING CONCATENATION QUANTIZE DEQUANTIZE")
+LayerType = _enum("CONVOLUTION POOLING CONCATENATION QUANTIZE DEQUANTIZE MATRIX_MULTIPLY EINSUM")
 MemoryPoolType, OnnxParserFlag = _enum("WORKSPACE"), _enum("NATIVE_INSTANCENORM")
 TensorIOMode, TensorLocation = _enum("NONE INPUT OUTPUT"), _enum("DEVICE HOST")
 LayerInformationFormat, DeviceType = _enum("ONELINE JSON"), _enum("GPU DLA")
@@ -137,7 +137,12 @@ class _Network:
 
 class OnnxParser:
     num_errors = 1
-    _TYPES = {"MaxPool": "POOLING", "Concat": "CONCATENATION", "QuantizeLinear": "QUANTIZE"}  # noqa: RUF012
+    _TYPES = {  # noqa: RUF012
+        "MaxPool": "POOLING",
+        "Concat": "CONCATENATION",
+        "QuantizeLinear": "QUANTIZE",
+        "MatMul": "MATRIX_MULTIPLY",
+    }
 
     def __init__(self, network, logger):
         self._network, self._logger = network, logger

@@ -81,6 +81,8 @@ def choose_luck(options, key):
         if options.get("errorOnTimingCacheMiss"):
             raise Failed("[TRT] Timing cache miss.", "Engine could not be created from network")
         cache["luck"][key] = _next_luck()
+        if options.get("verbose"):
+            log("V", "[TRT] Tactic: 1 Time: 0.5")
     if name:
         _write(Path(name), cache)
     return cache["luck"][key]

@@ -52,9 +52,10 @@ def estimate(runs: Sequence[Run], *, sequential: bool) -> Estimates:
     untimed = untimed_samples(runs, runs[0].input_samples)
     if len(runs) == 1:
         return _within_run(runs[0], untimed, sequential)
-    per_run = {"throughput_qps": [run.throughput_qps for run in runs]}
+    rates = [run.throughput_qps for run in runs if run.throughput_qps]
+    per_run = {"throughput_qps": rates} if len(rates) == len(runs) else {}
     for name in METRICS:
-        if getattr(runs[0], name):
+        if all(getattr(run, name) for run in runs):
             per_run[name] = [getattr(run, name).mean for run in runs]
     means = {
         name: series_interval(fmean(values), values, sequential=sequential)
@@ -65,6 +66,8 @@ def estimate(runs: Sequence[Run], *, sequential: bool) -> Estimates:
 
 def estimate_with_percentiles(runs: Sequence[Run], *, sequential: bool) -> Estimates:
     estimates = estimate(runs, sequential=sequential)
+    if any(run.is_summary for run in runs):
+        return estimates
     timed = [run.samples.latency_ms[run.warmup_queries :] for run in runs if run.samples]
     for percent in PERCENTILES:
         found = percentile_interval(timed, percent, sequential=sequential)
@@ -89,7 +92,9 @@ def _within_run(run: Run, untimed: int, sequential: bool) -> Estimates:
     if run.wait_ms:
         starts = np.r_[ends[-1] - run.total_host_walltime_s * 1e3, ends[:-1]]
     rates = [len(starts[part]) / (ends[part][-1] - starts[part][0]) * 1e3 for part in parts]
-    found = {"throughput_qps": series_interval(run.throughput_qps, rates, sequential=sequential)}
+    found = {}
+    if run.throughput_qps:
+        found["throughput_qps"] = series_interval(run.throughput_qps, rates, sequential=sequential)
     for name, times in run.samples.columns().items():
         if name in METRICS:
             # Once every sample is timed, batches that differ in their samples are not noise.

@@ -128,6 +128,15 @@ def _drift(means: list[float]) -> Finding | None:
 def _scope(record: Bench) -> Finding:
     """Say what the intervals cover."""
     unseen = describe_unseen_share(len(record.runs), "process")
+    if (
+        record.estimates.covers == "build"
+        and record.build.tunes_at_load
+        and record.build.is_program
+    ):
+        message = "The intervals cover starts of this program, on the machine as it was during the "
+        message += f"measurement. If it builds in each start, they cover builds too. {unseen}."
+        remedy = "Measure again before you rely on a small difference from another day."
+        return Finding("process-is-build", "info", message, remedy)
     if record.estimates.covers == "build" and record.build.tunes_at_load:
         message = "cuDNN times its kernels again in each process, so every run is a new build. The "
         message += f"intervals include the difference between builds. {unseen}."

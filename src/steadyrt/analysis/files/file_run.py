@@ -34,6 +34,8 @@ def analyse_file_run(run: FileRun, warmup_ms: float | None) -> None:
 
 
 def setup_of(model: Model, build: Build) -> Setup:
+    if build.is_program:
+        return Setup(device=build.device.name if build.device else None, model=model.name)
     return Setup(
         library=build.library,
         version=build.library_version,
@@ -50,9 +52,10 @@ def setup_of(model: Model, build: Build) -> Setup:
 
 
 def from_measured(source: str, measured: Run, setup: Setup) -> FileRun:
-    run = FileRun(source=source, formats=["record"], setup=setup, has_start_times=True)
+    run = FileRun(source=source, formats=["record"], setup=setup)
+    run.has_start_times = measured.throughput_qps is not None and not measured.is_summary
     _copy_figures(run, measured)
-    for name in ("gpu", "host", "cold_start", "samples", "telemetry"):
+    for name in ("gpu", "host", "cold_start", "samples", "telemetry", "column", "unit"):
         setattr(run, name, getattr(measured, name))
     if (samples := measured.samples) and 0 <= measured.warmup_queries < len(samples.start_ms):
         run.rows, run.warmup_rows = len(samples.start_ms), measured.warmup_queries

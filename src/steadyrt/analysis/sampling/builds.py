@@ -37,8 +37,12 @@ def measured_build(
         layers=recorded_layers(build, name),
     )
     fingerprints = list(filter(None, (run.measured.fingerprint for run in runs if run.measured)))
-    if any(found.repeatable is not None for found in fingerprints):
+    if any(found.outputs_sha256 or found.repeatable is False for found in fingerprints):
         _set_outputs(sampled, {found.outputs_sha256 for found in fingerprints})
+        # One start of a program gives its outputs only once.
+        is_repeated = len(fingerprints) > 1 or fingerprints[0].repeatable
+        if sampled.repeatable and (build.rounded_outputs or not is_repeated):
+            sampled.repeatable = None
     if kernels := [found.layers for found in fingerprints if found.layers]:
         sampled.layers = Layers(source=name, form="kernels", layers=kernels[0])
         sampled.held = len({tuple(layer.kernel for layer in layers) for layers in kernels}) == 1

@@ -68,7 +68,8 @@ def recompute_mean(given: RunMean, metric: Metric, first: int) -> RunMean:
             found.query_sd_ms = float(np.hypot(timed.std(), found.error_ms or 0))
     elif stated := getattr(run, _column(metric)):
         found.mean_ms = (stated.median if metric == "median" else stated.mean) or 0.0
-    if not found.mean_ms > 0:
+    has_only_means = given.measured is not None and given.measured.is_summary
+    if not found.mean_ms > 0 or (has_only_means and metric == "median"):
         raise InputError(f"{run.source} gives no {metric} figure. Choose another --metric.")
     return found
 
@@ -96,8 +97,8 @@ def first_steady(run: FileRun) -> int:
 
 
 def _period_ms(run: Run | FileRun, first: int) -> float:
-    if isinstance(run, Run) and first == run.warmup_queries:
-        return 1e3 / run.throughput_qps
+    if isinstance(run, Run) and (first == run.warmup_queries or not run.throughput_qps):
+        return 1e3 / run.throughput_qps if run.throughput_qps else 0
     has_start_times = isinstance(run, Run) or run.has_start_times
     if (samples := run.samples) and has_start_times and first < len(samples.start_ms):
         return float(samples.end_ms[-1] - samples.start_ms[first]) / len(samples.start_ms[first:])
@@ -136,7 +137,7 @@ def query_noise(runs: Sequence[RunMean]) -> float:
 def tail_of(builds: Sequence[SampledBuild], metric: Metric) -> Tail | None:
     """Return the percentiles and the maximum of all timed queries together."""
     means, runs, column = runs_of(builds), full_runs(builds), _column(metric)
-    if len(runs) < len(means):
+    if len(runs) < len(means) or any(run.is_summary for run in measured_runs(builds)):
         return None
     rows = [
         times[mean.start_query :]

@@ -118,7 +118,10 @@ def cuda_sync() -> Callable[[], object] | None:
         return synchronize
     # TensorRT, CuPy and ONNX Runtime all load this, and cuda-bindings need not be installed.
     try:
-        cuda = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+        if sys.platform == "win32":
+            cuda = ctypes.CDLL("nvcuda.dll")
+        else:
+            cuda = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
     except OSError:
         return None
     context = ctypes.c_void_p()

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from time import perf_counter
-from typing import Literal
 
 import numpy as np
 from msgspec import structs
@@ -13,7 +12,7 @@ from steadyrt.backends.cuda.graphs import CaptureFailed
 from steadyrt.backends.cuda.lane import Lane, Workload
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import Runner, TimedQueries
-from steadyrt.records.build import Build, Loop
+from steadyrt.records.build import Build, Clock, Loop
 from steadyrt.records.columns import Column, Queries, Tensors
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import Options
@@ -30,7 +29,7 @@ def fill_loop(options: Options, defaults: Loop = _APPLICATION) -> Loop:
     return structs.replace(defaults, **{k: v for k, v in given.items() if v is not None})
 
 
-def clocks(loop: Loop) -> dict[str, Literal["host", "cuda-events"]]:
+def clocks(loop: Loop) -> dict[str, Clock]:
     copies = ("h2d_ms", "d2h_ms") if loop.transfers else ()
     on_device = ("latency_ms", "throughput_qps", "compute_ms", "end_to_end_ms", *copies)
     return {
@@ -38,6 +37,14 @@ def clocks(loop: Loop) -> dict[str, Literal["host", "cuda-events"]]:
         "enqueue_ms": "host",
         "round_trip_ms": "host",
     }
+
+
+def graph_failed(build: Build, cause: str) -> None:
+    """Turn the build's CUDA graph off, and say why."""
+    build.loop = structs.replace(build.loop, cuda_graph=False)
+    message = f"This was measured without a CUDA graph, because capture failed. {cause}"
+    remedy = "Graphs need fixed shapes. No loop, branch or plugin may wait for the GPU."
+    build.findings.append(Finding("cuda-graph-failed", "warning", message, remedy))
 
 
 def time_lanes(lanes: Sequence[Lane], loop: Loop, config: LoopConfig) -> TimedQueries:
@@ -131,10 +138,7 @@ class GpuRunner(Runner):
         try:
             self._capture()
         except CaptureFailed as error:
-            build.loop = structs.replace(build.loop, cuda_graph=False)
-            message = f"This was measured without a CUDA graph, because capture failed. {error}"
-            remedy = "Graphs need fixed shapes. No loop, branch or plugin may wait for the GPU."
-            build.findings.append(Finding("cuda-graph-failed", "warning", message, remedy))
+            graph_failed(build, str(error))
 
     def measure(self, config: LoopConfig) -> TimedQueries:
         self._capture()

@@ -19,18 +19,14 @@ from steadyrt.backends.protocol import (
     LayerTiming,
     read_samples,
 )
-from steadyrt.backends.tensorrt.builder import (
-    BUILDER_OPTIONS,
-    EngineBuilder,
-    ShapeRange,
-    given_ranges,
-    with_range,
-)
-from steadyrt.backends.tensorrt.dialect import NEWEST_MAJOR
+from steadyrt.backends.tensorrt.builder import BUILDER_OPTIONS, EngineBuilder
+from steadyrt.backends.tensorrt.dialect import NO_CACHE_TO_LOCK
 from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload
+from steadyrt.backends.tensorrt.findings import option_findings, precision_findings, without_effect
 from steadyrt.backends.tensorrt.library import Library, numpy_name
 from steadyrt.backends.tensorrt.probe import EngineProbe, survey_engine
 from steadyrt.backends.tensorrt.profiling import profile_layers, region_kernels
+from steadyrt.backends.tensorrt.shape_ranges import ShapeRange, given_ranges, with_range
 from steadyrt.backends.tensorrt.tactics import DebugBuild, TacticPins
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.formats.builds.vocabulary import count_precisions
@@ -42,8 +38,9 @@ from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Pins
-from steadyrt.records.options import LOOP_OPTIONS, flags
+from steadyrt.records.options import LOOP_OPTIONS
 
+_OLDEST = (8, 5)
 _RUN_OPTIONS = {
     *("device", "dla_core", "version_compatible", "plugins", "dynamic_plugins"),
     *("optimization_profile", *LOOP_OPTIONS),
@@ -62,6 +59,11 @@ class TensorRt(LayerTiming, Probing, Pinning):
         self._ignored = dialect.ignored_by_trtexec(task.options) if task.trtexec_defaults else set()
         options = structs.replace(task.options, **dict.fromkeys(self._ignored, False))
         super().__init__(name, task._replace(options=options))
+        if dialect.api_version < _OLDEST:
+            raise BackendUnavailable(
+                f"{dialect} is too old: steadyrt drives the Python bindings of TensorRT 8.5 and "
+                "later. For 8.0 to 8.4, use --backend trtexec."
+            )
         dialect.check(options)
         self._from_onnx = task.model.kind == "onnx"
         self._device = self._open_device()
@@ -149,42 +151,24 @@ class TensorRt(LayerTiming, Probing, Pinning):
         if context:
             build.region_kernels = region_kernels(self._library.trt, context, layers)
         build.precisions = count_precisions(layers)
-        build.findings += self._engine_findings(build.precisions)
+        build.findings += precision_findings(self.task.options, build.precisions)
+        build.findings += self._layout_findings()
 
     def _option_findings(self) -> Iterator[Finding]:
-        """Warn if the version is untested, and if options have no effect."""
         dialect, options = self._dialect, self.task.options
-        if dialect.api_version[0] > NEWEST_MAJOR:
-            message = f"{dialect} is untested. steadyrt treats it as TensorRT {NEWEST_MAJOR}."
-            yield Finding("untested-version", "warning", message, "Upgrade steadyrt.")
-        unused = {"the engine is already built": options.given() & _BUILD_OPTIONS}
-        if self._from_onnx:
-            unused = {
-                f"{dialect} does not time tactics": dialect.without_effect(options),
-                "the network is strongly typed": self._ignored,
-            }
-            if options.no_selector and not (self._pins and dialect.has_selector):
-                unused["only a lock on TensorRT 10.7 or earlier uses a selector"] = {"no_selector"}
-        for reason, names in unused.items():
-            if names:
-                message = f"{flags(names)} had no effect, because {reason}."
-                yield Finding("option-without-effect", "warning", message, f"Drop {flags(names)}.")
+        yield from option_findings(dialect, self.task, _BUILD_OPTIONS)
+        if not self._from_onnx:
+            return
+        yield from without_effect(
+            dialect.without_effect(options), f"{dialect} does not time tactics"
+        )
+        yield from without_effect(self._ignored, "the network is strongly typed")
+        if options.no_selector and not (self._pins and dialect.has_selector):
+            reason = "only a lock on TensorRT 10.7 or earlier uses a selector"
+            yield from without_effect({"no_selector"}, reason)
 
-    def _engine_findings(self, precisions: dict[str, int] | None) -> Iterator[Finding]:
-        """Warn if a requested precision was not built, and if an input's layout is not linear."""
-        requested = [name for name in ("fp16", "bf16", "int8") if getattr(self.task.options, name)]
-        if precisions is None:
-            message = "The engine does not report which precisions its layers use."
-            remedy = "Build it with --profiling-verbosity detailed."
-            yield Finding("precision-unknown", "warning" if requested else "info", message, remedy)
-        for name in requested:
-            if precisions is not None and name not in precisions:
-                message = f"--{name} was given, but no layer reads or writes {name.upper()}."
-                remedy = (
-                    "The flag only allows the type. To force it, convert the model and build it "
-                    "strongly typed."
-                )
-                yield Finding("precision-not-built", "warning", message, remedy)
+    def _layout_findings(self) -> Iterator[Finding]:
+        """Warn if an input's layout is not linear."""
         if packed := [name for name in self._engine.inputs if not self._engine.is_linear(name)]:
             message = (
                 f"The engine takes {', '.join(packed)} in a vectorised layout, and the values "
@@ -216,9 +200,8 @@ class TensorRt(LayerTiming, Probing, Pinning):
         return EngineProbe(engine, expose, None if expose else OnnxGraph(model).flow())
 
     def info(self) -> BackendInfo:
-        refusal = "A lock needs the timing cache, so --no-timing-cache cannot be locked."
-        has_cache = not self.task.options.no_timing_cache
-        return BackendInfo(self._describe(), {}, {}, None if has_cache else refusal)
+        refusal = NO_CACHE_TO_LOCK if self.task.options.no_timing_cache else None
+        return BackendInfo(self._describe(), {}, {}, refusal)
 
     def pinned(self) -> Pinned:
         return self._pins.pinned if self._pins else Pinned(Pins(), [])

@@ -1,25 +1,21 @@
 """Building a serialised engine from an ONNX file."""
 
-import math
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE, BuildTask
 from steadyrt.backends.tensorrt import int8
+from steadyrt.backends.tensorrt.findings import fp16_not_allowed
 from steadyrt.backends.tensorrt.library import Library, inputs_of, outputs_of, results_of
+from steadyrt.backends.tensorrt.shape_ranges import ShapeRange, range_of
 from steadyrt.backends.tensorrt.tactics import DebugBuild, TacticPins
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.builds.cache_messages import cache_rejections
 from steadyrt.formats.files import read_bytes
-from steadyrt.formats.shapes import Shape, complete_range, format_shape, match_names, parse_shapes
-from steadyrt.formats.tensor_spec import TensorSpec, check_dims
 from steadyrt.records.build import Device
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
-from steadyrt.records.options import Options
 
 # The API's own default is 1, which makes builds differ more than trtexec's do.
 _TRTEXEC_TIMING_ITERATIONS = 8
@@ -54,12 +50,6 @@ _COMPATIBILITY = {
     "sameComputeCapability": "SAME_COMPUTE_CAPABILITY",
 }
 _NO_IMPORTER = re.compile(r"No importer registered for op: (\w+)")
-
-
-class ShapeRange(NamedTuple):
-    min: Shape
-    opt: Shape
-    max: Shape
 
 
 class EngineBuilder:
@@ -99,7 +89,7 @@ class EngineBuilder:
         self._findings += int8.set_scales(library, network, config, task)
         self._check_fp16_model(network)
         if pins:
-            pins.prepare(config)
+            pins.prepare(network, config)
         cache = self._attach_cache(config)
         if pins and cache is not None:
             pins.force_entries(cache)
@@ -214,8 +204,7 @@ class EngineBuilder:
         tensors = (*inputs_of(network), *results_of(network))
         allows_fp16 = self._options.fp16 or self._options.best
         if not allows_fp16 and any(t.dtype == self._trt.DataType.HALF for t in tensors):
-            message = f"The model has FP16 tensors, but without --fp16 {self._dialect} uses FP32."
-            self._findings += [Finding("precision-not-built", "warning", message, "Pass --fp16.")]
+            self._findings.append(fp16_not_allowed(self._dialect))
 
     def _attach_cache(self, config: Any) -> Any:
         """Attach the timing cache and return it, or return None if the build has none.
@@ -244,40 +233,6 @@ class EngineBuilder:
         return None
 
 
-def given_ranges(options: Options, specs: list[TensorSpec]) -> dict[str, ShapeRange]:
-    """Return --min-shapes, --opt-shapes and --max-shapes by input, completed as in trtexec."""
-    names = [spec.name for spec in specs]
-    texts = options.min_shapes, options.opt_shapes, options.max_shapes
-    low, best, high = complete_range(*(match_names(parse_shapes(text), names) for text in texts))
-    ranges = {}
-    for name in best:
-        found = ShapeRange(low[name], best[name], high[name])
-        same_rank = len(found.min) == len(found.opt) == len(found.max)
-        if not same_rank or any(not a <= b <= c for a, b, c in zip(*found, strict=True)):
-            raise InputError(
-                f"The shapes of {name!r} must satisfy min <= opt <= max on every axis, but are "
-                f"{', '.join(map(format_shape, found))}."
-            )
-        ranges[name] = found
-    return ranges
-
-
-def with_range(spec: TensorSpec, given: ShapeRange) -> TensorSpec:
-    """Apply a range to an input. For a shape tensor, it is a range of values, as in trtexec."""
-    fixed = tuple(size for size in spec.dims or () if isinstance(size, int))
-    is_shape_tensor = fixed == spec.dims and len(fixed) <= 1 and spec.use in ("size", "work")
-    if not is_shape_tensor:
-        for shape in given:
-            check_dims(spec, shape, "The optimisation profile")
-        return spec._replace(default_shape=given.opt, bounds=(given.min, given.max))
-    if len(given.opt) != (count := math.prod(fixed)):
-        raise InputError(
-            f"The input {spec.name!r} contains {count} sizes, so the optimisation profile gives "
-            f"its values, not its shape. {format_shape(given.opt)} has {len(given.opt)}."
-        )
-    return spec._replace(default_values=given.opt, default_shape=fixed)
-
-
 def _add_profile(
     builder: Any, config: Any, network: Any, ranges: dict[str, ShapeRange], samples: list[Tensors]
 ) -> None:
@@ -288,10 +243,10 @@ def _add_profile(
     for tensor in inputs_of(network):
         values = [sample[tensor.name] for sample in samples]
         if tensor.is_shape_tensor:
-            span = _span([tuple(value.reshape(-1).tolist()) for value in values])
+            span = range_of([tuple(value.reshape(-1).tolist()) for value in values])
             profile.set_shape_input(tensor.name, *ranges.get(tensor.name, span))
         elif -1 in tuple(tensor.shape):
-            span = ranges.get(tensor.name) or _span([value.shape for value in values])
+            span = ranges.get(tensor.name) or range_of([value.shape for value in values])
             profile.set_shape(tensor.name, *span)
         else:
             continue
@@ -303,8 +258,3 @@ def _add_profile(
 def _is_dynamic(tensor: Any) -> bool:
     # The bindings cannot iterate over a shape of unknown rank, whose length is -1.
     return tensor.shape.__len__() < 0 or -1 in tuple(tensor.shape)
-
-
-def _span(shapes: list[Shape]) -> ShapeRange:
-    ordered = np.sort(np.array(shapes, dtype=np.int64), axis=0)
-    return ShapeRange(*(tuple(ordered[row].tolist()) for row in (0, len(shapes) // 2, -1)))

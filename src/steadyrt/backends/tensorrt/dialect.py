@@ -4,14 +4,13 @@ The version decides, never `hasattr`: TensorRT-RTX has calls that exist and do n
 """
 
 from steadyrt.backends.cuda.loop import fill_loop
-from steadyrt.backends.protocol import BackendUnavailable
 from steadyrt.errors import InputError
 from steadyrt.formats.numbers import major_minor
 from steadyrt.records.build import Loop
 from steadyrt.records.options import Options, flags
 
-_OLDEST = (8, 5)
 NEWEST_MAJOR = 11
+NO_CACHE_TO_LOCK = "A lock needs the timing cache, so --no-timing-cache cannot be locked."
 _SINCE = {
     "optimization_level": (8, 6),
     "max_aux_streams": (8, 6),
@@ -87,10 +86,6 @@ class Dialect:
 
     def check(self, options: Options) -> None:
         """Refuse what this version cannot do."""
-        if self.api_version < _OLDEST:
-            raise BackendUnavailable(
-                f"{self} is too old: steadyrt supports TensorRT 8.5 and later."
-            )
         given = options.given()
         if precisions := given & _PRECISION_FLAGS:
             if self.always_strongly_typed:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from steadyrt.backends.protocol import BuildTask
+from steadyrt.backends.tensorrt.findings import INT8_UNCALIBRATED
 from steadyrt.backends.tensorrt.library import (
     Library,
     implement,
@@ -62,12 +63,7 @@ def set_scales(library: Library, network: Any, config: Any, task: BuildTask) -> 
         _set_missing_ranges(inputs_of(layer), _RESULT_RANGE if is_concat else _INPUT_RANGE)
         is_pooling = layer.type == trt.LayerType.POOLING
         _set_missing_ranges(outputs_of(layer), _INPUT_RANGE if is_pooling else _RESULT_RANGE)
-    message = (
-        "The model has no Q/DQ nodes, so its INT8 scales are made up. The engine's speed is "
-        "meaningful, but its outputs are not."
-    )
-    remedy = "Pass --calibration-cache, or quantise the model, before you deploy the engine."
-    return [Finding("int8-uncalibrated", "warning", message, remedy)]
+    return [INT8_UNCALIBRATED]
 
 
 def _set_missing_ranges(tensors: list[Any], limit: float) -> None:
@@ -77,8 +73,8 @@ def _set_missing_ranges(tensors: list[Any], limit: float) -> None:
 
 
 def _calibrate(trt: Any, network: Any, config: Any, cache: str) -> None:
-    lines = [line.strip() for line in cache.splitlines() if line.strip()]
-    algorithm, scales = _read_scales(lines)
+    data = clean_calibration_cache(cache)
+    algorithm, scales = _read_scales(data.decode().splitlines())
     if not any(tensor.name in scales for tensor in results_of(network)):
         raise InputError(
             "The calibration cache is for another model: it has a scale for none of this model's "
@@ -89,7 +85,6 @@ def _calibrate(trt: Any, network: Any, config: Any, cache: str) -> None:
         if tensor.dtype == trt.DataType.INT8 and tensor.name in scales:
             limit = _INT8_MAX * scales[tensor.name]
             tensor.set_dynamic_range(-limit, limit)
-    data = "".join(f"{line}\n" for line in lines).encode()
     # This calibrator has no batches. It supplies the cache, and never writes the user's file.
     config.int8_calibrator = implement(
         getattr(trt, _CALIBRATORS[algorithm]),
@@ -98,6 +93,13 @@ def _calibrate(trt: Any, network: Any, config: Any, cache: str) -> None:
         read_calibration_cache=lambda: data,
         write_calibration_cache=lambda cache: None,
     )
+
+
+def clean_calibration_cache(cache: str) -> bytes:
+    """Return the cache as TensorRT writes it. Refuse one that is damaged."""
+    lines = [line.strip() for line in cache.splitlines() if line.strip()]
+    _read_scales(lines)
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def _read_scales(lines: list[str]) -> tuple[str, dict[str, float]]:

@@ -9,9 +9,10 @@ import numpy as np
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.hazards import scan_onnx
-from steadyrt.backends.probing import OnTensor, Probe, Setting, Survey, narrowest_precision
+from steadyrt.backends.probing import OnTensor, Probe, Setting, Survey
 from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload
 from steadyrt.backends.tensorrt.library import implement, numpy_name
+from steadyrt.backends.tensorrt.precision import engine_precision
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.layer_info import layers_in, written_tensors
 from steadyrt.formats.flow import Flow
@@ -25,17 +26,10 @@ _OUTPUT_REFORMAT = re.compile(r"^Reformatting CopyNode for Output Tensor \d+ to 
 def survey_engine(engine: Engine) -> Survey:
     dialect, options, model = engine.library.dialect, engine.task.options, engine.task.model
     layer_info = engine.layer_info(None)
-    built = {layer.precision or "" for layer in layers_in(layer_info).layers}
-    dtypes = built | {name for name in ("fp16", "bf16") if getattr(options, name)}
-    if "int8" in built or options.int8 or options.best:
-        dtypes.add("quantised")
-    # TensorRT-RTX multiplies in TF32 regardless of the flag.
-    if dialect.rtx or not options.no_tf32:
-        dtypes.add("tf32")
+    built = {layer.precision for layer in layers_in(layer_info).layers if layer.precision}
     unread = tuple(name for name in engine.outputs if not engine.is_linear(name))
     if model.kind == "engine":
-        # An engine that hides its layers' types may be FP16 throughout.
-        precision = narrowest_precision(dtypes if any(built) else dtypes | {"fp16"})
+        precision = engine_precision(dialect, options, built, None)
         return Survey(precision, None, [], "streams", None, unread_outputs=unread)
 
     graph = OnnxGraph(model.path)
@@ -47,7 +41,7 @@ def survey_engine(engine: Engine) -> Survey:
     writers = written_tensors(layer_info) if dialect.times_tactics else []
     layer_outputs = {name: _OUTPUT_REFORMAT.sub("", layer.name) for name, layer in writers}
     return Survey(
-        narrowest_precision(dtypes | graph.dtypes()),
+        engine_precision(dialect, options, built, graph),
         scan_onnx(graph, "tensorrt"),
         settings,
         "streams",

@@ -9,13 +9,12 @@ from msgspec import structs
 from steadyrt.backends.pinning import Pinned, TacticRecorder
 from steadyrt.backends.protocol import TIMING_CACHE_FILE, BuildTask
 from steadyrt.backends.tensorrt.int8 import calibration_text
-from steadyrt.backends.tensorrt.library import Library, implement, results_of
+from steadyrt.backends.tensorrt.library import Library, implement, layers_of, results_of
 from steadyrt.formats.builds.vocabulary import dtype_in
 from steadyrt.records.layers import Layer
-from steadyrt.records.lock import SELECTOR, Pins
+from steadyrt.records.lock import SELECTOR, TIMING_CACHE, Pins
 
 _EDITABLE = "the editable timing cache"
-_CACHE = "the timing cache"
 _NAMED_MISSES = 20
 
 
@@ -24,20 +23,23 @@ class TacticPins:
 
     Before the editable cache, two methods are needed. The selector fixes each layer's tactic and
     formats. It is never asked about reformats or the inside of a Myelin region: the cache is.
-    With a selector, the builder times every layer again, and keeps no layer in the cache.
+    With a selector, the builder times every layer again, and keeps no layer in the cache. That
+    includes some kernels of a transformer's region, so such a model is locked by the cache alone.
     """
 
     def __init__(self, library: Library, task: BuildTask) -> None:
         self._library, self._given, self._recorder = library, task.pins, TacticRecorder(task.pins)
         self._calibration = calibration_text(task)
-        plain = _CACHE if task.options.no_selector else SELECTOR
+        plain = TIMING_CACHE if task.options.no_selector else SELECTOR
         means = _EDITABLE if library.dialect.has_editable_cache else plain
         self._means = task.pins.means if task.pins else means
         self._forbids_misses = False
         self.pinned = Pinned(Pins(), [])
 
-    def prepare(self, config: Any) -> None:
+    def prepare(self, network: Any, config: Any) -> None:
         """Set up the builder. Call this before the cache is created: flags may decide its mode."""
+        if not self._given and self._means == SELECTOR and _is_transformer(self._library, network):
+            self._means = TIMING_CACHE
         _set_cache_flags(self._library, config)
         if self._means == SELECTOR:
             config.algorithm_selector = _selector(
@@ -128,6 +130,14 @@ class DebugBuild:
         wanted = [tensor.dtype for tensor in (*layer.inputs, *layer.outputs)]
         dtypes = ([dtype_in(t.dtype.name) for t in _tensors(context, choices[i])] for i in same)
         return [index for index, found in zip(same, dtypes, strict=True) if found == wanted] or same
+
+
+def _is_transformer(library: Library, network: Any) -> bool:
+    """Return whether it multiplies batches of matrices. TensorRT compiles those with Myelin."""
+    kinds = library.trt.LayerType.MATRIX_MULTIPLY, library.trt.LayerType.EINSUM
+    products = (layer for layer in layers_of(network) if layer.type in kinds)
+    # The bindings cannot take `len` of a shape of unknown rank, which is -1.
+    return any(layer.get_input(0).shape.__len__() > 2 for layer in products)
 
 
 def _set_cache_flags(library: Library, config: Any) -> None:

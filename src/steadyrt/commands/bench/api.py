@@ -6,16 +6,16 @@ from steadyrt.interface.config import (
     MODEL,
     TELEMETRY,
     ExportTrace,
-    ModelConfig,
     SaveEngine,
     SaveTimingCache,
+    TimedConfig,
     stop_flag,
 )
 from steadyrt.interface.values import Count, ModelName, Precision, Rate, Seconds
 from steadyrt.records.flag import Flag
 
 
-class BenchConfig(ModelConfig, frozen=True, kw_only=True):
+class BenchConfig(TimedConfig, frozen=True, kw_only=True):
     """The options of `steadyrt.bench`.
 
     Runs are added until the 95% intervals are within `precision` ("1%" or 0.01), or `max_time`

@@ -18,6 +18,8 @@ from steadyrt.runner.targets import check_cache_export
 def run(config: BenchConfig, context: Context) -> Bench:
     limits = _limits(config)
     request = lifecycle.to_request(config.model, config, telemetry=config.telemetry)
+    limits = limits._replace(has_own_length=request.is_program)
+    request = request._replace(counts_first_start=not config.save_timing_cache)
     if config.rate:
         request.refuse_overlap("--rate")
     else:
@@ -25,6 +27,8 @@ def run(config: BenchConfig, context: Context) -> Bench:
     if config.save_timing_cache:
         check_cache_export(request)
     with lifecycle.build(request, context) as built:
+        if built.starts_program:
+            config.refuse_unused(["rate"], "another program runs the queries")
         if config.save_engine:
             lifecycle.save_engine_file(built, config.save_engine)
         if config.save_timing_cache:

@@ -18,7 +18,7 @@ from steadyrt.render.traces import Trace, run_traces
 _PARTS = {"h2d_ms": "copy to GPU", "compute_ms": "compute", "d2h_ms": "copy from GPU"}
 _PERCENTILES = ("p50", "p90", "p95", "p99")
 _MOST_SHAPES = 10
-_CLOCKS = {"host": "host", "cuda-events": "CUDA events"}
+_CLOCKS = {"host": "host", "cuda-events": "CUDA events", "program": "the program's"}
 
 
 def sections(record: Bench, most: int | None) -> list[Section]:
@@ -40,8 +40,9 @@ def _answer(record: Bench) -> str:
     if loop.streams > 1:
         regime += f" on each of {loop.streams} streams"
     if not loop.rate_qps:
-        text = f"Latency {time_and_margin(latency)} and "
-        text += f"{format_estimate(rate)[0]} queries/s{plus_minus(rate)}, {regime}."
+        text = f"Latency {time_and_margin(latency)}"
+        text += f" and {format_estimate(rate)[0]} queries/s{plus_minus(rate)}" if rate else ""
+        text += ", as the program reports." if record.build.is_program else f", {regime}."
     elif serving_ms := overloading_ms(record):
         text = f"The model cannot keep up with {loop.rate_qps:g} queries/s: it serves at most "
         text += f"{rounded(1e3 / serving_ms)}. The latency below includes a queue that grows with "
@@ -104,9 +105,10 @@ def _table(record: Bench) -> Table:
             value, interval = format_estimate(estimate)
             interval = "too few queries" if estimate.low is None else interval
             rows.append([f"latency {name}", value, "ms", interval, _CLOCKS[latency_clock]])
-    slowest = rounded(max(run.latency_ms.max for run in record.runs))
-    count = queries(sum(run.queries for run in record.runs))
-    rows.append(["latency max", slowest, "ms", f"of {count}", _CLOCKS[latency_clock]])
+    if not any(run.is_summary for run in record.runs):
+        slowest = rounded(max(run.latency_ms.max for run in record.runs))
+        count = queries(sum(run.queries for run in record.runs))
+        rows.append(["latency max", slowest, "ms", f"of {count}", _CLOCKS[latency_clock]])
     if not found.wait_ms:
         rows += means({"end_to_end_ms": "end to end", "round_trip_ms": "round trip"})
     rows += means({"enqueue_ms": "enqueue", "throughput_qps": "throughput"})
@@ -124,13 +126,17 @@ def _details(record: Bench) -> Facts:
         ("GPU", conditions.describe_gpu([run.gpu for run in record.runs if run.gpu])),
         ("loop", conditions.describe_loop(record.build)),
         ("build", conditions.describe_build(record.build)),
+        conditions.read_line(record.runs),
     ]
     return Facts([*lines, *(("input", line) for line in conditions.describe_inputs(record.build))])
 
 
 def _totals(runs: list[Run]) -> str:
+    if any(run.is_summary for run in runs):
+        return "the program reports only a summary, so its means were used"
     text = queries(sum(run.queries for run in runs), "timed")
-    text += f" in {rounded(sum(run.total_host_walltime_s for run in runs))} s of walltime"
+    if runs[0].throughput_qps:
+        text += f" in {rounded(sum(run.total_host_walltime_s for run in runs))} s of walltime"
     if compute_s := sum(run.total_compute_s or 0 for run in runs):
         text += f", {rounded(compute_s)} s of compute"
     return text

@@ -8,7 +8,7 @@ from steadyrt.interface.config import MODEL, ModelConfig, SaveEngine, SaveTiming
 from steadyrt.interface.declarations import Only
 from steadyrt.interface.values import File, ModelName
 from steadyrt.records.flag import Flag
-from steadyrt.records.options import Options
+from steadyrt.records.options import PROGRAM_OPTIONS, Options
 
 
 class BuildConfig(ModelConfig, frozen=True, kw_only=True):
@@ -23,7 +23,8 @@ class BuildConfig(ModelConfig, frozen=True, kw_only=True):
     model: Annotated[ModelName, MODEL]
     lock: Annotated[File, Flag("The file that steadyrt lock wrote.")]
     options: Annotated[
-        Options, Only(("backend", "provider", "device", "plugins", "dynamic_plugins"))
+        Options,
+        Only(("backend", "provider", "device", "plugins", "dynamic_plugins", *PROGRAM_OPTIONS)),
     ] = field(default_factory=Options)
     save_engine: SaveEngine = None
     save_timing_cache: SaveTimingCache = None

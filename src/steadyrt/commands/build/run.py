@@ -24,8 +24,10 @@ def run(config: BuildConfig, context: Context) -> Rebuild:
     request = with_lock(request, config.lock, same_inputs=True)
     assert request.locked
     entry, engine_path = request.locked.entry, config.save_engine
-    if engine_path and not entry.target.backend.startswith("tensorrt"):
-        raise InputError(f"{entry.target.library} makes no engine to save to {engine_path}.")
+    if engine_path and not entry.target.library.startswith("TensorRT"):
+        raise InputError(f"{entry.target} makes no engine to save to {engine_path}.")
+    if config.load and request.options.python:
+        raise InputError("A build of another Python cannot be loaded in this one. Pass load=False.")
     if config.save_timing_cache:
         if not entry.pins.timing_cache:
             raise InputError(f"The build for {entry.target} has no timing cache to save.")
@@ -33,7 +35,7 @@ def run(config: BuildConfig, context: Context) -> Rebuild:
     with lifecycle.build(request, context) as built:
         record = built.rebuild
         assert record
-        if config.load:
+        if config.load and not built.starts_program:
             _load(built, record)
         if engine_path:
             lifecycle.save_engine_file(built, engine_path)

@@ -6,9 +6,15 @@ from string import ascii_uppercase
 from typing import TYPE_CHECKING, Annotated, Any
 
 from steadyrt.errors import InputError
-from steadyrt.interface.config import METRIC, MODEL_OPTIONS, TELEMETRY, ModelConfig, stop_flag
+from steadyrt.interface.config import (
+    METRIC,
+    MODEL_OPTIONS,
+    TELEMETRY,
+    TimedConfig,
+    stop_flag,
+)
 from steadyrt.interface.declarations import declared, to_list
-from steadyrt.interface.option_groups import BISECT, ReadingOptions, gate_flag
+from steadyrt.interface.option_groups import BISECT, READING_OPTIONS, gate_flag
 from steadyrt.interface.values import Count, Percent, PercentOrZero, Precision, Seconds
 from steadyrt.records.flag import REPEATABLE, Arguments, Flag, Value
 from steadyrt.records.options import Metric
@@ -20,8 +26,8 @@ if TYPE_CHECKING:
 DEFAULT_MARGIN = 0.01
 SIDE_OPTIONS = {
     name: option
-    for name, option in declared(ModelConfig).items()
-    if name in MODEL_OPTIONS - {"timeout"}
+    for name, option in declared(TimedConfig).items()
+    if name in {*MODEL_OPTIONS, *READING_OPTIONS} - {"timeout"}
 }
 """The options that each side may have of its own."""
 
@@ -32,7 +38,7 @@ def _to_sides(given: Any) -> list[Any]:
     return list(given)
 
 
-class CompareConfig(ModelConfig, frozen=True, kw_only=True):
+class CompareConfig(TimedConfig, frozen=True, kw_only=True):
     """The options of `steadyrt.compare`.
 
     A side is a model, a saved record, a timing file, a folder of those, or a dict of a `model`
@@ -48,7 +54,7 @@ class CompareConfig(ModelConfig, frozen=True, kw_only=True):
         Value("A B", "", _to_sides),
         Arguments(
             "Each is a model, a record, or a folder with one timing file for each run. Put a "
-            'model\'s own flags in quotes with it: "model.onnx --fp16".',
+            'model\'s own flags in quotes with it: "model.onnx --fp16". A program is "cmd:./app".',
             cli_type=REPEATABLE,
         ),
     ]
@@ -92,7 +98,6 @@ class CompareConfig(ModelConfig, frozen=True, kw_only=True):
     ] = None
     runs: Annotated[Count | None, stop_flag("Make exactly this many runs of each build.")] = None
     run_time: Annotated[Seconds | None, stop_flag("The length of each run.")] = None
-    reading: ReadingOptions = ReadingOptions()
 
     def __post_init__(self) -> None:
         if self.bisect and self.fail_if_slower is None:
@@ -120,6 +125,7 @@ def _with_own_flags(text: str) -> str | dict[str, Any]:
     from steadyrt.interface.typer_flags import parse_flags
 
     model, *flags = re.split(r"\s+(?=--)", text, maxsplit=1)
-    if not flags or os.path.lexists(text):
+    # All flags in a command are the program's.
+    if not flags or text.startswith("cmd:") or os.path.lexists(text):
         return text
     return {"model": model, "name": text, **parse_flags(flags[0], SIDE_OPTIONS.values())}

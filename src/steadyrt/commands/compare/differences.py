@@ -12,7 +12,7 @@ from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.build import Input
 from steadyrt.records.comparison import Difference, Side
-from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, Options
+from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, PROGRAM_OPTIONS, Options
 
 SHAPES = "input shapes"
 SHAPE_OPTIONS = {"shapes", "min_shapes", "opt_shapes", "max_shapes", "optimization_profile"}
@@ -32,7 +32,7 @@ _ASKED_BY = {
 # Either a condition shows their effect, or they name a file, or they leave the time as it is.
 _NOT_COMPARED = {
     *(*SHAPE_OPTIONS, *LOOP_OPTIONS, *CACHE_OPTIONS, *_RUNTIME, "device", "threads"),
-    *("plugins", "dynamic_plugins", "seed", "profiling_verbosity"),
+    *("plugins", "dynamic_plugins", "seed", "profiling_verbosity", *PROGRAM_OPTIONS),
 }
 _GENERATED = re.compile(r"random, |the (model|profile)'s |zeros$|ones$|0, 1, 2, ")
 _SHOWN = 4
@@ -75,7 +75,10 @@ def _between(a: Side, b: Side) -> Iterator[Difference]:
     is_filled = any(one.filled_axes for one in _inputs(b))
     for name, values in in_a.items():
         asking = set(b.own_options) if name == SHAPES and is_filled else own
-        if in_b.get(name, values) != values and not asking & _ASKED_BY.get(name, set()):
+        asked_by = _ASKED_BY.get(name, set())
+        if name.endswith(" version"):
+            asked_by = {"python", "trtexec", *(_RUNTIME if a.live and b.live else ())}
+        if in_b.get(name, values) != values and not asking & asked_by:
             yield differ(name, _listed(values), _listed(in_b[name]))
 
     if "inputs" not in own and in_a.get("inputs") == in_b.get("inputs"):
@@ -110,12 +113,12 @@ def _conditions(side: Side) -> dict[str, set[str]]:
                 values[name] |= {format_shape(s) for one in build.inputs for s in one.shapes}
             else:
                 values[name].update(re.split(",| and ", value))
-        if build:
+        if build and not build.is_program:
             # A record stores no values, only their file's name or the numbers that were typed.
             given = (one for one in build.inputs if not _GENERATED.match(one.source))
             values["inputs"] |= set(map(_source, given)) or {"generated values"}
-        if build and not build.device and side.options:
-            values["threads"].add(_text(side.options, "threads"))
+            if not build.device and side.options:
+                values["threads"].add(_text(side.options, "threads"))
     return dict(values)
 
 

@@ -102,7 +102,7 @@ def origin(side: Side) -> Origin | None:
         is_trtexec = any({"log", "times"} & {*run.formats} for run in read)
         return "trtexec" if is_trtexec else "unknown"
     if sampled.model.kind == "engine":
-        return "engine" if sampled.build.backend == "tensorrt" else None
+        return "engine" if sampled.build.library == "TensorRT" else None
     return "model" if sampled.build.tunes_at_build and not sampled.build.lock else None
 
 

@@ -25,7 +25,7 @@ from steadyrt.records.sampling import RunMean
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import Request
 from steadyrt.runner.lifecycle import build
-from steadyrt.runner.rounds import run_round, why_not_interleave
+from steadyrt.runner.rounds import balanced_orders, can_take_turns, run_round, why_not_interleave
 from steadyrt.runner.schedule import measure_until
 
 DEFAULT_BUILDS = 5
@@ -55,6 +55,7 @@ class ComparisonRunner:
     ) -> None:
         self._sides, self._config, self._metric, self._findings = sides, config, metric, findings
         self._built: dict[str, list[BuiltModel]] = {side.label: [] for side in sides if side.live}
+        self._orders = balanced_orders(len(self._built))
         self.rounds: list[dict[str, RunMean]] = []
 
     def build_all(
@@ -81,6 +82,11 @@ class ComparisonRunner:
             if not side.builds:
                 add_build(side, requests[side.label])
             self._built[side.label][0].check_metric(self._metric, side.label)
+            if (config.builds or 1) > 1 and self._built[side.label][0].is_replaced_by_next_build:
+                raise InputError(
+                    "--builds needs a --build-cmd that keeps its timing cache in STEADYRT_CACHE. "
+                    "Without that, each build replaces the one before."
+                )
 
         firsts = [builds[0] for builds in self._built.values()]
         unlike = {d.label for d in find_differences(self._sides) if d.name not in config.allow}
@@ -94,7 +100,10 @@ class ComparisonRunner:
         builds, runs = max(len(side.builds) for side in live), config.runs if can_decide else 1
         self.criterion = RoundCriterion(config, len(live), builds, runs)
         # This is checked now, because the length of the first round depends on it.
-        if why := why_not_interleave(firsts):
+        if not can_take_turns(firsts):
+            self.criterion.interleaved = False
+            self.criterion.has_own_length = all(first.build.is_program for first in firsts)
+        elif why := why_not_interleave(firsts):
             self._stop_interleaving(why)
 
     def _stop_interleaving(self, why: str) -> None:
@@ -112,6 +121,7 @@ class ComparisonRunner:
             side_s,
             lambda why: self._stop_interleaving(f"This began in round {index + 1}. {why}"),
             interleaved=self.criterion.interleaved,
+            order=next(self._orders),
         )
         means = [run_mean(run, self._metric, index) for run in runs]
         # One step adds the whole round, so that Ctrl-C cannot leave one side a run ahead.

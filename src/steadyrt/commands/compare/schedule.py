@@ -37,6 +37,8 @@ class RoundCriterion(StoppingCriterion[Round]):
         self._rounds, self._elapsed_s = list[Round](), 0.0
         self.is_sequential = builds == 1 and runs is None
         self.interleaved = config.interleave and sides > 1
+        self.has_own_length = False
+        """The sides are programs, which decide how long their runs are."""
 
     def add(self, measurement: Round) -> None:
         self._rounds.append(measurement)
@@ -54,6 +56,8 @@ class RoundCriterion(StoppingCriterion[Round]):
 
     def next_side_s(self) -> float:
         """Return how long to measure each side: briefly, since more processes tell more."""
+        if self.has_own_length:
+            return RUN_S
         # Whole runs are as long as those of `bench`, whose record may be the other side.
         shortest_s, fewest = SIDE_S if self.interleaved else RUN_S, max(self._builds, MIN_RUNS)
         return self._config.run_time or plan_next_round(

@@ -13,12 +13,13 @@ from steadyrt.commands.compare.api import SIDE_OPTIONS, CompareConfig
 from steadyrt.commands.compare.differences import SHAPE_OPTIONS
 from steadyrt.demos.catalogue import PREFIX
 from steadyrt.errors import InputError
+from steadyrt.formats import command_line
 from steadyrt.formats.files import PathLike, valid_unicode
-from steadyrt.formats.model_file import is_model_path, program_in
+from steadyrt.formats.model_file import is_model_path, not_a_model, program_in
 from steadyrt.formats.shapes import format_shapes
 from steadyrt.formats.sources import list_files
 from steadyrt.formats.trtexec.log_findings import merge_repeats
-from steadyrt.interface.config import MODEL_OPTIONS, ModelConfig
+from steadyrt.interface.config import MODEL_OPTIONS, TimedConfig
 from steadyrt.interface.context import Context
 from steadyrt.interface.declarations import parse, refuse_unknown
 from steadyrt.interface.option_groups import READING_OPTIONS
@@ -43,8 +44,12 @@ def read_sides(
     if not requests:
         live = "builds", "runs", "run_time", "precision", "max_time", *MODEL_OPTIONS
         config.refuse_unused(live, "no side is a model to run")
+    programs = [request for request in requests.values() if request.is_program]
+    if len(programs) == len(requests) > 0:
+        config.refuse_unused(["run_time"], "a program decides how long it runs")
+    if not (paths or programs):
+        config.refuse_unused(READING_OPTIONS, "no side is a program or a file of times")
     if not paths:
-        config.refuse_unused(READING_OPTIONS, "no side is a file of times")
         config.refuse_unused(["drift"], "all sides are run in turns, which cancels drift")
     files = [file.path for path in paths.values() for file in list_files([path])]
     context.check_destinations(files + [f for one in requests.values() for f in input_files(one)])
@@ -77,17 +82,16 @@ def _parse_side(label: str, given: GivenSide, config: CompareConfig) -> tuple[Si
         if value is not None
     }
     name = valid_unicode(str(name or " ".join([model, *spelled(shown)])))
-    live = model.startswith(PREFIX) or is_model_path(Path(model))
+    is_program = model.startswith(command_line.PREFIX)
+    live = is_program or model.startswith(PREFIX) or is_model_path(Path(model))
     side = Side(label=label, name=name, live=live, builds=[], own_options=sorted(shown))
     if live:
         find_model(model)
-        common = {key: value for key, value in config.given.items() if key in MODEL_OPTIONS}
-        return side, to_request(model, parse(ModelConfig, common | own), telemetry=config.telemetry)
+        shared = {*MODEL_OPTIONS, *(READING_OPTIONS if is_program else ())}
+        common = {key: value for key, value in config.given.items() if key in shared}
+        return side, to_request(model, parse(TimedConfig, common | own), telemetry=config.telemetry)
     if program := program_in(model):
-        raise InputError(
-            f"{program} is a program, which compare does not run. Make each run of it write its "
-            "latencies to a file, and give compare a folder of those files for each side."
-        )
+        raise not_a_model(program, model)
     if shown:
         raise InputError(f"{flags(shown)} would have no effect: {model} is read and not run.")
     return side, Path(model)
@@ -95,7 +99,7 @@ def _parse_side(label: str, given: GivenSide, config: CompareConfig) -> tuple[Si
 
 def with_shapes_of(saved: Side, request: Request) -> Request | None:
     """Return the request at a saved side's shapes, or None if it has its own or none are known."""
-    if request.locked or request.options.given() & SHAPE_OPTIONS:
+    if request.is_program or request.locked or request.options.given() & SHAPE_OPTIONS:
         return None
     first = saved.builds[0]
     if first.build:

@@ -9,13 +9,14 @@ from steadyrt.analysis.output_checks import difference_size
 from steadyrt.commands.determinism import machines, verdicts
 from steadyrt.commands.determinism.api import DeterminismConfig
 from steadyrt.commands.determinism.levels import LevelRunner
+from steadyrt.commands.determinism.programs import level_runner
 from steadyrt.commands.determinism.remedies import try_settings
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.formats.files import path_text
 from steadyrt.formats.fingerprint_file import write_fingerprint
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Determinism, Levels, Reference
-from steadyrt.runner.built_model import build_model
+from steadyrt.runner.building import build_model
 from steadyrt.runner.reference import run_reference
 from steadyrt.stats.differences import digests
 
@@ -38,7 +39,7 @@ def check_device(config: DeterminismConfig, with_reference: bool, job: JobContex
         request = machines.with_saved_inputs(request, saved, source := path_text(config.against))
         config = structs.replace(config, samples=config.samples or len(saved.samples))
     built = job.stack.enter_context(build_model(request, job.status))
-    runner = LevelRunner(built, config, job.stack, job.status)
+    runner = level_runner(built, config, job.stack, job.status)
     if saved:
         machines.check_comparable(runner, saved, source)
     runner.start()
@@ -81,6 +82,8 @@ def check_device(config: DeterminismConfig, with_reference: bool, job: JobContex
 
 
 def _compare_with_reference(runner: LevelRunner, model: str | bool) -> Reference:
+    if runner.built.starts_program and not runner.samples[0]:
+        return Reference(name="none", reason="trtexec makes up an engine's inputs; pass its ONNX")
     expected = run_reference(runner.built.request, runner.samples, model, runner.status)
     reference = expected.compare(runner.baseline.outputs, runner.tolerance)
     reference.size = difference_size(reference.differences, [runner.record.precision])

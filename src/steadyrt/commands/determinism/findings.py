@@ -36,6 +36,8 @@ _UNCOMPARED_REMEDIES = {
     output_checks.NO_ROWS: "Return a row or list entry for each request, or skip the batch levels.",
     output_checks.PARTIAL: "No tolerance can be checked. Save the fingerprint again, with fewer "
     "--samples or smaller --shapes.",
+    output_checks.ROUNDED: "A difference in those digits is real, but equal digits do not prove "
+    "equal bits. Use trtexec 8.6 or later, --backend tensorrt, or --output-formats fp16:chw.",
     output_checks.ABSENT: "Save the fingerprint again.",
 }
 WEIGHTS_DIFFER = Finding(
@@ -64,6 +66,8 @@ def _remedy(record: Determinism, name: LevelName) -> str:
     for hazard in record.hazards or []:
         if name == "call" and hazard.advice and record.levels.call.first_layer in hazard.nodes:
             return f"{hazard.advice[0].upper()}{hazard.advice[1:]}."
+    if record.build.is_program and name in ("process", "build") and not record.build.tunes_at_build:
+        return "If the program builds an engine, let it keep its timing cache in STEADYRT_CACHE."
     if name == "machine" and record.against:
         options = record.against.its_options
         if options and not any("machine" in remedy.levels for remedy in record.remedies):
@@ -154,6 +158,8 @@ def not_compared(record: Determinism) -> Iterator[Finding]:
 def a_lock_helps(record: Determinism) -> bool:
     build = record.build
     if build.lock or build.tunes_at_load or record.model.kind == "engine":
+        return False
+    if build.is_program and not build.tunes_at_build:
         return False
     builds_differ = bool(builds_not_shared(record)) or "build" in record.levels.own_differences()
     return builds_differ and WEIGHTS_DIFFER not in record.findings

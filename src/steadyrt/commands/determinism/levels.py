@@ -34,7 +34,8 @@ from steadyrt.records.determinism import (
     Levels,
     Location,
 )
-from steadyrt.runner.built_model import BuiltModel, build_model
+from steadyrt.runner.building import build_model
+from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import Request
 from steadyrt.runner.worker_context import in_fresh_process
 from steadyrt.stats.differences import differences, worst
@@ -85,16 +86,7 @@ class LevelRunner:
         """Run the call level, which gives the `baseline` and the `record`, unless that is done."""
         if "call" in self._tallies:
             return
-        config, specs = self.config, self.built.result.specs
-        if any(level in config.levels for level in BATCH_LEVELS):
-            batching = find_batching(specs, self.samples[0], config.batch_axis, config.batch_sizes)
-            if isinstance(batching, str):
-                self._skip(BATCH_LEVELS, batching)
-            else:
-                self._batching = batching
-        self.status("repeating calls")
-        job = partial(trials.run_baseline, self.samples, config)
-        self.baseline = in_fresh_process(self.built, "The first run", job)
+        self.baseline = self._run_baseline()
         outputs, model = self.baseline.outputs, self.built.model.name
         if not any(outputs):
             raise InputError(f"{model} gives no output that can be compared.")
@@ -108,8 +100,22 @@ class LevelRunner:
             )
         unread = self.baseline.survey.unread_outputs
         self.uncompared = blank | dict.fromkeys(unread, output_checks.UNREAD)
+        rounded = dict.fromkeys(self.built.build.rounded_outputs, output_checks.ROUNDED)
+        self.uncompared = rounded | self.uncompared
         self._include("call", self.baseline.calls, self.built)
         self.record = self._first_record()
+
+    def _run_baseline(self) -> trials.Baseline:
+        config, specs = self.config, self.built.result.specs
+        if any(level in config.levels for level in BATCH_LEVELS):
+            batching = find_batching(specs, self.samples[0], config.batch_axis, config.batch_sizes)
+            if isinstance(batching, str):
+                self._skip(BATCH_LEVELS, batching)
+            else:
+                self._batching = batching
+        self.status("repeating calls")
+        job = partial(trials.run_baseline, self.samples, config)
+        return in_fresh_process(self.built, "The first run", job)
 
     def _first_record(self) -> Determinism:
         built, baseline = self.built, self.baseline
@@ -136,15 +142,7 @@ class LevelRunner:
         self.start()
         if "process" in wanted or ("build" in wanted and build.tunes_at_load):
             self._vary_process()
-        if "concurrency" in wanted:
-            with self._skip_on_error("concurrency"):
-                self._vary_concurrency()
-        if "threads" in wanted:
-            with self._skip_on_error("threads"):
-                self._vary_threads()
-        if self._batching:
-            with self._skip_on_error(*BATCH_LEVELS):
-                self._vary_batch(self._batching)
+        self._vary_queries()
         if "build" in wanted and self.built.model.kind == "engine":
             self._skip(["build"], "an engine is one build")
         elif "build" in wanted and build.tunes_at_load and not build.tunes_at_build:
@@ -152,6 +150,18 @@ class LevelRunner:
             self._include("build", self._tallies["process"], self.built)
         elif "build" in wanted:
             self._vary_build()
+
+    def _vary_queries(self) -> None:
+        """Run the levels that change how a loaded model is called."""
+        if "concurrency" in self.config.levels:
+            with self._skip_on_error("concurrency"):
+                self._vary_concurrency()
+        if "threads" in self.config.levels:
+            with self._skip_on_error("threads"):
+                self._vary_threads()
+        if self._batching:
+            with self._skip_on_error(*BATCH_LEVELS):
+                self._vary_batch(self._batching)
 
     def _skip(self, names: Collection[LevelName], reason: str, *, applies: bool = False) -> None:
         wanted = (name for name in names if name in self.config.levels)

@@ -251,7 +251,7 @@ def compare_outputs(
             continue
         elif not is_numeric(ours.dtype):
             beyond = 1 if tolerance else None
-            found.append(Difference(output=name, dtype="object", beyond_tolerance=beyond))
+            found.append(Difference(output=name, dtype=ours.dtype.name, beyond_tolerance=beyond))
         elif (kept := kept_values(theirs)) is not None and kept.size == ours.size:
             if one := difference(name, kept.reshape(ours.shape), ours, tolerance):
                 found.append(one)

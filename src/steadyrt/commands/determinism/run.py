@@ -14,6 +14,7 @@ from steadyrt.commands.determinism.check import CheckResult, check_device
 from steadyrt.commands.determinism.findings import a_lock_helps, determinism_findings
 from steadyrt.commands.determinism.levels import LevelRunner
 from steadyrt.commands.determinism.pooling import absent_devices, pool_results
+from steadyrt.commands.determinism.programs import level_runner
 from steadyrt.commands.determinism.verdicts import check_gate
 from steadyrt.errors import InputError, RunError, SteadyrtError
 from steadyrt.fleet.devices import FleetDevice
@@ -23,13 +24,14 @@ from steadyrt.fleet.job_spec import for_jobs, to_job_spec
 from steadyrt.fleet.task_queue import Fleet, FleetTask, first_error
 from steadyrt.formats.files import valid_unicode
 from steadyrt.interface.context import Context
+from steadyrt.interface.option_groups import NO_REFERENCE
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.determinism import LEVELS, Determinism, Location
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.options import LOOP_OPTIONS, spelled
 from steadyrt.records.saved_fingerprint import SavedFingerprint
 from steadyrt.runner import lifecycle
-from steadyrt.runner.built_model import build_model
+from steadyrt.runner.building import build_model
 from steadyrt.runner.targets import lock_command
 
 T = TypeVar("T")
@@ -41,6 +43,8 @@ def run(config: DeterminismConfig, context: Context) -> Determinism:
     config.refuse_unused(LOOP_OPTIONS, "nothing is timed")
     request = lifecycle.unlocked_request(config.model, config, telemetry=True)
     request = request._replace(samples=config.samples or DEFAULT_SAMPLES)
+    if request.is_program:
+        config = structs.replace(config, accuracy=NO_REFERENCE)
     if not (reference := config.accuracy.chosen_reference) and "reference" in config.required:
         raise InputError("--require reference cannot be met with --no-reference.")
     spec = to_job_spec(request, config, config.fleet, config.lock, reference)
@@ -167,7 +171,7 @@ class _SharedCheck:
 
 def _run_calls(config: DeterminismConfig, job: JobContext) -> LevelRunner:
     built = job.stack.enter_context(build_model(job.request, job.status))
-    runner = LevelRunner(built, config, job.stack, job.status)
+    runner = level_runner(built, config, job.stack, job.status)
     runner.start()
     return runner
 

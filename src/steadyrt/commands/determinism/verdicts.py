@@ -121,7 +121,8 @@ def check_gate(
         is_far = differs(reference.differences) and not only_rounds
         passes["reference"] = False if is_far else reference.exact is not None or None
 
-    required = list(dict.fromkeys(["call", *asked]))
+    # A program's starts are its lowest level.
+    required = list(dict.fromkeys(["call" if record.levels.call.applies else "process", *asked]))
     failed = [name for name in required if not passes[name]]
     undecided = [name for name in required if passes[name] is None]
     passed = None if failed and failed == undecided else not failed

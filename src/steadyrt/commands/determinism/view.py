@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
+from steadyrt.analysis.output_checks import RAW_BYTES
 from steadyrt.commands.determinism import findings
 from steadyrt.records.determinism import (
     NOT_ASKED,
@@ -191,6 +192,10 @@ def _share(share: float) -> str:
 
 def _difference(one: Difference) -> str:
     start = f"{one.output} ({'text' if one.dtype == 'object' else one.dtype}): "
+    if one.dtype == RAW_BYTES:
+        if one.shapes:
+            return f"its size was {one.shapes[0]} bytes, then {one.shapes[1]}"
+        return f"{_share(one.share)} of its bytes" if one.share else "its digest differs"
     if one.shapes:
         return f"{start}its shape was {one.shapes[0]}, then {one.shapes[1]}"
     if one.share is None:
@@ -279,6 +284,7 @@ def _reference(record: Determinism) -> list[tuple[str, str]]:
 def _hazards(record: Determinism) -> list[str]:
     if record.hazards is None:
         subject = "an engine" if record.model.kind == "engine" else "this backend"
+        subject = "a program" if record.build.is_program else subject
         return [f"not known: {subject} does not list its operators"]
     return [
         f"{one.operator} in {_listed(one.nodes, 2)}: {one.when} ({one.source}). "

@@ -78,7 +78,7 @@ def _read_build(
     if isinstance(given, NodeProfile):
         raise InputError(f"{profile_path} is a profile of ONNX Runtime. Pass it as A or B itself.")
     if is_engine(path):
-        build, profiles = _inspect_engine(path, findings), []
+        build, profiles = _inspect_engine(path, config.options, findings), []
     elif isinstance(found := _read(path, config.max_mib, findings), NodeProfile):
         return found
     else:
@@ -142,8 +142,8 @@ def _node_profiles(source: str, contents: FileContents) -> list[NodeProfile]:
     return profiles
 
 
-def _inspect_engine(path: Path, findings: list[Finding]) -> Layers:
-    from steadyrt.runner.built_model import build_model
+def _inspect_engine(path: Path, options: Options, findings: list[Finding]) -> Layers:
+    from steadyrt.runner.building import build_model
     from steadyrt.runner.jobs import Request
 
     source = path_text(path)
@@ -154,7 +154,7 @@ def _inspect_engine(path: Path, findings: list[Finding]) -> Layers:
         findings.append(Finding("cannot-tell", "warning", message, remedy, source))
         return layers
     try:
-        request = Request(str(path), Options(), [], telemetry=False, build_only=True)
+        request = Request(str(path), options, [], telemetry=False, build_only=True)
         with build_model(request, lambda _: None) as built:
             layers = layers_in(built.build.layer_info or "", source)
     except (InputError, RunError) as error:

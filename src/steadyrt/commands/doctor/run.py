@@ -1,12 +1,14 @@
 """Runs `steadyrt doctor`."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from time import sleep
 
 from steadyrt.backends.protocol import NotInstalled
 from steadyrt.backends.registry import added_backends
+from steadyrt.backends.trtexec.executable import find_trtexec
 from steadyrt.commands.doctor.api import DoctorConfig
 from steadyrt.commands.doctor.findings import diagnose
 from steadyrt.commands.doctor.noise import noise_floor
@@ -15,7 +17,7 @@ from steadyrt.interface.context import Context
 from steadyrt.records.checkup import BackendCheck, Checkup
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.options import Options
-from steadyrt.runner.built_model import build_model
+from steadyrt.runner.building import build_model
 from steadyrt.runner.jobs import Request, find_model
 from steadyrt.telemetry.environment import describe_environment
 from steadyrt.telemetry.host import HostMeter, cpu_facts
@@ -52,6 +54,9 @@ def _backends_to_check(packages: set[str]) -> Iterator[Options]:
     yield Options(backend="tensorrt")
     if find_spec("tensorrt") and find_spec("tensorrt_rtx"):
         yield Options(backend="tensorrt-rtx")
+    with suppress(NotInstalled):
+        find_trtexec(None)
+        yield Options(backend="trtexec")
     yield Options(backend="onnxruntime")
     if "onnxruntime-gpu" in packages:
         yield Options(backend="onnxruntime", provider="cuda")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from steadyrt.interface.config import METRIC, MODEL, ModelConfig
+from steadyrt.interface.config import METRIC, MODEL, TimedConfig
 from steadyrt.interface.option_groups import AccuracyOptions, FleetOptions, gate_flag
 from steadyrt.interface.values import Count, File, ModelName, Percent, Seconds
 from steadyrt.records.flag import REPEATABLE, Flag, Value
@@ -23,7 +23,7 @@ def _to_grid(given: Any) -> Any:
     return to_grid(given, fixed=shared | MACHINE_OPTIONS)
 
 
-class LockConfig(ModelConfig, frozen=True, kw_only=True):
+class LockConfig(TimedConfig, frozen=True, kw_only=True):
     """The options of `steadyrt.lock`.
 
     If nothing can be locked, it raises `MismatchError`. Other errors are as in `bench`.

@@ -18,8 +18,10 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Entry, Target
 from steadyrt.records.locking import Candidate
 from steadyrt.records.record import now
-from steadyrt.runner.built_model import BuiltModel, build_model
+from steadyrt.runner.building import build_model
+from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.reference import ReferenceOutputs, run_reference
+from steadyrt.runner.snapshot import BuildSnapshot
 from steadyrt.runner.targets import plugin_digests
 from steadyrt.search.accuracy import judge_accuracy, without_finite_values
 from steadyrt.search.grid import OptionSet
@@ -130,13 +132,33 @@ def _why_not_lockable(built: BuiltModel) -> str | None:
             "its INT8 scales are made up, so its outputs are wrong. Pass --calibration-cache, or "
             "a model with Q/DQ nodes."
         )
+    repeats = any(any(query.outputs.values()) for query in snapshot.queries)
+    if build.is_program:
+        return _why_program_is_not_lockable(snapshot, repeats)
     if build.tunes_at_load:
         return CUDNN_AUTOTUNES
-    repeats = any(any(query.outputs.values()) for query in snapshot.queries)
     if not (repeats or recorded_layers(build, "")):
         return (
             f"its outputs change from call to call, and {build.library} shows no tactics, so no "
             "rebuild could be verified. steadyrt determinism finds the layer that causes this."
+        )
+    return None
+
+
+def _why_program_is_not_lockable(snapshot: BuildSnapshot, repeats: bool) -> str | None:
+    protocol = (
+        "It has to read STEADYRT_CACHE if that file exists, and write it only if it does not."
+    )
+    if not snapshot.pinned.pins.timing_cache:
+        return f"the program wrote no cache. {protocol}"
+    if snapshot.pinned.misses:
+        return f"the program changed the cache that it was given. {protocol}"
+    if not snapshot.queries[0].outputs:
+        return "the program wrote nothing to STEADYRT_OUTPUTS, so no rebuild could be verified."
+    if not repeats:
+        return (
+            "two starts with the same cache gave different outputs. Either the cache does not "
+            "decide the build, or the outputs contain something random, or a time."
         )
     return None
 

@@ -11,6 +11,7 @@ from steadyrt.errors import InputError
 from steadyrt.formats.lock_file import MACHINE_OPTIONS, locked_options, read_lock, write_lock
 from steadyrt.records.lock import Entry, Lock
 from steadyrt.records.options import spelled
+from steadyrt.runner.jobs import find_model
 from steadyrt.runner.targets import TargetInfo, is_for_model, plugin_digests
 from steadyrt.search.grid import OptionSet
 
@@ -31,7 +32,10 @@ class LockWriter(NamedTuple):
         """Add the entry, and return the lock's devices. Another machine may have added one."""
         lock, info = self.check(entry), self.info
         if not lock or not is_for_model(lock, info):
-            model = structs.replace(info.model, name=PurePath(info.model.name).name)
+            name = PurePath(info.model.name).name
+            if info.model.kind == "program":  # Its arguments may contain paths or secrets.
+                name = f"cmd:{find_model(info.model.name).name}"
+            model = structs.replace(info.model, name=name)
             weights = info.backend_info.build.weights_sha256
             lock = Lock(model=model, weights_sha256=weights, entries=[])
         entry.searched = self._search_flags()
@@ -70,6 +74,8 @@ class LockWriter(NamedTuple):
         if new and new.pins.calibration_cache != old.pins.calibration_cache:
             return "other INT8 scales"
         if new and old.pins.model_digests() not in ({}, new.pins.model_digests()):
+            if self.info.model.kind == "program":
+                return "another command"
             return "other code, buffers or attributes in the model"
         return None
 

@@ -14,6 +14,7 @@ from steadyrt.fleet.task_queue import Fleet, first_error
 from steadyrt.formats.files import Destination
 from steadyrt.formats.lock_file import check_lockable
 from steadyrt.interface.context import Context
+from steadyrt.interface.option_groups import NO_REFERENCE
 from steadyrt.records.finding import Finding, about, by_severity
 from steadyrt.records.locking import LockSearch
 from steadyrt.records.options import Options
@@ -22,10 +23,12 @@ from steadyrt.search.grid import expand_grid
 
 
 def run(config: LockConfig, context: Context) -> LockSearch:
+    request = lifecycle.unlocked_request(config.model, config)
+    if request.is_program:
+        config = structs.replace(config, accuracy=NO_REFERENCE)
     path, reference = config.lock, config.accuracy.chosen_reference
     if (config.accuracy.tolerance or config.min_cosine) and not reference:
         raise InputError("A limit on the error would have no effect with --no-reference.")
-    request = lifecycle.unlocked_request(config.model, config)
     spec = to_job_spec(request, config, config.fleet, None, reference)
     context.destinations[:0] = map(Destination, (path, progress_file(path)))
     context.check_destinations(spec.input_files())

@@ -171,6 +171,8 @@ def _search_digest(config: LockConfig, info: TargetInfo, option_sets: list[Optio
     model = info.model.sha256, info.model.external_data_sha256, weights
     gate = config.accuracy.chosen_reference, (config.accuracy.tolerance, config.min_cosine)
     settings = option_sets, gate, config.metric or "latency", config.run_time
+    if info.model.kind == "program":
+        files.append(repr((config.model, config.reading)))
     parts = model, info.target, arrays, files, plugin_digests(config.options), settings
     return hashlib.sha256(json.encode(parts)).hexdigest()
 

@@ -125,7 +125,8 @@ def _race(record: LockSearch) -> str:
 
 def _accuracy(record: LockSearch) -> str:
     if not record.reference:
-        return "not checked, as asked" if record.verified else ""
+        why = "since a program has no reference" if record.build.is_program else "as asked"
+        return f"not checked, {why}" if record.verified else ""
     judged = [one for one in record.candidates if one.differences]
     own = [one for one in judged if one.number == record.winner] if record.winner else judged
     if not own:

@@ -18,7 +18,8 @@ from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry
 from steadyrt.records.locking import LockSearch, Rebuild
 from steadyrt.records.options import CACHE_OPTIONS
-from steadyrt.runner.built_model import BuiltModel, build_model
+from steadyrt.runner.building import build_model
+from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.rounds import time_round
 from steadyrt.runner.schedule import measure_repeatedly, measure_until
 from steadyrt.search.race import RaceCriterion, as_gain, summarise, typical

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 
 def _to_words(given: Any) -> list[str]:
-    return shlex.split(given) if isinstance(given, str) else list(given)
+    from steadyrt.processes import split_command
+
+    return split_command(given) if isinstance(given, str) else list(given)
 
 
 def _banner(outcome: str, arguments: Sequence[str]) -> str:

@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from steadyrt.interface.config import METRIC, MODEL, TELEMETRY, ModelConfig
-from steadyrt.interface.option_groups import FleetOptions, ReadingOptions
+from steadyrt.interface.config import METRIC, MODEL, TELEMETRY, TimedConfig
+from steadyrt.interface.option_groups import FleetOptions
 from steadyrt.interface.values import Count, File, ModelName, Precision, Seconds
 from steadyrt.records.flag import Flag
 from steadyrt.records.options import Metric
 
 
-class VarianceConfig(ModelConfig, frozen=True, kw_only=True):
+class VarianceConfig(TimedConfig, frozen=True, kw_only=True):
     """The options of `steadyrt.variance`.
 
     With `from_`, it reads the builds from a folder instead. Errors are as in `bench`.
@@ -31,5 +31,4 @@ class VarianceConfig(ModelConfig, frozen=True, kw_only=True):
         0.01
     )
     telemetry: Annotated[bool, TELEMETRY] = True
-    reading: ReadingOptions = ReadingOptions()
     fleet: FleetOptions = FleetOptions()

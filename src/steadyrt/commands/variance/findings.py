@@ -126,6 +126,10 @@ def _too_few(record: Variance) -> Finding | None:
         message = "cuDNN times its kernels again in each process and saves nothing. So every "
         message += "process is a new build, and the two sources cannot be distinguished."
         remedy = "Without cuDNN's autotuning, every process picks the same kernels."
+        if first.build.is_program:
+            message = "The program wrote no cache, so it may build in each start. Every start "
+            message += "counts as a new build, and the two sources cannot be distinguished."
+            remedy = "If it builds, let it keep the builder's timing cache in STEADYRT_CACHE."
         return Finding("process-is-build", "info", message, remedy)
     message = "Each build has one run, so the variation between builds cannot be distinguished "
     message += "from that between processes."
@@ -147,6 +151,13 @@ def _variants_unknown(record: Variance) -> Finding | None:
         return None
     remedy = "Save each build's tactics with --profilingVerbosity=detailed --exportLayerInfo=FILE, "
     remedy += "and its outputs with --exportOutput=FILE."
+    if builds[0].build and builds[0].build.is_program:
+        message = "A program's tactics are not known, and different tactics can give the same "
+        message += "outputs. So there may be more variants."
+        if not criteria:
+            message = "The program wrote no outputs that repeat, so variants were not counted."
+        remedy = "" if criteria else "Write them to the file that STEADYRT_OUTPUTS names."
+        return Finding("variants-unknown", "info", message, remedy)
     if not criteria:
         message = "Some builds lack their tactics or their outputs, so variants were not counted."
     elif "tactics" not in criteria:
@@ -173,6 +184,8 @@ def _machine_effects(record: Variance, are_runs_mixed: bool) -> Iterator[Finding
         message = "If each build's runs were made one after another, any drift of the machine "
         message += "counts here as a difference between builds."
         remedy = "Make all builds first. Then run each once per round, in a random order."
+        if record.builds[0].build and record.builds[0].build.is_program:
+            remedy = "They were, since --build-cmd wrote no cache. Let it use STEADYRT_CACHE."
         yield Finding("order-unknown", "info", message, remedy)
     if record.drift and record.drift > MIN_DRIFT:
         message = f"The machine's speed drifted by about {rough_percent(record.drift)} during the "

@@ -1,7 +1,7 @@
 """Makes several builds, and runs them in rounds so that drift affects all of them alike."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
 from steadyrt.records.options import Options
 from steadyrt.records.run import Run
-from steadyrt.runner.built_model import BuiltModel, build_model
+from steadyrt.runner.building import build_model
+from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.schedule import RunLimits, measure_repeatedly, plan_next_run
 
 DEFAULT_RUNS, DEFAULT_RUNS_OF_ONE_BUILD = 3, 10
@@ -46,18 +47,22 @@ Event = BuildDone | RunDone | BuildFailed
 
 def rebuild_and_run(config: VarianceConfig, numbers: Sequence[int], job: JobContext) -> None:
     """Make the builds with these numbers and run them. Report each build and run as it ends."""
-    builds = _build_all(config, list(numbers), job)
     runs = config.runs or (DEFAULT_RUNS if config.builds > 1 else DEFAULT_RUNS_OF_ONE_BUILD)
+    builds = {}
+    for number, built in _build_all(config, list(numbers), job):
+        if built.is_replaced_by_next_build:
+            shuffled_runs({number: built}, runs, config.run_time, job)
+        else:
+            builds[number] = built
     if any(built.build.tunes_at_load for built in builds.values()):
         runs = 1
     shuffled_runs(builds, runs, config.run_time, job)
 
 
 def _build_all(
-    config: VarianceConfig, numbers: list[int], job: JobContext
-) -> dict[int, BuiltModel]:
-    """Return the builds by number. Go on after one failed rebuild, and stop after the second."""
-    builds: dict[int, BuiltModel] = {}
+    config: VarianceConfig, numbers: Sequence[int], job: JobContext
+) -> Iterator[tuple[int, BuiltModel]]:
+    """Yield each build with its number. Go on after one failed rebuild, and stop after two."""
     failures, reused = 0, None
     for number in numbers:
 
@@ -68,19 +73,21 @@ def _build_all(
             what = f"Build {number}"
             built = reused or job.stack.enter_context(build_model(job.request, status, what))
         except RunError as error:
-            if not builds:
+            if number == numbers[0]:
                 raise
             job.report(BuildFailed(number, error))
             if (failures := failures + 1) > 1:
                 break
             continue
-        built.check_metric(config.metric or "latency", "This backend")
-        builds[number], cost_s = built, built.cost_s
+        built.check_metric(
+            config.metric or "latency", "The program" if built.build.is_program else "This backend"
+        )
+        cost_s = built.cost_s
         if built.build.tunes_at_load and not built.build.tunes_at_build:
             reused, cost_s = built, 0.0  # Each of its processes tunes anew, and counts as a build.
         options, environment, files = built.request.options, built.environment, built.result.files
         job.report(BuildDone(number, built.model, built.build, options, environment, cost_s, files))
-    return builds
+        yield number, built
 
 
 def shuffled_runs(

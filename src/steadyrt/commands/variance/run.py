@@ -1,5 +1,6 @@
 """Runs `steadyrt variance`."""
 
+import os
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -9,7 +10,7 @@ from msgspec import structs
 
 from steadyrt.analysis.files.saved_builds import SavedBuilds, default_metric
 from steadyrt.analysis.sampling.builds import measured_build
-from steadyrt.analysis.sampling.run_means import run_mean
+from steadyrt.analysis.sampling.run_means import run_mean, runs_of
 from steadyrt.commands.variance.analysis import analyse_builds
 from steadyrt.commands.variance.api import VarianceConfig
 from steadyrt.commands.variance.findings import refuse_different_workloads
@@ -24,7 +25,7 @@ from steadyrt.formats.sources import list_files
 from steadyrt.formats.trtexec.log_findings import merge_repeats
 from steadyrt.interface.config import MODEL_OPTIONS
 from steadyrt.interface.context import Context
-from steadyrt.interface.option_groups import FLEET_OPTIONS, READING_OPTIONS
+from steadyrt.interface.option_groups import FLEET_OPTIONS
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.finding import Finding
 from steadyrt.records.machine import Place
@@ -60,8 +61,7 @@ def _from_files(folder: Path, config: VarianceConfig, context: Context) -> Varia
 
 
 def _from_rebuilds(model: str, config: VarianceConfig, context: Context) -> Variance:
-    config.refuse_unused(READING_OPTIONS, "no files are read without --from")
-    if Path(model).is_dir():
+    if os.path.isdir(model):  # noqa: PTH112  # is_dir raises for a long command.
         raise InputError(f"{model} is a folder. To read the builds in it, pass --from {model}.")
     request = unlocked_request(model, config, telemetry=config.telemetry)
     spec = to_job_spec(request, config, config.fleet, config.lock)
@@ -136,6 +136,10 @@ class _Experiment:
             remedy = "Drop --timing-cache to see how independent builds differ."
             findings.append(Finding("shared-cache", "info", message, remedy))
         first, _ = self._builds[min(self._builds)]
+        if self._options.build_cmd and not first.build.tunes_at_build:
+            # Each build ran before the next replaced it, so the runs have no rounds.
+            for run in runs_of(builds):
+                run.round = None
         run_s = median(run.cost_s for run in self.runs)
         record = analyse_builds(
             first.model.name, builds, self._metric, self._config.precision, run_s, findings

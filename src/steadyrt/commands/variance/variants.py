@@ -75,12 +75,13 @@ def _diff(a: SampledBuild, b: SampledBuild) -> Diff:
 
 def may_autotune(builds: Sequence[SampledBuild]) -> bool:
     """Return whether any builder times its kernels, or is unknown."""
-    return any(not b.build or b.build.tunes_at_build or b.build.tunes_at_load for b in builds)
+    known = [build.build for build in builds]
+    return any(not b or b.is_program or b.tunes_at_build or b.tunes_at_load for b in known)
 
 
 def are_outputs_printed(builds: Sequence[SampledBuild]) -> bool:
     """Return whether a build has only the outputs that trtexec printed, and not their bits."""
-    return any(build.outputs_sha256 and not build.build for build in builds)
+    return any(b.outputs_sha256 and (not b.build or b.build.rounded_outputs) for b in builds)
 
 
 def uncompared_layers(builds: Sequence[SampledBuild]) -> int:

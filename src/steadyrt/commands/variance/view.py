@@ -41,6 +41,10 @@ from steadyrt.render.text import counted, more_in_json, queries
 from steadyrt.render.traces import Trace, build_traces
 
 _SHOWN_BUILDS, _SHOWN_LAYERS, _SHOWN_VARIANTS = 16, 5, 4
+_REPEATED_FLAGS = (
+    *("--inputs", "--metric", "--devices", "--scheduler"),
+    *("--column", "--pattern", "--unit", "--decimal"),
+)
 
 
 def sections(record: Variance, most: int | None) -> list[Section]:
@@ -258,11 +262,13 @@ def _lock_words(record: Variance) -> list[str]:
     build, options = record.builds[0].build, record.options
     if not (build and options) or build.tunes_at_load or build.lock:
         return []
+    if build.is_program and not build.tunes_at_build:
+        return []
     if (record.variants or 0) <= len(by_kind(record.builds)):
         return []
     given = spelled(options.given_values())
     if record.command:
-        given += _flags_among(record.command, ("--inputs", "--metric", "--devices", "--scheduler"))
+        given += _flags_among(record.command, _REPEATED_FLAGS)
     elif record.call and "inputs=" in record.call:
         # Without those inputs the command would lock another workload.
         return []

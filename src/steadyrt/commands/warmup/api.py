@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from msgspec import Meta
 
 from steadyrt.errors import InputError
-from steadyrt.interface.config import TELEMETRY, ExportTrace, ModelConfig
-from steadyrt.interface.option_groups import ReadingOptions, refuse_unread
+from steadyrt.interface.config import TELEMETRY, ExportTrace, TimedConfig
+from steadyrt.interface.option_groups import refuse_unread
 from steadyrt.interface.values import MAX_SECONDS, Count, Files, ModelName, Rate, Seconds
 from steadyrt.records.flag import REPEATABLE, Argument, Flag, Value
 
@@ -26,7 +26,7 @@ def _to_pauses(given: Any) -> list[float]:
     return sorted(pauses)
 
 
-class WarmupConfig(ModelConfig, frozen=True, kw_only=True):
+class WarmupConfig(TimedConfig, frozen=True, kw_only=True):
     """The options of `steadyrt.warmup`.
 
     It runs `model` from an idle device, or reads `from_`: timing files in the order of their runs,
@@ -55,7 +55,6 @@ class WarmupConfig(ModelConfig, frozen=True, kw_only=True):
     rate: Annotated[Rate, Flag("Your application's rate, to compare with trtexec's loop.")] = 30.0
     export_trace: ExportTrace = None
     telemetry: Annotated[bool, TELEMETRY] = True
-    reading: ReadingOptions = ReadingOptions()
 
     @classmethod
     def to_keywords(cls, flags: dict[str, Any]) -> dict[str, Any]:

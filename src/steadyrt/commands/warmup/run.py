@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from statistics import fmean
-from time import perf_counter, sleep
+from time import perf_counter
 
 from msgspec import structs
 
@@ -26,7 +26,6 @@ from steadyrt.commands.warmup.from_files import warmup_from_files
 from steadyrt.errors import InputError
 from steadyrt.interface.config import MODEL_OPTIONS
 from steadyrt.interface.context import Context
-from steadyrt.interface.option_groups import READING_OPTIONS
 from steadyrt.records.bench import Stop, StopReason
 from steadyrt.records.build import Loop
 from steadyrt.records.finding import Finding, by_severity
@@ -49,13 +48,15 @@ def run(config: WarmupConfig, context: Context) -> Warmup:
         config.refuse_unused(live, "with --from nothing is run")
         record = warmup_from_files(config.from_, config.reading, context)
     elif config.model and config.from_ is None:
-        config.refuse_unused(READING_OPTIONS, "no files are read without --from")
         request = lifecycle.to_request(config.model, config, telemetry=config.telemetry)
         request.refuse_overlap("warmup")
         if not config.idle:
             config.refuse_unused(["pauses", "rate"], "--no-idle is given")
-        request = request._replace(frequent_telemetry=config.telemetry)
+        request = request._replace(frequent_telemetry=config.telemetry, counts_first_start=True)
         with lifecycle.build(request, context) as built:
+            if built.starts_program:
+                config.refuse_unused(["pauses", "rate"], "another program runs the queries")
+                config = structs.replace(config, idle=False)
             measurement = _WarmupMeasurement(built, config, context.status)
             record = context.measure(measurement.run, measurement.record, lambda: len(built.runs))
     else:
@@ -80,7 +81,7 @@ class _WarmupMeasurement:
     def run(self) -> StopReason:
         built, config, status = self._built, self._config, self._status
         status("letting the device idle after the build")
-        sleep(config.rest)
+        built.rest(config.rest)
         self._at_rest = built.sensor.facts() if built.sensor else None
         loop = LoopConfig(config.run_time, MIN_QUERIES, MAX_QUERIES)
         measure_repeatedly(config.runs, lambda _: built.run(loop), status)
@@ -99,6 +100,8 @@ class _WarmupMeasurement:
         setup = setup_of(result.model, result.build)
         runs = [from_measured(run.source, run, setup) for run in built.runs]
         record = analysis.analyse_runs(result.model.name, runs, [])
+        if result.build.is_program:
+            record.trtexec_flag = None
         record.model, record.build = result.model, result.build
         record.options = built.request.options
         record.environment, record.at_rest = built.environment, self._at_rest

@@ -91,6 +91,11 @@ def _read_timings(texts: list[str]) -> tuple[_Timings, dict[str, str]]:
     return by_layer, kernels
 
 
+def count_timed_tactics(log: str) -> int:
+    """Count the timings in a verbose log. A build that finds all layers in its cache has none."""
+    return len(_TIME.findall(log)) + log.count(_TABLE_HEADING)
+
+
 def read_built_layers(texts: list[str]) -> Layers | None:
     if HEADING not in texts:
         return _from_dump(texts)

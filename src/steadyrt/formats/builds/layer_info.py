@@ -10,7 +10,7 @@ from steadyrt.formats.files import valid_unicode
 from steadyrt.formats.json_text import Members, as_type, check_depth
 from steadyrt.formats.text_file import TextFile, UnknownFormatError
 from steadyrt.records.build import Build
-from steadyrt.records.layers import Layer, Layers, Tensor
+from steadyrt.records.layers import Form, Layer, Layers, Tensor
 
 _START = re.compile(r'"Layers"\s*:\s*\[')
 _NODE = re.compile(r"\[ONNX Layer: ")
@@ -76,7 +76,8 @@ def recorded_layers(build: Build, source: str) -> Layers | None:
         for layer in layers.layers:
             layer.launches = build.region_kernels.get(layer.name, [])
     elif build.layers:
-        layers = Layers(source=source, form="kernels", layers=build.layers)
+        form: Form = "log" if build.backend == "trtexec" else "kernels"
+        layers = Layers(source=source, form=form, layers=build.layers)
     else:
         return None
     layers.version = build.library_version

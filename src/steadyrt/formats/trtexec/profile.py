@@ -107,10 +107,10 @@ def read_profile_table(texts: list[str]) -> Profile | None:
 
 def format_profile(profile: Profile) -> bytes:
     """Format a profile as TensorRT 8.4 does, but with escaped names, so that it is valid JSON."""
-    entries = (
-        f', {{ "name" : {json.dumps(layer.name)}, "timeMs" : {layer.total_ms:g}, '
-        f'"averageMs" : {layer.average_ms:g}, "medianMs" : {layer.median_ms:g}, '
-        f'"percentage" : {layer.percent:g} }}\n'
-        for layer in profile.layers
-    )
+    entries = []
+    for layer in profile.layers:
+        figures = {"timeMs": layer.total_ms, "averageMs": layer.average_ms}
+        figures |= {"medianMs": layer.median_ms, "percentage": layer.percent}
+        known = (f'"{name}" : {value:g}' for name, value in figures.items() if value is not None)
+        entries.append(f', {{ "name" : {json.dumps(layer.name)}, {", ".join(known)} }}\n')
     return f'[\n  {{ "count" : {profile.iterations} }}\n{"".join(entries)}]\n'.encode()

@@ -1,0 +1,1 @@
+"""Backends whose every run is one start of another program."""

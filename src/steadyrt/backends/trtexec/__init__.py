@@ -1,0 +1,1 @@
+"""TensorRT through the user's own trtexec."""
