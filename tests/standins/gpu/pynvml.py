@@ -1,6 +1,7 @@
 """An NVML whose one GPU is held at 1,200 MHz by its power cap, and has no power sensor."""
 
 import os
+from types import SimpleNamespace
 
 _USERS = int(os.environ.get("STANDIN_USERS", "0"))
 NVML_CLOCK_SM, NVML_CLOCK_MEM, NVML_TEMPERATURE_GPU = 1, 2, 0
@@ -25,11 +26,12 @@ nvmlDeviceGetTemperature = _returns(71)
 nvmlDeviceGetCurrentClocksThrottleReasons = _returns(0x4)
 nvmlDeviceGetPowerUsage = nvmlDeviceGetCurrentClocksEventReasons = _unsupported
 nvmlDeviceGetName = _returns("Stand-in GPU")
+nvmlDeviceGetUUID = _returns("GPU-0")
 nvmlDeviceGetMaxClockInfo = _returns(2000)
 nvmlDeviceGetEnforcedPowerLimit = _returns(200_000)
 nvmlDeviceGetPowerManagementDefaultLimit = _returns(300_000)
 nvmlDeviceGetUtilizationRates = _unsupported
-nvmlDeviceGetComputeRunningProcesses = _returns([None] * _USERS)
+nvmlDeviceGetComputeRunningProcesses = _returns([SimpleNamespace(pid=1)] * _USERS)
 
 
 def nvmlDeviceGetClockInfo(handle, which):

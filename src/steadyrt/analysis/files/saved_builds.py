@@ -232,7 +232,8 @@ def _engine_key(record: Bench | Variance, folder: str | None) -> tuple[object, .
     if record.model.kind != "engine" and (not folder or record.build.tunes_at_build):
         return None
     setup = setup_of(record.model, record.build)
-    return record.model.sha256, *conditions.run_conditions(setup).items()
+    identity = record.model.name if record.build.is_program else record.model.sha256
+    return identity, *conditions.run_conditions(setup).items()
 
 
 def _in_metric(build: SampledBuild, metric: Metric) -> SampledBuild:

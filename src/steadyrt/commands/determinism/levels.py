@@ -145,6 +145,8 @@ class LevelRunner:
         self._vary_queries()
         if "build" in wanted and self.built.model.kind == "engine":
             self._skip(["build"], "an engine is one build")
+        elif "build" in wanted and build.is_program and build.tunes_at_load:
+            self._skip(["build"], "the program wrote no cache")
         elif "build" in wanted and build.tunes_at_load and not build.tunes_at_build:
             self._varied["build"] = "one build per process"
             self._include("build", self._tallies["process"], self.built)

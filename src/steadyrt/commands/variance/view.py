@@ -69,7 +69,12 @@ def _answer(record: Variance) -> str:
     builds, parts = record.builds, record.usual_components or record.components
     devices = by_device(builds)
     usual = {place: [b.mean_ms for b in own if not b.odd] for place, own in devices.items()}
-    sentences, subject = [], "Builds"
+    first = builds[0].build
+    # Without a cache, it is not known whether a program builds at all.
+    sentences, subject = (
+        [],
+        "Starts" if first and first.is_program and first.tunes_at_load else "Builds",
+    )
     factors = [b.mean_ms / median(usual[at]) for at, own in devices.items() for b in own if b.odd]
     if factors:
         verb = "is an outlier, at" if len(factors) == 1 else "are outliers, at up to"
