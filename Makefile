@@ -3,6 +3,7 @@ BIN := .venv/bin
 # One more process than cores, since many tests wait while a run is measured.
 JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
+TRY_BACKEND = .venv-conformance/bin/steadyrt bench demo:tiny --runs 1 --run-time 0.1 --backend
 
 export ORT_DISABLE_TELEMETRY := 1
 # The dev packages are compiled when first imported, which most of their modules never are.
@@ -19,12 +20,12 @@ test: .venv/installed-dev
 test-slow: .venv/installed-dev
 	$(PYTEST) -m slow
 
-# With the Python that has your TensorRT: make conformance PYTHON=/usr/bin/python3
+# Tests the TensorRT of this Python, and the trtexec on the PATH: make conformance PYTHON=python3.10
 conformance:
 	$(PYTHON) -m venv --system-site-packages .venv-conformance
 	.venv-conformance/bin/pip install --quiet --editable '.[tensorrt]' hypothesis pytest
-	.venv-conformance/bin/steadyrt bench demo:tiny --backend tensorrt --runs 1 --run-time 0.1
-	.venv-conformance/bin/python -m pytest tests/conformance -m gpu -v
+	$(TRY_BACKEND) tensorrt || $(TRY_BACKEND) trtexec
+	.venv-conformance/bin/python -m pytest tests/conformance -m "gpu or trtexec" -v -rs
 
 schemas: .venv/installed
 	$(BIN)/python schemas/generate.py

@@ -41,7 +41,7 @@ def gpu_is_usable():
 
 
 def needs_real_processes(item):
-    marked = item.get_closest_marker("real_processes") or item.get_closest_marker("gpu")
+    marked = any(map(item.get_closest_marker, ("real_processes", "gpu", "trtexec")))
     return marked or item.path.is_relative_to(TESTS / "gpu") or sys.platform != "linux"
 
 

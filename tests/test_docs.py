@@ -24,8 +24,10 @@ QUICKER = {
     "variance": "--builds 2 --runs 1 --run-time 0.05",
     "warmup": "--rest 0 --runs 1 --run-time 0.05 --pauses 0,1",
 }
-# These need a GPU, a cluster or another package. Tests of their own run the like.
-ONLY_PARSED = re.compile("--(fp16|min-shapes|devices|scheduler|backend reference)")
+# These need a GPU, a cluster, another package or a program. Tests of their own run the like.
+ONLY_PARSED = re.compile(
+    "--(fp16|min-shapes|devices|scheduler|backend (reference|trtexec)|trtexec|python)|cmd:"
+)
 WRITTEN_FILES = re.compile(r"--(?:csv|export[\w-]+|html|lock|markdown|save-[\w-]+)[ =](\S+)")
 HAS_ANSWER = {
     "bench": lambda record: record.runs and record.estimates.latency_ms.value > 0,

@@ -70,7 +70,11 @@ class Trtexec(Launching, LayerTiming):
         self._folder, self._from_onnx = task.folder, task.model.kind == "onnx"
         self._trtexec = Executable(task.options.trtexec, task.folder, task.options.device)
         self._dialect = Dialect(False, self._trtexec.version)
-        self._flags = Flags(self._dialect, task.options)
+        options = task.options
+        if task.pinning and self._dialect.has("no_compilation_cache"):
+            # Otherwise the lock's cache would contain megabytes of compiled code.
+            options = structs.replace(options, no_compilation_cache=True)
+        self._flags = Flags(self._dialect, options)
         self._flags.check()
         self._engine = task.folder / ENGINE_FILE if self._from_onnx else task.model.path.absolute()
         self._specs: list[TensorSpec] = []
