@@ -53,10 +53,9 @@ def report(name, program, products, trials):
         f"{name}: {dict(Counter(record.verdict for record in records))}\n"
         f"  median ratio {median(record.ratio.value for record in records):.4f}, "
         f"median margin ±{median(record.ratio.margin for record in records):.2%}\n"
-        f"  from one start's end to the next one's main, over {len(gaps_ms):,} runs: median "
-        "{:.1f} ms, p99 {:.1f} ms, longest {:.1f} ms".format(
-            *np.percentile(gaps_ms, [50, 99, 100])
-        ),
+        f"  from one start's end to the next one's main, over {len(gaps_ms):,} runs: "
+        f"median {median(gaps_ms):.1f} ms, p99 {np.percentile(gaps_ms, 99):.1f} ms, "
+        f"longest {max(gaps_ms):.1f} ms",
         flush=True,
     )
 

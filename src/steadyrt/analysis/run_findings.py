@@ -75,8 +75,11 @@ def samples_not_timed(runs: Sequence[Run], inputs: Sequence[Input]) -> Finding |
     return Finding("samples-not-timed", "warning", message, remedy)
 
 
-def unsteady_runs(runs: Sequence[Run | FileRun], from_files: bool = False) -> Finding | None:
-    """Warn if a third of the runs or more never reached a steady state."""
+def unsteady_runs(runs: Sequence[Run | FileRun], is_ours: bool) -> Finding | None:
+    """Warn if a third of the runs or more never reached a steady state.
+
+    `is_ours` says that steadyrt decides how long the runs are.
+    """
     count = sum(run.steady_state.verdict == "unsteady" for run in runs)
     if not count or count < UNSTEADY_SHARE * len(runs):
         return None
@@ -85,7 +88,7 @@ def unsteady_runs(runs: Sequence[Run | FileRun], from_files: bool = False) -> Fi
         where += f", {'by' if count == 1 else 'by up to'} {rough_percent(most)}"
     message = f"Latency was still changing {where}. The figures are averages over that change."
     # No flag of ours makes another program's runs longer.
-    action = "record longer runs" if from_files else "measure for longer with --run-time"
+    action = "measure for longer with --run-time" if is_ours else "record longer runs"
     remedy = f"Stop other work on the machine. To rule out a long warm-up, {action}."
     return Finding("unsteady", "warning", message, remedy)
 

@@ -21,6 +21,7 @@ def bench_findings(record: Bench) -> Iterator[Finding | None]:
     yield from build.findings
     yield from run_findings.measurement_findings(runs, build)
     yield from (_overloaded(record), _precision_not_reached(record))
+    yield run_findings.unsteady_runs(runs, is_ours=not build.is_program)
     yield from _stability(runs)
     if record.estimates.latency_ms.value < CLOCK_BOUND_MS:
         message = "A query takes under 2 µs. About 0.1 µs of that is the cost of reading the clock."
@@ -76,8 +77,7 @@ def _precision_not_reached(record: Bench) -> Finding | None:
 
 
 def _stability(runs: list[Run]) -> Iterator[Finding | None]:
-    """Yield the findings on a latency that changed within the runs or between them."""
-    yield run_findings.unsteady_runs(runs)
+    """Yield the findings on a latency that changed between the runs, or at their start."""
     yield _outlier_run(runs)
     yield _drift([run.latency_ms.mean for run in runs])
     if (slowed := sum(run.steady_state.verdict == "slowdown" for run in runs)) > len(runs) / 2:

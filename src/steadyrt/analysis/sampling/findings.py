@@ -65,7 +65,8 @@ def _describe_outlier(build: SampledBuild, usual: Sequence[SampledBuild]) -> str
 
 
 def unsteady(builds: Sequence[SampledBuild]) -> Finding | None:
-    return unsteady_runs(full_runs(builds), from_files=not measured_runs(builds))
+    first = builds[0].build
+    return unsteady_runs(full_runs(builds), is_ours=bool(first and not first.is_program))
 
 
 def bench_findings_of(builds: Sequence[SampledBuild]) -> Iterator[Finding | None]:

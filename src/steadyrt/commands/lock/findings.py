@@ -40,7 +40,7 @@ def _rules(record: LockSearch) -> Iterator[Finding]:
             severity="warning",
             message=f"The race ended undecided: another candidate may be more than "
             f"{record.margin * 100:g}% faster.",
-            remedy="Use a quieter machine, a longer --max-time or --run-time, or a wider --margin.",
+            remedy="Use a quieter machine, longer runs, a longer --max-time, or a wider --margin.",
         )
 
 

@@ -34,7 +34,7 @@ def warmup_findings(record: Warmup) -> Iterator[Finding | None]:
     unmatched = [log.busy for log in record.telemetry if log.busy and not log.lined_up_with]
     yield machine_findings.throttled([run.gpu for run in runs if run.gpu] + unmatched)
     yield from machine_findings.contention_findings(runs)
-    yield unsteady_runs(runs, from_files=not record.build)
+    yield unsteady_runs(runs, is_ours=bool(record.build and not record.build.is_program))
     if record.build:
         yield from record.build.findings
         yield guessed_inputs(record.build.inputs)

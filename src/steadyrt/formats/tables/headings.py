@@ -107,7 +107,7 @@ def _unit(text: str, words: list[str]) -> str | None:
     """Return the unit, if there is exactly one. "US", "ViT-S" and "model(s)" contain none."""
     units: set[str | None] = set()
     for word in _WORD.findall(text):
-        bracketed = re.search(rf"[(\[]{word}[)\]/]", text)
+        bracketed = any(f"{start}{word}{end}" in text for start in "([" for end in ")]/")
         if word.lower() == "s":
             rest = [other for other in words if other != "s"]
             known = all(map(_PLAIN.fullmatch, rest)) and not re.search(r"^\w+\(s\)$", text)

@@ -156,19 +156,21 @@ def _is_data(lines: list[str], rows: list[list[str]], separator: str, i: int) ->
     # pandas names its columns 0, 1, ... if they have no names.
     if not i and (cells == ["0"] or cells == ["", *map(str, range(len(cells) - 1))]):
         return False
+    is_comment = re.match(r"\s*#(?!\d)", lines[i]) and not MISSING.fullmatch(cells[0])
+    if not is_comment and any(map(parse_cell, cells)):
+        return True
     # The first row under a time's heading may have no number.
     under_heading = i and len(cells) <= len(rows[i - 1]) and _has_time(rows[i - 1])
     looks_like_row = any(MISSING.fullmatch(c) or re.search(r"\d", c) for c in cells if c)
     looks_like_row &= bool(separator) or not _SEVERAL_NAMES.search("".join(cells))
     missing = i and all(map(MISSING.fullmatch, cells))
-    missing = missing or (under_heading and looks_like_row and not _has_time(cells))
-    is_comment = re.match(r"\s*#(?!\d)", lines[i]) and not MISSING.fullmatch(cells[0])
-    return bool(missing) or (not is_comment and any(map(parse_cell, cells)))
+    return bool(missing or (under_heading and looks_like_row and not _has_time(cells)))
 
 
 def _has_time(cells: list[str]) -> bool:
     """Return whether a cell is a time's heading, and not a value like "Duration (s): 30"."""
-    names = (cell for cell in cells if not parse_cell(re.split("[:=]", cell)[-1]))
+    with_letters = (cell for cell in cells if any(map(str.isalpha, cell)))
+    names = (cell for cell in with_letters if not parse_cell(re.split("[:=]", cell)[-1]))
     return any(read_heading(name).role in TIMES for name in names)
 
 
