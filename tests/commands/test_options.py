@@ -31,6 +31,8 @@ def test_the_flags_are_the_keywords(name):
 def test_a_value_of_the_wrong_kind_is_refused_and_its_flag_is_named(name):
     for key, option in declared(getattr(steadyrt, name).config).items():
         wrong = {bool: ["yes"], int: ["many", -1, 1.5], float: ["long", -1.0, float("nan")]}
+        if key == "min_score":
+            wrong[float].remove(-1.0)  # A score may be an error with a minus sign.
         for value in [] if isinstance(option.flag, Argument) else wrong.get(option.base, []):
             with pytest.raises(steadyrt.InputError, match=f"{flags([key])} cannot be"):
                 config_of(name, **{key: value})

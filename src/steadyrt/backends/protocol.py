@@ -109,7 +109,7 @@ class BaseBackend(ABC):
     """A runtime that builds and times models. Each process makes its own instance."""
 
     OPTIONS: ClassVar[frozenset[str]]
-    """The fields of `Options` that it supports, besides backend, python, shapes and seed."""
+    """The fields of `Options` that it supports, besides backend, python, shapes, batch and seed."""
     MODEL_KINDS: ClassVar[frozenset[str]] = frozenset({"onnx"})
 
     def __init__(self, name: str, task: BuildTask) -> None:

@@ -27,7 +27,7 @@ _BUILT_IN = {
     "torch": "steadyrt.backends.torch.backend:Torch",
     "cmd": "steadyrt.backends.program.command:Command",
 }
-_COMMON_OPTIONS = {"python", "shapes", "seed"}
+_COMMON_OPTIONS = {"python", "shapes", "batch", "seed"}
 _KINDS = {
     "onnx": "an ONNX file",
     "engine": "an engine file",

@@ -4,7 +4,7 @@ import gc
 import os
 import signal
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -28,6 +28,11 @@ class JobContext(NamedTuple):
     """Closes after the job. On the local device, it closes after the last job."""
     cache: list[Any]
     """For what a later job may reuse, if it still finds it. It lasts as long as `stack`."""
+    paths: Mapping[str, str] = {}
+    """For each name in the spec's `extra`, its name on this machine."""
+
+    def path_of(self, name: str) -> str:
+        return self.paths.get(name, name)
 
 
 def run_on_device(
@@ -53,14 +58,15 @@ def run_on_device(
     def report(value: Any) -> None:
         link.note(restore_paths(value, paths))
 
-    request, _, reference, lock = spec.with_paths(paths)
+    request, _, reference, lock, extra = spec.with_paths(paths)
+    moved = dict(zip(spec.extra, extra, strict=True))
     with ExitStack() as stack:
         reservation = reserve(slot, lambda: status("waiting for another job to end"))
         tempfile.tempdir = stack.enter_context(reservation)
         try:
             if lock:
                 request = with_lock(request, lock)
-            result = job(JobContext(request, reference, status, report, stack, []))
+            result = job(JobContext(request, reference, status, report, stack, [], moved))
             return restore_paths(result, paths)
         except SteadyrtError as error:
             error.args = restore_paths(error.args, paths)

@@ -29,11 +29,14 @@ class JobSpec(NamedTuple):
     reference: str | bool = False
     lock: Path | None = None
     """A lock in which each device finds its own build."""
+    extra: tuple[str, ...] = ()
+    """Further models or functions (FILE.py:NAME) that the jobs need."""
 
     def input_files(self) -> list[Path]:
         files = lifecycle.input_files(self.request)
         if isinstance(self.reference, str):
             files.append(find_model(self.reference).path)
+        files += (find_model(name).path for name in self.extra)
         return [*files, self.lock] if self.lock else files
 
     def bundles(self) -> list[FileBundle]:
@@ -43,6 +46,7 @@ class JobSpec(NamedTuple):
         return [
             *_model_bundles(self.request.model),
             *(_model_bundles(self.reference) if isinstance(self.reference, str) else ()),
+            *(bundle for name in self.extra for bundle in _model_bundles(name)),
             # If a plugin is given by name only, each machine's loader searches for it.
             *(pack(name) for name in named if name and Path(name).is_file()),
             *(pack(str(path), list_tensor_files(path), is_kept=False) for path in inputs),
@@ -64,7 +68,9 @@ class JobSpec(NamedTuple):
         options = structs.replace(options, **files)
         sources = [source._replace(values=moved(source.values)) for source in request.sources]
         request = request._replace(model=moved(request.model), options=options, sources=sources)
-        return JobSpec(request, self.selection, moved(self.reference), moved(self.lock))
+        return JobSpec(
+            request, self.selection, moved(self.reference), moved(self.lock), moved(self.extra)
+        )
 
 
 def to_job_spec(

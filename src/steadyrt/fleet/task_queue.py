@@ -46,7 +46,7 @@ class Fleet:
 
     def run(self) -> None:
         """Run tasks until no device can take another one."""
-        (request, _, reference, _), (device,), cache = self.spec, self.devices, list[Any]()
+        (request, _, reference, *_), (device,), cache = self.spec, self.devices, list[Any]()
         with ExitStack() as stack:
             while self.tasks:
                 task = self.tasks.pop(0)

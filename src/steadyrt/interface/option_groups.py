@@ -3,17 +3,18 @@
 This module is imported for `--help`, so it imports NumPy and the readers only inside functions.
 """
 
+import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from steadyrt.errors import InputError
 from steadyrt.formats.files import path_name
 from steadyrt.interface.declarations import declared, to_list
-from steadyrt.interface.values import Error, Whole
+from steadyrt.interface.values import Count, Error, Whole
 from steadyrt.records.flag import Flag, Value
 from steadyrt.records.options import DEFAULT_MAX_MIB, flags
 
@@ -160,6 +161,63 @@ class AccuracyOptions(Struct, frozen=True):
         return Tolerance(self.atol or 0.0, self.rtol or 0.0, self.ulp or 0)
 
 
+def _to_function(given: Any) -> str:
+    file, _, name = str(given).rpartition(":")
+    if not (file.endswith(".py") and name.isidentifier()):
+        raise ValueError
+    if not Path(file).is_file():
+        raise InputError(f"{file}, which --score names, does not exist.")
+    return str(given)
+
+
+def _to_agreement(given: Any) -> float:
+    text = str(given).strip()
+    if not 0 < (share := float(text.removesuffix("%")) / (100 if "%" in text else 1)) <= 1:
+        raise ValueError
+    return share
+
+
+Cosine = Annotated[float, Meta(gt=0, le=1), Value("X", "a number such as 0.99, up to 1")]
+_Agreement = Annotated[float, Value("SHARE", "a share such as 99% or 0.99", _to_agreement)]
+_Function = Annotated[
+    str, Value("FILE.py:NAME", "a function, as in metrics.py:recall", _to_function)
+]
+_Score = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+
+
+class AccuracyLimits(Struct, frozen=True):
+    """How similar outputs have to be to the reference's, as a whole. All given limits apply."""
+
+    min_cosine: Annotated[
+        Cosine | None, gate_flag("Accept outputs with this cosine similarity to the reference.")
+    ] = None
+    min_agreement: Annotated[
+        _Agreement | None, gate_flag("Accept this share of the reference's --top-k largest.")
+    ] = None
+    top_k: Annotated[Count, gate_flag("How many of a row's largest elements to compare.")] = 1
+    score: Annotated[
+        _Function | None, gate_flag("A function of the outputs and the reference's outputs.")
+    ] = None
+    min_score: Annotated[_Score | None, gate_flag("Accept this mean result of --score.")] = None
+    within_rounding: Annotated[
+        bool, gate_flag("Accept only the errors that rounding in the build's precision explains.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        if self.min_score is not None and not self.score:
+            raise InputError("--min-score needs the function that --score names.")
+
+    def given_values(self) -> dict[str, Any]:
+        defaults = structs.asdict(AccuracyLimits())
+        return {name: v for name, v in structs.asdict(self).items() if v != defaults[name]}
+
+    @property
+    def is_gate(self) -> bool:
+        """Whether a limit is given. --top-k and --score alone only say what to measure."""
+        return bool(self.given_values().keys() - {"top_k", "score"})
+
+
+LIMIT_OPTIONS = ("atol", "rtol", "ulp", *declared(AccuracyLimits))
 NO_REFERENCE = AccuracyOptions(no_reference=True)
 
 

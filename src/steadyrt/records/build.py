@@ -82,6 +82,8 @@ class Build(Struct, kw_only=True):
     clocks: dict[str, Clock] = {}
     """The clock that measures each metric. Metrics that are absent are not measured."""
     inputs: list[Input] = []
+    batch: float | None = None
+    """The mean number of items in a query. None if the inputs show no batch."""
     build_s: float | None = None
     compile_s: float | None = None
     """Kernel compilation on first load. Runs reuse the result, so their load time omits it."""

@@ -74,7 +74,11 @@ class Candidate(Struct, kw_only=True):
     cosine: float | None = None
     """The lowest cosine similarity to the reference, over the outputs and a batch's items."""
     top1_agreement: float | None = None
-    """The share of rows, along the last axis, whose largest element is at the same index."""
+    """In the worst sample, the share of rows whose largest element is at the same index."""
+    top_k: int = 1
+    agreement: float | None = None
+    score: float | None = None
+    """These three are as in `Accuracy`."""
     race_ms: float | None = None
     runs: int = 0
 

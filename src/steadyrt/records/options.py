@@ -46,6 +46,7 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     shapes: Annotated[
         str | None, _shapes("As in trtexec: a:1x3x224x224,b:1x8. Or a dimension: length:128.")
     ] = None
+    batch: Annotated[Count | None, Flag("The batch size. --inputs are cut to it.", INPUTS)] = None
     seed: Annotated[int, Meta(ge=0), Flag("The seed of random inputs.", INPUTS)] = 0
     device: Annotated[Index | None, Flag("Which GPU to use, as CUDA numbers them.")] = None
     optimization_level: Annotated[Level | None, Flag("0 to 5; for ONNX Runtime 0 to 3.")] = None

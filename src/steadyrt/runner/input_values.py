@@ -56,7 +56,7 @@ def format_literal(values: Array) -> str:
 def from_literal(spec: TensorSpec, values: Array, shape: Shape) -> Array:
     """Fill the input with one number, or repeat a row of numbers along the other axes."""
     origin = f"--inputs {spec.name}:{format_literal(values)}"
-    _check_size(spec, shape)
+    check_size(spec, shape)
     if values.size not in (1, math.prod(shape), *shape[-1:]):
         raise InputError(
             f"{origin} has {values.size} numbers, but {spec.name!r} has the shape "
@@ -67,7 +67,7 @@ def from_literal(spec: TensorSpec, values: Array, shape: Shape) -> Array:
 
 def random_input(spec: TensorSpec, shape: Shape, seed: int) -> tuple[Array, str]:
     """Return valid values for the input, and a label that says how they were chosen."""
-    _check_size(spec, shape)
+    check_size(spec, shape)
     # Each name has its own stream, so that one input's values do not depend on another's shape.
     rng = np.random.default_rng([seed, zlib.crc32(spec.name.encode())])
     values, label = _choose(spec, shape, rng)
@@ -79,7 +79,7 @@ def shuffled(values: Array, seed: int) -> Array:
     return np.random.default_rng(seed).permutation(values.reshape(-1)).reshape(values.shape)
 
 
-def _check_size(spec: TensorSpec, shape: Shape) -> None:
+def check_size(spec: TensorSpec, shape: Shape) -> None:
     if (size := math.prod(shape) * numpy_dtype(spec.dtype).itemsize) > _MAX_BYTES:
         raise InputError(
             f"The input {spec.name!r} would take {size / 2**30:,.0f} GiB at the shape "

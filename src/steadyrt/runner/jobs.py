@@ -27,6 +27,7 @@ from steadyrt.records.build import Build, Input, Loop, Model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.options import Options
 from steadyrt.records.run import ColdStart, Fingerprint
+from steadyrt.runner.batching import batch_size
 from steadyrt.runner.sample_order import SampleOrder
 from steadyrt.runner.samples import (
     make_samples,
@@ -83,7 +84,7 @@ class Request(NamedTuple):
 
     def on_samples(self, samples: list[Tensors]) -> "Request":
         """Return the request for a build without a lock, on exactly these input values."""
-        options = structs.replace(self.options, shapes=None)
+        options = structs.replace(self.options, shapes=None, batch=None)
         sources = [Source(name, [sample[name] for sample in samples]) for name in samples[0]]
         return self._replace(options=options, sources=sources, locked=None)
 
@@ -192,6 +193,7 @@ def make_build(request: Request, folder: Path, note: Callable[[str], None]) -> B
             raise type(error)(f"{error} {hint}") from error
         raise
     build.inputs, build.findings = inputs or build.inputs, findings + build.findings
+    build.batch = batch_size(specs, samples)
     save_samples(task, samples)
     snapshot = None
     if task.pinning and not starts_program:
@@ -208,10 +210,10 @@ def make_build(request: Request, folder: Path, note: Callable[[str], None]) -> B
 
 def _program_samples(request: Request) -> tuple[list[Tensors], list[Input]]:
     """Return one empty sample, for a program that makes its own inputs."""
-    if request.sources or request.profile_at or request.options.seed:
+    if request.sources or request.profile_at or request.options.given() & {"seed", "batch"}:
         raise InputError(
             "trtexec does not list the types of an engine's inputs, so it has to make up their "
-            "values. For --inputs, --seed or --at, give the ONNX model."
+            "values. For --inputs, --seed, --batch or --at, give the ONNX model."
         )
     return [{}], []
 

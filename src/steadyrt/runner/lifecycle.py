@@ -16,7 +16,7 @@ from steadyrt.formats.privacy import anonymous
 from steadyrt.formats.record_file import attaching_record
 from steadyrt.interface.config import ModelConfig, TimedConfig
 from steadyrt.interface.context import Context
-from steadyrt.interface.option_groups import READING_OPTIONS
+from steadyrt.interface.option_groups import LIMIT_OPTIONS, READING_OPTIONS
 from steadyrt.records.bench import Bench, Stop, StopReason
 from steadyrt.records.finding import Finding
 from steadyrt.records.profiling import Profiling
@@ -42,7 +42,7 @@ def unlocked_request(model: str, config: ModelConfig, *, telemetry: bool = False
         return request
     config.refuse_unused(["inputs", "samples"], "a program has its own inputs")
     config.refuse_unused(["run_time"], "a program decides how long it runs")
-    limits = "reference", "atol", "rtol", "ulp", "min_cosine"
+    limits = "reference", *LIMIT_OPTIONS
     config.refuse_unused(limits, "a program's outputs are bytes, and not known numbers")
     return request._replace(reading=config.reading if isinstance(config, TimedConfig) else None)
 

@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,15 @@ from steadyrt.formats.tensor_spec import TensorSpec, batch_axis, size_of, symbol
 from steadyrt.records.build import Input
 from steadyrt.records.columns import Tensors
 from steadyrt.records.options import Options
+from steadyrt.runner.batching import batch_axes, batch_size, rebatched
 from steadyrt.runner.input_shapes import complete_shape, match_shapes, symbol_sizes
 from steadyrt.runner.input_values import Array, from_literal, random_input, read_sources, shuffled
 from steadyrt.stats.differences import whole_digest
 
 # These are only shown to the user, as examples.
 _EXAMPLE_SIZE, _EXAMPLE_SIDE, _EXAMPLE_CHANNELS = 128, 224, 3
+# A larger batch repeats its items.
+_RANDOM_ITEMS = 256
 # A decoder's first step has an empty cache.
 _MAY_BE_EMPTY = re.compile(r"past|cache|kv", re.IGNORECASE)
 
@@ -40,8 +43,8 @@ def make_samples(
 
     defaults = {spec.name: spec.default_shape for spec in specs if spec.default_shape}
     filled: dict[str, list[int]] = {}
-    samples = []
-    for index in range(max(counts.values(), default=count)):
+
+    def make_sample(index: int) -> Tensors:
         sample = {name: arrays[index % len(arrays)] for name, arrays in given.items()}
         known = shapes | {name: array.shape for name, array in sample.items()}
         symbols = symbol_sizes(specs, defaults, {}) | symbol_sizes(specs, known, sizes)
@@ -56,25 +59,49 @@ def make_samples(
                 sample[name], labels[name] = random_input(spec, known[name], seed)
                 if index and not given and spec.example is not None:
                     sample[name] = shuffled(sample[name], seed)
-        samples.append({spec.name: sample[spec.name] for spec in specs})
+        return {spec.name: sample[spec.name] for spec in specs}
+
+    samples = list(map(make_sample, range(max(counts.values(), default=count))))
+    if options.batch:
+        axes = batch_axes(specs, samples[0])
+        if given or any(spec.example is not None for spec in specs):
+            samples = rebatched(specs, samples, options.batch)
+        else:
+            samples = [_random_batch(specs, make_sample, n, options.batch) for n in range(count)]
+        filled = {n: [axis for axis in own if axis != axes.get(n)] for n, own in filled.items()}
 
     inputs = []
     for spec in specs:
-        axes, batch = filled.get(spec.name, []), batch_axis(spec, specs)
+        guessed, batch = filled.get(spec.name, []), batch_axis(spec, specs)
         has_values = spec.name in given or spec.name in literals or spec.default_values
         inputs.append(
             Input(
                 name=spec.name,
                 dtype=spec.dtype,
                 source=labels[spec.name],
-                filled_axes=axes,
-                batch_axis=batch if batch in axes else None,
+                filled_axes=guessed,
+                batch_axis=batch if batch in guessed else None,
                 guessed_values=spec.use in ("size", "work") and not has_values,
                 values_sha256=_digest(given[spec.name]) if spec.name in given else None,
                 **_shape_fields(samples, spec.name),
             )
         )
     return samples, inputs
+
+
+def _random_batch(
+    specs: list[TensorSpec], make_sample: Callable[[int], Tensors], number: int, size: int
+) -> Tensors:
+    """Return a batch of random items. A smaller batch has the first items of a larger one."""
+    first = make_sample(start := number * _RANDOM_ITEMS)
+    axes, count = (
+        batch_axes(specs, first),
+        min(size, _RANDOM_ITEMS) / (batch_size(specs, [first]) or 1),
+    )
+    others = map(make_sample, range(start + 1, start + math.ceil(count)))
+    return rebatched(specs, [first, *(first | {n: one[n] for n in axes} for one in others)], size)[
+        0
+    ]
 
 
 def _digest(arrays: list[Array]) -> str:

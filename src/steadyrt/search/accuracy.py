@@ -1,15 +1,24 @@
 """The accuracy gate: are a candidate's outputs close enough to the reference's?"""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from steadyrt.analysis import output_checks
+from steadyrt.analysis.grouping import group_by
 from steadyrt.analysis.output_checks import difference_size
+from steadyrt.backends.protocol import read_samples
+from steadyrt.interface.option_groups import AccuracyLimits, AccuracyOptions
+from steadyrt.records.accuracy import Accuracy
 from steadyrt.records.columns import Tensors
-from steadyrt.records.determinism import Difference, Size, Tolerance
-from steadyrt.stats.differences import differences, lowest_cosine, worst
+from steadyrt.records.determinism import Difference, Tolerance
+from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.outputs import BuildOutputs
+from steadyrt.runner.reference import ReferenceOutputs, run_reference
+from steadyrt.search.score import mean_score
+from steadyrt.stats.differences import differences, digests, lowest_cosine, top_k_agreement, worst
 
+Pairs = list[tuple[Tensors, Tensors]]
+"""For each query, the expected outputs and then the found ones."""
 _WITHOUT_LIMIT = {
     "large": "Its outputs differ from the reference by more than rounding can explain.",
     "discrete": "Its integer or Boolean outputs, such as labels, differ from the reference's.",
@@ -17,13 +26,24 @@ _WITHOUT_LIMIT = {
 }
 
 
-class Accuracy(NamedTuple):
-    differences: list[Difference]
-    size: Size | None
-    cosine: float | None
-    top1_agreement: float | None
-    rejection: str | None
-    """Why the errors are too large, if they are."""
+class AccuracyGate:
+    """Judges builds against one reference, which runs once for each set of input values."""
+
+    def __init__(self, options: AccuracyOptions, limits: AccuracyLimits) -> None:
+        self._tolerance, self._limits = options.tolerance, limits
+        self._expected: dict[str, ReferenceOutputs] = {}
+
+    def check(
+        self,
+        built: BuiltModel,
+        found: BuildOutputs,
+        reference: str | bool,
+        status: Callable[[str], None],
+    ) -> Accuracy:
+        samples = read_samples(built.result.task)
+        if (key := repr(list(map(digests, samples)))) not in self._expected:
+            self._expected[key] = run_reference(built.request, samples, reference, status)
+        return judge_accuracy(self._expected[key], found, self._tolerance, self._limits)
 
 
 def without_finite_values(outputs: list[Tensors]) -> list[str]:
@@ -33,28 +53,89 @@ def without_finite_values(outputs: list[Tensors]) -> list[str]:
 
 
 def judge_accuracy(
-    pairs: Sequence[tuple[Tensors, Tensors]],
-    precision: str,
+    expected: ReferenceOutputs,
+    found: BuildOutputs,
     tolerance: Tolerance | None,
-    min_cosine: float | None,
+    limits: AccuracyLimits,
 ) -> Accuracy:
-    """Compare each query's expected and found outputs. With no limit, only rounding is allowed."""
-    found = worst(one for pair in pairs for one in differences(*pair, tolerance))
-    by_output = ((n, lowest_cosine(theirs[n], ours[n])) for theirs, ours in pairs for n in ours)
-    cosines = [(name, cosine) for name, cosine in by_output if cosine is not None]
-    cosine = min((cosine for _, cosine in cosines), default=None)
-    if min_cosine and cosine is not None and cosine < min_cosine:
-        reason = f"Its outputs' cosine similarity is under --min-cosine {min_cosine:g}."
-    elif tolerance:
-        beyond = any(one.beyond_tolerance for one in found)
-        reason = "Its outputs are beyond the tolerance." if beyond else ""
-    else:
-        covered = {name for name, _ in cosines} if min_cosine else set()
-        unlimited = [one for one in found if one.output not in covered or _is_unbounded(one)]
-        reason = _WITHOUT_LIMIT.get(difference_size(unlimited, [precision]) or "", "")
-    changed = [one.top1_share for one in found if one.top1_share is not None]
-    agreement = 1 - max(changed) if changed else None
-    return Accuracy(found, difference_size(found, [precision]), cosine, agreement, reason or None)
+    """Compare each query's outputs. An output to which no limit applies may only be rounded."""
+    record, (pairs, paired) = Accuracy(reference=expected.name), expected.pair(found.outputs)
+    if reason := paired.reason or (
+        None if all(found.outputs) else "no output of the build can be read"
+    ):
+        record.reason = f"Accuracy cannot be checked against {expected.name}: {reason.rstrip('.')}."
+        return record
+    record.differences = worst(one for pair in pairs for one in differences(*pair, tolerance))
+    record.size = difference_size(record.differences, [found.precision])
+    cosines, agreements = _lowest_cosines(pairs), _agreements(pairs, limits.top_k)
+    record.cosine, record.top_k = min(cosines.values(), default=None), limits.top_k
+    record.agreement = min(agreements.values(), default=None)
+    score = mean_score(limits.score, pairs) if limits.score else math.nan
+    record.score = None if math.isnan(score) else score
+
+    covered = {
+        *(cosines if limits.min_cosine else ()),
+        *(agreements if limits.min_agreement else ()),
+    }
+    if tolerance:
+        covered = set(pairs[0][1])
+    rest = [
+        one
+        for one in record.differences
+        if limits.within_rounding or one.output not in covered or _is_unbounded(one)
+    ]
+    if limits.min_score is not None and not limits.within_rounding:
+        rest = []  # The user's function sees every output, also one of another shape.
+    size = difference_size(rest, [found.precision])
+    record.reason = _broken_limit(record, limits) or _WITHOUT_LIMIT.get(size or "")
+    record.passed = not record.reason
+    if record.reason == _WITHOUT_LIMIT["unknown"] and not limits.within_rounding:
+        record.passed = None
+    if blank := without_finite_values(found.outputs):
+        record.passed, record.reason = (
+            False,
+            f"Every value of {', '.join(blank)} is NaN or infinite.",
+        )
+    return record
+
+
+def _lowest_cosines(pairs: Pairs) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for theirs, ours in pairs:
+        for name in ours:
+            if (cosine := lowest_cosine(theirs[name], ours[name])) is not None:
+                found[name] = min(cosine, found.get(name, 1))
+    return found
+
+
+def _agreements(pairs: Pairs, k: int) -> dict[str, float]:
+    """Return each output's top-k agreement, over the rows of all samples."""
+    each = ((n, top_k_agreement(theirs[n], ours[n], k)) for theirs, ours in pairs for n in ours)
+    by_name = group_by(((name, *one) for name, one in each if one), lambda one: one[0])
+    return {
+        name: sum(share * rows for _, share, rows in own) / sum(rows for *_, rows in own)
+        for name, own in by_name.items()
+    }
+
+
+def _broken_limit(record: Accuracy, limits: AccuracyLimits) -> str | None:
+    if limits.min_cosine and record.cosine is not None and record.cosine < limits.min_cosine:
+        return f"Its outputs' cosine similarity is under --min-cosine {limits.min_cosine:g}."
+    # The mean of equal shares can be rounded to just under the limit.
+    if (
+        limits.min_agreement
+        and record.agreement is not None
+        and record.agreement + 1e-12 < limits.min_agreement
+    ):
+        return (
+            f"Its top-{record.top_k} agreement is under --min-agreement {limits.min_agreement:g}."
+        )
+    if limits.min_score is not None and (record.score is None or record.score < limits.min_score):
+        what = "is not a number, with" if record.score is None else "is under"
+        return f"Its score {what} --min-score {limits.min_score:g}."
+    if any(one.beyond_tolerance for one in record.differences):
+        return "Its outputs are beyond the tolerance."
+    return None
 
 
 def _is_unbounded(difference: Difference) -> bool:
@@ -70,20 +151,29 @@ def accepting_flags(found: Sequence[Difference], cosine: float | None) -> list[s
     step = 10.0 ** (math.floor(math.log10(error)) - 1) if error else 1
     flags = [f"--atol {(math.floor(error / step) + 1) * step:.3g}"]
     if cosine and cosine >= 0.01 and all("float" in d.dtype for d in found):
-        flags.insert(0, f"--min-cosine {_cosine_text(cosine)}")
+        flags.insert(0, f"--min-cosine {cosine_text(cosine)}")
     return flags
 
 
-def _cosine_text(cosine: float) -> str:
+def cosine_text(cosine: float) -> str:
     """Round down, to one digit past the leading nines."""
     digits = 6 if cosine >= 1 else min(max(2, math.ceil(-math.log10(1 - cosine)) + 1), 6)
     return f"{math.floor(cosine * 10**digits) / 10**digits:.{digits}f}"
 
 
-def describe_similarity(cosine: float | None, top1_agreement: float | None) -> str:
+def describe_similarity(
+    cosine: float | None, agreement: float | None, top_k: int = 1, score: float | None = None
+) -> str:
     parts = []
     if cosine is not None:
-        parts.append(f"lowest cosine similarity {_cosine_text(cosine)}")
-    if top1_agreement is not None:
-        parts.append(f"top-1 agreement {math.floor(top1_agreement * 1000) / 10:g}%")
+        parts.append(f"lowest cosine similarity {cosine_text(cosine)}")
+    if agreement is not None:
+        parts.append(f"top-{top_k} agreement {agreement_text(agreement)}")
+    if score is not None:
+        parts.append(f"score {score:.4g}")
     return ", ".join(parts)
+
+
+def agreement_text(agreement: float) -> str:
+    """Round down, so that only a full agreement reads 100%."""
+    return f"{math.floor(agreement * 1000 + 1e-9) / 10:g}%"

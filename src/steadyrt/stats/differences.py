@@ -58,6 +58,22 @@ def top1(values: Array) -> Array | None:
     return indices
 
 
+def top_k_agreement(expected: Array, found: Array, k: int) -> tuple[float, int] | None:
+    """Return the mean share of each row's k largest elements that both have, and the rows' count.
+
+    None if the output cannot contain scores, or if its rows have no more than k elements.
+    """
+    if expected.shape != found.shape or not found.size or top1(found) is None:
+        return None
+    if (width := found.shape[-1]) <= k:
+        return None
+    rows = [values.astype(np.float64).reshape(-1, width) for values in (expected, found)]
+    # A stable sort breaks ties alike in both.
+    best = np.hstack([np.argsort(-values, axis=1, kind="stable")[:, :k] for values in rows])
+    shared = np.diff(np.sort(best), axis=1) == 0
+    return float(shared.sum() / (k * len(best))), len(best)
+
+
 def differences(expected: Tensors, found: Tensors, tolerance: Tolerance | None) -> list[Difference]:
     names = dict.fromkeys([*expected, *found])
     each = (difference(name, expected.get(name), found.get(name), tolerance) for name in names)

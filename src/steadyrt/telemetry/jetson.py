@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import psutil
+
 from steadyrt.records.machine import GpuFacts
 from steadyrt.telemetry import sysfs
 
@@ -39,6 +41,10 @@ class JetsonSensor:
 
     def processes(self) -> int | None:
         return None  # Only root can list them.
+
+    def used_bytes(self) -> int | None:
+        memory = psutil.virtual_memory()  # The GPU has no memory of its own.
+        return memory.total - memory.available
 
     def facts(self) -> GpuFacts:
         node, reading = self._node, self.read()

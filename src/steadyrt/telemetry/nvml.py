@@ -38,6 +38,10 @@ class NvmlSensor:
         running = self._get("ComputeRunningProcesses")
         return None if running is None else len(running)
 
+    def used_bytes(self) -> int | None:
+        memory = self._get("MemoryInfo")
+        return None if memory is None else int(memory.used)
+
     def facts(self) -> GpuFacts:
         reading, rates = self.read(), self._get("UtilizationRates")
         bits = int(reading.get("throttle_bits", 0))

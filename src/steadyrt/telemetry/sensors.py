@@ -23,6 +23,9 @@ class Sensor(Protocol):
     def processes(self) -> int | None:
         """Count the GPU's compute processes. This is too slow to call while queries are timed."""
 
+    def used_bytes(self) -> int | None:
+        """Return the GPU memory that all processes use."""
+
     def facts(self) -> GpuFacts: ...
 
     def close(self) -> None: ...

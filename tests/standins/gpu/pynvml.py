@@ -30,7 +30,7 @@ nvmlDeviceGetUUID = _returns("GPU-0")
 nvmlDeviceGetMaxClockInfo = _returns(2000)
 nvmlDeviceGetEnforcedPowerLimit = _returns(200_000)
 nvmlDeviceGetPowerManagementDefaultLimit = _returns(300_000)
-nvmlDeviceGetUtilizationRates = _unsupported
+nvmlDeviceGetUtilizationRates = nvmlDeviceGetMemoryInfo = _unsupported
 nvmlDeviceGetComputeRunningProcesses = _returns([SimpleNamespace(pid=1)] * _USERS)
 
 

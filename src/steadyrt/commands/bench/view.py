@@ -52,7 +52,7 @@ def _answer(record: Bench) -> str:
         text = f"Latency {time_and_margin(latency)} from when a query is due, with "
         text += f"{loop.rate_qps:g} queries/s arriving {arrivals}."
     if assumed_batch(record.build):
-        text += " That is at batch 1, since the batch size is dynamic; --shapes sets it."
+        text += " That is at batch 1, since the batch size is dynamic; --batch sets it."
     return text
 
 

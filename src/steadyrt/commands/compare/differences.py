@@ -15,7 +15,14 @@ from steadyrt.records.comparison import Difference, Side
 from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, PROGRAM_OPTIONS, Options
 
 SHAPES = "input shapes"
-SHAPE_OPTIONS = {"shapes", "min_shapes", "opt_shapes", "max_shapes", "optimization_profile"}
+SHAPE_OPTIONS = {
+    "shapes",
+    "batch",
+    "min_shapes",
+    "opt_shapes",
+    "max_shapes",
+    "optimization_profile",
+}
 _RUNTIME = {"backend", "provider", "lock"}
 # The flags with which a side asks to differ in a condition.
 _ASKED_BY = {

@@ -43,7 +43,7 @@ from steadyrt.stats.differences import (
     whole_digest,
 )
 
-_NOT_REPLAYED = {"backend", "provider", "seed", "device", "threads", "dla_core"}
+_NOT_REPLAYED = {"backend", "provider", "seed", "batch", "device", "threads", "dla_core"}
 _MAX_EXPOSED_LAYERS, _MAX_SAVED_LAYERS = 5 * TENSORS_PER_CAPTURE, 2000
 _MAX_TOP1_ROWS = 256
 
@@ -145,9 +145,10 @@ def with_saved_inputs(request: Request, saved: SavedFingerprint, source: str) ->
             "digests. Pass the same --inputs."
         )
     options = structs.replace(request.options, seed=request.options.seed or saved.options.seed)
+    options = structs.replace(options, batch=options.batch or saved.options.batch)
     request, first = request._replace(samples=len(saved.samples)), saved.samples[0].inputs
     samples = [_saved_inputs(sample) for sample in saved.samples]
-    if request.sources or options.shapes:
+    if request.sources or options.shapes or options.batch:
         shapes = options.shapes or saved.options.shapes
     elif all(len(sample) == len(first) for sample in samples):
         return request._replace(options=options).on_samples(samples)._replace(locked=request.locked)
@@ -314,7 +315,7 @@ def _conditions(
     build: Build, options: Options, environment: Environment, threads: int | None
 ) -> dict[str, str | None]:
     device = build.device
-    named = options.given_values(but={"backend", "shapes", "seed", "device"})
+    named = options.given_values(but={"backend", "shapes", "batch", "seed", "device"})
     if threads:
         named["threads"] = threads
     return {

@@ -3,23 +3,24 @@
 from functools import partial
 from typing import Annotated, Any
 
-from msgspec import Meta
-
 from steadyrt.interface.config import METRIC, MODEL, TimedConfig
-from steadyrt.interface.option_groups import AccuracyOptions, FleetOptions, gate_flag
+from steadyrt.interface.option_groups import (
+    AccuracyLimits,
+    AccuracyOptions,
+    FleetOptions,
+)
 from steadyrt.interface.values import Count, File, ModelName, Percent, Seconds
 from steadyrt.records.flag import REPEATABLE, Flag, Value
 from steadyrt.records.options import Metric
 
 _search = partial(Flag, panel="The search")
-Cosine = Annotated[float, Meta(gt=0, le=1), Value("X", "a number such as 0.99, up to 1")]
 
 
 def _to_grid(given: Any) -> Any:
     from steadyrt.formats.lock_file import MACHINE_OPTIONS
     from steadyrt.search.grid import to_grid
 
-    shared = {"backend", "provider", "shapes", "seed", "provider_options"}
+    shared = {"backend", "provider", "shapes", "batch", "seed", "provider_options"}
     return to_grid(given, fixed=shared | MACHINE_OPTIONS)
 
 
@@ -51,7 +52,5 @@ class LockConfig(TimedConfig, frozen=True, kw_only=True):
     runs: Annotated[Count, _search("Fresh runs that measure the fastest build.")] = 6
     run_time: Annotated[Seconds, _search("The length of each run.")] = 0.4
     accuracy: AccuracyOptions = AccuracyOptions()
-    min_cosine: Annotated[
-        Cosine | None, gate_flag("Accept outputs with this cosine similarity to the reference.")
-    ] = None
+    limits: AccuracyLimits = AccuracyLimits()
     fleet: FleetOptions = FleetOptions()

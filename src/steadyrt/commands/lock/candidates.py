@@ -14,12 +14,12 @@ from steadyrt.errors import InputError, RunError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import MACHINE_OPTIONS
-from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Entry, Target
 from steadyrt.records.locking import Candidate
 from steadyrt.records.record import now
 from steadyrt.runner.building import build_model
 from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.outputs import BuildOutputs
 from steadyrt.runner.reference import ReferenceOutputs, run_reference
 from steadyrt.runner.snapshot import BuildSnapshot
 from steadyrt.runner.targets import plugin_digests
@@ -92,13 +92,24 @@ class CandidateBuilder:
             if self.expected is None:
                 samples = read_samples(built.result.task)
                 self.expected = run_reference(job.request, samples, job.reference, job.status)
-            pairs, precision = _pairs(self.expected, snapshot.outputs), snapshot.precision or "fp32"
-            limits = self.config.accuracy.tolerance, self.config.min_cosine
-            found = judge_accuracy(pairs, precision, *limits)
+            outputs, limits = (
+                BuildOutputs(snapshot.outputs, snapshot.precision or "fp32"),
+                self.config.limits,
+            )
+            limits = structs.replace(limits, score=limits.score and job.path_of(limits.score))
+            found = judge_accuracy(self.expected, outputs, self.config.accuracy.tolerance, limits)
+            if found.passed is None and not found.differences:
+                raise InputError(
+                    f"{found.reason} Name a model that the CPU can run with --reference, or lock "
+                    "without that check with --no-reference."
+                )
             candidate.differences, candidate.accuracy = found.differences, found.size
-            candidate.cosine, candidate.top1_agreement = found.cosine, found.top1_agreement
-            if found.rejection:
-                candidate.reject("accuracy", found.rejection)
+            candidate.cosine, candidate.score = found.cosine, found.score
+            candidate.top_k, candidate.agreement = found.top_k, found.agreement
+            moved = [one.top1_share for one in found.differences if one.top1_share is not None]
+            candidate.top1_agreement = 1 - max(moved) if moved else None
+            if found.reason:
+                candidate.reject("accuracy", found.reason)
 
     def _entry(self, built: BuiltModel) -> Entry:
         build, options, snapshot = built.build, built.request.options, built.result.snapshot
@@ -161,17 +172,3 @@ def _why_program_is_not_lockable(snapshot: BuildSnapshot, repeats: bool) -> str 
             "decide the build, or the outputs contain something random, or a time."
         )
     return None
-
-
-def _pairs(expected: ReferenceOutputs, outputs: list[Tensors]) -> list[tuple[Tensors, Tensors]]:
-    """Return each query's expected and found outputs, or refuse if one cannot be checked."""
-    pairs, reference = expected.pair(outputs)
-    if reason := reference.reason or (
-        None if all(outputs) else "no output of the build can be read"
-    ):
-        raise InputError(
-            f"Accuracy cannot be checked against {expected.name}: {reason.rstrip('.')}. Name a "
-            "model that the CPU can run with --reference, or lock without that check with "
-            "--no-reference."
-        )
-    return pairs

@@ -44,12 +44,17 @@ def _rules(record: LockSearch) -> Iterator[Finding]:
         )
 
 
+def candidate_similarity(one: Candidate) -> str:
+    agreement = one.top1_agreement if one.agreement is None and one.top_k == 1 else one.agreement
+    return describe_similarity(one.cosine, agreement, one.top_k, one.score)
+
+
 def _nothing_locked(candidates: Sequence[Candidate]) -> Finding:
     step = next(step for step in _REMEDIES if any(c.rejected_for == step for c in candidates))
     closest = max((c for c in candidates if c.rejected_for == step), key=lambda c: c.cosine or 0)
     message, remedy = f"No candidate could be locked. {closest.reason}", _REMEDIES[step]
     if step == "accuracy":
-        if similarity := describe_similarity(closest.cosine, closest.top1_agreement):
+        if similarity := candidate_similarity(closest):
             message += f" The closest has: {similarity}."
         if flags := accepting_flags(closest.differences, closest.cosine):
             remedy = f"If that error is acceptable, pass {' or '.join(flags)} as the only limit."

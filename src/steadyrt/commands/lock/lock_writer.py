@@ -84,12 +84,12 @@ class LockWriter(NamedTuple):
         config = self.config
         reference, tolerance = config.accuracy.chosen_reference, config.accuracy.tolerance
         files = {"reference": reference, "calibration_cache": config.options.calibration_cache}
+        files["score"] = config.limits.score
         own = {
             **{"builds": config.builds, "metric": config.metric, "no_reference": not reference},
             **{name: PurePath(path).name for name, path in files.items() if isinstance(path, str)},
             **(structs.asdict(tolerance) if tolerance else {}),
-            "min_cosine": config.min_cosine,
             "grid": tuple(f"{name}={','.join(map(str, v))}" for name, v in config.grid.items()),
         }
-        given = {name: value for name, value in own.items() if value}
+        given = config.limits.given_values() | {name: value for name, value in own.items() if value}
         return spelled(config.options.given_values(but=MACHINE_OPTIONS) | given)

@@ -27,9 +27,10 @@ def run(config: LockConfig, context: Context) -> LockSearch:
     if request.is_program:
         config = structs.replace(config, accuracy=NO_REFERENCE)
     path, reference = config.lock, config.accuracy.chosen_reference
-    if (config.accuracy.tolerance or config.min_cosine) and not reference:
+    if (config.accuracy.tolerance or config.limits.given_values()) and not reference:
         raise InputError("A limit on the error would have no effect with --no-reference.")
     spec = to_job_spec(request, config, config.fleet, None, reference)
+    spec = spec._replace(extra=(config.limits.score,) if config.limits.score else ())
     context.destinations[:0] = map(Destination, (path, progress_file(path)))
     context.check_destinations(spec.input_files())
     existing_lock(path)

@@ -169,7 +169,9 @@ def _search_digest(config: LockConfig, info: TargetInfo, option_sets: list[Optio
     files = list(map(sha256, source_files(config.inputs)))
     weights = info.backend_info.build.weights_sha256
     model = info.model.sha256, info.model.external_data_sha256, weights
-    gate = config.accuracy.chosen_reference, (config.accuracy.tolerance, config.min_cosine)
+    gate = config.accuracy.chosen_reference, (config.accuracy.tolerance, config.limits)
+    if config.limits.score:
+        files.append(sha256(Path(config.limits.score.rpartition(":")[0])))
     settings = option_sets, gate, config.metric or "latency", config.run_time
     if info.model.kind == "program":
         files.append(repr((config.model, config.reading)))

@@ -1,5 +1,6 @@
 """A search as text."""
 
+from steadyrt.commands.lock.findings import candidate_similarity
 from steadyrt.records.locking import Candidate, LockSearch, Rebuild
 from steadyrt.render.conditions import (
     Machines,
@@ -11,7 +12,6 @@ from steadyrt.render.conditions import (
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Topic
 from steadyrt.render.numbers import TIME_NAMES, duration, percent, rounded, time_and_margin
 from steadyrt.render.text import counted, joined, shortened
-from steadyrt.search.accuracy import describe_similarity
 
 _SHOWN_CANDIDATES = 16
 
@@ -138,7 +138,7 @@ def _accuracy(record: LockSearch) -> str:
     who = "" if record.winner else "the closest "
     text = f"{who}differs by up to {error:.2g} ({scale:.2g} of the scale) from {record.reference}"
     closest = max(own, key=lambda one: one.cosine or 0)
-    return joined(text, describe_similarity(closest.cosine, closest.top1_agreement), separator="; ")
+    return joined(text, candidate_similarity(closest), separator="; ")
 
 
 def _rebuild_time(record: LockSearch, rebuild: Rebuild) -> str:
