@@ -10,7 +10,7 @@ from msgspec import structs
 
 from steadyrt.analysis.mixed_samples import normalised_times
 from steadyrt.analysis.run import analyse_run, lead_in_queries
-from steadyrt.analysis.sampling.run_means import run_mean
+from steadyrt.analysis.sampling.run_means import queries_needed, run_mean
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import TimedQueries
 from steadyrt.errors import SteadyrtError
@@ -24,6 +24,7 @@ from steadyrt.stats.steady_state import find_steady_state
 from steadyrt.telemetry.host import available_bytes
 
 TURN = LoopConfig(duration_s=0.02, min_queries=1, max_queries=50_000, warmup_s=0.005)
+_SPARE_FACTORS = (1.25, 2.5, 10)
 
 
 class CannotInterleave(Exception):
@@ -38,25 +39,38 @@ def run_round(
     *,
     interleaved: bool = True,
     order: Sequence[int] | None = None,
+    min_queries: int = 0,
 ) -> list[Run]:
     """Make one run of each build: interleaved, or else whole runs, by default in a random order.
 
-    If the builds cannot be interleaved, `on_fallback` gets the reason.
+    If the builds cannot be interleaved, `on_fallback` gets the reason. With `min_queries`, each run
+    has that many timed queries, and is whole: the starts of short turns would be in its tail.
     """
     rng, count, obstacle = Random(), len(built_models), None
-    interleaved = interleaved and count > 1 and can_take_turns(built_models)
+    interleaved = interleaved and not min_queries and count > 1 and can_take_turns(built_models)
     if interleaved and not (obstacle := why_not_interleave(built_models)):
         try:
             return interleave(built_models, names, side_s, rng)
         except CannotInterleave as error:
             # If memory was not the cause, the failure comes again below and is raised.
             obstacle = f"Loading them together failed: {error}"
-    config = LoopConfig(side_s, FEWEST_QUERIES, MAX_QUERIES)
     order = order or rng.sample(range(count), count)
-    runs = {side: built_models[side].run(config, name=names[side]) for side in order}
+    runs = {
+        side: _whole_run(built_models[side], names[side], side_s, min_queries) for side in order
+    }
     if obstacle:
         on_fallback(obstacle)
     return [runs[side] for side in range(count)]
+
+
+def _whole_run(built: BuiltModel, name: str, side_s: float, min_queries: int) -> Run:
+    """Make one run, and a longer one in its place if the warm-up left too few queries."""
+    for factor in _SPARE_FACTORS:
+        queries = max(FEWEST_QUERIES, round(factor * min_queries))
+        run = built.run(LoopConfig(side_s, queries, MAX_QUERIES), name=name)
+        if run.queries >= min_queries or built.build.is_program:
+            break
+    return run
 
 
 def time_round(
@@ -67,7 +81,7 @@ def time_round(
 ) -> list[float]:
     """Run one round, and return each build's time in ms."""
     names = [f"run {index + 1} of this round" for index in range(len(built_models))]
-    runs = run_round(built_models, names, side_s, on_fallback)
+    runs = run_round(built_models, names, side_s, on_fallback, min_queries=queries_needed(metric))
     return [run_mean(run, metric).mean_ms for run in runs]
 
 

@@ -1,5 +1,6 @@
 """Reduces each run to its mean time and the noise of that mean, and summarises such runs."""
 
+import math
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from statistics import fmean
@@ -16,8 +17,16 @@ from steadyrt.records.options import Metric
 from steadyrt.records.run import Run
 from steadyrt.records.sampling import RunMean, SampledBuild, Tail
 from steadyrt.stats.intervals import standard_error
-from steadyrt.stats.percentiles import percentile
+from steadyrt.stats.percentiles import TAIL_QUERIES, percentile
 from steadyrt.stats.steady_state import find_steady_state
+
+P99_QUERIES = 100 * TAIL_QUERIES
+"""The fewest timed queries of a run that has a p99."""
+
+
+def queries_needed(metric: Metric) -> int:
+    """Return how many timed queries a run must have for this metric."""
+    return P99_QUERIES if metric == "p99" else 0
 
 
 def is_timed(run: FileRun) -> bool:
@@ -60,6 +69,8 @@ def recompute_mean(given: RunMean, metric: Metric, first: int) -> RunMean:
     centre: Callable[[Column], Any] = np.median if metric == "median" else np.mean
     if metric == "throughput":
         found.mean_ms = _period_ms(run, first)
+    elif metric == "p99":
+        found.mean_ms, found.error_ms = _p99_ms(run, None if times is None else times[first:])
     elif times is not None and len(timed := times[first:]):
         found.mean_ms = float(centre(timed))
         if len(timed) > 1:
@@ -72,6 +83,26 @@ def recompute_mean(given: RunMean, metric: Metric, first: int) -> RunMean:
     if not found.mean_ms > 0 or (has_only_means and metric == "median"):
         raise InputError(f"{run.source} gives no {metric} figure. Choose another --metric.")
     return found
+
+
+def _p99_ms(run: Run | FileRun, timed: Column | None) -> tuple[float, float | None]:
+    """Return a run's p99 and its standard error. It is 0 if the run gives none."""
+    if isinstance(run, Run) and run.is_summary:
+        return 0.0, None
+    if timed is not None:
+        count = len(timed)
+    else:
+        count = (run.queries if isinstance(run, Run) else run.timed_queries) or 0
+    if 0 < count < P99_QUERIES:
+        raise InputError(
+            f"{run.source} has {count} timed queries, and a p99 needs {P99_QUERIES} in each run. "
+            "Make longer runs, or choose another --metric."
+        )
+    if timed is None or not count:
+        return (count and run.latency_ms and run.latency_ms.p99) or 0.0, None
+    # The number of queries above the true p99 is binomial.
+    step = 100 * math.sqrt(0.99 * 0.01 / count)
+    return percentile(timed, 99), (percentile(timed, 99 + step) - percentile(timed, 99 - step)) / 2
 
 
 def _column(metric: Metric) -> str:
