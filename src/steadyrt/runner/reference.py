@@ -61,22 +61,27 @@ def _normalised(name: str) -> str:
     return name.removeprefix("output.").replace(".", "_")
 
 
-def run_reference(
-    request: Request, samples: list[Tensors], reference: str | bool, status: Callable[[str], None]
-) -> ReferenceOutputs:
-    """Run the model without optimisation on the CPU. `reference` may name another model."""
-    model = reference if isinstance(reference, str) else None
-    kind = find_model(model or request.model).kind
-    if kind == "engine":
-        return ReferenceOutputs("none", [], "pass the engine's ONNX model with --reference")
-    if kind == "onnx":
+def reference_request(request: Request, model: str) -> tuple[str, Request]:
+    """Return how a model runs without optimisation on the CPU: in words, and as a request."""
+    if find_model(model).kind == "onnx":
         name = "ONNX Runtime on the CPU, unoptimised"
         options = Options(backend="onnxruntime", provider="cpu", threads=1, optimization_level=0)
     else:
         name = "eager PyTorch on the CPU"
         seed, threads = request.options.seed, request.options.threads
         options = Options(backend="torch", provider="cpu", seed=seed, threads=threads)
-    plain = request._replace(model=model or request.model, options=options).on_samples(samples)
+    return name, request._replace(model=model, options=options, locked=None)
+
+
+def run_reference(
+    request: Request, samples: list[Tensors], reference: str | bool, status: Callable[[str], None]
+) -> ReferenceOutputs:
+    """Run the model without optimisation on the CPU. `reference` may name another model."""
+    model = reference if isinstance(reference, str) else None
+    if find_model(model or request.model).kind == "engine":
+        return ReferenceOutputs("none", [], "pass the engine's ONNX model with --reference")
+    name, plain = reference_request(request, model or request.model)
+    plain = plain.on_samples(samples)
     if model:
         name = f"{valid_unicode(model)} ({name})"
         if len(plain.sources) == 1:
