@@ -229,7 +229,7 @@ def test_a_cpu_that_nobody_asked_for_does_not_pass_for_the_gpu():
     assert record.gate.passed
     record.sides[1].live = True
     record.sides[1].builds[0].build.findings.append(gpu_not_used("Install TensorRT."))
-    gate, why = judge_gate(record, 0.5)
+    gate, (why,) = judge_gate(record, 0.5, "")
     assert (gate.passed, "B ran on the CPU" in why.message) == (None, True)
 
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from steadyrt.records.accuracy import Accuracy
 from steadyrt.records.bench import Environment, Stop
 from steadyrt.records.figures import Estimate
 from steadyrt.records.options import Metric, Options
@@ -17,6 +18,28 @@ Order = Literal["together", "alternate", "consecutive", "unknown"]
 from the dates in their files."""
 Scope = Literal["models", "builds", "runs"]
 Gap = Literal["failed-runs", "uncounted-files"]
+
+
+class OutputCheck(Struct, kw_only=True):
+    """How a side and the reference were given the same inputs, and how far apart they came out."""
+
+    samples: int
+    inputs_of: str | None = None
+    """The side whose samples both were given. None for programs, which have their own."""
+    is_generated: bool = False
+    """The values are random, or the model's example."""
+    is_cut: bool = False
+    """One of the two took the samples in batches of another size."""
+    precision: str | None = None
+    """The narrower of the two precisions, by which rounding is judged."""
+    paired_inputs: dict[str, str] = {}
+    paired_outputs: dict[str, str] = {}
+    """These two give the reference's name for each tensor that the side names otherwise."""
+    unpaired: list[str] = []
+    """The outputs that only one of the two has."""
+    errors: dict[str, float] = {}
+    """For each output, the norm of the difference over the larger of the two norms. For integers,
+    the share of the elements that differ."""
 
 
 class Side(Struct, kw_only=True):
@@ -33,6 +56,12 @@ class Side(Struct, kw_only=True):
     """The names of the options that were given only to this side."""
     gaps: list[Gap] = []
     """What its files contain in addition to the runs that were counted."""
+    items_per_s: Estimate | None = None
+    """Its throughput times its batch size. Set if the sides' batches differ."""
+    accuracy: Accuracy | None = None
+    """None if no check was tried. Its `passed` is None also if no limit was given."""
+    outputs: OutputCheck | None = None
+    """None if its outputs were not compared."""
 
 
 class Difference(Struct, frozen=True):
@@ -92,12 +121,36 @@ class Contrast(Struct, kw_only=True):
     allowance: Allowance | None = None
     heavy_tail: HeavyTail | None = None
     """Set if the verdict is inconclusive and rare long queries make the means noisy."""
+    items_ratio: Estimate | None = None
+    """Its items per second divided by A's. Set if the sides' batches differ."""
+    items_verdict: Verdict | None = None
+    """The verdict on the time per item, so `faster` serves more."""
+
+
+class Ranking(Struct, kw_only=True):
+    """The best side, among those that were measured alike and whose outputs are acceptable."""
+
+    best: str
+    """The label of the side with the best estimate."""
+    shown: bool
+    """Whether each of `others` is slower beyond doubt."""
+    by_items: bool
+    """Whether the times are per item, and not those of the metric."""
+    others: list[Contrast]
+    """Each of the other sides against the best one, and not against A. The next best is first."""
 
 
 class Gate(Struct, frozen=True):
-    limit: float
+    limit: float | None
+    """That of --fail-if-slower. None if only the accuracy is limited."""
     passed: bool | None
     """None where it is undecided. A finding says why."""
+    accuracy_limits: str = ""
+    """As their flags."""
+
+    @property
+    def rules_out_slowdown(self) -> bool:
+        return self.limit is not None and bool(self.passed)
 
 
 class Comparison(Record, kw_only=True, tag="compare"):
@@ -113,6 +166,8 @@ class Comparison(Record, kw_only=True, tag="compare"):
     metric: Metric
     design: Design
     gate: Gate | None = None
+    ranking: Ranking | None = None
+    """Set if there are three sides or more, and one can be recommended."""
     differences: list[Difference] = []
     allowed: list[str] = []
     sides: list[Side]

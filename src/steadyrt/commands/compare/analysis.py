@@ -15,6 +15,9 @@ from steadyrt.commands.compare.api import CompareConfig
 from steadyrt.commands.compare.differences import find_differences
 from steadyrt.commands.compare.findings import all_findings
 from steadyrt.commands.compare.gate import judge_gate
+from steadyrt.commands.compare.items import decides_by_items, inverse, per_item
+from steadyrt.commands.compare.output_text import output_findings
+from steadyrt.commands.compare.ranking import candidates, rank
 from steadyrt.commands.compare.ratios import measured_ratio, with_allowance
 from steadyrt.errors import InputError
 from steadyrt.records.bench import Stop
@@ -43,8 +46,7 @@ def analyse_comparison(
     sequential = stop is not None and stop.precision is not None
     for side in sides:
         mark_outliers(side.builds)
-        means = run_means.independent_means(side.builds)
-        side.time_ms = series_interval(float(means.mean()), means.tolist(), sequential=False)
+        side.time_ms = _mean_ms(side)
         side.tail = run_means.tail_of(side.builds, metric)
     differences, contrasts = find_differences(sides), []
     for side in sides[1:]:
@@ -67,15 +69,48 @@ def analyse_comparison(
         sides=sides,
         stop=stop,
     )
-    gate_finding = None
-    if config.fail_if_slower is not None:
-        record.gate, gate_finding = judge_gate(record, config.fail_if_slower)
-    record.findings = by_severity([gate_finding, *findings, *all_findings(record)])
+
+    def against(a: Side, b: Side) -> Contrast:
+        return _contrast(a, b, config, metric, sequential, with_tail=False)
+
+    if items := per_item(sides):
+        _add_items(record, items, against)
+    by_items = bool(items) and decides_by_items(metric)
+    unlike = {contrast.label for contrast in contrasts if not contrast.comparable}
+    ordered = candidates(items if items and by_items else sides, unlike, config.has_accuracy_gate)
+    if len(sides) > 2 and ordered and len(unlike) < len(contrasts):
+        record.ranking = rank(ordered, by_items, against)
+    record.gate, of_gate = judge_gate(record, config.fail_if_slower, config.accuracy_limits)
+    found = [*of_gate, *output_findings(record), *findings, *all_findings(record)]
+    record.findings = by_severity(found)
     return record
 
 
+def _mean_ms(side: Side) -> Estimate:
+    means = run_means.independent_means(side.builds)
+    return series_interval(float(means.mean()), means.tolist(), sequential=False)
+
+
+def _add_items(
+    record: Comparison, items: list[Side], against: Callable[[Side, Side], Contrast]
+) -> None:
+    """Add the items per second. `items` are the sides with their times per item."""
+    for side, own in zip(record.sides, items, strict=True):
+        side.items_per_s = inverse(_mean_ms(own), 1e3)
+    for contrast, own in zip(record.contrasts, items[1:], strict=True):
+        found = against(items[0], own)
+        contrast.items_ratio = inverse(found.ratio)
+        contrast.items_verdict = found.verdict if contrast.comparable else "inconclusive"
+
+
 def _contrast(
-    a: Side, b: Side, config: CompareConfig, metric: Metric, sequential: bool
+    a: Side,
+    b: Side,
+    config: CompareConfig,
+    metric: Metric,
+    sequential: bool,
+    *,
+    with_tail: bool = True,
 ) -> Contrast:
     confidence, margin = ratios.each_confidence(len(config.sides)), config.chosen_margin
     measured = measured_ratio(a, b, confidence, sequential=sequential)
@@ -95,7 +130,7 @@ def _contrast(
         measured=measured.ratio,
         allowance=added if added.drift or added.single_builds else None,
     )
-    is_noisy = contrast.verdict == "inconclusive" and metric != "median"
+    is_noisy = with_tail and contrast.verdict == "inconclusive" and metric not in ("median", "p99")
     if is_noisy and (medians := _median_ratio_if_heavy_tail(a, b, measured.ratio, confidence)):
         medians = with_allowance(medians, added, confidence)
         contrast.heavy_tail = HeavyTail(medians, judge(medians, margin), _spikes(a, b, confidence))

@@ -14,10 +14,17 @@ from steadyrt.interface.config import (
     stop_flag,
 )
 from steadyrt.interface.declarations import declared, to_list
-from steadyrt.interface.option_groups import BISECT, READING_OPTIONS, gate_flag
+from steadyrt.interface.option_groups import (
+    BISECT,
+    LIMIT_OPTIONS,
+    READING_OPTIONS,
+    AccuracyLimits,
+    AccuracyOptions,
+    gate_flag,
+)
 from steadyrt.interface.values import Count, Percent, PercentOrZero, Precision, Seconds
 from steadyrt.records.flag import REPEATABLE, Arguments, Flag, Value
-from steadyrt.records.options import Metric
+from steadyrt.records.options import Metric, spelled
 
 if TYPE_CHECKING:
     from steadyrt.records.comparison import Comparison
@@ -30,6 +37,8 @@ SIDE_OPTIONS = {
     if name in {*MODEL_OPTIONS, *READING_OPTIONS} - {"timeout"}
 }
 """The options that each side may have of its own."""
+ACCURACY_GATES = [name for name in LIMIT_OPTIONS if name not in ("top_k", "score")]
+"""The options that make a gate of the outputs."""
 
 
 def _to_sides(given: Any) -> list[Any]:
@@ -47,7 +56,10 @@ class CompareConfig(TimedConfig, frozen=True, kw_only=True):
     """
 
     example = 'model.onnx "model.onnx --fp16" --fail-if-slower 2%'
-    common = "fail_if_slower margin metric max_time builds backend shapes inputs json output html"
+    common = (
+        "fail_if_slower within_rounding min_cosine margin metric max_time backend shapes "
+        "inputs json output html"
+    )
 
     sides: Annotated[
         list[Any],
@@ -98,10 +110,37 @@ class CompareConfig(TimedConfig, frozen=True, kw_only=True):
     ] = None
     runs: Annotated[Count | None, stop_flag("Make exactly this many runs of each build.")] = None
     run_time: Annotated[Seconds | None, stop_flag("The length of each run.")] = None
+    accuracy: AccuracyOptions = AccuracyOptions()
+    limits: AccuracyLimits = AccuracyLimits()
 
     def __post_init__(self) -> None:
-        if self.bisect and self.fail_if_slower is None:
-            raise InputError("--bisect needs --fail-if-slower, or every commit would be good.")
+        if self.bisect and self.fail_if_slower is None and not self.has_accuracy_gate:
+            raise InputError(
+                "--bisect needs --fail-if-slower or an accuracy limit, or every commit would be "
+                "good."
+            )
+        if not self.accuracy.chosen_reference:
+            given = (name for name in LIMIT_OPTIONS if self.given.get(name) is not False)
+            self.refuse_unused(given, "--no-reference leaves the outputs unchecked")
+
+    @property
+    def reference_model(self) -> str | None:
+        """The model that --reference names."""
+        return self.accuracy.reference if isinstance(self.accuracy.reference, str) else None
+
+    @property
+    def has_accuracy_gate(self) -> bool:
+        return self.limits.is_gate or self.accuracy.tolerance is not None
+
+    @property
+    def asks_for_accuracy(self) -> bool:
+        """Whether the user asked for the outputs to be compared, with or without a limit."""
+        return bool(self.has_accuracy_gate or self.reference_model or self.limits.given_values())
+
+    @property
+    def accuracy_limits(self) -> str:
+        given = {name: self.given.get(name, False) for name in ACCURACY_GATES}
+        return " ".join(spelled({name: v for name, v in given.items() if v is not False}))
 
     @property
     def chosen_margin(self) -> float:
@@ -113,7 +152,7 @@ class CompareConfig(TimedConfig, frozen=True, kw_only=True):
 
     @classmethod
     def bisects(cls, flags: dict[str, Any]) -> bool:
-        return "bisect" in flags and "fail_if_slower" in flags
+        return "bisect" in flags and bool(flags.keys() & {"fail_if_slower", *ACCURACY_GATES})
 
     def passed(self, result: "Comparison") -> bool | None:
         if result.gate:

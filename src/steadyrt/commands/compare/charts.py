@@ -1,5 +1,6 @@
 """Chooses the charts of a comparison."""
 
+from steadyrt.commands.compare.headline import side_names
 from steadyrt.records.comparison import Comparison
 from steadyrt.records.figures import Estimate
 from steadyrt.render.charts.canvas import INK, WARNING, Canvas, Chart, series_colour, shade
@@ -26,32 +27,52 @@ def charts(record: Comparison, _: Comparison) -> Charts:
     }
     yield distribution(sides, name)
     yield ratios_chart(record)
-    rows = []
+    yield items_chart(record)
+    rows, names = [], side_names(record)
     for index, side in enumerate(record.sides):
         for build in side.builds:
-            label = f"{side.label}, {build.name}" if len(side.builds) > 1 else side.label
+            label = names[side.label]
+            if len(side.builds) > 1:
+                label += f", {build.name}"
             runs = [run.mean_ms for run in build.runs]
             rows.append(Row(label, Estimate(build.mean_ms), runs, series_colour(index)))
     yield times_chart(Topic.COMPARISON, rows, record.metric, DOTS_CAPTION)
 
 
-def ratios_chart(record: Comparison) -> Chart:
+def items_chart(record: Comparison) -> Chart | None:
+    names = side_names(record)
     rows = [
-        Row(f"{one.label}: {one.verdict}", one.ratio, colour=series_colour(index))
+        Row(names[side.label], side.items_per_s, colour=series_colour(index))
+        for index, side in enumerate(record.sides)
+        if side.items_per_s
+    ]
+    if not rows:
+        return None
+    caption = "Each side's items per second, with its 95% interval where it has one."
+    return Chart(Topic.COMPARISON, caption, lambda canvas: draw_dots(canvas, rows, "items/s"))
+
+
+def ratios_chart(record: Comparison) -> Chart:
+    names = side_names(record)
+    rows = [
+        Row(f"{names[one.label]}: {one.verdict}", one.ratio, colour=series_colour(index))
         for index, one in enumerate(record.contrasts, 1)
     ]
+
+    limit = record.gate.limit if record.gate else None
 
     def draw(canvas: Canvas) -> None:
         axes = draw_dots(canvas, rows, "time divided by A's time")
         shade(axes, 1 - record.margin, 1 + record.margin)
         axes.axvline(1, color=INK, lw=1, zorder=1)
-        if record.gate:
-            axes.axvline(1 + record.gate.limit, color=WARNING, lw=1.4, ls="--", zorder=1)
+        if limit is not None:
+            axes.axvline(1 + limit, color=WARNING, lw=1.4, ls="--", zorder=1)
         axes.margins(x=0.1)
 
     caption = (
-        f"Each ratio, with its {record.confidence * 100:.3g}% interval where it has one. Left of "
-        f"the line at 1 is faster than A. The band is the margin of ±{record.margin * 100:g}%"
+        f"Each ratio of a query's time, with its {record.confidence * 100:.3g}% interval where it "
+        f"has one. Left of the line at 1 is faster than A, which is {names['A']}. The band is the "
+        f"margin of ±{record.margin * 100:g}%"
     )
-    gate = ", and the dashed line is the gate" if record.gate else ""
+    gate = ", and the dashed line is the gate" if limit is not None else ""
     return Chart(Topic.COMPARISON, f"{caption}{gate}.", draw)

@@ -77,7 +77,9 @@ def _between(a: Side, b: Side) -> Iterator[Difference]:
     def differ(name: str, a_text: str, b_text: str) -> Difference:
         return Difference(b.label, _slug(name), f"{name} ({a_text} in A, {b_text} in {b.label})")
 
-    own, in_a, in_b = {*a.own_options, *b.own_options}, _conditions(a), _conditions(b)
+    own = {*a.own_options, *b.own_options}
+    # --batch cuts the same files into another number of samples.
+    in_a, in_b = (_conditions(side, counts_samples="batch" not in own) for side in (a, b))
     # If B's batch size was filled in, then A's own --shapes does not excuse a difference.
     is_filled = any(one.filled_axes for one in _inputs(b))
     for name, values in in_a.items():
@@ -108,7 +110,7 @@ def _between(a: Side, b: Side) -> Iterator[Difference]:
             yield Difference(b.label, "cuda-graph", text)
 
 
-def _conditions(side: Side) -> dict[str, set[str]]:
+def _conditions(side: Side, *, counts_samples: bool) -> dict[str, set[str]]:
     """Return the values that each condition has among the side's builds."""
     values = defaultdict(set)
     for sampled in side.builds:
@@ -122,11 +124,17 @@ def _conditions(side: Side) -> dict[str, set[str]]:
                 values[name].update(re.split(",| and ", value))
         if build and not build.is_program:
             # A record stores no values, only their file's name or the numbers that were typed.
-            given = (one for one in build.inputs if not _GENERATED.match(one.source))
-            values["inputs"] |= set(map(_source, given)) or {"generated values"}
+            given = (one for one in build.inputs if not is_generated(one))
+            values["inputs"] |= {_source(one, counts_samples) for one in given} or {
+                "generated values"
+            }
             if not build.device and side.options:
                 values["threads"].add(_text(side.options, "threads"))
     return dict(values)
+
+
+def is_generated(given: Input) -> bool:
+    return bool(_GENERATED.match(given.source))
 
 
 def _inputs(side: Side) -> list[Input]:
@@ -138,9 +146,11 @@ def _digests(side: Side) -> dict[tuple[str, str], str]:
     return {(one.name, one.dtype): one.values_sha256 for one in _inputs(side) if one.values_sha256}
 
 
-def _source(given: Input) -> str:
+def _source(given: Input, counts_samples: bool) -> str:
     name = PurePath(given.source).name
-    return f"{given.samples:,} samples from {name}" if given.samples > 1 else name
+    return (
+        f"{given.samples:,} samples from {name}" if counts_samples and given.samples > 1 else name
+    )
 
 
 def _builder(side: Side) -> tuple[str, str] | None:

@@ -39,7 +39,7 @@ def _differences(record: Comparison) -> Iterator[Finding]:
 
 def _inconclusive(record: Comparison) -> Iterator[Finding]:
     """Say why a side has no verdict, and what would give it one."""
-    if record.gate and record.gate.passed:
+    if record.gate and record.gate.rules_out_slowdown:
         return
     runs_flag = "--runs" if record.stop and record.stop.reason == "runs" else "--max-time"
     for contrast in record.contrasts:

@@ -1,4 +1,4 @@
-"""Decides whether a slowdown is ruled out. That needs complete data from comparable sides."""
+"""Decides whether a slowdown is ruled out, and whether the outputs are accurate enough."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,6 +8,7 @@ from steadyrt.analysis.sampling.run_means import measured_runs
 from steadyrt.commands.compare.findings import allowance_remedy
 from steadyrt.records.comparison import Comparison, Contrast, Gate, Side
 from steadyrt.records.finding import Finding
+from steadyrt.search.accuracy import accepting_flags
 
 _GAPS = {
     "failed-runs": "some runs of {} failed or did not finish",
@@ -18,15 +19,49 @@ _GAPS = {
 }
 
 
-def judge_gate(record: Comparison, limit: float) -> tuple[Gate, Finding | None]:
-    """Return the gate, and the reason why it did not pass."""
+def judge_gate(
+    record: Comparison, limit: float | None, accuracy_limits: str
+) -> tuple[Gate | None, list[Finding]]:
+    """Return the gate, and the reasons why it did not pass. A failure outweighs a doubt."""
+    if limit is None and not accuracy_limits:
+        return None, []
+    reasons = list(_judge_accuracy(record)) if accuracy_limits else []
+    if limit is not None:
+        reasons += filter(None, [_judge_speed(record, limit)])
+    elif not all(contrast.comparable for contrast in record.contrasts):
+        reasons.append(Finding("gate-undecided", "error", "The times cannot be compared.", ""))
+    elif record.stop and record.stop.reason in ("interrupted", "failed"):
+        reasons.append(Finding("gate-undecided", "error", "The measurement did not finish.", ""))
+    reasons.sort(key=lambda reason: reason.id != "gate-failed")
+    passed = {"gate-failed": False, "gate-undecided": None}[reasons[0].id] if reasons else True
+    return Gate(limit, passed, accuracy_limits), reasons
+
+
+def _judge_accuracy(record: Comparison) -> Iterator[Finding]:
+    for side in record.sides:
+        if not (accuracy := side.accuracy) or accuracy.passed:
+            continue
+        message, remedy = f"{side.label}: {accuracy.reason}", ""
+        if accuracy.size == "unknown":
+            flags = accepting_flags(accuracy.differences, accuracy.cosine)
+            remedy = f"These errors pass with {' or '.join(flags)}." if flags else ""
+        if accuracy.passed is None:
+            yield Finding("gate-undecided", "error", message, remedy)
+        else:
+            yield Finding("gate-failed", "error", message, remedy)
+
+
+def _judge_speed(record: Comparison, limit: float) -> Finding | None:
+    """Return why a slowdown is not ruled out. That needs complete data from comparable sides."""
     shown = f"{limit * 100:g}%"
     comparable = [contrast for contrast in record.contrasts if contrast.comparable]
     # A side fails if it is slower beyond doubt, and its estimate is over the limit.
     if slower := [c for c in comparable if (c.ratio.low or 0) > 1 and c.ratio.value > 1 + limit]:
         listed = " and ".join(f"{c.label} is {c.ratio.value - 1:.1%} slower" for c in slower)
         message = f"{listed}{scope_words(slower)}, over the limit of {shown}."
-        return Gate(limit, False), Finding("gate-failed", "error", message, "")
+        if any(contrast.items_ratio for contrast in slower):
+            message += " The limit is on the time of a query, whatever its batch size."
+        return Finding("gate-failed", "error", message, "")
 
     found = ((name, side.label) for side in record.sides for name in _gaps(side))
     if gaps := [(name, label) for name, label in found if name not in record.allowed]:
@@ -35,7 +70,7 @@ def judge_gate(record: Comparison, limit: float) -> tuple[Gate, Finding | None]:
         remedy = f"Correct that, or pass --allow {names} to judge by the remaining data."
         if any(name == "failed-runs" and label != "A" for name, label in gaps):
             message = f"{why[0].upper()}{why[1:]}."
-            return Gate(limit, False), Finding("gate-failed", "error", message, remedy)
+            return Finding("gate-failed", "error", message, remedy)
     elif len(comparable) < len(record.contrasts):
         which = "a side" if all(side.live for side in record.sides) else "a saved side"
         why, remedy = f"{which} was measured under other conditions, which may hide a slowdown", ""
@@ -45,9 +80,9 @@ def judge_gate(record: Comparison, limit: float) -> tuple[Gate, Finding | None]:
         why = f"a slowdown of over {shown} was neither shown nor ruled out"
         remedy = " ".join(dict.fromkeys(filter(None, map(_remedy, comparable))))
     else:
-        return Gate(limit, True), None
+        return None
     message = f"{why[0].upper()}{why[1:]}."
-    return Gate(limit, None), Finding("gate-undecided", "error", message, remedy)
+    return Finding("gate-undecided", "error", message, remedy)
 
 
 def scope_words(contrasts: Sequence[Contrast]) -> str:

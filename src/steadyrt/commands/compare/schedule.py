@@ -25,7 +25,7 @@ DECISIVE = 5
 @dataclass
 class Round(RoundTimes):
     ratios: list[MeasuredRatio]
-    """Of each side to A, over all rounds so far."""
+    """Those that the answer rests on, over all rounds so far. The first is of B to A."""
 
 
 class RoundCriterion(StoppingCriterion[Round]):

@@ -27,8 +27,11 @@ from steadyrt.records.comparison import Side
 from steadyrt.records.file_run import Setup
 from steadyrt.records.finding import Finding
 from steadyrt.records.options import Metric, flags, spelled
+from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import Request, find_model
 from steadyrt.runner.lifecycle import input_files, to_request
+from steadyrt.runner.reference import pair_names
+from steadyrt.runner.same_inputs import read_specs
 
 GivenSide = PathLike | Mapping[str, Any]
 
@@ -52,7 +55,8 @@ def read_sides(
     if not paths:
         config.refuse_unused(["drift"], "all sides are run in turns, which cancels drift")
     files = [file.path for path in paths.values() for file in list_files([path])]
-    context.check_destinations(files + [f for one in requests.values() for f in input_files(one)])
+    of_models = [file for one in requests.values() for file in input_files(one)]
+    context.check_destinations([*files, *of_models, *_accuracy_files(config)])
 
     hints, max_mib = config.reading.hints(files), config.reading.max_mib
     saved = {label: SavedBuilds(path, hints, max_mib) for label, path in paths.items()}
@@ -68,6 +72,17 @@ def read_sides(
     # The analysis reports runs that differ within a side, among the other differences.
     findings = (f for read in saved.values() for f in read.findings if f.id != "not-comparable")
     return sides, requests, metric, merge_repeats(findings)
+
+
+def _accuracy_files(config: CompareConfig) -> list[Path]:
+    """Return the files of --score and --reference, after checking that the model can be one."""
+    files = [Path(config.limits.score.rpartition(":")[0])] if config.limits.score else []
+    if not config.reference_model:
+        return files
+    model = find_model(config.reference_model)
+    if model.kind in ("engine", "program"):
+        raise InputError("--reference runs on the CPU, so give it an ONNX or a PyTorch model.")
+    return [*files, model.path]
 
 
 def _parse_side(label: str, given: GivenSide, config: CompareConfig) -> tuple[Side, Request | Path]:
@@ -97,9 +112,29 @@ def _parse_side(label: str, given: GivenSide, config: CompareConfig) -> tuple[Si
     return side, Path(model)
 
 
+def with_example_shapes(a: BuiltModel, request: Request) -> Request | None:
+    """Return an ONNX model's request at the shapes of A's example inputs, as for an export.
+
+    None if A has no example, or if flags set the shapes of either.
+    """
+    if any(_sets_shapes(one) or one.sources for one in (a.request, request)):
+        return None
+    if a.model.kind not in ("factory", "pt2") or find_model(request.model).kind != "onnx":
+        return None
+    specs, shapes = read_specs(request), {one.name: one.shapes[0] for one in a.build.inputs}
+    names = pair_names([spec.name for spec in specs], list(shapes))
+    dynamic = (s.name for s in specs if not all(isinstance(size, int) for size in s.dims or ()))
+    text = format_shapes({name: shapes[names[name]] for name in dynamic if name in names})
+    return request._replace(options=structs.replace(request.options, shapes=text)) if text else None
+
+
+def _sets_shapes(request: Request) -> bool:
+    return bool(request.is_program or request.locked or request.options.given() & SHAPE_OPTIONS)
+
+
 def with_shapes_of(saved: Side, request: Request) -> Request | None:
     """Return the request at a saved side's shapes, or None if it has its own or none are known."""
-    if request.is_program or request.locked or request.options.given() & SHAPE_OPTIONS:
+    if _sets_shapes(request):
         return None
     first = saved.builds[0]
     if first.build:

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from steadyrt.analysis.run_findings import describe_unseen_share
 from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.commands.compare.gate import scope_words
+from steadyrt.commands.compare.headline import decision
+from steadyrt.commands.compare.items import batch_of, decides_by_items
+from steadyrt.commands.compare.output_text import disagreements, output_facts
 from steadyrt.commands.compare.ratios import origin
 from steadyrt.records.comparison import Allowance, Comparison, Contrast, HeavyTail, Verdict
 from steadyrt.records.figures import Estimate
@@ -35,33 +38,88 @@ def sections(record: Comparison, most: int | None) -> list[Section]:
     sides = record.sides
     titles = [Title(s.name, describe_runtime(s.builds[0], s.options), s.label) for s in sides]
     verdicts = [line for contrast in record.contrasts for line in _verdict(contrast, record)]
-    answers = [_gate_answer(record), *verdicts, " ".join(_method(record))]
+    answers = [*_headlines(record), *verdicts, " ".join(_method(record))]
     read = builds_read_line(build for side in sides for build in side.builds)
     blocks = [
         Block(Topic.COMPARISON, _table(record)),
         Block(Topic.COMPARISON, _tails(record)),
+        Block(Topic.COMPARISON, Facts(output_facts(record))),
         Block(Topic.DETAILS, Facts([*_inputs(record), read])),
     ]
     return [Section(titles, answers, blocks, record.findings, names_sources=True)]
 
 
+def _headlines(record: Comparison) -> list[str]:
+    """Return what comes before the verdicts. The first paragraph names any wrong outputs."""
+    gate, wrong = _gate_answer(record), disagreements(record)
+    if record.ranking:
+        return [f"{gate} {decision(record, record.ranking)}".strip(), wrong]
+    return [f"{gate} {wrong}".strip()]
+
+
 def _gate_answer(record: Comparison) -> str:
     if not record.gate:
         return ""
-    if not record.gate.passed:
-        return "The gate is undecided." if record.gate.passed is None else "The gate failed."
-    limit, scope = f"{record.gate.limit * 100:g}%", scope_words(record.contrasts)
-    return f"The gate passed: a slowdown of over {limit} is ruled out{scope}."
+    gate, parts = record.gate, []
+    if not gate.passed:
+        start = "The gate is undecided" if gate.passed is None else "The gate failed"
+        judged = (s for s in record.sides if s.accuracy and s.accuracy.passed is gate.passed)
+        labels = " and ".join(side.label for side in judged) if gate.accuracy_limits else ""
+        if not labels or record.ranking:
+            return f"{start}."
+        how = "could not be judged by" if gate.passed is None else "do not meet"
+        return f"{start}: the outputs of {labels} {how} {gate.accuracy_limits}."
+    if gate.limit is not None:
+        scope = scope_words(record.contrasts)
+        parts.append(f"a slowdown of over {gate.limit * 100:g}% is ruled out{scope}")
+    if gate.accuracy_limits:
+        labels = " and ".join(side.label for side in record.sides if side.accuracy)
+        is_generated = any(side.outputs and side.outputs.is_generated for side in record.sides)
+        inputs = ", on generated inputs" if is_generated else ""
+        parts.append(f"the outputs of {labels} meet {gate.accuracy_limits}{inputs}")
+    return f"The gate passed: {', and '.join(parts)}."
 
 
 def _verdict(contrast: Contrast, record: Comparison) -> list[str]:
-    label, ratio, scope = contrast.label, contrast.ratio, scope_words([contrast])
+    label, ratio = contrast.label, contrast.ratio
     if not contrast.comparable:
         return [f"{label} cannot be compared with A, so there is no verdict."]
+    if not (items := _items(contrast, record)):
+        return _time_verdict(contrast, record)
+    if not decides_by_items(record.metric):
+        return [*_time_verdict(contrast, record), items]
+    added = contrast.allowance
+    return [
+        f"{items} A query takes {_times(ratio)}.",
+        _allowance(contrast, added, record.margin) if added else "",
+    ]
+
+
+def _items(contrast: Contrast, record: Comparison) -> str:
+    """Return the verdict in items per second, if the side's batch differs from A's."""
+    label, ratio, verdict = contrast.label, contrast.items_ratio, contrast.items_verdict
+    of_a, own = (batch_of(side) for side in record.sides if side.label in ("A", label))
+    if not ratio or of_a == own:
+        return ""
+    if verdict == "inconclusive":
+        claim = f"the items per second of {label} and A cannot be told apart"
+    elif verdict == "equivalent":
+        claim = f"{label} serves as many items per second as A, within ±{record.margin * 100:g}%"
+    else:
+        amount = f"{percent(abs(ratio.value - 1))} {'more' if verdict == 'faster' else 'fewer'}"
+        claim = f"{label} serves {amount} items per second than A"
+    start = f"At batch {own:g} against {of_a:g}{scope_words([contrast])}"
+    return f"{start}, {claim}: {with_interval(ratio, 'times as many')}."
+
+
+def _time_verdict(contrast: Contrast, record: Comparison) -> list[str]:
+    label, ratio, scope = contrast.label, contrast.ratio, scope_words([contrast])
     claim = _claim(label, contrast.verdict, ratio, record.margin)
+    if record.metric == "p99":
+        claim = f"{claim}{',' if contrast.verdict != 'inconclusive' else ''} at p99"
     if contrast.verdict != "inconclusive" and scope:
         claim = f"{scope.strip().capitalize()}, {claim}"
-    if contrast.verdict == "inconclusive" and record.gate and record.gate.passed:
+    if contrast.verdict == "inconclusive" and record.gate and record.gate.rules_out_slowdown:
         claim = f"No difference was found between {label} and A"
     if ratio.low is None or ratio.high is None:
         return [f"{claim}: it took {_times(ratio)}, with no interval."]
@@ -169,16 +227,21 @@ def _table(record: Comparison) -> Table:
         value, interval = format_estimate(side.time_ms) if side.time_ms else ("", "")
         runs, first = len(runs_of(side.builds)), side.builds[0].build
         builds = runs if first and first.tunes_at_load else len(side.builds)
-        rows.append([side.label, value and f"{value} ms", interval, str(builds), str(runs)])
+        name = side.name if record.ranking else ""
+        items = format_estimate(side.items_per_s)[0] if side.items_per_s else ""
+        time_ms = value and f"{value} ms"
+        rows.append([side.label, name, time_ms, interval, items, str(builds), str(runs)])
     time = Heading(TIME_NAMES[record.metric], "number"), Heading("95% interval")
-    return Table([Heading(), *time, *Heading.numbers("builds", "runs")], rows)
+    counts = Heading.numbers("items/s", "builds", "runs")
+    return Table([Heading(), Heading("", "name"), *time, *counts], rows).compact()
 
 
 def _tails(record: Comparison) -> Table:
     rows = []
     for side in record.sides:
         if tail := side.tail:
-            times_ms = tail.p95_ms, tail.p99_ms, tail.max_ms
+            # With fewer queries, the p99 is only the maximum again.
+            times_ms = tail.p95_ms, tail.p99_ms if tail.queries >= 100 else None, tail.max_ms
             times = (f"{rounded(ms)} ms" if ms else "" for ms in times_ms)
             rows.append([side.label, *times, f"{tail.queries:,}"])
     return Table([Heading(), *Heading.numbers("p95", "p99", "max", "queries")], rows)
