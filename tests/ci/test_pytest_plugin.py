@@ -266,3 +266,39 @@ def test_an_output_that_differs_fails_though_another_could_not_be_compared(run, 
             )
     """
     assert outcomes(run(source, "--steadyrt-undecided=skip")) == {"export": "failure"}
+
+
+OUTPUTS = """
+def test_same(steadyrt_assert):
+    steadyrt_assert._is_alone = False
+    steadyrt_assert.same_outputs("old.onnx", as_="old.onnx")
+
+def test_not_rounding(steadyrt_assert):
+    steadyrt_assert.same_outputs("new.onnx", as_="old.onnx")
+
+def test_within_a_limit(steadyrt_assert):
+    steadyrt_assert.same_outputs("new.onnx", as_="old.onnx", min_cosine=0.99)
+
+def test_saved(steadyrt_assert):
+    steadyrt_assert.same_outputs("new.onnx", as_="old", undecided="skip")
+
+def test_speed(steadyrt_assert):
+    steadyrt_assert.not_slower("new.onnx", than="old.onnx", atol=0, runs=1, run_time=0.01)
+"""
+
+
+def test_outputs_are_asserted_within_rounding_or_within_limits(run, timings, pytester, rng):
+    graph, weights = "(float[1, 4] x) => (float[1, 8] y) { y = MatMul(x, w) }", rng.random((4, 8))
+    for name, factor in (("old", 1), ("new", 1.01)):
+        models.write_model(pytester.path / f"{name}.onnx", graph, w=(weights * factor).astype("f4"))
+    results = run(OUTPUTS)
+    assert outcomes(results) == {
+        "same": "passed",
+        "not_rounding": "failure",
+        "within_a_limit": "passed",
+        "saved": "skipped",
+        "speed": "failure",
+    }
+    assert "by more than rounding" in results["test_not_rounding"][1]
+    assert "latency" not in results["test_not_rounding"][1]
+    assert "B: Its outputs are beyond the tolerance" in results["test_speed"][1]

@@ -49,7 +49,7 @@ def measures(item: pytest.Item) -> bool:
 
 @pytest.fixture
 def steadyrt_assert(request: pytest.FixtureRequest) -> Assertions:
-    """Asserts that a model is `not_slower`, is `deterministic`, or `matches_lock`."""
+    """Asserts `not_slower`, `same_outputs`, `deterministic` or `matches_lock` of a model."""
     from steadyrt.pytest_plugin.assertions import Assertions
 
     config, item = request.config, request.node

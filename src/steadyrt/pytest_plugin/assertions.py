@@ -6,7 +6,7 @@ import hashlib
 import re
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result", "Comparison", "Determinism", "Rebuild")
 _NAME_LENGTH = 100
+_BRIEF_RUN_S = 0.01
 
 __tracebackhide__ = True
 
@@ -54,7 +55,10 @@ class Assertions:
         undecided: Undecided | None = None,
         **keywords: Any,
     ) -> Comparison:
-        """Assert that a slowdown of over `by` is ruled out. Other keywords go to `compare`."""
+        """Assert that a slowdown of over `by` is ruled out. Other keywords go to `compare`.
+
+        Accuracy limits among them have to be met too.
+        """
         policy = self._policy(undecided)
         if not self._is_alone:
             remedy = f"Make {FIXTURE} an argument of the test, and they wait for it; or pass -n 0."
@@ -70,11 +74,51 @@ class Assertions:
             return self._conclude(record, None, policy)
         why = next(found for found in record.findings if found.id.startswith("gate-")).message
         if record.gate.passed is False:
-            if record.verdict == "slower" and record.ratio.value > 1 + share:
+            is_accurate = all(
+                not s.accuracy or s.accuracy.passed is not False for s in record.sides
+            )
+            if is_accurate and record.verdict == "slower" and record.ratio.value > 1 + share:
                 slowdown = f"{record.ratio.value - 1:.1%}"
                 why = f"It is slower by about {slowdown}, and the limit is {share * 100:g}%."
             raise _failure(why, record)
-        return self._conclude(record, why[0].lower() + why[1:].removesuffix("."), policy)
+        return self._conclude(record, _clause(why), policy)
+
+    def same_outputs(
+        self,
+        model: GivenSide,
+        *,
+        as_: GivenSide,
+        undecided: Undecided | None = None,
+        **keywords: Any,
+    ) -> Comparison:
+        """Assert that the outputs are those of `as_`: within rounding, or the given limits.
+
+        Other keywords go to `compare`. The times in the record are too short to mean anything.
+        """
+        from steadyrt.commands.compare.api import ACCURACY_GATES
+        from steadyrt.commands.compare.output_text import output_facts
+
+        policy = self._policy(undecided)
+        if keywords.get("fail_if_slower") is not None:
+            raise InputError("same_outputs judges no times. Give the limits to not_slower.")
+        if all(keywords.get(name) is None or keywords[name] is False for name in ACCURACY_GATES):
+            keywords["within_rounding"] = True
+        brief: dict[str, Any] = {"builds": 1, "runs": 1, "interleave": False, "telemetry": False}
+        if not all(map(_is_program, (as_, model))):
+            brief["run_time"] = _BRIEF_RUN_S
+        record = self._run(partial(steadyrt.compare, as_, model, **brief | keywords))
+        lines = [f"{side.label}: {side.name}" for side in record.sides]
+        lines += [
+            f"{label}: {text}" if label else f"  {text}"
+            for label, text in output_facts(record)
+            if text
+        ]
+        judged = {side.label: side.accuracy for side in record.sides if side.accuracy}
+        for label, accuracy in judged.items():
+            if accuracy.passed is False:
+                raise AssertionError("\n".join([f"{label}: {accuracy.reason}", "", *lines]))
+        doubts = (f"{label}: {one.reason}" for label, one in judged.items() if not one.passed)
+        return self._conclude(record, _clause(next(doubts, "")), policy, "\n".join(lines))
 
     def deterministic(
         self,
@@ -136,16 +180,29 @@ class Assertions:
             name = f"{_file_stem(self._item.nodeid)}-{next(self._numbers)}.json.gz"
             steadyrt.save(record, self._folder / name)
 
-    def _conclude(self, record: Result, doubt: str | None, policy: Undecided) -> Result:
+    def _conclude(
+        self, record: Result, doubt: str | None, policy: Undecided, text: str = ""
+    ) -> Result:
+        text = text or steadyrt.to_text(record)
         if doubt and policy == "fail":
             hint = "--steadyrt-undecided says whether that fails a test."
-            raise _failure(f"Undecided: {doubt}.\n{hint}", record)
-        self._item.add_report_section("call", "steadyrt", steadyrt.to_text(record))
+            raise AssertionError(f"Undecided: {doubt}.\n{hint}\n\n{text}")
+        self._item.add_report_section("call", "steadyrt", text)
         if doubt and policy == "skip":
             pytest.skip(f"Undecided: {doubt}.")
         if doubt:
             warnings.warn(f"Undecided: {doubt}.", stacklevel=3)
         return record
+
+
+def _is_program(side: GivenSide) -> bool:
+    return str(side.get("model") if isinstance(side, Mapping) else side).startswith("cmd:")
+
+
+def _clause(sentence: str) -> str:
+    """Return a sentence as a part of another. A side's label keeps its capital."""
+    start = sentence[:1] if re.match(r"[A-Z]:", sentence) else sentence[:1].lower()
+    return start + sentence[1:].removesuffix(".")
 
 
 def _limit(by: float | str) -> float:
