@@ -136,7 +136,7 @@ class AccuracyOptions(Struct, frozen=True):
     reference: Annotated[
         str | bool | None,
         Value("MODEL", "the path of a model", _to_reference),
-        gate_flag("The model that gives the correct outputs, on the CPU. Default: the same model."),
+        gate_flag("The model with the correct outputs, on the CPU. Default: the same, or side A."),
     ] = None
     no_reference: Annotated[bool, gate_flag("Do not compare with a reference.")] = False
     atol: Annotated[Error | None, gate_flag("Allow this absolute error.")] = None

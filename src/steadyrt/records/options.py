@@ -146,6 +146,8 @@ def spelled(values: Mapping[str, Any]) -> list[str]:
     return words
 
 
-Metric = Literal["latency", "median", "compute", "throughput"]
-"""Which time stands for a run: its mean or median latency, its mean compute time, or the inverse
-of its throughput."""
+Metric = Literal["latency", "median", "compute", "throughput", "p99"]
+"""Which time stands for a run: its mean, median or p99 latency, its mean compute time, or the
+inverse of its throughput."""
+CentralMetric = Literal["latency", "median", "compute", "throughput"]
+"""The metrics that a run of any length has."""

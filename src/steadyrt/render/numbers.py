@@ -8,6 +8,7 @@ from steadyrt.records.figures import Estimate
 TIME_NAMES = {
     "latency": "latency",
     "median": "median latency",
+    "p99": "p99 latency",
     "compute": "compute time",
     "throughput": "time per query",
 }

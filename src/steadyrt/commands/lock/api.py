@@ -11,7 +11,7 @@ from steadyrt.interface.option_groups import (
 )
 from steadyrt.interface.values import Count, File, ModelName, Percent, Seconds
 from steadyrt.records.flag import REPEATABLE, Flag, Value
-from steadyrt.records.options import Metric
+from steadyrt.records.options import CentralMetric
 
 _search = partial(Flag, panel="The search")
 
@@ -46,7 +46,7 @@ class LockConfig(TimedConfig, frozen=True, kw_only=True):
         Value("NAME=A,B", "", _to_grid),
         _search("Also try these values of an option, as in fp16=on,off.", cli_type=REPEATABLE),
     ] = {}
-    metric: Annotated[Metric | None, METRIC] = None
+    metric: Annotated[CentralMetric | None, METRIC] = None
     margin: Annotated[Percent, _search("Accept a build that is this close to the fastest.")] = 0.005
     max_time: Annotated[Seconds, _search("The time limit for comparing the builds.")] = 300.0
     runs: Annotated[Count, _search("Fresh runs that measure the fastest build.")] = 6

@@ -6,7 +6,7 @@ from steadyrt.interface.config import METRIC, MODEL, TELEMETRY, TimedConfig
 from steadyrt.interface.option_groups import FleetOptions
 from steadyrt.interface.values import Count, File, ModelName, Precision, Seconds
 from steadyrt.records.flag import Flag
-from steadyrt.records.options import Metric
+from steadyrt.records.options import CentralMetric
 
 
 class VarianceConfig(TimedConfig, frozen=True, kw_only=True):
@@ -26,7 +26,7 @@ class VarianceConfig(TimedConfig, frozen=True, kw_only=True):
     builds: Annotated[Count, Flag("Independent builds.")] = 8
     runs: Annotated[Count | None, Flag("Processes for each build. Default: 3.")] = None
     run_time: Annotated[Seconds | None, Flag("The length of each run.")] = None
-    metric: Annotated[Metric | None, METRIC] = None
+    metric: Annotated[CentralMetric | None, METRIC] = None
     precision: Annotated[Precision, Flag("Say how many builds an interval this narrow needs.")] = (
         0.01
     )
