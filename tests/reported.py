@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 from files import H200, RECORD_FORMAT_1
+from msgspec import structs
 from planted import back_to_back
 
 import steadyrt
@@ -11,6 +12,7 @@ from steadyrt.analysis.run import analyse_run
 from steadyrt.analysis.sampling.run_means import run_mean
 from steadyrt.commands.variance.analysis import analyse_builds
 from steadyrt.records.columns import Telemetry
+from steadyrt.records.locking import Candidate
 from steadyrt.records.machine import Place
 from steadyrt.records.sampling import SampledBuild
 
@@ -76,3 +78,20 @@ def fleet_variance(rng, **means_ms):
             place = Place(device, "host", f"kind of {device}")
             builds.append(SampledBuild(name=f"build {len(builds) + 1}", runs=runs, place=place))
     return analyse_builds("model.onnx", builds, "latency", 0.01)
+
+
+def grid_search(*flags, winner=None, **won):
+    """A search from 2 threads at level 3, with a candidate for each set of flags. The last wins."""
+    if not flags:
+        level = "--optimization-level 2"
+        flags = "", "--threads 1", level, f"{level} --threads 1"
+        won = {"threads": 1, "optimization_level": 2}
+    record = steadyrt.load(H200.parent / "cpu" / "lock-format-1.json.gz")
+    record.own_options = structs.replace(record.options, threads=2)
+    record.options, record.winner = structs.replace(record.own_options, **won), winner or len(flags)
+    record.candidates = [
+        Candidate(number=number, flags=own, state="raced", race_ms=10.0 - number, runs=1)
+        for number, own in enumerate(flags, 1)
+    ]
+    record.rounds = [{one.number: one.race_ms for one in record.candidates}]
+    return record

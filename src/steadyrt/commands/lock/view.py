@@ -1,6 +1,7 @@
 """A search as text."""
 
 from steadyrt.commands.lock.findings import candidate_similarity
+from steadyrt.commands.lock.names import candidate_names, option_words, varied_options
 from steadyrt.records.locking import Candidate, LockSearch, Rebuild
 from steadyrt.render.conditions import (
     Machines,
@@ -8,6 +9,7 @@ from steadyrt.render.conditions import (
     describe_pinning,
     describe_verification,
     model_title,
+    short_name,
 )
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Topic
 from steadyrt.render.numbers import TIME_NAMES, duration, percent, rounded, time_and_margin
@@ -43,7 +45,7 @@ def _search_section(record: LockSearch, most: int | None) -> Section:
     return Section(
         [model_title(record.model.name, record.build, record.options)],
         _answer(record, rebuild) if rebuild else ["Nothing was locked."],
-        [Block(Topic.BUILDS, candidates), Block(Topic.DETAILS, Facts(rows))],
+        [Block(Topic.RESULT, candidates), Block(Topic.DETAILS, Facts(rows))],
         subject=record,
     )
 
@@ -57,8 +59,12 @@ def _devices(record: LockSearch) -> str:
 
 def _answer(record: LockSearch, rebuild: Rebuild) -> list[str]:
     assert record.time_ms
+    assert record.winner
     speed = f"{TIME_NAMES[record.metric]} {time_and_margin(record.time_ms)}"
-    first = f"Locked candidate {record.winner} in {record.lock}: {speed}."
+    name = short_name(record.model.name)
+    if varied_options(record) or sum(one.state != "merged" for one in record.candidates) > 1:
+        name += f" ({candidate_names(record)[record.winner]})"
+    first = f"Locked {name} in {record.lock}: {speed}."
     return [first, _gain(record), describe_verification(rebuild, "A")]
 
 
@@ -91,24 +97,30 @@ def roles(record: LockSearch, number: int) -> list[str]:
 def _candidates(record: LockSearch, most: int) -> Table | None:
     if len(raced := fastest_first(record)) < 2:
         return None
-    rows = []
+    rows, names = [], candidate_names(record)
     for one in raced[:most]:
         copies = sum(other.same_as == one.number for other in record.candidates)
         notes = roles(record, one.number)
         if copies:
             notes.append(f"built {copies + 1} times")
-        time, text = rounded(one.race_ms or 0, 4), "; ".join(filter(None, [*notes, one.flags]))
-        rows.append([str(one.number), time, str(one.runs), text])
+        time = rounded(one.race_ms, 4) if one.race_ms else ""
+        rows.append([names[one.number], time, str(one.runs), "; ".join(notes)])
     if more := raced[most:]:
         rows.append([f"and {counted(len(more), 'slower one')}"])
+    if record.verified:
+        rows.append(["The winner's time here is biased low, so the answer uses fresh runs."])
     figures = Heading("ms in race", "number"), Heading("runs", "number")
-    return Table([Heading("candidate"), *figures, Heading(kind="name")], rows)
+    return Table([Heading("candidate", "name"), *figures, Heading()], rows)
 
 
 def _rejection(record: LockSearch, first: Candidate) -> str:
-    numbers = [str(one.number) for one in record.candidates if one.reason == first.reason]
-    flags = f" ({first.flags})" if first.flags and len(numbers) == 1 else ""
-    return f"{', '.join(numbers)}{flags}: {shortened(first.reason or '', 300)}"
+    alike = [one for one in record.candidates if one.reason == first.reason]
+    who = candidate_names(record)[first.number]
+    if len(alike) > 1:
+        who = f"builds {', '.join(str(one.number) for one in alike)}"
+        if words := option_words(record, alike):
+            who += f" ({words})"
+    return f"{who}: {shortened(first.reason or '', 300)}"
 
 
 def _race(record: LockSearch) -> str:

@@ -13,10 +13,10 @@ from steadyrt.render.charts.canvas import INK, MUTED, SERIES, Canvas, Chart
 from steadyrt.render.document import Topic
 from steadyrt.render.layer_table import layer_names
 from steadyrt.render.numbers import TIME_NAMES, signed
-from steadyrt.render.text import counted
+from steadyrt.render.text import counted, printable
 
 DOTS_CAPTION = "Each dot is a run. The vertical mark is their mean."
-_ROW_PX, _BAR_ROW_PX = 26, 33
+_ROW_PX, _BAR_ROW_PX, _NAMED_ROW_PX = 26, 33, 42
 _MAX_ROWS = 40
 _MAX_BARS = 10
 
@@ -41,9 +41,13 @@ def times_chart(topic: Topic, rows: list[Row], metric: Metric, caption: str) -> 
 
 def draw_dots(canvas: Canvas, rows: Sequence[Row], axis_label: str) -> Axes:
     """Draw each row's value, interval and points, on an axis that spans only these."""
-    (axes,) = canvas.stack(_ROW_PX * len(rows) + 12)
+    labels = [canvas.fitted(row.label, 0.42 if canvas.narrow else 0.3) for row in rows]
+    # Names that are too long for the margin stand above their rows.
+    above = labels != [printable(row.label) for row in rows]
+    (axes,) = canvas.stack((_NAMED_ROW_PX if above else _ROW_PX) * len(rows) + 12)
+    reach = 0.11 if above else 0.18
     for y, row in enumerate(rows):
-        jitter = np.linspace(-0.18, 0.18, len(row.points)) if len(row.points) > 1 else 0
+        jitter = np.linspace(-reach, reach, len(row.points)) if len(row.points) > 1 else 0
         heights = np.full(len(row.points), y) + jitter
         axes.plot(row.points, heights, "o", color=row.colour, alpha=0.5, ms=6, mew=0)
         if row.value.low is not None and row.value.high is not None:
@@ -52,9 +56,15 @@ def draw_dots(canvas: Canvas, rows: Sequence[Row], axis_label: str) -> Axes:
             axes.plot(row.value.value, y, "|", color=row.colour, ms=17, mew=2.2)
         else:
             axes.plot(row.value.value, y, "o", color=row.colour, ms=8)
-    share = 0.42 if canvas.narrow else 0.3
-    axes.set_yticks(range(len(rows)), [canvas.fitted(row.label, share) for row in rows], color=INK)
-    axes.set_ylim(len(rows) - 0.4, -0.6)
+        if above:
+            name, transform = canvas.fitted(row.label, 0.95), axes.get_yaxis_transform()
+            axes.text(0, y - 0.3, name, transform=transform, in_layout=False)
+            axes.axhline(y, color=MUTED, lw=0.6, alpha=0.35, zorder=0)
+    if above:
+        axes.set(yticks=[], ylim=(len(rows) - 0.6, -0.7))
+    else:
+        axes.set_yticks(range(len(rows)), labels, color=INK)
+        axes.set_ylim(len(rows) - 0.4, -0.6)
     canvas.label_x(axis_label)
     return axes
 
