@@ -73,3 +73,18 @@ def test_a_findings_quote_of_several_words_is_one_piece_of_code():
     assert "Error: Its error is @all: out of <b>memory</b>. A stray ` stays (a_b c)." in texts(
         tokens
     )
+
+
+def test_the_table_follows_the_warnings_and_precedes_the_notes():
+    record = recording("lock")
+    record.findings = [Finding("a", "warning", "Careful.", ""), Finding("b", "info", "Also.", "")]
+    text = steadyrt.report(record).markdown
+    places = [text.index(part) for part in ("Careful.", "#### Result", "| candidate", "Also.")]
+    assert places == sorted(places)
+    assert text.index("Also.") < text.index("#### Details")
+
+
+@pytest.mark.parametrize("title", [*ODD_NAMES, "Closed #"])
+def test_a_title_is_read_back_whole(title):
+    tokens = PARSER.parse(steadyrt.report(recording("lock"), title=title).markdown)
+    assert (tokens[0].tag, texts(tokens)[0]) == ("h2", printable(title))

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from files import H200, RECORD_FORMAT_1, explained, trace, write_runs
 from playwright.sync_api import sync_playwright
-from reported import ODD_NAMES, RECORDINGS, bench_of, fleet_variance, renamed
+from reported import ODD_NAMES, RECORDINGS, bench_of, fleet_variance, grid_search, renamed
 
 import steadyrt
 from steadyrt.records.build import Device
+from steadyrt.records.finding import Finding
 from steadyrt.render.text import printable
 from steadyrt.render.views import sections_of
 
@@ -46,8 +47,8 @@ def opened(browser, tmp_path):
     path, events = tmp_path / "page.html", []
     context = browser.new_context(offline=True)
 
-    def open_page(records, width=DESKTOP):
-        steadyrt.report(records, html=path)
+    def open_page(records, width=DESKTOP, **options):
+        steadyrt.report(records, html=path, **options)
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 700})
         for event in ("console", "pageerror", "dialog", "request"):
@@ -92,9 +93,13 @@ def test_a_page_leads_with_the_answer_and_findings_and_fits(opened, path):
     record = steadyrt.load(path)
     page = opened(record)
     section = next(section for section in sections_of(record) if section.answer)
-    before_any_heading = page.inner_text("main").partition(page.inner_text("h3 >> nth=0") + "\n")[0]
-    for text in (*section.answer, *(finding.message for finding in section.findings)):
-        assert text in before_any_heading
+    text, headings = page.inner_text("main"), page.locator("h3").all_inner_texts()
+    before_any_heading = text.partition(f"\n{headings[0]}\n")[0]
+    before_details = text.partition(f"\n{headings[headings[0] == 'Result']}\n")[0]
+    for answer in section.answer:
+        assert answer in before_any_heading
+    for one in section.findings:
+        assert one.message in (before_details if one.severity == "info" else before_any_heading)
     assert page.locator("h3").last.inner_text() == "To repeat it"
     for width in (PHONE, 770, DESKTOP):
         assert_fits(page, width)
@@ -116,6 +121,39 @@ def test_a_kind_has_its_charts(opened, name, headings):
     page = opened(next(path for path in RECORDINGS if path.name.startswith(name)), PHONE)
     for heading in headings:
         assert drawn(chart(page, heading), "series")
+
+
+def top(page, selector):
+    return page.locator(f"{selector} >> visible=true").first.bounding_box()["y"]
+
+
+@pytest.mark.parametrize("name", ["compare", "lock"])
+def test_the_table_follows_the_warnings_and_precedes_notes_and_charts(opened, name):
+    record = steadyrt.load(next(path for path in RECORDINGS if path.name.startswith(name)))
+    record.findings = [Finding("a", "warning", "Careful.", ""), Finding("b", "info", "Also.", "")]
+    page = opened(record)
+    for width in (PHONE, DESKTOP):
+        assert_fits(page, width)
+        tops = [top(page, part) for part in (".answer", ".warning", "table", ".info", "svg")]
+        assert tops == sorted(tops)
+
+
+def test_a_locks_chart_shows_whole_names(opened):
+    page = opened(grid_search())
+    for width in (PHONE, DESKTOP):
+        assert_fits(page, width)
+        assert text_box(chart(page, "Builds"), "1 thread, optimisation level 2; locked")
+        assert page.evaluate("[...document.querySelectorAll('.table')][0].scrollWidth") <= width
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_title_is_the_only_main_heading_and_stays_text(opened, count):
+    title = " ".join(["</title>", *ODD_NAMES, "W" * 80])
+    page = opened([H200 / "lock-format-1.json.gz"] * count, PHONE, title=title)
+    assert page.locator("h1").all_inner_texts() == [printable(title)]
+    assert page.title() == f"{printable(title)} · steadyrt"
+    assert not elements(page) & {"script", "img", "b"}
+    assert_fits(page, PHONE)
 
 
 def brightness(colour):

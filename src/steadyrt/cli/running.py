@@ -17,7 +17,7 @@ from steadyrt.formats.output_kinds import PAGE
 from steadyrt.interface.command import Command
 from steadyrt.interface.declarations import declared, parse
 from steadyrt.interface.typer_flags import given_flags, with_flags
-from steadyrt.interface.values import to_path
+from steadyrt.interface.values import Text, to_path
 from steadyrt.records.flag import Flag
 
 GATE_FAILED, BAD_INPUT, FAILED, UNDECIDED, INTERRUPTED = 1, 2, 3, 4, 130
@@ -30,6 +30,7 @@ class OutputOptions(Struct):
 
     json: Annotated[bool, Flag("Print one JSON object, without the raw samples.")] = False
     html: Annotated[str | None, Flag("Write a page with charts.", metavar="FILE")] = None
+    title: Annotated[Text | None, Flag("The heading of the --html page.")] = None
     debug: Annotated[bool, Flag("Show tracebacks.")] = False
 
 
@@ -73,6 +74,7 @@ def _run(command: Command[Any], flags: dict[str, Any], output: OutputOptions) ->
     try:
         with command.config.on_command_line(flags, output.json), _exit_codes(output, bisect, show):
             config = parse(command.config, command.config.to_keywords(flags))
+            _check_title(output)
             words = ["steadyrt", *sys.argv[1:]]
             context = Context(config, command.kind, progress=True, command_line=words)
             if output.html is not None:
@@ -82,13 +84,20 @@ def _run(command: Command[Any], flags: dict[str, Any], output: OutputOptions) ->
     finally:
         if output.html and shown and isinstance(shown[0], Record):
             with _exit_codes(after_result, bisect):
-                steadyrt.report(shown[0], html=output.html)
+                steadyrt.report(shown[0], html=output.html, title=output.title)
     with _exit_codes(after_result, bisect):
         passed = config.passed(result)
     if passed is None:
         raise typer.Exit(BISECT_SKIP if bisect else UNDECIDED)
     if not passed:
         raise typer.Exit(GATE_FAILED)
+
+
+def _check_title(output: OutputOptions) -> None:
+    if output.title is not None:
+        declared(OutputOptions)["title"].read(output.title)
+        if output.html is None:
+            raise InputError("--title would have no effect: it names the page that --html writes.")
 
 
 @contextmanager

@@ -12,6 +12,8 @@ from steadyrt.render.text import more_in_json, shell_word
 class Topic(Enum):
     """The headings of a report, in their order. A terminal shows none."""
 
+    RESULT = "Result"
+    """The main table. It stands before the notes and before every chart, even one of its own."""
     TIME = "Latency over time"
     DISTRIBUTION = "Distribution"
     FIGURES = "Figures"
@@ -115,6 +117,7 @@ class ShellCommand:
 ReportElement = str | Table | Facts | Code
 """A `str` is a paragraph."""
 Element = ReportElement | ShellCommand
+LabelledFinding = tuple[str, str, Finding]
 
 
 class Block:
@@ -154,13 +157,24 @@ class Section:
     def has_result(self) -> bool:
         return bool(self.answer or self.findings)
 
-    def labelled_findings(self) -> Iterator[tuple[str, str, Finding]]:
+    def labelled_findings(self) -> Iterator[LabelledFinding]:
         """Yield each finding's label, its message as it is shown, and the finding."""
         for finding in self.findings:
             message = finding.message
             if self.names_sources and finding.source and finding.source not in message:
                 message = f"{finding.source}: {message}"
             yield "note" if finding.severity == "info" else finding.severity, message, finding
+
+    def findings_around_result(self) -> tuple[list[LabelledFinding], list[LabelledFinding]]:
+        """Return the findings that a report shows before its main table, and those after it.
+
+        A warning limits what the table means, so only notes come after it.
+        """
+        found = list(self.labelled_findings())
+        if all(block.topic is not Topic.RESULT for block in self.blocks):
+            return found, []
+        notes = [one for one in found if one[2].severity == "info"]
+        return [one for one in found if one not in notes], notes
 
     def by_topic(self) -> dict[Topic, list[ReportElement]]:
         """Return the elements for every topic, in the simpler forms that a report uses."""

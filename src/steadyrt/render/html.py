@@ -26,7 +26,7 @@ _TEMPLATES = Environment(
 )
 
 
-def to_html(records: Sequence[tuple[str, AnyRecord]]) -> str:
+def to_html(records: Sequence[tuple[str, AnyRecord]], title: str | None = None) -> str:
     articles = [
         (chapter, list(_with_charts(chapter, f"record-{number}")))
         for number, chapter in enumerate(chapters(records, _MAX_ROWS), 1)
@@ -36,7 +36,7 @@ def to_html(records: Sequence[tuple[str, AnyRecord]]) -> str:
     def svg(chart: Chart, narrow: bool) -> Markup:
         return Markup(to_svg(chart, f"chart-{next(numbers)}", narrow=narrow))
 
-    return _TEMPLATES.get_template("page.html").render(articles=articles, svg=svg)
+    return _TEMPLATES.get_template("page.html").render(articles=articles, title=title, svg=svg)
 
 
 def _with_charts(chapter: Chapter, anchor: str) -> Iterator[tuple[Section, str, list[Chart], str]]:

@@ -5,7 +5,15 @@ from collections.abc import Iterator, Sequence
 
 from steadyrt.records.any_record import AnyRecord
 from steadyrt.render.chapters import chapters
-from steadyrt.render.document import Code, Facts, ReportElement, Section, Table
+from steadyrt.render.document import (
+    Code,
+    Facts,
+    LabelledFinding,
+    ReportElement,
+    Section,
+    Table,
+    Topic,
+)
 from steadyrt.render.text import joined, printable
 
 _MAX_ROWS = 20
@@ -18,12 +26,13 @@ _QUOTE_OR_WORD = re.compile(r"(\(?`[^`]+`[.,;:)]{0,3})(?!\S)|(\S+)")
 _LIST_MARK = re.compile(r"^([-+=]|\d+[.)](?= |$))")
 
 
-def to_markdown(records: Sequence[tuple[str, AnyRecord]]) -> str:
+def to_markdown(records: Sequence[tuple[str, AnyRecord]], title: str | None = None) -> str:
     texts = []
     for chapter in chapters(records, _MAX_ROWS):
         parts = (part for one in (*chapter.sections, chapter.closing) for part in _section(one))
         texts.append(joined(*parts, _line(chapter.byline), separator="\n\n"))
-    return "\n\n---\n\n".join(texts) + "\n"
+    heading = f"## {_text(title)}\n\n" if title else ""
+    return heading + "\n\n---\n\n".join(texts) + "\n"
 
 
 def _section(section: Section) -> Iterator[str]:
@@ -31,14 +40,21 @@ def _section(section: Section) -> Iterator[str]:
         yield f"### {title.label and f'{_text(title.label)}: '}{_text(title.name)}"
         yield _line(" · ".join(filter(None, title.details)))
     yield from map(_line, section.answer)
-    yield "\n".join(
-        f"- **{label.capitalize()}:** " + _text_with_quotes(f"{message} {finding.remedy}")
-        for label, message, finding in section.labelled_findings()
-    )
+    before, after = section.findings_around_result()
+    yield _findings(before)
     for topic, elements in section.by_topic().items():
         if elements:
             yield topic.value and f"#### {topic.value}"
             yield from map(_element, elements)
+        if topic is Topic.RESULT:
+            yield _findings(after)
+
+
+def _findings(findings: Sequence[LabelledFinding]) -> str:
+    return "\n".join(
+        f"- **{label.capitalize()}:** " + _text_with_quotes(f"{message} {finding.remedy}")
+        for label, message, finding in findings
+    )
 
 
 def _element(element: ReportElement) -> str:
