@@ -1,4 +1,5 @@
 import html
+import itertools
 import json
 import re
 import shutil
@@ -67,6 +68,10 @@ def test_a_record_from_json_says_that_it_lacks_its_samples(tmp_path):
         (["r.gz", "--csv", "r.gz"], "r.gz is an input too"),
         (["r.gz", "--csv", "r.html"], "r.html is another output too"),
         (["r.gz", "--markdown", "nowhere/r.md"], "nowhere does not exist"),
+        (["r.gz", "--title", " "], "--title cannot be"),
+        (["r.gz", "--bencher", "r.gz"], "r.gz is an input too"),
+        (["r.gz", "r.gz", "--bencher", "b.json"], "the same name in Bencher"),
+        ([H100 / "doctor-format-1.json.gz", "--bencher", "b.json"], "no figures"),
         (["r.gz", "-o", "other.html"], "use --html"),
     ],
 )
@@ -95,7 +100,28 @@ def test_python_refuses_what_is_no_record(records):
 
 def test_every_command_has_the_flag():
     for name in get_command(app).commands:
-        assert any("--html" in parameter.opts for parameter in load_command(name).params), name
+        flags = {flag for parameter in load_command(name).params for flag in parameter.opts}
+        assert {"--html", "--title"} <= flags, name
+
+
+def test_a_command_names_its_page(tmp_path):
+    steadyrt("explain", H200 / "trtexec.log", "--html", tmp_path / "r.html", "--title", "A & B")
+    assert "<title>A &amp; B · steadyrt</title>" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_each_form_replaces_its_own_kind_of_file_and_no_other(tmp_path):
+    paths = {name: tmp_path / name for name in ("html", "markdown", "summary_csv", "bencher")}
+    for title in ("First", None, "Last"):
+        api.report(H200 / "lock-format-1.json.gz", title=title, **paths)
+    assert paths["markdown"].read_text("utf-8").startswith("## Last\n")
+    for name, other in itertools.permutations(paths, 2):
+        with pytest.raises(api.InputError, match="would be overwritten"):
+            api.report(COMPARISON, **{name: paths[other]})
+
+
+def test_a_title_that_names_nothing_is_refused(tmp_path):
+    with pytest.raises(api.InputError, match="--title would have no effect"):
+        api.report(COMPARISON, title="Ours", summary_csv=tmp_path / "s.csv")
 
 
 @pytest.mark.parametrize(
@@ -142,6 +168,8 @@ def test_a_search_that_locks_nothing_still_writes_the_page(tmp_path):
     ("arguments", "message"),
     [
         ("bench demo:tiny --html nowhere/r.html", "nowhere does not exist"),
+        ("bench demo:tiny --title Ours", "--title would have no effect"),
+        ("bench demo:tiny --title= --html r.html", "--title cannot be"),
         ("bench demo:tiny --html runs", "is a folder"),
         ("bench demo:tiny --html r -o ./r", "is another output too"),
         ("bench demo:tiny --inputs input:link.html --html link.html", "is not a page"),

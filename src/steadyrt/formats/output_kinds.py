@@ -9,6 +9,8 @@ HEAD_BYTES = 1 << 20
 PAGE = "page of steadyrt"
 MARKDOWN = "Markdown report of steadyrt"
 CSV = "CSV report of steadyrt"
+SUMMARY_CSV = "summary CSV of steadyrt"
+BENCHER = "Bencher file of steadyrt"
 TRACE = "trace of steadyrt"
 FINGERPRINT = "fingerprint"
 ENGINE_OR_CACHE = "TensorRT engine or timing cache"
@@ -20,8 +22,10 @@ LAYERS = "file of layer information"
 _RECORD = re.compile(rb'\s*\{\s*"kind"\s*:\s*"([a-z]+)"\s*,\s*"format_version"')
 _STARTS = {
     PAGE: r"(?s)\s*<!doctype html>.*· steadyrt</title>",
-    MARKDOWN: r"(?s)###.*\n#### To repeat it\r?\n",
+    MARKDOWN: r"(?s)###? .*\n#### To repeat it\r?\n",
     CSV: r"record,device,side,build,run,phase,query,",
+    SUMMARY_CSV: r"record,date,command,model,options,",
+    BENCHER: r'\{\s+"[a-z]+ .*": \{\s+"[a-z0-9-]+": \{\s+"value": ',
     TRACE: r'\{"traceEvents": \[(\]|\{"ph": "M", "name": "process_name")',
     ENGINE_OR_CACHE: r"[pfv]trt",
     TIMES: r'\s*\[\s*\{[^}]*"computeMs"',

@@ -8,13 +8,11 @@ from itertools import repeat
 
 from steadyrt.records.any_record import AnyRecord
 from steadyrt.records.columns import Queries
-from steadyrt.render.text import printable
+from steadyrt.render.text import spreadsheet_text
 from steadyrt.render.traces import Trace
 from steadyrt.render.views import call_view, traces
 
 _LABELS = ("record", "device", "side", "build", "run", "phase")
-# A spreadsheet reads a cell that starts with one of these as a formula, even within quotes.
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _ROWS_AT_ONCE = 50_000
 
 
@@ -35,7 +33,7 @@ def to_csv(records: Sequence[tuple[str, AnyRecord]]) -> str | None:
     for name, trace in runs:
         for phase, samples, all_rows in _phases(trace):
             labels = name, trace.device, trace.side, trace.build, trace.run, phase
-            label_columns = [repeat(_escaped(label)) for label in labels]
+            label_columns = [repeat(spreadsheet_text(label)) for label in labels]
             for first in range(0, len(all_rows), _ROWS_AT_ONCE):
                 rows = all_rows[first : first + _ROWS_AT_ONCE]
                 columns = (_cells(trace, samples, metric, rows) for metric in metrics)
@@ -56,8 +54,3 @@ def _cells(trace: Trace, samples: Queries, metric: str, rows: range) -> list[flo
     if column is None or (metric == "start_ms" and not trace.has_start_times):
         return [None] * len(rows)
     return [None if math.isnan(x) else x for x in column[rows.start : rows.stop].tolist()]
-
-
-def _escaped(label: str) -> str:
-    text = printable(label)
-    return f"'{text}" if label.lstrip().startswith(_FORMULA_STARTS) else text

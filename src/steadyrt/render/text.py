@@ -2,10 +2,18 @@
 
 import shlex
 
+# A spreadsheet reads a cell that starts with one of these as a formula, even within quotes.
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
 
 def printable(text: str) -> str:
     """Escape control characters, so that a name from a file cannot control the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def spreadsheet_text(text: str) -> str:
+    """Escape text for a cell of CSV, so that a spreadsheet does not run it."""
+    return f"'{printable(text)}" if text.lstrip().startswith(_FORMULA_STARTS) else printable(text)
 
 
 def shell_word(word: str) -> str:

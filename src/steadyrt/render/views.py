@@ -2,7 +2,8 @@
 
 A command's `view.py` has `sections(record, most)`. It may also have `traces(record)` for its raw
 samples, `csv_traces(record)` for more samples that only CSV shows, and `machines(record)` for the
-devices of a fleet. Its `charts.py`, if there is one, has `charts(subject, record)`.
+devices of a fleet. Its `charts.py`, if there is one, has `charts(subject, record)`. Its
+`results.py`, if there is one, has `results(record)` for the main figures.
 """
 
 from importlib import import_module
@@ -11,6 +12,7 @@ from typing import Any
 
 from steadyrt.records.any_record import AnyRecord
 from steadyrt.render.document import Section
+from steadyrt.render.results import Result
 from steadyrt.render.traces import Trace
 
 
@@ -24,6 +26,11 @@ def call_view(record: AnyRecord, module: str, name: str, *arguments: object) -> 
 def sections_of(record: AnyRecord, most: int | None = None) -> list[Section]:
     """Return the record's sections. A long list gets `most` rows; with None, as in a terminal."""
     return call_view(record, "view", "sections", record, most)
+
+
+def results(record: AnyRecord) -> list[Result]:
+    """Return the record's main figures. A command that times nothing has none."""
+    return call_view(record, "results", "results", record)
 
 
 def traces(record: AnyRecord) -> list[Trace]:

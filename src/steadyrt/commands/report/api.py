@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from steadyrt.errors import InputError
 from steadyrt.formats import output_kinds
 from steadyrt.interface.config import Config
-from steadyrt.interface.values import File
+from steadyrt.interface.values import File, Text
 from steadyrt.records.flag import REPEATABLE, Argument, Flag, Value
 
 if TYPE_CHECKING:
@@ -39,6 +39,14 @@ class ReportConfig(Config, frozen=True, kw_only=True):
         Flag("Write Markdown. If no file is named, it is printed.", writes=output_kinds.MARKDOWN),
     ] = None
     csv: Annotated[File | None, Flag("Write a row for each query.", writes=output_kinds.CSV)] = None
+    summary_csv: Annotated[
+        File | None,
+        Flag("Write a row for each record, with its figures.", writes=output_kinds.SUMMARY_CSV),
+    ] = None
+    bencher: Annotated[
+        File | None, Flag("Write the figures as JSON for Bencher.", writes=output_kinds.BENCHER)
+    ] = None
+    title: Annotated[Text | None, Flag("The heading of the page and the Markdown.")] = None
     output: Annotated[File | None, Flag("Save what --json prints.")] = None
 
     def text(self, result: "Report") -> str | None:

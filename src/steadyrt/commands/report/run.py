@@ -18,26 +18,35 @@ from steadyrt.records.any_record import AnyRecord
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.record import Record
 from steadyrt.records.report import Report
+from steadyrt.render.bencher import to_bencher
 from steadyrt.render.markdown import to_markdown
 from steadyrt.render.samples_csv import to_csv
-from steadyrt.render.views import lacks_samples, sections_of
+from steadyrt.render.summary_csv import to_summary_csv
+from steadyrt.render.views import lacks_samples, results, sections_of
 
 _FLAGS_BY_SUFFIX = {".html": "--html", ".htm": "--html", ".md": "--markdown", ".csv": "--csv"}
+_WHO_HAS_FIGURES = (
+    "They come from bench, trtexec, variance and compare, and from a search's winner."
+)
 
 
 def run(config: ReportConfig, context: Context) -> Report:
     if config.output and (flag := _FLAGS_BY_SUFFIX.get(config.output.suffix.lower())):
         raise InputError(f"-o saves a record, which is JSON. For {config.output}, use {flag}.")
+    if not (config.html or config.markdown) and (
+        config.csv or config.summary_csv or config.bencher
+    ):
+        config.refuse_unused(["title"], "it names what --html or --markdown writes")
     given = [to_path(one) if isinstance(one, str | os.PathLike) else one for one in config.records]
     context.check_destinations(one for one in given if isinstance(one, Path))
     named = [_named_record(one, number) for number, one in enumerate(given, 1)]
 
-    markdown, texts = to_markdown(named), {}
+    markdown, texts = to_markdown(named, config.title), {}
     if config.html:
         # matplotlib takes most of a second to import.
         from steadyrt.render.html import to_html
 
-        texts[config.html] = to_html(named)
+        texts[config.html] = to_html(named, config.title)
     if config.markdown:
         texts[config.markdown] = markdown
     if config.csv:
@@ -47,6 +56,14 @@ def run(config: ReportConfig, context: Context) -> Report:
                 "profile and explain save them with -o, but never with --json."
             )
         texts[config.csv] = table
+    if config.summary_csv:
+        texts[config.summary_csv] = to_summary_csv(named)
+    findings = [finding for pair in named for finding in _findings(*pair)]
+    if config.bencher:
+        if (benchmarks := to_bencher(named)) is None:
+            raise InputError(f"There are no figures to write for Bencher. {_WHO_HAS_FIGURES}")
+        texts[config.bencher] = benchmarks
+        findings += [_no_figures(name) for name, record in named if not _has_figures(record)]
     for path, text in texts.items():
         write_atomically(path, text.encode())
 
@@ -54,7 +71,7 @@ def run(config: ReportConfig, context: Context) -> Report:
         sources=[name for name, _ in named],
         files=list(map(path_text, texts)),
         markdown=markdown,
-        findings=by_severity(finding for pair in named for finding in _findings(*pair)),
+        findings=by_severity(findings),
     )
 
 
@@ -79,10 +96,20 @@ def _read(path: Path) -> tuple[str, AnyRecord]:
     record = parse_record(file)
     try:
         sections_of(record)
+        results(record)
     except (ArithmeticError, LookupError, ValueError) as error:
         # Its types are right, but a script has removed something, such as its runs.
         raise InputError(f"{problem}: its parts do not fit together ({error}).") from error
     return file.name, record
+
+
+def _has_figures(record: AnyRecord) -> bool:
+    return any(list(result.known_figures()) for result in results(record))
+
+
+def _no_figures(name: str) -> Finding:
+    message = f"{name} has no figures for Bencher, and is left out of that file."
+    return Finding("no-figures", "info", message, _WHO_HAS_FIGURES, name)
 
 
 def _findings(name: str, record: AnyRecord) -> list[Finding]:

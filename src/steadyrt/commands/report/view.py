@@ -9,5 +9,5 @@ def sections(record: Report, most: int | None) -> list[Section]:
     files = ", ".join(record.files) or "no file"
     answer = f"Wrote {files}, from {counted(len(record.sources), 'record')}."
     # The other findings are the records' own, and the report shows them.
-    findings = [finding for finding in record.findings if finding.id == "no-samples"]
+    findings = [one for one in record.findings if one.id in ("no-samples", "no-figures")]
     return [Section(answer=[answer], findings=findings)]
