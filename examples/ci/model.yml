@@ -48,8 +48,20 @@ jobs:
           records=("$RUNNER_TEMP"/steadyrt/*.json.gz)
           if (( ${#records[@]} )); then
             cd "$RUNNER_TEMP/steadyrt"
-            steadyrt report "${records[@]}" --html report.html --markdown report.md
+            steadyrt report "${records[@]}" --title "Checks of $MODEL" \
+              --html report.html --markdown report.md --summary-csv summary.csv
             cat report.md >> "$GITHUB_STEP_SUMMARY"
+          fi
+
+      # To keep a history, add a step that uploads this file:
+      #   bencher run --project PROJECT --adapter json_v0 --file "$RUNNER_TEMP/steadyrt/bencher.json"
+      - name: Write the figures for Bencher
+        if: ${{ !cancelled() }}
+        run: |
+          shopt -s nullglob
+          records=("$RUNNER_TEMP"/steadyrt/*is_not_slower*.json.gz)
+          if (( ${#records[@]} )); then
+            steadyrt report "${records[@]}" --bencher "$RUNNER_TEMP/steadyrt/bencher.json"
           fi
 
       - uses: actions/upload-artifact@v4

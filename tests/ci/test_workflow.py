@@ -1,5 +1,6 @@
 """The example workflow's own steps, run as GitHub runs them, on a scratch pull request."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -73,3 +74,7 @@ def test_an_equal_model_passes_and_a_slower_one_fails(tmp_path, monkeypatch, lay
     assert "bit-exact" in summary
     assert passes or "B is slower than A" in summary
     assert "<html" in (temp / "steadyrt" / "report.html").read_text()
+    assert len((temp / "steadyrt" / "summary.csv").read_text().splitlines()) == 1 + len(gates)
+    ((name, measures),) = json.loads((temp / "steadyrt" / "bencher.json").read_text()).items()
+    assert name == "compare models/model.onnx against model.onnx (ONNX Runtime, CPU)"
+    assert passes or measures["ratio"]["lower_value"] > 1
