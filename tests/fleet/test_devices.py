@@ -103,7 +103,7 @@ def test_one_command_locks_every_kind(tmp_path):
     searches = [record, *record["other_kinds"]]
     assert [(one["verified"], len(one["candidates"])) for one in searches] == [(True, 3)] * 2
     assert sorted(len(one["places"]) for one in searches) == [1, 2]
-    assert api.to_text(api.load(tmp_path / "r.json")).count("Locked candidate") == 2
+    assert api.to_text(api.load(tmp_path / "r.json")).count("\n  Locked ") == 2
     assert not list(tmp_path.glob("*.search"))
     for gpu in range(3):
         assert as_json("build", *arguments, env=only(env, gpu))["verified"]

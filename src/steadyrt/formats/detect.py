@@ -10,6 +10,7 @@ from steadyrt.formats.clocks.table import ANY_LOGGER, read_clock_table, read_too
 from steadyrt.formats.clocks.tegrastats import is_tegrastats, read_tegrastats
 from steadyrt.formats.dates import set_dates
 from steadyrt.formats.json_text import JSON_START, check_depth
+from steadyrt.formats.output_kinds import SUMMARY_CSV, kind_of
 from steadyrt.formats.saved_logs import restore, unpack
 from steadyrt.formats.tables.latencies import Hints, read_latencies
 from steadyrt.formats.text_file import TextFile, UnknownFormatError
@@ -55,6 +56,8 @@ def read_file(file: TextFile, hints: Hints) -> Explanation:
 
 def _read_part(file: TextFile, hints: Hints) -> Explanation:
     has_flags = bool(hints.pattern or hints.column)
+    if not has_flags and kind_of(file.head.encode(errors="replace")) == SUMMARY_CSV:
+        raise UnknownFormatError(f"{file.name} is a summary of records. Name the records instead.")
     if not has_flags and (found := _read_known(file)):
         return found
     try:

@@ -60,6 +60,7 @@ def _to_cache_path(given: Any) -> Path:
     return path
 
 
+Text = Annotated[str, Meta(pattern=r"\S"), Value("TEXT", "some words")]
 Count = Annotated[int, Meta(ge=1, le=MAX_COUNT)]
 Whole = Annotated[int, Meta(ge=0, le=2**63 - 1), Value("N", "a whole number, from 0")]
 Seconds = Annotated[

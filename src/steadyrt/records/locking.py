@@ -110,6 +110,8 @@ class LockSearch(Record, kw_only=True, tag="lock"):
     rebuild: Rebuild | None = None
     build: Build
     options: Options
+    own_options: Options | None = None
+    """The options of the candidates without `flags`. `options` are the winner's."""
     environment: Environment
     places: list[Place] = []
     """Where it was spread over a fleet: the devices that built. The first ran the race."""

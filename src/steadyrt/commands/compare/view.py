@@ -38,7 +38,7 @@ def sections(record: Comparison, most: int | None) -> list[Section]:
     answers = [_gate_answer(record), *verdicts, " ".join(_method(record))]
     read = builds_read_line(build for side in sides for build in side.builds)
     blocks = [
-        Block(Topic.COMPARISON, _table(record)),
+        Block(Topic.RESULT, _table(record)),
         Block(Topic.COMPARISON, _tails(record)),
         Block(Topic.DETAILS, Facts([*_inputs(record), read])),
     ]

@@ -60,6 +60,7 @@ class Search:
             resumed=len(self._progress.candidates),
             build=info.backend_info.build,
             options=self._option_sets[0].options,
+            own_options=self._option_sets[0].options,
             environment=describe_environment(),
             findings=[*findings, *info.backend_info.build.findings],
         )
