@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from steadyrt.records.locking import LockSearch, Rebuild
     from steadyrt.records.profiling import Profiling
     from steadyrt.records.report import Report
+    from steadyrt.records.sweep import Sweep
     from steadyrt.records.variance import Variance
     from steadyrt.records.warmup import Warmup
     from steadyrt.render.terminal import to_text as to_text
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     compare: Command[Comparison]
     warmup: Command[Warmup]
     determinism: Command[Determinism]
+    sweep: Command[Sweep]
     lock: Command[LockSearch]
     build: Command[Rebuild]
     profile: Command[Profiling]
@@ -67,6 +69,7 @@ __all__ = [
     "Report",
     "RunError",
     "SteadyrtError",
+    "Sweep",
     "Variance",
     "Warmup",
     "__version__",

@@ -7,6 +7,7 @@ COMMANDS = {
     "compare": "Say whether B is faster than A, slower or equivalent, from interleaved runs.",
     "warmup": "Show how the time changes within a run, across runs and after pauses, and why.",
     "determinism": "Say whether the outputs are bit-exact, what changes them, and in which layer.",
+    "sweep": "Find the configuration that serves most, within limits on p99 and accuracy.",
     "lock": "Find the fastest accurate build, and write a lock that makes it again.",
     "build": "Make the locked build again, and verify its tactics and output bits.",
     "profile": "Time each layer, with intervals, at one set of shapes or several.",

@@ -181,6 +181,10 @@ def test_a_build_command_may_always_write_the_file_that_the_program_reads(script
     assert (record.variants, {build.repeatable for build in record.builds}) == (3, {True})
     steadyrt.lock(program, build_cmd=builder, lock="app.lock", builds=2, runs=2)
     assert steadyrt.build(program, build_cmd=builder, lock="app.lock").verified
+    with pytest.raises(steadyrt.InputError, match="made with --build-cmd"):
+        steadyrt.build(program, lock="app.lock")
+    other = steadyrt.build(f"{program} --fast", build_cmd=builder, lock="app.lock")
+    assert "other-command" in {finding.id for finding in other.findings}
 
 
 def test_a_build_command_that_ignores_its_cache_cannot_have_its_builds_mixed_up(script):

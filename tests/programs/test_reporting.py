@@ -112,3 +112,31 @@ def test_the_clocks_are_read_only_if_the_program_loads_cuda(uses_gpu):
     else:
         assert (record["build"]["device"], record["runs"][0]["gpu"]) == (None, None)
     assert ("throttled" in finding_ids(record)) == uses_gpu
+
+
+def test_a_log_that_says_failed_is_no_run(script):
+    Path("trtexec.log").write_text(log(summary([2.0, 2.2, 2.1])).replace("PASSED", "FAILED"))
+    with pytest.raises(steadyrt.RunError, match=r"of B failed.*log says that it failed"):
+        steadyrt.compare(script(TIMES), script("cat trtexec.log", "other"), runs=2)
+
+
+def test_a_gate_does_not_pass_on_damaged_times(script):
+    sides = script(TIMES), script(f"{TIMES}; echo nan; {SERIES.format(1.5)}", "other")
+    gate = {"runs": 4, "fail_if_slower": "20%"}
+    assert steadyrt.compare(*sides, **gate).gate.passed is None
+    assert steadyrt.compare(*sides, **gate, allow="uncounted-files").gate.passed
+
+
+def test_one_time_for_each_start_is_a_summary(script):
+    record = steadyrt.bench(
+        script("echo time: 24.8341 ms"), pattern="time: {ms} ms", runs=3, output="a.json"
+    )
+    assert record.estimates.latency_p99_ms is None
+    assert "24.83 ms ±0%" in steadyrt.to_text(record)
+    assert "p99" not in steadyrt.to_text(steadyrt.explain("a.json"))
+
+
+@pytest.mark.parametrize(("times", "warns"), [("0 0 0 1", True), ("0.251 0.252 0.25", False)])
+def test_a_coarse_clock_is_named(script, times, warns):
+    record = steadyrt.bench(script(f"echo latency_ms; printf '%s\\n' {times} {times}"), runs=2)
+    assert ("coarse-clock" in {finding.id for finding in record.findings}) == warns

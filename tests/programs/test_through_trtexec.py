@@ -242,3 +242,19 @@ def test_it_is_the_default_only_where_it_is_the_only_tensorrt(trtexec, model, mo
     assert chosen(gpu=False, bindings=False) == ("onnxruntime",)
     assert chosen(gpu=True, bindings=False, threads=1) == ("onnxruntime", "gpu-not-used")
     assert chosen(gpu=True, bindings=True, trtexec="bin/trtexec") == ("trtexec",)
+
+
+@pytest.mark.parametrize("version", ["8.4.1", "10.3.0"])
+def test_nan_in_a_scalar_output_is_reported(trtexec, tmp_path, version):
+    trtexec(version)
+    graph = """(float[4] x) => (float y) {
+        zero = Sub(x, x) nan = Div(zero, zero) y = ReduceSum<keepdims = 0>(nan) }"""
+    model = models.write_model(tmp_path / "nan.onnx", graph)
+    assert "non-finite-outputs" in ids(steadyrt.bench(model, runs=1, run_time=0.1, **BACKEND))
+
+
+def test_an_int8_input_is_not_fed_as_fp32(trtexec, tmp_path):
+    trtexec("8.4.1")
+    graph = "(int8[4] x) => (float[4] y) { y = Cast<to = 1>(x) }"
+    with pytest.raises(steadyrt.InputError, match="turns an INT8 input into FP32"):
+        steadyrt.bench(models.write_model(tmp_path / "m.onnx", graph), **BACKEND)

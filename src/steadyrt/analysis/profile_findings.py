@@ -19,8 +19,9 @@ def profiling_findings(record: Profiling) -> Iterator[Finding | None]:
     yield _distorted(record)
     if not any(layer.nodes for profile in record.profiles for layer in profile.layers):
         message = "The runtime does not say which of the model's nodes each layer computes."
-        is_engine = record.model.kind == "engine"
-        remedy = "Build it with --profilingVerbosity=detailed." if is_engine else ""
+        # An engine lists its precisions only if it is detailed.
+        lacks_details = record.model.kind == "engine" and not record.build.precisions
+        remedy = "Build it with --profilingVerbosity=detailed." if lacks_details else ""
         yield Finding("nodes-unknown", "info", message, remedy)
     yield opaque_layers(record.profiles)
     yield from record.build.findings

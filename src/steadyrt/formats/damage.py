@@ -2,6 +2,8 @@
 
 from steadyrt.records.finding import Finding
 
+DAMAGE_FINDINGS = {"unreadable-file", "truncated", "rows-skipped"}
+
 
 def truncated(source: str, read_part: str) -> Finding:
     message = f"The file is incomplete or damaged. This much was read: {read_part}."

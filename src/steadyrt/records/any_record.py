@@ -9,6 +9,7 @@ from steadyrt.records.explanation import Explanation
 from steadyrt.records.locking import LockSearch, Rebuild
 from steadyrt.records.profiling import Profiling
 from steadyrt.records.report import Report
+from steadyrt.records.sweep import Sweep
 from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
 
@@ -22,6 +23,7 @@ AnyRecord = (
     | Profiling
     | Checkup
     | Determinism
+    | Sweep
     | LockSearch
     | Rebuild
     | Report

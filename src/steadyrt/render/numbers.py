@@ -27,10 +27,15 @@ def format_estimate(estimate: Estimate) -> tuple[str, str]:
     value, low, high = estimate.value, estimate.low, estimate.high
     if low is None or high is None:
         return rounded(value), "unknown"
-    if high == low:
+    if _has_no_spread(estimate):
         return rounded(value, 4), "no spread"
     decimals = -math.floor(math.log10(min((high - low) / 2, value) / 3))
     return _fixed(value, decimals), f"{_fixed(low, decimals)} to {_fixed(high, decimals)}"
+
+
+def _has_no_spread(estimate: Estimate) -> bool:
+    """Equal values can differ from their own mean by a rounding error."""
+    return math.isclose(estimate.low or 0, estimate.high or 0, rel_tol=1e-12)
 
 
 def with_interval(estimate: Estimate, unit: str) -> str:
@@ -39,7 +44,9 @@ def with_interval(estimate: Estimate, unit: str) -> str:
 
 
 def plus_minus(estimate: Estimate) -> str:
-    return "" if estimate.margin is None else f" ±{rounded(estimate.margin * 100, 2)}%"
+    if estimate.margin is None:
+        return ""
+    return f" ±{0 if _has_no_spread(estimate) else rounded(estimate.margin * 100, 2)}%"
 
 
 def time_and_margin(time_ms: Estimate) -> str:

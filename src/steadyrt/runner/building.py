@@ -6,7 +6,7 @@ from functools import partial
 from time import perf_counter
 
 from steadyrt.analysis.verification import LockedEntry, mismatch_message, verify
-from steadyrt.errors import MismatchError
+from steadyrt.errors import InputError, MismatchError, RunError
 from steadyrt.records.locking import Rebuild
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.built_program import BuiltProgram
@@ -14,10 +14,12 @@ from steadyrt.runner.jobs import Request, build_job, make_build
 from steadyrt.runner.supervisor import Watch, run_job, work_folder
 from steadyrt.telemetry.sensors import open_sensor
 
+_ONLY_BUILD = "The build"
+
 
 @contextmanager
 def build_model(
-    request: Request, status: Callable[[str], None], what: str = "The build"
+    request: Request, status: Callable[[str], None], what: str = _ONLY_BUILD
 ) -> Iterator[BuiltModel]:
     """Build the model in a worker. The build's files exist until the block ends."""
     start, steps = (
@@ -36,7 +38,12 @@ def build_model(
         sensor = open_sensor(device) if device and request.telemetry else None
         kind = BuiltProgram if result.starts_program else BuiltModel
         with closing(kind(request, result, sensor, perf_counter() - start)) as built:
-            built.finish()
+            try:
+                built.finish()
+            except (InputError, RunError) as error:
+                if what != _ONLY_BUILD:
+                    error.args = (f"{what} failed. {error}",)
+                raise
             if request.locked:
                 built.rebuild = _verify_lock(request.locked, built)
             yield built

@@ -1,5 +1,6 @@
 """A build whose every run is one start of another program: the user's own, or trtexec."""
 
+from contextlib import suppress
 from functools import partial
 from time import perf_counter, sleep
 
@@ -56,6 +57,10 @@ class BuiltProgram(BuiltModel):
         if self.model.kind == "program" and not counts_first:
             # This also checks the times, so that a fault shows before the other builds are made.
             self.first_outputs = self._launch(_ANY_LOOP, Recorder(dict), True).outputs
+        elif self.model.kind != "program" and not request.build_only:
+            # Only to find NaN and infinity, so outputs that trtexec cannot print are no fault here.
+            with suppress(InputError):
+                self.first_outputs = self.outputs()
         if self.result.task.pinning:
             self.result = self.result._replace(snapshot=self._take_snapshot())
         self.cost_s += perf_counter() - start_s
@@ -102,7 +107,8 @@ class BuiltProgram(BuiltModel):
         if verifies:
             self._verify(name, start.outputs)
         run = _to_run(name, start.times, recorder, start.ended_s)
-        run.host, run.non_finite_outputs = host, non_finite_in(start.outputs)
+        run.host = host
+        run.non_finite_outputs = non_finite_in(start.outputs or self.first_outputs or {})
         if identify:
             run.fingerprint = Fingerprint(outputs_sha256=outputs_digest(start.outputs))
         self.runs.append(run)
@@ -175,7 +181,8 @@ def _to_run(name: str, times: FileRun, recorder: Recorder, ended_s: float) -> Ru
     queries = _queries(times)
     span_ms = float(queries.end_ms[-1])
     run = analyse_run(name, queries, recorder.series(ended_s - span_ms / 1e3, span_ms))
-    run.is_summary, run.column, run.unit = times.samples is None, times.column, times.unit
+    # A single time is usually the program's own average.
+    run.is_summary, run.column, run.unit = len(queries.start_ms) == 1, times.column, times.unit
     if not times.has_start_times:
         # The program may pause between queries. So the readings are from its loop, but they
         # cannot be matched with single queries.

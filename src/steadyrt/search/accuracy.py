@@ -46,10 +46,11 @@ class AccuracyGate:
         return judge_accuracy(self._expected[key], found, self._tolerance, self._limits)
 
 
-def without_finite_values(outputs: list[Tensors]) -> list[str]:
-    """Return the outputs that contain only NaN or infinity, in every query."""
+def only_non_finite(outputs: list[Tensors]) -> str | None:
+    """Return a reason to reject the outputs, if one has only NaN or infinity in every query."""
     blank = output_checks.without_values(outputs)
-    return [name for name in outputs[0] if blank.get(name) == output_checks.NON_FINITE]
+    names = [name for name in outputs[0] if blank.get(name) == output_checks.NON_FINITE]
+    return f"Every value of {', '.join(names)} is NaN or infinite." if names else None
 
 
 def judge_accuracy(
@@ -91,11 +92,8 @@ def judge_accuracy(
     record.passed = not record.reason
     if record.reason == _WITHOUT_LIMIT["unknown"] and not limits.within_rounding:
         record.passed = None
-    if blank := without_finite_values(found.outputs):
-        record.passed, record.reason = (
-            False,
-            f"Every value of {', '.join(blank)} is NaN or infinite.",
-        )
+    if reason := only_non_finite(found.outputs):
+        record.passed, record.reason = False, reason
     return record
 
 

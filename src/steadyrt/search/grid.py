@@ -61,15 +61,16 @@ def _value(given: Any) -> Any:
 def expand_grid(base: Options, grid: Grid, defaults: Mapping[str, Any]) -> list[OptionSet]:
     """Return `base`, and then each other combination. `defaults` fills the options not given."""
     found: dict[str, Options] = {}
-    usual = structs.asdict(_options(base, {}, defaults))
+    usual = structs.asdict(with_changes(base, {}, defaults))
     for values in ((), *itertools.product(*grid.values())):
-        options = _options(base, dict(zip(grid, values, strict=False)), defaults)
+        options = with_changes(base, dict(zip(grid, values, strict=False)), defaults)
         changed = {n: value for n, value in structs.asdict(options).items() if value != usual[n]}
         found.setdefault(" ".join(spelled(changed)), options)
     return [OptionSet(options, text) for text, options in found.items()]
 
 
-def _options(base: Options, changes: Mapping[str, Any], defaults: Mapping[str, Any]) -> Options:
+def with_changes(base: Options, changes: Mapping[str, Any], defaults: Mapping[str, Any]) -> Options:
+    """Return the options with these changes. `defaults` fills those that are not given."""
     values = base.given_values()
     for name, value in changes.items():
         if name.startswith(_PROVIDER):

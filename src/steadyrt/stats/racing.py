@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadyrt.records.columns import Column
+from steadyrt.stats.intervals import t_factor
 
 RISK = 0.05
 # Stopping at the first chance biases the estimate of the risk low; benchmarks/racing.py shows it.
@@ -27,6 +28,8 @@ class Standings(NamedTuple):
     """An upper bound on the chance that another beats the leader by more than the margin."""
     next_round: list[int]
     """Empty once the race is decided."""
+    ties: Sequence[int] = ()
+    """The others that were not shown to be slower than the leader by more than the margin."""
 
     @property
     def leader(self) -> int:
@@ -53,10 +56,16 @@ def standings(
     gaps = levels - levels[first] + np.log1p(margin)
     chances = stdtr(dof, -gaps / np.sqrt(np.maximum(spread, 1e-18)))
     chances[first] = 0
+    errors = np.sqrt(np.maximum(spread, 0)) * t_factor(dof, 0.9)
+    ties = [
+        candidates[i]
+        for i in order[1:]
+        if levels[i] - levels[first] - errors[i] <= np.log1p(margin)
+    ]
     if (risk := min(float(chances.sum()), 1.0)) <= _STOP_AT:
-        return Standings(times, risk, [])
+        return Standings(times, risk, [], ties)
     close = (i for i in order if i == first or chances[i] >= _MIN_CHANCE_SHARE * chances.max())
-    return Standings(times, risk, [candidates[i] for i in close])
+    return Standings(times, risk, [candidates[i] for i in close], ties)
 
 
 def _fit(

@@ -91,9 +91,9 @@ def _within_run(run: Run, untimed: int, sequential: bool) -> Estimates:
     starts, ends = run.samples.start_ms[first:], run.samples.end_ms[first:]
     if run.wait_ms:
         starts = np.r_[ends[-1] - run.total_host_walltime_s * 1e3, ends[:-1]]
-    rates = [len(starts[part]) / (ends[part][-1] - starts[part][0]) * 1e3 for part in parts]
     found = {}
     if run.throughput_qps:
+        rates = [len(starts[part]) / (ends[part][-1] - starts[part][0]) * 1e3 for part in parts]
         found["throughput_qps"] = series_interval(run.throughput_qps, rates, sequential=sequential)
     for name, times in run.samples.columns().items():
         if name in METRICS:

@@ -57,7 +57,11 @@ def from_measured(source: str, measured: Run, setup: Setup) -> FileRun:
     _copy_figures(run, measured)
     for name in ("gpu", "host", "cold_start", "samples", "telemetry", "column", "unit"):
         setattr(run, name, getattr(measured, name))
-    if (samples := measured.samples) and 0 <= measured.warmup_queries < len(samples.start_ms):
+    if measured.is_summary:
+        run.samples = run.queries = run.warmup_queries = None
+        for name in METRICS:
+            setattr(run, name, (stated := getattr(run, name)) and Stated(mean=stated.mean))
+    if (samples := run.samples) and 0 <= measured.warmup_queries < len(samples.start_ms):
         run.rows, run.warmup_rows = len(samples.start_ms), measured.warmup_queries
         _find_patterns(run, samples)
     return run

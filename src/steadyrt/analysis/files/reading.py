@@ -15,6 +15,7 @@ from steadyrt.analysis.profile_findings import opaque_layers
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.identities import is_output_export, kernel_list, outputs_digest
 from steadyrt.formats.builds.layer_info import recorded_layers
+from steadyrt.formats.damage import DAMAGE_FINDINGS
 from steadyrt.formats.detect import EmptyFileError, read_file
 from steadyrt.formats.files import path_text
 from steadyrt.formats.record_file import is_record, parse_record
@@ -32,7 +33,7 @@ from steadyrt.records.variance import Variance
 from steadyrt.records.warmup import Warmup
 
 # The findings that change what was counted or built. Only `explain` shows the others.
-READING_FINDINGS = {"unreadable-file", "truncated", "rows-skipped", "not-comparable", *LOG_FINDINGS}
+READING_FINDINGS = {*DAMAGE_FINDINGS, "not-comparable", *LOG_FINDINGS}
 TRY_EXPLAIN = "steadyrt explain shows what is there instead."
 _MAX_REASONS = 5
 # A table is not a run if it has at most this many rows, and another has this many times as many.

@@ -15,6 +15,7 @@ from steadyrt.analysis.grouping import group_by
 from steadyrt.analysis.sampling import conditions, run_means
 from steadyrt.analysis.sampling.builds import measured_build, read_build
 from steadyrt.errors import InputError
+from steadyrt.formats.damage import DAMAGE_FINDINGS
 from steadyrt.formats.files import path_text
 from steadyrt.formats.model_file import is_engine, is_timing_cache
 from steadyrt.formats.sources import ListedFile, list_files
@@ -30,7 +31,6 @@ from steadyrt.records.sampling import RunMean, SampledBuild
 from steadyrt.records.variance import Variance
 
 _LISTED_FILES = 3
-_DAMAGE_FINDINGS = {"unreadable-file", "truncated", "rows-skipped"}
 # Only a saved record of `explain` can contain these.
 _GUESS_FINDINGS = {"unit-assumed", "decimal-assumed"}
 
@@ -170,7 +170,7 @@ class SavedBuilds:
         for name in crashed[:_LISTED_FILES]:
             if name in contents.skipped:
                 self._warn(f"{name} is named like a run, but contains no times.", name)
-        if crashed or any(finding.id in _DAMAGE_FINDINGS for finding in contents.found.findings):
+        if crashed or any(finding.id in DAMAGE_FINDINGS for finding in contents.found.findings):
             self.gaps.add("uncounted-files")
         for name, record in contents.records:
             if record.stop and record.stop.reason == "failed":

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from collections.abc import Iterator
 from pathlib import Path, PurePath
 from time import perf_counter
 from typing import ClassVar
@@ -31,6 +32,7 @@ CACHE_CHANGED = Finding(
 )
 # A lock has at most 256 MiB of text.
 _MAX_LOCKED_MIB = 128
+_BUILD_COMMAND = "build command"
 
 
 class Command(Launching):
@@ -51,6 +53,7 @@ class Command(Launching):
     def build(self, samples: list[Tensors]) -> Build:
         """Run --build-cmd, if there is no cache yet. The program itself does not start here."""
         task, build = self.task, self.info().build
+        build.findings += self._check_commands()
         if task.pins and task.pins.timing_cache:
             self._cache.original.write_bytes(task.pins.timing_cache)
         elif task.options.timing_cache:
@@ -61,6 +64,28 @@ class Command(Launching):
             build.build_s = perf_counter() - start
         build.tunes_at_build = self._cache.original.exists()
         return build
+
+    def _check_commands(self) -> Iterator[Finding]:
+        locked = self.task.pins.model_digests() if self.task.pins else {}
+        if _BUILD_COMMAND in locked and not self._build_line:
+            raise InputError(
+                "The lock was made with --build-cmd, and stores no commands. Pass it again: "
+                "without it, nothing is built."
+            )
+        if changed := [name for name in locked if locked[name] != self._digests().get(name)]:
+            message = f"The lock was made with another {' and '.join(changed)}. If this one does "
+            message += "not read STEADYRT_CACHE, it can have the same outputs and another speed."
+            yield Finding("other-command", "warning", message, "Check that it reads that file.")
+        if any(word.partition("=")[0] == "--build-cmd" for word in self._line):
+            message = "--build-cmd is inside the command, so it goes to the program as an argument."
+            remedy = "To have steadyrt run it, put it outside the quotes."
+            yield Finding("other-command", "warning", message, remedy)
+
+    def _digests(self) -> dict[str, str]:
+        """Return only digests: a command may contain secrets, and is never run from a lock."""
+        lines = {"command": self._line, _BUILD_COMMAND: self._build_line}
+        names = {key: [PurePath(word).name for word in line] for key, line in lines.items() if line}
+        return {k: hashlib.sha256(repr(v).encode()).hexdigest()[:16] for k, v in names.items()}
 
     def launch(
         self, build: Build, config: LoopConfig | None, monitor: Monitor, *, with_outputs: bool
@@ -140,9 +165,7 @@ class Command(Launching):
                 f"The program's cache has over {_MAX_LOCKED_MIB} MiB, which is too large for a "
                 "lock. Write the builder's timing cache to STEADYRT_CACHE, and not the engine."
             )
-        # Only a digest: the command may contain secrets, and is never run from a lock.
-        words = repr([PurePath(word).name for word in self._line]).encode()
-        choices = {f"{OF_MODEL}command": hashlib.sha256(words).hexdigest()[:16]}
+        choices = {OF_MODEL + name: digest for name, digest in self._digests().items()}
         pins = Pins(
             "the program's cache", choices, original.read_bytes() if original.exists() else None
         )

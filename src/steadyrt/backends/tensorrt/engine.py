@@ -128,7 +128,7 @@ class Engine:
             width = self.handle.get_tensor_components_per_element(name, *self._of_profile)
             sizes[axis] = -(-sizes[axis] // width)
         spans = (size * stride for size, stride in zip(sizes, strides, strict=False))
-        return max(math.prod(sizes), *spans) * width * item
+        return max([math.prod(sizes), *spans]) * width * item
 
     def spec(self, name: str) -> TensorSpec:
         dims = tuple(None if size < 0 else size for size in self.handle.get_tensor_shape(name))
@@ -222,7 +222,9 @@ class EngineWorkload:
 
     def _allocate(self, name: str, shape: Shape) -> Buffer:
         if -1 not in shape:
-            strides = tuple(self.handle.get_tensor_strides(name))
+            # 8.5 gives no strides for an engine with data-dependent shapes: their length is -1.
+            found = self.handle.get_tensor_strides(name)
+            strides = tuple(found) if found.__len__() > 0 else ()
             return Buffer(self._engine.size_bytes(name, shape, strides))
         if name not in self._allocators:
             # The shape depends on the data, so the output gets the largest size beforehand.

@@ -85,6 +85,11 @@ class Trtexec(Launching, LayerTiming):
         options, declared = self.task.options, declared or []
         self._ranges = ranges = given_ranges(options, declared) if self._from_onnx else {}
         dtypes = self._types({spec.name: spec.dtype for spec in declared}, options.input_formats)
+        if "int8" in dtypes.values() and not (options.input_formats or self._flags.keeps_int8):
+            raise InputError(
+                "Before 9.0, trtexec turns an INT8 input into FP32. To keep its type, pass --int8, "
+                "and --input-formats with the type of each input, as in int8:chw."
+            )
         specs = (with_range(s, ranges[s.name]) if s.name in ranges else s for s in declared)
         self._specs = [spec._replace(dtype=dtypes[spec.name]) for spec in specs]
         return self._specs

@@ -47,6 +47,7 @@ class Flags:
         self._dialect, self._options, version = dialect, options, dialect.api_version
         self.has_layer_info = version >= (8, 2)
         self.has_raw_outputs = version >= (8, 6)
+        self.keeps_int8 = version >= (9, 0)
         self.has_small_workspace = version < (8, 4)
         """Its default is 16 MiB, which excludes many fast tactics."""
         self.skip_inference = "--skipInference" if version >= (8, 6) else "--buildOnly"

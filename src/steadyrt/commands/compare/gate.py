@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from steadyrt.analysis.run_findings import samples_not_timed
 from steadyrt.analysis.sampling.run_means import measured_runs
 from steadyrt.commands.compare.findings import allowance_remedy
+from steadyrt.formats.damage import DAMAGE_FINDINGS
 from steadyrt.records.comparison import Comparison, Contrast, Gate, Side
 from steadyrt.records.finding import Finding
 from steadyrt.search.accuracy import accepting_flags
@@ -101,6 +102,9 @@ def _remedy(contrast: Contrast) -> str:
 def _gaps(side: Side) -> Iterator[str]:
     """Yield the name of each way in which the side's data is incomplete or invalid."""
     yield from side.gaps
+    programs = (one.build for one in side.builds if one.build and one.build.is_program)
+    if any(found.id in DAMAGE_FINDINGS for build in programs for found in build.findings):
+        yield "uncounted-files"
     runs = measured_runs(side.builds)
     if any(run.non_finite_outputs for run in runs):
         yield "non-finite-outputs"

@@ -50,6 +50,8 @@ def read_sides(
     programs = [request for request in requests.values() if request.is_program]
     if len(programs) == len(requests) > 0:
         config.refuse_unused(["run_time"], "a program decides how long it runs")
+    if not programs:
+        config.refuse_unused(["build_cmd"], "no side is a program")
     if not (paths or programs):
         config.refuse_unused(READING_OPTIONS, "no side is a program or a file of times")
     if not paths:
@@ -102,7 +104,8 @@ def _parse_side(label: str, given: GivenSide, config: CompareConfig) -> tuple[Si
     side = Side(label=label, name=name, live=live, builds=[], own_options=sorted(shown))
     if live:
         find_model(model)
-        shared = {*MODEL_OPTIONS, *(READING_OPTIONS if is_program else ())}
+        shared = {*MODEL_OPTIONS, *READING_OPTIONS}
+        shared -= set() if is_program else {*READING_OPTIONS, "build_cmd"}
         common = {key: value for key, value in config.given.items() if key in shared}
         return side, to_request(model, parse(TimedConfig, common | own), telemetry=config.telemetry)
     if program := program_in(model):

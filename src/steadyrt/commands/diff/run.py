@@ -86,9 +86,9 @@ def _read_build(
         setups = [run.setup for run in found.runs if "record" in run.formats]
         if not build.layers and setups and "TensorRT" not in (library := setups[0].library or ""):
             raise InputError(
-                f"{path} was measured with {library}, and lists no layers or tactics for diff to "
-                f"compare. {_PROFILE_HINT if library == 'ONNX Runtime' else ''}"
-                + _compare_hint(config)
+                f"{path} was measured with {library or 'a program'}, and lists no layers or "
+                "tactics for diff to compare. "
+                f"{_PROFILE_HINT if library == 'ONNX Runtime' else ''}" + _compare_hint(config)
             )
     if given and not (profiles := given.profiles):
         raise InputError(f"{profile_path} contains no profile. Save one with --exportProfile.")

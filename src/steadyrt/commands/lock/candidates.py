@@ -23,7 +23,7 @@ from steadyrt.runner.outputs import BuildOutputs
 from steadyrt.runner.reference import ReferenceOutputs, run_reference
 from steadyrt.runner.snapshot import BuildSnapshot
 from steadyrt.runner.targets import plugin_digests
-from steadyrt.search.accuracy import judge_accuracy, without_finite_values
+from steadyrt.search.accuracy import judge_accuracy, only_non_finite
 from steadyrt.search.grid import OptionSet
 
 CUDNN_AUTOTUNES = (
@@ -86,8 +86,8 @@ class CandidateBuilder:
         """Reject the candidate unless its outputs are shown to be right."""
         snapshot = built.result.snapshot
         assert snapshot
-        if names := without_finite_values(snapshot.outputs):
-            candidate.reject("outputs", f"Every value of {', '.join(names)} is NaN or infinite.")
+        if reason := only_non_finite(snapshot.outputs):
+            candidate.reject("outputs", reason)
         elif job.reference:
             if self.expected is None:
                 samples = read_samples(built.result.task)

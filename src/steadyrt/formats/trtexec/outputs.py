@@ -14,7 +14,7 @@ from steadyrt.records.columns import Tensors
 _EXPORTED = re.compile(
     r'"name" *: *"(.*)"\s*, *"dimensions" *: *"([^"]*)"\s*, *"values" *: *\[([^\]]*)\]'
 )
-_DUMPED = re.compile(r"(.*)\.output\.((?:\d+\.)*)([a-z]\w*)\.raw")
+_DUMPED = re.compile(r"(.*)\.output\.((?:\d+\.)+|\.)([a-z]\w*)\.raw")
 _KEPT_ENDS = 73
 NUMPY_TYPES = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "fp8": "float8_e4m3fn"}
 """NumPy's names for those of trtexec's types that it names differently."""

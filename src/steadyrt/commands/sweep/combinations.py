@@ -1,0 +1,63 @@
+"""Lists the combinations of models and grid values that a sweep tries."""
+
+import difflib
+import itertools
+from collections import Counter
+from typing import Any, NamedTuple
+
+from steadyrt.commands.sweep.api import SweepConfig
+from steadyrt.errors import InputError
+from steadyrt.formats.files import valid_unicode
+from steadyrt.formats.shapes import parse_shapes
+from steadyrt.records.options import Options, flags
+from steadyrt.records.sweep import Configuration
+from steadyrt.render.conditions import short_name
+from steadyrt.render.option_names import describe_options
+from steadyrt.render.text import joined
+from steadyrt.search.grid import with_changes
+
+_MAX_COMBINATIONS = 256
+
+
+class Combination(NamedTuple):
+    model: str
+    options: Options
+    values: dict[str, Any]
+    """Its values from the grid."""
+    name: str
+
+    def row(self) -> Configuration:
+        options = self.options.given_values() | self.values
+        return Configuration(name=self.name, model=valid_unicode(self.model), options=options)
+
+
+def combinations(config: SweepConfig) -> list[Combination]:
+    grid = {name: list(dict.fromkeys(values)) for name, values in config.grid.items()}
+    dimensions = [name for name in grid if name.partition(".")[0] not in Options.__struct_fields__]
+    _check_names(config, dimensions)
+    sets = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    if (count := len(sets) * len(config.models)) > _MAX_COMBINATIONS:
+        raise InputError(f"These are {count:,} configurations. Try at most {_MAX_COMBINATIONS}.")
+
+    found, uses = [], Counter(map(short_name, config.models))
+    for model, values in itertools.product(config.models, sets):
+        changes = {name: value for name, value in values.items() if name not in dimensions}
+        if dimensions:
+            sizes = (f"{name}:{values[name]}" for name in dimensions)
+            changes["shapes"] = ",".join(filter(None, (config.options.shapes, *sizes)))
+        label = short_name(model) if uses[short_name(model)] == 1 else model
+        name = valid_unicode(joined(label, describe_options(values)))
+        found.append(Combination(model, with_changes(config.options, changes, {}), values, name))
+    return found
+
+
+def _check_names(config: SweepConfig, dimensions: list[str]) -> None:
+    if both := [name for name in config.grid if name in config.given]:
+        raise InputError(f"{flags(both)} is given both as a flag and in --grid. Drop one of them.")
+    for name in dimensions:
+        close = difflib.get_close_matches(name, Options.__struct_fields__, 1, 0.85)
+        if close or not all(type(size) is int and size >= 0 for size in config.grid[name]):
+            hint = f"Did you mean {close[0]!r}?" if close else "A dimension takes whole numbers."
+            raise InputError(f"--grid names {name!r}, which is not an option of a model. {hint}")
+        if name in parse_shapes(config.options.shapes):
+            raise InputError(f"{name} is given both in --shapes and in --grid. Drop one of them.")
