@@ -40,6 +40,8 @@ class Truth(NamedTuple):
     correlation: float = 0.0
     spike_share: float = 0.0
     """Queries that take 11 times as long."""
+    tail_share: float = 0.0
+    """Queries that get a delay with a heavy tail: Pareto's, of index 2.5. Its mean is a third."""
     spell_queries: int = 0
     """The mean length of spells that are in turn 5% slower and 5% faster."""
     warmup_queries: int = 0
@@ -90,6 +92,9 @@ def query_times(truth, rng, count):
     """Of a new process, without the parts that the machine draws."""
     times = noise(rng, count, truth.query_sd, truth.correlation)
     times *= rare(rng, truth.spike_share, 10, count)
+    if truth.tail_share:
+        delays = 0.5 * rng.pareto(2.5, count) * (rng.random(count) < truth.tail_share)
+        times *= (1 + delays) / (1 + truth.tail_share / 3)
     if truth.warmup_queries:
         times *= 1 + 0.4 * np.maximum(1 - np.arange(count) / truth.warmup_queries, 0)
     if truth.spell_queries:

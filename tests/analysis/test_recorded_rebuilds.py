@@ -85,3 +85,18 @@ def test_variance_counts_the_kernels_that_differ_inside_a_region():
         build.layers = recorded_layers(bert.build, build.name)
     add_variants(record)
     assert "2 of 90 kernels" in steadyrt.to_text(record)
+
+
+def test_a_rebuild_by_the_real_trtexec_is_verified_by_its_tactics_and_digits():
+    search, rebuild = load("resnet50-trtexec-search"), load("resnet50-trtexec-rebuild")
+    a, b = (recorded_layers(one.build, "") for one in (search, rebuild))
+    assert diff_builds(a, b).identical
+    assert len(b.layers) > 50
+    assert "in the six digits that trtexec prints" in " ".join(steadyrt.to_text(rebuild).split())
+
+
+def test_the_lock_of_a_real_program_has_its_timing_cache_and_no_command():
+    (entry,) = read_lock(RECORDED / "program.lock").entries
+    assert entry.pins.timing_cache.startswith(b"ptrt")
+    assert entry.queries[0].outputs["STEADYRT_OUTPUTS"]
+    assert "resnet50" not in (RECORDED / "program.lock").read_text()

@@ -212,6 +212,11 @@ def test_the_range_of_a_shape_tensor_is_of_its_values(tmp_path):
 def test_fixed_inputs_get_a_profile_where_a_shape_depends_on_the_data(tmp_path):
     graph = "(float[6] x) => (int64[1, n] y) { y = NonZero(x) }"
     assert built_with(tmp_path, "8.5.3.1", graph=graph)["profile"] == {}
+    # That profile serves one context, and a second context without it crashes TensorRT 8.5.
+    record = as_json(
+        "bench", tmp_path / "m.engine", "--streams", 2, *QUICK, env=tensorrt("8.5.3.1")
+    )
+    assert record["build"]["loop"]["streams"] == 2
 
 
 @pytest.mark.parametrize("flag", ["--int8", "--inputIOFormats=int8:chw"])

@@ -196,7 +196,7 @@ def test_every_builder_option_is_a_flag_that_trtexec_takes(trtexec, model):
     steadyrt.bench(model, runs=1, **options, **SHAPES)
     (build,) = (call for call in calls() if "--onnx" in str(call))
     expected = ["--builderOptimizationLevel=0", "--memPoolSize=workspace:512.5", "--infStreams=2"]
-    assert {*expected, "--maxShapes='x':8x4", "--shapes='x':3x4", "--device=0"} <= set(build)
+    assert {*expected, "--maxShapes=x:8x4", "--shapes=x:3x4", "--device=0"} <= set(build)
 
 
 def test_an_engines_dynamic_shape_is_not_guessed(trtexec, model):

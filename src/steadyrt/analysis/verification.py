@@ -13,12 +13,15 @@ from steadyrt.records.build import Build, Model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding, by_severity, first_names
 from steadyrt.records.layers import Layer
-from steadyrt.records.lock import SELECTOR, Entry, Expected
+from steadyrt.records.lock import Entry, Expected
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.options import Options
 from steadyrt.stats.differences import digests
 
 _FUSED_GEMM = re.compile(r"_gemm_\w+_fused\d+_kernel ")
+_USE_TRTEXEC = (
+    "Lock with --backend trtexec, whose rebuilds kept them in our tests, or save the engine."
+)
 
 
 class LockedEntry(NamedTuple):
@@ -125,9 +128,8 @@ def mismatch_message(record: Rebuild) -> str:
 
 
 def _is_unlockable(launch: str, entry: Entry) -> bool:
-    """Return whether TensorRT times this kernel of a Myelin region again under a selector."""
-    is_affected = entry.pins.means == SELECTOR and entry.target.library_version.startswith("8.5.")
-    return is_affected and bool(_FUSED_GEMM.search(launch))
+    """Return whether TensorRT may time this kernel of a Myelin region again, despite its cache."""
+    return entry.target.library_version.startswith("8.5.") and bool(_FUSED_GEMM.search(launch))
 
 
 def _only_unlockable_differ(record: Rebuild, entry: Entry, regions: list[Layer]) -> bool:
@@ -146,7 +148,7 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         remedy = "Build again, since the builder may ignore the cache only sometimes. Or make a "
         remedy += "new lock on this device."
         if record.changed and record.same_bits and _only_unlockable_differ(record, entry, regions):
-            remedy = "Those kernels cannot be locked with a selector. Lock with --no-selector."
+            remedy = f"Those kernels cannot be locked. {_USE_TRTEXEC}"
         elif not record.changed and not record.misses:
             remedy = "No known tactic differs. steadyrt determinism shows whether the outputs "
             remedy += "change between calls or processes. If not, make a new lock on this device."
@@ -182,9 +184,8 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         count = sum(_is_unlockable(launch, entry) for one in regions for launch in one.launches)
         message = f"{count} kernels inside {first_names([one.name for one in regions])} cannot be "
         message += "locked. They are matrix products with a fused operation, which TensorRT 8.5 "
-        message += "times again under a selector. A rebuild that chooses others exits with 1."
-        remedy = "Lock again with --no-selector --replace. The timing cache alone keeps them."
-        yield Finding("choice-not-held", "warning", message, remedy)
+        message += "may time again despite its cache. A rebuild that chooses others exits with 1."
+        yield Finding("choice-not-held", "warning", message, _USE_TRTEXEC)
     driver = record.build.device and record.build.device.cuda_driver
     if entry.driver and driver and driver != entry.driver:
         message = f"The lock was made under CUDA driver {entry.driver}, and this is {driver}."

@@ -19,10 +19,10 @@ class Finding(Struct, frozen=True):
     """The file, or the run within one, that it is about."""
 
 
-def first_names(names: Sequence[str]) -> str:
+def first_names(names: Sequence[str], separator: str = ", ") -> str:
     """Return the first few names for a message, with a count of the rest."""
     more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
+    return separator.join(names[:_NAMED]) + more
 
 
 def by_severity(findings: Iterable[Finding | None]) -> list[Finding]:

@@ -58,6 +58,10 @@ class ILogger:
     Severity = _enum("INTERNAL_ERROR ERROR WARNING INFO VERBOSE")
 
 
+class IOutputAllocator:
+    pass
+
+
 class IProfiler:
     pass
 
@@ -357,7 +361,8 @@ class _Engine:
         self.plan, self.contexts = plan, 0
         self.profiling_verbosity = ProfilingVerbosity(plan["profiling_verbosity"])
         setattr(self, "device_memory_size" + "_v2" * (_VERSION >= (10, 1)), 2**20)
-        self._tensors = plan["inputs"] | {"output": {"shape": [4], "dtype": 0}}
+        shape = [-1] if plan["profile"] == {} else [4]  # An empty profile: it depends on the data.
+        self._tensors = plan["inputs"] | {"output": {"shape": shape, "dtype": 0}}
         self.num_io_tensors = len(self._tensors)
 
     def get_tensor_name(self, index):
@@ -407,13 +412,13 @@ class _Engine:
 
 
 class _Context:
-    profiler, enqueue_emits_profile, _rows = None, True, 1
+    profiler, enqueue_emits_profile, _rows, _allocator = None, True, 1, None
 
     def __init__(self, engine):
         self.get_tensor_shape = self.get_tensor_strides = engine.get_tensor_shape
         self.engine, self._plan = engine, engine.plan
         self.nvtx_verbosity = engine.profiling_verbosity
-        self._has_profile = _FROM_10 or engine.contexts == 1 or not engine.plan["profile"]
+        self._has_profile = _FROM_10 or engine.contexts == 1 or engine.plan["profile"] is None
         self._milliseconds = engine.plan.get("ms", 0.5 if "FP16" in engine.plan["flags"] else 1.0)
 
     def set_input_shape(self, name, shape):
@@ -428,7 +433,15 @@ class _Context:
     def infer_shapes(self):
         return []
 
+    def set_output_allocator(self, name, allocator):
+        self._allocator = allocator
+
+    def get_max_output_size(self, name):
+        return 16
+
     def execute_async_v3(self, stream):
+        if self._allocator:
+            self._allocator.notify_shape("output", [4])
         spoils = driver.is_capturing(stream) and "STANDIN_NOT_CAPTURABLE" in os.environ
         if self.profiler and not self.enqueue_emits_profile:
             driver.add_nodes(stream, "event", "conv_kernel")

@@ -98,9 +98,10 @@ class Engine:
         return context
 
     def _is_dynamic(self) -> bool:
+        """Return whether it has a profile. An output whose shape depends on the data needs one."""
         return any(
             -1 in tuple(self.handle.get_tensor_shape(name)) or self.on_host(name)
-            for name in self.inputs
+            for name in (*self.inputs, *self.outputs)
         )
 
     def layer_info(self, context: Any) -> str:
@@ -128,7 +129,7 @@ class Engine:
             width = self.handle.get_tensor_components_per_element(name, *self._of_profile)
             sizes[axis] = -(-sizes[axis] // width)
         spans = (size * stride for size, stride in zip(sizes, strides, strict=False))
-        return max([math.prod(sizes), *spans]) * width * item
+        return max(math.prod(sizes), *spans) * width * item
 
     def spec(self, name: str) -> TensorSpec:
         dims = tuple(None if size < 0 else size for size in self.handle.get_tensor_shape(name))
@@ -222,9 +223,7 @@ class EngineWorkload:
 
     def _allocate(self, name: str, shape: Shape) -> Buffer:
         if -1 not in shape:
-            # 8.5 gives no strides for an engine with data-dependent shapes: their length is -1.
-            found = self.handle.get_tensor_strides(name)
-            strides = tuple(found) if found.__len__() > 0 else ()
+            strides = tuple(self.handle.get_tensor_strides(name))
             return Buffer(self._engine.size_bytes(name, shape, strides))
         if name not in self._allocators:
             # The shape depends on the data, so the output gets the largest size beforehand.

@@ -23,8 +23,8 @@ class TacticPins:
 
     Before the editable cache, two methods are needed. The selector fixes each layer's tactic and
     formats. It is never asked about reformats or the inside of a Myelin region: the cache is.
-    With a selector, the builder times every layer again, and keeps no layer in the cache. That
-    includes some kernels of a transformer's region, so such a model is locked by the cache alone.
+    With a selector, the builder times every layer again, and keeps no layer in the cache. A
+    transformer is almost all one region, so it gains nothing from a selector and gets none.
     """
 
     def __init__(self, library: Library, task: BuildTask) -> None:

@@ -117,7 +117,8 @@ class Flags:
             )
         # Before 8.4 it splits at the last colon, and --loadInputs takes quotes as part of a name.
         quote = "'" if self._dialect.api_version >= (8, 4) else ""
-        entries = (f"{quote}{name}{quote}:{value}" for name, value in values.items())
+        names = (f"{quote}{name}{quote}" if ":" in name else name for name in values)
+        entries = map(":".join, zip(names, values.values(), strict=True))
         return [f"--{flag}={','.join(entries)}"] if values else []
 
 

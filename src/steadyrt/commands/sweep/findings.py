@@ -33,10 +33,8 @@ def sweep_findings(record: Sweep) -> Iterator[Finding | None]:
         message += f"{record.margin * 100:g}% better."
         remedy = "Use a quieter machine, a longer --max-time, or a wider --margin."
         yield Finding("race-undecided", "warning", message, remedy)
-    if failed := [one.name for one in record.configs if one.decided_by == "run"]:
-        message = (
-            f"These could not be built or run, so they were not compared: {first_names(failed)}."
-        )
+    if failed := [one for one in record.configs if one.decided_by == "run"]:
+        message = f"These could not be built or run, so they were not compared: {_names(failed)}."
         yield Finding("configuration-failed", "warning", message, "")
     own = [*best.build.findings, *measurement_findings(best.fresh_runs, best.build)]
     yield from about(best.name, own)
@@ -46,12 +44,16 @@ def sweep_findings(record: Sweep) -> Iterator[Finding | None]:
         yield Finding("one-build", "info", message, "Lock the best, to keep a good build of it.")
 
 
+def _names(rows: list[Configuration]) -> str:
+    return first_names([one.name for one in rows], "; ")
+
+
 def _nothing_feasible(record: Sweep, undecided: list[Configuration]) -> Finding:
     if not undecided:
         message, remedy = "Every configuration breaks a limit, or cannot be run.", ""
         return Finding("nothing-feasible", "error", message, remedy)
     message = "No configuration was shown to meet the limits. These are undecided: "
-    message += f"{first_names([one.name for one in undecided])}."
+    message += f"{_names(undecided)}."
     easiest = min(
         undecided, key=lambda one: (one.decided_by != "p99", one.p50_ms and one.p50_ms.value)
     )
@@ -70,7 +72,7 @@ def _faster_undecided(
     if not faster:
         return None
     message = "These seem to be better, but were not shown to meet the limits: "
-    message += f"{first_names([one.name for one in faster])}."
+    message += f"{_names(faster)}."
     return Finding("better-undecided", "warning", message, _remedy(record, faster[0]))
 
 
