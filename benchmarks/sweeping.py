@@ -12,8 +12,8 @@ from simulated_sweeps import configurations, judge, measured_s, simulate_sweep
 
 from steadyrt.stats.tail_bounds import percentile_bounds
 
-RUN_S = 0.8
-EQUAL_RUNS = (5, 10, 20, 40)
+RUN_S = 0.4
+EQUAL_RUNS = (10, 20, 40, 80)
 
 
 def of_batch(planted, batch):

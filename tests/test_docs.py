@@ -21,6 +21,7 @@ QUICKER = {
     "doctor": "--max-time 1",
     "lock": "--max-time 1 --runs 1 --run-time 0.05",
     "profile": "--runs 1 --run-time 0.05",
+    "sweep": "--max-time 2 --run-time 0.05",
     "variance": "--builds 2 --runs 1 --run-time 0.05",
     "warmup": "--rest 0 --runs 1 --run-time 0.05 --pauses 0,1",
 }
@@ -40,6 +41,7 @@ HAS_ANSWER = {
     "lock": lambda record: record.verified and record.time_ms.value > 0,
     "profile": lambda record: record.profiles and all(one.layers for one in record.profiles),
     "report": lambda record: re.search(r"\d [mµ]s", record.markdown),
+    "sweep": lambda record: record.named(record.best).items_per_s.value > 0,
     "trtexec": lambda record: record.estimates.throughput_qps.value > 0,
     "variance": lambda record: record.builds and record.mean_ms.value > 0,
     "warmup": lambda record: record.run_means_ms and min(record.run_means_ms) > 0,

@@ -13,6 +13,7 @@ from steadyrt.records.flag import Argument
 from steadyrt.records.options import flags
 
 REQUIRED = {"model": "m.onnx", "lock": "m.lock", "a": "a", "b": "b", "records": "r", "sides": "ab"}
+REQUIRED["models"] = ["m.onnx"]
 
 
 def config_of(name, **keywords):

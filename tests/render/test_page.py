@@ -8,6 +8,7 @@ import pytest
 from files import H200, RECORD_FORMAT_1, explained, trace, write_runs
 from playwright.sync_api import sync_playwright
 from reported import ODD_NAMES, RECORDINGS, bench_of, fleet_variance, grid_search, renamed
+from simulated_sweeps import configurations, simulate_sweep
 
 import steadyrt
 from steadyrt.records.build import Device
@@ -307,3 +308,30 @@ def test_a_page_is_the_same_each_time_whatever_matplotlib_was_set_to(tmp_path):
         steadyrt.report(RECORD_FORMAT_1, html=tmp_path / "b.html")
         assert matplotlib.rcParams["svg.fonttype"] == "path"
     assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_a_sweep_leads_with_the_decision_and_draws_the_limit_and_the_frontier(opened, rng, width):
+    planted = configurations(rng)
+    record, _ = simulate_sweep(planted, rng, max_p99=1.35 * planted[12].p99_ms)
+    page = opened(record, width, title="Which to ship")
+    assert_fits(page, width)
+    assert page.locator("h1").inner_text() == "Which to ship"
+    assert f"{record.best} serves" in page.inner_text("main").partition("Result")[0]
+    plot = chart(page, "Comparison")
+    assert page.locator("table").first.bounding_box()["y"] < plot["box"]["y"]
+    assert {"frontier", "limit", "best", "p99, ms", "items/s"} <= {t["text"] for t in plot["texts"]}
+    (limit,) = (path for path in drawn(plot, "dasharray") if path["height"] > 100)
+    ring = max(drawn(plot, "fill-opacity: 0"), key=lambda path: (path["width"] > 12, path["y"]))
+    assert middle(ring, "x") < limit["x"]
+
+
+@pytest.mark.parametrize("name", ODD_NAMES)
+def test_a_sweeps_names_stay_text(opened, rng, tmp_path, name):
+    steadyrt.save(simulate_sweep(configurations(rng)[:2], rng)[0], tmp_path / "s.json")
+    record = renamed(tmp_path / "s.json", name, tmp_path)
+    record.best, record.item_name = record.configs[0].name, name
+    record.configs[0].fresh_runs = record.configs[0].runs
+    page = opened(record)
+    assert not page.locator("main script, main img, main b#x").count()
+    assert_fits(page, PHONE)

@@ -1,7 +1,7 @@
 """One-sided bounds on a high percentile of all queries, from a few runs.
 
-Two uncertainties are added in quadrature. That of the queries assumes no distribution: it counts
-how many lie above the bound. That of the processes assumes that their levels are log-normal.
+The uncertainties are added in quadrature. That of the queries assumes no distribution: it counts
+how many lie above the bound. Those of the processes' mean and spread assume log-normal levels.
 """
 
 import math
@@ -18,6 +18,7 @@ from steadyrt.stats.percentiles import percentile
 _ASSUMED_PROCESS_SD = 0.2
 # Slow queries that are no further apart than this belong to one burst.
 _BURST_GAP = 2
+_QUANTILES = 1000
 
 
 def queries_needed(percent: float, confidence: float = 0.95) -> int:
@@ -40,21 +41,39 @@ def percentile_bounds(runs: Sequence[Column], percent: float, confidence: float 
     fewest, most = (int(np.searchsorted(at_most, p, "right")) for p in (1 - confidence, confidence))
 
     if len(runs) == 1:
-        of_mean = of_tail = float(ndtri(confidence)) * _ASSUMED_PROCESS_SD
+        of_mean = float(ndtri(confidence)) * _ASSUMED_PROCESS_SD
     else:
-        sd = float(np.std(np.log([np.median(run) for run in runs]), ddof=1))
-        spread = t_factor(len(runs) - 1, 2 * confidence - 1) * sd
-        of_mean = spread / math.sqrt(len(runs))
-        # The tail may come from the slowest processes, so the error of `sd` counts too.
-        of_tail = math.hypot(of_mean, spread * ndtri(1 - share) / math.sqrt(2 * (len(runs) - 1)))
+        sd = float(np.std(_log_levels(runs), ddof=1))
+        of_mean = t_factor(len(runs) - 1, 2 * confidence - 1) * sd / math.sqrt(len(runs))
 
     low = high = None
     if (rank := math.ceil((most + 1) * burst)) <= len(pooled):
         low = value / math.exp(math.hypot(max(math.log(value / pooled[rank - 1]), 0), of_mean))
     if fewest and len(runs) > 1:
         bound = pooled[int((fewest - 1) * burst)]
-        high = value * math.exp(math.hypot(max(math.log(bound / value), 0), of_tail))
+        of_queries = max(math.log(bound / value), 0)
+        of_spread = max(_with_slower_processes(runs, share, confidence) - math.log(value), 0)
+        high = value * math.exp(math.hypot(of_queries, of_mean, of_spread))
     return Estimate(value, low, high)
+
+
+def _log_levels(runs: Sequence[Column]) -> Column:
+    return np.log([np.median(run) for run in runs])
+
+
+def _with_slower_processes(runs: Sequence[Column], share: float, confidence: float) -> float:
+    """Return the percentile's logarithm if processes differ as much as these few runs allow."""
+    from scipy.special import chdtri, ndtr
+
+    levels, dof = _log_levels(runs), len(runs) - 1
+    sd = max(float(np.std(levels, ddof=1)) * math.sqrt(dof / chdtri(dof, confidence)), 1e-9)
+    relative = np.concatenate([run / np.median(run) for run in runs])
+    logs = np.log(np.quantile(relative, (np.arange(_QUANTILES) + 0.5) / _QUANTILES))
+    low, high = logs[0], logs[-1] + 6 * sd
+    for _ in range(30):
+        middle = (low + high) / 2
+        low, high = (middle, high) if ndtr((logs - middle) / sd).mean() > share else (low, middle)
+    return float(levels.mean() + high)
 
 
 def _burst_size(runs: Sequence[Column], share: float) -> float:

@@ -25,8 +25,8 @@ from steadyrt.telemetry.environment import describe_environment
 _RACE_SHARE = 0.6
 # Twice the fewest, since bursts of slow queries count as one.
 _WANTED_QUERIES = 2 * queries_needed(99)
-# Each further look at the fresh runs is another chance to pass by luck, so it is stricter.
-_LOOK_GROWTH, _LATER_CONFIDENCE = 1.6, 0.98
+# Each further look, and each further leader near the limit, is another chance to pass by luck.
+_LOOK_GROWTH, _LATER_CONFIDENCE = 1.6, 0.99
 _CLEARLY_UNDER = 0.75
 _BASELINE_ROUNDS = 3
 
@@ -125,8 +125,10 @@ class Race:
             return False
         loop = LoopConfig(2 * self.checker.config.run_time, queries, MAX_QUERIES)
         # Unless it is likely to pass, half of the time is kept for the next leader.
-        end_s = self._spent_s + (left_s if self._is_clearly_under(index) else left_s / 2)
-        runs, next_look, confidence = list[Run](), MIN_RUNS, 0.95
+        is_likely = self._is_clearly_under(index)
+        end_s = self._spent_s + (most_s if is_likely else left_s / 2)
+        runs, next_look = list[Run](), MIN_RUNS
+        confidence = 0.95 if len(self._tried) == 1 or is_likely else _LATER_CONFIDENCE
         while True:
             self._job.status(f"fresh run {len(runs) + 1} of {one.name}")
             start = perf_counter()
