@@ -95,7 +95,8 @@ def _table(record: Sweep) -> Table:
     limits, rows, flagged = record.accuracy_limits, list[list[str]](), []
     shows_agreement = "min_agreement" in limits or "top_k" in limits
     models = group_by(sorted(record.configs, key=speed), lambda one: one.model)
-    for model in dict.fromkeys(one.model for one in record.configs):
+    first = [one for one in record.configs if one.name == record.best]
+    for model in dict.fromkeys(one.model for one in (*first, *record.configs)):
         own = models[model]
         label = next(name for name in (short_name(model), model) if own[0].name.startswith(name))
         is_grouped = own[0].name != label
@@ -105,10 +106,10 @@ def _table(record: Sweep) -> Table:
             if one.name == record.best:
                 flagged.append(len(rows))
             name = one.name.removeprefix(f"{label}, ")
-            rows.append([name, *_figures(one, shows_agreement), result_of(record, one)])
+            rows.append([name, result_of(record, one), *_figures(one, shows_agreement)])
     top_k = f"top-{limits.get('top_k', 1)}"
     figures = "p50 ms", "p99 ms", f"{record.item_name}/s", "MiB", "cosine", top_k, "score"
-    return Table([Heading(kind="name"), *Heading.numbers(*figures), Heading()], rows, flagged)
+    return Table([Heading(kind="name"), Heading(), *Heading.numbers(*figures)], rows, flagged)
 
 
 def _figures(one: Configuration, shows_agreement: bool) -> list[str]:
