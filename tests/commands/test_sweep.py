@@ -13,6 +13,8 @@ from gpus import TENSORRT, users_of, with_gpus
 from loopback import Cluster, disturbed
 
 import steadyrt as api
+from steadyrt.errors import RunError
+from steadyrt.runner.built_model import BuiltModel
 
 SCORES = "(float[batch, length, 16] x) => (float[batch, length, 8] y) { y = MatMul(x, w) }"
 QUICK = {"run_time": 0.02, "max_time": 0.5, "threads": 1}
@@ -52,6 +54,7 @@ def test_the_best_is_accurate_and_its_lock_command_works(model, tmp_path):
     assert api.to_text(record).split("\n")[2].startswith(f"  {record.best} serves")
 
     locked = as_json(*record.lock_command[1:], "--runs", 1, *FLAGS, cwd=tmp_path)
+    assert len(locked["candidates"]) == 1
     assert locked["build"]["inputs"][0]["shapes"] == [[64, 2, 16]]
     api.report("s.json", summary_csv="s.csv", bencher="b.json", csv="q.csv", markdown="s.md")
     with (tmp_path / "s.csv").open(encoding="utf-8-sig") as file:
@@ -89,11 +92,12 @@ def test_the_memory_limit(model):
 def test_top_k_and_the_users_score_are_gates_in_sweep_and_lock(model, tmp_path, limit):
     function = "def near(ours, theirs):\n    return -abs(ours['y'] - theirs['y']).mean()\n"
     (tmp_path / "score.py").write_text(function)
-    sides, shapes = (model("exact"), model("near", 0.002), model("far", 3)), "x:32x2x16"
-    record = api.sweep(*sides, shapes=shapes, **limit, **QUICK)
+    sides = model("exact"), model("near", 0.002), model("far", 3)
+    inputs = {"x": np.random.default_rng(1).normal(size=(32, 2, 16)).astype(np.float32)}
+    record = api.sweep(*sides, inputs=inputs, **limit, **QUICK)
     assert [one.accuracy.passed for one in record.configs] == [True, True, False]
 
-    search = {"shapes": shapes, "reference": sides[0], "runs": 1, "optimization_level": 3}
+    search = {"inputs": inputs, "reference": sides[0], "runs": 1, "optimization_level": 3}
     assert api.lock(sides[1], lock="near.lock", **search, **limit, **QUICK).verified
     with pytest.raises(api.MismatchError):
         api.lock(sides[2], lock="far.lock", **search, **limit, **QUICK)
@@ -104,6 +108,56 @@ def test_given_items_are_cut_into_batches_and_none_is_lost(model):
     record = api.bench(model("a"), inputs={"x": items}, batch=2, runs=1, run_time=0.02)
     (given,) = record.build.inputs
     assert (given.shapes, given.samples, record.build.batch) == ([[2, 2, 16]], 3, 2)
+
+
+def test_filling_up_batches_keeps_the_mix_of_shapes(model, tmp_path):
+    (tmp_path / "items").mkdir()
+    for number, length in enumerate((*[4] * 15, 256)):
+        np.save(f"items/{number}.npy", np.ones((1, length, 16), np.float32))
+    record = api.bench(model("a"), inputs="items", batch=8, runs=1, run_time=0.02)
+    (given,) = record.build.inputs
+    assert np.bincount(given.shape_of_sample).tolist() == [15, 1]
+
+
+def test_generated_inputs_do_not_pass_for_proof_of_accuracy(model):
+    given = {"reference": model("exact"), "shapes": "length:1", **QUICK}
+    (row,) = api.sweep(model("noisy", -0.05), min_agreement=0.99, **given).configs
+    assert (row.accuracy.agreement, row.feasible) == (1, None)
+    assert "accuracy-doubtful" in ids(api.sweep("noisy.onnx", min_cosine=0.9, **given))
+
+
+def test_a_model_that_lacks_an_output_is_not_recommended(model):
+    graph = "(float[1, 4] x) => (float[1, 4] y{}) {{ y = Relu(x) z = Neg(x) }}"
+    models.write_model("both.onnx", graph.format(", float[1, 4] z"))
+    record = api.sweep("both.onnx", models.write_model("one.onnx", graph.format("")), **QUICK)
+    assert verdicts(record) == {"both.onnx": (True, None), "one.onnx": (None, "accuracy")}
+
+
+def test_the_items_of_a_query_are_not_guessed(model):
+    def write(name, dims):
+        return models.write_model(name, f"(float[{dims}] x) => (float[{dims}] y) {{ y = Relu(x) }}")
+
+    named, grid = write("a.onnx", "sentences, 4"), {"sentences": [1, 64]}
+    with pytest.raises(api.InputError, match="--batch-dimension sentences"):
+        api.sweep(named, grid=grid, **QUICK)
+    record = api.sweep(named, grid=grid, batch_dimension="sentences", **QUICK)
+    assert record.named(record.best).items == 64
+    with pytest.raises(api.InputError, match="cannot both count items"):
+        api.sweep(write("b.onnx", "1, 3, 8"), write("c.onnx", "3, 8"), no_reference=True, **QUICK)
+
+
+def test_a_leader_that_fails_in_its_last_runs_is_not_recommended(model, monkeypatch):
+    def run(built, *arguments, name, **keywords):
+        fresh.add("fresh run" in name and name.endswith("batch 64"))
+        if True in fresh and name == "a run of a.onnx, batch 64":
+            raise RunError(f"{name} crashed.")
+        return plain(built, *arguments, name=name, **keywords)
+
+    plain, fresh = BuiltModel.run, set()
+    monkeypatch.setattr(BuiltModel, "run", run)
+    monkeypatch.setattr("steadyrt.runner.rounds.can_take_turns", lambda _: False)
+    record = api.sweep(model("a"), grid={"batch": [1, 64]}, shapes="length:2", **QUICK)
+    assert (record.best, record.configs[1].decided_by) == ("a.onnx, batch 1", "run")
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ class Option(NamedTuple):
         except (TypeError, ValueError, msgspec.ValidationError) as error:
             name = f"The {self.name}" if isinstance(self.flag, Argument) else flags([self.name])
             hint = f"Give {self.value.expected}" if self.value.expected else error
-            raise InputError(f"{name} cannot be {given!r}. {hint}.") from None
+            raise InputError(f"{name} cannot be {given!r:.200}. {hint}.") from None
 
 
 @cache

@@ -21,5 +21,7 @@ class Accuracy(Struct, kw_only=True):
     """
     score: float | None = None
     """The mean result of the user's own function, over the samples."""
+    lacks: list[str] = []
+    """Outputs that only the reference has."""
     size: Size | None = None
     differences: list[Difference] = []

@@ -33,6 +33,8 @@ class Configuration(Struct, kw_only=True):
     p99_ms: Estimate | None = None
     """Of all its queries. Each bound is one-sided, with a confidence of at least 95%."""
     items_per_s: Estimate | None = None
+    items: float = 1
+    """In one query."""
     memory_bytes: int | None = None
     accuracy: Accuracy | None = None
     build: Build | None = None
@@ -40,10 +42,6 @@ class Configuration(Struct, kw_only=True):
     """Its runs in the race. The first ran alone."""
     fresh_runs: list[Run] = []
     """Its runs alone, after it had become the leader of the race."""
-
-    @property
-    def batch(self) -> float:
-        return (self.build and self.build.batch) or 1
 
     @property
     def counted_runs(self) -> list[Run]:

@@ -1,5 +1,6 @@
 """Finds a model's batch, and cuts its samples into batches of another size."""
 
+import math
 from statistics import fmean
 
 import numpy as np
@@ -11,6 +12,8 @@ from steadyrt.records.columns import Tensors
 from steadyrt.runner.input_shapes import check_shape
 from steadyrt.runner.input_values import check_size
 from steadyrt.stats.differences import whole_digest
+
+_SAME_MIX = 0.01
 
 
 def batch_axes(specs: list[TensorSpec], sample: Tensors) -> dict[str, int]:
@@ -47,21 +50,34 @@ def rebatched(specs: list[TensorSpec], samples: list[Tensors], size: int) -> lis
             for name, values in sample.items()
         )
 
-    batches = []
+    groups = []
     for group in group_by(samples, rest).values():
         items = {n: np.concatenate([one[n] for one in group], axis) for n, axis in axes.items()}
-        if (
-            len(counts := {items[name].shape[axis] for name, axis in axes.items()}) > 1
-            or 0 in counts
-        ):
+        counts = {items[name].shape[axis] for name, axis in axes.items()}
+        if len(counts) > 1 or 0 in counts:
             raise InputError("--batch needs the same number of items in every input, and not 0.")
         for spec in (spec for spec in specs if spec.name in axes):
             shape = list(items[spec.name].shape)
             shape[axes[spec.name]] = size
             check_shape(spec, tuple(shape), "--batch")
             check_size(spec, tuple(shape))
-        for start in range(0, counts.pop(), size):
+        groups.append((group[0] | items, counts.pop()))
+
+    item_sizes = [sum(items[name].size for name in axes) / count for items, count in groups]
+    repeats, batches = _repeats([count for _, count in groups], item_sizes, size), []
+    for items, count in groups:
+        for start in range(0, repeats * count, size):
             rows = range(start, start + size)
             taken = {n: items[n].take(rows, axis, mode="wrap") for n, axis in axes.items()}
-            batches.append(group[0] | taken)
+            batches.append(items | taken)
     return batches
+
+
+def _repeats(counts: list[int], item_sizes: list[float], size: int) -> int:
+    """Return how often to take all items, so that filling up does not change their mean size."""
+    mean = np.average(item_sizes, weights=counts)
+    for repeats in range(1, size):
+        batches = [math.ceil(repeats * count / size) for count in counts]
+        if math.isclose(np.average(item_sizes, weights=batches), mean, rel_tol=_SAME_MIX):
+            return repeats
+    return size

@@ -43,7 +43,17 @@ class AccuracyGate:
         samples = read_samples(built.result.task)
         if (key := repr(list(map(digests, samples)))) not in self._expected:
             self._expected[key] = run_reference(built.request, samples, reference, status)
-        return judge_accuracy(self._expected[key], found, self._tolerance, self._limits)
+        record = judge_accuracy(self._expected[key], found, self._tolerance, self._limits)
+        is_generated = not any(one.values_sha256 for one in built.build.inputs)
+        if record.passed and self._limits.min_agreement and is_generated and is_lossy(record):
+            record.passed = None
+            record.reason = "One generated sample cannot show a share of agreement. Pass --inputs."
+        return record
+
+
+def is_lossy(record: Accuracy) -> bool:
+    """Return whether the outputs differ from the reference's by more than rounding."""
+    return record.size not in (None, "rounding")
 
 
 def only_non_finite(outputs: list[Tensors]) -> str | None:
@@ -66,6 +76,8 @@ def judge_accuracy(
     ):
         record.reason = f"Accuracy cannot be checked against {expected.name}: {reason.rstrip('.')}."
         return record
+    compared = {paired.paired.get(name, name) for name in found.outputs[0]}
+    record.lacks = [name for name in expected.outputs[0] if name not in compared]
     record.differences = worst(one for pair in pairs for one in differences(*pair, tolerance))
     record.size = difference_size(record.differences, [found.precision])
     cosines, agreements = _lowest_cosines(pairs), _agreements(pairs, limits.top_k)
@@ -92,6 +104,8 @@ def judge_accuracy(
     record.passed = not record.reason
     if record.reason == _WITHOUT_LIMIT["unknown"] and not limits.within_rounding:
         record.passed = None
+    if record.reason and (limits.min_cosine or limits.min_agreement) and not covered:
+        record.reason += " The given limit applies only to rows of several floating-point values."
     if reason := only_non_finite(found.outputs):
         record.passed, record.reason = False, reason
     return record

@@ -74,6 +74,9 @@ class SweepConfig(ModelConfig, frozen=True, kw_only=True):
     max_time: Annotated[Seconds, _search("The time for the race and the fresh runs.")] = 90.0
     run_time: Annotated[Seconds, _search("The length of each run in the race.")] = 0.4
     item_name: Annotated[str, Flag("What the output calls the items, as in sentences.")] = "items"
+    batch_dimension: Annotated[
+        str | None, Value("NAME"), Flag("The dimension in --grid that counts the items.")
+    ] = None
     telemetry: Annotated[bool, TELEMETRY] = True
     accuracy: AccuracyOptions = AccuracyOptions()
     limits: AccuracyLimits = AccuracyLimits()

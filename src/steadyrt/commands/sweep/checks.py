@@ -13,6 +13,7 @@ from steadyrt.commands.sweep.combinations import Combination
 from steadyrt.errors import InputError, RunError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.records.accuracy import Accuracy
+from steadyrt.records.finding import first_names
 from steadyrt.records.options import CACHE_OPTIONS
 from steadyrt.records.sweep import Configuration
 from steadyrt.runner.building import build_model
@@ -63,6 +64,7 @@ class Checker:
                 verdicts.fail(row, error)
                 return error
             row.build = structs.replace(built.build, layer_info=None, layers=None, log=[])
+            row.items = row.options.get(self.config.batch_dimension or "", built.build.batch) or 1
             row.memory_bytes = None if found.memory_bytes is None else int(found.memory_bytes)
             row.accuracy = self._accuracy(built, found, job)
             job.cache.append((index, built))
@@ -78,4 +80,9 @@ class Checker:
             limits = structs.replace(limits, score=limits.score and job.path_of(limits.score))
             job.cache.append((_GATE, gate := AccuracyGate(self.config.accuracy, limits)))
         reference = job.request.model if job.reference is True else job.reference
-        return cast(AccuracyGate, gate).check(built, found, reference, lambda _: None)
+        record = cast(AccuracyGate, gate).check(built, found, reference, lambda _: None)
+        if record.passed and record.lacks:
+            record.passed = None
+            record.reason = f"It lacks the reference's output {first_names(record.lacks)}. If you "
+            record.reason += "do not need that, give a --reference without it."
+        return record

@@ -2,13 +2,14 @@
 
 import difflib
 import itertools
+import math
 from collections import Counter
 from typing import Any, NamedTuple
 
 from steadyrt.commands.sweep.api import SweepConfig
 from steadyrt.errors import InputError
 from steadyrt.formats.files import valid_unicode
-from steadyrt.formats.shapes import parse_shapes
+from steadyrt.formats.shapes import format_shape, parse_shapes
 from steadyrt.records.options import Options, flags
 from steadyrt.records.sweep import Configuration
 from steadyrt.render.conditions import short_name
@@ -33,7 +34,7 @@ class Combination(NamedTuple):
 
 def combinations(config: SweepConfig) -> list[Combination]:
     grid = {name: list(dict.fromkeys(values)) for name, values in config.grid.items()}
-    dimensions = [name for name in grid if name.partition(".")[0] not in Options.__struct_fields__]
+    dimensions = _dimensions(config)
     _check_names(config, dimensions)
     sets = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     if (count := len(sets) * len(config.models)) > _MAX_COMBINATIONS:
@@ -51,9 +52,41 @@ def combinations(config: SweepConfig) -> list[Combination]:
     return found
 
 
+def _dimensions(config: SweepConfig) -> list[str]:
+    return [name for name in config.grid if name.partition(".")[0] not in Options.__struct_fields__]
+
+
+def why_items_are_unknown(
+    config: SweepConfig, new: Configuration, rows: list[Configuration]
+) -> str | None:
+    """Return a message if a ranking by items per second would rest on a guess for this row."""
+    if config.metric != "throughput" or config.batch_dimension or not new.build:
+        return None
+    if new.build.batch is None and (names := _dimensions(config)):
+        return (
+            f"No input has a batch axis, so the items in a query are unknown. If {names[0]} counts "
+            f"them, pass --batch-dimension {names[0]}. Otherwise pass --metric latency."
+        )
+    for other in (one for one in rows if one.build and one.items != new.items):
+        ours, theirs = _first_shape(new), _first_shape(other)
+        if len(ours) != len(theirs) and math.prod(ours) == math.prod(theirs):
+            return (
+                f"{other.name} takes {format_shape(theirs)} and {new.name} takes "
+                f"{format_shape(ours)}, so their first axes cannot both count items. Pass --metric "
+                "latency."
+            )
+    return None
+
+
+def _first_shape(one: Configuration) -> list[int]:
+    return one.build.inputs[0].shapes[0] if one.build and one.build.inputs else []
+
+
 def _check_names(config: SweepConfig, dimensions: list[str]) -> None:
     if both := [name for name in config.grid if name in config.given]:
         raise InputError(f"{flags(both)} is given both as a flag and in --grid. Drop one of them.")
+    if config.batch_dimension and config.batch_dimension not in dimensions:
+        raise InputError(f"--batch-dimension {config.batch_dimension} is no dimension in --grid.")
     for name in dimensions:
         close = difflib.get_close_matches(name, Options.__struct_fields__, 1, 0.85)
         if close or not all(type(size) is int and size >= 0 for size in config.grid[name]):

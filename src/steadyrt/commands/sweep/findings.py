@@ -9,9 +9,11 @@ from steadyrt.commands.sweep.verdicts import may_win
 from steadyrt.records.finding import Finding, about, first_names
 from steadyrt.records.sweep import Configuration, Sweep
 from steadyrt.render.numbers import duration
-from steadyrt.search.accuracy import accepting_flags
+from steadyrt.search.accuracy import accepting_flags, agreement_text, is_lossy
 from steadyrt.stats.racing import RISK
 from steadyrt.stats.tail_bounds import queries_needed
+
+_LOW_AGREEMENT = 0.5
 
 
 def sweep_findings(record: Sweep) -> Iterator[Finding | None]:
@@ -27,7 +29,7 @@ def sweep_findings(record: Sweep) -> Iterator[Finding | None]:
             )
         return
     assert best.build
-    yield _faster_undecided(record, best, undecided)
+    yield from (_faster_undecided(record, best, undecided), _doubtful_accuracy(record, best))
     if (record.risk or 0) > RISK:
         message = "The race ended undecided: another configuration may be more than "
         message += f"{record.margin * 100:g}% better."
@@ -42,6 +44,27 @@ def sweep_findings(record: Sweep) -> Iterator[Finding | None]:
         message = "Each configuration was built once, and its builder autotunes. Another build can "
         message += "have another speed, which may change the order of close configurations."
         yield Finding("one-build", "info", message, "Lock the best, to keep a good build of it.")
+
+
+def _doubtful_accuracy(record: Sweep, best: Configuration) -> Finding | None:
+    """Warn if the best passed the accuracy limits, but other evidence speaks against it."""
+    if not (best.build and (found := best.accuracy) and is_lossy(found)):
+        return None
+    doubts = []
+    if not any(one.values_sha256 for one in best.build.inputs):
+        doubts.append("only on generated inputs")
+    if found.agreement is not None and found.agreement < _LOW_AGREEMENT:
+        doubts.append(f"with a top-{found.top_k} agreement of {agreement_text(found.agreement)}")
+    alike = (one for one in record.configs if _but_batch(one) == _but_batch(best))
+    if other := next((one for one in alike if one.accuracy and one.accuracy.passed is False), None):
+        doubts.append(f"while {other.name} did not")
+    message = f"{best.name} met the accuracy limits {', and '.join(doubts)}."
+    remedy = "Pass real --inputs, and a limit that suits the task, such as --min-agreement."
+    return Finding("accuracy-doubtful", "warning", message, remedy) if doubts else None
+
+
+def _but_batch(one: Configuration) -> object:
+    return one.model, one.options | {"batch": None}
 
 
 def _names(rows: list[Configuration]) -> str:

@@ -52,10 +52,7 @@ class Race:
             now = standings(record.rounds, entrants, record.margin)
             if now.next_round and self._spent_s < _RACE_SHARE * limit_s:
                 self._run_round(now.next_round)
-            elif self._confirm(now.leader):
-                self._conclude(now)
-                break
-            elif is_last:
+            elif (self._confirm(now.leader) and self._conclude(now)) or is_last:
                 break
         return record
 
@@ -150,14 +147,17 @@ class Race:
             if one.p99_ms and one.p99_ms.high:
                 confidence = _LATER_CONFIDENCE
 
-    def _conclude(self, now: Standings) -> None:
+    def _conclude(self, now: Standings) -> bool:
+        """Recommend the leader, unless it fails in the rounds with the baseline."""
         record, best = self.record, self.record.configs[now.leader]
-        ties = (record.configs[index] for index in now.ties)
-        record.near_ties = [one.name for one in ties if one.feasible is not False]
-        record.risk = now.risk
         if (baseline := self._baseline(best, now)) is not None and baseline != now.leader:
             self._compare(now.leader, baseline)
-        record.best = best.name
+        if not best.feasible:
+            return False
+        ties = (record.configs[index] for index in now.ties)
+        record.near_ties = [one.name for one in ties if one.feasible is not False]
+        record.best, record.risk = best.name, now.risk
+        return True
 
     def _baseline(self, best: Configuration, now: Standings) -> int | None:
         """Return the first model's best configuration, or its first if that model has won."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from time import perf_counter
+from typing import NoReturn
 
 from msgspec import structs
 
@@ -13,7 +14,7 @@ from steadyrt.backends.program.gpus import list_gpus
 from steadyrt.commands.sweep import verdicts
 from steadyrt.commands.sweep.api import SweepConfig
 from steadyrt.commands.sweep.checks import Checker
-from steadyrt.commands.sweep.combinations import Combination, combinations
+from steadyrt.commands.sweep.combinations import Combination, combinations, why_items_are_unknown
 from steadyrt.commands.sweep.findings import sweep_findings
 from steadyrt.commands.sweep.race import Race
 from steadyrt.errors import InputError, RunError
@@ -23,6 +24,7 @@ from steadyrt.fleet.job_spec import JobSpec, for_jobs, to_job_spec
 from steadyrt.fleet.task_queue import Fleet, FleetTask, first_error
 from steadyrt.formats import command_line
 from steadyrt.formats.files import sha256, valid_unicode
+from steadyrt.formats.onnx_model import read_onnx
 from steadyrt.formats.record_file import load
 from steadyrt.interface.context import Context
 from steadyrt.interface.option_groups import LIMIT_OPTIONS
@@ -52,7 +54,7 @@ def run(config: SweepConfig, context: Context) -> Sweep:
     request = lifecycle.unlocked_request(first, config, telemetry=config.telemetry)
     spec = to_job_spec(request, config, config.fleet, None, reference)
     spec = spec._replace(extra=(*others, *filter(None, [config.limits.score])))
-    context.check_destinations(spec.input_files())
+    context.check_destinations(_input_files(spec))
     sweep = _Sweep(config, tried, spec, context)
     return context.measure(sweep.run, sweep.record, sweep.count_steps)
 
@@ -70,7 +72,9 @@ class _Sweep:
         limits = (
             {name: v for name, v in structs.asdict(tolerance).items() if v} if tolerance else {}
         )
-        self._record = _interrupted(config.output, search) or Sweep(
+        # No file shows whether a factory's weights or imports have changed.
+        self._resumes = not any(find_model(model).factory for model in config.models)
+        self._record = _interrupted(config.output if self._resumes else None, search) or Sweep(
             configs=[one.row() for one in tried],
             metric=config.metric,
             max_p99_ms=config.max_p99,
@@ -131,10 +135,15 @@ class _Sweep:
         if self._running:
             return
         if len(self._bad_requests) == total:
-            reason, self._record.configs = self._record.configs[0].reason, []
-            raise InputError(f"No configuration can be built. For {self._tried[0].name}: {reason}")
+            first = self._record.configs[0]
+            self._refuse(f"No configuration can be built. For {first.name}: {first.reason}")
         race = Race(self._checker, self._record)
         fleet.tasks.append(FleetTask(race.run, fleet.devices, self._finish, self._save))
+
+    def _refuse(self, message: str) -> NoReturn:
+        """End with bad input. The rows so far answer nothing, so they are no finished work."""
+        self._record.configs = []
+        raise InputError(message)
 
     def _add_row(self, index: int, device: FleetDevice, result: tuple[Configuration, bool]) -> None:
         (one, is_bad_request), record = result, self._record
@@ -144,6 +153,8 @@ class _Sweep:
             record.rounds[0][index] = verdicts.race_time_ms(one, one.runs[0], record.metric)
         verdicts.update(one, record)
         record.configs[index] = one
+        if obstacle := why_items_are_unknown(self._config, one, record.configs):
+            self._refuse(obstacle)
         if self._spec.selection and device.place not in record.places:
             record.places.append(device.place)
         self._running -= 1
@@ -163,7 +174,7 @@ class _Sweep:
     def record(self, reason: StopReason, findings: list[Finding]) -> Sweep:
         stop = Stop(reason, perf_counter() - self._start, None, self._config.max_time)
         record = structs.replace(self._record, stop=stop, lock_command=self._lock_command())
-        if reason == "interrupted" and self._config.output:
+        if reason == "interrupted" and self._config.output and self._resumes:
             remedy = "The same command continues from the record that -o saved."
             findings = [structs.replace(finding, remedy=remedy) for finding in findings]
         record.findings = by_severity([*findings, *self._fleet_findings, *sweep_findings(record)])
@@ -180,6 +191,9 @@ class _Sweep:
         if reference is True and best.model == config.models[0]:
             own = {}
         values = best.options.given_values() | own | record.accuracy_limits
+        if (row := record.named(record.best)) and row.build and row.build.backend == "onnxruntime":
+            # Without a grid, lock would try other options, at which no limit was checked.
+            values["grid"] = f"optimization_level={values.get('optimization_level', 3)}"
         request = self._spec.request._replace(model=best.model)
         words = spelled(values | {"metric": config.metric})
         return list(map(valid_unicode, lock_command(request, "model.lock", words)))
@@ -189,13 +203,22 @@ def _is_checked(one: Configuration) -> bool:
     return bool(one.runs) or one.decided_by == "run"
 
 
+def _input_files(spec: JobSpec) -> list[Path]:
+    """Return all files that the sweep reads, with the models' external weights."""
+    names = [spec.request.model, *spec.extra, spec.reference]
+    models = (find_model(name) for name in names if isinstance(name, str))
+    paths = (one.path for one in models if one.kind == "onnx" and one.path.is_file())
+    external = (file for path in paths for file in read_onnx(path).external_data)
+    return [*spec.input_files(), *external]
+
+
 def _search_digest(config: SweepConfig, tried: list[Combination], spec: JobSpec) -> str:
     """Return a hash of everything that the rows depend on."""
-    files = [sha256(path) for path in spec.input_files() if path.is_file()]
+    files = [sha256(path) for path in _input_files(spec) if path.is_file()]
     arrays = [digest(s.values) for s in config.inputs if not isinstance(s.values, Path | list)]
     machine = describe_environment(), [gpu.device.name for gpu in list_gpus()], config.fleet
     limits = config.max_p99, config.max_memory, config.accuracy, config.limits
-    settings = config.metric, config.margin, config.run_time
+    settings = config.metric, config.margin, config.run_time, config.batch_dimension
     return hashlib.sha256(
         repr((files, arrays, tried, machine, limits, settings)).encode()
     ).hexdigest()

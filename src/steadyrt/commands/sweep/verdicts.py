@@ -17,14 +17,14 @@ Verdict = tuple[Check, bool | None, str]
 
 def race_time_ms(one: Configuration, run: Run, metric: Metric) -> float:
     """Return the time to minimise. For throughput, that is the time per item."""
-    return run_mean(run, metric).mean_ms / (one.batch if metric == "throughput" else 1)
+    return run_mean(run, metric).mean_ms / (one.items if metric == "throughput" else 1)
 
 
 def update(one: Configuration, record: Sweep, confidence: float = 0.95) -> None:
     """Set the figures and the verdict from the runs so far."""
     if runs := one.counted_runs:
         one.p50_ms = _mean([run.latency_ms.median for run in runs])
-        one.items_per_s = _mean([(run.throughput_qps or 0) * one.batch for run in runs])
+        one.items_per_s = _mean([(run.throughput_qps or 0) * one.items for run in runs])
         one.p99_ms = percentile_bounds(one.latencies_ms(), 99, confidence)
     if one.decided_by == "run":
         return

@@ -31,7 +31,7 @@ def sections(record: Sweep, most: int | None) -> list[Section]:
         describe_library(one.build, None) for one in record.configs if one.build
     )
     details = list(dict.fromkeys(part for pair in runtimes for part in pair))
-    title = Title(", ".join(map(short_name, models)), details)
+    title = Title(", ".join(dict.fromkeys(map(short_name, models))), details)
     has_few = any(one.runs and _queries(one) < _QUERIES_FOR_P99 for one in record.configs)
     note = f"* The slowest of under {_QUERIES_FOR_P99} queries." if has_few else ""
     facts = Facts([("limits", _limits(record)), *_reasons(record), *_details(record, best)])
@@ -57,9 +57,11 @@ def _answer(record: Sweep, best: Configuration | None) -> Iterator[str]:
     tail = f" at p99 {rounded(best.p99_ms.value)} ms" if _queries(best) >= _QUERIES_FOR_P99 else ""
     text = f"{best.name} serves {rate}{tail}"
     if record.metric != "throughput":
-        text = f"{best.name} has the lowest {TIME_NAMES[record.metric]}. Its p50 is "
+        text = f"{best.name} is the best by {TIME_NAMES[record.metric]}. Its p50 is "
         text += f"{format_estimate(best.p50_ms)[0]} ms, and it serves {rate}{tail}"
-    if record.speedup:
+    if record.speedup and (record.speedup.low or 0) <= 1 <= (record.speedup.high or 1):
+        text += f". It was not shown to differ from {record.baseline}"
+    elif record.speedup:
         times = with_interval(
             record.speedup, "times as many" if record.metric == "throughput" else "times as fast"
         )
