@@ -25,7 +25,12 @@ def config_of(name, **keywords):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_flags_are_the_keywords(name):
     keywords = inspect.signature(getattr(steadyrt, name)).parameters.keys() - {"progress", "load"}
-    assert {flag.name for flag in load_command(name).params} == keywords | {"json", "html", "debug"}
+    assert {flag.name for flag in load_command(name).params} == keywords | {
+        "json",
+        "html",
+        "title",
+        "debug",
+    }
 
 
 @pytest.mark.parametrize("name", COMMANDS)
