@@ -84,4 +84,4 @@ def test_sweeps_are_near_the_best_and_keep_the_limit(rng):
         return judge(planted, limit_ms, simulate_sweep(planted, rng, max_p99=limit_ms)[1])
 
     assert sum(trial(lambda p99: 1.35 * p99[12])[0] for _ in range(20)) >= 19
-    assert sum(trial(lambda p99: min(p99[16:]) / 1.01)[1] for _ in range(80)) <= 4
+    assert sum(trial(lambda p99: min(p99[16:]) / 1.01)[1] for _ in range(240)) <= 12
