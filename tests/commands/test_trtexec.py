@@ -46,7 +46,9 @@ def test_the_rows_are_trtexecs_without_the_warm_up(result):
         "startEnqMs endEnqMs startH2dMs endH2dMs startComputeMs endComputeMs startD2hMs endD2hMs "
         "h2dMs computeMs d2hMs latencyMs"
     )
-    assert 120 <= len(rows) <= 123
+    # Queries that were still waiting when the warm-up ended count too, however many there are.
+    assert sum(row["startEnqMs"] >= 50 for row in rows) <= 121
+    assert len(rows) >= 120
     assert rows[0]["startComputeMs"] >= 50
     assert f"Timing trace has {len(rows)} queries" in log
 

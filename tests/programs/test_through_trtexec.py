@@ -13,7 +13,7 @@ from steadyrt.backends.tensorrt.backend import TensorRt
 from steadyrt.records.options import Options
 from steadyrt.runner.jobs import Request, read_model
 
-FIVE_QUESTIONS = ["8.0.1", "8.4.1", "10.3.0"]
+FIVE_QUESTIONS = [*(pytest.param(v, marks=pytest.mark.slow) for v in ("8.0.1", "8.4.1")), "10.3.0"]
 ALL = ["8.0.1", "8.2.5", "8.4.1", "8.5.3", "8.6.1", "10.3.0", "10.16.0", "11.0.0"]
 BACKEND = {"backend": "trtexec"}
 SHAPES = {"shapes": "x:3x4", **BACKEND}
