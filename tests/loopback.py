@@ -120,5 +120,5 @@ def disturbed(arguments, cue, action, *, env=None, status=0):
         finally:
             process.kill()
     assert process.returncode == status, "".join(out) + stderr
-    assert "Traceback" not in stderr
+    assert "Traceback" not in stderr, stderr
     return json.loads(stdout)

@@ -1,6 +1,7 @@
 """The client's side of a Dask cluster: its workers, as executors."""
 
 import asyncio
+import logging
 import pickle
 import secrets
 import threading
@@ -22,6 +23,7 @@ from steadyrt.runner.worker import Done, Failed, Note
 
 _CONNECT_S, _CALL_S, _FILES_S = 10.0, 10.0, 900.0
 _PIECE_BYTES, _SLOWEST_BYTES_PER_S = 2**24, 1e6
+_DASK_LOGGERS = ("distributed", "distributed.client")
 
 
 class Cluster:
@@ -72,6 +74,10 @@ def connect(address: str) -> Iterator[Cluster]:
             "that `dask scheduler` printed, such as tcp://HOST:8786."
         ) from error
     cluster = Cluster(client)
+    # Dask logs a traceback for a lost connection, which steadyrt reports in its own words.
+    levels = {logger: logger.level for logger in map(logging.getLogger, _DASK_LOGGERS)}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
     try:
         # A job may contain large arrays, and the user can do nothing about Dask's warning.
         with config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
@@ -82,6 +88,8 @@ def connect(address: str) -> Iterator[Cluster]:
             client.run(dask_worker.call, remove, on_error="ignore", callback_timeout=_CALL_S)
         with suppress(Exception):
             client.close(timeout=_CALL_S)
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 class _DaskExecutor(Executor):
