@@ -34,6 +34,10 @@ class Stop(Struct, frozen=True):
     """The half-width of the interval to reach, as a share of the mean."""
     max_time_s: float | None = None
 
+    @property
+    def is_unfinished(self) -> bool:
+        return self.reason in ("interrupted", "failed")
+
 
 class Estimates(Struct, kw_only=True):
     """Means, and percentiles of the latency. None means that it was not measured."""

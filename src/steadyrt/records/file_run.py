@@ -166,6 +166,10 @@ class FileRun(Figures, kw_only=True):
         return self.formats == ["summary"]
 
     @property
+    def has_failed(self) -> bool:
+        return self.status == "failed" or bool(self.error)
+
+    @property
     def timed_queries(self) -> int:
         """Unlike `queries`, it never counts the samples of an implicit batch."""
         if self.rows:

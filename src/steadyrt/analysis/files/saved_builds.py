@@ -132,11 +132,12 @@ class SavedBuilds:
 
     def _counted_runs(self, runs: list[FileRun]) -> list[FileRun]:
         """Return the runs that count, and add findings for the others."""
-        for error, failed in group_by(filter(_has_failed, runs), lambda run: run.error).items():
+        failures = (run for run in runs if run.has_failed)
+        for error, failed in group_by(failures, lambda run: run.error).items():
             detail = f" The error is `{error}`." if error else ""
             self.findings.append(left_out(failed, "failed", detail))
             self.gaps.add("failed-runs")
-        timed = [run for run in runs if not _has_failed(run) and self._counts(run)]
+        timed = [run for run in runs if not run.has_failed and self._counts(run)]
         counted = reading.without_tiny_tables(timed, self.findings)
         if len(counted) < len(timed):
             self.gaps.add("uncounted-files")
@@ -194,10 +195,6 @@ class SavedBuilds:
 def _subfolder(file: ListedFile, root: Path) -> str:
     parts = () if file.named else file.path.relative_to(root).parts
     return parts[0] if len(parts) > 1 else ""
-
-
-def _has_failed(run: FileRun) -> bool:
-    return run.status == "failed" or bool(run.error)
 
 
 def _among(runs: list[FileRun], others: list[FileRun]) -> list[FileRun]:

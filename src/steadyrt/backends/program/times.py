@@ -34,7 +34,7 @@ def read_reported_times(
         except InputError as error:
             reasons.append(type(error)(str(error).replace(str(path), name)))
             continue
-        if failed := next((run for run in found.runs if run.status == "failed" or run.error), None):
+        if failed := next((run for run in found.runs if run.has_failed), None):
             cause = f" Its first error is `{failed.error}`." if failed.error else ""
             raise RunError(
                 f"The program's log says that it failed, though it exited with 0.{cause}"

@@ -31,7 +31,7 @@ def judge_gate(
         reasons += filter(None, [_judge_speed(record, limit)])
     elif not all(contrast.comparable for contrast in record.contrasts):
         reasons.append(Finding("gate-undecided", "error", "The times cannot be compared.", ""))
-    elif record.stop and record.stop.reason in ("interrupted", "failed"):
+    elif record.stop and record.stop.is_unfinished:
         reasons.append(Finding("gate-undecided", "error", "The measurement did not finish.", ""))
     reasons.sort(key=lambda reason: reason.id != "gate-failed")
     passed = {"gate-failed": False, "gate-undecided": None}[reasons[0].id] if reasons else True
@@ -75,7 +75,7 @@ def _judge_speed(record: Comparison, limit: float) -> Finding | None:
     elif len(comparable) < len(record.contrasts):
         which = "a side" if all(side.live for side in record.sides) else "a saved side"
         why, remedy = f"{which} was measured under other conditions, which may hide a slowdown", ""
-    elif record.stop and record.stop.reason in ("interrupted", "failed"):
+    elif record.stop and record.stop.is_unfinished:
         why, remedy = "the measurement did not finish", "Run it again."
     elif any((contrast.ratio.high or math.inf) > 1 + limit for contrast in comparable):
         why = f"a slowdown of over {shown} was neither shown nor ruled out"

@@ -100,7 +100,7 @@ def _answer(run: FileRun) -> str:
         time = f"{name if name.startswith('p') else name.capitalize()} latency {latencies[name]} ms"
     elif run.is_summary and rates:
         time = ""
-    elif run.error or run.status == "failed":
+    elif run.has_failed:
         return "The run failed."
     else:
         built = f"The engine was built in {rounded(run.build_s)} s. " if run.build_s else ""

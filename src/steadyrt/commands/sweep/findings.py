@@ -17,7 +17,7 @@ _LOW_AGREEMENT = 0.5
 
 
 def sweep_findings(record: Sweep) -> Iterator[Finding | None]:
-    if record.stop and record.stop.reason in ("interrupted", "failed"):
+    if record.stop and record.stop.is_unfinished:
         return
     undecided = [one for one in record.configs if one.feasible is None]
     if not (best := record.named(record.best)):

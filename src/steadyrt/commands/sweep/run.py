@@ -40,7 +40,7 @@ from steadyrt.runner.targets import lock_command
 from steadyrt.stats.differences import digest
 from steadyrt.telemetry.environment import describe_environment
 
-# Rough times of one build with its checks, until some have been measured.
+# Rough times of one build with its checks.
 _CHECK_S, _AUTOTUNED_CHECK_S = 3.0, 60.0
 
 
@@ -54,8 +54,8 @@ def run(config: SweepConfig, context: Context) -> Sweep:
     request = lifecycle.unlocked_request(first, config, telemetry=config.telemetry)
     spec = to_job_spec(request, config, config.fleet, None, reference)
     spec = spec._replace(extra=(*others, *filter(None, [config.limits.score])))
-    context.check_destinations(_input_files(spec))
-    sweep = _Sweep(config, tried, spec, context)
+    context.check_destinations(files := _input_files(spec))
+    sweep = _Sweep(config, tried, spec, context, _search_digest(config, tried, files))
     return context.measure(sweep.run, sweep.record, sweep.count_steps)
 
 
@@ -63,12 +63,17 @@ class _Sweep:
     """Shares the first checks among the devices. One device then runs the race."""
 
     def __init__(
-        self, config: SweepConfig, tried: list[Combination], spec: JobSpec, context: Context
+        self,
+        config: SweepConfig,
+        tried: list[Combination],
+        spec: JobSpec,
+        context: Context,
+        search: str,
     ) -> None:
         self._config, self._tried, self._spec, self._context = config, tried, spec, context
         self._checker, self._start = Checker(for_jobs(config), tried), perf_counter()
         self._bad_requests, self._fleet_findings = list[int](), list[Finding]()
-        tolerance, search = config.accuracy.tolerance, _search_digest(config, tried, spec)
+        tolerance = config.accuracy.tolerance
         limits = (
             {name: v for name, v in structs.asdict(tolerance).items() if v} if tolerance else {}
         )
@@ -212,9 +217,9 @@ def _input_files(spec: JobSpec) -> list[Path]:
     return [*spec.input_files(), *external]
 
 
-def _search_digest(config: SweepConfig, tried: list[Combination], spec: JobSpec) -> str:
+def _search_digest(config: SweepConfig, tried: list[Combination], paths: list[Path]) -> str:
     """Return a hash of everything that the rows depend on."""
-    files = [sha256(path) for path in _input_files(spec) if path.is_file()]
+    files = [sha256(path) for path in paths if path.is_file()]
     arrays = [digest(s.values) for s in config.inputs if not isinstance(s.values, Path | list)]
     machine = describe_environment(), [gpu.device.name for gpu in list_gpus()], config.fleet
     limits = config.max_p99, config.max_memory, config.accuracy, config.limits
@@ -228,7 +233,7 @@ def _interrupted(path: Path | None, search: str) -> Sweep | None:
     """Return the record at this path, if it is of the same sweep and that had not finished."""
     with suppress(InputError):
         if path and path.is_file() and isinstance(saved := load(path), Sweep):
-            is_unfinished = saved.stop and saved.stop.reason in ("interrupted", "failed")
+            is_unfinished = saved.stop and saved.stop.is_unfinished
             has_samples = all(run.samples for one in saved.configs for run in one.runs)
             if saved.search == search and is_unfinished and has_samples:
                 return saved

@@ -43,7 +43,7 @@ def sections(record: Sweep, most: int | None) -> list[Section]:
 
 
 def _answer(record: Sweep, best: Configuration | None) -> Iterator[str]:
-    if record.stop and record.stop.reason in ("interrupted", "failed"):
+    if record.stop and record.stop.is_unfinished:
         yield "The sweep did not finish, so there is no recommendation."
         return
     if not best:
