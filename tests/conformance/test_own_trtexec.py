@@ -34,6 +34,7 @@ def locked(request, tmp_path_factory):
     else:
         path = [str(STANDINS / "trtexec"), os.path.dirname(sys.executable), env["PATH"]]  # noqa: PTH120
         env |= {"STANDIN_TRTEXEC": request.param, "PATH": os.pathsep.join(path)}
+        env["STANDIN_TRTEXEC_CALLS"] = str(folder / "calls.json")
 
     def run(*arguments):
         return as_json(*arguments, env=env, cwd=folder)
