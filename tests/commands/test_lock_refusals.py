@@ -66,6 +66,15 @@ def test_a_quantised_model_needs_a_limit_and_each_suggested_one_accepts_it(tmp_p
     assert "under --min-cosine 0.99" in refusal(broken, **common, min_cosine=0.99).message
 
 
+def test_one_generated_sample_does_not_show_an_agreement(tmp_path, rng):
+    signed = QUANTISED.replace(", step)", ", step, zero)")
+    good = model(tmp_path, "good", signed, step=np.float32(1 / 64), zero=np.int8(0))
+    common = {"lock": tmp_path / "m.lock", "reference": model(tmp_path, "fp32", SCORES)}
+    assert "Pass --inputs" in refusal(good, **common, min_agreement=0.01).message
+    inputs = rng.random((4, 16), np.float32)
+    assert api.lock(good, **common, **ONE, inputs=inputs, min_agreement=0.01).verified
+
+
 @pytest.mark.parametrize("limit", [{}, {"min_cosine": 0.01}])
 def test_other_labels_are_refused(tmp_path, limit):
     ours, theirs = (model(tmp_path, f"m{seed}", LABELS, seed) for seed in (0, 1))

@@ -17,6 +17,11 @@ class Estimate(Struct, frozen=True):
             return None
         return max(self.high - self.value, self.value - self.low) / self.value
 
+    def inverse(self, factor: float = 1.0) -> "Estimate":
+        """Return `factor` divided by this. A bound at or below zero has no inverse."""
+        low, high = (factor / end if end and end > 0 else None for end in (self.high, self.low))
+        return Estimate(factor / self.value, low, high)
+
 
 class Summary(Struct, frozen=True):
     """A description of the values seen, by trtexec's formulas. It claims nothing beyond them."""

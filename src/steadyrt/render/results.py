@@ -93,8 +93,7 @@ def time_figures(metric: Metric, time_ms: Estimate | None, tail: Tail | None = N
     if metric != "throughput":
         figures[_TIMES[metric]] = time_ms
     elif time_ms and time_ms.value > 0:
-        low, high = (1e3 / ms if ms and ms > 0 else None for ms in (time_ms.high, time_ms.low))
-        figures["queries_per_s"] = Estimate(1e3 / time_ms.value, low, high)
+        figures["queries_per_s"] = time_ms.inverse(1e3)
     return figures
 
 

@@ -70,7 +70,7 @@ def reference_request(request: Request, model: str) -> tuple[str, Request]:
         name = "eager PyTorch on the CPU"
         seed, threads = request.options.seed, request.options.threads
         options = Options(backend="torch", provider="cpu", seed=seed, threads=threads)
-    return name, request._replace(model=model, options=options, locked=None)
+    return name, request._replace(model=model, options=options, locked=None, pinning=False)
 
 
 def run_reference(

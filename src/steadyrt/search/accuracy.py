@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
+from msgspec import structs
+
 from steadyrt.analysis import output_checks
 from steadyrt.analysis.grouping import group_by
 from steadyrt.analysis.output_checks import difference_size
@@ -33,19 +35,28 @@ class AccuracyGate:
         self._tolerance, self._limits = options.tolerance, limits
         self._expected: dict[str, ReferenceOutputs] = {}
 
+    @property
+    def reference_name(self) -> str | None:
+        """None until the reference has run."""
+        return next((one.name for one in self._expected.values()), None)
+
     def check(
         self,
         built: BuiltModel,
         found: BuildOutputs,
         reference: str | bool,
         status: Callable[[str], None],
+        path_of: Callable[[str], str],
     ) -> Accuracy:
+        """`path_of` gives the score function's file on this machine."""
+        limits = self._limits
+        limits = structs.replace(limits, score=limits.score and path_of(limits.score))
         samples = read_samples(built.result.task)
         if (key := repr(list(map(digests, samples)))) not in self._expected:
             self._expected[key] = run_reference(built.request, samples, reference, status)
-        record = judge_accuracy(self._expected[key], found, self._tolerance, self._limits)
+        record = judge_accuracy(self._expected[key], found, self._tolerance, limits)
         is_generated = not any(one.values_sha256 for one in built.build.inputs)
-        if record.passed and self._limits.min_agreement and is_generated and is_lossy(record):
+        if record.passed and limits.min_agreement and is_generated and is_lossy(record):
             record.passed = None
             record.reason = "One generated sample cannot show a share of agreement. Pass --inputs."
         return record

@@ -15,7 +15,7 @@ from steadyrt.commands.compare.api import CompareConfig
 from steadyrt.commands.compare.differences import find_differences
 from steadyrt.commands.compare.findings import all_findings
 from steadyrt.commands.compare.gate import judge_gate
-from steadyrt.commands.compare.items import decides_by_items, inverse, per_item
+from steadyrt.commands.compare.items import decides_by_items, per_item
 from steadyrt.commands.compare.output_text import output_findings
 from steadyrt.commands.compare.ranking import candidates, rank
 from steadyrt.commands.compare.ratios import measured_ratio, with_allowance
@@ -96,10 +96,10 @@ def _add_items(
 ) -> None:
     """Add the items per second. `items` are the sides with their times per item."""
     for side, own in zip(record.sides, items, strict=True):
-        side.items_per_s = inverse(_mean_ms(own), 1e3)
+        side.items_per_s = _mean_ms(own).inverse(1e3)
     for contrast, own in zip(record.contrasts, items[1:], strict=True):
         found = against(items[0], own)
-        contrast.items_ratio = inverse(found.ratio)
+        contrast.items_ratio = found.ratio.inverse()
         contrast.items_verdict = found.verdict if contrast.comparable else "inconclusive"
 
 

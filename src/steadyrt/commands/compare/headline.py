@@ -2,7 +2,6 @@
 
 from steadyrt.commands.compare.disagreement import is_wrong
 from steadyrt.commands.compare.gate import scope_words
-from steadyrt.commands.compare.items import inverse
 from steadyrt.records.comparison import Comparison, Ranking
 from steadyrt.records.figures import Estimate
 from steadyrt.records.finding import first_names
@@ -51,7 +50,7 @@ def decision(record: Comparison, ranking: Ranking) -> str:
 
 
 def _lead(behind: Estimate, name: str, by_items: bool) -> str:
-    value, interval = format_estimate(behind if by_items else inverse(behind))
+    value, interval = format_estimate(behind if by_items else behind.inverse())
     return f"{value} times as {'many' if by_items else 'long'} as {name} ({interval})"
 
 

@@ -7,7 +7,6 @@ from msgspec import structs
 from steadyrt.analysis.sampling.run_means import recompute_mean
 from steadyrt.errors import InputError
 from steadyrt.records.comparison import Side
-from steadyrt.records.figures import Estimate
 from steadyrt.records.options import Metric
 from steadyrt.records.sampling import RunMean
 
@@ -43,8 +42,3 @@ def _per_item(side: Side, size: float) -> Side:
 def decides_by_items(metric: Metric) -> bool:
     """Return False for a percentile, which a user asks for because a single query matters."""
     return metric not in ("median", "p99")
-
-
-def inverse(estimate: Estimate, factor: float = 1.0) -> Estimate:
-    low, high = estimate.low, estimate.high
-    return Estimate(factor / estimate.value, high and factor / high, low and factor / low)

@@ -8,8 +8,6 @@ from msgspec import structs
 
 from steadyrt._version import __version__
 from steadyrt.analysis.diff.layer_changes import diff_builds
-from steadyrt.backends.protocol import read_samples
-from steadyrt.commands.lock.api import LockConfig
 from steadyrt.errors import InputError, RunError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.formats.builds.layer_info import recorded_layers
@@ -20,10 +18,9 @@ from steadyrt.records.record import now
 from steadyrt.runner.building import build_model
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.outputs import BuildOutputs
-from steadyrt.runner.reference import ReferenceOutputs, run_reference
 from steadyrt.runner.snapshot import BuildSnapshot
 from steadyrt.runner.targets import plugin_digests
-from steadyrt.search.accuracy import judge_accuracy, only_non_finite
+from steadyrt.search.accuracy import AccuracyGate, only_non_finite
 from steadyrt.search.grid import OptionSet
 
 CUDNN_AUTOTUNES = (
@@ -39,17 +36,16 @@ class CandidateResult(NamedTuple):
     entry: Entry | None = None
     """None if it was rejected."""
     is_autotuned: bool = False
-    expected: ReferenceOutputs | None = None
+    gate: AccuracyGate | None = None
+    """With the reference's outputs, which the other devices then reuse."""
 
 
 @dataclass
 class CandidateBuilder:
     target: Target
-    config: LockConfig
     is_grid: bool
     """The search has several sets of options, so it can go on if one cannot be locked."""
-    expected: ReferenceOutputs | None = None
-    """The reference's outputs, once a candidate has needed them."""
+    gate: AccuracyGate
 
     def build(self, option_set: OptionSet, number: int, job: JobContext) -> CandidateResult:
         """Build and check a candidate. Leave a new variant in the job's cache, for the race."""
@@ -80,7 +76,7 @@ class CandidateBuilder:
             if entry and not any(is_same_variant(other, entry, tunes) for other, _ in job.cache):
                 job.cache.append((entry, built))
                 job.stack.push(stack.pop_all())
-        return CandidateResult(candidate, entry, tunes, self.expected)
+        return CandidateResult(candidate, entry, tunes, self.gate)
 
     def _check_outputs(self, candidate: Candidate, built: BuiltModel, job: JobContext) -> None:
         """Reject the candidate unless its outputs are shown to be right."""
@@ -89,15 +85,8 @@ class CandidateBuilder:
         if reason := only_non_finite(snapshot.outputs):
             candidate.reject("outputs", reason)
         elif job.reference:
-            if self.expected is None:
-                samples = read_samples(built.result.task)
-                self.expected = run_reference(job.request, samples, job.reference, job.status)
-            outputs, limits = (
-                BuildOutputs(snapshot.outputs, snapshot.precision or "fp32"),
-                self.config.limits,
-            )
-            limits = structs.replace(limits, score=limits.score and job.path_of(limits.score))
-            found = judge_accuracy(self.expected, outputs, self.config.accuracy.tolerance, limits)
+            outputs = BuildOutputs(snapshot.outputs, snapshot.precision or "fp32")
+            found = self.gate.check(built, outputs, job.reference, job.status, job.path_of)
             if found.passed is None and not found.differences:
                 raise InputError(
                     f"{found.reason} Name a model that the CPU can run with --reference, or lock "

@@ -24,6 +24,7 @@ from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry, Target
 from steadyrt.records.locking import LockSearch, Progress
 from steadyrt.runner.targets import TargetInfo, plugin_digests
+from steadyrt.search.accuracy import AccuracyGate
 from steadyrt.search.grid import OptionSet, expand_grid
 from steadyrt.stats.differences import digest
 from steadyrt.telemetry.environment import describe_environment
@@ -37,7 +38,8 @@ class Search:
         self._config, self._fleet, self.target = config, fleet, info.target
         self.devices = [d for d in fleet.devices if d.info and d.info.target == info.target]
         self._option_sets = _option_sets(config, info)
-        self._builder = CandidateBuilder(info.target, for_jobs(config), len(self._option_sets) > 1)
+        gate = AccuracyGate(config.accuracy, config.limits)
+        self._builder = CandidateBuilder(info.target, len(self._option_sets) > 1, gate)
         self._writer = LockWriter(config, info, self._option_sets)
         self._writer.check()
         self._building: list[str] = []  # The flags of each build that is queued or running.
@@ -94,14 +96,14 @@ class Search:
         return None
 
     def _add_candidate(self, device: FleetDevice, result: CandidateResult) -> None:
-        (candidate, entry, is_autotuned, expected), progress = result, self._progress
+        (candidate, entry, is_autotuned, gate), progress = result, self._progress
         self._building.remove(candidate.flags)
         self.used_devices.append(device)
         candidate.number = len(progress.candidates) + 1
         if is_autotuned and candidate.flags not in progress.tunes:
             progress.tunes.append(candidate.flags)
-        if expected:
-            self._builder.expected, progress.reference = expected, expected.name
+        if gate and gate.reference_name:
+            self._builder.gate, progress.reference = gate, gate.reference_name
         if entry:
             others = ((n, progress.entries[n]) for n in entrants(self.record))
             same = (n for n, other in others if is_same_variant(other, entry, is_autotuned))

@@ -76,11 +76,13 @@ class Checker:
             reason = only_non_finite(found.outputs)
             return Accuracy(reference="none", passed=False, reason=reason) if reason else None
         if not (gate := dict(job.cache).get(_GATE)):
-            limits = self.config.limits
-            limits = structs.replace(limits, score=limits.score and job.path_of(limits.score))
-            job.cache.append((_GATE, gate := AccuracyGate(self.config.accuracy, limits)))
+            job.cache.append(
+                (_GATE, gate := AccuracyGate(self.config.accuracy, self.config.limits))
+            )
         reference = job.request.model if job.reference is True else job.reference
-        record = cast(AccuracyGate, gate).check(built, found, reference, lambda _: None)
+        record = cast(AccuracyGate, gate).check(
+            built, found, reference, lambda _: None, job.path_of
+        )
         if record.passed and record.lacks:
             record.passed = None
             record.reason = f"It lacks the reference's output {first_names(record.lacks)}. If you "
