@@ -8,7 +8,7 @@ from steadyrt.errors import InputError
 from steadyrt.formats.lock_file import locked_options, read_lock, write_lock
 from steadyrt.records.lock import Pins
 
-SAMPLES = sorted((Path(__file__).parents[1] / "recordings").glob("*/*-format-1.lock"))
+SAMPLES = sorted((Path(__file__).parents[1] / "recordings").glob("*/*-format-?.lock"))
 
 
 @pytest.fixture
@@ -30,6 +30,21 @@ def test_a_lock_from_a_gpu_opens_whole_and_is_written_the_same(sample, tmp_path)
     assert locked_options(lock.entries[0], "").backend == lock.entries[0].target.backend
     write_lock(lock, tmp_path / "again.lock")
     assert read_lock(tmp_path / "again.lock") == lock
+
+
+def test_format_1_loses_no_choice_and_no_digest():
+    recordings = SAMPLES[0].parents[1]
+    saved = json.loads((path := recordings / "h200" / "inductor-format-1.lock").read_text())
+    old, pins = saved["entries"][0]["pins"]["choices"], read_lock(path).entries[0].pins
+    assert (list(pins.choices), pins.key_format) == (list(old), 1)
+    fusion, template, *kernels = old
+    assert f"later {pins.choices[fusion]}" == old[fusion]
+    assert " | ".join(pins.candidates_ms[template]) == old[template]
+    assert old[template].startswith(f"{pins.choices[template]} | ")
+    assert [pins.choices[key] for key in kernels] == [old[key] for key in kernels]
+
+    pins = read_lock(recordings / "tensorrt-8.5" / "program.lock").entries[0].pins
+    assert (pins.choices, pins.model_digests) == ({}, {"command": "1bd20d0706e1f83a"})
 
 
 @pytest.mark.parametrize(
@@ -64,8 +79,8 @@ def test_a_device_may_be_removed_but_not_doubled(path):
         (lambda text: text.replace("Another GPU", "My GPU"), "was edited"),
         (lambda text: text.replace('"name": "', '"name": "x', 1), "was edited"),
         (lambda text: text[: len(text) // 2], "incomplete or damaged"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": "1"'), "damaged"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": 3'), "Upgrade"),
+        (lambda text: text.replace('"format_version": 2', '"format_version": "2"'), "damaged"),
         (lambda text: text.replace('"entries"', '"entrees"'), "lacks 'entries'"),
         (lambda text: f"<<<<<<< ours\n{text}=======\n>>>>>>> theirs\n", "merge conflict"),
         (lambda text: "# poetry\n", "not a steadyrt lock"),

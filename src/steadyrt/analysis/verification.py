@@ -8,12 +8,14 @@ from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.analysis.output_checks import ROUNDED
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.layer_info import recorded_layers
+from steadyrt.formats.builds.torch_trace import readable_name
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
 from steadyrt.records.columns import Tensors
+from steadyrt.records.diff import Change
 from steadyrt.records.finding import Finding, by_severity, first_names
 from steadyrt.records.layers import Layer
-from steadyrt.records.lock import Entry, Expected
+from steadyrt.records.lock import INDUCTOR, Entry, Expected
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.options import Options
 from steadyrt.stats.differences import digests
@@ -113,7 +115,11 @@ def verify(
 def mismatch_message(record: Rebuild) -> str:
     """Say why a rebuild is not verified."""
     parts = []
-    if record.changed:
+    if record.changed and record.means == INDUCTOR:
+        count = len(record.changed)
+        where = "one layer:" if count == 1 else f"{count} layers, such as"
+        parts.append(f"its kernels differ in {where} {_describe_change(record.changed[0])}")
+    elif record.changed:
         parts.append(f"its tactics differ in {first_names([c.layer for c in record.changed])}")
     if record.changed_outputs:
         parts.append(f"its output bits differ in {first_names(record.changed_outputs)}")
@@ -124,7 +130,23 @@ def mismatch_message(record: Rebuild) -> str:
             f"The rebuild cannot be verified against {record.lock}: neither its tactics nor its "
             "output bits can be compared."
         )
-    return f"The rebuild is not the build in {record.lock}: {', and '.join(parts)}."
+    message = f"The rebuild is not the build in {record.lock}: {', and '.join(parts)}."
+    if record.misses and record.means == INDUCTOR:
+        message += f" The first choice that the lock lacks is {record.misses[0]}."
+    return message
+
+
+def _describe_change(change: Change) -> str:
+    layer = readable_name(change.layer)
+    if not (change.a and change.b):
+        return f"{layer}, which only the {'lock' if change.a else 'rebuild'} has"
+    locked, rebuilt = (_short_kernel(choice.kernel) for choice in (change.a, change.b))
+    return f"{layer} (locked: {locked}; now: {rebuilt})"
+
+
+def _short_kernel(kernel: str | None) -> str:
+    """Leave out a generated kernel's name, which only repeats that of its layer."""
+    return re.sub(r"triton_\w+ <", "Triton <", kernel or "other layers")
 
 
 def _is_unlockable(launch: str, entry: Entry) -> bool:
@@ -149,6 +171,10 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         remedy += "new lock on this device."
         if record.changed and record.same_bits and _only_unlockable_differ(record, entry, regions):
             remedy = f"Those kernels cannot be locked. {_USE_TRTEXEC}"
+        elif record.misses and record.means == INDUCTOR:
+            remedy = "Inductor compiled other operations than in the search. Check the versions of "
+            remedy += "the libraries that define the model, and any TORCHINDUCTOR_ variables. If "
+            remedy += "the change is intended, lock again with --replace."
         elif not record.changed and not record.misses:
             remedy = "No known tactic differs. steadyrt determinism shows whether the outputs "
             remedy += "change between calls or processes. If not, make a new lock on this device."

@@ -1,12 +1,16 @@
 """The capability that `lock` and `build` need: to record a builder's choices and repeat them."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Collection
 from typing import Any, Literal, NamedTuple
 
 from steadyrt.backends.protocol import Capability
 from steadyrt.records.build import Build
 from steadyrt.records.columns import Tensors
-from steadyrt.records.lock import Pins
+from steadyrt.records.lock import CandidateTimes, Pins
+
+_SHORTLIST = 4
 
 
 class BackendInfo(NamedTuple):
@@ -51,29 +55,49 @@ class Pinning(Capability):
 
 
 class TacticRecorder:
-    """Records a builder's choices by name, and replays those of a lock."""
+    """Records a builder's choices by key, and replays those of a lock.
+
+    The lock need not have every key. The builder makes the other choices, and they are misses.
+    """
 
     def __init__(self, pins: Pins | None) -> None:
-        self.replays = pins is not None
-        self.locked = pins.choices if pins else {}
+        self.replays, self._pins = pins is not None, pins or Pins()
+        self.locked = self._pins.choices
         self.choices: dict[str, str] = {}
+        self.candidates_ms: dict[str, CandidateTimes] = {}
         self.misses: list[str] = []
         self.timed = 0
 
     def recall(self, key: str) -> str | None:
-        """Return the lock's choice, or None if the builder has to choose."""
-        if key in self.locked:
-            self.choices[key] = self.locked[key]
-        elif self.replays:
-            self.miss(key)
-        return self.locked.get(key)
+        """Return the lock's choice or an earlier one of this build. None if there is neither."""
+        if key in self.locked and key not in self.choices:
+            self._keep(key, self.locked[key], self._pins.candidates_ms.get(key))
+        return self.choices.get(key)
 
-    def record(self, key: str, choice: str) -> None:
-        """Record the builder's choice. It is a miss if the lock has another."""
-        self.choices[key] = choice
+    def record(
+        self,
+        key: str,
+        choice: str,
+        candidates_ms: CandidateTimes | None = None,
+        place: str | None = None,
+    ) -> None:
+        """Record the builder's choice. If the lock has another, `place` names the miss."""
+        self._keep(key, choice, candidates_ms)
         if self.replays and choice != self.locked.get(key):
-            self.miss(key)
+            self.miss(place or key)
 
-    def miss(self, key: str) -> None:
-        if key not in self.misses:
-            self.misses.append(key)
+    def _keep(self, key: str, choice: str, candidates_ms: CandidateTimes | None) -> None:
+        self.choices[key] = choice
+        if candidates_ms:
+            self.candidates_ms[key] = candidates_ms
+
+    def miss(self, what: str) -> None:
+        if what not in self.misses:
+            self.misses.append(what)
+
+
+def shortlist(times_ms: dict[str, float], always: Collection[str]) -> CandidateTimes:
+    """Return the fastest candidates and those in `always`, fastest first, without failed ones."""
+    ranked = sorted((n for n in times_ms if math.isfinite(times_ms[n])), key=times_ms.__getitem__)
+    kept = (name for rank, name in enumerate(ranked) if rank < _SHORTLIST or name in always)
+    return {name: round(times_ms[name], 6) for name in kept}

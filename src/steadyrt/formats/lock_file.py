@@ -17,7 +17,7 @@ from steadyrt.formats.files import write_atomically
 from steadyrt.formats.json_text import check_depth
 from steadyrt.formats.record_file import check_version
 from steadyrt.formats.text_file import read_text
-from steadyrt.records.lock import LOCK_VERSION, Entry, Lock
+from steadyrt.records.lock import INDUCTOR, LOCK_VERSION, Entry, Lock
 from steadyrt.records.options import CACHE_OPTIONS, PROGRAM_OPTIONS, Options, flags
 
 KIND, _MAX_MIB = "steadyrt-lock", 256
@@ -110,6 +110,8 @@ def read_lock(path: Path) -> Lock:
                 raise InputError(f"{file.name} was edited or damaged: wrong checksum. {_RESTORE}")
             if packed := entry["pins"].get("timing_cache"):
                 entry["pins"]["timing_cache"] = _decompress(packed)
+            if plain["format_version"] == 1:
+                _migrate_pins(entry["pins"])
         lock = msgspec.convert(plain, Lock)
     except (LookupError, TypeError, ValueError, AttributeError, zlib.error) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
@@ -117,6 +119,22 @@ def read_lock(path: Path) -> Lock:
     if len({entry.target for entry in lock.entries}) < len(lock.entries):
         raise InputError(f"{file.name} has two builds for one device. Remove one of them.")
     return lock
+
+
+def _migrate_pins(pins: dict[str, Any]) -> None:
+    """Turn format 1 into 2. It kept the model's digests and a product's fallback as choices."""
+    choices, digests, candidates = {}, {}, {}
+    is_inductor = pins.get("means") == INDUCTOR
+    for key, value in pins.get("choices", {}).items():
+        if key.startswith("model: "):
+            digests[key.removeprefix("model: ")] = value
+        elif is_inductor and key.startswith("template "):
+            candidates[key] = dict.fromkeys(value.split(" | "))
+            choices[key] = value.partition(" | ")[0]
+        else:
+            choices[key] = value.removeprefix("later ") if is_inductor else value
+    pins |= {"choices": choices, "model_digests": digests, "candidates_ms": candidates}
+    pins["key_format"] = 1 if is_inductor else 2
 
 
 def _decompress(text: str) -> bytes:

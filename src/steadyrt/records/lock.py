@@ -1,15 +1,16 @@
 """What it takes to make one build again, for each of several devices."""
 
-from typing import Annotated, Any
+from collections.abc import Container
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from steadyrt.records.build import Model
 from steadyrt.records.figures import Estimate
 from steadyrt.records.layers import Layers
 from steadyrt.records.options import Metric, Provider
 
-LOCK_VERSION = 1
+LOCK_VERSION = 2
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -33,7 +34,9 @@ class Target(Struct, frozen=True, kw_only=True):
         return f"{library}{provider}{trtexec} on {self.device}"
 
 
-OF_MODEL = "model: "
+CandidateTimes = dict[str, float | None]
+"""For each candidate, fastest first, the builder's time for it alone. None if it is not known."""
+INDUCTOR = "Inductor's choices"
 TIMING_CACHE = "the timing cache"
 SELECTOR = "the timing cache and an algorithm selector"
 """The `means` whose timing cache lacks the layers' tactics: those are in `choices`."""
@@ -47,11 +50,20 @@ class Pins(Struct, frozen=True):
     timing_cache: bytes | None = None
     calibration_cache: str | None = None
     """The INT8 scales, as the text of TensorRT's calibration cache."""
+    candidates_ms: dict[str, CandidateTimes] = {}
+    """For some keys of `choices`, the choice and its closest alternatives."""
+    key_format: Literal[1, 2] = 2
+    """How the keys were made. It is 1 for Inductor's choices from a lock of format 1."""
+    model_digests: dict[str, str] = {}
+    """What identifies a factory's model beyond its weights, or a program's commands."""
 
-    def model_digests(self) -> dict[str, str]:
-        """Return those `choices` that identify a factory's model, beyond its weights."""
-        pairs = self.choices.items()
-        return {key.removeprefix(OF_MODEL): v for key, v in pairs if key.startswith(OF_MODEL)}
+    def only(self, keys: Container[str]) -> "Pins":
+        """Return these pins without the choices for other keys."""
+        return structs.replace(
+            self,
+            choices={key: value for key, value in self.choices.items() if key in keys},
+            candidates_ms={key: ms for key, ms in self.candidates_ms.items() if key in keys},
+        )
 
 
 class Expected(Struct, frozen=True):

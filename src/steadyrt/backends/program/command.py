@@ -22,7 +22,7 @@ from steadyrt.formats.command_line import parse_command
 from steadyrt.records.build import Build
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
-from steadyrt.records.lock import OF_MODEL, Pins
+from steadyrt.records.lock import Pins
 
 CACHE_CHANGED = Finding(
     "cache-changed",
@@ -66,7 +66,7 @@ class Command(Launching):
         return build
 
     def _check_commands(self) -> Iterator[Finding]:
-        locked = self.task.pins.model_digests() if self.task.pins else {}
+        locked = self.task.pins.model_digests if self.task.pins else {}
         if _BUILD_COMMAND in locked and not self._build_line:
             raise InputError(
                 "The lock was made with --build-cmd, and stores no commands. Pass it again: "
@@ -165,8 +165,6 @@ class Command(Launching):
                 f"The program's cache has over {_MAX_LOCKED_MIB} MiB, which is too large for a "
                 "lock. Write the builder's timing cache to STEADYRT_CACHE, and not the engine."
             )
-        choices = {OF_MODEL + name: digest for name, digest in self._digests().items()}
-        pins = Pins(
-            "the program's cache", choices, original.read_bytes() if original.exists() else None
-        )
+        cache = original.read_bytes() if original.exists() else None
+        pins = Pins("the program's cache", timing_cache=cache, model_digests=self._digests())
         return Pinned(pins, ["the program changed its cache"] if self._cache_changed else [])

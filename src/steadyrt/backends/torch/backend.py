@@ -27,13 +27,14 @@ from steadyrt.backends.protocol import (
     NotInstalled,
 )
 from steadyrt.backends.registry import gpu_not_used
+from steadyrt.backends.torch.inductor import hooks
 from steadyrt.errors import InputError
 from steadyrt.formats.numbers import major_minor
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import first_names
-from steadyrt.records.lock import OF_MODEL, Pins
+from steadyrt.records.lock import INDUCTOR, Pins
 from steadyrt.records.options import LOOP_OPTIONS, Options, flags
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     from steadyrt.backends.torch.runner import ProgramRunner
 
 _OLDEST = (2, 6)
-_PINNED_VERSIONS = ((2, 11), (2, 13))
+_TESTED_WITH_LOCKS = "2.11 to 2.16"
 _GPU_OPTIONS = {"device", "cudnn_benchmark", "no_tf32", *LOOP_OPTIONS}
 # Graphs are left to --cuda-graph, which captures eager and compiled models alike.
 _MODES = {"default": "default", "max-autotune": "max-autotune-no-cudagraphs"}
@@ -57,22 +58,27 @@ class Torch(LayerTiming, Probing, Pinning):
         super().__init__(name, task)
         self._torch = _import_torch(task)
         self._version = str(self._torch.__version__)
-        self._can_pin = _PINNED_VERSIONS[0] <= major_minor(self._version) <= _PINNED_VERSIONS[1]
         self._device = _choose_device(self._torch, task.options)
         self._on_gpu = self._device.type == "cuda"
         if self._on_gpu:
             driver.use_device(self._device.index)
             self._torch.cuda.set_device(self._device)
         self._recorder, self._hooks = TacticRecorder(task.pins), ExitStack()
+        self._key_format = task.pins.key_format if task.pins else Pins().key_format
         self._identity: dict[str, str] = {}
+
+    @cached_property
+    def _missing_interfaces(self) -> list[str]:
+        return hooks.missing_interfaces()
 
     @cached_property
     def _program(self) -> "Program":
         from steadyrt.backends.torch import identity, internals, loading
 
         task = self.task
-        if task.pinning and self._can_pin:
-            self._hooks = internals.pin_inductor(self._recorder)
+        # A factory may call torch.compile itself.
+        if task.pinning and not self._missing_interfaces:
+            self._hooks = hooks.pin_inductor(self._recorder, self._key_format)
         _configure(self._torch, task.options)
         program = loading.load_program(task.model, self._device, task.folder / _INDUCTOR_FOLDER)
         self._torch.set_grad_enabled(False)
@@ -86,7 +92,7 @@ class Torch(LayerTiming, Probing, Pinning):
 
     def _check_identity(self) -> None:
         """Refuse a changed model. Each device has its own digests, since rounding may differ."""
-        locked = self.task.pins.model_digests() if self.task.pins else {}
+        locked = self.task.pins.model_digests if self.task.pins else {}
         names = {name for name, _ in locked.items() ^ self._identity.items()}
         if locked and names:
             raise InputError(
@@ -169,20 +175,26 @@ class Torch(LayerTiming, Probing, Pinning):
         defaults, refusal = {"provider": self._device.type}, None
         if not self._on_gpu:
             defaults["threads"] = self._torch.get_num_threads()
-        if self.task.options.compile and not self._can_pin:
-            low, high = (".".join(map(str, version)) for version in _PINNED_VERSIONS)
+        if self.task.options.compile and (missing := self._missing_interfaces):
             refusal = (
-                f"steadyrt can lock Inductor's choices in PyTorch {low} to {high}, and this is "
-                f"{self._version}. Use one of those, or lock without --compile."
+                f"steadyrt cannot lock Inductor's choices in PyTorch {self._version}, which lacks "
+                f"or has changed {first_names(missing)}. Use PyTorch {_TESTED_WITH_LOCKS}, or lock "
+                "without --compile."
             )
         return BackendInfo(self._describe(), defaults, {}, refusal)
 
     def pinned(self) -> Pinned:
-        model = {OF_MODEL + name: digest for name, digest in self._identity.items()}
-        if not (self._program.is_compiled and self._can_pin):
-            return Pinned(Pins(choices=model), [])
-        pins = Pins("Inductor's choices", model | self._recorder.choices)
-        return Pinned(pins, self._recorder.misses, self._recorder.timed)
+        if not self._program.is_compiled or self._missing_interfaces:
+            return Pinned(Pins(model_digests=self._identity), [])
+        recorder = self._recorder
+        pins = Pins(
+            INDUCTOR,
+            recorder.choices,
+            candidates_ms=recorder.candidates_ms,
+            key_format=self._key_format,
+            model_digests=self._identity,
+        )
+        return Pinned(pins, recorder.misses, recorder.timed)
 
     def load_for_application(self, samples: list[Tensors]) -> LoadedModel:
         from steadyrt.backends.torch.locked_module import LockedModule, restore_random_state

@@ -22,7 +22,7 @@ from steadyrt.backends.probing import (
     Survey,
     narrowest_precision,
 )
-from steadyrt.backends.torch.internals import after_each_operator
+from steadyrt.backends.torch.internals import after_each_operator, module_path
 from steadyrt.backends.torch.kernels import kernel_called, source_nodes
 from steadyrt.backends.torch.program import Program
 from steadyrt.backends.torch.runner import model_errors
@@ -32,7 +32,6 @@ from steadyrt.formats.flow import Flow, Step
 from steadyrt.records.columns import Tensors
 
 _VARIABLE = re.compile(r"\b(?:buf\d+|arg\d+_\d+|primals_\d+)\b")
-_PATH = re.compile(r"\w+")
 _OUTSIDE = "code outside the compiled graph"
 
 
@@ -234,9 +233,7 @@ def _traced_names(program: Program, sample: Tensors) -> dict[str, str]:
 
     def collect(graph: Any, _: Any) -> Any:
         for node in graph.graph.nodes:
-            paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-            parts = _PATH.findall(paths[-1].partition("]")[2]) if paths else []
-            module = ".".join(part for part in parts if part != "_modules")
+            module = module_path(node)
             operator = str(getattr(node.target, "__name__", node.target)).partition(".")[0]
             found[node.name].add(f"{module}/{operator}" if module else node.name)
         return graph.forward

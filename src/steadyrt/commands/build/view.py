@@ -1,5 +1,6 @@
 """A rebuild as text."""
 
+from steadyrt.formats.builds.torch_trace import readable_name
 from steadyrt.records.locking import Rebuild
 from steadyrt.render.conditions import (
     describe_build,
@@ -19,7 +20,7 @@ def sections(record: Rebuild, most: int | None) -> list[Section]:
     if record.verified:
         answer = f"Verified. {describe_verification(record, 'This')}"
     shown = record.changed[: most or _SHOWN_CHANGES]
-    changes = [[", ".join(change.kinds), change.layer] for change in shown]
+    changes = [[", ".join(change.kinds), readable_name(change.layer)] for change in shown]
     if more := record.changed[len(shown) :]:
         changes.append([f"and {counted(len(more), 'more layer')}, in --json"])
     speed = record.time_ms and f"{TIME_NAMES[record.metric]} {time_and_margin(record.time_ms)}"

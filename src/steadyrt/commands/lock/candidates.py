@@ -12,7 +12,7 @@ from steadyrt.errors import InputError, RunError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import MACHINE_OPTIONS
-from steadyrt.records.lock import Entry, Target
+from steadyrt.records.lock import Entry, Pins, Target
 from steadyrt.records.locking import Candidate
 from steadyrt.records.record import now
 from steadyrt.runner.building import build_model
@@ -121,7 +121,11 @@ def is_same_variant(a: Entry, b: Entry, is_autotuned: bool) -> bool:
     if (a.options, a.queries) != (b.options, b.queries):
         return False
     same = diff_builds(a.tactics, b.tactics).identical if a.tactics and b.tactics else None
-    return (not is_autotuned or a.pins == b.pins) if same is None else same
+    return (not is_autotuned or _decisions(a) == _decisions(b)) if same is None else same
+
+
+def _decisions(entry: Entry) -> Pins:
+    return structs.replace(entry.pins, candidates_ms={})
 
 
 def _why_not_lockable(built: BuiltModel) -> str | None:

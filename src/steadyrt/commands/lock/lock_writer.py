@@ -73,7 +73,7 @@ class LockWriter(NamedTuple):
             return "other inputs"
         if new and new.pins.calibration_cache != old.pins.calibration_cache:
             return "other INT8 scales"
-        if new and old.pins.model_digests() not in ({}, new.pins.model_digests()):
+        if new and old.pins.model_digests not in ({}, new.pins.model_digests):
             if self.info.model.kind == "program":
                 return "another command"
             return "other code, buffers or attributes in the model"

@@ -151,10 +151,9 @@ class Race:
         entry, snapshot = self.entries[number], winner.result.snapshot
         assert snapshot
         # A build without a lock also tunes kernels that it then discards.
-        used = {k: v for k, v in entry.pins.choices.items() if k in snapshot.pinned.pins.choices}
         return structs.replace(
             entry,
-            pins=structs.replace(entry.pins, choices=used),
+            pins=entry.pins.only(snapshot.pinned.pins.choices),
             metric=record.metric,
             time_ms=time_ms,
             gain_percent=record.gain_percent,

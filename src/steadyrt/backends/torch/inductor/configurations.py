@@ -1,0 +1,70 @@
+"""The choice of each Triton kernel's block sizes, warps and stages."""
+
+import re
+from typing import Any
+
+from torch._inductor.runtime.triton_compat import Config
+
+from steadyrt.backends.pinning import TacticRecorder, shortlist
+from steadyrt.backends.torch.inductor.keys import Keys
+from steadyrt.formats.builds.torch_trace import readable_name
+
+_LAUNCH = ("num_warps", "num_stages", "num_consumer_groups", "num_buffers_warp_spec")
+
+
+class Configurations:
+    """Inductor first times a few configurations, and then searches from the best of them."""
+
+    def __init__(self, recorder: TacticRecorder, keys: Keys) -> None:
+        self._recorder, self._keys = recorder, keys
+        self._tuner: Any = None
+        """The kernel that is being tuned."""
+        self._times_ms: dict[str, float] = {}
+
+    def bench(self, original: Any, tuner: Any, launcher: Any, *args: Any, **kwargs: Any) -> Any:
+        time_ms = original(tuner, launcher, *args, **kwargs)
+        if tuner is not self._tuner:
+            self._tuner, self._times_ms = tuner, {}
+        self._times_ms[_describe(launcher.config)] = time_ms
+        return time_ms
+
+    def first_step(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> None:
+        if launcher := self._recall(tuner):
+            tuner.launchers = [launcher]
+        else:
+            original(tuner, *args, **kwargs)
+            self._record(tuner, tuner.launchers[0])
+
+    def search(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        if tuner is self._tuner or not (launcher := self._recall(tuner)):
+            self._record(tuner, launcher := original(tuner, *args, **kwargs))
+        return launcher
+
+    def _record(self, tuner: Any, launcher: Any) -> None:
+        times_ms = self._times_ms if tuner is self._tuner else {}
+        chosen, default = _describe(launcher.config), list(times_ms)[:1]
+        place = f"the configuration of {readable_name(tuner.fn.__name__)}"
+        candidates = shortlist(times_ms, [chosen, *default])
+        self._recorder.record(self._keys.kernel(tuner), chosen, candidates, place)
+
+    def _recall(self, tuner: Any) -> Any:
+        if not (wanted := self._recorder.recall(self._keys.kernel(tuner))):
+            return None
+        launcher = next((one for one in tuner.launchers if _describe(one.config) == wanted), None)
+        if launcher is None and re.fullmatch(r"\w+=[0-9]{1,9}( \w+=[0-9]{1,9})*", wanted):
+            values = {name: int(value) for name, value in re.findall(r"(\w+)=(\d+)", wanted)}
+            launch = {name: values.pop(name) for name in _LAUNCH if name in values}
+            # A kernel that another process compiled comes without its function.
+            if tuner.fn.fn is None:
+                tuner.fn = tuner._reload_kernel().fn
+            with tuner.lock:
+                launcher = tuner._precompile_config(Config(values, **launch)).make_launcher()
+        if launcher is not None:
+            # Mark it as final, so that no search starts from it.
+            launcher.config.found_by_coordesc = True
+        return launcher
+
+
+def _describe(config: Any) -> str:
+    launch = {name: value for name in _LAUNCH if (value := getattr(config, name, 0))}
+    return " ".join(f"{name}={value}" for name, value in (config.kwargs | launch).items())

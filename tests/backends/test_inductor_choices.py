@@ -1,0 +1,114 @@
+"""Inductor's choices for a GPU are replayed exactly. The real compiler runs, with made-up times."""
+
+import json
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from steadyrt.backends.pinning import TacticRecorder, shortlist
+from steadyrt.backends.torch.inductor import hooks
+from steadyrt.formats import lock_file
+from steadyrt.records.lock import Pins
+
+RECORDINGS = Path(__file__).parents[1] / "recordings"
+
+
+@pytest.fixture(scope="module")
+def build():
+    """Returns a function that compiles a model of torch_architectures.py."""
+    for library in ("torch", "transformers", "triton"):
+        pytest.importorskip(library)
+    import torch_architectures
+    from standins import inductor_gpu
+
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn, inductor_gpu.install) as process:
+
+        def compile_model(name, seed, pins=None, **sizes):
+            factory = getattr(torch_architectures, name)
+            factory = partial(torch_architectures.in_fp16, factory, **sizes)
+            return process.submit(inductor_gpu.build, factory, seed, pins).result()
+
+        yield compile_model
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("bert", {"width": 768, "tokens": 128}),
+        ("resnet", {"width": 64, "depths": (3,), "pixels": 224}),
+    ],
+)
+def test_a_replay_has_the_recorded_kernels_and_times_nothing(build, name, sizes):
+    first = build(name, 1, **sizes)
+    used = first.pins.only(build(name, 2, first.pins, **sizes).pins.choices)
+    again = build(name, 3, used, **sizes)
+    assert (again.kernels, again.timed, again.misses) == (first.kernels, 0, [])
+    assert {key.split()[0] for key in used.choices} == {"template", "fusion", "kernel"}
+    for key, choice in used.choices.items():
+        if not key.startswith("fusion"):
+            assert used.candidates_ms[key][choice] > 0
+            assert len(used.candidates_ms[key]) > 1
+        if key.startswith("template"):
+            assert any(not one.startswith("triton") for one in used.candidates_ms[key])
+
+
+@pytest.mark.slow
+def test_a_choice_belongs_to_what_it_computes_and_only_new_ones_are_timed(build):
+    first = build("branches", 2)
+    assert len(set(first.kernels)) == 1
+    assert build("branches", 1).kernels != first.kernels
+
+    deeper = build("branches", 5, first.pins, layers=5)
+    assert (deeper.timed, deeper.misses, deeper.kernels) == (0, [], first.kernels[:1] * 5)
+
+    edited = build("branches", 6, first.pins, head=1000)
+    assert first.pins.choices.items() <= edited.pins.choices.items()
+    assert "the kernel for mm 1024x1000 in head" in edited.misses
+    assert not any("in body" in miss for miss in edited.misses)
+    again = build("branches", 7, edited.pins, head=1000)
+    assert (again.kernels, again.timed) == (edited.kernels, 0)
+
+
+@pytest.mark.slow
+def test_the_choices_of_lock_format_1_are_replayed(build):
+    import torch
+
+    saved = json.loads((RECORDINGS / "cpu" / "inductor-choices-format-1.json").read_text())
+    if not torch.__version__.startswith(saved["torch"]):
+        pytest.skip("the keys of format 1 are for one version of PyTorch")
+    lock_file._migrate_pins(saved["pins"])
+    again = build("branches", 9, msgspec.convert(saved["pins"], Pins), head=1000)
+    assert (again.kernels, again.timed, again.misses) == (saved["kernels"], 0, [])
+
+
+def test_a_pytorch_with_another_interface_is_noticed(monkeypatch):
+    scheduler = pytest.importorskip("torch._inductor.scheduler")
+    assert hooks.missing_interfaces() == []
+    monkeypatch.delattr(scheduler, "FusionResult")
+    monkeypatch.setattr(scheduler.Scheduler, "speedup_by_fusion", lambda self, nodes: True)
+    assert hooks.missing_interfaces() == [
+        "Scheduler.speedup_by_fusion",
+        "FusionResult.from_callable",
+    ]
+
+
+def test_a_recording_recalls_its_own_choices_and_a_replay_names_the_new_ones():
+    recorder = TacticRecorder(None)
+    recorder.record("a", "x", place="the kernel for a")
+    assert (recorder.recall("a"), recorder.recall("b"), recorder.misses) == ("x", None, [])
+
+    recorder = TacticRecorder(Pins(choices={"a": "x", "unused": "y"}))
+    recorder.record("b", "z", place="the kernel for b")
+    assert (recorder.recall("a"), recorder.misses) == ("x", ["the kernel for b"])
+    assert recorder.choices == {"b": "z", "a": "x"}
+
+
+def test_the_shortlist_has_the_fastest_and_the_named_but_no_failed_candidate():
+    times_ms = {f"k{n}": 9.0 - n for n in range(9)} | {"failed": float("inf")}
+    assert list(shortlist(times_ms, ["k0", "failed"])) == ["k8", "k7", "k6", "k5", "k0"]
