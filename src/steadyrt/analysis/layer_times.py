@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
+from steadyrt.analysis.layer_groups import Groups, by_module, by_operator
 from steadyrt.errors import RunError
 from steadyrt.records.columns import Column
-from steadyrt.records.layers import LayerTime, Profile
+from steadyrt.records.layers import LayerTime, Origin, Profile
 from steadyrt.records.run import Run
 from steadyrt.stats.intervals import mean_interval
 from steadyrt.stats.ratios import paired_ratio
@@ -22,11 +23,16 @@ class ProcessLayerTimes(NamedTuple):
     queries: Sequence[Mapping[str, float]]
     nodes: Mapping[str, Sequence[str]]
     averaged: int | None = None
+    origins: Mapping[str, Sequence[Origin]] = {}
     plain: Run | None = None
 
 
 def combine_layer_times(
-    label: str, shapes: dict[str, str], processes: Sequence[ProcessLayerTimes], library: str
+    label: str,
+    shapes: dict[str, str],
+    processes: Sequence[ProcessLayerTimes],
+    library: str,
+    depth: int | None = None,
 ) -> Profile:
     names = list(dict.fromkeys(n for one in processes for query in one.queries for n in query))
     tables = [_steady_table(one, names) for one in processes]
@@ -49,7 +55,23 @@ def combine_layer_times(
         )
         layers.append(layer)
     profile = Profile(source=label, iterations=count, layers=layers, shapes=shapes)
-    profile.layers_ms = mean_interval(sums)
+    profile.layers_ms, columns = mean_interval(sums), {name: i for i, name in enumerate(names)}
+
+    def totals(groups: Groups) -> list[LayerTime]:
+        found = []
+        for name, own in groups.items():
+            time = mean_interval(means[:, [columns[layer] for layer in own]].sum(axis=1))
+            share = 100 * time.value / fmean(sums)
+            found.append(
+                LayerTime(name, time.value, percent=share, low_ms=time.low, high_ms=time.high)
+            )
+        return sorted(found, key=lambda one: -one.average_ms)
+
+    origins = {name: own for one in processes for name, own in one.origins.items()}
+    profile.modules = totals(
+        by_module({one.name: one.average_ms for one in layers}, origins, depth)
+    )
+    profile.operators = totals(by_operator(names, origins))
     if runs := [one.plain for one in processes if one.plain]:
         plain = np.array([(run.compute_ms or run.latency_ms).mean for run in runs])
         profile.plain_ms = mean_interval(plain)

@@ -13,7 +13,7 @@ from steadyrt.formats.tables.choice import Hints
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Queries, Tensors
-from steadyrt.records.layers import Layer
+from steadyrt.records.layers import Layer, Origin
 from steadyrt.records.lock import Pins
 from steadyrt.records.options import Options
 
@@ -55,6 +55,10 @@ class BuildTask(NamedTuple):
     """A program that builds has hung after this time."""
     reading: tuple[Hints, float] | None = None
     """How to read a program's times, and the most MiB to read. None if they are not needed."""
+    kernel_cache: Path | None = None
+    """A folder that several builds share. It is for compiled kernels, and never for choices."""
+    is_reference: bool = False
+    """Whether only the outputs are wanted, to check those of another build."""
 
 
 def save_samples(task: BuildTask, samples: list[Tensors]) -> None:
@@ -79,6 +83,8 @@ class LayerTimes(NamedTuple):
     """For each layer, the nodes of the original model that it computes."""
     averaged: int | None = None
     """If the profiler gives only means: of how many queries. `queries` then has just the means."""
+    origins: dict[str, list[Origin]] = {}  # noqa: RUF012
+    """For each layer, its nodes' modules and operators. An ONNX model gives them by itself."""
 
 
 class Runner(ABC):

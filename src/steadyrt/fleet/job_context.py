@@ -14,6 +14,7 @@ from steadyrt.errors import SteadyrtError
 from steadyrt.fleet.device_slots import DeviceSlot, reserve
 from steadyrt.fleet.job_spec import JobSpec, restore_paths
 from steadyrt.runner.jobs import Request
+from steadyrt.runner.supervisor import work_folder
 from steadyrt.runner.targets import with_lock
 from steadyrt.runner.worker import Link
 
@@ -28,6 +29,8 @@ class JobContext(NamedTuple):
     """Closes after the job. On the local device, it closes after the last job."""
     cache: list[Any]
     """For what a later job may reuse, if it still finds it. It lasts as long as `stack`."""
+    folder: Path
+    """For the files of that kind."""
     paths: Mapping[str, str] = {}
     """For each name in the spec's `extra`, its name on this machine."""
 
@@ -66,7 +69,8 @@ def run_on_device(
         try:
             if lock:
                 request = with_lock(request, lock)
-            result = job(JobContext(request, reference, status, report, stack, [], moved))
+            folder = stack.enter_context(work_folder())
+            result = job(JobContext(request, reference, status, report, stack, [], folder, moved))
             return restore_paths(result, paths)
         except SteadyrtError as error:
             error.args = restore_paths(error.args, paths)

@@ -15,6 +15,7 @@ from steadyrt.fleet.devices import Executor, FleetDevice, Stopped, WorkerLost, r
 from steadyrt.fleet.job_context import JobContext, run_on_device
 from steadyrt.fleet.job_spec import JobSpec
 from steadyrt.records.finding import Finding
+from steadyrt.runner.supervisor import work_folder
 
 # If a device's worker dies this often, the device is probably the cause.
 _MAX_LOSSES = 3
@@ -47,11 +48,11 @@ class Fleet:
     def run(self) -> None:
         """Run tasks until no device can take another one."""
         (request, _, reference, *_), (device,), cache = self.spec, self.devices, list[Any]()
-        with ExitStack() as stack:
+        with work_folder() as folder, ExitStack() as stack:
             while self.tasks:
                 task = self.tasks.pop(0)
                 report = partial(task.on_report, device)
-                context = JobContext(request, reference, self._status, report, stack, cache)
+                context = JobContext(request, reference, self._status, report, stack, cache, folder)
                 task.on_done(device, task.job(context))
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from steadyrt.formats.flow import Flow, Step
+from steadyrt.records.layers import Origin
 
 _RANDOM = re.compile("Random(Normal|Uniform)(Like)?|Bernoulli|Multinomial")
 _READS_ONLY_SHAPES = {"Shape", "Size"}
@@ -22,6 +23,18 @@ def load_structure(path: Path) -> Any:
 
 def label(node: Any) -> str:
     return str(node.name or next(iter(node.output), node.op_type))
+
+
+def _module(node: Any) -> str:
+    """Return the path of a node's module, from what either of PyTorch's exporters writes."""
+    for entry in node.metadata_props:
+        if entry.key == "pkg.torch.onnx.name_scopes":
+            # As in ['', 'layer1', 'layer1.0', 'conv2d'], where the last one is the node itself.
+            return "".join(re.findall(r"'([^']*)'", entry.value)[-2:-1])
+    # As in /layer1/layer1.0/conv1/Conv, where a list's item repeats the name of the list.
+    scopes = list(filter(None, node.name.split("/")[:-1]))
+    pairs = zip(scopes, [*scopes[1:], ""], strict=False)
+    return ".".join(scope for scope, inner in pairs if not inner.startswith(f"{scope}."))
 
 
 def subgraphs(node: Any) -> list[Any]:
@@ -55,6 +68,9 @@ class OnnxGraph:
         for inner in (inner for body in bodies for inner in body.node):
             for name, found in self._with_inner_nodes(inner, depth + 1):
                 yield f"{label(node)}/{name}", found
+
+    def origins(self) -> dict[str, Origin]:
+        return {label(node): Origin(_module(node), node.op_type) for node in self._model.graph.node}
 
     def is_random(self, node: Any) -> bool:
         if node.op_type != "Dropout" or len(node.input) < 3 or not node.input[2]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from statistics import fmean, median
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -64,6 +64,14 @@ class Layers(Struct, kw_only=True):
         return any(layer.type or layer.tactic or layer.kernel for layer in self.layers)
 
 
+class Origin(NamedTuple):
+    """A node of the model."""
+
+    module: str
+    """Its path, such as encoder.layer.0. Empty if it is in no module, or that is not known."""
+    operator: str
+
+
 class LayerTime(Struct, frozen=True):
     name: str
     average_ms: float
@@ -105,3 +113,6 @@ class Profile(Struct, kw_only=True):
     """A query's compute time with no profiler attached."""
     overhead: Estimate | None = None
     """`layers_ms` divided by `plain_ms`."""
+    modules: list[LayerTime] = []
+    operators: list[LayerTime] = []
+    """The sums of the layers by module, and by operator. Each layer is in one sum of each."""

@@ -21,7 +21,7 @@ _PATH_WIDTH = 46
 _PATH_PART = re.compile(r"[/.]?[^/.]+(?:\.\d+(?=[/.]|$))*|[/.]")
 
 
-def layer_table(profile: Profile, most: int, *, whole: bool = False) -> Table:
+def layer_table(profile: Profile, most: int, *, whole: bool = False, kind: str = "") -> Table:
     """Return a row for each of the slowest layers, and one row for all others."""
     slowest = sorted(profile.layers, key=lambda layer: -layer.average_ms)
     total_ms = sum(layer.average_ms for layer in slowest)
@@ -36,7 +36,7 @@ def layer_table(profile: Profile, most: int, *, whole: bool = False) -> Table:
         share = f"{time.value / total_ms:.1%}" if total_ms else ""
         rows.append([f"{rounded(time.value)} ms", plus_minus(time).strip(), share, name])
     figures = Heading("time", "number"), Heading(kind="unit"), Heading("share", "number")
-    return Table([*figures, Heading(profile.kind, "name")], rows)
+    return Table([*figures, Heading(kind or profile.kind, "name")], rows)
 
 
 def layer_names(layers: Sequence[LayerTime], width: int = _NAME_WIDTH) -> list[str]:

@@ -69,6 +69,9 @@ class Request(NamedTuple):
     """How to read a program's times. None if the command times nothing."""
     counts_first_start: bool = False
     """A program's first start is a run, and not a check, unless the program builds in it."""
+    kernel_cache: Path | None = None
+    is_reference: bool = False
+    """These two are as in `BuildTask`."""
 
     @property
     def is_program(self) -> bool:
@@ -150,6 +153,8 @@ def read_model(
         request.pinning or request.locked is not None,
         request.locked.entry.pins if request.locked else None,
         limit_s=request.build_limit_s,
+        kernel_cache=request.kernel_cache,
+        is_reference=request.is_reference,
     )
     if file.kind == "program":
         reading = (given.hints([]), given.max_mib) if (given := request.reading) else None
@@ -184,7 +189,7 @@ def make_build(request: Request, folder: Path, note: Callable[[str], None]) -> B
     if starts_program and declared is None:
         samples, inputs = _program_samples(request)
     else:
-        samples, inputs = _checked_samples(request, specs)
+        samples, inputs = checked_samples(request, specs)
     try:
         build = backend.build(samples)
     except SteadyrtError as error:
@@ -218,9 +223,7 @@ def _program_samples(request: Request) -> tuple[list[Tensors], list[Input]]:
     return [{}], []
 
 
-def _checked_samples(
-    request: Request, specs: list[TensorSpec]
-) -> tuple[list[Tensors], list[Input]]:
+def checked_samples(request: Request, specs: list[TensorSpec]) -> tuple[list[Tensors], list[Input]]:
     sources, options, locked = request.sources, request.options, request.locked
     if request.trtexec_defaults:
         sources, options = with_trtexec_values(specs, sources, options)

@@ -7,6 +7,7 @@ from steadyrt.analysis.layer_times import ProcessLayerTimes, combine_layer_times
 from steadyrt.analysis.run import analyse_run
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import LayerTimes, LayerTiming, TimedQueries
+from steadyrt.formats.onnx_graph import OnnxGraph
 from steadyrt.records.layers import Profile
 from steadyrt.runner.built_model import FIRST_LOAD_LIMIT_S, SAMPLE_INTERVAL_S, BuiltModel
 from steadyrt.runner.jobs import BuildResult, open_built
@@ -37,6 +38,11 @@ def _job(
     for sample in samples:
         layers.append(backend.profile(sample, profiled))
         link.note(False)
+    if result.model.kind == "onnx":
+        known = OnnxGraph(result.task.model.path).origins()
+        for at, times in enumerate(layers):
+            origins = {k: [known[n] for n in own if n in known] for k, own in times.nodes.items()}
+            layers[at] = times._replace(origins=origins)
     return plain, layers
 
 
@@ -66,11 +72,11 @@ def profile_once(
 
 
 def combine_profiles(
-    built: BuiltModel, processes: Sequence[list[ProcessLayerTimes]]
+    built: BuiltModel, processes: Sequence[list[ProcessLayerTimes]], depth: int | None = None
 ) -> list[Profile]:
     """Return a profile for each shape, over all processes."""
     return [
-        combine_layer_times(_label(shapes), shapes, sampled, built.build.library)
+        combine_layer_times(_label(shapes), shapes, sampled, built.build.library, depth)
         for shapes, *sampled in zip(built.result.shapes, *processes, strict=True)
     ]
 

@@ -1,17 +1,22 @@
 """Computes a model's reference outputs on the CPU, and compares other outputs with them."""
 
+import gc
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
+from steadyrt.backends.probing import Probing
+from steadyrt.backends.registry import choose_backend
 from steadyrt.errors import SteadyrtError
 from steadyrt.formats.files import valid_unicode
 from steadyrt.records.columns import Tensors
 from steadyrt.records.determinism import Reference, Tolerance
 from steadyrt.records.finding import first_names
 from steadyrt.records.options import Options
-from steadyrt.runner.building import build_model
-from steadyrt.runner.jobs import Request, find_model
-from steadyrt.runner.worker_context import WorkerContext, in_fresh_process
+from steadyrt.runner.jobs import Request, checked_samples, find_model, read_model
+from steadyrt.runner.supervisor import Watch, run_job, work_folder
+from steadyrt.runner.worker import Link
 from steadyrt.stats.differences import differences, worst
 
 _NAME = "The reference"
@@ -70,7 +75,8 @@ def reference_request(request: Request, model: str) -> tuple[str, Request]:
         name = "eager PyTorch on the CPU"
         seed, threads = request.options.seed, request.options.threads
         options = Options(backend="torch", provider="cpu", seed=seed, threads=threads)
-    return name, request._replace(model=model, options=options, locked=None, pinning=False)
+    plain = request._replace(model=model, options=options, locked=None, pinning=False)
+    return name, plain._replace(is_reference=True)
 
 
 def run_reference(
@@ -88,17 +94,27 @@ def run_reference(
             # An export may have given the only input another name.
             plain = plain._replace(sources=[plain.sources[0]._replace(name=None)])
     try:
-        with build_model(plain, lambda _: status("running the reference"), _NAME) as built:
-            outputs, repeats = in_fresh_process(built, _NAME, _compute)
+        with work_folder() as folder:
+            (show := partial(status, "running the reference"))()
+            watch = Watch(plain.build_limit_s, tick=show)
+            outputs, repeats = run_job(partial(_compute, plain, folder), _NAME, watch)
     except SteadyrtError as error:
         return ReferenceOutputs(name, [], str(error))
     reason = None if repeats else "its own outputs change from call to call"
     return ReferenceOutputs(name, outputs, reason)
 
 
-def _compute(context: WorkerContext) -> tuple[list[Tensors], bool]:
+def _compute(request: Request, folder: Path, link: Link) -> tuple[list[Tensors], bool]:
     """Return each sample's outputs, and whether two more calls gave the same bits."""
-    probe, samples = context.backend.probe(), context.samples
-    outputs = [probe.run(sample) for sample in samples]
-    again = (number % len(samples) for number in context.repeat(2 * len(samples)))
-    return outputs, not any(differences(outputs[i], probe.run(samples[i]), None) for i in again)
+    gc.enable()
+    task, _, _, declared = read_model(request, folder)
+    backend = Probing.require(choose_backend(task)[1])
+    probe, (samples, _) = backend.probe(), checked_samples(request, backend.inputs(declared))
+
+    def run(sample: Tensors) -> Tensors:
+        link.note(None)  # The time limit is for each call.
+        return probe.run(sample)
+
+    outputs = list(map(run, samples))
+    again = zip(2 * outputs, map(run, 2 * samples), strict=True)
+    return outputs, not any(differences(first, later, None) for first, later in again)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median
+from time import perf_counter
 from typing import Generic, NamedTuple, TypeVar
 
 from steadyrt.backends.loop_config import LoopConfig
@@ -19,6 +20,7 @@ WANTED_RUNS = 10
 MAX_QUERIES = 500_000
 FEWEST_QUERIES, _WANTED_QUERIES = 3, 24
 RUN_S = 1.0
+_LONG_WAIT_S = 20.0
 SIDE_S, _LONGEST_SIDE_S = 0.4, 1.5
 
 
@@ -37,13 +39,23 @@ class StoppingCriterion(Generic[T]):
 
 class FixedCount(StoppingCriterion[T]):
     def __init__(self, count: int) -> None:
-        self._count, self.progress = count, f" of {count}"
+        self._count, self.progress, self._start = count, f" of {count}", perf_counter()
         self.stop_reason = None if count else "runs"
         self.measurements: list[T] = []
 
     def add(self, measurement: T) -> None:
         self.measurements.append(measurement)
         self.stop_reason = "runs" if len(self.measurements) >= self._count else None
+        left_s = (perf_counter() - self._start) * (self._count / len(self.measurements) - 1)
+        self.progress = f" of {self._count}{time_left(left_s)}"
+
+
+def time_left(seconds: float, until: str = "left") -> str:
+    """Return the end of a progress text, or nothing if the wait is short."""
+    if seconds < _LONG_WAIT_S:
+        return ""
+    amount = f"{seconds / 60:.0f} min" if seconds >= 100 else f"{round(seconds, -1):.0f} s"
+    return f", about {amount} {until}"
 
 
 def measure_until(

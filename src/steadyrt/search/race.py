@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadyrt.records.figures import Estimate
-from steadyrt.runner.schedule import StoppingCriterion
+from steadyrt.runner.schedule import StoppingCriterion, time_left
 from steadyrt.stats.intervals import mean_interval
 from steadyrt.stats.racing import standings
 from steadyrt.stats.ratios import paired_ratio
@@ -30,6 +30,7 @@ class RaceCriterion(StoppingCriterion[float]):
         self.time_left_s -= measurement
         self.standings = now = standings(self.rounds, remaining := self.entrants(), self.margin)
         self.progress = f" of the race, with {len(now.next_round)} candidates"
+        self.progress += time_left(self.time_left_s, "left at most")
         self.stop_reason = None if now.next_round else "decisive"
         has_all_runs = sum(map(len, self.rounds)) >= self.max_runs_each * len(remaining)
         if (has_all_runs or self.time_left_s < 0) and not np.isnan(list(now.times.values())).any():

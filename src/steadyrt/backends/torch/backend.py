@@ -86,7 +86,9 @@ class Torch(LayerTiming, Probing, Pinning):
             self._identity = program.tensor_digests | identity.numbers_digest(program.model)
             self._identity["code"] = identity.forward_digest(internals.uncompiled(program.model))
             self._check_identity()
-        if mode := task.options.compile:
+        if task.is_reference:
+            program.call = internals.with_fp32_products(program.model)
+        elif mode := task.options.compile:
             program.call = self._torch.compile(program.model, mode=_MODES[mode], dynamic=False)
         return program
 
@@ -215,7 +217,7 @@ def _import_torch(task: BuildTask) -> Any:
     cache = task.folder / _INDUCTOR_FOLDER
     os.environ |= {
         "TORCHINDUCTOR_CACHE_DIR": str(cache),
-        "TRITON_CACHE_DIR": str(task.folder / "triton"),
+        "TRITON_CACHE_DIR": str((task.kernel_cache or task.folder) / "triton"),
         "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": "0",
         "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE": "0",
         "TORCHINDUCTOR_BUNDLED_AUTOTUNE_REMOTE_CACHE": "0",

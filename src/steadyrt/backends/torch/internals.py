@@ -11,6 +11,11 @@ from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 _OnOperator = Callable[[Any, tuple[Any, ...], dict[str, Any], Any], None]
+_16_BITS = (torch.float16, torch.bfloat16)
+_PRODUCT = re.compile(
+    r"linear|_*matmul_*|b?mm|addmm|baddbmm|conv(_transpose)?\dd|convolution"
+    r"|scaled_dot_product_attention"
+)
 
 
 def after_each_operator(callback: _OnOperator) -> AbstractContextManager[Any]:
@@ -27,6 +32,33 @@ def after_each_operator(callback: _OnOperator) -> AbstractContextManager[Any]:
             return result
 
     return Mode()
+
+
+def with_fp32_products(model: Callable[..., Any]) -> Callable[..., Any]:
+    """Return the model, with each 16-bit product computed in FP32 and then rounded.
+
+    A GPU also adds such products in FP32. Most CPUs are many times slower in 16 bits.
+    """
+
+    def widen(tensor: Any) -> Any:
+        return tensor.float() if tensor.dtype in _16_BITS else tensor
+
+    class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+        def __torch_function__(
+            self, function: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+        ) -> Any:
+            kwargs, dtype = kwargs or {}, getattr(args[0], "dtype", None) if args else None
+            is_product = _PRODUCT.fullmatch(getattr(function, "__name__", "").partition(".")[0])
+            if not is_product or dtype not in _16_BITS or kwargs.keys() & {"out", "out_dtype"}:
+                return function(*args, **kwargs)
+            return function(*map_tensors(widen, args), **map_tensors(widen, kwargs)).to(dtype)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        # The factory may have compiled the model itself.
+        with torch.compiler.set_stance("force_eager"), Mode():
+            return model(*args, **kwargs)
+
+    return call
 
 
 def uncompiled(model: Any) -> Any:

@@ -6,8 +6,8 @@ Python that calls a compiled graph's kernels, one per line.
 
 import hashlib
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -16,16 +16,20 @@ import torch
 from torch.profiler import ProfilerActivity, profile, record_function
 
 from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.backends.protocol import LayerTimes
+from steadyrt.backends.torch.internals import module_path
 from steadyrt.backends.torch.program import Program
 from steadyrt.formats.builds.torch_trace import (
     MODULE_PREFIX,
     QUERY,
+    fused_operators,
     numbered,
     operator_name,
     queries_in_trace,
 )
 from steadyrt.formats.builds.trace_events import read_and_delete_trace
-from steadyrt.records.layers import Layer
+from steadyrt.records.columns import Tensors
+from steadyrt.records.layers import Layer, Origin
 
 _CPP_KERNEL = re.compile(
     r"^(\w+?)(?:_\d+)? = async_compile\.cpp_pybinding\((.*?)'''\)", re.M | re.S
@@ -79,16 +83,49 @@ def generated_cpu_kernels(cache: Path) -> list[Layer]:
     return sorted(layers, key=lambda layer: (layer.name, layer.kernel))
 
 
-def model_nodes(program: Program, names: Iterable[str]) -> dict[str, list[str]]:
-    """Return the parts of the model that each of these layers computes."""
+def traced_origins(program: Program, sample: Tensors) -> dict[str, Origin]:
+    """Trace the model again, to map the names in Inductor's comments to modules and operators."""
+    found = defaultdict(set)
+
+    def collect(graph: Any, _: Any) -> Any:
+        for node in graph.graph.nodes:
+            operator = str(getattr(node.target, "__name__", node.target)).partition(".")[0]
+            found[node.name].add(Origin(module_path(node), operator))
+        return graph.forward
+
+    query, _ = program.bind(sample, torch.compile(program.model, backend=collect, dynamic=False))
+    query()
+    return {name: min(origins) for name, origins in found.items() if len(origins) == 1}
+
+
+def node_label(name: str, origin: Origin | None) -> str:
+    return f"{origin.module}/{origin.operator}" if origin and origin.module else name
+
+
+def layer_times(program: Program, sample: Tensors, traces: list[list[Layer]]) -> LayerTimes:
+    """Return the times, with the parts of the model that each layer computes."""
+    queries = [{layer.name: layer.average_ms or 0.0 for layer in query} for query in traces]
     # Each shape, and each part of a graph with breaks, has its own wrapper. They cannot be
     # distinguished, so they are used only if all agree.
     found = [list(_calls(code)) for code in _generated_code(program.cache) if "def call(" in code]
     compiled = found[0] if found and all(calls == found[0] for calls in found) else []
     seen = Counter[str]()
     known = {numbered(name, seen): nodes for name, nodes in compiled or _exported(program.model)}
-    # An eager layer's name starts with its module.
-    return {n: known.get(n) or list(filter(None, [n.rpartition("/")[0]])) for n in names}
+    # A factory that compiles its own model cannot have it traced again.
+    traced = (
+        traced_origins(program, sample) if compiled and program.call is not program.model else {}
+    )
+    times = LayerTimes(queries, {}, origins={})
+    for name in {name for query in queries for name in query}:
+        # An eager layer's name starts with its module.
+        module, _, operator = name.partition(" #")[0].rpartition("/")
+        nodes = known.get(name) or list(filter(None, [module]))
+        if not compiled and known.get(name):
+            module = "".join(nodes[:-1])
+        times.nodes[name] = [node_label(node, traced.get(node)) for node in nodes]
+        own = Origin(module, fused_operators(operator))
+        times.origins[name] = [traced[node] for node in nodes if node in traced] or [own]
+    return times
 
 
 def _calls(source: str) -> Iterator[tuple[str, list[str]]]:

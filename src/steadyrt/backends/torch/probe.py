@@ -4,7 +4,7 @@ import inspect
 import linecache
 import re
 import sys
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
@@ -22,8 +22,8 @@ from steadyrt.backends.probing import (
     Survey,
     narrowest_precision,
 )
-from steadyrt.backends.torch.internals import after_each_operator, module_path
-from steadyrt.backends.torch.kernels import kernel_called, source_nodes
+from steadyrt.backends.torch.internals import after_each_operator
+from steadyrt.backends.torch.kernels import kernel_called, node_label, source_nodes, traced_origins
 from steadyrt.backends.torch.program import Program
 from steadyrt.backends.torch.runner import model_errors
 from steadyrt.backends.torch.tensors import Contents, dtype_name, named_tensors, to_numpy
@@ -104,7 +104,8 @@ class ProgramProbe(Probe):
             tracer: _KernelTracer | _OperatorTracer
             if program.is_compiled:
                 if self._names is None:
-                    self._names = _traced_names(program, sample)
+                    traced = traced_origins(program, sample).items()
+                    self._names = {name: node_label(name, one) for name, one in traced}
                 tracer = _KernelTracer(program, inputs, on_tensor, self._names)
             else:
                 tracer = _OperatorTracer(program, inputs, on_tensor)
@@ -225,22 +226,6 @@ class _OperatorTracer:
     def flow(self, result: Any) -> Flow:
         outputs = Contents(result).tensors.items()
         return Flow(self._steps, {n: self._writers.get(_storage_id(t), []) for n, t in outputs})
-
-
-def _traced_names(program: Program, sample: Tensors) -> dict[str, str]:
-    """Trace the model again, to map the names in Inductor's comments to modules and operators."""
-    found = defaultdict(set)
-
-    def collect(graph: Any, _: Any) -> Any:
-        for node in graph.graph.nodes:
-            module = module_path(node)
-            operator = str(getattr(node.target, "__name__", node.target)).partition(".")[0]
-            found[node.name].add(f"{module}/{operator}" if module else node.name)
-        return graph.forward
-
-    query, _ = program.bind(sample, torch.compile(program.model, backend=collect, dynamic=False))
-    query()
-    return {name: min(labels) for name, labels in found.items() if len(labels) == 1}
 
 
 class _KernelTracer:

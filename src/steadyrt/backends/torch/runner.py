@@ -15,7 +15,7 @@ from steadyrt.backends.cuda.loop import GpuRunner
 from steadyrt.backends.host_loop import HostRunner
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import LayerTimes, Runner, TimedQueries
-from steadyrt.backends.torch.kernels import generated_cpu_kernels, model_nodes, trace_queries
+from steadyrt.backends.torch.kernels import generated_cpu_kernels, layer_times, trace_queries
 from steadyrt.backends.torch.program import Program
 from steadyrt.backends.torch.tensors import Contents, named_tensors, state_tensors
 from steadyrt.errors import InputError, RunError, SteadyrtError
@@ -143,10 +143,7 @@ class ProgramRunner(Runner):
         return layers + generated_cpu_kernels(self._program.cache) or None
 
     def profile(self, config: LoopConfig) -> LayerTimes:
-        traces = self._trace(config)
-        queries = [{layer.name: layer.average_ms or 0.0 for layer in query} for query in traces]
-        names = {name for query in queries for name in query}
-        return LayerTimes(queries, model_nodes(self._program, names))
+        return layer_times(self._program, self._samples[0], self._trace(config))
 
     def _trace(self, config: LoopConfig) -> list[list[Layer]]:
         with model_errors(_LATER_FAILURE):

@@ -11,7 +11,7 @@ from steadyrt.formats import output_kinds
 from steadyrt.interface.config import MODEL, ModelConfig
 from steadyrt.interface.declarations import to_list
 from steadyrt.interface.option_groups import BISECT, AccuracyOptions, FleetOptions, gate_flag
-from steadyrt.interface.values import MAX_COUNT, Count, File, ModelName, Whole
+from steadyrt.interface.values import MAX_COUNT, Count, File, ModelName, Seconds, Whole
 from steadyrt.records.flag import REPEATABLE, Flag, Value
 
 if TYPE_CHECKING:
@@ -77,6 +77,9 @@ class DeterminismConfig(ModelConfig, frozen=True, kw_only=True):
     calls: Annotated[Count | None, _flag("Repeated calls. Default: 200, for at most 5 s.")] = None
     runs: Annotated[AtLeastTwo, _flag("Processes.")] = 6
     builds: Annotated[AtLeastTwo, _flag("Builds.")] = 4
+    max_time: Annotated[
+        Seconds | None, _flag("Stop after this time, with the levels checked so far.")
+    ] = None
     concurrency: Annotated[Concurrency, _flag("Queries that run at the same time.")] = 4
     batch_axis: Annotated[Whole | None, _flag("Default: the axis named batch, or else 0.")] = None
     batch_sizes: Annotated[

@@ -40,6 +40,12 @@ _UNCOMPARED_REMEDIES = {
     "equal bits. Use trtexec 8.6 or later, --backend tensorrt, or --output-formats fp16:chw.",
     output_checks.ABSENT: "Save the fingerprint again.",
 }
+OUT_OF_TIME = Finding(
+    id="check-incomplete",
+    severity="warning",
+    message="--max-time ended the check early. The result covers only the trials that it shows.",
+    remedy="Give it more time, or fewer --levels.",
+)
 WEIGHTS_DIFFER = Finding(
     id="weights-differ",
     severity="warning",

@@ -94,6 +94,9 @@ class _SharedCheck:
             raise error
         if lost := [task.devices[0].place.kind for task in leads if task in fleet.tasks]:
             raise RunError(f"Every device of one kind was lost before it finished: {lost[0]}.")
+        results = (one.record for own in self._results.values() for one in own.values())
+        if any(one.stop.reason == "max-time" for one in results):
+            return "max-time"
         record = self.record("runs", [])
         if self._config.locate and record.devices and "machine" in record.levels.own_differences():
             self._location = self._locate(record)
@@ -145,7 +148,7 @@ class _SharedCheck:
             is_complete &= not absent_devices(record, names)
         else:
             record = structs.replace(results[fleet.devices[0].place][0].record)
-        record.stop = Stop(reason, perf_counter() - self._start)
+        record.stop = Stop(reason, perf_counter() - self._start, max_time_s=config.max_time)
         if config.required:
             record.gate = check_gate(record, config, self._levels, is_complete=is_complete)
         if a_lock_helps(record):

@@ -38,6 +38,7 @@ class CandidateResult(NamedTuple):
     is_autotuned: bool = False
     gate: AccuracyGate | None = None
     """With the reference's outputs, which the other devices then reuse."""
+    took_s: float = 0.0
 
 
 @dataclass
@@ -47,13 +48,15 @@ class CandidateBuilder:
     """The search has several sets of options, so it can go on if one cannot be locked."""
     gate: AccuracyGate
 
-    def build(self, option_set: OptionSet, number: int, job: JobContext) -> CandidateResult:
+    def build(
+        self, option_set: OptionSet, number: int, progress: str, job: JobContext
+    ) -> CandidateResult:
         """Build and check a candidate. Leave a new variant in the job's cache, for the race."""
         candidate = Candidate(number=0, flags=option_set.flags, state="rejected")
         own = {name: getattr(job.request.options, name) for name in MACHINE_OPTIONS}
         options = structs.replace(option_set.options, **own)
-        request = job.request._replace(options=options, pinning=True)
-        status, what = f"building candidate {number}", f"Candidate {number}"
+        request = job.request._replace(options=options, pinning=True, kernel_cache=job.folder)
+        status, what = f"building candidate {number}{progress}", f"Candidate {number}"
         with ExitStack() as stack:
             try:
                 built = stack.enter_context(
@@ -76,7 +79,7 @@ class CandidateBuilder:
             if entry and not any(is_same_variant(other, entry, tunes) for other, _ in job.cache):
                 job.cache.append((entry, built))
                 job.stack.push(stack.pop_all())
-        return CandidateResult(candidate, entry, tunes, self.gate)
+        return CandidateResult(candidate, entry, tunes, self.gate, built.cost_s)
 
     def _check_outputs(self, candidate: Candidate, built: BuiltModel, job: JobContext) -> None:
         """Reject the candidate unless its outputs are shown to be right."""

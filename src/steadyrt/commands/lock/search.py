@@ -1,6 +1,8 @@
 """The search for one kind of device. Its devices share the builds, and one runs the race."""
 
 import hashlib
+import math
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -23,6 +25,7 @@ from steadyrt.formats.text_file import read_text
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry, Target
 from steadyrt.records.locking import LockSearch, Progress
+from steadyrt.runner.schedule import time_left
 from steadyrt.runner.targets import TargetInfo, plugin_digests
 from steadyrt.search.accuracy import AccuracyGate
 from steadyrt.search.grid import OptionSet, expand_grid
@@ -43,6 +46,7 @@ class Search:
         self._writer = LockWriter(config, info, self._option_sets)
         self._writer.check()
         self._building: list[str] = []  # The flags of each build that is queued or running.
+        self._took_s = 0.0  # The latest build, without its reference.
         self.used_devices: list[FleetDevice] = []
         self.is_finished = False
 
@@ -74,16 +78,17 @@ class Search:
         tasks, candidates = self._fleet.tasks, self.record.candidates
         # The first build runs alone: a fault then shows once, and the others reuse its reference.
         limit = len(self.devices) if candidates else 1
-        while len(self._building) < limit and (option_set := self._next_option_set()):
+        while len(self._building) < limit and (option_set := next(self._unstarted(), None)):
             self._building.append(option_set.flags)
-            build = partial(self._builder.build, option_set, len(candidates) + len(self._building))
+            number = len(candidates) + len(self._building)
+            build = partial(self._builder.build, option_set, number, self._describe_rest(number))
             tasks.append(FleetTask(build, self.devices, self._add_candidate))
         if not self._building:
             race = Race(for_jobs(self._config), self.record, self._progress.entries)
             tasks.append(FleetTask(race.run, self.devices, self._finish, self._save_rounds))
 
-    def _next_option_set(self) -> OptionSet | None:
-        """Return the next set to build. Sets alternate, so that drift affects all of them alike."""
+    def _unstarted(self) -> Iterator[OptionSet]:
+        """Yield the sets still to build. They alternate, so that drift affects them all alike."""
         default = DEFAULT_BUILDS_IN_A_GRID if self._builder.is_grid else DEFAULT_BUILDS
         for count in range(self._config.builds or default):
             for option_set in self._option_sets:
@@ -91,12 +96,20 @@ class Search:
                 started = len(done) + self._building.count(option_set.flags)
                 failed_twice = sum(one.build_s is None for one in done) > 1
                 needs_many = self._config.builds or option_set.flags in self._progress.tunes
-                if started == count and (not count or needs_many) and not failed_twice:
-                    return option_set
-        return None
+                if started <= count and (not count or needs_many) and not failed_twice:
+                    yield option_set
+
+    def _describe_rest(self, number: int) -> str:
+        """Return what follows "building candidate 3". The first build shows if more are needed."""
+        if not self._took_s:
+            return ""
+        left = 1 + sum(1 for _ in self._unstarted())
+        left_s = self._took_s * math.ceil(left / len(self.devices))
+        return f" of {number - 1 + left}{time_left(left_s, 'until the race')}"
 
     def _add_candidate(self, device: FleetDevice, result: CandidateResult) -> None:
-        (candidate, entry, is_autotuned, gate), progress = result, self._progress
+        (candidate, entry, is_autotuned, gate, took_s), progress = result, self._progress
+        self._took_s = took_s or self._took_s
         self._building.remove(candidate.flags)
         self.used_devices.append(device)
         candidate.number = len(progress.candidates) + 1

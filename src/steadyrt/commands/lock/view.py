@@ -154,7 +154,9 @@ def _accuracy(record: LockSearch) -> str:
 
 
 def _rebuild_time(record: LockSearch, rebuild: Rebuild) -> str:
-    first_s = record.candidates[(record.winner or 1) - 1].build_s
+    # Later candidates reuse compiled kernels, so the first with these options is the fair one.
+    flags = record.candidates[(record.winner or 1) - 1].flags
+    first_s = next(one.build_s for one in record.candidates if one.flags == flags)
     if rebuild.build.build_s is None or first_s is None:
         return ""
     return f"{duration(rebuild.build.build_s * 1e3)} ({duration(first_s * 1e3)} without the lock)"

@@ -22,7 +22,7 @@ class ProfileConfig(ModelConfig, frozen=True, kw_only=True):
     """
 
     example = "bert.onnx --at ids:1x32 --at ids:8x128"
-    common = "at runs export_profile backend shapes inputs fp16 threads lock json output html"
+    common = "at depth runs export_profile backend shapes inputs fp16 lock json output html"
 
     model: Annotated[ModelName, MODEL]
     at: Annotated[
@@ -32,6 +32,10 @@ class ProfileConfig(ModelConfig, frozen=True, kw_only=True):
     ] = []
     runs: Annotated[Count, Flag("The number of fresh processes.")] = 5
     run_time: Annotated[Seconds, Flag("The time per shape, with and without the profiler.")] = 0.5
+    depth: Annotated[
+        Count | None,
+        Flag("Levels of modules to total by. Default: until no module has over half of the time."),
+    ] = None
     export_profile: Annotated[
         File | None,
         Flag(

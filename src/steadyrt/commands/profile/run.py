@@ -39,7 +39,7 @@ def run(config: ProfileConfig, context: Context) -> Profiling:
         def assemble(reason: StopReason, findings: list[Finding]) -> Profiling:
             record = Profiling(
                 model=built.model,
-                profiles=combine_profiles(built, processes),
+                profiles=combine_profiles(built, processes, config.depth),
                 processes=len(processes),
                 runs=[one.plain for process in processes for one in process if one.plain],
                 stop=Stop(reason, perf_counter() - start),

@@ -1,5 +1,7 @@
 """Shows the times of the layers as text."""
 
+from msgspec import structs
+
 from steadyrt.records.layers import Profile
 from steadyrt.records.profiling import Profiling
 from steadyrt.render.conditions import model_title
@@ -23,6 +25,11 @@ def sections(record: Profiling, most: int | None) -> list[Section]:
     for profile in record.profiles:
         table = layer_table(profile, shown, whole=bool(most))
         blocks.append(Block(Topic.LAYERS, f"{at_shapes(profile)}:" if several else "", table))
+        for kind, totals in (("module", profile.modules), ("operator", profile.operators)):
+            if 1 < len(totals) < len(profile.layers):
+                grouped, rows = structs.replace(profile, layers=totals), most or shown // 2 + 1
+                table = layer_table(grouped, rows, whole=bool(most), kind=kind)
+                blocks.append(Block(Topic.LAYERS, f"By {kind}:", table))
     title = model_title(record.model.name, record.build, record.options)
     blocks.append(Block(Topic.LAYERS, note))
     return [Section([title], list(map(_answer, record.profiles)), blocks, record.findings)]
