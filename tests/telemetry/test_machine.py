@@ -1,8 +1,11 @@
 """Jetsons and CPUs, as made-up trees of the kernel's files."""
 
 import os
+import runpy
+import sys
 from collections import namedtuple
 from functools import partial
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -13,6 +16,7 @@ from steadyrt import doctor, to_text, warmup
 from steadyrt.analysis import machine_findings
 from steadyrt.telemetry import host, sysfs
 from steadyrt.telemetry.jetson import open_jetson
+from steadyrt.telemetry.nvml import open_nvml
 
 MODES = """# < POWER_MODEL ID=9 NAME=EXAMPLE >
 < POWER_MODEL ID=0 NAME=MAXN >
@@ -61,6 +65,18 @@ def test_thor_has_a_memory_clock_and_no_load(tree):
     tree("sys/class/devfreq/bwmgr", cur_freq=4_266_000_000)
     assert open_jetson().read() == {"gpu_mhz": 1575, "memory_mhz": 4266}
     assert open_jetson().facts().power_mode is None
+
+
+def test_thors_load_comes_from_nvml_which_may_lack_the_old_calls(tree, monkeypatch):
+    tree("sys/class/devfreq/gpu-gpc-0", cur_freq=1_575_000_000)
+    nvml = SimpleNamespace(**runpy.run_path(STANDINS / "gpu" / "pynvml.py"))
+    nvml.nvmlDeviceGetName = lambda _: "NVIDIA Thor"
+    nvml.nvmlDeviceGetUtilizationRates = lambda _: SimpleNamespace(gpu=97)
+    nvml.nvmlDeviceGetTemperatureV = nvml.nvmlDeviceGetTemperature
+    del nvml.nvmlDeviceGetTemperature, nvml.nvmlDeviceGetCurrentClocksThrottleReasons
+    monkeypatch.setitem(sys.modules, "pynvml", nvml)
+    assert open_jetson().read() == {"gpu_mhz": 1575, "busy_percent": 97}
+    assert open_nvml()[0].read() == {"gpu_mhz": 1200, "memory_mhz": 6000, "temperature_c": 71}
 
 
 def test_other_boards_and_unreadable_files(tree):

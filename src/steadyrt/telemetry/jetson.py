@@ -5,8 +5,9 @@ from pathlib import Path
 
 import psutil
 
-from steadyrt.records.machine import GpuFacts
+from steadyrt.records.machine import GpuFacts, is_jetson
 from steadyrt.telemetry import sysfs
+from steadyrt.telemetry.nvml import open_nvml
 
 # Other boards' GPUs are called *.gpu too, so the address decides.
 _GPU_NODE = re.compile(r"(57000000|17000000)\.(gpu|g[a-z]\d\db)|gpu-gpc-0")
@@ -34,9 +35,14 @@ class JetsonSensor:
         }
         self._node = node
         self._files = {name: (path, unit) for name, (path, unit) in files.items() if path}
+        # Thor has no file for its load, but its NVML reports it.
+        has_load = sysfs.number(node / "device" / "load") is not None
+        self._nvml = [] if has_load else open_nvml()
 
     def read(self) -> dict[str, float]:
         values = {name: sysfs.number(path, unit) for name, (path, unit) in self._files.items()}
+        if self._nvml and is_jetson(self._nvml[0].name):
+            values["busy_percent"] = self._nvml[0].busy_percent()
         return {name: round(value, 3) for name, value in values.items() if value is not None}
 
     def processes(self) -> int | None:
@@ -67,7 +73,8 @@ class JetsonSensor:
         )
 
     def close(self) -> None:
-        """Do nothing: no file is kept open."""
+        for sensor in self._nvml:
+            sensor.close()
 
 
 def open_jetson() -> JetsonSensor | None:

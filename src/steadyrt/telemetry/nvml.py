@@ -12,10 +12,11 @@ class NvmlSensor:
         nvml.nvmlInit()  # NVML counts its users, and `close` takes this one off again.
         self._nvml, self._handle = nvml, handle
         self.driver_version: str | None = nvml.nvmlSystemGetDriverVersion()
+        self.name: str = self._get("Name") or "GPU"
 
     def _get(self, function: str, *arguments: Any) -> Any:
-        """Return the result of `nvmlDeviceGet<function>`, or None if it fails."""
-        with suppress(self._nvml.NVMLError):
+        """Return the result of `nvmlDeviceGet<function>`, or None if it fails or was removed."""
+        with suppress(self._nvml.NVMLError, AttributeError):
             return getattr(self._nvml, f"nvmlDeviceGet{function}")(self._handle, *arguments)
         return None
 
@@ -30,6 +31,8 @@ class NvmlSensor:
             "temperature_c": self._get("Temperature", self._nvml.NVML_TEMPERATURE_GPU),
             "throttle_bits": self._get("CurrentClocksEventReasons"),
         }
+        if values["temperature_c"] is None:  # CUDA 14 has only the newer name.
+            values["temperature_c"] = self._get("TemperatureV", self._nvml.NVML_TEMPERATURE_GPU)
         if values["throttle_bits"] is None:  # Drivers before 535 have only the older name.
             values["throttle_bits"] = self._get("CurrentClocksThrottleReasons")
         return {name: float(value) for name, value in values.items() if value is not None}
@@ -42,18 +45,22 @@ class NvmlSensor:
         memory = self._get("MemoryInfo")
         return None if memory is None else int(memory.used)
 
+    def busy_percent(self) -> float | None:
+        rates = self._get("UtilizationRates")
+        return float(rates.gpu) if rates else None
+
     def facts(self) -> GpuFacts:
-        reading, rates = self.read(), self._get("UtilizationRates")
+        reading = self.read()
         bits = int(reading.get("throttle_bits", 0))
         return GpuFacts(
-            name=self._get("Name") or "GPU",
+            name=self.name,
             gpu_mhz=reading.get("gpu_mhz"),
             max_mhz=self._get("MaxClockInfo", self._nvml.NVML_CLOCK_SM),
             power_limit_w=self._watts("EnforcedPowerLimit"),
             default_power_limit_w=self._watts("PowerManagementDefaultLimit"),
             temperature_c=reading.get("temperature_c"),
             throttled=[reason for bit, reason in THROTTLE_BITS.items() if bits & bit],
-            busy_percent=rates.gpu if rates else None,
+            busy_percent=self.busy_percent(),
             processes=self.processes(),
         )
 

@@ -14,6 +14,10 @@ BUSY_PERCENT = 20
 # Time zones differ by at least this, so a shorter log cannot match a run in a wrong time zone.
 _ZONE_STEP_MS = 15 * 60e3
 _SECOND = timedelta(seconds=1)
+_WITHOUT_LOAD = (
+    "The tegrastats of JetPack 7.0 prints no load. Record only while the queries run, or pass the "
+    "run's own log too, so that their times can be lined up."
+)
 _HOW_TO_RECORD = {
     "tegrastats": "Run tegrastats as root, which adds the clocks: sudo tegrastats --interval 100",
     "nvidia-smi": "Add timestamp, clocks.sm and utilization.gpu to --query-gpu.",
@@ -104,7 +108,8 @@ def _missing_data(log: ClockLog) -> Finding | None:
         return None
     if log.busy_samples is None:
         message = "It does not say when the GPU was busy, so it may include idle clocks."
-        return Finding("gpu-load-unknown", "info", message, _HOW_TO_RECORD[log.format])
+        remedy = _WITHOUT_LOAD if log.format == "tegrastats" else _HOW_TO_RECORD[log.format]
+        return Finding("gpu-load-unknown", "info", message, remedy)
     message = f"The GPU's load never reaches {BUSY_PERCENT}%, so these are idle clocks."
     return Finding("gpu-never-busy", "warning", message, "Record while the queries run.")
 

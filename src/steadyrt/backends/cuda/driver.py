@@ -40,7 +40,17 @@ def api() -> Any:
         raise BackendUnavailable(
             f"The NVIDIA driver did not start ({status.name}). Check nvidia-smi."
         )
+    # Such a pair starts, and fails only at the first elapsed time, after the whole build.
+    if driver.CUDA_VERSION >= 13000 and (version := check(driver.cuDriverGetVersion())) < 12080:
+        raise BackendUnavailable(
+            f"cuda-bindings {driver.CUDA_VERSION // 1000} needs a driver for CUDA 12.8 or later, "
+            f"and this one is for {_version_text(version)}. Run: pip install 'cuda-bindings<13'"
+        )
     return driver
+
+
+def _version_text(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"
 
 
 def check(result: tuple[Any, ...]) -> Any:
@@ -82,7 +92,7 @@ def describe_device(index: int) -> Device:
         name=check(cu.cuDeviceGetName(256, device)).split(b"\0")[0].decode(),
         uuid=f"GPU-{uuid.UUID(bytes=bytes(check(cu.cuDeviceGetUuid(device)).bytes))}",
         compute_capability=f"{major}.{minor}",
-        cuda_driver=f"{version // 1000}.{version % 1000 // 10}",
+        cuda_driver=_version_text(version),
     )
 
 

@@ -42,9 +42,19 @@ def can_name_kernels() -> bool:
     return int(driver.check(driver.api().cuDriverGetVersion())) >= _FIRST_DRIVER_WITH_KERNEL_NAMES
 
 
+def kernels_of(enqueue: Callable[[int], None], stream: int) -> list[str]:
+    """Return the kernels that a query launches."""
+    return [kernel for group in _kernel_groups(enqueue, stream) for kernel in group]
+
+
 def kernels_between_events(enqueue: Callable[[int], None], stream: int) -> list[list[str]]:
     """Return the kernels that a query launches between each two successive events."""
-    cu, check, groups = driver.api(), driver.check, list[list[str]]()
+    return _kernel_groups(enqueue, stream)[1:-1]
+
+
+def _kernel_groups(enqueue: Callable[[int], None], stream: int) -> list[list[str]]:
+    """Capture a query without running it. Each event in it starts a new group."""
+    cu, check, groups = driver.api(), driver.check, [list[str]()]
     try:
         graph = _capture(enqueue, stream)
         *_, count = cu.cuGraphGetNodes(graph)
@@ -52,11 +62,11 @@ def kernels_between_events(enqueue: Callable[[int], None], stream: int) -> list[
             kind = check(cu.cuGraphNodeGetType(node))
             if kind == cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_EVENT_RECORD:
                 groups.append([])
-            elif kind == cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL and groups:
+            elif kind == cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL:
                 groups[-1].append(_describe(check(cu.cuGraphKernelNodeGetParams(node))))
     except RunError as error:
         raise CaptureFailed(str(error)) from error
-    return groups[:-1]
+    return groups
 
 
 def _describe(launch: Any) -> str:

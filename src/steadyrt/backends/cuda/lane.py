@@ -22,7 +22,10 @@ _UNREAD = -1.0
 
 
 class Workload(Protocol):
-    """A loaded model with its buffers, which a runtime supplies to the loop."""
+    """A loaded model with its buffers, which a runtime supplies to the loop.
+
+    If the runtime can use only one stream, the workload has that as an attribute `stream`.
+    """
 
     inputs: list[list[Buffer]]
     """For each sample, what a query copies to the device."""
@@ -47,10 +50,10 @@ class Lane:
         self._workload, self._transfers = workload, bool(loop.transfers)
         self._inputs, self._outputs = workload.inputs, workload.outputs
         self._samples = len(workload.inputs)
-        non_blocking = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
-        self._h2d, self._compute, self._d2h = (
-            driver.check(cu.cuStreamCreate(non_blocking)) for _ in range(3)
-        )
+        own = getattr(workload, "stream", None)
+        self._h2d = driver.create_stream()
+        self._compute = driver.create_stream() if own is None else cu.CUstream(own)
+        self._d2h = driver.create_stream()
         waiting = 0 if loop.spin_wait else cu.CUevent_flags.CU_EVENT_BLOCKING_SYNC
         self._events = [self._make_events(waiting) for _ in range(_SLOTS)]
         enqueue = partial(workload.enqueue, int(self._compute))

@@ -3,25 +3,44 @@
 import re
 from typing import Any
 
+from msgspec import structs
+
 from steadyrt.backends.cuda import driver
+from steadyrt.backends.cuda.loop import clocks, fill_loop, graph_failed
 from steadyrt.backends.hazards import scan_onnx
 from steadyrt.backends.host_loop import host_clocks
 from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.backends.onnxruntime.gpu import SessionGpuRunner, launched_kernels, unbindable
 from steadyrt.backends.onnxruntime.profiling import check_placement, executed_nodes, profile_layers
-from steadyrt.backends.onnxruntime.session import PROVIDERS, OrtSession, SessionRunner, import_ort
+from steadyrt.backends.onnxruntime.session import (
+    PROVIDERS,
+    OrtSession,
+    SessionRunner,
+    asks_for_graph,
+    import_ort,
+    is_true,
+)
 from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning
 from steadyrt.backends.probing import CALL_LEVELS, Probing, Setting, Survey, narrowest_precision
-from steadyrt.backends.protocol import BackendUnavailable, BuildTask, LayerTimes, LayerTiming
+from steadyrt.backends.protocol import (
+    BackendUnavailable,
+    BuildTask,
+    LayerTimes,
+    LayerTiming,
+    Runner,
+)
 from steadyrt.cores import usual_threads
+from steadyrt.errors import InputError, RunError, SteadyrtError
 from steadyrt.formats.numbers import major_minor
 from steadyrt.formats.onnx_graph import OnnxGraph
 from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Pins
-from steadyrt.records.options import flags
+from steadyrt.records.options import LOOP_OPTIONS, flags
 
-_GPU_OPTIONS = {"device", "provider_options"}
+_GPU_OPTIONS = {"device", "provider_options", *LOOP_OPTIONS}
+_FIRST_WITH_GRAPH_IDS = (1, 18)
 _CUDNN_SEARCH = "cudnn_conv_algo_search"
 # The TensorRT provider finds its timing cache by the GPU's compute capability.
 _CACHE_NAME = re.compile(r"TensorrtExecutionProvider_cache_sm\w+\.timing")
@@ -69,7 +88,10 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
         if pins and pins.timing_cache and _CACHE_NAME.fullmatch(pins.choices.get("file", "")):
             (task.folder / pins.choices["file"]).write_bytes(pins.timing_cache)
         session = OrtSession(self._ort, task, None if self._on_cpu else task.folder / "placement")
-        SessionRunner(session, samples).query()
+        # The TensorRT provider builds again for each shape that its engine does not cover.
+        runner = SessionRunner(session, samples)
+        for number in [0] if self._on_cpu else _one_of_each_shape(samples):
+            runner.query(number)
         build, cuda = self._describe(), PROVIDERS["cuda"]
         if not self._on_cpu:
             nodes = executed_nodes(session)
@@ -77,20 +99,53 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
             build.tunes_at_build = self._provider == "tensorrt"
             convolves = any(one["provider"] == cuda and "Conv" in one["op_name"] for one in nodes)
             build.tunes_at_load = convolves and self._times_convolutions()
+            if self._choose_loop(build, session, samples) and self._provider == "cuda":
+                operators = {node["op_name"] for node in nodes}
+                build.layers = launched_kernels(self._ort, task, samples[0], operators)
         elif cuda in self._ort.get_available_providers() and not task.options.provider:
             message = "This ran on the CPU, although ONNX Runtime has a CUDA provider."
             remedy = "Pass --provider cuda to use the GPU."
             build.findings.append(Finding("gpu-not-used", "info", message, remedy))
         return build
 
-    def load(self, samples: list[Tensors], loop: Loop) -> SessionRunner:
+    def _choose_loop(self, build: Build, session: OrtSession, samples: list[Tensors]) -> bool:
+        """Set the build's loop, and return whether it is the GPU's."""
+        options = self.task.options
+        loop = fill_loop(options)
+        if options.cuda_graph is None and asks_for_graph(options):
+            loop = structs.replace(loop, cuda_graph=True)
+        if not (cause := unbindable(session)):
+            try:
+                self.load(samples, structs.replace(loop, cuda_graph=False, streams=1)).query()
+            except SteadyrtError as error:
+                cause = str(error).rstrip(".")
+        if cause:
+            if given := options.given() & LOOP_OPTIONS:
+                raise InputError(
+                    f"{flags(given)} needs tensors that are bound to the GPU: {cause}."
+                )
+            message = f"The times are the host's, and include the copies: {cause}."
+            remedy = "They cannot be compared with GPU compute times."
+            build.findings.append(Finding("host-loop", "warning", message, remedy))
+            return False
+        build.loop, build.clocks = loop, clocks(loop)
+        if loop.cuda_graph and major_minor(self._ort.__version__) < _FIRST_WITH_GRAPH_IDS:
+            graph_failed(build, "It needs ONNX Runtime 1.18 or later.")
+        elif loop.cuda_graph:
+            try:
+                single = structs.replace(loop, streams=1)
+                SessionGpuRunner(self._ort, self.task, samples, single).try_capture(build)
+            except RunError as error:  # A session with nodes on the CPU does not open.
+                graph_failed(build, str(error))
+        return True
+
+    def load(self, samples: list[Tensors], loop: Loop) -> Runner:
+        if loop.transfers is not None:
+            return SessionGpuRunner(self._ort, self.task, samples, loop)
         runner = SessionRunner(OrtSession(self._ort, self.task), samples)
-        if not self._on_cpu:
-            # The first query at each other shape tunes or builds, and that must not be timed.
-            shapes = [tuple(array.shape for array in sample.values()) for sample in samples]
-            for shape, number in {shape: index for index, shape in enumerate(shapes)}.items():
-                if shape != shapes[0]:
-                    runner.query(number)
+        # The first query at each other shape tunes or builds, and that must not be timed.
+        for number in () if self._on_cpu else _one_of_each_shape(samples)[1:]:
+            runner.query(number)
         return runner
 
     def profile(self, sample: Tensors, config: LoopConfig) -> LayerTimes:
@@ -112,7 +167,7 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
             one_stream = {"provider_options": given | {"trt_auxiliary_streams": "0"}}
             settings = [Setting(one_stream, ("call", "concurrency"))]
             allowed = {"fp16": "fp16", "bf16": "bf16", "int8": "quantised"}
-            enabled = {key for key, value in given.items() if value.lower() in ("1", "true")}
+            enabled = {key for key, value in given.items() if is_true(value)}
             dtypes |= {dtype for name, dtype in allowed.items() if f"trt_{name}_enable" in enabled}
         if not self._on_cpu and given.get("use_tf32") != "0":
             dtypes.add("tf32")
@@ -149,3 +204,8 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
     def load_for_application(self, samples: list[Tensors]) -> LoadedModel:
         session = self.probe()
         return LoadedModel("session", session.handle, [session.run(sample) for sample in samples])
+
+
+def _one_of_each_shape(samples: list[Tensors]) -> list[int]:
+    shapes = [tuple(array.shape for array in sample.values()) for sample in samples]
+    return sorted({shape: number for number, shape in reversed(list(enumerate(shapes)))}.values())

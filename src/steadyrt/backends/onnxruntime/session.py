@@ -1,8 +1,10 @@
 """Opening and running an ONNX Runtime session on the requested provider, and on no other."""
 
 import ctypes
+import hashlib
+import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
@@ -17,6 +19,7 @@ from steadyrt.backends.protocol import BackendUnavailable, BuildTask, NotInstall
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.onnx_graph import with_outputs
 from steadyrt.records.columns import Tensors
+from steadyrt.records.options import Options
 
 PROVIDERS = {
     "cpu": "CPUExecutionProvider",
@@ -24,6 +27,7 @@ PROVIDERS = {
     "tensorrt": "TensorrtExecutionProvider",
 }
 _LEVELS = ("ORT_DISABLE_ALL", "ORT_ENABLE_BASIC", "ORT_ENABLE_EXTENDED", "ORT_ENABLE_ALL")
+_GRAPH_OPTION = {"cuda": "enable_cuda_graph", "tensorrt": "trt_cuda_graph_enable"}
 _ERRORS_ONLY = 3
 _NOT_IN_NUMPY = ("bfloat16", "float8")
 
@@ -38,6 +42,8 @@ def import_ort(provider: str) -> Any:
             "Jetson install the onnxruntime-gpu wheel for your JetPack."
         ) from error
     if PROVIDERS[provider] in onnxruntime.get_available_providers():
+        if provider != "cpu":
+            _preload_libraries(onnxruntime)
         return onnxruntime
     remedy = "Uninstall onnxruntime and install onnxruntime-gpu."
     if {"onnxruntime", "onnxruntime-gpu"} <= {package.name for package in distributions()}:
@@ -46,6 +52,22 @@ def import_ort(provider: str) -> Any:
             "Uninstall both, then install onnxruntime-gpu."
         )
     raise NotInstalled(f"This ONNX Runtime has no {PROVIDERS[provider]}. {remedy}")
+
+
+def _preload_libraries(ort: Any) -> str:
+    """Load the CUDA libraries that pip installed. Return what it says of those that it cannot."""
+    with redirect_stdout(io.StringIO()) as said:
+        getattr(ort, "preload_dlls", int)()  # From 1.21.
+    return " ".join(line for line in said.getvalue().splitlines() if "Failed to load" in line)
+
+
+def asks_for_graph(options: Options) -> bool:
+    """Return whether a provider option asks for a CUDA graph, which then means --cuda-graph."""
+    return any(is_true(options.provider_options.get(name, "")) for name in _GRAPH_OPTION.values())
+
+
+def is_true(value: str) -> bool:
+    return value.lower() in ("1", "true")
 
 
 class OrtSession(Probe):
@@ -58,6 +80,8 @@ class OrtSession(Probe):
         profile_to: Path | None = None,
         save_to: Path | None = None,
         expose: list[str] | None = None,
+        stream: int | None = None,
+        cuda_graph: bool = False,
     ) -> None:
         self._ort, self.exposed = ort, expose or []
         self.provider = provider = task.options.provider or "cpu"
@@ -67,7 +91,7 @@ class OrtSession(Probe):
             folder = "session.model_external_initializers_file_folder_path"
             settings.add_session_config_entry(folder, str(path.absolute().parent))
         try:
-            providers = _providers(ort, task, provider)
+            providers = _providers(ort, task, self.exposed, stream, cuda_graph)
             self.handle = ort.InferenceSession(model, settings, providers, enable_fallback=0)
         except Exception as error:  # ONNX Runtime's errors share no base class.
             raise RunError(
@@ -77,7 +101,8 @@ class OrtSession(Probe):
             raise BackendUnavailable(
                 f"ONNX Runtime could not start its {PROVIDERS[provider]} and would have fallen "
                 "back to the CPU. Check the NVIDIA driver, and that the CUDA, cuDNN and TensorRT "
-                "versions are those that this onnxruntime-gpu was built for."
+                "versions are those that this onnxruntime-gpu was built for. "
+                f"{_preload_libraries(ort)}".strip()
             )
         self.handle.disable_fallback()
 
@@ -107,7 +132,7 @@ class OrtSession(Probe):
 
     def run(self, sample: Tensors, lane: int = 0, poison: int | None = None) -> Tensors:
         query = self.bind(sample)
-        with _query_errors():
+        with query_errors():
             results = query()
         outputs = self.name_outputs(results)
         if poison is not None:
@@ -152,7 +177,7 @@ class SessionRunner(HostRunner):
         super().__init__(calls, session.name_outputs, on_cpu=session.provider == "cpu")
 
     def query(self, sample: int = 0) -> None:
-        with _query_errors():
+        with query_errors():
             super().query(sample)
 
 
@@ -176,15 +201,28 @@ def _settings(ort: Any, task: BuildTask, profile_to: Path | None, save_to: Path 
     return settings
 
 
-def _providers(ort: Any, task: BuildTask, provider: str) -> list[tuple[str, dict[str, str]]]:
-    given, cuda = task.options.provider_options, PROVIDERS["cuda"]
+def _providers(
+    ort: Any, task: BuildTask, exposed: list[str], stream: int | None, cuda_graph: bool
+) -> list[tuple[str, dict[str, str]]]:
+    provider, cuda = task.options.provider or "cpu", PROVIDERS["cuda"]
     if provider == "cpu":
         return [(PROVIDERS["cpu"], {})]
+    # Without bound buffers, a graph would keep returning the outputs for the first input.
+    given = {
+        k: v for k, v in task.options.provider_options.items() if k not in _GRAPH_OPTION.values()
+    }
+    if cuda_graph:
+        given[_GRAPH_OPTION[provider]] = "1" if provider == "cuda" else "True"
     device = {"device_id": str(task.options.device or 0)}
+    if stream is not None:
+        device["user_compute_stream"] = str(stream)
     if provider == "cuda":
         return [(cuda, device | given)]
-    # Without the engine cache, every run would make its own build.
-    caches = {"trt_engine_cache_enable": "True", "trt_engine_cache_path": str(task.folder)}
+    # Without the engine cache, every run would make its own build. Its key ignores which tensors
+    # are outputs, so each set of them has its own folder.
+    engines = task.folder / hashlib.sha256(repr(exposed).encode()).hexdigest()[:12]
+    caches = {"trt_engine_cache_enable": "True"}
+    caches["trt_engine_cache_path"] = str(engines if exposed else task.folder)
     if task.pinning:
         caches |= {"trt_timing_cache_enable": "True", "trt_timing_cache_path": str(task.folder)}
     fallback = [(cuda, device)] if cuda in ort.get_available_providers() else []
@@ -192,7 +230,7 @@ def _providers(ort: Any, task: BuildTask, provider: str) -> list[tuple[str, dict
 
 
 @contextmanager
-def _query_errors() -> Iterator[None]:
+def query_errors() -> Iterator[None]:
     """Raise ONNX Runtime's errors as steadyrt's."""
     try:
         yield

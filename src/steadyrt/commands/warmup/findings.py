@@ -99,9 +99,11 @@ def _plateau_is_cap(record: Warmup) -> Finding | None:
     if record.at_rest or not (_on_jetson(record) and mhz):
         return None
     load = record.clock_phases[-1].peak_busy_percent
-    if mhz >= (1 - CLOCK_BAND) * _ORIN_TOP_MHZ or (load or 100) < FULL_LOAD_PERCENT:
+    is_idle = load is not None and load < FULL_LOAD_PERCENT
+    if mhz >= (1 - CLOCK_BAND) * _ORIN_TOP_MHZ or is_idle:
         return None
-    message = f"A busy GPU that goes no higher than {mhz:.0f} MHz is consistent with a power "
+    message = "The GPU's load was not recorded. " if load is None else ""
+    message += f"A busy GPU that goes no higher than {mhz:.0f} MHz is consistent with a power "
     message += "mode's cap"
     if abs(mhz / _ORIN_30_W_MHZ - 1) <= CLOCK_BAND / 2:
         message += f": an AGX Orin in its 30 W mode stops at {_ORIN_30_W_MHZ} MHz, and in MAXN at"

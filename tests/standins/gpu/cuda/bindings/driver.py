@@ -19,6 +19,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+CUDA_VERSION = int(os.environ.get("STANDIN_BINDINGS", "12090"))
 H2D_MS, D2H_MS = 0.3, 0.1
 
 CUresult = IntEnum(
