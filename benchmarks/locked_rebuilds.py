@@ -3,6 +3,8 @@
 python benchmarks/locked_rebuilds.py lock FOLDER        the search; writes FOLDER/model.lock
 python benchmarks/locked_rebuilds.py rebuild FOLDER     five rebuilds from it, timed in turns
 python benchmarks/locked_rebuilds.py artifacts FOLDER   the same from save_cache_artifacts
+
+The model is `feed_forward`. After FOLDER, the first two also take a name from torch_suite.py.
 """
 
 import hashlib
@@ -29,20 +31,25 @@ BUILDS, REBUILDS, ROUNDS = 4, 5, 4
 BUNDLE = "TORCHINDUCTOR_BUNDLE_TRITON_INTO_FX_GRAPH_CACHE"
 
 
-def lock(folder):
+def _model(name):
+    return f"{Path(__file__).with_name('torch_suite.py')}:{name}" if name else MODEL
+
+
+def lock(folder, name=None):
     options = {"compile": "max-autotune", "cuda_graph": True, "metric": "compute"}
-    path, output = folder / "model.lock", folder / "search.json.gz"
-    record = steadyrt.lock(MODEL, lock=path, builds=BUILDS, runs=4, output=output, **options)
+    options |= {"transfers": False} if name else {"runs": 4}
+    path, output, start = folder / "model.lock", folder / "search.json.gz", time.perf_counter()
+    record = steadyrt.lock(_model(name), lock=path, builds=BUILDS, output=output, **options)
     print(steadyrt.to_text(record))
+    print(f"the search took {time.perf_counter() - start:.0f} s")
     print("builds without a lock, s:", [round(one.build_s, 1) for one in record.candidates])
 
 
-def rebuild(folder):
-    request = with_lock(Request(MODEL, Options(), [], telemetry=False), folder / "model.lock")
+def rebuild(folder, name=None):
+    request = Request(_model(name), Options(), [], telemetry=False)
+    request, count = with_lock(request, folder / "model.lock"), 3 if name else REBUILDS
     with ExitStack() as stack:
-        trials = [
-            stack.enter_context(build_model(request, lambda _: None)) for _ in range(REBUILDS)
-        ]
+        trials = [stack.enter_context(build_model(request, lambda _: None)) for _ in range(count)]
         times = np.array([time_round(trials, "compute", 0.4) for _ in range(ROUNDS)]).mean(axis=0)
     for built, time_ms in zip(trials, times, strict=True):
         found = built.rebuild
@@ -76,10 +83,10 @@ def once(path):
     from torch_models import feed_forward
 
     from steadyrt.backends.pinning import TacticRecorder
-    from steadyrt.backends.torch.internals import pin_inductor
+    from steadyrt.backends.torch.inductor.hooks import pin_inductor
 
-    # A ledger that replays nothing only notes what Inductor decides.
-    pin_inductor(ledger := TacticRecorder(None))
+    # With no lock to replay, the recorder only notes what Inductor decides.
+    pin_inductor(recorder := TacticRecorder(None), key_format=2)
     torch.manual_seed(0)
     model, x = feed_forward()
     if path.exists():
@@ -90,16 +97,12 @@ def once(path):
     took_s = round(time.perf_counter() - start, 1)
     if not path.exists():
         path.write_bytes(torch.compiler.save_cache_artifacts()[0])
-    tuned = [
-        key.split()[1]
-        for key in ledger.choices
-        if key.startswith("kernel triton_") and " triton_ " not in key
-    ]
+    tuned = [key.split()[1] for key in recorder.choices if key.startswith("kernel ")]
     bits = hashlib.sha256(y.numpy().tobytes()).hexdigest()[:8]
-    print(json.dumps({"bits": bits, "s": took_s, "timed": ledger.timed, "tuned": tuned}))
+    print(json.dumps({"bits": bits, "s": took_s, "timed": recorder.timed, "tuned": tuned}))
 
 
 if __name__ == "__main__":
     {"lock": lock, "rebuild": rebuild, "artifacts": artifacts, "once": once}[sys.argv[1]](
-        Path(sys.argv[2])
+        Path(sys.argv[2]), *sys.argv[3:]
     )

@@ -16,6 +16,12 @@ def bert(width=32, layers=2, tokens=8):
     return transformers.BertModel(config), {"input_ids": torch.randint(100, (8, tokens))}
 
 
+def frozen_bert():
+    """On the CPU, Inductor chooses among templates only for weights that are constants."""
+    torch._inductor.config.freezing = True
+    return bert()
+
+
 def resnet(width=8, depths=(2,), pixels=16):
     sizes = [4 * width * 2**stage for stage in range(len(depths))]
     config = transformers.ResNetConfig(embedding_size=width, hidden_sizes=sizes, depths=depths)

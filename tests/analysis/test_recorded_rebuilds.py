@@ -1,5 +1,6 @@
 """Verification, on what TensorRT 8.5.3 really built on an H100 and an H200."""
 
+import copy
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from steadyrt.analysis.verification import LockedEntry, verify
 from steadyrt.commands.variance.variants import add_variants, varying_layers
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import read_lock
+from steadyrt.records.build import Build
 
 RECORDED = Path(__file__).parents[1] / "recordings" / "tensorrt-8.5"
 
@@ -100,3 +102,17 @@ def test_the_lock_of_a_real_program_has_its_timing_cache_and_no_command():
     assert entry.pins.timing_cache.startswith(b"ptrt")
     assert entry.queries[0].outputs["STEADYRT_OUTPUTS"]
     assert "resnet50" not in (RECORDED / "program.lock").read_text()
+
+
+def test_a_mismatch_of_inductor_names_the_operator_the_choice_and_the_next_step():
+    (entry,) = read_lock(RECORDED.with_name("h200") / "inductor-format-1.lock").entries
+    layers = copy.deepcopy(entry.tactics.layers)
+    layers[2].kernel = layers[2].kernel.replace("96x1x1", "48x1x1")
+    old, missed = load("bert-base-search").rebuild, "the kernel for addmm 1024x768 in head"
+    build = Build(backend="torch", library="PyTorch", library_version="2.11.0", layers=layers)
+    facts = old.model, build, old.options, old.environment, entry.queries, [missed], 20
+    finding = verify(LockedEntry(entry, "m.lock", True), *facts).findings[0]
+    assert "one layer: the kernel for addmm_gelu_t (locked: Triton <96x1x1," in finding.message
+    assert "; now: Triton <48x1x1," in finding.message
+    assert finding.message.endswith(f"The first choice that the lock lacks is {missed}.")
+    assert "lock again with --replace" in finding.remedy

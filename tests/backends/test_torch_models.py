@@ -311,3 +311,18 @@ def test_a_locked_module_takes_ordinary_calls(prepare, tmp_path, monkeypatch):
     assert module.config == "kept"
     with pytest.raises(RunError, match="nobody has verified"):
         module(torch.ones(5))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_the_reference_adds_16_bit_products_in_fp32_and_keeps_the_models_types(dtype):
+    from steadyrt.backends.torch.internals import after_each_operator, with_fp32_products
+
+    layer, x = torch.nn.Linear(64, 8).to(dtype), torch.randn(4, 64).to(dtype)
+    exported = torch.export.export(layer, (x,)).module()
+    exact = torch.nn.functional.linear(x.float(), layer.weight.float(), layer.bias.float())
+    for model in (layer, exported, lambda x: torch.addmm(layer.bias, x, layer.weight.T)):
+        seen = {}
+        with after_each_operator(lambda op, *rest, seen=seen: seen.update({op.__name__: rest[2]})):
+            found = with_fp32_products(model)(x)
+        assert seen["addmm.default"].dtype == torch.float32
+        assert torch.equal(found, exact.to(dtype))

@@ -179,3 +179,16 @@ def test_the_advice_for_a_known_operator_is_its_own(tmp_path):
     graph = "(float[4] x) => (float[4] y) { y = RandomUniformLike(x) }"
     record = on_onnx(models.write_model(tmp_path / "m.onnx", graph), locate=True)
     assert record.findings[0].remedy == "Feed the numbers as an input."
+
+
+def test_a_check_that_runs_out_of_time_shows_its_trials_and_cannot_pass(tmp_path):
+    saved = tmp_path / "f.json"
+    keywords = {"levels": "call,process", "require": "call", "reference": True, "max_time": 1e-3}
+    record = on_onnx(models.dense(tmp_path), save_fingerprint=saved, **keywords)
+    assert (record.levels.call.exact, record.levels.process.tries) == (True, 0)
+    assert (record.stop.reason, record.gate.passed) == ("max-time", None)
+    assert record.reference.exact is None
+    assert "check-incomplete" in ids(record)
+    assert "process could not be checked" in headline(record)
+    assert saved.exists()
+    assert on_onnx(models.dense(tmp_path), **keywords | {"max_time": 600}).gate.passed

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import models
 import numpy as np
@@ -130,3 +131,17 @@ def test_bad_requests_name_their_cause(tmp_path, monkeypatch, keywords, cause):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match=cause):
         profile(models.dense(tmp_path), backend="onnxruntime", **keywords)
+
+
+@pytest.mark.preload("torch._inductor.compile_fx")
+@pytest.mark.parametrize("mode", [None, pytest.param("default", marks=pytest.mark.slow)])
+def test_pytorch_has_totals_by_module_and_by_operator(mode):
+    pytest.importorskip("torch")
+    model = f"{Path(__file__).parents[1] / 'torch_factories.py'}:convolutions"
+    record = profile(model, provider="cpu", compile=mode, runs=1, run_time=0.02, depth=1)
+    (found,) = record.profiles
+    assert {"0", "2"} <= {one.name for one in found.modules}
+    assert any(one.name.startswith("conv") for one in found.operators)
+    for totals in (found.modules, found.operators):
+        assert sum(one.average_ms for one in totals) == pytest.approx(found.layers_ms.value)
+    assert "By operator:" in to_text(record)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from planted import covers, noise, simulate_schedule
 
+from steadyrt.runner import schedule
 from steadyrt.runner.schedule import FixedCount, RunLimits, measure_until
 
 
@@ -59,3 +60,11 @@ def test_a_fixed_number_of_runs_ignores_the_interval(rng):
     _, runs, reason, _ = simulate_schedule(RunLimits(None, None, 7, 0.1), lambda n: noise(rng, n))
     assert (len(runs), reason) == (7, "runs")
     assert {run.queries + run.warmup_queries for run in runs} == {100}
+
+
+def test_progress_gives_the_time_left_while_that_is_long(monkeypatch):
+    now, said = [0.0], []
+    monkeypatch.setattr(schedule, "perf_counter", lambda: now[0])
+    schedule.measure_repeatedly(9, lambda _: now.insert(0, now[0] + 16), said.append)
+    assert said[:2] == ["run 1 of 9", "run 2 of 9, about 2 min left"]
+    assert said[-2:] == ["run 8 of 9, about 30 s left", "run 9 of 9"]

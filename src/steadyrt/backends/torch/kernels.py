@@ -123,8 +123,8 @@ def layer_times(program: Program, sample: Tensors, traces: list[list[Layer]]) ->
         if not compiled and known.get(name):
             module = "".join(nodes[:-1])
         times.nodes[name] = [node_label(node, traced.get(node)) for node in nodes]
-        own = Origin(module, fused_operators(operator))
-        times.origins[name] = [traced[node] for node in nodes if node in traced] or [own]
+        modules = [traced[node].module for node in nodes if node in traced] or [module]
+        times.origins[name] = [Origin(one, fused_operators(operator)) for one in modules]
     return times
 
 
@@ -134,7 +134,8 @@ def _calls(source: str) -> Iterator[tuple[str, list[str]]]:
         if (nodes := source_nodes(line)) is not None:
             origin = nodes
         elif name := kernel_called(line):
-            yield name, origin
+            # A library's kernel computes one node. The earlier ones only feed it.
+            yield name, origin if name.startswith(("triton_", "cpp_")) else origin[-1:]
             origin = []
 
 

@@ -205,7 +205,9 @@ def gate_verdict(record: Determinism) -> Finding | None:
     if gate.passed is None:
         message = f"These are {required}, but were not fully checked: {', '.join(gate.undecided)}."
         remedy = "Remove the cause, or name only the other levels in --require."
-        if "call" in gate.undecided and record.levels.call.applies:
+        if record.stop.reason == "max-time":
+            remedy = "Raise --max-time."
+        elif "call" in gate.undecided and record.levels.call.applies:
             remedy = "Every gate needs the call level, so remove the cause."
         return Finding("gate-undecided", "error", message, remedy)
     message = f"These are {required}, but are not: {', '.join(gate.differing)}."

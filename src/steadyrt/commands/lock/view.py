@@ -36,7 +36,7 @@ def _search_section(record: LockSearch, most: int | None) -> Section:
         ("race", _race(record)),
         ("accuracy", _accuracy(record)),
         ("pinned by", describe_pinning(rebuild) if rebuild else ""),
-        ("rebuild time", _rebuild_time(record, rebuild) if rebuild else ""),
+        ("rebuild", _rebuild_time(record, rebuild) if rebuild else ""),
         ("resumed", f"after {counted(record.resumed, 'candidate')}" if record.resumed else ""),
         *(("input", line) for line in describe_inputs(record.build)),
         ("devices", _devices(record)),

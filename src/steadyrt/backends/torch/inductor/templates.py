@@ -46,7 +46,9 @@ class Templates:
         """For each key, the first part of the model that has it."""
 
     def _key(self, given: dict[str, Any]) -> str:
-        return self._keys.template(given["name"], given["inputs_key"], given["choices"])
+        # After the list of inputs, some versions add how the kernels are timed.
+        inputs_key = given["inputs_key"].rpartition("]")[0] + "]"
+        return self._keys.template(given["name"], inputs_key, given["choices"])
 
     def precompile(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         """A replay compiles the other choices only if it turns out that they must be timed."""
