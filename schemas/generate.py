@@ -34,7 +34,7 @@ class LockEntry(Entry, kw_only=True):
 
 
 class LockFile(Lock, kw_only=True, tag_field="kind", tag=KIND):
-    format_version: Literal[LOCK_VERSION]
+    format_version: Literal[tuple(range(1, LOCK_VERSION + 1))]
     entries: list[LockEntry]
 
 

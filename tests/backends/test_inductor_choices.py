@@ -79,7 +79,7 @@ def test_a_choice_belongs_to_what_it_computes_and_only_new_ones_are_timed(build)
 def test_the_choices_of_lock_format_1_are_replayed(build):
     import torch
 
-    saved = json.loads((RECORDINGS / "cpu" / "inductor-choices-format-1.json").read_text())
+    saved = json.loads((RECORDINGS / "cpu" / "inductor-old-keys.json").read_text())
     if not torch.__version__.startswith(saved["torch"]):
         pytest.skip("the keys of format 1 are for one version of PyTorch")
     lock_file._migrate_pins(saved["pins"])

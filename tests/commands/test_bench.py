@@ -96,7 +96,7 @@ def test_the_output_may_not_replace_any_part_of_the_model(tmp_path, name):
         ({"threads": 0}, "--threads cannot be 0"),
         ({"thread": 1}, "Did you mean 'threads'"),
         ({"backend": "tvm"}, "no backend 'tvm'"),
-        ({"backend": "onnxruntime", "cuda_graph": True}, "does not support --cuda-graph"),
+        ({"backend": "onnxruntime", "cuda_graph": True}, "--cuda-graph needs --provider cuda"),
         ({"backend": "onnxruntime", "optimization_level": 5}, "0 .none. to 3"),
         ({"backend": "onnxruntime", "save_engine": "m.engine"}, "no engine to save"),
     ],

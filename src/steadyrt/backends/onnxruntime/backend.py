@@ -99,7 +99,9 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
             build.tunes_at_build = self._provider == "tensorrt"
             convolves = any(one["provider"] == cuda and "Conv" in one["op_name"] for one in nodes)
             build.tunes_at_load = convolves and self._times_convolutions()
-            if self._choose_loop(build, session, samples) and self._provider == "cuda":
+            cause = unbindable(session)
+            del session, runner  # Each session has its own copy of the weights on the GPU.
+            if self._choose_loop(build, samples, cause) and self._provider == "cuda":
                 operators = {node["op_name"] for node in nodes}
                 build.layers = launched_kernels(self._ort, task, samples[0], operators)
         elif cuda in self._ort.get_available_providers() and not task.options.provider:
@@ -108,13 +110,13 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
             build.findings.append(Finding("gpu-not-used", "info", message, remedy))
         return build
 
-    def _choose_loop(self, build: Build, session: OrtSession, samples: list[Tensors]) -> bool:
-        """Set the build's loop, and return whether it is the GPU's."""
+    def _choose_loop(self, build: Build, samples: list[Tensors], cause: str | None) -> bool:
+        """Set the build's loop, and return whether it is the GPU's. `cause` may rule that out."""
         options = self.task.options
         loop = fill_loop(options)
         if options.cuda_graph is None and asks_for_graph(options):
             loop = structs.replace(loop, cuda_graph=True)
-        if not (cause := unbindable(session)):
+        if not cause:
             try:
                 self.load(samples, structs.replace(loop, cuda_graph=False, streams=1)).query()
             except SteadyrtError as error:

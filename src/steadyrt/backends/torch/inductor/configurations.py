@@ -29,26 +29,27 @@ class Configurations:
         return time_ms
 
     def first_step(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> None:
-        if launcher := self._recall(tuner):
+        if launcher := self._recall(tuner, key := self._keys.kernel(tuner)):
             tuner.launchers = [launcher]
         else:
             original(tuner, *args, **kwargs)
-            self._record(tuner, tuner.launchers[0])
+            self._record(tuner, key, tuner.launchers[0])
 
     def search(self, original: Any, tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        if tuner is self._tuner or not (launcher := self._recall(tuner)):
-            self._record(tuner, launcher := original(tuner, *args, **kwargs))
+        key = self._keys.kernel(tuner)
+        if tuner is self._tuner or not (launcher := self._recall(tuner, key)):
+            self._record(tuner, key, launcher := original(tuner, *args, **kwargs))
         return launcher
 
-    def _record(self, tuner: Any, launcher: Any) -> None:
+    def _record(self, tuner: Any, key: str, launcher: Any) -> None:
         times_ms = self._times_ms if tuner is self._tuner else {}
         chosen, default = _describe(launcher.config), list(times_ms)[:1]
         place = f"the configuration of {readable_name(tuner.fn.__name__)}"
         candidates = shortlist(times_ms, [chosen, *default])
-        self._recorder.record(self._keys.kernel(tuner), chosen, candidates, place)
+        self._recorder.record(key, chosen, candidates, place)
 
-    def _recall(self, tuner: Any) -> Any:
-        if not (wanted := self._recorder.recall(self._keys.kernel(tuner))):
+    def _recall(self, tuner: Any, key: str) -> Any:
+        if not (wanted := self._recorder.recall(key)):
             return None
         launcher = next((one for one in tuner.launchers if _describe(one.config) == wanted), None)
         if launcher is None and re.fullmatch(r"\w+=[0-9]{1,9}( \w+=[0-9]{1,9})*", wanted):

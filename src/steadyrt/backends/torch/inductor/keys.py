@@ -10,6 +10,8 @@ from torch._inductor.virtualized import V
 
 from steadyrt.formats.builds.torch_trace import numbered
 
+_ARGUMENTS = ("signature", "constants")
+
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
@@ -43,10 +45,12 @@ class Keys:
         return f"padding {digest(inputs_key)}"
 
     def kernel(self, tuner: Any) -> str:
-        source = tuner.fn.src.replace(tuner.fn.__name__, "kernel")
-        types = sorted(tuner.triton_meta["signature"].items())
+        source = tuner.fn.src.replace(tuner.fn.__name__, "kernel", 1)
+        arguments = [sorted(tuner.triton_meta[part].items(), key=str) for part in _ARGUMENTS]
+        # The author of a kernel may allow other configurations at each place.
+        allowed = sorted(str(one.config) for one in tuner.launchers) if tuner.custom_kernel else []
         kind = tuner.heuristic_type.name.lower()
-        return f"kernel {kind} {digest(source, types, tuner.size_hints)}"
+        return f"kernel {kind} {digest(source, arguments, tuner.size_hints, allowed)}"
 
 
 def _operation(inputs_key: str, choices: list[Any]) -> object:
@@ -71,8 +75,7 @@ def _body(node: Any, names: dict[str, str]) -> str:
 
 
 class Format1Keys(Keys):
-    """The keys of lock format 1. They are digests of a whole graph, so no migration can turn
-    them into the keys above."""
+    """The keys of lock format 1. They are digests, so no migration can turn them into others."""
 
     def __init__(self) -> None:
         self._fusions = Counter[str]()
