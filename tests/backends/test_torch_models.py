@@ -320,9 +320,23 @@ def test_the_reference_adds_16_bit_products_in_fp32_and_keeps_the_models_types(d
     layer, x = torch.nn.Linear(64, 8).to(dtype), torch.randn(4, 64).to(dtype)
     exported = torch.export.export(layer, (x,)).module()
     exact = torch.nn.functional.linear(x.float(), layer.weight.float(), layer.bias.float())
-    for model in (layer, exported, lambda x: torch.addmm(layer.bias, x, layer.weight.T)):
+    for model in (layer, exported):
         seen = {}
         with after_each_operator(lambda op, *rest, seen=seen: seen.update({op.__name__: rest[2]})):
             found = with_fp32_products(model)(x)
         assert seen["addmm.default"].dtype == torch.float32
         assert torch.equal(found, exact.to(dtype))
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 0), (torch.float16, 0.02)])
+def test_the_reference_takes_the_same_path_through_a_padded_transformer(dtype, error):
+    """PyTorch's fused path gives zeros for the padding, and its other path does not."""
+    from steadyrt.backends.torch.internals import with_fp32_products
+
+    torch.manual_seed(0)
+    layer = torch.nn.TransformerEncoderLayer(16, 2, 32, batch_first=True)
+    model, x = torch.nn.TransformerEncoder(layer, 1).eval().to(dtype), torch.randn(2, 4, 16)
+    padding = {"src_key_padding_mask": torch.arange(4) >= torch.tensor([[4], [2]])}
+    with torch.no_grad():
+        own, found = (run(x.to(dtype), **padding) for run in (model, with_fp32_products(model)))
+    assert (own - found).abs().max() <= error

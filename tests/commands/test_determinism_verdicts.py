@@ -191,4 +191,5 @@ def test_a_check_that_runs_out_of_time_shows_its_trials_and_cannot_pass(tmp_path
     assert "check-incomplete" in ids(record)
     assert "process could not be checked" in headline(record)
     assert saved.exists()
+    assert any(finding.remedy == "Raise --max-time." for finding in record.findings)
     assert on_onnx(models.dense(tmp_path), **keywords | {"max_time": 600}).gate.passed

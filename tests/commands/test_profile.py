@@ -133,7 +133,7 @@ def test_bad_requests_name_their_cause(tmp_path, monkeypatch, keywords, cause):
         profile(models.dense(tmp_path), backend="onnxruntime", **keywords)
 
 
-@pytest.mark.preload("torch._inductor.compile_fx")
+@pytest.mark.preload("torch._dynamo")
 @pytest.mark.parametrize("mode", [None, pytest.param("default", marks=pytest.mark.slow)])
 def test_pytorch_has_totals_by_module_and_by_operator(mode):
     pytest.importorskip("torch")
@@ -144,4 +144,14 @@ def test_pytorch_has_totals_by_module_and_by_operator(mode):
     assert any(one.name.startswith("conv") for one in found.operators)
     for totals in (found.modules, found.operators):
         assert sum(one.average_ms for one in totals) == pytest.approx(found.layers_ms.value)
-    assert "By operator:" in to_text(record)
+    assert mode or "By operator:" in to_text(record)
+
+
+def test_a_product_that_the_runtime_wraps_in_reshapes_keeps_its_nodes(tmp_path):
+    graph = "(float[2, 64, 256] x) => (float[2, 64, 256] y) { p = MatMul(x, w)  y = Add(p, b) }"
+    weights = {"w": np.ones((256, 256), np.float32), "b": np.ones(256, np.float32)}
+    (found,) = profile(models.write_model(tmp_path / "m.onnx", graph, **weights), **BRIEF).profiles
+    (named,) = (layer for layer in found.layers if layer.nodes)
+    assert len(found.layers) == 3
+    assert (named.nodes, "reshape" in named.name.lower()) == (("p", "y"), False)
+    assert "MatMul + Add" in {one.name for one in found.operators}

@@ -50,6 +50,7 @@ class Session(onnxruntime.InferenceSession):
         stream = int(self.options["user_compute_stream"])
         graph = options.get_run_config_entry("gpu_graph_id") if self.has_graphs else "-1"
         if driver.is_capturing(stream):
+            assert self.runs["-1"] >= 2, "the second run allocates memory"
             return driver.add_nodes(stream, os.environ.get("STANDIN_ORT_KERNEL", "gemm"), "relu")
         self.runs[graph] += 1
         if graph != "-1" and self.runs[graph] == 3:

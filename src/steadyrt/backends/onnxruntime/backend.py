@@ -133,6 +133,8 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
         build.loop, build.clocks = loop, clocks(loop)
         if loop.cuda_graph and major_minor(self._ort.__version__) < _FIRST_WITH_GRAPH_IDS:
             graph_failed(build, "It needs ONNX Runtime 1.18 or later.")
+        elif loop.cuda_graph and self._provider == "tensorrt" and len(samples) > 1:
+            graph_failed(build, "The TensorRT provider keeps one graph, so it takes one sample.")
         elif loop.cuda_graph:
             try:
                 single = structs.replace(loop, streams=1)

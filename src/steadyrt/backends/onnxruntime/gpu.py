@@ -37,8 +37,8 @@ class SessionGpuRunner(GpuRunner):
         super().__init__([_Workload(ort, task, samples, graphs) for _ in range(loop.streams)], loop)
 
     def in_loop(self, loop: Loop) -> GpuRunner:
-        """Only a session that was opened for CUDA graphs can capture one."""
-        if loop.cuda_graph and not self._loop.cuda_graph and loop not in self._other_loops:
+        """A session is opened either for CUDA graphs or without them."""
+        if loop.cuda_graph != self._loop.cuda_graph and loop not in self._other_loops:
             self._other_loops[loop] = self._for_loop(loop)
         return super().in_loop(loop)
 
@@ -50,6 +50,10 @@ def launched_kernels(
     if operators & _WAITS_FOR_THE_GPU or not can_name_kernels():
         return None
     workload, seen = _Workload(ort, task, [sample], graphs=False), Counter[str]()
+    # The first runs may allocate memory, which cannot be captured.
+    for _ in range(_RUNS_TO_CAPTURE):
+        workload.enqueue(workload.stream)
+    driver.check(driver.api().cuStreamSynchronize(workload.stream))
     try:
         launches = map(valid_unicode, kernels_of(workload.enqueue, workload.stream))
     except CaptureFailed:

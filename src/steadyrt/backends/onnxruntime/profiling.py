@@ -106,6 +106,12 @@ class _OriginalGraph:
         for tensors in map(self._results, optimised.node):
             computed.append(set(tensors) - seen)
             seen.update(tensors)
+        # A product of more than two dimensions becomes a Gemm between two added reshapes.
+        writers = {name: at for at, node in enumerate(optimised.node) for name in node.output}
+        for at, node in enumerate(optimised.node):
+            before = writers.get(node.input[0]) if node.op_type == "Reshape" else None
+            if before is not None and not computed[before] and node.name not in self._by_name:
+                computed[before], computed[at] = computed[at], set()
         bounds = seen | {tensor.name for tensor in optimised.initializer}
         return [self._nodes_before(tensors, bounds) for tensors in computed]
 

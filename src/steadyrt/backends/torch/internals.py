@@ -12,50 +12,50 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 _OnOperator = Callable[[Any, tuple[Any, ...], dict[str, Any], Any], None]
 _16_BITS = (torch.float16, torch.bfloat16)
-_PRODUCT = re.compile(
-    r"linear|_*matmul_*|b?mm|addmm|baddbmm|conv(_transpose)?\dd|convolution"
-    r"|scaled_dot_product_attention"
-)
+_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "convolution"}
 
 
-def after_each_operator(callback: _OnOperator) -> AbstractContextManager[Any]:
-    """Return a context that passes each operator, its arguments and its result to `callback`."""
-
+def _instead_of_each_operator(run: Callable[..., Any]) -> AbstractContextManager[Any]:
     class Mode(TorchDispatchMode):  # type: ignore[misc]
         supports_higher_order_operators = True
 
         def __torch_dispatch__(
             self, operator: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
         ) -> Any:
-            result = operator(*args, **(kwargs or {}))
-            callback(operator, args, kwargs or {}, result)
-            return result
+            return run(operator, args, kwargs or {})
 
     return Mode()
 
 
-def with_fp32_products(model: Callable[..., Any]) -> Callable[..., Any]:
-    """Return the model, with each 16-bit product computed in FP32 and then rounded.
+def after_each_operator(callback: _OnOperator) -> AbstractContextManager[Any]:
+    """Return a context that passes each operator, its arguments and its result to `callback`."""
 
-    A GPU also adds such products in FP32. Most CPUs are many times slower in 16 bits.
+    def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        callback(operator, args, kwargs, result := operator(*args, **kwargs))
+        return result
+
+    return _instead_of_each_operator(run)
+
+
+def with_fp32_products(model: Any) -> Any:
+    """Return a module with 16-bit weights as a call that computes each product in FP32.
+
+    The result is then rounded, as on a GPU. Most CPUs are many times slower in 16 bits.
     """
+    weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
+    if not any(weight.dtype in _16_BITS for weight in weights):
+        return model
 
-    def widen(tensor: Any) -> Any:
-        return tensor.float() if tensor.dtype in _16_BITS else tensor
-
-    class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-        def __torch_function__(
-            self, function: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-        ) -> Any:
-            kwargs, dtype = kwargs or {}, getattr(args[0], "dtype", None) if args else None
-            is_product = _PRODUCT.fullmatch(getattr(function, "__name__", "").partition(".")[0])
-            if not is_product or dtype not in _16_BITS or kwargs.keys() & {"out", "out_dtype"}:
-                return function(*args, **kwargs)
-            return function(*map_tensors(widen, args), **map_tensors(widen, kwargs)).to(dtype)
+    def run(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        name, _, overload = operator.__name__.partition(".")
+        is_product = name in _PRODUCTS and overload == "default" and operator.namespace == "aten"
+        if not is_product or (dtype := args[0].dtype) not in _16_BITS:
+            return operator(*args, **kwargs)
+        return operator(*map_tensors(torch.Tensor.float, args), **kwargs).to(dtype)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         # The factory may have compiled the model itself.
-        with torch.compiler.set_stance("force_eager"), Mode():
+        with torch.compiler.set_stance("force_eager"), _instead_of_each_operator(run):
             return model(*args, **kwargs)
 
     return call

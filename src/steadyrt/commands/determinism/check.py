@@ -23,7 +23,7 @@ from steadyrt.runner.building import build_model
 from steadyrt.runner.reference import run_reference
 from steadyrt.stats.differences import digests
 
-_NO_TIME = "--max-time ran out before it"
+_NO_TIME = "--max-time ran out before it finished"
 
 
 class CheckResult(NamedTuple):

@@ -205,7 +205,7 @@ def gate_verdict(record: Determinism) -> Finding | None:
     if gate.passed is None:
         message = f"These are {required}, but were not fully checked: {', '.join(gate.undecided)}."
         remedy = "Remove the cause, or name only the other levels in --require."
-        if record.stop.reason == "max-time":
+        if OUT_OF_TIME in record.findings:
             remedy = "Raise --max-time."
         elif "call" in gate.undecided and record.levels.call.applies:
             remedy = "Every gate needs the call level, so remove the cause."
