@@ -27,7 +27,7 @@ QUICKER = {
 }
 # These need a GPU, a cluster, another package or a program. Tests of their own run the like.
 ONLY_PARSED = re.compile(
-    "--(fp16|min-shapes|devices|scheduler|backend (reference|trtexec)|trtexec|python)|cmd:"
+    "--(fp16|compile|min-shapes|devices|scheduler|backend (reference|trtexec)|trtexec|python)|cmd:"
 )
 WRITTEN_FILES = re.compile(r"--(?:csv|export[\w-]+|html|lock|markdown|save-[\w-]+)[ =](\S+)")
 HAS_ANSWER = {

@@ -29,11 +29,49 @@ def build():
     with ProcessPoolExecutor(1, spawn, inductor_gpu.install) as process:
 
         def compile_model(name, seed, pins=None, **sizes):
+            """With a list of pins, it returns a build for each, all from one process."""
             factory = getattr(torch_architectures, name)
             factory = partial(torch_architectures.in_fp16, factory, **sizes)
-            return process.submit(inductor_gpu.build, factory, seed, pins).result()
+            each = pins if isinstance(pins, list) else [pins]
+            builds = process.submit(inductor_gpu.build, factory, seed, each).result()
+            return builds if isinstance(pins, list) else builds[0]
 
         yield compile_model
+
+
+@pytest.mark.slow
+def test_trials_in_one_process_get_the_kernels_that_their_choices_name(build):
+    sizes = {"width": 768, "tokens": 128}
+    start = build("bert", 1, **sizes)
+    sites = {site.name.rpartition(" in ")[2]: site for site in start.sites}
+    query, gelu = (
+        sites[f"encoder.layer.0.{n}"] for n in ("attention.self.query", "intermediate.dense")
+    )
+    norm = sites["add_native_layer_norm_view"]
+    assert [site.layers for site in (query, gelu, norm)] == [8, 2, 4]
+
+    def pins(*wanted):
+        choices = dict(start.pins.choices)
+        for site, word in wanted:
+            choices |= next(one.pins for one in site.choices[1:] if word in one.name)
+        return msgspec.structs.replace(start.pins, choices=choices)
+
+    library = [(site, "ATen") for site in (query, gelu) if "ATen" not in site.choices[0].name]
+    each = [pins(*library), pins((gelu, "fused"), (norm, "num_warps")), start.pins]
+    by_library, fused, same = build("bert", 2, each, **sizes)
+    assert sum(kernel.startswith("extern_kernels") for kernel in by_library.kernels) >= 10
+    assert any(
+        kernel.startswith("triton_poi") and "gelu" in kernel for kernel in by_library.kernels
+    )
+    assert not any(kernel.startswith("triton_poi") and "gelu" in kernel for kernel in fused.kernels)
+    norms = [{k for k in one.kernels if "add_native_layer_norm" in k} for one in (fused, start)]
+    assert {k.split(" ", 2)[2] for k in norms[0]} != {k.split(" ", 2)[2] for k in norms[1]}
+    assert (same.kernels, same.timed) == (start.kernels, 0)
+    # An unfused GELU counts as part of its product, so that both choices can be compared.
+    key = next(key for key in gelu.choices[1].pins if key.startswith("template"))
+    assert (by_library.profile_ms[key], fused.profile_ms[key]) == (4, 2)
+    again = build("bert", 3, fused.pins, **sizes)
+    assert (again.kernels, again.timed, again.misses) == (fused.kernels, 0, [])
 
 
 @pytest.mark.slow

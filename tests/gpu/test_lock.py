@@ -57,6 +57,27 @@ def test_templates_with_neighbours_to_fuse_are_replayed(tmp_path):
     assert (rebuild["same_tactics"], rebuild["misses"], rebuild["timed"]) == (True, [], 0)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        ("demo:cnn", "--backend", "tensorrt"),
+        (f"{FACTORIES}:autotuned", "--compile", "max-autotune"),
+    ],
+    ids=["tensorrt", "inductor"],
+)
+def test_a_tuning_times_and_profiles_its_trials(tmp_path, model):
+    pytest.importorskip("torch" if "--compile" in model else "tensorrt")
+    arguments = (model[0], "--lock", tmp_path / "m.lock")
+    flags = (*model[1:], "--cuda-graph", "--tune", "--tune-time", 60, *QUICK)
+    tuning = as_json("lock", *arguments, *flags)["tuning"]
+    unchanged, *others = tuning["trials"]
+    assert tuning["failure"] is None
+    assert unchanged["ratio"] == pytest.approx(1, abs=0.03)
+    assert sum(filter(None, unchanged["shares"])) > 0.3
+    assert any(trial["ratio"] for trial in others)
+    assert as_json("build", *arguments)["verified"]
+
+
 def write_calibration_cache(model, path):
     """Scales that cover each tensor's values for one random input."""
     graph = onnx.load(model)

@@ -16,6 +16,7 @@ import random
 import re
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -34,8 +35,14 @@ from torch._subclasses import fake_tensor
 from torch.utils import _triton
 
 from steadyrt.backends.pinning import TacticRecorder
+from steadyrt.backends.torch.inductor import sites
 from steadyrt.backends.torch.inductor.hooks import pin_inductor
+from steadyrt.backends.torch.inductor.recompiling import without_earlier_choices
+from steadyrt.backends.torch.kernels import wrapper_calls
+from steadyrt.formats.builds.torch_trace import numbered
+from steadyrt.records.layers import Layer
 from steadyrt.records.lock import INDUCTOR, Pins
+from steadyrt.records.tuning import Site
 
 _CUDA, _META = 1, 14
 H100 = SimpleNamespace(
@@ -62,6 +69,9 @@ class Built(NamedTuple):
     pins: Pins
     misses: list[str]
     timed: int
+    sites: list[Site]
+    profile_ms: dict[str, float]
+    """By key, if every call took 1 ms."""
 
 
 class Launcher:
@@ -205,22 +215,30 @@ def _query(module):
             yield name[1]
 
 
-def _build(factory, seed, pins):
+def _build(factory, seed, each):
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = cache
         model, inputs = factory()
+        inputs = _on_gpu(model, inputs)
         random.seed(seed)
-        recorder, key_format = TacticRecorder(pins), (pins or Pins()).key_format
-        pin_inductor(recorder, key_format)
-        kernels = list(_query(_generated_module(model, _on_gpu(model, inputs))))
+        return [_compile(model, inputs, pins, Path(cache)) for pins in each]
+
+
+def _compile(model, inputs, pins, cache):
+    recorder, key_format = TacticRecorder(pins), (pins or Pins()).key_format
+    with pin_inductor(recorder, key_format), without_earlier_choices(cache) as wrappers:
+        kernels = list(_query(_generated_module(model, inputs)))
     made = Pins(INDUCTOR, recorder.choices, None, None, recorder.candidates_ms, key_format)
-    return Built(kernels, made, recorder.misses, recorder.timed)
+    seen = Counter()
+    layers = [Layer(name=numbered(c.name, seen), average_ms=1) for c in wrapper_calls(wrappers[0])]
+    found = sites.list_sites(recorder, wrappers), sites.times_by_key(recorder, wrappers, layers)
+    return Built(kernels, made, recorder.misses, recorder.timed, *found)
 
 
-def build(factory, seed, pins=None):
-    """Compile in a process of its own, with empty caches. `seed` decides the times."""
+def build(factory, seed, each):
+    """Compile once for each of these pins, in one new process. `seed` decides the times."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-        return process.submit(_build, factory, seed, pins).result()
+        return process.submit(_build, factory, seed, each).result()
 
 
 def install():

@@ -24,6 +24,8 @@ class BackendInfo(NamedTuple):
     """The option values to race if the user gives no grid."""
     refusal: str | None = None
     """Why these options cannot be locked, and what to do instead."""
+    tuning_refusal: str | None = "only --backend tensorrt and PyTorch's Inductor can be tuned"
+    """Why this library's choices cannot be forced one by one. None if they can."""
 
 
 class Pinned(NamedTuple):
@@ -54,6 +56,15 @@ class Pinning(Capability):
         """Load the result of `build`, so that it still works after the task's folder is gone."""
 
 
+class Use(NamedTuple):
+    """One place in the model that has a key."""
+
+    place: str
+    """For people."""
+    name: str = ""
+    """What the builder calls it."""
+
+
 class TacticRecorder:
     """Records a builder's choices by key, and replays those of a lock.
 
@@ -62,11 +73,19 @@ class TacticRecorder:
 
     def __init__(self, pins: Pins | None) -> None:
         self.replays, self._pins = pins is not None, pins or Pins()
-        self.locked = self._pins.choices
+        self.locked = dict(self._pins.choices)
         self.choices: dict[str, str] = {}
         self.candidates_ms: dict[str, CandidateTimes] = {}
+        self.uses: dict[str, list[Use]] = {}
         self.misses: list[str] = []
         self.timed = 0
+
+    def use(self, key: str, place: str, name: str = "") -> None:
+        self.uses.setdefault(key, []).append(Use(place, name))
+
+    def place(self, key: str) -> str | None:
+        """Return the first place that has this key."""
+        return next((use.place for use in self.uses.get(key, ())), None)
 
     def recall(self, key: str) -> str | None:
         """Return the lock's choice or an earlier one of this build. None if there is neither."""

@@ -59,6 +59,8 @@ class BuildTask(NamedTuple):
     """A folder that several builds share. It is for compiled kernels, and never for choices."""
     is_reference: bool = False
     """Whether only the outputs are wanted, to check those of another build."""
+    tuning: bool = False
+    """Whether a tuning may start from this build, so that its choices must be open to change."""
 
 
 def save_samples(task: BuildTask, samples: list[Tensors]) -> None:

@@ -57,6 +57,10 @@ class Pins(Struct, frozen=True):
     model_digests: dict[str, str] = {}
     """What identifies a factory's model beyond its weights, or a program's commands."""
 
+    @property
+    def can_be_tuned(self) -> bool:
+        return self.means == SELECTOR or (self.means == INDUCTOR and self.key_format > 1)
+
     def only(self, keys: Container[str]) -> "Pins":
         """Return these pins without the choices for other keys."""
         return structs.replace(

@@ -14,6 +14,7 @@ from steadyrt.records.lock import Entry
 from steadyrt.records.machine import Place
 from steadyrt.records.options import Metric, Options
 from steadyrt.records.record import Record
+from steadyrt.records.tuning import Tuning
 
 Step = Literal["build", "outputs", "accuracy", "rebuild", "speed"]
 
@@ -62,7 +63,10 @@ class Candidate(Struct, kw_only=True):
     number: int
     flags: str
     """The options that differ from the user's own."""
-    state: Literal["raced", "merged", "rejected"]
+    state: Literal["raced", "merged", "rejected", "tuned"]
+    from_lock: bool = False
+    """It is the build that the lock had before this search."""
+    is_tuned: bool = False
     same_as: int | None = None
     reason: str | None = None
     rejected_for: Step | None = None
@@ -81,6 +85,11 @@ class Candidate(Struct, kw_only=True):
     """These three are as in `Accuracy`."""
     race_ms: float | None = None
     runs: int = 0
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the builder made all its choices in this search."""
+        return not (self.from_lock or self.is_tuned)
 
     def reject(self, step: Step, reason: str) -> None:
         self.state, self.rejected_for, self.reason = "rejected", step, reason
@@ -108,6 +117,7 @@ class LockSearch(Record, kw_only=True, tag="lock"):
     """The number of candidates that an earlier, interrupted search had built."""
     devices: list[str] = []
     rebuild: Rebuild | None = None
+    tuning: Tuning | None = None
     build: Build
     options: Options
     own_options: Options | None = None
@@ -130,12 +140,13 @@ class Progress(Record, kw_only=True, tag="lock-progress"):
     tunes: list[str] = []
     """The flags of the candidates whose builder times kernels."""
     reference: str | None = None
+    tuning: Tuning | None = None
 
     @property
     def is_whole(self) -> bool:
         numbers = [one.number for one in self.candidates]
         raced = {one.number for one in self.candidates if one.state == "raced"}
         positive = all(time > 0 for done in self.rounds for time in done.values())
-        return (
-            numbers == list(range(1, len(numbers) + 1)) and raced <= set(self.entries) and positive
-        )
+        is_numbered = numbers == list(range(1, len(numbers) + 1))
+        has_tuning = not self.tuning or self.tuning.is_whole
+        return is_numbered and raced <= set(self.entries) and positive and has_tuning

@@ -74,8 +74,7 @@ class Process:
             watch = watch._replace(tick=self._recorder.sample, tick_s=interval_s)
         self._worker.reply(asked)
         timed: TimedQueries = self._worker.answer(watch)
-        if config.cycle:
-            self._cursor.advance(config.cycle, timed.queries)
+        self._cursor.advance(config.cycle, timed.queries)
         return timed
 
     def _limit_s(self, asked: MeasureRequest) -> float:

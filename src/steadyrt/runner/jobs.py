@@ -11,7 +11,14 @@ from msgspec import structs
 from steadyrt.analysis.verification import LockedEntry
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.program.launching import Launching
-from steadyrt.backends.protocol import BaseBackend, BuildTask, Runner, read_samples, save_samples
+from steadyrt.backends.protocol import (
+    BaseBackend,
+    BuildTask,
+    Runner,
+    TimedQueries,
+    read_samples,
+    save_samples,
+)
 from steadyrt.backends.registry import backend_class, choose_backend
 from steadyrt.demos.catalogue import PREFIX, check_demo, write_demo
 from steadyrt.errors import InputError, SteadyrtError
@@ -25,6 +32,7 @@ from steadyrt.formats.tensor_spec import TensorSpec, non_finite_in
 from steadyrt.interface.option_groups import ReadingOptions
 from steadyrt.records.build import Build, Input, Loop, Model
 from steadyrt.records.columns import Tensors
+from steadyrt.records.lock import Pins
 from steadyrt.records.options import Options
 from steadyrt.records.run import ColdStart, Fingerprint
 from steadyrt.runner.batching import batch_size
@@ -65,13 +73,16 @@ class Request(NamedTuple):
     """Record the builder's choices."""
     locked: LockedEntry | None = None
     """Repeat the choices of this lock, and verify the result."""
+    pins: Pins | None = None
+    """Make these choices where they apply, and leave the others to the builder."""
     reading: ReadingOptions | None = None
     """How to read a program's times. None if the command times nothing."""
     counts_first_start: bool = False
     """A program's first start is a run, and not a check, unless the program builds in it."""
     kernel_cache: Path | None = None
     is_reference: bool = False
-    """These two are as in `BuildTask`."""
+    tuning: bool = False
+    """These three are as in `BuildTask`."""
 
     @property
     def is_program(self) -> bool:
@@ -89,7 +100,7 @@ class Request(NamedTuple):
         """Return the request for a build without a lock, on exactly these input values."""
         options = structs.replace(self.options, shapes=None, batch=None)
         sources = [Source(name, [sample[name] for sample in samples]) for name in samples[0]]
-        return self._replace(options=options, sources=sources, locked=None)
+        return self._replace(options=options, sources=sources, locked=None, pins=None)
 
 
 class BuildResult(NamedTuple):
@@ -151,10 +162,11 @@ def read_model(
         request.verbose,
         request.profile_at is not None,
         request.pinning or request.locked is not None,
-        request.locked.entry.pins if request.locked else None,
+        request.locked.entry.pins if request.locked else request.pins,
         limit_s=request.build_limit_s,
         kernel_cache=request.kernel_cache,
         is_reference=request.is_reference,
+        tuning=request.tuning,
     )
     if file.kind == "program":
         reading = (given.hints([]), given.max_mib) if (given := request.reading) else None
@@ -202,7 +214,7 @@ def make_build(request: Request, folder: Path, note: Callable[[str], None]) -> B
     save_samples(task, samples)
     snapshot = None
     if task.pinning and not starts_program:
-        snapshot = take_snapshot(backend, build, samples, not task.pins)
+        snapshot = take_snapshot(backend, build, samples, not request.locked)
         # The runs load the model with the same choices.
         task = task._replace(pins=snapshot.pinned.pins)
     shapes = [{name: format_shape(array.shape) for name, array in s.items()} for s in samples]
@@ -270,12 +282,16 @@ def timing_job(result: BuildResult, link: Link) -> Fingerprint:
         current = runner
         if asked.size_quantile is not None and len(samples) > 1:
             current = runner_of(int(sample_order.by_size[int(asked.size_quantile * len(samples))]))
-        if asked.loop:
-            current = current.in_loop(asked.loop)
-        if asked.lead_in:
-            current.measure(asked.lead_in)
-        timed = current.measure(asked.config)
-        if cycle := asked.config.cycle:
-            timed = timed._replace(queries=sample_order.labelled(timed.queries, cycle))
-        asked = link.ask(timed)
+        asked = link.ask(measure_as_asked(current, asked, sample_order))
     return take_fingerprint(runner)
+
+
+def measure_as_asked(runner: Runner, asked: MeasureRequest, order: SampleOrder) -> TimedQueries:
+    if asked.loop:
+        runner = runner.in_loop(asked.loop)
+    if asked.lead_in:
+        runner.measure(asked.lead_in)
+    timed = runner.measure(asked.config)
+    if cycle := asked.config.cycle:
+        timed = timed._replace(queries=order.labelled(timed.queries, cycle))
+    return timed

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from random import Random
 from time import perf_counter
 
@@ -110,9 +111,8 @@ def why_not_interleave(built_models: Sequence[BuiltModel]) -> str | None:
 def interleave(
     built_models: Sequence[BuiltModel], names: Sequence[str], side_s: float, rng: Random
 ) -> list[Run]:
-    """Let the processes take short turns, in a random order and then its reverse, as in ABBA."""
+    """Start a process for each build, and let them take short turns."""
     order = rng.sample(range(len(built_models)), len(built_models))
-    turns: list[list[TimedQueries]] = [[] for _ in built_models]
     # A process that times kernels while it loads needs the machine to itself.
     load_alone = any(built.build.tunes_at_load for built in built_models)
     with ExitStack() as stack:
@@ -127,21 +127,40 @@ def interleave(
                     processes[side].pause()
         except SteadyrtError as error:
             raise CannotInterleave(error) from error
-        end = perf_counter() + side_s * len(built_models)
-        while len(turns[0]) < MIN_TURNS or perf_counter() < end:
-            rng.shuffle(order)
-            for side in (*order, *reversed(order)):
-                turns[side].append(processes[side].take_turn(TURN))
+        sides = [partial(processes[side].take_turn, TURN) for side in sorted(order)]
+        turns = take_turns(sides, side_s, rng)
 
-    origin_s, sides = min(own[0].origin_s for own in turns), []
-    for side, own in enumerate(turns):
-        queries = [_shifted(turn.queries, (turn.origin_s - origin_s) * 1e3) for turn in own]
-        sides.append(Turns(names[side], queries, processes[side].telemetry(origin_s)))
-    runs = analyse_round(sides)
+    runs = analyse_round(on_one_axis(names, turns, lambda side, s: processes[side].telemetry(s)))
     for side, run in enumerate(runs):
         # The cold start is left out, because the other processes loaded at the same time.
         run.non_finite_outputs = processes[side].loaded.non_finite_outputs
     return runs
+
+
+def take_turns(
+    sides: Sequence[Callable[[], TimedQueries]], side_s: float, rng: Random
+) -> list[list[TimedQueries]]:
+    """Return each side's turns. They run in a random order and then its reverse, as in ABBA."""
+    turns: list[list[TimedQueries]] = [[] for _ in sides]
+    end = perf_counter() + side_s * len(sides)
+    while len(turns[0]) < MIN_TURNS or perf_counter() < end:
+        order = rng.sample(range(len(sides)), len(sides))
+        for side in (*order, *reversed(order)):
+            turns[side].append(sides[side]())
+    return turns
+
+
+def on_one_axis(
+    names: Sequence[str],
+    turns: list[list[TimedQueries]],
+    telemetry: Callable[[int, float], Telemetry | None],
+) -> list["Turns"]:
+    """`telemetry` gets a side's index, and the origin of the axis."""
+    origin_s, sides = min(own[0].origin_s for own in turns), []
+    for side, own in enumerate(turns):
+        queries = [_shifted(turn.queries, (turn.origin_s - origin_s) * 1e3) for turn in own]
+        sides.append(Turns(names[side], queries, telemetry(side, origin_s)))
+    return sides
 
 
 class Turns:

@@ -72,6 +72,7 @@ class Cursor:
         timed = config._replace(warmup_s=0.0, min_queries=config.min_queries + 1, cycle=cycle)
         return timed, LoopConfig(config.warmup_s, 1, config.max_queries)
 
-    def advance(self, cycle: SampleCycle, queries: Queries) -> None:
-        count = len(queries.start_ms) // self._streams
-        self._next = (cycle.first + count - min(cycle.spare, count // 2)) % self.samples
+    def advance(self, cycle: SampleCycle | None, queries: Queries) -> None:
+        if cycle:
+            count = len(queries.start_ms) // self._streams
+            self._next = (cycle.first + count - min(cycle.spare, count // 2)) % self.samples

@@ -7,6 +7,10 @@ whether it "fails". A build whose timing cache holds an earlier one's luck takes
 unless its own says that the cache "leaks" in silence or "misses". An algorithm selector holds the
 tactic, and not the region.
 
+STANDIN_LAYERS may name a file that lists layers instead. Each has a "name", a "kind" that equal
+layers share, and "tactics". A tactic has the builder's time for it "alone", its "ms" in the model,
+and perhaps an "error", a "format" of its own, or "fails".
+
 As on the real 8.5: a cache that is rejected for its Myelin part (STANDIN_OTHER_CUDNN) still counts
 as attached, and only the log says otherwise; a cache that was written under a selector holds no
 layer's tactic; before 10, an optimisation profile serves one context.
@@ -252,20 +256,38 @@ def _next_luck():
     return first
 
 
-def _select(selector, luck):
-    """Every tactic is on offer. The builder takes its lucky one if the selector lets it."""
+def _algorithm(tactic, time_ms=1.0, stride=1):
     layout = {"vectorized_dim": -1, "components_per_element": -1}
     if not _FROM_86:
         layout = {"tensor_format": TensorFormat.LINEAR}
-    tensor = SimpleNamespace(dtype=DataType.FLOAT, strides=(1,), **layout)
+    tensor = SimpleNamespace(dtype=DataType.FLOAT, strides=(stride,), **layout)
+    return SimpleNamespace(
+        algorithm_variant=SimpleNamespace(implementation=7, tactic=tactic),
+        timing_msec=time_ms,
+        get_algorithm_io_info=lambda index: tensor,
+    )
+
+
+def _choose_for_layers(selector):
+    """The builder takes the allowed tactic that is fastest alone."""
+    chosen = []
+    for layer in json.loads(Path(os.environ["STANDIN_LAYERS"]).read_text()):
+        context = SimpleNamespace(name=layer["name"], num_inputs=1, num_outputs=1)
+        tactics = enumerate(layer["tactics"], 1)
+        choices = [_algorithm(n, one["alone"], one.get("format", 1)) for n, one in tactics]
+        allowed = selector.select_algorithms(context, choices) if selector else range(len(choices))
+        best = min(allowed, key=lambda index: choices[index].timing_msec)
+        if selector:
+            selector.report_algorithms([context], [choices[best]])
+        chosen.append(layer | layer["tactics"][best] | {"tactic": best + 1})
+    totals = {key: sum(one.get(key, 0) for one in chosen) for key in ("ms", "error", "fails")}
+    return totals | {"layers": chosen, "tactic": sum(one["tactic"] for one in chosen) % 4}
+
+
+def _select(selector, luck):
+    """Every tactic is on offer. The builder takes its lucky one if the selector lets it."""
     context = SimpleNamespace(name="conv", num_inputs=1, num_outputs=1)
-    choices = [
-        SimpleNamespace(
-            algorithm_variant=SimpleNamespace(implementation=7, tactic=tactic),
-            get_algorithm_io_info=lambda index: tensor,
-        )
-        for tactic in range(100)
-    ]
+    choices = list(map(_algorithm, range(100)))
     allowed = selector.select_algorithms(context, choices)
     if luck["tactic"] not in allowed and not (luck.get("leaks") or luck.get("misses")):
         luck = luck | {"tactic": allowed[0]}
@@ -300,23 +322,22 @@ class Builder:
         if is_open and config.profile is None:
             self._logger.log(ILogger.Severity.ERROR, "Assertion profile != nullptr failed.")
             return None
-        luck = _next_luck()
+        cache, selector = (getattr(config, name, None) for name in ("cache", "algorithm_selector"))
+        luck = _choose_for_layers(selector) if "STANDIN_LAYERS" in os.environ else _next_luck()
         if luck.get("fails"):
             self._logger.log(ILogger.Severity.ERROR, "Out of luck.")
             return None
-        cache, selector = (
-            getattr(config, "cache", None),
-            getattr(config, "algorithm_selector", None),
-        )
         if (luck.get("misses") or selector) and "ERROR_ON_TIMING_CACHE_MISS" in config.flags:
             self._logger.log(ILogger.Severity.ERROR, "Timing cache miss for conv.")
             return None
-        if cache and cache.luck and not (luck.get("leaks") or luck.get("misses")):
+        if "layers" in luck:
+            cache.luck = {"tactic": 0}
+        elif cache and cache.luck and not (luck.get("leaks") or luck.get("misses")):
             lacks_layers = cache.luck.get("by_selector") and not selector
             luck = cache.luck | {"tactic": luck["tactic"]} if lacks_layers else cache.luck
-        if selector and "tactic" in luck:
+        if selector and "tactic" in luck and "layers" not in luck:
             luck = _select(selector, luck) | {"by_selector": True}
-        if cache and "tactic" in luck:
+        if cache and "tactic" in luck and "layers" not in luck:
             cache.luck = luck
         plan = luck | {name: getattr(config, name, None) for name in config.__slots__}
         plan |= {"cache": cache and cache.text, "algorithm_selector": bool(selector), "logger": 0}
@@ -404,7 +425,10 @@ class _Engine:
         if tactic := self.plan.get("tactic"):
             layer |= {"LayerType": "CaskConvolution", "TacticValue": hex(tactic)}
         detailed = self.plan["profiling_verbosity"] == ProfilingVerbosity.DETAILED
-        layers = [layer]
+        layers = [
+            layer | {"Name": one["name"], "Kernel": one["kind"], "TacticValue": hex(one["tactic"])}
+            for one in self.plan.get("layers", ())
+        ] or [layer]
         if "region" in self.plan:
             layers.append({"Name": _REGION, "LayerType": "Myelin", "TacticValue": "0x0"})
         text = json.dumps({"Layers": layers if detailed else ["conv"]})
@@ -457,7 +481,8 @@ class _Context:
             value += gpu.get("error", 0)
             (ctypes.c_float * 4).from_address(self._output)[:] = [value] * 4
         if self.profiler and "STANDIN_SILENT_PROFILER" not in os.environ:
-            for name, ms in (("conv", 0.5 * self._rows), (_REGION, 0.125)):
+            halves = [(one["name"], one["ms"] / 2) for one in self._plan.get("layers", ())]
+            for name, ms in halves or (("conv", 0.5 * self._rows), (_REGION, 0.125)):
                 self.profiler.report_layer_time(name, ms)
                 self.profiler.report_layer_time(name, ms)
         return True

@@ -1,7 +1,9 @@
 """The TensorRT backend."""
 
+import os
 from collections.abc import Iterator
 from functools import cached_property
+from statistics import median
 from time import perf_counter
 
 from msgspec import structs
@@ -27,7 +29,9 @@ from steadyrt.backends.tensorrt.library import Library, numpy_name
 from steadyrt.backends.tensorrt.probe import EngineProbe, survey_engine
 from steadyrt.backends.tensorrt.profiling import profile_layers, region_kernels
 from steadyrt.backends.tensorrt.shape_ranges import ShapeRange, given_ranges, with_range
+from steadyrt.backends.tensorrt.sites import list_sites
 from steadyrt.backends.tensorrt.tactics import DebugBuild, TacticPins
+from steadyrt.backends.trials import TrialBuild, TrialBuilding
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.formats.files import sha256
@@ -39,6 +43,7 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Pins
 from steadyrt.records.options import LOOP_OPTIONS
+from steadyrt.records.tuning import Site
 
 _OLDEST = (8, 5)
 _RUN_OPTIONS = {
@@ -48,7 +53,7 @@ _RUN_OPTIONS = {
 _BUILD_OPTIONS = BUILDER_OPTIONS - _RUN_OPTIONS
 
 
-class TensorRt(LayerTiming, Probing, Pinning):
+class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding):
     OPTIONS = frozenset(_BUILD_OPTIONS | _RUN_OPTIONS)
     MODEL_KINDS = frozenset({"onnx", "engine"})
 
@@ -201,10 +206,34 @@ class TensorRt(LayerTiming, Probing, Pinning):
 
     def info(self) -> BackendInfo:
         refusal = NO_CACHE_TO_LOCK if self.task.options.no_timing_cache else None
-        return BackendInfo(self._describe(), {}, {}, refusal)
+        cause = f"{self._dialect} has no algorithm selector, which forces a layer's tactic"
+        not_tuned = None if self._dialect.can_tune else cause
+        return BackendInfo(self._describe(), {}, {}, refusal, not_tuned)
 
     def pinned(self) -> Pinned:
         return self._pins.pinned if self._pins else Pinned(Pins(), [])
 
     def load_for_application(self, samples: list[Tensors]) -> LoadedModel:
         return LoadedModel("engine", self._engine.handle, [])
+
+    def sites(self, build: Build, samples: list[Tensors]) -> list[Site]:
+        return list_sites(self.task.pins or Pins(), build.layer_info or "")
+
+    def build_trial(self, pins: Pins, build: Build, samples: list[Tensors]) -> TrialBuild:
+        self.inputs(read_onnx(self.task.model.path).inputs)
+        self._library.log.clear()
+        # The builder times every tactic even if one is forced, so let it do that only once.
+        options = structs.replace(self.task.options, timing_iterations=1)
+        folder = self.task.folder / f"trial-{os.getpid()}"
+        folder.mkdir(exist_ok=True)
+        task = self.task._replace(folder=folder, options=options, pins=pins, tuning=False)
+        tactics = TacticPins(self._library, task)
+        EngineBuilder(self._library, task, self._device).build(self._ranges, samples, pins=tactics)
+        engine = Engine(self._library, task, folder / ENGINE_FILE)
+        contexts = [EngineWorkload(engine, samples) for _ in range(build.loop.streams)]
+
+        def profile(config: LoopConfig) -> dict[str, float]:
+            queries = profile_layers(engine, samples[0], config).queries
+            return {name: median(query.get(name, 0) for query in queries) for name in queries[0]}
+
+        return TrialBuild(GpuRunner(contexts, build.loop), tactics.pinned.pins, profile)

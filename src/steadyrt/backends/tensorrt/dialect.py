@@ -46,6 +46,7 @@ class Dialect:
         self.has_editable_cache = version >= (10, 8)
         # The editable cache deprecated the algorithm selector.
         self.has_selector = not self.has_editable_cache
+        self.can_tune = not rtx and version < (11, 0)
         self.has_unfused_debug_tensors = version >= (10, 12)
         has_v2 = version >= (10, 1)
         self.memory_attribute = "device_memory_size_v2" if has_v2 else "device_memory_size"

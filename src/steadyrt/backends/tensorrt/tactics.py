@@ -10,6 +10,7 @@ from steadyrt.backends.pinning import Pinned, TacticRecorder
 from steadyrt.backends.protocol import TIMING_CACHE_FILE, BuildTask
 from steadyrt.backends.tensorrt.int8 import calibration_text
 from steadyrt.backends.tensorrt.library import Library, implement, layers_of, results_of
+from steadyrt.backends.tensorrt.sites import alternatives
 from steadyrt.formats.builds.vocabulary import dtype_in
 from steadyrt.records.layers import Layer
 from steadyrt.records.lock import SELECTOR, TIMING_CACHE, Pins
@@ -24,27 +25,28 @@ class TacticPins:
     Before the editable cache, two methods are needed. The selector fixes each layer's tactic and
     formats. It is never asked about reformats or the inside of a Myelin region: the cache is.
     With a selector, the builder times every layer again, and keeps no layer in the cache. A
-    transformer is almost all one region, so it gains nothing from a selector and gets none.
+    transformer is almost all one region, so it gains nothing from a selector and gets none. A
+    tuning uses the selector in later versions too, since only that lists a layer's other tactics.
     """
 
     def __init__(self, library: Library, task: BuildTask) -> None:
         self._library, self._given, self._recorder = library, task.pins, TacticRecorder(task.pins)
         self._calibration = calibration_text(task)
-        plain = TIMING_CACHE if task.options.no_selector else SELECTOR
-        means = _EDITABLE if library.dialect.has_editable_cache else plain
+        self._by_cache = _EDITABLE if library.dialect.has_editable_cache else TIMING_CACHE
+        selects = (library.dialect.has_selector or task.tuning) and not task.options.no_selector
+        means = SELECTOR if selects else self._by_cache
         self._means = task.pins.means if task.pins else means
-        self._forbids_misses = False
+        self._forbids_misses, self._lists_alternatives = False, task.tuning
+        self._offered_ms: dict[str, dict[str, float]] = {}
         self.pinned = Pinned(Pins(), [])
 
     def prepare(self, network: Any, config: Any) -> None:
         """Set up the builder. Call this before the cache is created: flags may decide its mode."""
         if not self._given and self._means == SELECTOR and _is_transformer(self._library, network):
-            self._means = TIMING_CACHE
-        _set_cache_flags(self._library, config)
+            self._means = self._by_cache
+        _set_cache_flags(self._library, config, self._means)
         if self._means == SELECTOR:
-            config.algorithm_selector = _selector(
-                self._library, self._select, self._recorder.record
-            )
+            config.algorithm_selector = _selector(self._library, self._select, self._record)
         elif self._given and self._library.dialect.has("error_on_timing_cache_miss"):
             config.set_flag(self._library.trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
             self._forbids_misses = True
@@ -56,11 +58,17 @@ class TacticPins:
                 self._recorder.miss(str(key))
 
     def _select(self, context: Any, choices: list[Any]) -> list[int]:
+        if self._lists_alternatives:  # The builder has timed them all before it asks.
+            times_ms = {_describe(self._library, context, one): one.timing_msec for one in choices}
+            self._offered_ms.setdefault(context.name, {}).update(times_ms)
         if not (wanted := self._recorder.locked.get(context.name)):
             return []
         # A layer has hundreds of candidates, and a tactic is much quicker to read than formats.
         same = (index for index, choice in enumerate(choices) if _tactic(choice) in wanted)
         return [i for i in same if _describe(self._library, context, choices[i]) == wanted]
+
+    def _record(self, layer: str, chosen: str) -> None:
+        self._recorder.record(layer, chosen, alternatives(chosen, self._offered_ms.get(layer, {})))
 
     def allow_misses(self, config: Any) -> bool:
         """Allow cache misses after a failed replay, so that a build can show what they change."""
@@ -82,7 +90,7 @@ class TacticPins:
                 recorder.record(name, f"{cache.query(keys[name]).tacticHash:#018x}")
         elif given and len(data) > len(given.timing_cache or b""):
             recorder.miss("the timing cache grew")
-        pins = Pins(self._means, recorder.choices, data, self._calibration)
+        pins = Pins(self._means, recorder.choices, data, self._calibration, recorder.candidates_ms)
         self.pinned = Pinned(pins, recorder.misses[:_NAMED_MISSES])
 
 
@@ -95,6 +103,7 @@ class DebugBuild:
 
     def __init__(self, library: Library, original: BuildTask, expose: list[str]) -> None:
         self._library, self._expose = library, expose
+        self._means = original.pins.means if original.pins else _EDITABLE
         self.layers: dict[str, Layer] = {}
         """Those of the first build, by name. Set them before building."""
         folder = original.folder / f"debug-{hashlib.sha256(repr(expose).encode()).hexdigest()[:12]}"
@@ -118,9 +127,9 @@ class DebugBuild:
                 network.mark_output(tensor)
         dialect = self._library.dialect
         if dialect.times_tactics and self.task.pinning:
-            _set_cache_flags(self._library, config)
+            _set_cache_flags(self._library, config, self._means)
         # A new output has its own format, for which the builder would choose other kernels.
-        if dialect.has_selector and self._expose:
+        if (dialect.has_selector or self._means == SELECTOR) and self._expose:
             config.algorithm_selector = _selector(self._library, self._select, lambda *_: None)
 
     def _select(self, context: Any, choices: list[Any]) -> list[int]:
@@ -140,12 +149,12 @@ def _is_transformer(library: Library, network: Any) -> bool:
     return any(layer.get_input(0).shape.__len__() > 2 for layer in products)
 
 
-def _set_cache_flags(library: Library, config: Any) -> None:
+def _set_cache_flags(library: Library, config: Any, means: str) -> None:
     """Set the flags that a lock's cache is made with. It fits only a build that has them too."""
     if library.dialect.has("no_compilation_cache"):
         # Otherwise the cache contains megabytes of compiled code.
         config.set_flag(library.trt.BuilderFlag.DISABLE_COMPILATION_CACHE)
-    if library.dialect.has_editable_cache:
+    if library.dialect.has_editable_cache and means == _EDITABLE:
         config.set_flag(library.trt.BuilderFlag.EDITABLE_TIMING_CACHE)
 
 

@@ -5,6 +5,7 @@ import json
 import os
 import random
 from contextlib import ExitStack
+from copy import copy
 from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
@@ -28,7 +29,9 @@ from steadyrt.backends.protocol import (
 )
 from steadyrt.backends.registry import gpu_not_used
 from steadyrt.backends.torch.inductor import hooks
-from steadyrt.errors import InputError
+from steadyrt.backends.trials import TrialBuild, TrialBuilding
+from steadyrt.errors import InputError, RunError
+from steadyrt.formats.builds.torch_trace import common_layers
 from steadyrt.formats.numbers import major_minor
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
@@ -36,6 +39,7 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import first_names
 from steadyrt.records.lock import INDUCTOR, Pins
 from steadyrt.records.options import LOOP_OPTIONS, Options, flags
+from steadyrt.records.tuning import Site
 
 if TYPE_CHECKING:
     from steadyrt.backends.torch.program import Program
@@ -46,11 +50,11 @@ _TESTED_WITH_LOCKS = "2.11 to 2.16"
 _GPU_OPTIONS = {"device", "cudnn_benchmark", "no_tf32", *LOOP_OPTIONS}
 # Graphs are left to --cuda-graph, which captures eager and compiled models alike.
 _MODES = {"default": "default", "max-autotune": "max-autotune-no-cudagraphs"}
-_INDUCTOR_FOLDER = "inductor"
+_INDUCTOR_FOLDER, _TRIALS_FOLDER = "inductor", "trials"
 _CHANGED_ARGUMENTS_FILE = "changed-arguments.json"
 
 
-class Torch(LayerTiming, Probing, Pinning):
+class Torch(LayerTiming, Probing, Pinning, TrialBuilding):
     OPTIONS = frozenset({"provider", "threads", "compile", "deterministic", *_GPU_OPTIONS})
     MODEL_KINDS = frozenset({"pt2", "factory"})
 
@@ -144,11 +148,14 @@ class Torch(LayerTiming, Probing, Pinning):
         return build
 
     def load(self, samples: list[Tensors], loop: Loop) -> "ProgramRunner":
+        return self._runner(self._program, samples, loop)
+
+    def _runner(self, program: "Program", samples: list[Tensors], loop: Loop) -> "ProgramRunner":
         from steadyrt.backends.torch.runner import ProgramRunner
 
         file = self.task.folder / _CHANGED_ARGUMENTS_FILE
         changed = json.loads(file.read_text()) if file.exists() else []
-        runner = ProgramRunner(self._program, samples, loop, changed)
+        runner = ProgramRunner(program, samples, loop, changed)
         # The first query at each other shape compiles or tunes, and that must not be timed.
         for sample in range(1, len(samples)):
             runner.query(sample)
@@ -183,7 +190,7 @@ class Torch(LayerTiming, Probing, Pinning):
                 f"or has changed {first_names(missing)}. Use PyTorch {_TESTED_WITH_LOCKS}, or lock "
                 "without --compile."
             )
-        return BackendInfo(self._describe(), defaults, {}, refusal)
+        return BackendInfo(self._describe(), defaults, {}, refusal, tuning_refusal=None)
 
     def pinned(self) -> Pinned:
         if not self._program.is_compiled or self._missing_interfaces:
@@ -210,6 +217,43 @@ class Torch(LayerTiming, Probing, Pinning):
                 self._hooks.close()
         module.sealed = True
         return LoadedModel("module", module, outputs)
+
+    def sites(self, build: Build, samples: list[Tensors]) -> list[Site]:
+        from steadyrt.backends.torch.inductor.sites import list_sites
+
+        if not self.task.options.compile:
+            return []
+        _, wrappers = self._compile_again(self.task.pins, build, samples)
+        return list_sites(self._recorder, wrappers)
+
+    def build_trial(self, pins: Pins, build: Build, samples: list[Tensors]) -> TrialBuild:
+        from steadyrt.backends.torch.inductor.sites import times_by_key
+
+        (runner, wrappers), recorder = self._compile_again(pins, build, samples), self._recorder
+
+        def profile(config: LoopConfig) -> dict[str, float]:
+            # On the CPU, the profiler misses the generated kernels.
+            layers = common_layers(runner.trace(config)) if self._on_gpu else []
+            return times_by_key(recorder, wrappers, layers)
+
+        return TrialBuild(runner, self.pinned().pins, profile)
+
+    def _compile_again(
+        self, pins: Pins | None, build: Build, samples: list[Tensors]
+    ) -> tuple["ProgramRunner", list[str]]:
+        """Return a runner for a new build of the loaded model, and that build's wrappers."""
+        from steadyrt.backends.torch.inductor import recompiling
+
+        program, mode = copy(self._program), _MODES[self.task.options.compile or "default"]
+        self._hooks.close()
+        self._recorder = TacticRecorder(pins)
+        self._hooks = hooks.pin_inductor(self._recorder, self._key_format)
+        with recompiling.without_earlier_choices(self.task.folder / _TRIALS_FOLDER) as wrappers:
+            program.call = recompiling.compile_again(program.model, mode)
+            (runner := self._runner(program, samples, build.loop)).query()
+        if not wrappers:
+            raise RunError("PyTorch did not compile the model again.")
+        return runner, wrappers
 
 
 def _import_torch(task: BuildTask) -> Any:

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.profiler import ProfilerActivity, profile, record_function
@@ -107,7 +107,8 @@ def layer_times(program: Program, sample: Tensors, traces: list[list[Layer]]) ->
     queries = [{layer.name: layer.average_ms or 0.0 for layer in query} for query in traces]
     # Each shape, and each part of a graph with breaks, has its own wrapper. They cannot be
     # distinguished, so they are used only if all agree.
-    found = [list(_calls(code)) for code in _generated_code(program.cache) if "def call(" in code]
+    wrappers = (code for code in _generated_code(program.cache) if "def call(" in code)
+    found = [[(call.name, call.nodes) for call in wrapper_calls(code)] for code in wrappers]
     compiled = found[0] if found and all(calls == found[0] for calls in found) else []
     seen = Counter[str]()
     known = {numbered(name, seen): nodes for name, nodes in compiled or _exported(program.model)}
@@ -128,14 +129,23 @@ def layer_times(program: Program, sample: Tensors, traces: list[list[Layer]]) ->
     return times
 
 
-def _calls(source: str) -> Iterator[tuple[str, list[str]]]:
+class Call(NamedTuple):
+    name: str
+    """As in a profile, where a later call with the same name also has a number."""
+    kernel: str
+    nodes: list[str]
+
+
+def wrapper_calls(source: str) -> Iterator[Call]:
     origin: list[str] = []
     for line in source.rpartition("def call(")[2].splitlines():
         if (nodes := source_nodes(line)) is not None:
             origin = nodes
-        elif name := kernel_called(line):
+        elif call := _CALL.match(line):
+            kernel = next(filter(None, call.groups()))
             # A library's kernel computes one node. The earlier ones only feed it.
-            yield name, origin if name.startswith(("triton_", "cpp_")) else origin[-1:]
+            nodes = origin if kernel.startswith(("triton_", "cpp_")) else origin[-1:]
+            yield Call(operator_name(kernel), kernel, nodes)
             origin = []
 
 
@@ -151,8 +161,7 @@ def _generated_code(cache: Path) -> Iterator[str]:
 
 
 def kernel_called(line: str) -> str | None:
-    call = _CALL.match(line)
-    return operator_name(next(filter(None, call.groups()))) if call else None
+    return next((call.name for call in wrapper_calls(line)), None)
 
 
 def source_nodes(line: str) -> list[str] | None:

@@ -139,13 +139,13 @@ class ProgramRunner(Runner):
         return self.gpu.in_loop(loop)
 
     def kernels(self) -> list[Layer] | None:
-        layers = common_layers(self._trace(_KERNEL_TRACE))
+        layers = common_layers(self.trace(_KERNEL_TRACE))
         return layers + generated_cpu_kernels(self._program.cache) or None
 
     def profile(self, config: LoopConfig) -> LayerTimes:
-        return layer_times(self._program, self._samples[0], self._trace(config))
+        return layer_times(self._program, self._samples[0], self.trace(config))
 
-    def _trace(self, config: LoopConfig) -> list[list[Layer]]:
+    def trace(self, config: LoopConfig) -> list[list[Layer]]:
         with model_errors(_LATER_FAILURE):
             return trace_queries(self._program, self._first_query, config)
 

@@ -31,7 +31,9 @@ class LockConfig(TimedConfig, frozen=True, kw_only=True):
     """
 
     example = "resnet50.onnx --lock resnet50.lock --fp16 --min-cosine 0.999"
-    common = "lock builds grid min_cosine replace backend shapes inputs fp16 cuda_graph json output"
+    common = (
+        "lock builds tune grid min_cosine replace backend shapes inputs fp16 cuda_graph json output"
+    )
 
     model: Annotated[ModelName, MODEL]
     lock: Annotated[File, Flag("The lock file to write, or to add this device to.")]
@@ -51,6 +53,10 @@ class LockConfig(TimedConfig, frozen=True, kw_only=True):
     max_time: Annotated[Seconds, _search("The time limit for comparing the builds.")] = 300.0
     runs: Annotated[Count, _search("Fresh runs that measure the fastest build.")] = 6
     run_time: Annotated[Seconds, _search("The length of each run.")] = 0.4
+    tune: Annotated[
+        bool, _search("Then choose each kernel by the whole model's time. TensorRT and Inductor.")
+    ] = False
+    tune_time: Annotated[Seconds, _search("The time limit for the trials of --tune.")] = 300.0
     accuracy: AccuracyOptions = AccuracyOptions()
     limits: AccuracyLimits = AccuracyLimits()
     fleet: FleetOptions = FleetOptions()

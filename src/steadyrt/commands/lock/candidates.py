@@ -49,13 +49,20 @@ class CandidateBuilder:
     gate: AccuracyGate
 
     def build(
-        self, option_set: OptionSet, number: int, progress: str, job: JobContext
+        self,
+        option_set: OptionSet,
+        number: int,
+        progress: str,
+        job: JobContext,
+        pins: Pins | None = None,
     ) -> CandidateResult:
         """Build and check a candidate. Leave a new variant in the job's cache, for the race."""
         candidate = Candidate(number=0, flags=option_set.flags, state="rejected")
         own = {name: getattr(job.request.options, name) for name in MACHINE_OPTIONS}
         options = structs.replace(option_set.options, **own)
-        request = job.request._replace(options=options, pinning=True, kernel_cache=job.folder)
+        request = job.request._replace(
+            options=options, pinning=True, pins=pins, kernel_cache=job.folder
+        )
         status, what = f"building candidate {number}{progress}", f"Candidate {number}"
         with ExitStack() as stack:
             try:
@@ -74,21 +81,23 @@ class CandidateBuilder:
                     raise InputError(f"This build cannot be locked: {reason}")
                 candidate.reject("build", f"It cannot be locked: {reason}")
                 return CandidateResult(candidate)
-            self._check_outputs(candidate, built, job)
+            snapshot = built.result.snapshot
+            assert snapshot
+            outputs = BuildOutputs(snapshot.outputs, snapshot.precision or "fp32")
+            self.check_outputs(candidate, built, outputs, job)
             entry = None if candidate.reason else self._entry(built)
             if entry and not any(is_same_variant(other, entry, tunes) for other, _ in job.cache):
                 job.cache.append((entry, built))
                 job.stack.push(stack.pop_all())
         return CandidateResult(candidate, entry, tunes, self.gate, built.cost_s)
 
-    def _check_outputs(self, candidate: Candidate, built: BuiltModel, job: JobContext) -> None:
-        """Reject the candidate unless its outputs are shown to be right."""
-        snapshot = built.result.snapshot
-        assert snapshot
-        if reason := only_non_finite(snapshot.outputs):
+    def check_outputs(
+        self, candidate: Candidate, built: BuiltModel, outputs: BuildOutputs, job: JobContext
+    ) -> None:
+        """Reject the candidate unless its outputs for the samples of `built` are right."""
+        if reason := only_non_finite(outputs.outputs):
             candidate.reject("outputs", reason)
         elif job.reference:
-            outputs = BuildOutputs(snapshot.outputs, snapshot.precision or "fp32")
             found = self.gate.check(built, outputs, job.reference, job.status, job.path_of)
             if found.passed is None and not found.differences:
                 raise InputError(

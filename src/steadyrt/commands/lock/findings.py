@@ -34,6 +34,9 @@ def _rules(record: LockSearch) -> Iterator[Finding]:
             message=f"Candidates whose rebuild differed: {failed}. The winner's rebuild matched.",
             remedy="steadyrt build may sometimes fail. If it does, run it again.",
         )
+    if record.tuning and record.tuning.failure:
+        message = f"The tuning ended with an error. {record.tuning.failure}"
+        yield Finding("tuning-failed", "warning", message, "")
     if (record.risk or 0) > RISK:
         yield Finding(
             id="race-undecided",

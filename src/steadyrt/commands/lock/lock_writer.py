@@ -23,6 +23,13 @@ def existing_lock(path: Path) -> Lock | None:
     return read_lock(path) if path.exists() and path.stat().st_size else None
 
 
+def entry_for(info: TargetInfo, path: Path) -> Entry | None:
+    """Return the lock's entry for this model and device, if it has one."""
+    lock = existing_lock(path)
+    entries = lock.entries if lock and is_for_model(lock, info) else []
+    return next((entry for entry in entries if entry.target == info.target), None)
+
+
 class LockWriter(NamedTuple):
     config: LockConfig
     info: TargetInfo
@@ -85,8 +92,13 @@ class LockWriter(NamedTuple):
         reference, tolerance = config.accuracy.chosen_reference, config.accuracy.tolerance
         files = {"reference": reference, "calibration_cache": config.options.calibration_cache}
         files["score"] = config.limits.score
+        tuning = {
+            "tune": config.tune,
+            "tune_time": "tune_time" in config.given and config.tune_time,
+        }
         own = {
             **{"builds": config.builds, "metric": config.metric, "no_reference": not reference},
+            **tuning,
             **{name: PurePath(path).name for name, path in files.items() if isinstance(path, str)},
             **(structs.asdict(tolerance) if tolerance else {}),
             "grid": tuple(f"{name}={','.join(map(str, v))}" for name, v in config.grid.items()),

@@ -19,12 +19,13 @@ _OPTIONS = declared(Options)
 def candidate_names(record: LockSearch) -> dict[int, str]:
     """Return each candidate's name by its number, such as "1 thread" or "FP16, build 3 of 8"."""
     words = _words_by_flags(record)
-    variants = Counter(one.flags for one in record.candidates if one.state != "merged")
-    names = {}
+    free = [one for one in record.candidates if one.is_free]
+    variants, names = Counter(one.flags for one in free if one.state != "merged"), {}
     for one in record.candidates:
-        needs_number = variants[one.flags] > 1 or not words[one.flags]
-        number = f"build {one.number} of {len(record.candidates)}" if needs_number else ""
-        names[one.number] = joined(words[one.flags], number)
+        kind = "tuned" if one.is_tuned else "from the lock" if one.from_lock else ""
+        if not kind and (variants[one.flags] > 1 or not words[one.flags]):
+            kind = f"build {free.index(one) + 1} of {len(free)}"
+        names[one.number] = joined(words[one.flags], kind)
     return names
 
 

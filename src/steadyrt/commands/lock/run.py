@@ -24,6 +24,9 @@ from steadyrt.search.grid import expand_grid
 
 def run(config: LockConfig, context: Context) -> LockSearch:
     request = lifecycle.unlocked_request(config.model, config)
+    request = request._replace(tuning=config.tune)
+    if not config.tune:
+        config.refuse_unused(["tune_time"], "--tune was not given")
     if request.is_program:
         config = structs.replace(config, accuracy=NO_REFERENCE)
     path, reference = config.lock, config.accuracy.chosen_reference
@@ -73,9 +76,21 @@ def _search_each_kind(config: LockConfig, fleet: Fleet) -> list[Search]:
             search.queue_tasks()
         fleet.run()
     except KeyboardInterrupt:
-        saved = ", ".join(str(s.progress_path) for s in searches if s.progress_path.exists())
-        raise Interrupted(saved and f"The same command continues from {saved}.") from None
+        raise Interrupted(_describe_progress(searches)) from None
     return searches
+
+
+def _describe_progress(searches: list[Search]) -> str:
+    saved = [search for search in searches if search.progress_path.exists()]
+    if not saved:
+        return ""
+    text = f"The same command continues from {', '.join(str(s.progress_path) for s in saved)}."
+    tunings = [one for search in saved if (one := search.record.tuning) and one.trials]
+    if len(tunings) == 1:
+        text += f" The best choices so far save an estimated {tunings[0].best_percent:.1f}%."
+    if tunings:
+        text += " To verify and lock them without more trials, add --tune-time 1."
+    return text
 
 
 def _combine(searches: list[Search], fleet: Fleet) -> LockSearch:

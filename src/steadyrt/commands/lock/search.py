@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from msgspec import json, structs
 
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.commands.lock.candidates import CandidateBuilder, CandidateResult, is_same_variant
 from steadyrt.commands.lock.findings import search_findings
-from steadyrt.commands.lock.lock_writer import LockWriter
+from steadyrt.commands.lock.lock_writer import LockWriter, entry_for
 from steadyrt.commands.lock.winner import Race, entrants
 from steadyrt.errors import InputError
 from steadyrt.fleet.devices import FleetDevice
@@ -20,11 +21,13 @@ from steadyrt.fleet.job_spec import for_jobs
 from steadyrt.fleet.task_queue import Fleet, FleetTask
 from steadyrt.formats.files import path_text, sha256
 from steadyrt.formats.input_sources import source_files
+from steadyrt.formats.lock_file import locked_options
 from steadyrt.formats.record_file import decode_versioned, write_json
 from steadyrt.formats.text_file import read_text
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry, Target
-from steadyrt.records.locking import LockSearch, Progress
+from steadyrt.records.locking import Candidate, LockSearch, Progress
+from steadyrt.records.options import CentralMetric, Options
 from steadyrt.runner.schedule import time_left
 from steadyrt.runner.targets import TargetInfo, plugin_digests
 from steadyrt.search.accuracy import AccuracyGate
@@ -38,6 +41,8 @@ _PROGRESS_MIB = 1024
 
 class Search:
     def __init__(self, config: LockConfig, fleet: Fleet, info: TargetInfo) -> None:
+        locked = entry_for(info, config.lock) if config.tune and not config.replace else None
+        config = _with_options_of(locked, config) if locked else config
         self._config, self._fleet, self.target = config, fleet, info.target
         self.devices = [d for d in fleet.devices if d.info and d.info.target == info.target]
         self._option_sets = _option_sets(config, info)
@@ -52,8 +57,11 @@ class Search:
 
         kind = info.target if fleet.spec.selection else None
         self.progress_path = progress_file(config.lock, kind)
-        search = _search_digest(config, info, self._option_sets)
+        self._start = locked if locked and locked.pins.can_be_tuned else None
+        search = _search_digest(config, info, self._option_sets, self._start)
         self._progress, findings = _resume(self.progress_path, search)
+        resumed = len(self._progress.candidates)
+        self._add_start()
         self.record = LockSearch(
             verified=False,
             model=info.model,
@@ -63,13 +71,21 @@ class Search:
             margin=config.margin,
             candidates=self._progress.candidates,
             rounds=self._progress.rounds,
-            resumed=len(self._progress.candidates),
+            resumed=resumed,
+            tuning=self._progress.tuning,
             build=info.backend_info.build,
             options=self._option_sets[0].options,
             own_options=self._option_sets[0].options,
             environment=describe_environment(),
             findings=[*findings, *info.backend_info.build.findings],
         )
+
+    def _add_start(self) -> None:
+        """Make the lock's own build the first candidate of a new search."""
+        if self._start and not self._progress.candidates:
+            self._progress.entries[1] = self._start
+            candidate = Candidate(number=1, flags="", state="raced", from_lock=True)
+            self._progress.candidates.append(candidate)
 
     def queue_tasks(self) -> None:
         """Queue a build for each idle device, or the race once all builds are done."""
@@ -84,15 +100,18 @@ class Search:
             build = partial(self._builder.build, option_set, number, self._describe_rest(number))
             tasks.append(FleetTask(build, self.devices, self._add_candidate))
         if not self._building:
-            race = Race(for_jobs(self._config), self.record, self._progress.entries)
+            race = Race(for_jobs(self._config), self.record, self._progress.entries, self._builder)
             tasks.append(FleetTask(race.run, self.devices, self._finish, self._save_rounds))
 
     def _unstarted(self) -> Iterator[OptionSet]:
         """Yield the sets still to build. They alternate, so that drift affects them all alike."""
         default = DEFAULT_BUILDS_IN_A_GRID if self._builder.is_grid else DEFAULT_BUILDS
+        free = [one for one in self.record.candidates if one.is_free]
+        if self._start and not (self._config.builds or self._config.grid):
+            return
         for count in range(self._config.builds or default):
             for option_set in self._option_sets:
-                done = [one for one in self.record.candidates if one.flags == option_set.flags]
+                done = [one for one in free if one.flags == option_set.flags]
                 started = len(done) + self._building.count(option_set.flags)
                 failed_twice = sum(one.build_s is None for one in done) > 1
                 needs_many = self._config.builds or option_set.flags in self._progress.tunes
@@ -134,6 +153,7 @@ class Search:
         """Save the race so far. Another device can continue it: times are compared by round."""
         # The record and the progress share these lists.
         self.record.candidates[:], self.record.rounds[:] = record.candidates, record.rounds
+        self.record.tuning = self._progress.tuning = record.tuning
         write_json(json.encode(self._progress), self.progress_path)
 
     def _finish(self, device: FleetDevice, result: tuple[LockSearch, Entry | None]) -> None:
@@ -142,10 +162,11 @@ class Search:
         if not entry and any(one.rejected_for == "rebuild" for one in resumed):
             self._restart()
             return
-        if entry:
+        if entry and not record.candidates[(record.winner or 1) - 1].from_lock:
             record.devices = self._writer.write(entry)
         self.progress_path.unlink(missing_ok=True)
-        record.reference, record.findings = self._progress.reference, search_findings(record)
+        record.reference = record.reference or self._progress.reference
+        record.findings = search_findings(record)
         self.record, self.is_finished = record, True
         self.used_devices.insert(0, device)
 
@@ -154,7 +175,8 @@ class Search:
         self.progress_path.unlink(missing_ok=True)
         self._progress, record = Progress(search=self._progress.search), self.record
         record.candidates, record.rounds = self._progress.candidates, self._progress.rounds
-        record.resumed, record.rebuild = 0, None
+        record.resumed, record.rebuild, record.tuning = 0, None, None
+        self._add_start()
         message = (
             f"The builds in {self.progress_path} could not be made again, so the model's code may "
             "have changed. This search started from the beginning."
@@ -170,7 +192,28 @@ def _option_sets(config: LockConfig, info: TargetInfo) -> list[OptionSet]:
     given = config.options.given()
     usual = {name: values for name, values in info.backend_info.grid.items() if name not in given}
     base = structs.replace(config.options, backend=info.target.backend)
-    return expand_grid(base, config.grid or usual, info.backend_info.defaults)
+    option_sets = expand_grid(base, config.grid or usual, info.backend_info.defaults)
+    if config.tune and (cause := _why_not_tunable(info, [one.options for one in option_sets])):
+        raise InputError(
+            f"--tune cannot be used: {cause}. Without --tune, lock races whole builds."
+        )
+    return option_sets
+
+
+def _why_not_tunable(info: TargetInfo, tried: list[Options]) -> str | None:
+    if info.target.backend == "torch" and not any(options.compile for options in tried):
+        return "eager PyTorch has no kernels to choose, so it needs --compile max-autotune"
+    if all(options.no_selector for options in tried):
+        return "it needs the algorithm selector, which --no-selector turns off"
+    return info.backend_info.tuning_refusal
+
+
+def _with_options_of(entry: Entry, config: LockConfig) -> LockConfig:
+    """Return the config with the entry's options and metric, where the user gave none."""
+    given = config.options.given_values(but={"backend"})
+    options = structs.replace(locked_options(entry, str(config.lock)), **given)
+    metric = config.metric or cast(CentralMetric, entry.metric)
+    return structs.replace(config, options=options, metric=metric)
 
 
 def progress_file(lock: Path, target: Target | None = None) -> Path:
@@ -179,7 +222,9 @@ def progress_file(lock: Path, target: Target | None = None) -> Path:
     return lock.with_name(f"{lock.name}{kind}.search")
 
 
-def _search_digest(config: LockConfig, info: TargetInfo, option_sets: list[OptionSet]) -> str:
+def _search_digest(
+    config: LockConfig, info: TargetInfo, option_sets: list[OptionSet], start: Entry | None
+) -> str:
     """Return a hash of everything that a search's candidates and times depend on."""
     arrays = [digest(s.values) for s in config.inputs if not isinstance(s.values, Path | list)]
     files = list(map(sha256, source_files(config.inputs)))
@@ -188,7 +233,7 @@ def _search_digest(config: LockConfig, info: TargetInfo, option_sets: list[Optio
     gate = config.accuracy.chosen_reference, (config.accuracy.tolerance, config.limits)
     if config.limits.score:
         files.append(sha256(Path(config.limits.score.rpartition(":")[0])))
-    settings = option_sets, gate, config.metric or "latency", config.run_time
+    settings = option_sets, gate, config.metric or "latency", config.run_time, config.tune, start
     if info.model.kind == "program":
         files.append(repr((config.model, config.reading)))
     parts = model, info.target, arrays, files, plugin_digests(config.options), settings

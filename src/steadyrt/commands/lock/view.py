@@ -2,6 +2,13 @@
 
 from steadyrt.commands.lock.findings import candidate_similarity
 from steadyrt.commands.lock.names import candidate_names, option_words, varied_options
+from steadyrt.commands.lock.tuning_view import (
+    changes_table,
+    describe_gain,
+    describe_trials,
+    eager_answer,
+    tuning_answer,
+)
 from steadyrt.records.locking import Candidate, LockSearch, Rebuild
 from steadyrt.render.conditions import (
     Machines,
@@ -34,6 +41,7 @@ def _search_section(record: LockSearch, most: int | None) -> Section:
     rows = [
         *(("rejected", _rejection(record, one)) for one in reversed(rejected.values())),
         ("race", _race(record)),
+        ("tuning", describe_trials(record.tuning)),
         ("accuracy", _accuracy(record)),
         ("pinned by", describe_pinning(rebuild) if rebuild else ""),
         ("rebuild", _rebuild_time(record, rebuild) if rebuild else ""),
@@ -41,11 +49,12 @@ def _search_section(record: LockSearch, most: int | None) -> Section:
         *(("input", line) for line in describe_inputs(record.build)),
         ("devices", _devices(record)),
     ]
-    candidates = _candidates(record, most or _SHOWN_CANDIDATES)
+    most = most or _SHOWN_CANDIDATES
+    tables = changes_table(record, most), _candidates(record, most)
     return Section(
         [model_title(record.model.name, record.build, record.options)],
         _answer(record, rebuild) if rebuild else ["Nothing was locked."],
-        [Block(Topic.RESULT, candidates), Block(Topic.DETAILS, Facts(rows))],
+        [*(Block(Topic.RESULT, table) for table in tables), Block(Topic.DETAILS, Facts(rows))],
         subject=record,
     )
 
@@ -65,23 +74,21 @@ def _answer(record: LockSearch, rebuild: Rebuild) -> list[str]:
     if varied_options(record) or sum(one.state != "merged" for one in record.candidates) > 1:
         name += f" ({candidate_names(record)[record.winner]})"
     first = f"Locked {name} in {record.lock}: {speed}."
-    return [first, _gain(record), describe_verification(rebuild, "A")]
+    gains = [tuning_answer(record), _gain(record)]
+    lines = [eager_answer(record.tuning), first, *gains, describe_verification(rebuild, "A")]
+    return list(filter(None, lines))
 
 
 def _gain(record: LockSearch) -> str:
     gain = record.gain_percent
+    if record.tuning and (not gain or record.typical == [record.tuning.start]):
+        return ""
     if not gain:
         if not record.typical:
             return "The gain is unknown: no build with your own options could be raced."
         count = len({one.same_as or one.number for one in record.candidates})
         return f"There is no gain: it is the {'only variant' if count == 1 else 'typical build'}."
-    if gain.low is None or gain.high is None:
-        return f"It took {gain.value:.1f}% less time than a typical build, in one run."
-    interval = f"{gain.low:.1f} to {gain.high:.1f}%"
-    if record.verdict == "faster":
-        return f"It takes {gain.value:.1f}% less time than a typical build ({interval})."
-    shares = f"{100 - gain.high:.1f} to {100 - gain.low:.1f}%"
-    return f"It is not shown to be faster than a typical build: it takes {shares} of that time."
+    return f"It {describe_gain(gain, record.verdict == 'faster', 'a typical build')}."
 
 
 def fastest_first(record: LockSearch) -> list[Candidate]:
@@ -91,6 +98,7 @@ def fastest_first(record: LockSearch) -> list[Candidate]:
 
 def roles(record: LockSearch, number: int) -> list[str]:
     has = {"locked": number == record.winner, "typical": number in record.typical}
+    has["start of the tuning"] = bool(record.tuning and record.tuning.start == number)
     return [role for role in has if has[role]]
 
 
@@ -124,8 +132,11 @@ def _rejection(record: LockSearch, first: Candidate) -> str:
 
 
 def _race(record: LockSearch) -> str:
-    variants = sum(one.state == "raced" for one in record.candidates)
-    text = f"{counted(len(record.candidates), 'build')}, {counted(variants, 'variant')}"
+    builds = [one for one in record.candidates if not one.is_tuned]
+    if not any(one.is_free for one in builds):
+        return ""
+    variants = sum(one.state == "raced" for one in builds)
+    text = f"{counted(len(builds), 'build')}, {counted(variants, 'variant')}"
     if not record.rounds or record.risk is None:
         return text
     runs = counted(sum(map(len, record.rounds)), "run")
@@ -156,7 +167,8 @@ def _accuracy(record: LockSearch) -> str:
 def _rebuild_time(record: LockSearch, rebuild: Rebuild) -> str:
     # Later candidates reuse compiled kernels, so the first with these options is the fair one.
     flags = record.candidates[(record.winner or 1) - 1].flags
-    first_s = next(one.build_s for one in record.candidates if one.flags == flags)
+    free = (one.build_s for one in record.candidates if one.flags == flags and one.is_free)
+    first_s = next(free, None)
     if rebuild.build.build_s is None or first_s is None:
         return ""
     return f"{duration(rebuild.build.build_s * 1e3)} ({duration(first_s * 1e3)} without the lock)"

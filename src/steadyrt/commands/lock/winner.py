@@ -1,4 +1,4 @@
-"""Chooses the build to lock: races the candidates, then rebuilds and measures the winner."""
+"""Chooses the build to lock: races the candidates, tunes the winner if asked, and measures it."""
 
 import math
 from contextlib import closing, suppress
@@ -6,22 +6,28 @@ from dataclasses import dataclass
 from time import perf_counter, sleep
 from typing import cast
 
+import numpy as np
 from msgspec import structs
 
 from steadyrt.analysis.machine_findings import cpu_contended, gpu_shared
 from steadyrt.analysis.verification import LockedEntry
 from steadyrt.commands.lock.api import LockConfig
-from steadyrt.errors import MismatchError
+from steadyrt.commands.lock.candidates import CandidateBuilder
+from steadyrt.commands.lock.tuner import Tuner
+from steadyrt.errors import MismatchError, RunError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.formats.lock_file import MACHINE_OPTIONS, locked_options
+from steadyrt.records.figures import Estimate
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry
 from steadyrt.records.locking import LockSearch, Rebuild
 from steadyrt.records.options import CACHE_OPTIONS
+from steadyrt.records.tuning import Tuning
 from steadyrt.runner.building import build_model
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.rounds import time_round
 from steadyrt.runner.schedule import measure_repeatedly, measure_until
+from steadyrt.search.grid import OptionSet
 from steadyrt.search.race import RaceCriterion, as_gain, summarise, typical
 from steadyrt.stats.racing import Standings
 from steadyrt.stats.ratios import judge
@@ -43,18 +49,23 @@ class Race:
     config: LockConfig
     record: LockSearch
     entries: dict[int, Entry]
+    builder: CandidateBuilder
 
     def run(self, job: JobContext) -> tuple[LockSearch, Entry | None]:
         """Return the completed record and the winner's entry. Report after each round."""
         record, self.job = self.record, job
-        record.environment, max_time_s = describe_environment(), self.config.max_time
+        # A tuning that is continued needs the same winner.
+        max_time_s = -1 if record.tuning else self.config.max_time
+        record.environment = describe_environment()
         race = RaceCriterion(lambda: entrants(record), record.rounds, record.margin, max_time_s)
         for _ in range(_MAX_WINNERS):
             if not entrants(record):
                 break
             try:
                 standings = self._race(race)
-                if entry := self._confirm(standings, self._rebuild(standings.leader)):
+                leader = self._rebuild(standings.leader)
+                tuned = self._tune(standings.leader, leader) if self.config.tune else None
+                if entry := self._confirm(standings, leader, tuned):
                     return record, entry
             except MismatchError as error:
                 record.rebuild = cast(Rebuild, error.record)
@@ -100,6 +111,42 @@ class Race:
             self.record.candidates[number - 1].reject("rebuild", str(error))
             raise
 
+    def _tune(self, number: int, start: BuiltModel) -> BuiltModel | None:
+        """Return the verified rebuild of a tuned candidate, if the trials find one."""
+        record, job = self.record, self.job
+        if not record.tuning or record.tuning.start != number:
+            record.tuning = Tuning(start=number)
+        tuning = record.tuning
+        try:
+            finalists = Tuner(self.config, record, tuning, self.builder, start, job).run()
+        except RunError as error:
+            tuning.failure, finalists = str(error), []
+        tuning.pins = None
+        option_set = OptionSet(start.request.options, record.candidates[number - 1].flags)
+        for pins, changes in finalists:
+            own = len(record.candidates) + 1
+            candidate, entry, *_ = self.builder.build(option_set, own, ", the tuned one", job, pins)
+            candidate.number, candidate.is_tuned = own, True
+            record.candidates.append(candidate)
+            if entry:
+                candidate.state, self.entries[own] = "tuned", entry
+                with suppress(MismatchError):
+                    rebuilt = self._rebuild(own)
+                    tuning.candidate, tuning.changes = own, changes
+                    return rebuilt
+        return None
+
+    def _eager(self, compiled: BuiltModel) -> BuiltModel | None:
+        """Return the model without --compile, if a tuning has to be compared with that."""
+        job, options = self.job, compiled.request.options
+        if not (self.config.tune and options.compile):
+            return None
+        request = job.request._replace(options=structs.replace(options, compile=None))
+        building = build_model(request, lambda _: job.status("loading eager PyTorch"))
+        with suppress(RunError):  # It may need more memory than the compiled model.
+            return job.stack.enter_context(building)
+        return None
+
     def _measure(self, builds: list[BuiltModel]) -> list[float]:
         return time_round(builds, self.record.metric, self.config.run_time, self._note_fallback)
 
@@ -126,21 +173,42 @@ class Race:
 
     def _typical(self) -> list[int]:
         record, remaining = self.record, entrants(self.record)
-        own = (one.same_as or one.number for one in record.candidates if not one.flags)
+        own = (
+            one.same_as or one.number for one in record.candidates if one.is_free and not one.flags
+        )
         timed = record.rounds[0] if record.rounds else remaining
         return typical(record.rounds, [n for n in own if n in timed and n in remaining])
 
-    def _confirm(self, standings: Standings, winner: BuiltModel) -> Entry | None:
-        """Measure the winner in fresh runs, and return its entry unless they show it is slower."""
+    def _confirm(
+        self, standings: Standings, leader: BuiltModel, tuned: BuiltModel | None
+    ) -> Entry | None:
+        """Measure the winner in fresh runs, and return its entry unless they show it is slower.
+
+        The winner is the tuned build if those runs show that it is faster than the race's leader.
+        """
         record, number, middle = self.record, standings.leader, self._typical()
-        builds = [winner, *map(self._build_of, [] if middle == [number] else middle)]
+        usual = [leader] if middle == [number] else list(map(self._build_of, middle))
+        eager, winner = self._eager(leader), leader
+        builds = list(dict.fromkeys(filter(None, [leader, *usual, tuned, eager])))
         runs, unit = self.config.runs, "measuring the winner, run"
         fresh = measure_repeatedly(runs, lambda _: self._measure(builds), self.job.status, unit)
-        self._note_other_work(winner)
-        time_ms, ratio = summarise(fresh)
+        self._note_other_work(leader)
+
+        def compare(*sides: BuiltModel) -> tuple[Estimate, Estimate | None]:
+            columns = map(builds.index, dict.fromkeys(sides))
+            return summarise(np.array(fresh)[:, list(columns)].tolist())
+
+        if (tuning := record.tuning) and tuned and (ratio := compare(tuned, leader)[1]):
+            tuning.gain_percent, tuning.verdict = as_gain(ratio), judge(ratio, 0)
+            if tuning.candidate and tuning.verdict == "faster":
+                winner, number = tuned, tuning.candidate
+        if tuning and eager and (ratio := compare(eager, winner)[1]):
+            tuning.eager_gain_percent = as_gain(ratio)
+        time_ms, ratio = compare(winner, *usual)
         if ratio and judge(ratio, record.margin) == "slower":
             reason = f"In fresh runs it took {ratio.value - 1:.1%} more time than a typical build."
-            record.candidates[number - 1].reject("speed", reason)
+            for rejected in {number, standings.leader}:
+                record.candidates[rejected - 1].reject("speed", reason)
             return None
         if ratio:
             record.gain_percent, record.verdict = as_gain(ratio), judge(ratio, record.margin)

@@ -15,6 +15,7 @@ from steadyrt.records.layers import Form, Layer, Layers, Tensor
 _START = re.compile(r'"Layers"\s*:\s*\[')
 _NODE = re.compile(r"\[ONNX Layer: ")
 _PLACEHOLDER = "__myelin_CASK_STUB"
+_NO_SETTINGS = {"Name", "Metadata", "TacticName", "TacticValue", "StreamId"}
 _ONE_LINE_FIELD = re.compile(r", (LayerType|TacticName|TacticValue): ([^,]*)")
 _ONE_LINE_TENSOR = re.compile(r"Dimensions: \[([-0-9,]{0,200})\], Format/Datatype: ([^}]{0,200})\}")
 
@@ -68,6 +69,25 @@ def written_tensors(layer_info: str) -> list[tuple[str, Layer]]:
     entries = [as_type(m, _Layer, "", "an engine's layers") for m in members if isinstance(m, dict)]
     written = ((tensor, entry) for entry in entries for tensor in entry.outputs)
     return [(t.name, _layer(entry)) for t, entry in written if isinstance(t, _Tensor) and t.name]
+
+
+def layer_settings(layer_info: str) -> dict[str, str]:
+    """Return a text for each layer that is the same if two compute the same, in the same formats.
+
+    It is empty for a layer of which only the name is shown.
+    """
+
+    def without_names(value: object) -> object:
+        if isinstance(value, dict):
+            return {k: without_names(v) for k, v in value.items() if k not in _NO_SETTINGS}
+        return list(map(without_names, value)) if isinstance(value, list) else value
+
+    start = _START.search(layer_info)
+    entries = Members(layer_info, start.end()) if start else ()
+    pairs = (
+        (e["Name"], repr(without_names(e))) if isinstance(e, dict) else (e, "") for e in entries
+    )
+    return dict(pairs)
 
 
 def recorded_layers(build: Build, source: str) -> Layers | None:

@@ -44,11 +44,12 @@ class Configurations:
     def _record(self, tuner: Any, key: str, launcher: Any) -> None:
         times_ms = self._times_ms if tuner is self._tuner else {}
         chosen, default = _describe(launcher.config), list(times_ms)[:1]
-        place = f"the configuration of {readable_name(tuner.fn.__name__)}"
         candidates = shortlist(times_ms, [chosen, *default])
-        self._recorder.record(key, chosen, candidates, place)
+        self._recorder.record(key, chosen, candidates, self._recorder.place(key))
 
     def _recall(self, tuner: Any, key: str) -> Any:
+        name = tuner.fn.__name__
+        self._recorder.use(key, f"the configuration of {readable_name(name)}", name)
         if not (wanted := self._recorder.recall(key)):
             return None
         launcher = next((one for one in tuner.launchers if _describe(one.config) == wanted), None)

@@ -26,6 +26,11 @@ def output_shape(layout: Any) -> str:
     return "x".join(map(str, layout.size))
 
 
+def all_fusions(side: str, template_key: str) -> str:
+    """Return a key that decides every such fusion of a product. Only a tuning gives it."""
+    return f"every {side} {template_key.rpartition(' ')[2]}"
+
+
 class Keys:
     """Identifies a choice by what it computes, and not by its name or its place in the graph."""
 
@@ -38,8 +43,11 @@ class Keys:
         names = {buffer.get_name(): "result"}
         bodies = [[_body(node, names) for node in side.get_nodes()] for side in (first, second)]
         operation = _operation(create_inputs_key(buffer.inputs), buffer.choices)
-        side = "epilogue" if first.is_template() else "prologue"
-        return f"fusion {side} {output_shape(buffer.layout)} {digest(operation, bodies)}"
+        return f"fusion {_side(first)} {output_shape(buffer.layout)} {digest(operation, bodies)}"
+
+    def fusions_of_product(self, buffer: Any, first: Any) -> str:
+        template = self.template("", create_inputs_key(buffer.inputs), buffer.choices)
+        return all_fusions(_side(first), template)
 
     def padding(self, inputs_key: str) -> str:
         return f"padding {digest(inputs_key)}"
@@ -51,6 +59,10 @@ class Keys:
         allowed = sorted(str(one.config) for one in tuner.launchers) if tuner.custom_kernel else []
         kind = tuner.heuristic_type.name.lower()
         return f"kernel {kind} {digest(source, arguments, tuner.size_hints, allowed)}"
+
+
+def _side(first: Any) -> str:
+    return "epilogue" if first.is_template() else "prologue"
 
 
 def _operation(inputs_key: str, choices: list[Any]) -> object:

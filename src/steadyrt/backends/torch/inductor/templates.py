@@ -4,6 +4,7 @@ Each hook receives the function that it replaces, and then that function's argum
 """
 
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from types import SimpleNamespace
@@ -18,8 +19,8 @@ from steadyrt.backends.torch.inductor.keys import Keys, describe_choice, digest,
 from steadyrt.backends.torch.internals import module_path
 from steadyrt.errors import InputError
 
-_UNFUSED, _FUSED = "apart", "together"
-_PADDING = {True: "padded", False: "as it is"}
+UNFUSED, _FUSED = "apart", "together"
+PADDING = {True: "padded", False: "as it is"}
 
 
 def _by_description(choices: list[Any]) -> dict[str, Any]:
@@ -42,8 +43,6 @@ def _in_module(what: str, nodes: Iterable[Any]) -> str:
 class Templates:
     def __init__(self, recorder: TacticRecorder, keys: Keys) -> None:
         self._recorder, self._keys = recorder, keys
-        self._places: dict[str, str] = {}
-        """For each key, the first part of the model that has it."""
 
     def _key(self, given: dict[str, Any]) -> str:
         # After the list of inputs, some versions add how the kernels are timed.
@@ -54,8 +53,10 @@ class Templates:
         """A replay compiles the other choices only if it turns out that they must be timed."""
         given = inspect.signature(original).bind(*args, **kwargs).arguments
         what = f"the kernel for {given['name']} {output_shape(given['choices'][0].layout)}"
-        nodes = filter(None, [V.graph.current_node])
-        self._places.setdefault(key := self._key(given), _in_module(what, nodes))
+        nodes = list(filter(None, [V.graph.current_node]))
+        # A wrapper's comments name a kernel's nodes as Dynamo named them.
+        source = next((one.name for node in nodes for one in node.meta.get("from_node", ())), "")
+        self._recorder.use(key := self._key(given), _in_module(what, nodes), source)
         if self._recorder.recall(key) or self._recorder.replays:
             return lambda: original(*args, **kwargs)()
         return original(*args, **kwargs)
@@ -76,7 +77,7 @@ class Templates:
             if not (candidates := shortlist(times_ms, library)):
                 return dict(timings)
             chosen = next(iter(candidates))
-            recorder.record(key, chosen, candidates, self._places.get(shared))
+            recorder.record(key, chosen, candidates, recorder.place(shared))
         # The times stay real, since a fusion that is timed later is compared with them.
         known = recorder.candidates_ms.get(key, {})
         best_ms = min(filter(None, known.values()), default=1.0)
@@ -111,9 +112,13 @@ class Fusions:
         if owner._has_layout_conflict_for_template(buffer):
             return scheduler.FusionResult.fuse(False)
         choices, shared = _by_description(buffer.choices), self._keys.fusion(buffer, first, second)
-        offered = [*choices, _UNFUSED, _FUSED]
+        offered = [*choices, UNFUSED, _FUSED]
         what = f"the fusion {'after' if first.is_template() else 'before'} a product"
         place = _in_module(f"{what} of {output_shape(buffer.layout)}", buffer.origins)
+
+        self._recorder.use(every := self._keys.fusions_of_product(buffer, first), place, shared)
+        if every in self._recorder.locked:
+            self._recorder.locked[shared] = self._recorder.locked[every]
 
         def start() -> Callable[[], object] | None:
             """Start the trial. Return what waits for it, unless Inductor has decided already."""
@@ -150,13 +155,13 @@ class Fusions:
                 wait()
             if choice := choices.get(chosen() or ""):
                 buffer.finalize_as_triton_caller(choice)
-            return chosen() != _UNFUSED
+            return chosen() != UNFUSED
 
         return scheduler.FusionResult.from_callable(decide, SimpleNamespace(future=Future()))
 
     def _record(self, key: str, fuses: bool, place: str) -> None:
         fused = describe_choice(self._finalised) if self._finalised else _FUSED
-        self._recorder.record(key, fused if fuses else _UNFUSED, place=place)
+        self._recorder.record(key, fused if fuses else UNFUSED, place=place)
 
 
 class Padding:
@@ -164,10 +169,12 @@ class Padding:
         self._recorder, self._keys = recorder, keys
 
     def recall(self, original: Any, key: str) -> Any:
-        chosen = self._recorder.recall(self._keys.padding(key))
-        return original(key) if chosen is None else chosen == _PADDING[True]
+        sizes = (size.replace(", ", "x") for size in re.findall(r"Size\(\[([\d, ]+)", key)[:2])
+        self._recorder.use(own := self._keys.padding(key), f"the padding of {' by '.join(sizes)}")
+        chosen = self._recorder.recall(own)
+        return original(key) if chosen is None else chosen == PADDING[True]
 
     def record(self, original: Any, key: str, value: bool) -> Any:
-        place = "the padding of a product"
-        self._recorder.record(self._keys.padding(key), _PADDING[bool(value)], place=place)
+        own = self._keys.padding(key)
+        self._recorder.record(own, PADDING[bool(value)], place=self._recorder.place(own))
         return original(key, value)

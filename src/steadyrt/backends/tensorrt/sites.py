@@ -1,0 +1,60 @@
+"""The sites that a tuning can change in an engine: its layers, with equal ones together."""
+
+from collections import defaultdict
+from statistics import fmean
+
+from steadyrt.backends.pinning import shortlist
+from steadyrt.formats.builds.layer_info import layer_settings
+from steadyrt.records.lock import CandidateTimes, Pins
+from steadyrt.records.tuning import Choice, Site
+
+
+def _parts(algorithm: str) -> tuple[str, str, str]:
+    """Return an algorithm's implementation, its tactic, and its tensors' formats."""
+    implementation, tactic, formats = algorithm.split(" ", 2)
+    return implementation, tactic, formats
+
+
+def alternatives(chosen: str, times_ms: dict[str, float]) -> CandidateTimes:
+    """Return the fastest algorithms, and the fastest of each implementation, such as cuDNN's.
+
+    All have the formats of `chosen`, since other formats would add reformats around the layer.
+    """
+    same = {one: ms for one, ms in times_ms.items() if _parts(one)[2] == _parts(chosen)[2] and ms}
+    best = {_parts(one)[0]: one for one in sorted(same, key=same.__getitem__, reverse=True)}
+    return shortlist(same, [chosen, *best.values()])
+
+
+def list_sites(pins: Pins, layer_info: str) -> list[Site]:
+    """Return the sites in running order. The inspector's settings show which layers are equal."""
+    settings, groups = layer_settings(layer_info), defaultdict(list)
+    for name in dict.fromkeys([*settings, *pins.choices]):
+        if name in pins.candidates_ms:
+            groups[settings.get(name) or name, _parts(pins.choices[name])[2]].append(name)
+    sites = (_site(pins, names) for names in groups.values())
+    return [site for site in sites if len(site.choices) > 1]
+
+
+def _site(pins: Pins, layers: list[str]) -> Site:
+    found = defaultdict(list)
+    for layer in layers:
+        for algorithm, time_ms in pins.candidates_ms[layer].items():
+            found[algorithm].append(time_ms or 0.0)
+    chosen = list(dict.fromkeys(pins.choices[layer] for layer in layers))
+    listed = alternatives(chosen[0], {one: fmean(times) for one, times in found.items()})
+    # The builder times each layer by itself, so equal layers can have different tactics.
+    start = Choice(" and ".join(_name(one, list(found)) for one in chosen))
+    others = (one for one in listed if [one] != chosen)
+    return Site(
+        name=layers[0],
+        layers=len(layers),
+        builder_ms=sum(pins.candidates_ms[one].get(pins.choices[one]) or 0 for one in layers),
+        choices=[start, *(Choice(_name(a, list(found)), dict.fromkeys(layers, a)) for a in others)],
+    )
+
+
+def _name(algorithm: str, others: list[str]) -> str:
+    """Return its tactic. Small numbers are no hashes, so two implementations may share one."""
+    implementation, tactic, _ = _parts(algorithm)
+    is_shared = sum(_parts(one)[1] == tactic for one in others) > 1
+    return f"{tactic} of implementation {implementation}" if is_shared else tactic

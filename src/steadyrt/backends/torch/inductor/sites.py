@@ -1,0 +1,111 @@
+"""The sites that a tuning can change in an Inductor build, and their times in a profile."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from statistics import median
+
+from steadyrt.backends.pinning import TacticRecorder
+from steadyrt.backends.torch.inductor.keys import all_fusions
+from steadyrt.backends.torch.inductor.templates import PADDING, UNFUSED
+from steadyrt.backends.torch.kernels import wrapper_calls
+from steadyrt.formats.builds.torch_trace import numbered
+from steadyrt.records.layers import Layer
+from steadyrt.records.tuning import Choice, Site
+
+_REDUCTIONS = ("triton_red_", "triton_per_")
+_TILE = ("BLOCK_M", "BLOCK_N", "BLOCK_K")
+
+
+def list_sites(recorder: TacticRecorder, wrappers: list[str]) -> list[Site]:
+    """Return the sites of the build that `recorder` has just followed."""
+    called = [key for wrapper in wrappers for _, keys in _keys(recorder, wrapper) for key in keys]
+    known_ms = [ms for key in recorder.choices if (ms := _builder_ms(recorder, key))]
+    sites = []
+    for key in dict.fromkeys([*called, *recorder.uses]):
+        if key in recorder.choices and len(choices := _choices(recorder, key)) > 1:
+            uses = recorder.uses[key]
+            count = called.count(key) if key.startswith("kernel ") else len(uses)
+            builder_ms = count * (_builder_ms(recorder, key) or median(known_ms or [0]))
+            name = re.sub("^(the (kernel for|configuration of) )*", "", uses[0].place)
+            sites.append(Site(name=name, layers=count, builder_ms=builder_ms, choices=choices))
+    return sites
+
+
+def _builder_ms(recorder: TacticRecorder, key: str) -> float | None:
+    return recorder.candidates_ms.get(key, {}).get(recorder.choices[key])
+
+
+def _choices(recorder: TacticRecorder, key: str) -> list[Choice]:
+    chosen, kind = recorder.choices[key], key.partition(" ")[0]
+    if kind == "template":
+        found = list(_product_choices(recorder, key))
+    else:
+        listed = PADDING.values() if kind == "padding" else recorder.candidates_ms.get(key, ())
+        found = [Choice(one.removesuffix(" num_stages=1"), {key: one}) for one in (chosen, *listed)]
+        found[0] = Choice(found[0].name)
+    first = {choice.name: choice for choice in reversed(found)}
+    return [choice for choice in found if first[choice.name] is choice]
+
+
+def _product_choices(recorder: TacticRecorder, key: str) -> Iterator[Choice]:
+    """A product's fusions belong to its choice, since a fusion also decides the template."""
+    before, after = all_fusions("prologue", key), all_fusions("epilogue", key)
+    asked = [use.name for side in (before, after) for use in recorder.uses.get(side, ())]
+    decided = [recorder.choices[name] for name in asked if name in recorder.choices]
+    names = _short_names([recorder.choices[key], *recorder.candidates_ms.get(key, ()), *decided])
+    if fused := [one for one in decided if one != UNFUSED]:
+        extent = "fused" if fused == decided and len(set(fused)) == 1 else "partly fused"
+        yield Choice(f"{names[fused[-1]]}, {extent}")
+    else:
+        yield Choice(names[recorder.choices[key]])
+    listed = list(recorder.candidates_ms.get(key, ()))
+    fusable = [one for one in listed if one.startswith("triton") and after in recorder.uses]
+    for one in listed:
+        pins = {key: one, before: UNFUSED, after: UNFUSED}
+        if one in fusable:
+            yield Choice(f"{names[one]}, fused", pins | {after: one})
+        if one not in fusable[1:]:
+            yield Choice(names[one], pins)
+
+
+def _short_names(descriptions: list[str]) -> dict[str, str]:
+    """Return a name for each kernel that differs from those of the others."""
+    seen = Counter[str]()
+    return {one: numbered(_short_name(one), seen) for one in dict.fromkeys(descriptions)}
+
+
+def _short_name(description: str) -> str:
+    name, values = description.partition(" ")[0], dict(re.findall(r"(\w+)=(\d+)", description))
+    if not values.keys() >= {*_TILE, "num_stages", "num_warps"}:
+        return name if name.startswith(("triton", "cpp")) else f"ATen {name}"
+    tile = "x".join(values[size] for size in _TILE)
+    return f"Triton {tile}, {values['num_stages']} stages, {values['num_warps']} warps"
+
+
+def times_by_key(
+    recorder: TacticRecorder, wrappers: list[str], layers: list[Layer]
+) -> dict[str, float]:
+    """Add up a profile's layers. With several graphs, it is not known which of them ran a layer."""
+    times_ms = {layer.name: layer.average_ms or 0.0 for layer in layers}
+    totals, unseen = defaultdict[str, float](float), set()
+    for layer, keys in _keys(recorder, wrappers[0]) if len(wrappers) == 1 else ():
+        for key in keys:
+            totals[key] += times_ms.get(layer, 0.0)
+            if layer not in times_ms:
+                unseen.add(key)
+    return {key: ms for key, ms in totals.items() if key not in unseen}
+
+
+def _keys(recorder: TacticRecorder, wrapper: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each call's name in a profile, with the keys whose choice decides its time.
+
+    A product also has the pointwise kernels that read it, which another choice would fuse into it.
+    """
+    by_name = {use.name: key for key, uses in recorder.uses.items() for use in uses if use.name}
+    seen = Counter[str]()
+    for call in wrapper_calls(wrapper):
+        products = [by_name[node] for node in call.nodes if node in by_name]
+        own = [by_name[call.kernel]] if call.kernel in by_name else []
+        is_reduction = call.kernel.startswith(_REDUCTIONS)
+        yield numbered(call.name, seen), own if is_reduction else products[-1:] + own

@@ -1,0 +1,37 @@
+"""The capability that `lock --tune` needs: many builds with given choices, in one process."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import NamedTuple
+
+from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.backends.protocol import Capability, Runner
+from steadyrt.records.build import Build
+from steadyrt.records.columns import Tensors
+from steadyrt.records.lock import Pins
+from steadyrt.records.tuning import Site
+
+
+class TrialBuild(NamedTuple):
+    runner: Runner
+    pins: Pins
+    """The choices that the builder made, with those that it was not given."""
+    profile: Callable[[LoopConfig], dict[str, float]]
+    """Returns the milliseconds of a query by key of `pins`, as far as a profile shows them."""
+
+
+class TrialBuilding(Capability):
+    """Its task is that of a finished build, whose files it leaves unchanged.
+
+    A runner from `load` goes on running that build, so that it can take turns with a trial.
+    """
+
+    ACTION = "be tuned"
+
+    @abstractmethod
+    def sites(self, build: Build, samples: list[Tensors]) -> list[Site]:
+        """Return the places of the build that have several choices, in running order."""
+
+    @abstractmethod
+    def build_trial(self, pins: Pins, build: Build, samples: list[Tensors]) -> TrialBuild:
+        """Build like `build`, but with these choices."""

@@ -1,0 +1,124 @@
+"""The trials of `lock --tune`: from the best free build, it looks for faster choices."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from time import perf_counter
+
+from msgspec import structs
+
+from steadyrt.commands.lock.api import LockConfig
+from steadyrt.commands.lock.candidates import CandidateBuilder
+from steadyrt.errors import InputError, RunError, SteadyrtError
+from steadyrt.fleet.job_context import JobContext
+from steadyrt.records.lock import Pins
+from steadyrt.records.locking import Candidate, LockSearch
+from steadyrt.records.tuning import Site, SiteChange, Trial, Tuning
+from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.outputs import BuildOutputs
+from steadyrt.runner.schedule import time_left
+from steadyrt.runner.trials import TimedTrial, TrialPool
+from steadyrt.search.accuracy import accepting_flags
+from steadyrt.search.site_search import SiteSearch
+
+# The trials end early once they are expected to gain less than this share of --margin.
+_REGRET_SHARE = 0.1
+
+
+@dataclass
+class Tuner:
+    config: LockConfig
+    record: LockSearch
+    tuning: Tuning
+    builder: CandidateBuilder
+    start: BuiltModel
+    job: JobContext
+
+    def run(self) -> list[tuple[Pins, list[SiteChange]]]:
+        """Make the trials. Return the choices to confirm, and those to use if they fail a check."""
+        tuning, self._began = self.tuning, perf_counter() - self.tuning.took_s
+        with closing(TrialPool(self.start, self.job.folder, self._show_progress)) as pool:
+            self._show_progress()
+            self._outputs, sites = pool.describe()
+            self._check_start()
+            tuning.sites = tuning.sites or sites
+            if not tuning.sites:
+                return []
+            search = self._make_trials(pool)
+        best = dict.fromkeys(map(tuple, (search.best(), search.best_tried())))
+        return [(self._pins(list(one)), search.changes(list(one))) for one in best if any(one)]
+
+    def _make_trials(self, pool: TrialPool) -> SiteSearch:
+        tuning, batch_s = self.tuning, 0.0
+        while True:
+            search = SiteSearch(tuning.sites, tuning.trials)
+            tuning.best_percent = search.gain_percent(search.best())
+            tuning.converged = search.expected_regret() < _REGRET_SHARE * self.config.margin
+            tuning.took_s = perf_counter() - self._began
+            self.job.report(self.record)
+            if tuning.converged or tuning.took_s + batch_s > self.config.tune_time:
+                return search
+            planned = search.next_trials(pool.size)
+            results = pool.run(
+                list(map(self._pins, planned)), self.record.metric, self.config.run_time
+            )
+            for index, result in results:
+                tuning.trials.append(self._to_trial(planned[index], result))
+            batch_s = perf_counter() - self._began - tuning.took_s
+
+    def _show_progress(self) -> None:
+        tuning, left_s = self.tuning, self.config.tune_time - (perf_counter() - self._began)
+        best = f", best so far {tuning.best_percent:.1f}% less time" if tuning.trials else ""
+        self.job.status(f"tuning, trial {len(tuning.trials) + 1}{best}{time_left(left_s)}")
+
+    def _check_start(self) -> None:
+        """Check the accuracy of a build from the lock, whose limits the lock does not enforce."""
+        start = self.record.candidates[self.tuning.start - 1]
+        if start.from_lock and self._inaccuracy(start, self._outputs):
+            limits = " or ".join(accepting_flags(start.differences, start.cosine))
+            raise InputError(
+                f"The build in {self.record.lock} does not pass this accuracy check. "
+                f"{start.reason} Pass the limit that it was locked with, or "
+                f"{limits or '--no-reference'}."
+            )
+
+    def _inaccuracy(self, candidate: Candidate, outputs: BuildOutputs) -> str | None:
+        self.builder.check_outputs(candidate, self.start, outputs, self.job)
+        self.record.reference = self.builder.gate.reference_name
+        return candidate.reason
+
+    def _pins(self, choices: list[int]) -> Pins:
+        pins = self.tuning.pins or self.start.result.task.pins
+        assert pins
+        changed = dict(pins.choices)
+        for site, choice in zip(self.tuning.sites, choices, strict=True):
+            changed |= site.choices[choice].pins
+        return structs.replace(pins, choices=changed)
+
+    def _to_trial(self, choices: list[int], result: TimedTrial | SteadyrtError) -> Trial:
+        failure = str(result) if isinstance(result, SteadyrtError) else self._fault(choices, result)
+        if failure and not self.tuning.trials and not any(choices):
+            raise RunError(f"A trial failed although it changed nothing. {failure}")
+        if failure or isinstance(result, SteadyrtError):
+            return Trial(choices=choices, failure=failure)
+        self._keep_new_choices(result.pins)
+        shares = [_share(site, result.shares) for site in self.tuning.sites]
+        return Trial(choices=choices, ratio=result.ratio, error=result.error, shares=shares)
+
+    def _fault(self, choices: list[int], result: TimedTrial) -> str | None:
+        for site, choice in zip(self.tuning.sites, choices, strict=True):
+            asked = site.choices[choice]
+            if any(result.pins.choices.get(key, one) != one for key, one in asked.pins.items()):
+                return f"The builder did not accept {asked.name} for {site.name}."
+        outputs = self._outputs._replace(outputs=result.outputs)
+        return self._inaccuracy(Candidate(number=0, flags="", state="tuned"), outputs)
+
+    def _keep_new_choices(self, made: Pins) -> None:
+        """Keep the choices for kernels that the start lacks, so that each is timed once."""
+        known = self._pins([0] * len(self.tuning.sites))
+        choices, times = made.choices | known.choices, made.candidates_ms | known.candidates_ms
+        self.tuning.pins = structs.replace(known, choices=choices, candidates_ms=times)
+
+
+def _share(site: Site, shares: dict[str, float]) -> float | None:
+    keys = shares.keys() & {key for choice in site.choices for key in choice.pins}
+    return sum(shares[key] for key in keys) if keys else None
