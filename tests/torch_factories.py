@@ -146,3 +146,21 @@ class _Nudge(torch.nn.Module):
 def nudged_by_its_machine():
     layers = torch.nn.Linear(8, 8), _Nudge(), torch.nn.Linear(8, 8)
     return torch.nn.Sequential(*layers), torch.rand(4, 8)
+
+
+class _Attention(nn.Module):
+    def __init__(self, has_second_product):
+        super().__init__()
+        self.keys = nn.Parameter(torch.randn(32, 32))
+        self.has_second_product = has_second_product
+
+    def forward(self, x):
+        scores = torch.bmm(x @ self.keys, x.transpose(1, 2)).softmax(-1)
+        return {"scores": torch.bmm(scores.tanh(), x) if self.has_second_product else scores}
+
+
+def retrained():
+    """WEIGHTS seeds its weights, and with EDITED it has one more product."""
+    x = torch.randn(4, 16, 32)
+    torch.manual_seed(int(os.environ.get("WEIGHTS", 0)))
+    return _Attention("EDITED" in os.environ), x

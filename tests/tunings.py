@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadyrt.records.tuning import Choice, Site, Trial
+from steadyrt.records.tuning import Site, SiteChoice, Trial
 from steadyrt.search.site_search import SiteSearch
 from steadyrt.stats.site_effects import fastest, total_time
 
@@ -42,7 +42,7 @@ class Model:
         self._bias = rng.lognormal(0, conditions.bias or 0, alone.shape)
         self.fails = rng.random(alone.shape) < conditions.failing
         self.fails[:, 0] = False
-        choices = [Choice(str(number)) for number in range(size)]
+        choices = [SiteChoice(str(number)) for number in range(size)]
         self.sites = [
             Site(name="", layers=1, builder_ms=own.min(), choices=choices) for own in by_builder
         ]

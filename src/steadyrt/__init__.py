@@ -13,6 +13,7 @@ from steadyrt._version import __version__
 from steadyrt.errors import InputError, Interrupted, MismatchError, RunError, SteadyrtError
 
 if TYPE_CHECKING:
+    from steadyrt.commands.build.pinned import pinned as pinned
     from steadyrt.commands.measure.run import measure as measure
     from steadyrt.formats.record_file import load as load
     from steadyrt.formats.record_file import save as save
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "measure": "commands.measure.run",
+    "pinned": "commands.build.pinned",
     "load": "formats.record_file",
     "save": "formats.record_file",
     "to_text": "render.terminal",

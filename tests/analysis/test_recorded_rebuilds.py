@@ -115,4 +115,4 @@ def test_a_mismatch_of_inductor_names_the_operator_the_choice_and_the_next_step(
     assert "one layer: the kernel for addmm_gelu_t (locked: Triton <96x1x1," in finding.message
     assert "; now: Triton <48x1x1," in finding.message
     assert finding.message.endswith(f"The first choice that the lock lacks is {missed}.")
-    assert "lock again with --replace" in finding.remedy
+    assert "run steadyrt lock with --update" in finding.remedy

@@ -296,14 +296,16 @@ def test_a_pt2_does_not_unpickle_objects(prepare, exported, tmp_path):
 
 
 def test_a_locked_module_takes_ordinary_calls(prepare, tmp_path, monkeypatch):
-    from steadyrt.backends.torch import locked_module
+    from steadyrt.backends.torch import compiling, locked_module
 
-    monkeypatch.setattr(locked_module, "inductor", lambda _: lambda graph, _: graph.forward)
+    monkeypatch.setattr(compiling, "inductor", lambda _: lambda graph, _: graph.forward)
     setup = "self.config = 'kept'"
     made = prepare(factory(tmp_path, "return x + 1", setup, "{'x': torch.ones(4)}"))
-    module, x = locked_module.LockedModule(made.backend._program, "default"), torch.ones(4)
+    compiled = compiling.CompiledModel(program := made.backend._program, "default", {})
+    program.call = compiled.call
+    module, x = locked_module.LockedModule(program), torch.ones(4)
     module(x=x)
-    module.sealed = True
+    compiled.sealed = True
     with torch.inference_mode():
         inferred = module(torch.ones(4))
     for result in (module(x), module(x.clone().requires_grad_()), inferred):

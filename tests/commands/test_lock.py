@@ -178,7 +178,7 @@ def test_another_model_is_refused_and_replaces_a_lock_only_on_request(tmp_path):
     api.lock(models.dense(tmp_path), lock=lock, **ONE)
     before, other = lock.read_bytes(), models.ones(tmp_path)
     for command in (lambda: api.build(other, lock=lock), lambda: api.lock(other, lock=lock, **ONE)):
-        with pytest.raises(api.InputError, match=r"another model.*--replace"):
+        with pytest.raises(api.InputError, match=r"another model.*--update"):
             command()
     assert lock.read_bytes() == before
     api.lock(other, lock=lock, replace=True, **ONE)
@@ -189,11 +189,9 @@ def test_the_users_values_stay_out_of_the_lock_and_are_asked_for_again(tmp_path,
     model, lock, values = models.dense(tmp_path), tmp_path / "m.lock", rng.random((2, 4))
     api.lock(model, lock=lock, inputs=values, **ONE)
     assert api.build(model, lock=lock, inputs=values).same_bits
-    for inputs, words in (
-        (None, "Pass them again"),
-        (-values, "other input"),
-        (values[:1], "shapes"),
-    ):
+    with pytest.raises(api.InputError, match="Pass them again"):
+        api.bench(model, lock=lock)
+    for inputs, words in ((-values, "other input"), (values[:1], "shapes")):
         with pytest.raises(api.InputError, match=words):
             api.build(model, lock=lock, inputs=inputs)
     assert "bits-not-verified" in ids(

@@ -209,6 +209,6 @@ def test_the_suggested_command_keeps_the_inputs_and_the_limits(tmp_path, rng):
     steadyrt("lock", old, *given, *flags, "--min-cosine", 0.9, *QUICK, cwd=tmp_path)
     said = steadyrt("build", new, *given, cwd=tmp_path, status=2).stderr
     command = shlex.split(said.partition("To lock this one: steadyrt")[2])
-    assert "--min-cosine" in command
     steadyrt(*command, *QUICK, cwd=tmp_path)
+    assert '"--min-cosine"' in (tmp_path / "m.lock").read_text()
     assert as_json("build", new, *given, cwd=tmp_path)["same_bits"]

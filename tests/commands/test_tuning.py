@@ -5,18 +5,12 @@ import signal
 import time
 from pathlib import Path
 
-import models
 import pytest
-from command import QUICK, as_json, environment, finding_ids, started, steadyrt
+from command import QUICK, as_json, finding_ids, started, steadyrt
+from tactic_tables import layer, tensorrt
 
 TUNE = ("--tune", "--metric", "compute", "--run-time", "0.02", "--runs", 2)
 ARCHITECTURES = Path(__file__).parents[1] / "torch_architectures.py"
-
-
-def layer(name, kind, *tactics):
-    """Each tactic is the builder's time for it, its time in the model, and perhaps more."""
-    listed = [{"alone": alone, "ms": ms, **dict(more)} for alone, ms, *more in tactics]
-    return {"name": name, "kind": kind, "tactics": listed}
 
 
 REPEATED = (0.10, 0.10), (0.11, 0.08), (0.12, 0.12)
@@ -35,12 +29,6 @@ MISRANKED = [
 ]
 
 
-def tensorrt(folder, layers=MISRANKED, version="8.5.3"):
-    (path := folder / "layers.json").write_text(json.dumps(layers))
-    env = environment("gpu", STANDIN_TENSORRT=version, STANDIN_LAYERS=str(path))
-    return (models.ones(folder), "--lock", folder / "m.lock"), env
-
-
 def changes(record):
     tuning = record["tuning"]
     sites = ((tuning["sites"][one["site"]], one) for one in tuning["changes"])
@@ -55,7 +43,7 @@ def changes(record):
 
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
-    arguments, env = tensorrt(folder := tmp_path_factory.mktemp("tuned"))
+    arguments, env = tensorrt(folder := tmp_path_factory.mktemp("tuned"), MISRANKED)
     saved = folder / "search.json"
     text = steadyrt("lock", *arguments, *TUNE, "--builds", 1, "-o", saved, env=env).stdout
     return arguments, env, json.loads(saved.read_text()), " ".join(text.split())
@@ -132,12 +120,12 @@ def test_a_model_without_choices_gets_the_free_build(tmp_path):
     assert as_json("build", *arguments, env=env)["verified"]
 
 
-def test_a_lock_with_an_accuracy_limit_needs_that_limit_again(tmp_path):
+def test_the_locks_accuracy_limit_applies_unless_another_is_given(tmp_path):
     arguments, env = tensorrt(tmp_path, [layer("a", "", (1, 1, ("error", 0.1)), (2, 0.5))])
     steadyrt("lock", *arguments, "--builds", 1, "--atol", 0.2, *QUICK, env=env)
-    error = steadyrt("lock", *arguments, *TUNE, env=env, status=2).stderr
-    assert "the limit that it was locked with" in " ".join(error.split())
-    assert as_json("lock", *arguments, *TUNE, "--atol", 0.2, env=env)["winner"] == 2
+    error = steadyrt("lock", *arguments, *TUNE, "--atol", 0.01, env=env, status=2).stderr
+    assert "does not pass this accuracy check" in " ".join(error.split())
+    assert as_json("lock", *arguments, *TUNE, env=env)["winner"] == 2
 
 
 @pytest.mark.parametrize(
@@ -150,7 +138,7 @@ def test_a_lock_with_an_accuracy_limit_needs_that_limit_again(tmp_path):
     ],
 )
 def test_what_cannot_be_tuned_is_refused_before_any_build(tmp_path, version, flags, cause):
-    arguments, env = tensorrt(tmp_path, version=version)
+    arguments, env = tensorrt(tmp_path, MISRANKED, version)
     assert cause in " ".join(steadyrt("lock", *arguments, *flags, env=env, status=2).stderr.split())
     assert not list(tmp_path.glob("m.lock*"))
 

@@ -36,8 +36,8 @@ from torch.utils import _triton
 
 from steadyrt.backends.pinning import TacticRecorder
 from steadyrt.backends.torch.inductor import sites
+from steadyrt.backends.torch.inductor.caches import without_earlier_choices
 from steadyrt.backends.torch.inductor.hooks import pin_inductor
-from steadyrt.backends.torch.inductor.recompiling import without_earlier_choices
 from steadyrt.backends.torch.kernels import wrapper_calls
 from steadyrt.formats.builds.torch_trace import numbered
 from steadyrt.records.layers import Layer
@@ -221,12 +221,12 @@ def _build(factory, seed, each):
         model, inputs = factory()
         inputs = _on_gpu(model, inputs)
         random.seed(seed)
-        return [_compile(model, inputs, pins, Path(cache)) for pins in each]
+        return [_compile(model, inputs, pins) for pins in each]
 
 
-def _compile(model, inputs, pins, cache):
+def _compile(model, inputs, pins):
     recorder, key_format = TacticRecorder(pins), (pins or Pins()).key_format
-    with pin_inductor(recorder, key_format), without_earlier_choices(cache) as wrappers:
+    with pin_inductor(recorder, key_format), without_earlier_choices() as wrappers:
         kernels = list(_query(_generated_module(model, inputs)))
     made = Pins(INDUCTOR, recorder.choices, None, None, recorder.candidates_ms, key_format)
     seen = Counter()

@@ -9,6 +9,7 @@ from steadyrt.analysis.output_checks import ROUNDED
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.builds.torch_trace import readable_name
+from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Model
 from steadyrt.records.columns import Tensors
@@ -34,12 +35,26 @@ class LockedEntry(NamedTuple):
     same_inputs: bool = False
     """Whether to refuse other input values, with which the output bits cannot be compared."""
 
+    @property
+    def needs_no_inputs(self) -> bool:
+        """Whether generated values can verify a build that was locked with the user's own."""
+        entry, usual = self.entry, self.entry.queries[0].shapes()
+        has_probe = any(query.shapes() == usual for query in entry.generated)
+        return self.same_inputs and entry.own_inputs and has_probe
+
+    def has_shapes_of(self, samples: list[Tensors]) -> bool:
+        found = ({name: values.shape for name, values in sample.items()} for sample in samples)
+        return list(found) == [query.shapes() for query in self.entry.queries]
+
     def check_samples(self, samples: list[Tensors]) -> None:
         given, saved = list(map(digests, samples)), [query.inputs for query in self.entry.queries]
-        if (found := set(map(_shapes, given))) != (locked := set(map(_shapes, saved))):
+        found, locked = set(map(_shapes, given)), set(map(_shapes, saved))
+        saved += [query.inputs for query in self.entry.generated]
+        if found != locked and not self.entry.is_for_range:
             raise InputError(
                 f"{self.source} is for the inputs {'; '.join(sorted(locked))}, and these are "
-                f"{'; '.join(sorted(found))}. Other shapes need a lock of their own."
+                f"{'; '.join(sorted(found))}. Other shapes need a lock of their own, or one for a "
+                "range, with --min-shapes and --max-shapes."
             )
         if self.same_inputs and not any(inputs in saved for inputs in given):
             remedy = "Remove --inputs, or lock again if the model's example inputs have changed."
@@ -56,7 +71,7 @@ def compare_outputs(entry: Entry, queries: Sequence[Expected]) -> tuple[bool | N
     """Return whether the outputs are bit-exact (None if unknown), and those that differ."""
     same = [
         (name, rebuilt.outputs.get(name) == digest)
-        for locked in entry.queries
+        for locked in (*entry.queries, *entry.generated)
         for rebuilt in queries
         if rebuilt.inputs == locked.inputs
         for name, digest in locked.outputs.items()
@@ -64,6 +79,14 @@ def compare_outputs(entry: Entry, queries: Sequence[Expected]) -> tuple[bool | N
     ]
     changed = list(dict.fromkeys(name for name, equal in same if not equal))
     return not changed if same else None, changed
+
+
+def _compared_shapes(entry: Entry, queries: Sequence[Expected]) -> list[str]:
+    """Return the range's shapes at which outputs were compared, with one text for equal inputs."""
+    rebuilt = [query.inputs for query in queries]
+    compared = (q for q in entry.generated if q.inputs in rebuilt and any(q.outputs.values()))
+    shapes = sorted({tuple(dict.fromkeys(query.shapes().values())) for query in compared})
+    return [",".join(map(format_shape, own)) for own in shapes]
 
 
 def verify(
@@ -98,6 +121,7 @@ def verify(
         same_bits=same_bits,
         same_digits=same_digits,
         same_cache=same_cache,
+        shapes=_compared_shapes(entry, queries) if entry.is_for_range else [],
         changed=diff.changed if diff else [],
         changed_outputs=changed_outputs,
         misses=misses,
@@ -174,7 +198,7 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         elif record.misses and record.means == INDUCTOR:
             remedy = "Inductor compiled other operations than in the search. Check the versions of "
             remedy += "the libraries that define the model, and any TORCHINDUCTOR_ variables. If "
-            remedy += "the change is intended, lock again with --replace."
+            remedy += "the change is intended, run steadyrt lock with --update."
         elif not record.changed and not record.misses:
             remedy = "No known tactic differs. steadyrt determinism shows whether the outputs "
             remedy += "change between calls or processes. If not, make a new lock on this device."

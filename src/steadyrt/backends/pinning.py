@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from steadyrt.backends.protocol import Capability
@@ -54,6 +55,22 @@ class Pinning(Capability):
     @abstractmethod
     def load_for_application(self, samples: list[Tensors]) -> LoadedModel:
         """Load the result of `build`, so that it still works after the task's folder is gone."""
+
+
+class Exported(NamedTuple):
+    runtime: str
+    """The module that loads it."""
+    settings: dict[str, Any]
+    inputs: Tensors
+    """The probe, in the order and types that the runtime takes."""
+
+
+class Exporting(Capability):
+    ACTION = "be exported"
+
+    @abstractmethod
+    def export(self, folder: Path, model_files: list[Path], probe: Tensors) -> Exported:
+        """Write the files that an application loads, for the result of `build`."""
 
 
 class Use(NamedTuple):

@@ -20,7 +20,7 @@ from steadyrt.records.options import Options
 # Files that a build may leave in the work folder for the caller.
 ENGINE_FILE = "built.engine"
 TIMING_CACHE_FILE = "timing.cache"
-_SAMPLES_FILE = "samples.pickle"
+_SAMPLES_FILE, GENERATED_FILE = "samples.pickle", "generated.pickle"
 C = TypeVar("C", bound="Capability")
 
 
@@ -61,14 +61,16 @@ class BuildTask(NamedTuple):
     """Whether only the outputs are wanted, to check those of another build."""
     tuning: bool = False
     """Whether a tuning may start from this build, so that its choices must be open to change."""
+    updating: bool = False
+    """Whether `pins` may be for another model or library version."""
 
 
-def save_samples(task: BuildTask, samples: list[Tensors]) -> None:
-    (task.folder / _SAMPLES_FILE).write_bytes(pickling.dumps(samples))
+def save_samples(task: BuildTask, samples: list[Tensors], file: str = _SAMPLES_FILE) -> None:
+    (task.folder / file).write_bytes(pickling.dumps(samples))
 
 
-def read_samples(task: BuildTask) -> list[Tensors]:
-    samples: list[Tensors] = pickling.loads((task.folder / _SAMPLES_FILE).read_bytes())
+def read_samples(task: BuildTask, file: str = _SAMPLES_FILE) -> list[Tensors]:
+    samples: list[Tensors] = pickling.loads((task.folder / file).read_bytes())
     return samples
 
 

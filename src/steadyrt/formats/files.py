@@ -34,7 +34,7 @@ def check_destinations(outputs: Iterable[Destination], inputs: Iterable[Path]) -
     """Refuse, before any work is done, outputs that cannot be written or would destroy a file."""
     read, written = dict.fromkeys(inputs, "is an input"), dict[Path, str]()
     for path, kind in outputs:
-        with _writing(path):
+        with writing(path):
             _check_writable(path)
         # No command reads an HTML page, so one may be written into a folder of inputs.
         for other, role in (written if kind == PAGE else read | written).items():
@@ -74,7 +74,7 @@ def _check_kind(path: Path, kind: str | None, any_record: bool = False) -> None:
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Write a file so that a failure leaves the old file, and never a partial one."""
-    with _writing(path):
+    with writing(path):
         if is_stream(path):
             path.write_bytes(data)
             return
@@ -95,7 +95,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -1,5 +1,6 @@
 """What it takes to make one build again, for each of several devices."""
 
+import re
 from collections.abc import Container
 from typing import Annotated, Any, Literal
 
@@ -8,7 +9,7 @@ from msgspec import Meta, Struct, structs
 from steadyrt.records.build import Model
 from steadyrt.records.figures import Estimate
 from steadyrt.records.layers import Layers
-from steadyrt.records.options import Metric, Provider
+from steadyrt.records.options import RANGE_OPTIONS, Metric, Provider
 
 LOCK_VERSION = 2
 
@@ -26,6 +27,10 @@ class Target(Struct, frozen=True, kw_only=True):
     @property
     def is_gpu(self) -> bool:
         return self.compute_capability is not None
+
+    def is_like(self, other: "Target") -> bool:
+        """Return whether the two differ at most in the library's version."""
+        return structs.replace(self, library_version=other.library_version) == other
 
     def __str__(self) -> str:
         provider = f" ({self.provider})" if self.provider not in (None, "cpu") else ""
@@ -77,6 +82,12 @@ class Expected(Struct, frozen=True):
     outputs: dict[str, str | None]
     """None for an output that was not bit-exact between repeated queries."""
 
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        sizes = {
+            name: text.partition(" ")[2].partition(" ")[0] for name, text in self.inputs.items()
+        }
+        return {name: tuple(map(int, re.findall("[0-9]+", text))) for name, text in sizes.items()}
+
 
 class Entry(Struct, kw_only=True):
     target: Target
@@ -90,11 +101,20 @@ class Entry(Struct, kw_only=True):
     own_inputs: bool = False
     """Its queries ran on the user's input values, which the lock does not contain."""
     queries: Annotated[list[Expected], Meta(min_length=1)]
+    generated: list[Expected] = []
+    """Further queries, on generated values: at the ends of a range, and in place of own inputs."""
+    outdated: bool = False
+    """The model was updated on another device. These choices can only start an update."""
     metric: Metric = "latency"
     time_ms: Estimate | None = None
     gain_percent: Estimate | None = None
     tactics: Layers | None = None
     pins: Pins
+
+    @property
+    def is_for_range(self) -> bool:
+        """Whether it was verified at the ends of a range of shapes."""
+        return bool(RANGE_OPTIONS & self.options.keys() and self.generated)
 
 
 class Lock(Struct, kw_only=True):

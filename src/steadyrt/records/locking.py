@@ -10,13 +10,32 @@ from steadyrt.records.comparison import Verdict
 from steadyrt.records.determinism import Difference, Size
 from steadyrt.records.diff import Change
 from steadyrt.records.figures import Estimate
-from steadyrt.records.lock import Entry
+from steadyrt.records.lock import Entry, Target
 from steadyrt.records.machine import Place
 from steadyrt.records.options import Metric, Options
 from steadyrt.records.record import Record
 from steadyrt.records.tuning import Tuning
 
 Step = Literal["build", "outputs", "accuracy", "rebuild", "speed"]
+
+
+class Export(Struct, frozen=True):
+    folder: str
+    files: list[str]
+
+
+class Update(Struct, kw_only=True):
+    """How a build from `lock --update` differs from the entry that it started from."""
+
+    previous: Target
+    created: str
+    time_ms: Estimate | None
+    """These three are the old entry's."""
+    kept: int
+    new: int
+    """These two count the choices."""
+    changed_layers: list[str] | None
+    """None where the backend shows no layers."""
 
 
 class Rebuild(Record, kw_only=True, tag="build", dict=True):
@@ -32,6 +51,9 @@ class Rebuild(Record, kw_only=True, tag="build", dict=True):
     """Set in place of `same_bits` where only six digits of an output could be compared."""
     same_cache: bool | None = None
     """For a program: whether it left the lock's cache unchanged."""
+    shapes: list[str] = []
+    """For a range of shapes: those at which the output bits were compared."""
+    export: Export | None = None
     changed: list[Change]
     changed_outputs: list[str]
     misses: list[str]
@@ -83,6 +105,8 @@ class Candidate(Struct, kw_only=True):
     agreement: float | None = None
     score: float | None = None
     """These three are as in `Accuracy`."""
+    misses: list[str] = []
+    """In an update: the first choices that the lock lacked."""
     race_ms: float | None = None
     runs: int = 0
 
@@ -117,6 +141,7 @@ class LockSearch(Record, kw_only=True, tag="lock"):
     """The number of candidates that an earlier, interrupted search had built."""
     devices: list[str] = []
     rebuild: Rebuild | None = None
+    update: Update | None = None
     tuning: Tuning | None = None
     build: Build
     options: Options

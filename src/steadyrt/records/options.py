@@ -25,6 +25,7 @@ CACHE_OPTIONS = ("timing_cache", "calibration_cache")
 """They name a file that the builder reads. A lock contains the contents instead."""
 PROGRAM_OPTIONS = ("python", "trtexec", "build_cmd")
 """They name a program to run, so they are never taken from a saved file."""
+RANGE_OPTIONS = {"min_shapes", "opt_shapes", "max_shapes"}
 LOOP_OPTIONS = {"pipelined", "cuda_graph", "spin_wait", "transfers", "streams"}
 
 INPUTS, TENSORRT = "Inputs", "TensorRT build"
@@ -65,11 +66,12 @@ class Options(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         _host("An option of ONNX Runtime's provider.", metavar="KEY=VALUE", cli_type=REPEATABLE),
     ] = {}
     compile: Annotated[CompileMode | None, _host("Compile with Inductor.")] = None
+    aot: Annotated[bool, _host("With --compile: build an AOTInductor package.")] = False
     cudnn_benchmark: Annotated[bool, _host("Let cuDNN time its convolutions in PyTorch.")] = False
 
-    min_shapes: Annotated[str | None, _shapes("The smallest shapes of TensorRT's profile.")] = None
-    opt_shapes: Annotated[str | None, _shapes("The shapes that TensorRT tunes for.")] = None
-    max_shapes: Annotated[str | None, _shapes("The largest shapes of TensorRT's profile.")] = None
+    min_shapes: Annotated[str | None, _shapes("The smallest shapes of a range.")] = None
+    opt_shapes: Annotated[str | None, _shapes("The shapes that a range is tuned for.")] = None
+    max_shapes: Annotated[str | None, _shapes("The largest shapes of a range.")] = None
     fp16: Annotated[bool, _trt("Allow FP16 (before TensorRT 11).")] = False
     bf16: Annotated[bool, _trt("Allow BF16 (TensorRT 10).")] = False
     int8: Annotated[bool, _trt("Allow INT8 (before TensorRT 11).")] = False

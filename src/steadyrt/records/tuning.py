@@ -7,7 +7,7 @@ from steadyrt.records.figures import Estimate
 from steadyrt.records.lock import Pins
 
 
-class Choice(Struct, frozen=True):
+class SiteChoice(Struct, frozen=True):
     name: str
     pins: dict[str, str] = {}
     """The entries of `Pins.choices` that it sets. The first choice of a site sets none."""
@@ -20,7 +20,7 @@ class Site(Struct, frozen=True, kw_only=True):
     layers: int
     builder_ms: float
     """The builder's own time for its choice, over all these layers."""
-    choices: list[Choice]
+    choices: list[SiteChoice]
     """The first is that of the build from which the tuning starts."""
 
 

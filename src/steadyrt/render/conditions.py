@@ -130,6 +130,8 @@ def describe_verification(record: Rebuild, article: str) -> str:
     if not (same := [name for name, is_same in checks.items() if is_same]):
         return f"{article} rebuild from the lock has the same tactics where the library lists them."
     text = f"{article} rebuild from the lock has the same {' and '.join(same)}."
+    if record.shapes:
+        text += f" The bits were compared at these shapes: {'; '.join(record.shapes)}."
     if record.same_tactics is None and (record.build.layer_info or record.build.layers):
         text += " The library lists only some tactics, and none of those has changed."
     if record.same_cache:

@@ -12,6 +12,7 @@ _NOUNS = {
     "build_cmd": "build command",
     "python": "Python",
     "deterministic": "deterministic algorithms",
+    "aot": "AOTInductor",
     "cudnn_benchmark": "cuDNN autotuning",
     "fp16": "FP16",
     "bf16": "BF16",

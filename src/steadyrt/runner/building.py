@@ -52,7 +52,7 @@ def build_model(
 def _verify_lock(locked: LockedEntry, built: BuiltModel) -> Rebuild:
     snapshot, options, environment = built.result.snapshot, built.request.options, built.environment
     assert snapshot
-    (_, misses, timed), queries = snapshot.pinned, snapshot.queries
+    (_, misses, timed), queries = snapshot.pinned, [*snapshot.queries, *snapshot.generated]
     record = verify(locked, built.model, built.build, options, environment, queries, misses, timed)
     if not record.verified:
         raise MismatchError(mismatch_message(record), record)

@@ -12,6 +12,7 @@ from steadyrt.analysis.verification import LockedEntry
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.program.launching import Launching
 from steadyrt.backends.protocol import (
+    GENERATED_FILE,
     BaseBackend,
     BuildTask,
     Runner,
@@ -36,6 +37,7 @@ from steadyrt.records.lock import Pins
 from steadyrt.records.options import Options
 from steadyrt.records.run import ColdStart, Fingerprint
 from steadyrt.runner.batching import batch_size
+from steadyrt.runner.generated_samples import SampleGenerator
 from steadyrt.runner.sample_order import SampleOrder
 from steadyrt.runner.samples import (
     make_samples,
@@ -82,7 +84,8 @@ class Request(NamedTuple):
     kernel_cache: Path | None = None
     is_reference: bool = False
     tuning: bool = False
-    """These three are as in `BuildTask`."""
+    updating: bool = False
+    """These four are as in `BuildTask`."""
 
     @property
     def is_program(self) -> bool:
@@ -167,6 +170,7 @@ def read_model(
         kernel_cache=request.kernel_cache,
         is_reference=request.is_reference,
         tuning=request.tuning,
+        updating=request.updating,
     )
     if file.kind == "program":
         reading = (given.hints([]), given.max_mib) if (given := request.reading) else None
@@ -198,12 +202,21 @@ def make_build(request: Request, folder: Path, note: Callable[[str], None]) -> B
         request = request._replace(samples=1)
     note("loading the engine" if model.kind == "engine" else f"building with {name}")
     specs = backend.inputs(declared)
+    has_own_inputs = bool((locked := request.locked) and locked.entry.own_inputs)
+    generator = SampleGenerator(specs, request.sources, request.options, has_own_inputs)
     if starts_program and declared is None:
         samples, inputs = _program_samples(request)
+    elif locked and locked.needs_no_inputs and not generator.has_users_values:
+        samples, inputs = generator.like(locked.entry.queries)
+        locked.check_samples(samples)
     else:
         samples, inputs = checked_samples(request, specs)
+    first = samples
+    if locked and locked.entry.is_for_range and not locked.has_shapes_of(samples):
+        # The lock's kernels were listed at its own shapes.
+        first = generator.like(locked.entry.queries)[0]
     try:
-        build = backend.build(samples)
+        build = backend.build(first)
     except SteadyrtError as error:
         if guessed := [f"{i.name}:{format_shape(i.shapes[0])}" for i in inputs if i.filled_axes]:
             hint = f"The dynamic batch size was set to 1 ({','.join(guessed)}); try --shapes."
@@ -214,7 +227,11 @@ def make_build(request: Request, folder: Path, note: Callable[[str], None]) -> B
     save_samples(task, samples)
     snapshot = None
     if task.pinning and not starts_program:
-        snapshot = take_snapshot(backend, build, samples, not request.locked)
+        more = generator.beside(first[0])
+        if locked:
+            more = more.known_to(locked.entry)
+        save_samples(task, more.samples, GENERATED_FILE)
+        snapshot = take_snapshot(backend, build, samples, not locked, more)
         # The runs load the model with the same choices.
         task = task._replace(pins=snapshot.pinned.pins)
     shapes = [{name: format_shape(array.shape) for name, array in s.items()} for s in samples]

@@ -1,6 +1,7 @@
 """What identifies a build: the builder's choices, its kernels and its output bits."""
 
 import hashlib
+from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec import structs
@@ -8,10 +9,13 @@ from msgspec import structs
 from steadyrt.backends.pinning import Pinned, Pinning
 from steadyrt.backends.probing import Probing
 from steadyrt.backends.protocol import BaseBackend, Runner
+from steadyrt.errors import InputError, RunError, SteadyrtError
+from steadyrt.formats.shapes import format_shapes
 from steadyrt.records.build import Build
 from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Expected
 from steadyrt.records.run import Fingerprint
+from steadyrt.runner.generated_samples import NONE_GENERATED, Generated
 from steadyrt.stats.differences import digests
 
 # Outputs that differ from call to call say nothing about the build, so the calls are repeated.
@@ -24,26 +28,55 @@ class BuildSnapshot(NamedTuple):
     outputs: list[Tensors]
     """Kept only for a new candidate, whose accuracy has not been checked yet."""
     precision: str | None
+    generated: list[Expected] = []  # noqa: RUF012
+    in_range: list[tuple[Tensors, Tensors]] = []  # noqa: RUF012
+    """For a new candidate: the samples at the ends of its range, each with its outputs."""
 
 
 def take_snapshot(
-    backend: BaseBackend, build: Build, samples: list[Tensors], is_new: bool
+    backend: BaseBackend,
+    build: Build,
+    samples: list[Tensors],
+    is_new: bool,
+    more: Generated = NONE_GENERATED,
 ) -> BuildSnapshot:
     """Return the builder's choices, and a digest of each output that is the same in all calls."""
-    runner = backend.load(samples, structs.replace(build.loop, streams=1))
+    loop = structs.replace(build.loop, streams=1)
+    queries, outputs = _run(backend.load(samples, loop), samples, is_new)
+    generated, in_range = [], []
+    for sample in more.in_range:
+        try:
+            own, results = _run(backend.load([sample], loop), [sample], is_new)
+        except (InputError, RunError) as error:
+            shapes = format_shapes({name: values.shape for name, values in sample.items()})
+            raise type(error)(
+                f"The range of shapes includes {shapes}, which fails. {error}"
+            ) from error
+        generated += own
+        in_range += [(sample, result) for result in results]
+    survey = backend.survey(samples[0]) if is_new and isinstance(backend, Probing) else None
+    precision, pinned = survey.precision if survey else None, Pinning.require(backend).pinned()
+    if more.probe is not None:
+        # This comes last, since a model may not take generated values, and CUDA errors persist.
+        with suppress(SteadyrtError):
+            generated += _run(backend.load([more.probe], loop), [more.probe], False)[0]
+    return BuildSnapshot(pinned, queries, outputs, precision, generated, in_range)
+
+
+def _run(
+    runner: Runner, samples: list[Tensors], keeps_outputs: bool
+) -> tuple[list[Expected], list[Tensors]]:
     outputs, calls = [], [list[dict[str, str]]() for _ in samples]
     for call in range(_CALLS):
         for index in range(len(samples)):
             runner.query(index)
             calls[index].append(digests(results := runner.outputs()))
-            if call == 0 and is_new:
+            if call == 0 and keeps_outputs:
                 outputs.append(results)
     queries = [
         Expected(digests(s), repeated_digests(c)) for s, c in zip(samples, calls, strict=True)
     ]
-    survey = backend.survey(samples[0]) if is_new and isinstance(backend, Probing) else None
-    precision = survey.precision if survey else None
-    return BuildSnapshot(Pinning.require(backend).pinned(), queries, outputs, precision)
+    return queries, outputs
 
 
 def repeated_digests(calls: list[dict[str, str]]) -> dict[str, str | None]:

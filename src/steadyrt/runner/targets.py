@@ -30,6 +30,7 @@ from steadyrt.telemetry.environment import describe_environment
 
 # A lock does not set these.
 _USER_OPTIONS = MACHINE_OPTIONS.difference(CACHE_OPTIONS)
+_SIZES = {"shapes", "batch"}
 _YOUR_INPUTS = "YOUR_INPUT_FILES"
 
 
@@ -93,6 +94,8 @@ def with_lock(request: Request, path: Path, *, same_inputs: bool = False) -> Req
     entry = _find_entry(lock, source, request)
     locked, given = locked_options(entry, source), request.options
     fixed = given.given() - LOOP_OPTIONS - _USER_OPTIONS - {"backend"}
+    if entry.is_for_range and fixed & _SIZES:
+        fixed, locked = fixed - _SIZES, structs.replace(locked, **dict.fromkeys(_SIZES))
     if clash := [name for name in fixed if getattr(given, name) != getattr(locked, name)]:
         raise InputError(f"{source} sets {flags(clash)}. Drop that, or make another lock.")
     if plugin_digests(given) != entry.plugins_sha256:
@@ -100,10 +103,11 @@ def with_lock(request: Request, path: Path, *, same_inputs: bool = False) -> Req
             f"The build in {source} had other plugins ({len(entry.plugins_sha256)} in all). A lock "
             "loads no code, so pass the same files with --plugins."
         )
-    if entry.own_inputs and not request.sources:
+    found = LockedEntry(entry, source, same_inputs)
+    if entry.own_inputs and not (request.sources or found.needs_no_inputs):
         raise InputError(f"{source} was made with --inputs but stores no values. Pass them again.")
     options = structs.replace(locked, **given.given_values(but={"backend"}))
-    return request._replace(options=options, locked=LockedEntry(entry, source, same_inputs))
+    return request._replace(options=options, locked=found)
 
 
 def check_cache_export(request: Request) -> None:
@@ -153,10 +157,15 @@ def _find_entry(lock: Lock, source: str, request: Request) -> Entry:
             what = "weights" if lock.model.kind == "factory" else "contents"
             raise InputError(
                 f"{source} is for another model: {request.model} has other {what} than "
-                f"{lock.model.name} had. To lock this one: {_command(request, source, entry)} "
-                "--replace"
+                f"{lock.model.name} had. To lock this one: "
+                f"{_update_command(request, source, entry)}"
             )
         if key in detected and detected[key].target == target:
+            if entry.outdated:
+                raise InputError(
+                    f"{source} was updated for this model on another device, and not yet for "
+                    f"{target}. Run: {_update_command(request, source, entry)}"
+                )
             return entry
 
     found = [info.target for info in detected.values()]
@@ -164,10 +173,19 @@ def _find_entry(lock: Lock, source: str, request: Request) -> Entry:
     listed = "; ".join(str(entry.target) for entry in lock.entries) or "nothing"
     backends = {target.backend for target in found}
     similar = next((entry for entry in lock.entries if entry.target.backend in backends), None)
+    remedy = f"To add this device: {_command(request, source, similar)}"
+    if older := [e for e in lock.entries if any(map(e.target.is_like, found))]:
+        remedy = f"To add this version: {_update_command(request, source, older[0])}"
     raise InputError(
-        f"{source} has no build for this machine. It contains: {listed}. {why}. "
-        f"To add this device: {_command(request, source, similar)}"
+        f"{source} has no build for this machine. It contains: {listed}. {why}. {remedy}"
     )
+
+
+def _update_command(request: Request, source: str, entry: Entry) -> str:
+    """Return the command that keeps the entry's choices. A program's cache cannot be kept."""
+    if request.is_program:
+        return f"{_command(request, source, entry)} --replace"
+    return _command(request, source, structs.replace(entry, searched=["--update"]))
 
 
 def _command(request: Request, source: str, similar: Entry | None) -> str:

@@ -47,11 +47,13 @@ class AccuracyGate:
         reference: str | bool,
         status: Callable[[str], None],
         path_of: Callable[[str], str],
+        more: Sequence[tuple[Tensors, Tensors]] = (),
     ) -> Accuracy:
-        """`path_of` gives the score function's file on this machine."""
+        """`path_of` gives the score's file on this machine. `more` has samples with outputs."""
         limits = self._limits
         limits = structs.replace(limits, score=limits.score and path_of(limits.score))
-        samples = read_samples(built.result.task)
+        samples = [*read_samples(built.result.task), *(sample for sample, _ in more)]
+        found = found._replace(outputs=[*found.outputs, *(outputs for _, outputs in more)])
         if (key := repr(list(map(digests, samples)))) not in self._expected:
             self._expected[key] = run_reference(built.request, samples, reference, status)
         record = judge_accuracy(self._expected[key], found, self._tolerance, limits)

@@ -62,6 +62,11 @@ class ILogger:
     Severity = _enum("INTERNAL_ERROR ERROR WARNING INFO VERBOSE")
 
 
+class Logger(ILogger):
+    def log(self, severity, message):
+        print(message)
+
+
 class IOutputAllocator:
     pass
 

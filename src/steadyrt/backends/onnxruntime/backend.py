@@ -1,6 +1,9 @@
 """The ONNX Runtime backend."""
 
+import json
 import re
+import shutil
+from pathlib import Path
 from typing import Any
 
 from msgspec import structs
@@ -17,10 +20,11 @@ from steadyrt.backends.onnxruntime.session import (
     OrtSession,
     SessionRunner,
     asks_for_graph,
+    describe_session,
     import_ort,
     is_true,
 )
-from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning
+from steadyrt.backends.pinning import BackendInfo, Exported, Exporting, LoadedModel, Pinned, Pinning
 from steadyrt.backends.probing import CALL_LEVELS, Probing, Setting, Survey, narrowest_precision
 from steadyrt.backends.protocol import (
     BackendUnavailable,
@@ -29,15 +33,17 @@ from steadyrt.backends.protocol import (
     LayerTiming,
     Runner,
 )
+from steadyrt.backends.shape_ranges import given_ranges, with_ranges
 from steadyrt.cores import usual_threads
 from steadyrt.errors import InputError, RunError, SteadyrtError
 from steadyrt.formats.numbers import major_minor
 from steadyrt.formats.onnx_graph import OnnxGraph
+from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Device, Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Pins
-from steadyrt.records.options import LOOP_OPTIONS, flags
+from steadyrt.records.options import LOOP_OPTIONS, RANGE_OPTIONS, flags
 
 _GPU_OPTIONS = {"device", "provider_options", *LOOP_OPTIONS}
 _FIRST_WITH_GRAPH_IDS = (1, 18)
@@ -46,9 +52,16 @@ _CUDNN_SEARCH = "cudnn_conv_algo_search"
 _CACHE_NAME = re.compile(r"TensorrtExecutionProvider_cache_sm\w+\.timing")
 
 
-class OnnxRuntime(LayerTiming, Probing, Pinning):
+class OnnxRuntime(LayerTiming, Probing, Pinning, Exporting):
     OPTIONS = frozenset(
-        {"threads", "deterministic", "optimization_level", "provider", *_GPU_OPTIONS}
+        {
+            "threads",
+            "deterministic",
+            "optimization_level",
+            "provider",
+            *_GPU_OPTIONS,
+            *RANGE_OPTIONS,
+        }
     )
 
     def __init__(self, name: str, task: BuildTask) -> None:
@@ -60,6 +73,9 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
             raise BackendUnavailable(
                 f"With ONNX Runtime, {flags(unused)} needs --provider cuda or tensorrt."
             )
+
+    def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
+        return with_ranges(specs := declared or [], given_ranges(self.task.options, specs))
 
     def _describe(self) -> Build:
         return Build(
@@ -208,6 +224,18 @@ class OnnxRuntime(LayerTiming, Probing, Pinning):
     def load_for_application(self, samples: list[Tensors]) -> LoadedModel:
         session = self.probe()
         return LoadedModel("session", session.handle, [session.run(sample) for sample in samples])
+
+    def export(self, folder: Path, model_files: list[Path], probe: Tensors) -> Exported:
+        model, *weights = model_files
+        copies = {folder / one.relative_to(model.parent): one for one in weights}
+        caches = (one for one in self.task.folder.iterdir() if _CACHE_NAME.fullmatch(one.name))
+        copies |= {folder / one.name: one for one in caches} | {folder / "model.onnx": model}
+        for copy, original in copies.items():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(original, copy)
+        described = json.dumps(describe_session(self._ort, self.task), indent=2)
+        (folder / "session.json").write_text(f"{described}\n")
+        return Exported("onnxruntime", {}, probe)
 
 
 def _one_of_each_shape(samples: list[Tensors]) -> list[int]:

@@ -16,10 +16,13 @@ from numpy.typing import NDArray
 from steadyrt.backends.host_loop import HostRunner
 from steadyrt.backends.probing import Probe
 from steadyrt.backends.protocol import BackendUnavailable, BuildTask, NotInstalled
+from steadyrt.backends.shape_ranges import ShapeRange, given_ranges
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.onnx_graph import with_outputs
+from steadyrt.formats.onnx_model import read_onnx
+from steadyrt.formats.shapes import format_shape
 from steadyrt.records.columns import Tensors
-from steadyrt.records.options import Options
+from steadyrt.records.options import RANGE_OPTIONS, Options
 
 PROVIDERS = {
     "cpu": "CPUExecutionProvider",
@@ -181,6 +184,22 @@ class SessionRunner(HostRunner):
             super().query(sample)
 
 
+def describe_session(ort: Any, task: BuildTask) -> dict[str, Any]:
+    """Return the session's settings for another machine: without a device or a folder of ours."""
+    settings, providers = _settings(ort, task, None, None), _providers(ort, task, [], None, False)
+    for _, own in providers:
+        for name in ("device_id", "trt_engine_cache_enable", "trt_engine_cache_path"):
+            own.pop(name, None)
+        if "trt_timing_cache_path" in own:
+            own["trt_timing_cache_path"] = "."
+    options = {
+        "intra_op_num_threads": settings.intra_op_num_threads,
+        "graph_optimization_level": settings.graph_optimization_level.name,
+        "use_deterministic_compute": settings.use_deterministic_compute,
+    }
+    return {"session_options": options, "providers": providers}
+
+
 def _settings(ort: Any, task: BuildTask, profile_to: Path | None, save_to: Path | None) -> Any:
     options, settings = task.options, ort.SessionOptions()
     settings.log_severity_level = _ERRORS_ONLY
@@ -226,7 +245,20 @@ def _providers(
     if task.pinning:
         caches |= {"trt_timing_cache_enable": "True", "trt_timing_cache_path": str(task.folder)}
     fallback = [(cuda, device)] if cuda in ort.get_available_providers() else []
-    return [(PROVIDERS["tensorrt"], device | caches | given), *fallback]
+    return [(PROVIDERS["tensorrt"], device | caches | _profile(task) | given), *fallback]
+
+
+def _profile(task: BuildTask) -> dict[str, str]:
+    """Return the range of shapes as options of the TensorRT provider, which then builds once."""
+    if not task.options.given() & RANGE_OPTIONS:
+        return {}
+    ranges = given_ranges(task.options, read_onnx(task.model.path).inputs)
+    return {
+        f"trt_profile_{end}_shapes": ",".join(
+            f"{name}:{format_shape(getattr(one, end))}" for name, one in ranges.items()
+        )
+        for end in ShapeRange._fields
+    }
 
 
 @contextmanager

@@ -1,26 +1,31 @@
 """The TensorRT backend."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from statistics import median
 from time import perf_counter
+from typing import Any
 
 from msgspec import structs
 
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.loop import GpuRunner, clocks
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning
+from steadyrt.backends.pinning import BackendInfo, Exported, Exporting, LoadedModel, Pinned, Pinning
 from steadyrt.backends.probing import Probing, Survey
 from steadyrt.backends.protocol import (
     ENGINE_FILE,
+    TIMING_CACHE_FILE,
     BackendUnavailable,
     BuildTask,
     LayerTimes,
     LayerTiming,
     read_samples,
 )
+from steadyrt.backends.shape_ranges import ShapeRange, given_ranges, with_ranges
 from steadyrt.backends.tensorrt.builder import BUILDER_OPTIONS, EngineBuilder
 from steadyrt.backends.tensorrt.dialect import NO_CACHE_TO_LOCK
 from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload
@@ -28,7 +33,6 @@ from steadyrt.backends.tensorrt.findings import option_findings, precision_findi
 from steadyrt.backends.tensorrt.library import Library, numpy_name
 from steadyrt.backends.tensorrt.probe import EngineProbe, survey_engine
 from steadyrt.backends.tensorrt.profiling import profile_layers, region_kernels
-from steadyrt.backends.tensorrt.shape_ranges import ShapeRange, given_ranges, with_range
 from steadyrt.backends.tensorrt.sites import list_sites
 from steadyrt.backends.tensorrt.tactics import DebugBuild, TacticPins
 from steadyrt.backends.trials import TrialBuild, TrialBuilding
@@ -53,7 +57,7 @@ _RUN_OPTIONS = {
 _BUILD_OPTIONS = BUILDER_OPTIONS - _RUN_OPTIONS
 
 
-class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding):
+class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
     OPTIONS = frozenset(_BUILD_OPTIONS | _RUN_OPTIONS)
     MODEL_KINDS = frozenset({"onnx", "engine"})
 
@@ -102,7 +106,7 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding):
         if declared is None:
             return [self._engine.spec(name) for name in self._engine.inputs]
         self._ranges = ranges = given_ranges(self.task.options, declared)
-        specs = [with_range(s, ranges[s.name]) if s.name in ranges else s for s in declared]
+        specs = with_ranges(declared, ranges)
         formats = self._library.parse_formats(self.task.options.input_formats, len(specs))
         for index, (dtype, _) in enumerate(formats):
             if dtype is not None:
@@ -215,6 +219,20 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding):
 
     def load_for_application(self, samples: list[Tensors]) -> LoadedModel:
         return LoadedModel("engine", self._engine.handle, [])
+
+    def export(self, folder: Path, model_files: list[Path], probe: Tensors) -> Exported:
+        shutil.copyfile(self._engine_path, folder / "model.engine")
+        if (cache := self.task.folder / TIMING_CACHE_FILE).exists():
+            shutil.copyfile(cache, folder / TIMING_CACHE_FILE)
+        options, settings = self.task.options, dict[str, Any]()
+        if options.version_compatible:
+            settings["engine_host_code_allowed"] = True
+        if options.dla_core is not None:
+            settings["DLA_core"] = options.dla_core
+        inputs = {
+            name: probe[name].astype(self._engine.dtype(name)) for name in self._engine.inputs
+        }
+        return Exported(self._library.trt.__name__, settings, inputs)
 
     def sites(self, build: Build, samples: list[Tensors]) -> list[Site]:
         return list_sites(self.task.pins or Pins(), build.layer_info or "")

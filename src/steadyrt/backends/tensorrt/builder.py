@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from steadyrt.backends.protocol import ENGINE_FILE, TIMING_CACHE_FILE, BuildTask
+from steadyrt.backends.shape_ranges import ShapeRange, range_of
 from steadyrt.backends.tensorrt import int8
 from steadyrt.backends.tensorrt.findings import fp16_not_allowed
 from steadyrt.backends.tensorrt.library import Library, inputs_of, outputs_of, results_of
-from steadyrt.backends.tensorrt.shape_ranges import ShapeRange, range_of
 from steadyrt.backends.tensorrt.tactics import DebugBuild, TacticPins
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.builds.cache_messages import cache_rejections

@@ -1,12 +1,15 @@
 """The sites that a tuning can change in an engine: its layers, with equal ones together."""
 
 from collections import defaultdict
+from collections.abc import Container
 from statistics import fmean
 
 from steadyrt.backends.pinning import shortlist
 from steadyrt.formats.builds.layer_info import layer_settings
 from steadyrt.records.lock import CandidateTimes, Pins
-from steadyrt.records.tuning import Choice, Site
+from steadyrt.records.tuning import Site, SiteChoice
+
+_MOST_SLOWER = 1.5
 
 
 def _parts(algorithm: str) -> tuple[str, str, str]:
@@ -23,6 +26,17 @@ def alternatives(chosen: str, times_ms: dict[str, float]) -> CandidateTimes:
     same = {one: ms for one, ms in times_ms.items() if _parts(one)[2] == _parts(chosen)[2] and ms}
     best = {_parts(one)[0]: one for one in sorted(same, key=same.__getitem__, reverse=True)}
     return shortlist(same, [chosen, *best.values()])
+
+
+def plausible(locked: Container[str], times_ms: dict[str, float]) -> list[str]:
+    """Return the locked algorithms that a layer is offered, fastest first.
+
+    An algorithm has its tensors' types and strides, so it is offered only to a layer with the same
+    sizes. That can still be another operation, for which the algorithm would be much too slow.
+    """
+    found = sorted((one for one in times_ms if one in locked), key=times_ms.__getitem__)
+    fastest = (min(filter(None, alternatives(one, times_ms).values()), default=0) for one in found)
+    return [a for a, ms in zip(found, fastest, strict=True) if times_ms[a] <= _MOST_SLOWER * ms]
 
 
 def list_sites(pins: Pins, layer_info: str) -> list[Site]:
@@ -43,13 +57,16 @@ def _site(pins: Pins, layers: list[str]) -> Site:
     chosen = list(dict.fromkeys(pins.choices[layer] for layer in layers))
     listed = alternatives(chosen[0], {one: fmean(times) for one, times in found.items()})
     # The builder times each layer by itself, so equal layers can have different tactics.
-    start = Choice(" and ".join(_name(one, list(found)) for one in chosen))
+    start = SiteChoice(" and ".join(_name(one, list(found)) for one in chosen))
     others = (one for one in listed if [one] != chosen)
     return Site(
         name=layers[0],
         layers=len(layers),
         builder_ms=sum(pins.candidates_ms[one].get(pins.choices[one]) or 0 for one in layers),
-        choices=[start, *(Choice(_name(a, list(found)), dict.fromkeys(layers, a)) for a in others)],
+        choices=[
+            start,
+            *(SiteChoice(_name(a, list(found)), dict.fromkeys(layers, a)) for a in others),
+        ],
     )
 
 

@@ -10,7 +10,7 @@ from steadyrt.backends.pinning import Pinned, TacticRecorder
 from steadyrt.backends.protocol import TIMING_CACHE_FILE, BuildTask
 from steadyrt.backends.tensorrt.int8 import calibration_text
 from steadyrt.backends.tensorrt.library import Library, implement, layers_of, results_of
-from steadyrt.backends.tensorrt.sites import alternatives
+from steadyrt.backends.tensorrt.sites import alternatives, plausible
 from steadyrt.formats.builds.vocabulary import dtype_in
 from steadyrt.records.layers import Layer
 from steadyrt.records.lock import SELECTOR, TIMING_CACHE, Pins
@@ -33,21 +33,28 @@ class TacticPins:
         self._library, self._given, self._recorder = library, task.pins, TacticRecorder(task.pins)
         self._calibration = calibration_text(task)
         self._by_cache = _EDITABLE if library.dialect.has_editable_cache else TIMING_CACHE
-        selects = (library.dialect.has_selector or task.tuning) and not task.options.no_selector
-        means = SELECTOR if selects else self._by_cache
-        self._means = task.pins.means if task.pins else means
+        had_selector = task.pins and task.pins.means == SELECTOR and library.dialect.can_tune
+        selects = library.dialect.has_selector or task.tuning or had_selector
+        self._means = SELECTOR if selects and not task.options.no_selector else self._by_cache
+        # A cache fits only the means that it was made with.
+        self._keeps_means = bool(task.pins and (task.pins.timing_cache or not task.updating))
+        if task.pins and self._keeps_means:
+            self._means = task.pins.means
         self._forbids_misses, self._lists_alternatives = False, task.tuning
+        self._updating, self._known = task.updating, set(self._recorder.locked.values())
+        self._can_forbid_misses = library.dialect.has("error_on_timing_cache_miss")
         self._offered_ms: dict[str, dict[str, float]] = {}
         self.pinned = Pinned(Pins(), [])
 
     def prepare(self, network: Any, config: Any) -> None:
         """Set up the builder. Call this before the cache is created: flags may decide its mode."""
-        if not self._given and self._means == SELECTOR and _is_transformer(self._library, network):
+        may_change = self._means == SELECTOR and not self._keeps_means
+        if may_change and _is_transformer(self._library, network):
             self._means = self._by_cache
         _set_cache_flags(self._library, config, self._means)
         if self._means == SELECTOR:
             config.algorithm_selector = _selector(self._library, self._select, self._record)
-        elif self._given and self._library.dialect.has("error_on_timing_cache_miss"):
+        elif self._given and not self._updating and self._can_forbid_misses:
             config.set_flag(self._library.trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
             self._forbids_misses = True
 
@@ -58,14 +65,25 @@ class TacticPins:
                 self._recorder.miss(str(key))
 
     def _select(self, context: Any, choices: list[Any]) -> list[int]:
-        if self._lists_alternatives:  # The builder has timed them all before it asks.
+        if self._lists_alternatives or self._updating:
+            # The builder has timed them all before it asks.
             times_ms = {_describe(self._library, context, one): one.timing_msec for one in choices}
-            self._offered_ms.setdefault(context.name, {}).update(times_ms)
+            if self._lists_alternatives:
+                self._offered_ms.setdefault(context.name, {}).update(times_ms)
+            if self._updating:
+                self._match(context.name, times_ms)
         if not (wanted := self._recorder.locked.get(context.name)):
             return []
         # A layer has hundreds of candidates, and a tactic is much quicker to read than formats.
         same = (index for index, choice in enumerate(choices) if _tactic(choice) in wanted)
         return [i for i in same if _describe(self._library, context, choices[i]) == wanted]
+
+    def _match(self, layer: str, times_ms: dict[str, float]) -> None:
+        """Give a layer of a changed model the locked algorithm that fits it, whatever its name."""
+        locked = self._recorder.locked
+        own = locked.pop(layer, None)
+        if fitting := plausible(self._known, times_ms):
+            locked[layer] = own if own in fitting else fitting[0]
 
     def _record(self, layer: str, chosen: str) -> None:
         self._recorder.record(layer, chosen, alternatives(chosen, self._offered_ms.get(layer, {})))

@@ -3,14 +3,15 @@
 import gc
 import json
 import os
-import random
+import shutil
 from contextlib import ExitStack
 from copy import copy
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 from msgspec import structs
 
 from steadyrt.backends.cuda import driver
@@ -18,51 +19,67 @@ from steadyrt.backends.cuda.driver import has_gpu
 from steadyrt.backends.cuda.loop import clocks, fill_loop
 from steadyrt.backends.host_loop import host_clocks
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.backends.pinning import BackendInfo, LoadedModel, Pinned, Pinning, TacticRecorder
+from steadyrt.backends.pinning import (
+    BackendInfo,
+    Exported,
+    Exporting,
+    LoadedModel,
+    Pinned,
+    Pinning,
+    TacticRecorder,
+)
 from steadyrt.backends.probing import Probe, Probing, Survey
 from steadyrt.backends.protocol import (
-    BackendUnavailable,
     BuildTask,
     LayerTimes,
     LayerTiming,
-    NotInstalled,
 )
 from steadyrt.backends.registry import gpu_not_used
+from steadyrt.backends.shape_ranges import ShapeRange, given_ranges, range_of, with_ranges
 from steadyrt.backends.torch.inductor import hooks
+from steadyrt.backends.torch.process import (
+    GPU_OPTIONS,
+    INDUCTOR_FOLDER,
+    choose_device,
+    configure,
+    import_torch,
+)
 from steadyrt.backends.trials import TrialBuild, TrialBuilding
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.builds.torch_trace import common_layers
-from steadyrt.formats.numbers import major_minor
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import first_names
 from steadyrt.records.lock import INDUCTOR, Pins
-from steadyrt.records.options import LOOP_OPTIONS, Options, flags
+from steadyrt.records.options import RANGE_OPTIONS
 from steadyrt.records.tuning import Site
 
 if TYPE_CHECKING:
+    from steadyrt.backends.torch.compiling import CompiledModel
     from steadyrt.backends.torch.program import Program
     from steadyrt.backends.torch.runner import ProgramRunner
 
-_OLDEST = (2, 6)
 _TESTED_WITH_LOCKS = "2.11 to 2.16"
-_GPU_OPTIONS = {"device", "cudnn_benchmark", "no_tf32", *LOOP_OPTIONS}
 # Graphs are left to --cuda-graph, which captures eager and compiled models alike.
 _MODES = {"default": "default", "max-autotune": "max-autotune-no-cudagraphs"}
-_INDUCTOR_FOLDER, _TRIALS_FOLDER = "inductor", "trials"
-_CHANGED_ARGUMENTS_FILE = "changed-arguments.json"
+_TRIALS_FOLDER = "trials"
+_CHANGED_ARGUMENTS_FILE, _GRAPHS_FILE = "changed-arguments.json", "graphs.json"
 
 
-class Torch(LayerTiming, Probing, Pinning, TrialBuilding):
-    OPTIONS = frozenset({"provider", "threads", "compile", "deterministic", *_GPU_OPTIONS})
+class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
+    OPTIONS = frozenset(
+        {"provider", "threads", "compile", "aot", "deterministic", *GPU_OPTIONS, *RANGE_OPTIONS}
+    )
     MODEL_KINDS = frozenset({"pt2", "factory"})
 
     def __init__(self, name: str, task: BuildTask) -> None:
         super().__init__(name, task)
-        self._torch = _import_torch(task)
+        if task.options.aot and not task.options.compile:
+            raise InputError("--aot needs --compile default or --compile max-autotune.")
+        self._torch = import_torch(task)
         self._version = str(self._torch.__version__)
-        self._device = _choose_device(self._torch, task.options)
+        self._device = choose_device(self._torch, task.options)
         self._on_gpu = self._device.type == "cuda"
         if self._on_gpu:
             driver.use_device(self._device.index)
@@ -76,15 +93,16 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding):
         return hooks.missing_interfaces()
 
     @cached_property
-    def _program(self) -> "Program":
+    def _model(self) -> "Program":
+        """The loaded model. It becomes `_program` when it is compiled."""
         from steadyrt.backends.torch import identity, internals, loading
 
         task = self.task
         # A factory may call torch.compile itself.
         if task.pinning and not self._missing_interfaces:
             self._hooks = hooks.pin_inductor(self._recorder, self._key_format)
-        _configure(self._torch, task.options)
-        program = loading.load_program(task.model, self._device, task.folder / _INDUCTOR_FOLDER)
+        configure(self._torch, task.options)
+        program = loading.load_program(task.model, self._device, task.folder / INDUCTOR_FOLDER)
         self._torch.set_grad_enabled(False)
         if task.pinning and task.model.factory:
             self._identity = program.tensor_digests | identity.numbers_digest(program.model)
@@ -92,9 +110,50 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding):
             self._check_identity()
         if task.is_reference:
             program.call = internals.with_fp32_products(program.model)
-        elif mode := task.options.compile:
-            program.call = self._torch.compile(program.model, mode=_MODES[mode], dynamic=False)
+        program.is_packaged = task.options.aot
         return program
+
+    @cached_property
+    def _program(self) -> "Program":
+        self._compile(self._model, self.task.folder)
+        return self._model
+
+    @cached_property
+    def _ranges(self) -> dict[str, ShapeRange]:
+        return given_ranges(self.task.options, self._model.specs())
+
+    def _package(self, program: "Program", samples: list[Tensors], folder: Path) -> None:
+        """With --aot, write the package that `_compile` then loads."""
+        from steadyrt.backends.torch.package import write_package
+
+        if program.is_packaged:
+            own = {name: range_of([s[name].shape for s in samples]) for name in program.examples}
+            mode = _MODES[self.task.options.compile or "default"]
+            write_package(program, mode, own | self._ranges, folder)
+
+    def _compile(
+        self, program: "Program", folder: Path, *, own_backend: bool = False
+    ) -> "CompiledModel | None":
+        """Set the program's call. A range is compiled now, and a shape in its first query."""
+        from steadyrt.backends.torch.compiling import CompiledModel
+        from steadyrt.backends.torch.package import Package
+
+        if not (mode := self.task.options.compile):
+            return None
+        if program.is_packaged:
+            program.call = Package(program, folder)
+            return None
+        if not (self._ranges or own_backend):
+            program.call = self._torch.compile(program.model, mode=_MODES[mode], dynamic=False)
+            return None
+        compiled, file = CompiledModel(program, _MODES[mode], self._ranges), folder / _GRAPHS_FILE
+        if self._ranges and file.exists():
+            for shapes in json.loads(file.read_text()):
+                compiled.compile_at(shapes)
+        elif self._ranges:
+            file.write_text(json.dumps(compiled.cover_range()))
+        program.call = compiled.call
+        return compiled
 
     def _check_identity(self) -> None:
         """Refuse a changed model. Each device has its own digests, since rounding may differ."""
@@ -103,12 +162,12 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding):
         if locked and names:
             raise InputError(
                 f"The lock is for another model: {self.task.model.name} has changed in its "
-                f"{first_names(sorted(names))}. Lock it again, with --replace. A factory must "
-                "give the same values in every process."
+                f"{first_names(sorted(names))}. If that is intended, run steadyrt lock with "
+                "--update. A factory must give the same values in every process."
             )
 
     def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
-        return self._program.specs()
+        return with_ranges(self._model.specs(), self._ranges)
 
     def _describe(self) -> Build:
         build = Build(backend=self.name, library="PyTorch", library_version=self._version)
@@ -116,7 +175,7 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding):
             build.device = driver.describe_device(self._device.index)
             build.loop = fill_loop(self.task.options)
         build.clocks = clocks(build.loop) if self._on_gpu else host_clocks(on_cpu=True)
-        build.weights_sha256 = self._program.weights_sha256()
+        build.weights_sha256 = self._model.weights_sha256()
         return build
 
     def build(self, samples: list[Tensors]) -> Build:
@@ -124,13 +183,14 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding):
         # The compiler's garbage occupies GPU memory.
         gc.enable()
         start = perf_counter()
+        self._package(self._model, samples, self.task.folder)
         runner = self.load(samples, structs.replace(build.loop, streams=1))
         runner.query()
         build.mode = "eager"
         if self._program.is_compiled:
             build.build_s = perf_counter() - start
             build.tunes_at_build = self._on_gpu or options.compile != "default"
-            build.mode = f"Inductor {options.compile or ''}".strip()
+            build.mode = f"{'AOT' if options.aot else ''}Inductor {options.compile or ''}".strip()
         if changed := runner.changed_arguments():
             (self.task.folder / _CHANGED_ARGUMENTS_FILE).write_text(json.dumps(changed))
             runner = self.load(samples, structs.replace(build.loop, streams=1))
@@ -173,7 +233,7 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding):
 
     def threads(self) -> int:
         """Return the threads in use. A factory may have overridden --threads."""
-        return self._program.threads
+        return self._model.threads
 
     def probe(self, expose: list[str] | None = None) -> Probe:
         from steadyrt.backends.torch.probe import ProgramProbe
@@ -193,7 +253,7 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding):
         return BackendInfo(self._describe(), defaults, {}, refusal, tuning_refusal=None)
 
     def pinned(self) -> Pinned:
-        if not self._program.is_compiled or self._missing_interfaces:
+        if not self._model.is_compiled or self._missing_interfaces:
             return Pinned(Pins(model_digests=self._identity), [])
         recorder = self._recorder
         pins = Pins(
@@ -210,13 +270,31 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding):
 
         with restore_random_state():
             try:
-                program, mode = self._program, self.task.options.compile
-                module = program.call = LockedModule(program, mode and _MODES[mode])
+                compiled = self._compile(self._model, self.task.folder, own_backend=True)
+                self._program = program = self._model
+                module = program.call = LockedModule(program)
                 outputs = [self.probe().run(sample) for sample in samples]
             finally:
                 self._hooks.close()
-        module.sealed = True
+        if compiled:
+            compiled.sealed = True
         return LoadedModel("module", module, outputs)
+
+    def export(self, folder: Path, model_files: list[Path], probe: Tensors) -> Exported:
+        from steadyrt.backends.torch.package import PACKAGE_FILE
+        from steadyrt.backends.torch.tensors import memory_format
+
+        shutil.copyfile(self.task.folder / PACKAGE_FILE, folder / PACKAGE_FILE)
+        torch, examples = self._torch, self._model.examples
+        settings = {
+            "device": self._device.type,
+            "threads": self._model.threads,
+            "deterministic": torch.are_deterministic_algorithms_enabled(),
+            "matmul_fp32_precision": torch.backends.cuda.matmul.fp32_precision,
+            "convolution_fp32_precision": torch.backends.cudnn.conv.fp32_precision,
+            "memory_formats": [str(memory_format(t)).split(".")[1] for t in examples.values()],
+        }
+        return Exported("torch", settings, {name: probe[name] for name in examples})
 
     def sites(self, build: Build, samples: list[Tensors]) -> list[Site]:
         from steadyrt.backends.torch.inductor.sites import list_sites
@@ -242,80 +320,19 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding):
         self, pins: Pins | None, build: Build, samples: list[Tensors]
     ) -> tuple["ProgramRunner", list[str]]:
         """Return a runner for a new build of the loaded model, and that build's wrappers."""
-        from steadyrt.backends.torch.inductor import recompiling
+        from steadyrt.backends.torch.inductor.caches import without_earlier_choices
+        from steadyrt.backends.torch.internals import allow_any_number_of_graphs
 
-        program, mode = copy(self._program), _MODES[self.task.options.compile or "default"]
+        program, folder = copy(self._model), self.task.folder
         self._hooks.close()
         self._recorder = TacticRecorder(pins)
         self._hooks = hooks.pin_inductor(self._recorder, self._key_format)
-        with recompiling.without_earlier_choices(self.task.folder / _TRIALS_FOLDER) as wrappers:
-            program.call = recompiling.compile_again(program.model, mode)
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / _TRIALS_FOLDER)
+        allow_any_number_of_graphs()
+        with without_earlier_choices() as wrappers, TemporaryDirectory(dir=folder) as own:
+            self._package(program, samples, Path(own))
+            self._compile(program, Path(own) if program.is_packaged else folder, own_backend=True)
             (runner := self._runner(program, samples, build.loop)).query()
-        if not wrappers:
+        if not (wrappers or program.is_packaged):
             raise RunError("PyTorch did not compile the model again.")
         return runner, wrappers
-
-
-def _import_torch(task: BuildTask) -> Any:
-    """Import PyTorch, with caches in the task's folder. It reads the variables on import."""
-    cache = task.folder / _INDUCTOR_FOLDER
-    os.environ |= {
-        "TORCHINDUCTOR_CACHE_DIR": str(cache),
-        "TRITON_CACHE_DIR": str((task.kernel_cache or task.folder) / "triton"),
-        "TORCHINDUCTOR_FX_GRAPH_REMOTE_CACHE": "0",
-        "TORCHINDUCTOR_AUTOTUNE_REMOTE_CACHE": "0",
-        "TORCHINDUCTOR_BUNDLED_AUTOTUNE_REMOTE_CACHE": "0",
-        "TORCHINDUCTOR_AUTOGRAD_REMOTE_CACHE": "0",
-        # A bundled kernel that began with one configuration ignores its saved best one on load
-        # and is tuned again, which would make every run another build.
-        "TORCHINDUCTOR_BUNDLE_TRITON_INTO_FX_GRAPH_CACHE": "0",
-    }
-    if task.options.deterministic:
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    if task.profiling:
-        os.environ["TORCHINDUCTOR_CPP_ENABLE_KERNEL_PROFILE"] = "1"
-    if any(cache.glob("fxgraph/*")) and not task.for_application:
-        # A run only loads, and a pool of compilers would start up beside its first queries.
-        os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-    try:
-        import torch
-    except ImportError as error:
-        raise NotInstalled(
-            f"PyTorch cannot be imported ({error}). Install it with: pip install torch"
-        ) from error
-    if major_minor(torch.__version__) < _OLDEST:
-        raise BackendUnavailable(
-            f"PyTorch {torch.__version__} is too old: steadyrt needs 2.6 and later."
-        )
-    return torch
-
-
-def _choose_device(torch: Any, options: Options) -> Any:
-    has_cuda = torch.cuda.is_available()
-    if options.provider == "tensorrt":
-        raise InputError("With PyTorch, --provider is cpu or cuda.")
-    on_gpu = has_cuda if options.provider is None else options.provider == "cuda"
-    why = "sees no GPU" if torch.version.cuda else "was built without CUDA"
-    if on_gpu and not has_cuda:
-        raise BackendUnavailable(
-            f"PyTorch {torch.__version__} {why}, so --provider cuda cannot work."
-        )
-    if not on_gpu and (unused := options.given() & _GPU_OPTIONS):
-        cause = "--provider cpu was given" if options.provider else f"this PyTorch {why}"
-        raise BackendUnavailable(f"With PyTorch, {flags(unused)} needs a GPU, and {cause}.")
-    return torch.device("cuda", options.device or 0) if on_gpu else torch.device("cpu")
-
-
-def _configure(torch: Any, options: Options) -> None:
-    """Apply the options. The user's factory runs afterwards, and may override them."""
-    # A factory's random weights have to be the same in every process.
-    random.seed(options.seed)
-    np.random.seed(options.seed % 2**32)
-    torch.manual_seed(options.seed % 2**64)
-    torch.backends.cudnn.benchmark = options.cudnn_benchmark
-    if options.deterministic:
-        torch.use_deterministic_algorithms(True)
-    if options.threads:
-        torch.set_num_threads(options.threads)
-    if options.no_tf32:
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False

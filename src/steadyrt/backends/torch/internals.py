@@ -108,6 +108,16 @@ def inductor(mode: str) -> Callable[[Any, Any], Any]:
     return compiler
 
 
+def prefer_earlier_graphs() -> None:
+    """If two graphs take a call, use the first. Otherwise the earlier calls would decide."""
+    getattr(torch._C._dynamo.eval_frame, "_set_lru_cache", bool)(False)
+
+
+def allow_any_number_of_graphs() -> None:
+    """At its limit, Dynamo would run the model without compiling it."""
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 2**20
+
+
 def module_path(node: Any) -> str:
     """Return the innermost module that made a graph's node, as `named_modules` names it."""
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]

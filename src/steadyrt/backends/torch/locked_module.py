@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from steadyrt.backends.torch.internals import compiler_error, inductor, map_tensors
+from steadyrt.backends.torch.internals import compiler_error, map_tensors
 from steadyrt.backends.torch.program import Program
 from steadyrt.errors import RunError
 
@@ -28,22 +28,12 @@ def restore_random_state() -> Iterator[None]:
 
 
 class LockedModule(torch.nn.Module):  # type: ignore[misc]
-    """Runs without gradients. Once `sealed` is set, it refuses a call that would recompile."""
+    """Runs the program's build without gradients, and passes the arguments as in its examples."""
 
-    def __init__(self, program: Program, mode: str | None) -> None:
+    def __init__(self, program: Program) -> None:
         super().__init__()
-        self.sealed, self._program, self._compiles = False, program, bool(mode)
-
-        def compile_once(graph: Any, inputs: Any) -> Any:
-            if self.sealed:
-                raise RunError(
-                    "These arguments differ from the locked ones in number, shape, type, layout "
-                    "or sharing, so they would run a build that nobody has verified."
-                )
-            return inductor(mode or "default")(graph, inputs)
-
-        model = program.model
-        self.model = torch.compile(model, backend=compile_once, dynamic=False) if mode else model
+        self._program, self._compiles = program, program.call is not program.model
+        self.model = program.call
 
     def __getattr__(self, name: str) -> Any:
         """Return the model's own attributes, such as `config`."""

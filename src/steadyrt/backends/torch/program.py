@@ -6,18 +6,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from steadyrt.backends.torch.internals import uncompiled
 from steadyrt.backends.torch.tensors import (
     Contents,
     dtype_name,
+    memory_format,
     named_tensors,
     raw_bytes,
     to_numpy,
     to_torch,
     with_tensors,
 )
+from steadyrt.formats.shapes import Shape
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.columns import Tensors
 
@@ -51,11 +54,12 @@ class Program:
         self.tensor_digests: dict[str, str] = {}
         """A digest of each tensor that a factory's model has outside its `state_dict`."""
         self.code_sha256: str | None = None
+        self.is_packaged = False
 
     @property
     def is_compiled(self) -> bool:
         """Return whether Inductor has compiled a query. A factory may call torch.compile too."""
-        return any(self.cache.glob("*/*.py"))
+        return self.is_packaged or any(self.cache.glob("*/*.py"))
 
     def _state(self) -> dict[str, Any]:
         return dict(named_tensors(self.module.state_dict(), ""))
@@ -99,12 +103,33 @@ class Program:
             name: to_torch(sample[name], example, self.device)
             for name, example in self.examples.items()
         }
+        return self.with_arguments(tensors, call), list(tensors.values())
+
+    def resized_examples(self, shapes: dict[str, Shape], *, filled: bool = True) -> dict[str, Any]:
+        """Return the example tensors, with their values repeated to fill these shapes."""
+        tensors = {}
+        for name, example in self.examples.items():
+            shape = shapes.get(name, tuple(example.shape))
+            if filled:
+                tensors[name] = to_torch(np.resize(to_numpy(example), shape), example, self.device)
+            else:
+                like = {"dtype": example.dtype, "memory_format": memory_format(example)}
+                tensors[name] = torch.empty(shape, device=self.device, **like)
+        return tensors
+
+    def argument_tensors(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Return the tensors of a call that is made like the examples, by name."""
+        named = dict(zip(self._names, args, strict=False)) | kwargs
+        return dict(pair for name, value in named.items() for pair in named_tensors(value, name))
+
+    def with_arguments(self, tensors: dict[str, Any], call: Any = None) -> "partial[Any]":
+        """Return a call with the example arguments, in which these are the tensors."""
         filled = {
             name: with_tensors(value, name, tensors.__getitem__)
             for name, value in self._arguments.items()
         }
         args = [filled.pop(name) for name in self._positional]
-        return partial(self.call if call is None else call, *args, **filled), list(tensors.values())
+        return partial(self.call if call is None else call, *args, **filled)
 
 
 def _positional_parameters(model: Any) -> list[inspect.Parameter]:

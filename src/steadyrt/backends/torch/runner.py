@@ -1,5 +1,6 @@
 """Running a program in the host's loop or the GPU's."""
 
+import re
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -164,7 +165,7 @@ def model_errors(failure: str = "PyTorch cannot run the model") -> Iterator[None
     except torch.OutOfMemoryError as error:
         raise RunError("The GPU is out of memory: reduce --shapes, or free the GPU.") from error
     except Exception as error:
-        cause = " ".join(str(error).split("\n\n")[0].split())[:600]
+        cause = " ".join(re.split("\n\n|\nException raised from", str(error))[0].split())[:600]
         raise RunError(f"{failure}: {type(error).__name__}: {cause}{_where(error)}") from error
 
 

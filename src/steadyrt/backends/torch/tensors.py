@@ -83,14 +83,18 @@ def to_numpy(tensor: Any) -> NDArray[Any]:
     return raw_bytes(tensor).view(dtype).reshape(tuple(tensor.shape))
 
 
+def memory_format(example: Any) -> Any:
+    for rank, layout in ((4, torch.channels_last), (5, torch.channels_last_3d)):
+        strided = example.dim() == rank and not example.is_contiguous()
+        if strided and example.is_contiguous(memory_format=layout):
+            return layout
+    return torch.contiguous_format
+
+
 def to_torch(values: NDArray[Any], example: Any, device: Any) -> Any:
     """Convert, and keep the example's channels-last layout, which decides which kernels run."""
     dtype = getattr(torch, values.dtype.name)
-    layout = torch.contiguous_format
-    for rank, candidate in ((4, torch.channels_last), (5, torch.channels_last_3d)):
-        strided = example.dim() == values.ndim == rank and not example.is_contiguous()
-        if strided and example.is_contiguous(memory_format=candidate):
-            layout = candidate
+    layout = memory_format(example) if example.dim() == values.ndim else torch.contiguous_format
     tensor = torch.empty(values.shape, dtype=dtype, device=device, memory_format=layout)
     if values.size:
         data = torch.frombuffer(bytearray(values.tobytes()), dtype=dtype)

@@ -24,10 +24,10 @@ from steadyrt.backends.protocol import (
     Unsupported,
     read_samples,
 )
+from steadyrt.backends.shape_ranges import ShapeRange, given_ranges, with_ranges
 from steadyrt.backends.tensorrt import findings
 from steadyrt.backends.tensorrt.dialect import NO_CACHE_TO_LOCK, Dialect
 from steadyrt.backends.tensorrt.precision import engine_precision
-from steadyrt.backends.tensorrt.shape_ranges import ShapeRange, given_ranges, with_range
 from steadyrt.backends.trtexec import bindings
 from steadyrt.backends.trtexec.bindings import Bindings
 from steadyrt.backends.trtexec.caches import Caches
@@ -90,7 +90,7 @@ class Trtexec(Launching, LayerTiming):
                 "Before 9.0, trtexec turns an INT8 input into FP32. To keep its type, pass --int8, "
                 "and --input-formats with the type of each input, as in int8:chw."
             )
-        specs = (with_range(s, ranges[s.name]) if s.name in ranges else s for s in declared)
+        specs = with_ranges(declared, ranges)
         self._specs = [spec._replace(dtype=dtypes[spec.name]) for spec in specs]
         return self._specs
 

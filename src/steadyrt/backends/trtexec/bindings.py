@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from steadyrt.backends.tensorrt.shape_ranges import ShapeRange, range_of
+from steadyrt.backends.shape_ranges import ShapeRange, range_of
 from steadyrt.errors import InputError
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.formats.trtexec.outputs import NUMPY_TYPES

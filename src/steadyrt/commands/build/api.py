@@ -1,13 +1,14 @@
 """The options of `steadyrt build`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import field
 
 from steadyrt.interface.config import MODEL, ModelConfig, SaveEngine, SaveTimingCache
 from steadyrt.interface.declarations import Only
-from steadyrt.interface.values import File, ModelName
-from steadyrt.records.flag import Flag
+from steadyrt.interface.values import File, ModelName, to_path
+from steadyrt.records.flag import Flag, Value
 from steadyrt.records.options import PROGRAM_OPTIONS, Options
 
 
@@ -26,6 +27,11 @@ class BuildConfig(ModelConfig, frozen=True, kw_only=True):
         Options,
         Only(("backend", "provider", "device", "plugins", "dynamic_plugins", *PROGRAM_OPTIONS)),
     ] = field(default_factory=Options)
+    export: Annotated[
+        Path | None,
+        Value("DIR", "a path", to_path),
+        Flag("Write what production loads, with a probe to check it."),
+    ] = None
     save_engine: SaveEngine = None
     save_timing_cache: SaveTimingCache = None
     load: Annotated[bool, Flag("")] = True

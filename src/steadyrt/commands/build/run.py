@@ -5,6 +5,7 @@ import os
 from steadyrt.analysis.verification import compare_outputs
 from steadyrt.backends.pinning import Pinning
 from steadyrt.commands.build.api import BuildConfig
+from steadyrt.commands.build.export import check_export, export
 from steadyrt.errors import InputError, MismatchError
 from steadyrt.formats.files import write_atomically
 from steadyrt.interface.context import Context
@@ -32,9 +33,14 @@ def run(config: BuildConfig, context: Context) -> Rebuild:
         if not entry.pins.timing_cache:
             raise InputError(f"The build for {entry.target} has no timing cache to save.")
         check_cache_export(request)
+    if config.export:
+        check_export(config.export, entry, request.locked.source)
     with lifecycle.build(request, context) as built:
         record = built.rebuild
         assert record
+        if config.export:
+            context.status("exporting")
+            export(built, record, config.export)
         if config.load and not built.starts_program:
             _load(built, record)
         if engine_path:

@@ -19,6 +19,10 @@ def sections(record: Rebuild, most: int | None) -> list[Section]:
     answer = "This is not the locked build."
     if record.verified:
         answer = f"Verified. {describe_verification(record, 'This')}"
+    answers, files = [answer], ""
+    if record.export:
+        answers.append(f"Exported to {record.export.folder}, and checked there without steadyrt.")
+        files = ", ".join(dict.fromkeys(name.partition("/")[0] for name in record.export.files))
     shown = record.changed[: most or _SHOWN_CHANGES]
     changes = [[", ".join(change.kinds), readable_name(change.layer)] for change in shown]
     if more := record.changed[len(shown) :]:
@@ -28,8 +32,9 @@ def sections(record: Rebuild, most: int | None) -> list[Section]:
         ("pinned by", describe_pinning(record)),
         ("build", describe_build(record.build)),
         ("when locked", speed or ""),
+        ("exported", files),
     ]
     table = Table([Heading("change"), Heading("layer", "name")], changes)
     title = model_title(record.model.name, record.build, record.options)
     blocks = [Block(Topic.TACTICS, table), Block(Topic.DETAILS, Facts(rows))]
-    return [Section([title], [answer], blocks, record.findings)]
+    return [Section([title], answers, blocks, record.findings)]

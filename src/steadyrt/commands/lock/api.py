@@ -31,17 +31,19 @@ class LockConfig(TimedConfig, frozen=True, kw_only=True):
     """
 
     example = "resnet50.onnx --lock resnet50.lock --fp16 --min-cosine 0.999"
-    common = (
-        "lock builds tune grid min_cosine replace backend shapes inputs fp16 cuda_graph json output"
-    )
+    common = "lock builds tune update min_cosine replace backend shapes inputs fp16 json output"
 
     model: Annotated[ModelName, MODEL]
     lock: Annotated[File, Flag("The lock file to write, or to add this device to.")]
     replace: Annotated[
         bool, Flag("Overwrite a locked build even if its model, options or inputs differ.")
     ] = False
+    update: Annotated[
+        bool, Flag("For a changed model or library: keep the lock's choices, and search the rest.")
+    ] = False
     builds: Annotated[
-        Count | None, _search("Builds for each set of options. Default: 8, or 3 with --grid.")
+        Count | None,
+        _search("Builds for each set of options. Default: 8, or 3 with --grid."),
     ] = None
     grid: Annotated[
         dict[str, list[Any]],

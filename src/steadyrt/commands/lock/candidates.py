@@ -1,5 +1,6 @@
 """Builds one candidate, and checks its outputs against the reference."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from steadyrt.errors import InputError, RunError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import MACHINE_OPTIONS
+from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Entry, Pins, Target
 from steadyrt.records.locking import Candidate
 from steadyrt.records.record import now
@@ -23,6 +25,7 @@ from steadyrt.runner.targets import plugin_digests
 from steadyrt.search.accuracy import AccuracyGate, only_non_finite
 from steadyrt.search.grid import OptionSet
 
+_NAMED_MISSES = 20
 CUDNN_AUTOTUNES = (
     "cuDNN times its convolutions in every process, and its choices cannot be read or set. "
     "In PyTorch, drop --cudnn-benchmark and lock --compile max-autotune. In ONNX Runtime, pass "
@@ -47,6 +50,8 @@ class CandidateBuilder:
     is_grid: bool
     """The search has several sets of options, so it can go on if one cannot be locked."""
     gate: AccuracyGate
+    kept: Pins | None = None
+    """In an update, the choices to keep wherever they still apply."""
 
     def build(
         self,
@@ -60,9 +65,8 @@ class CandidateBuilder:
         candidate = Candidate(number=0, flags=option_set.flags, state="rejected")
         own = {name: getattr(job.request.options, name) for name in MACHINE_OPTIONS}
         options = structs.replace(option_set.options, **own)
-        request = job.request._replace(
-            options=options, pinning=True, pins=pins, kernel_cache=job.folder
-        )
+        request = job.request._replace(options=options, pinning=True, kernel_cache=job.folder)
+        request = request._replace(pins=pins or self.kept, updating=bool(self.kept and not pins))
         status, what = f"building candidate {number}{progress}", f"Candidate {number}"
         with ExitStack() as stack:
             try:
@@ -84,7 +88,10 @@ class CandidateBuilder:
             snapshot = built.result.snapshot
             assert snapshot
             outputs = BuildOutputs(snapshot.outputs, snapshot.precision or "fp32")
-            self.check_outputs(candidate, built, outputs, job)
+            # Limits that suit the user's values may be too strict for generated ones.
+            in_range = [] if request.sources else snapshot.in_range
+            self.check_outputs(candidate, built, outputs, job, in_range)
+            candidate.misses = snapshot.pinned.misses[:_NAMED_MISSES] if request.updating else []
             entry = None if candidate.reason else self._entry(built)
             if entry and not any(is_same_variant(other, entry, tunes) for other, _ in job.cache):
                 job.cache.append((entry, built))
@@ -92,13 +99,18 @@ class CandidateBuilder:
         return CandidateResult(candidate, entry, tunes, self.gate, built.cost_s)
 
     def check_outputs(
-        self, candidate: Candidate, built: BuiltModel, outputs: BuildOutputs, job: JobContext
+        self,
+        candidate: Candidate,
+        built: BuiltModel,
+        outputs: BuildOutputs,
+        job: JobContext,
+        more: Sequence[tuple[Tensors, Tensors]] = (),
     ) -> None:
         """Reject the candidate unless its outputs for the samples of `built` are right."""
         if reason := only_non_finite(outputs.outputs):
             candidate.reject("outputs", reason)
         elif job.reference:
-            found = self.gate.check(built, outputs, job.reference, job.status, job.path_of)
+            found = self.gate.check(built, outputs, job.reference, job.status, job.path_of, more)
             if found.passed is None and not found.differences:
                 raise InputError(
                     f"{found.reason} Name a model that the CPU can run with --reference, or lock "
@@ -124,6 +136,7 @@ class CandidateBuilder:
             plugins_sha256=plugin_digests(options),
             own_inputs=bool(built.request.sources),
             queries=snapshot.queries,
+            generated=snapshot.generated,
             tactics=recorded_layers(build, "the lock"),
             pins=snapshot.pinned.pins,
         )

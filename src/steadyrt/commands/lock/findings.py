@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from steadyrt.analysis.run_findings import guessed_inputs
+from steadyrt.commands.lock.update import slower_than_before
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.locking import Candidate, LockSearch, Step
 from steadyrt.search.accuracy import accepting_flags, describe_similarity
@@ -20,7 +21,7 @@ _REMEDIES: dict[Step, str] = {
 
 def search_findings(record: LockSearch) -> list[Finding]:
     own = record.rebuild.findings if record.rebuild and record.verified else []
-    found = [*_rules(record), guessed_inputs(record.build.inputs)]
+    found = [*_rules(record), guessed_inputs(record.build.inputs), slower_than_before(record)]
     return by_severity(dict.fromkeys([*record.findings, *found, *own, *record.build.findings]))
 
 

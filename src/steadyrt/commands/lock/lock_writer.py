@@ -23,13 +23,6 @@ def existing_lock(path: Path) -> Lock | None:
     return read_lock(path) if path.exists() and path.stat().st_size else None
 
 
-def entry_for(info: TargetInfo, path: Path) -> Entry | None:
-    """Return the lock's entry for this model and device, if it has one."""
-    lock = existing_lock(path)
-    entries = lock.entries if lock and is_for_model(lock, info) else []
-    return next((entry for entry in entries if entry.target == info.target), None)
-
-
 class LockWriter(NamedTuple):
     config: LockConfig
     info: TargetInfo
@@ -44,24 +37,29 @@ class LockWriter(NamedTuple):
                 name = f"cmd:{find_model(info.model.name).name}"
             model = structs.replace(info.model, name=name)
             weights = info.backend_info.build.weights_sha256
-            lock = Lock(model=model, weights_sha256=weights, entries=[])
+            # The other devices' choices stay, for their own updates.
+            others = lock.entries if lock and self.config.update else []
+            entries = [structs.replace(one, outdated=True) for one in others]
+            lock = Lock(model=model, weights_sha256=weights, entries=entries)
         entry.searched = self._search_flags()
         lock.entries = [*(one for one in lock.entries if one.target != entry.target), entry]
         write_lock(lock, self.config.lock)
-        return [str(one.target) for one in lock.entries]
+        return [f"{one.target}{', to be updated' if one.outdated else ''}" for one in lock.entries]
 
     def check(self, new: Entry | None = None) -> Lock | None:
         """Return the existing lock. Refuse to replace a build that this search cannot find."""
         lock = existing_lock(path := self.config.lock)
-        if not lock or self.config.replace:
+        if not lock or self.config.replace or self.config.update:
             return lock
         if not is_for_model(lock, self.info):
             raise InputError(
                 f"{path} is for another model: {lock.model.name}, as it was when it was locked. "
-                "Pass --replace to drop all its builds, or name another file."
+                "Pass --update to keep the choices that still apply, or --replace to drop all "
+                "its builds. Or name another file."
             )
         for old in lock.entries:
-            if old.target == self.info.target and (difference := self._difference(old, new)):
+            is_current = old.target == self.info.target and not old.outdated
+            if is_current and (difference := self._difference(old, new)):
                 raise InputError(
                     f"{path} contains a build for {old.target} with {difference}. Pass --replace "
                     "to drop that build, or name another file."

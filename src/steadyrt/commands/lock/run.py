@@ -4,8 +4,8 @@ from msgspec import structs
 
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.commands.lock.candidates import CUDNN_AUTOTUNES
-from steadyrt.commands.lock.lock_writer import existing_lock
 from steadyrt.commands.lock.search import Search, progress_file
+from steadyrt.commands.lock.starting_point import with_backend_and_limits
 from steadyrt.errors import InputError, Interrupted, MismatchError, RunError
 from steadyrt.fleet.discovery import open_fleet
 from steadyrt.fleet.file_lock import file_lock
@@ -23,6 +23,7 @@ from steadyrt.search.grid import expand_grid
 
 
 def run(config: LockConfig, context: Context) -> LockSearch:
+    config = with_backend_and_limits(config)
     request = lifecycle.unlocked_request(config.model, config)
     request = request._replace(tuning=config.tune)
     if not config.tune:
@@ -36,7 +37,6 @@ def run(config: LockConfig, context: Context) -> LockSearch:
     spec = spec._replace(extra=(config.limits.score,) if config.limits.score else ())
     context.destinations[:0] = map(Destination, (path, progress_file(path)))
     context.check_destinations(spec.input_files())
-    existing_lock(path)
     options = _widest_options(config)
     waiting = f"waiting for another search that writes {path.name}"
     with (

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 from msgspec import json, structs
 
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.commands.lock.candidates import CandidateBuilder, CandidateResult, is_same_variant
 from steadyrt.commands.lock.findings import search_findings
-from steadyrt.commands.lock.lock_writer import LockWriter, entry_for
+from steadyrt.commands.lock.lock_writer import LockWriter
+from steadyrt.commands.lock.starting_point import pins_to_keep, starting_entry, with_options_of
+from steadyrt.commands.lock.update import describe_update
 from steadyrt.commands.lock.winner import Race, entrants
 from steadyrt.errors import InputError
 from steadyrt.fleet.devices import FleetDevice
@@ -21,13 +22,12 @@ from steadyrt.fleet.job_spec import for_jobs
 from steadyrt.fleet.task_queue import Fleet, FleetTask
 from steadyrt.formats.files import path_text, sha256
 from steadyrt.formats.input_sources import source_files
-from steadyrt.formats.lock_file import locked_options
 from steadyrt.formats.record_file import decode_versioned, write_json
 from steadyrt.formats.text_file import read_text
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry, Target
 from steadyrt.records.locking import Candidate, LockSearch, Progress
-from steadyrt.records.options import CentralMetric, Options
+from steadyrt.records.options import Options
 from steadyrt.runner.schedule import time_left
 from steadyrt.runner.targets import TargetInfo, plugin_digests
 from steadyrt.search.accuracy import AccuracyGate
@@ -35,19 +35,21 @@ from steadyrt.search.grid import OptionSet, expand_grid
 from steadyrt.stats.differences import digest
 from steadyrt.telemetry.environment import describe_environment
 
-DEFAULT_BUILDS, DEFAULT_BUILDS_IN_A_GRID = 8, 3
+DEFAULT_BUILDS, _FEWER_BUILDS = 8, 3
 _PROGRESS_MIB = 1024
 
 
 class Search:
     def __init__(self, config: LockConfig, fleet: Fleet, info: TargetInfo) -> None:
-        locked = entry_for(info, config.lock) if config.tune and not config.replace else None
-        config = _with_options_of(locked, config) if locked else config
+        locked = starting_entry(config, info)
+        config = with_options_of(locked, config) if locked else config
+        self._updated = locked if config.update else None
         self._config, self._fleet, self.target = config, fleet, info.target
         self.devices = [d for d in fleet.devices if d.info and d.info.target == info.target]
         self._option_sets = _option_sets(config, info)
         gate = AccuracyGate(config.accuracy, config.limits)
-        self._builder = CandidateBuilder(info.target, len(self._option_sets) > 1, gate)
+        kept = pins_to_keep(self._updated, config, info) if self._updated else None
+        self._builder = CandidateBuilder(info.target, len(self._option_sets) > 1, gate, kept)
         self._writer = LockWriter(config, info, self._option_sets)
         self._writer.check()
         self._building: list[str] = []  # The flags of each build that is queued or running.
@@ -57,8 +59,8 @@ class Search:
 
         kind = info.target if fleet.spec.selection else None
         self.progress_path = progress_file(config.lock, kind)
-        self._start = locked if locked and locked.pins.can_be_tuned else None
-        search = _search_digest(config, info, self._option_sets, self._start)
+        self._start = locked if locked and locked.pins.can_be_tuned and not kept else None
+        search = _search_digest(config, info, self._option_sets, locked)
         self._progress, findings = _resume(self.progress_path, search)
         resumed = len(self._progress.candidates)
         self._add_start()
@@ -105,7 +107,7 @@ class Search:
 
     def _unstarted(self) -> Iterator[OptionSet]:
         """Yield the sets still to build. They alternate, so that drift affects them all alike."""
-        default = DEFAULT_BUILDS_IN_A_GRID if self._builder.is_grid else DEFAULT_BUILDS
+        default = _FEWER_BUILDS if self._builder.is_grid or self._updated else DEFAULT_BUILDS
         free = [one for one in self.record.candidates if one.is_free]
         if self._start and not (self._config.builds or self._config.grid):
             return
@@ -132,7 +134,8 @@ class Search:
         self._building.remove(candidate.flags)
         self.used_devices.append(device)
         candidate.number = len(progress.candidates) + 1
-        if is_autotuned and candidate.flags not in progress.tunes:
+        has_choices = is_autotuned and (candidate.misses or not self._updated)
+        if has_choices and candidate.flags not in progress.tunes:
             progress.tunes.append(candidate.flags)
         if gate and gate.reference_name:
             self._builder.gate, progress.reference = gate, gate.reference_name
@@ -162,6 +165,8 @@ class Search:
         if not entry and any(one.rejected_for == "rebuild" for one in resumed):
             self._restart()
             return
+        if entry and self._updated:
+            record.update = describe_update(self._updated, entry)
         if entry and not record.candidates[(record.winner or 1) - 1].from_lock:
             record.devices = self._writer.write(entry)
         self.progress_path.unlink(missing_ok=True)
@@ -191,6 +196,8 @@ def _option_sets(config: LockConfig, info: TargetInfo) -> list[OptionSet]:
         raise InputError(info.backend_info.refusal)
     given = config.options.given()
     usual = {name: values for name, values in info.backend_info.grid.items() if name not in given}
+    if config.update:
+        usual = {}
     base = structs.replace(config.options, backend=info.target.backend)
     option_sets = expand_grid(base, config.grid or usual, info.backend_info.defaults)
     if config.tune and (cause := _why_not_tunable(info, [one.options for one in option_sets])):
@@ -206,14 +213,6 @@ def _why_not_tunable(info: TargetInfo, tried: list[Options]) -> str | None:
     if all(options.no_selector for options in tried):
         return "it needs the algorithm selector, which --no-selector turns off"
     return info.backend_info.tuning_refusal
-
-
-def _with_options_of(entry: Entry, config: LockConfig) -> LockConfig:
-    """Return the config with the entry's options and metric, where the user gave none."""
-    given = config.options.given_values(but={"backend"})
-    options = structs.replace(locked_options(entry, str(config.lock)), **given)
-    metric = config.metric or cast(CentralMetric, entry.metric)
-    return structs.replace(config, options=options, metric=metric)
 
 
 def progress_file(lock: Path, target: Target | None = None) -> Path:

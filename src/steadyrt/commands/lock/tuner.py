@@ -71,14 +71,13 @@ class Tuner:
         self.job.status(f"tuning, trial {len(tuning.trials) + 1}{best}{time_left(left_s)}")
 
     def _check_start(self) -> None:
-        """Check the accuracy of a build from the lock, whose limits the lock does not enforce."""
+        """Check the accuracy of a build from the lock, since the limits may be new."""
         start = self.record.candidates[self.tuning.start - 1]
         if start.from_lock and self._inaccuracy(start, self._outputs):
             limits = " or ".join(accepting_flags(start.differences, start.cosine))
             raise InputError(
                 f"The build in {self.record.lock} does not pass this accuracy check. "
-                f"{start.reason} Pass the limit that it was locked with, or "
-                f"{limits or '--no-reference'}."
+                f"{start.reason} To accept that, pass {limits or '--no-reference'}."
             )
 
     def _inaccuracy(self, candidate: Candidate, outputs: BuildOutputs) -> str | None:

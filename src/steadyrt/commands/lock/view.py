@@ -9,6 +9,7 @@ from steadyrt.commands.lock.tuning_view import (
     eager_answer,
     tuning_answer,
 )
+from steadyrt.commands.lock.update import update_answers, update_facts
 from steadyrt.records.locking import Candidate, LockSearch, Rebuild
 from steadyrt.render.conditions import (
     Machines,
@@ -40,6 +41,7 @@ def _search_section(record: LockSearch, most: int | None) -> Section:
     rejected = {one.reason: one for one in reversed(record.candidates) if one.reason}
     rows = [
         *(("rejected", _rejection(record, one)) for one in reversed(rejected.values())),
+        *update_facts(record),
         ("race", _race(record)),
         ("tuning", describe_trials(record.tuning)),
         ("accuracy", _accuracy(record)),
@@ -73,8 +75,8 @@ def _answer(record: LockSearch, rebuild: Rebuild) -> list[str]:
     name = short_name(record.model.name)
     if varied_options(record) or sum(one.state != "merged" for one in record.candidates) > 1:
         name += f" ({candidate_names(record)[record.winner]})"
-    first = f"Locked {name} in {record.lock}: {speed}."
-    gains = [tuning_answer(record), _gain(record)]
+    first = f"{'Updated' if record.update else 'Locked'} {name} in {record.lock}: {speed}."
+    gains = [tuning_answer(record), *(update_answers(record) or [_gain(record)])]
     lines = [eager_answer(record.tuning), first, *gains, describe_verification(rebuild, "A")]
     return list(filter(None, lines))
 
@@ -169,7 +171,7 @@ def _rebuild_time(record: LockSearch, rebuild: Rebuild) -> str:
     flags = record.candidates[(record.winner or 1) - 1].flags
     free = (one.build_s for one in record.candidates if one.flags == flags and one.is_free)
     first_s = next(free, None)
-    if rebuild.build.build_s is None or first_s is None:
+    if rebuild.build.build_s is None or first_s is None or record.update:
         return ""
     return f"{duration(rebuild.build.build_s * 1e3)} ({duration(first_s * 1e3)} without the lock)"
 

@@ -172,6 +172,8 @@ class Race:
             self.record.findings.append(finding)
 
     def _typical(self) -> list[int]:
+        if self.config.update:  # Its builds are not free.
+            return []
         record, remaining = self.record, entrants(self.record)
         own = (
             one.same_as or one.number for one in record.candidates if one.is_free and not one.flags

@@ -11,7 +11,7 @@ from steadyrt.backends.torch.inductor.templates import PADDING, UNFUSED
 from steadyrt.backends.torch.kernels import wrapper_calls
 from steadyrt.formats.builds.torch_trace import numbered
 from steadyrt.records.layers import Layer
-from steadyrt.records.tuning import Choice, Site
+from steadyrt.records.tuning import Site, SiteChoice
 
 _REDUCTIONS = ("triton_red_", "triton_per_")
 _TILE = ("BLOCK_M", "BLOCK_N", "BLOCK_K")
@@ -25,7 +25,7 @@ def list_sites(recorder: TacticRecorder, wrappers: list[str]) -> list[Site]:
     for key in dict.fromkeys([*called, *recorder.uses]):
         if key in recorder.choices and len(choices := _choices(recorder, key)) > 1:
             uses = recorder.uses[key]
-            count = called.count(key) if key.startswith("kernel ") else len(uses)
+            count = (called.count(key) or 1) if key.startswith("kernel ") else len(uses)
             builder_ms = count * (_builder_ms(recorder, key) or median(known_ms or [0]))
             name = re.sub("^(the (kernel for|configuration of) )*", "", uses[0].place)
             sites.append(Site(name=name, layers=count, builder_ms=builder_ms, choices=choices))
@@ -36,19 +36,21 @@ def _builder_ms(recorder: TacticRecorder, key: str) -> float | None:
     return recorder.candidates_ms.get(key, {}).get(recorder.choices[key])
 
 
-def _choices(recorder: TacticRecorder, key: str) -> list[Choice]:
+def _choices(recorder: TacticRecorder, key: str) -> list[SiteChoice]:
     chosen, kind = recorder.choices[key], key.partition(" ")[0]
     if kind == "template":
         found = list(_product_choices(recorder, key))
     else:
         listed = PADDING.values() if kind == "padding" else recorder.candidates_ms.get(key, ())
-        found = [Choice(one.removesuffix(" num_stages=1"), {key: one}) for one in (chosen, *listed)]
-        found[0] = Choice(found[0].name)
+        found = [
+            SiteChoice(one.removesuffix(" num_stages=1"), {key: one}) for one in (chosen, *listed)
+        ]
+        found[0] = SiteChoice(found[0].name)
     first = {choice.name: choice for choice in reversed(found)}
     return [choice for choice in found if first[choice.name] is choice]
 
 
-def _product_choices(recorder: TacticRecorder, key: str) -> Iterator[Choice]:
+def _product_choices(recorder: TacticRecorder, key: str) -> Iterator[SiteChoice]:
     """A product's fusions belong to its choice, since a fusion also decides the template."""
     before, after = all_fusions("prologue", key), all_fusions("epilogue", key)
     asked = [use.name for side in (before, after) for use in recorder.uses.get(side, ())]
@@ -56,17 +58,17 @@ def _product_choices(recorder: TacticRecorder, key: str) -> Iterator[Choice]:
     names = _short_names([recorder.choices[key], *recorder.candidates_ms.get(key, ()), *decided])
     if fused := [one for one in decided if one != UNFUSED]:
         extent = "fused" if fused == decided and len(set(fused)) == 1 else "partly fused"
-        yield Choice(f"{names[fused[-1]]}, {extent}")
+        yield SiteChoice(f"{names[fused[-1]]}, {extent}")
     else:
-        yield Choice(names[recorder.choices[key]])
+        yield SiteChoice(names[recorder.choices[key]])
     listed = list(recorder.candidates_ms.get(key, ()))
     fusable = [one for one in listed if one.startswith("triton") and after in recorder.uses]
     for one in listed:
         pins = {key: one, before: UNFUSED, after: UNFUSED}
         if one in fusable:
-            yield Choice(f"{names[one]}, fused", pins | {after: one})
+            yield SiteChoice(f"{names[one]}, fused", pins | {after: one})
         if one not in fusable[1:]:
-            yield Choice(names[one], pins)
+            yield SiteChoice(names[one], pins)
 
 
 def _short_names(descriptions: list[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
-"""The smallest, usual and largest shapes that an engine is built for."""
+"""The smallest, usual and largest shapes that a model is built for."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,27 @@ class ShapeRange(NamedTuple):
     min: Shape
     opt: Shape
     max: Shape
+
+    def has(self, shape: Sequence[int]) -> bool:
+        sizes = zip(self.min, shape, self.max, strict=False)
+        return len(shape) == len(self.min) and all(a <= size <= b for a, size, b in sizes)
+
+
+class AxisRange(NamedTuple):
+    axis: int
+    low: int
+    usual: int
+    high: int
+
+
+def dynamic_axes(ranges: dict[str, ShapeRange]) -> dict[AxisRange, list[tuple[str, int]]]:
+    """Return the inputs' axes that vary. Those with one position and range vary together."""
+    found: dict[AxisRange, list[tuple[str, int]]] = {}
+    for name, shapes in ranges.items():
+        for axis, (low, usual, high) in enumerate(zip(*shapes, strict=True)):
+            if low < high:
+                found.setdefault(AxisRange(axis, low, usual, high), []).append((name, axis))
+    return found
 
 
 def given_ranges(options: Options, specs: list[TensorSpec]) -> dict[str, ShapeRange]:
@@ -35,7 +57,11 @@ def given_ranges(options: Options, specs: list[TensorSpec]) -> dict[str, ShapeRa
     return ranges
 
 
-def with_range(spec: TensorSpec, given: ShapeRange) -> TensorSpec:
+def with_ranges(specs: list[TensorSpec], ranges: dict[str, ShapeRange]) -> list[TensorSpec]:
+    return [_with_range(s, ranges[s.name]) if s.name in ranges else s for s in specs]
+
+
+def _with_range(spec: TensorSpec, given: ShapeRange) -> TensorSpec:
     """Apply a range to an input. For a shape tensor, it is a range of values, as in trtexec."""
     fixed = tuple(size for size in spec.dims or () if isinstance(size, int))
     is_shape_tensor = fixed == spec.dims and len(fixed) <= 1 and spec.use in ("size", "work")

@@ -1,0 +1,71 @@
+"""What `lock --update` kept and changed, as a record and as text."""
+
+from steadyrt.analysis.diff.layer_changes import diff_builds
+from steadyrt.formats.builds.torch_trace import readable_name
+from steadyrt.records.finding import Finding, first_names
+from steadyrt.records.lock import SELECTOR, Entry
+from steadyrt.records.locking import LockSearch, Update
+from steadyrt.render.numbers import TIME_NAMES, time_and_margin
+from steadyrt.render.text import counted
+
+# The two times are from different days, so a small difference says nothing.
+_SLOWER = 1.05
+
+
+def describe_update(old: Entry, new: Entry) -> Update:
+    before, after = old.pins.choices, new.pins.choices
+    # A selector's choices are stored by the layer's name, and a renamed layer keeps its choice.
+    by_value = set(before.values()) if new.pins.means == SELECTOR else set()
+    kept = sum(before.get(key) == choice or choice in by_value for key, choice in after.items())
+    diff = diff_builds(old.tactics, new.tactics) if old.tactics and new.tactics else None
+    return Update(
+        previous=old.target,
+        created=old.created,
+        time_ms=old.time_ms if old.metric == new.metric else None,
+        kept=kept,
+        new=len(after) - kept,
+        changed_layers=[change.layer for change in diff.changed] if diff else None,
+    )
+
+
+def update_answers(record: LockSearch) -> list[str]:
+    if not (update := record.update) or not record.winner or not record.time_ms:
+        return []
+    misses = [miss for one in record.candidates if one.is_free for miss in one.misses]
+    if not record.build.tunes_at_build:
+        kept = "It kept the lock's options, which decide this build."
+    elif misses:
+        total = counted(update.kept + update.new, "choice")
+        kept = f"It kept {update.kept} of {total}. " if update.kept + update.new else ""
+        kept += f"The builder chose again: {first_names(list(dict.fromkeys(misses))).rstrip('.')}."
+    else:
+        kept = "It kept every choice of the lock, so none was searched."
+    if not (before := update.time_ms):
+        return [kept]
+    change = record.time_ms.value / before.value - 1
+    return [
+        kept,
+        f"On {update.created[:10]}, the old build had a {TIME_NAMES[record.metric]} of "
+        f"{time_and_margin(before)}. That is {change:+.1%} now, with any change in the machine.",
+    ]
+
+
+def update_facts(record: LockSearch) -> list[tuple[str, str]]:
+    if not (update := record.update):
+        return []
+    previous, version = update.previous, record.build.library_version
+    moved = f"from {previous.library} {previous.library_version} to {version}"
+    layers = first_names(list(map(readable_name, update.changed_layers or [])))
+    return [
+        ("library", moved if previous.library_version != version else ""),
+        ("other kernels", layers or ("" if update.changed_layers is None else "none")),
+    ]
+
+
+def slower_than_before(record: LockSearch) -> Finding | None:
+    before, now = record.update and record.update.time_ms, record.time_ms
+    if not (before and now and now.low and before.high and now.low > _SLOWER * before.high):
+        return None
+    message = f"The updated build takes {now.value / before.value - 1:.0%} more time than the old."
+    remedy = "If the model's change does not explain that, search again with --replace."
+    return Finding("update-slower", "warning", message, remedy)
