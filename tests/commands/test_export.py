@@ -72,6 +72,19 @@ def test_an_export_checks_itself_anywhere_and_fails_if_it_was_changed(exported, 
     assert "These outputs differ from the locked build's: y" in check(folder).stderr
 
 
+def test_the_manuals_check_passes_on_the_exports_session(exported, tmp_path, monkeypatch):
+    import onnxruntime
+
+    manual = (Path(__file__).parents[2] / "docs" / "export.md").read_text()
+    code = manual.split("```py\n")[1].partition("```")[0]
+    monkeypatch.chdir(tmp_path)
+    Path("out").rename("deploy")
+    exec(code, {"session": onnxruntime.InferenceSession("deploy/model.onnx")})
+    Path("deploy/probe/input-0.bin").write_bytes(bytes(16))
+    with pytest.raises(AssertionError):
+        exec(code, {"session": onnxruntime.InferenceSession("deploy/model.onnx")})
+
+
 def test_an_export_replaces_only_an_export(exported, tmp_path):
     model, lock, _ = exported
     api.build(model, lock=lock, export=tmp_path / "out", load=False)
@@ -94,6 +107,33 @@ def test_the_probe_never_has_the_users_values(tmp_path):
         api.build(model, lock=lock, export=tmp_path / "out", load=False, **inputs)
         probe = np.fromfile(tmp_path / "out" / "probe" / "input-0.bin", np.float32)
         assert (probe.size, 7 in probe) == (8, False)
+
+
+def test_typed_values_stay_out_of_the_probe_too(tmp_path):
+    arguments = (models.dense(tmp_path), "--lock", tmp_path / "m.lock", "--inputs", "x:7,7,7,7")
+    steadyrt("lock", *arguments, "--threads", 1, "--optimization-level", 3, *QUICK)
+    steadyrt("build", *arguments, "--export", tmp_path / "out")
+    assert 7 not in np.fromfile(tmp_path / "out" / "probe" / "input-0.bin", np.float32)
+
+
+def test_a_package_refuses_what_it_was_not_compiled_for(tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    from steadyrt.backends.shape_ranges import ShapeRange
+    from steadyrt.backends.torch.package import Package, write_package
+    from steadyrt.backends.torch.program import Program
+
+    made = []
+    monkeypatch.setattr(torch._inductor, "aoti_compile_and_package", lambda e, **_: made.append(e))
+    monkeypatch.setattr(torch._inductor, "aoti_load_package", lambda *_, **__: made[0].module())
+    examples = (torch.ones(2), 2.0), {}
+    program = Program(lambda x, scale: (x * scale, x + 1), examples, torch.device("cpu"), tmp_path)
+    write_package(program, "default", {"x": ShapeRange((1,), (2,), (3,))}, tmp_path)
+    package = Package(program, tmp_path)
+    scaled, _ = package(torch.ones(3), 2.0)
+    assert scaled.tolist() == [2, 2, 2]
+    for arguments in ((torch.ones(2), 9.0), (torch.ones(4), 2.0), (torch.ones(2).double(), 2.0)):
+        with pytest.raises(api.InputError):
+            package(*arguments)
 
 
 @pytest.mark.parametrize("version", ["8.5.3", "10.16.0"])

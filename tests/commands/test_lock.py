@@ -194,7 +194,8 @@ def test_the_users_values_stay_out_of_the_lock_and_are_asked_for_again(tmp_path,
     for inputs, words in ((-values, "other input"), (values[:1], "shapes")):
         with pytest.raises(api.InputError, match=words):
             api.build(model, lock=lock, inputs=inputs)
-    assert "bits-not-verified" in ids(
+    # The lock's probe verifies the bits, whatever the values that are timed.
+    assert "bits-not-verified" not in ids(
         api.bench(model, lock=lock, inputs=-values, runs=1, run_time=0.05)
     )
 

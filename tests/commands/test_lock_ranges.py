@@ -7,6 +7,7 @@ import models
 import numpy as np
 import pytest
 from command import QUICK, as_json, python, steadyrt
+from files import ids
 
 import steadyrt as api
 
@@ -80,7 +81,7 @@ def test_build_needs_no_inputs_again_but_bench_does(tmp_path):
     for file in tmp_path.glob("*.npy"):
         file.rename(tmp_path / "x" / file.name)
     api.lock(model, lock=lock, inputs=tmp_path / "x", **CPU)
-    assert len(json.loads(lock.read_text())["entries"][0]["generated"]) == 1
+    assert json.loads(lock.read_text())["entries"][0]["probe"]
     assert api.build(model, lock=lock).same_bits
     assert api.build(model, lock=lock, inputs=tmp_path / "x").same_bits
     with pytest.raises(api.InputError, match="Pass them again"):
@@ -98,6 +99,36 @@ def test_a_model_that_refuses_generated_values_is_locked_with_its_own(tmp_path):
     inputs = {"x": np.float32([101])}
     api.lock(model, lock=lock, inputs=inputs, **CPU)
     assert api.build(model, lock=lock, inputs=inputs).same_bits
+    bench = api.bench(model, lock=lock, inputs={"x": np.float32([102])}, runs=1, run_time=0.05)
+    assert "bits-not-verified" in ids(bench)
+    with pytest.raises(api.InputError, match="Pass them again"):
+        api.build(model, lock=lock)
+
+
+def test_generated_values_that_give_only_nan_verify_nothing(tmp_path):
+    graph = "(float[2] x) => (float[2] y) { low = Sub(x, five)\n y = Sqrt(low) }"
+    model = models.write_model(tmp_path / "m.onnx", graph, five=np.float32(5))
+    api.lock(model, lock=tmp_path / "m.lock", inputs={"x": np.float32([6, 9])}, **CPU)
+    with pytest.raises(api.InputError, match="Pass them again"):
+        api.build(model, lock=tmp_path / "m.lock")
+
+
+def test_typed_inputs_can_be_locked_at_another_batch_size(tmp_path):
+    graph = "(float[batch, 2, 2] x) => (float[batch, 2, 2] y) { y = Neg(x) }"
+    arguments = (models.write_model(tmp_path / "m.onnx", graph), "--lock", tmp_path / "m.lock")
+    flags = ("--threads", 1, "--optimization-level", 3, "--inputs", "x:1,2,3,4", "--batch", 3)
+    assert as_json("lock", *arguments, *flags, *QUICK)["verified"]
+
+
+@pytest.mark.slow
+def test_generated_values_that_take_another_branch_verify_nothing(tmp_path):
+    pytest.importorskip("torch")
+    source = (
+        "import torch\ndef f(): return (lambda x: x / 9 if x.max() > 2 else x + 1), torch.ones(2)"
+    )
+    (tmp_path / "m.py").write_text(source)
+    model, lock = f"{tmp_path / 'm.py'}:f", tmp_path / "m.lock"
+    api.lock(model, lock=lock, inputs={"x": np.float32([6, 9])}, provider="cpu", runs=1)
     with pytest.raises(api.InputError, match="Pass them again"):
         api.build(model, lock=lock)
 
@@ -129,7 +160,7 @@ def test_every_shape_gets_a_graph_whatever_the_model_does_with_its_size(tmp_path
     from steadyrt.backends.torch import compiling
     from steadyrt.backends.torch.program import Program
 
-    monkeypatch.setattr(compiling, "inductor", lambda _: lambda graph, inputs: graph.forward)
+    monkeypatch.setattr(compiling, "inductor", lambda _: torch._dynamo.lookup_backend("aot_eager"))
     monkeypatch.setattr(compiling, "prefer_earlier_graphs", lambda: None)
 
     def cover(model):
@@ -138,9 +169,17 @@ def test_every_shape_gets_a_graph_whatever_the_model_does_with_its_size(tmp_path
         return compiled, [shapes["x"][0] for shapes in compiled.cover_range()]
 
     compiled, sizes = cover(lambda x: x.sin() if x.shape[0] % 16 else x.cos())
-    assert sizes == [4, 32, 1]
+    assert sizes == [4, 1, 32]
     compiled.sealed = True
     found = [bool(compiled.call(torch.zeros(size))[0]) for size in range(1, 41)]
     assert found == [size % 16 == 0 for size in range(1, 41)]
+    assert cover(lambda x: x.view(-1, 4) if x.shape[0] > 1 else x + 1)[1][-1] == 1
+
+    def after_a_break(x):
+        x = x + 1
+        torch._dynamo.graph_break()
+        return x.sin() if x.shape[0] != 17 else x.cos()
+
+    assert cover(after_a_break)[1] == [4, 1, 17]
     with pytest.raises(api.InputError, match="needs 8 graphs or more"):
         cover(lambda x: sum(x[index] for index in range(x.shape[0])))

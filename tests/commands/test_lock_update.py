@@ -54,11 +54,37 @@ def test_build_refuses_new_weights_and_its_hint_updates_the_lock(locked, tmp_pat
     command = shlex.split(error[error.index("steadyrt lock") :])[1:]
     assert command[-1] == "--update"
     text = words(steadyrt(*command, *QUICK).stdout)
-    assert "It kept the lock's options" in text
+    assert "options kept" in text
     assert "the old build had a latency of" in text
     rebuilt = api.build(model, lock=locked, load=False)
     assert (rebuilt.same_bits, rebuilt.options.optimization_level) == (True, 1)
     assert "--min-cosine" in json.loads(locked.read_text())["entries"][0]["searched"]
+
+
+def test_an_update_names_a_changed_option_and_keeps_a_limit_of_zero(tmp_path):
+    model, lock = dense(tmp_path, 1), tmp_path / "m.lock"
+    api.lock(model, lock=lock, threads=1, optimization_level=1, atol=0, **FAST)
+    record = api.lock(model, lock=lock, update=True, optimization_level=0, top_k=2, **FAST)
+    assert record.update.changed_options == ["optimization_level"]
+    assert "--atol 0.0" in " ".join(json.loads(lock.read_text())["entries"][0]["searched"])
+
+
+def test_one_entrys_accuracy_limits_never_apply_to_another(tmp_path):
+    table = [sized("a", 8, (1, 1))]
+    (arguments, first), (_, second) = (tensorrt(tmp_path, table, v) for v in ("8.6.1", "10.3.0"))
+    steadyrt("lock", *arguments, "--builds", 1, "--atol", 0.001, *QUICK, env=first)
+    steadyrt("lock", *arguments, "--builds", 1, "--no-reference", *QUICK, env=second)
+    error = words(steadyrt("lock", *arguments, *UPDATE, env=first, status=2).stderr)
+    assert error.endswith("--atol 0.001")
+    assert as_json("lock", *arguments, *UPDATE, "--atol", 0.001, env=first)["reference"]
+
+
+def test_a_tuned_tactic_that_is_slow_alone_survives_every_update(tmp_path):
+    arguments, env = tensorrt(tmp_path, [sized("a", 8, (1, 1), (3, 0.5))])
+    steadyrt("lock", *arguments, "--builds", 1, "--tune", "--metric", "compute", *QUICK, env=env)
+    for _ in range(2):
+        steadyrt("lock", *arguments, *UPDATE, env=env)
+        assert tactics(arguments[2]) == {"a": 2}
 
 
 def test_a_failed_update_leaves_the_lock_as_it_was(locked, tmp_path):

@@ -78,6 +78,23 @@ def test_a_tuning_times_and_profiles_its_trials(tmp_path, model):
     assert as_json("build", *arguments)["verified"]
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        ("demo:cnn", "--backend", "tensorrt"),
+        (f"{FACTORIES}:autotuned", "--compile", "max-autotune", "--aot", "--cuda-graph"),
+    ],
+    ids=["tensorrt", "aotinductor"],
+)
+def test_a_lock_is_updated_with_every_choice_and_then_exported(tmp_path, model):
+    pytest.importorskip("torch" if "--compile" in model else "tensorrt")
+    arguments = (model[0], "--lock", tmp_path / "m.lock")
+    steadyrt("lock", *arguments, *model[1:], *QUICK)
+    update = as_json("lock", *arguments, "--update", *QUICK)["update"]
+    assert (update["new"], update["changed_layers"]) == (0, [])
+    assert as_json("build", *arguments, "--export", tmp_path / "out")["export"]["files"]
+
+
 def write_calibration_cache(model, path):
     """Scales that cover each tensor's values for one random input."""
     graph = onnx.load(model)

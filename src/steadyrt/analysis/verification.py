@@ -38,9 +38,7 @@ class LockedEntry(NamedTuple):
     @property
     def needs_no_inputs(self) -> bool:
         """Whether generated values can verify a build that was locked with the user's own."""
-        entry, usual = self.entry, self.entry.queries[0].shapes()
-        has_probe = any(query.shapes() == usual for query in entry.generated)
-        return self.same_inputs and entry.own_inputs and has_probe
+        return self.same_inputs and self.entry.probe is not None
 
     def has_shapes_of(self, samples: list[Tensors]) -> bool:
         found = ({name: values.shape for name, values in sample.items()} for sample in samples)
@@ -49,8 +47,8 @@ class LockedEntry(NamedTuple):
     def check_samples(self, samples: list[Tensors]) -> None:
         given, saved = list(map(digests, samples)), [query.inputs for query in self.entry.queries]
         found, locked = set(map(_shapes, given)), set(map(_shapes, saved))
-        saved += [query.inputs for query in self.entry.generated]
-        if found != locked and not self.entry.is_for_range:
+        saved = [query.inputs for query in self.entry.all_queries]
+        if found != locked and not self.entry.in_range:
             raise InputError(
                 f"{self.source} is for the inputs {'; '.join(sorted(locked))}, and these are "
                 f"{'; '.join(sorted(found))}. Other shapes need a lock of their own, or one for a "
@@ -71,7 +69,7 @@ def compare_outputs(entry: Entry, queries: Sequence[Expected]) -> tuple[bool | N
     """Return whether the outputs are bit-exact (None if unknown), and those that differ."""
     same = [
         (name, rebuilt.outputs.get(name) == digest)
-        for locked in (*entry.queries, *entry.generated)
+        for locked in entry.all_queries
         for rebuilt in queries
         if rebuilt.inputs == locked.inputs
         for name, digest in locked.outputs.items()
@@ -84,7 +82,7 @@ def compare_outputs(entry: Entry, queries: Sequence[Expected]) -> tuple[bool | N
 def _compared_shapes(entry: Entry, queries: Sequence[Expected]) -> list[str]:
     """Return the range's shapes at which outputs were compared, with one text for equal inputs."""
     rebuilt = [query.inputs for query in queries]
-    compared = (q for q in entry.generated if q.inputs in rebuilt and any(q.outputs.values()))
+    compared = (q for q in entry.in_range if q.inputs in rebuilt and any(q.outputs.values()))
     shapes = sorted({tuple(dict.fromkeys(query.shapes().values())) for query in compared})
     return [",".join(map(format_shape, own)) for own in shapes]
 
@@ -121,7 +119,7 @@ def verify(
         same_bits=same_bits,
         same_digits=same_digits,
         same_cache=same_cache,
-        shapes=_compared_shapes(entry, queries) if entry.is_for_range else [],
+        shapes=_compared_shapes(entry, queries) if entry.in_range else [],
         changed=diff.changed if diff else [],
         changed_outputs=changed_outputs,
         misses=misses,

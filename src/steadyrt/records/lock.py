@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, structs
 from steadyrt.records.build import Model
 from steadyrt.records.figures import Estimate
 from steadyrt.records.layers import Layers
-from steadyrt.records.options import RANGE_OPTIONS, Metric, Provider
+from steadyrt.records.options import Metric, Provider
 
 LOCK_VERSION = 2
 
@@ -101,8 +101,10 @@ class Entry(Struct, kw_only=True):
     own_inputs: bool = False
     """Its queries ran on the user's input values, which the lock does not contain."""
     queries: Annotated[list[Expected], Meta(min_length=1)]
-    generated: list[Expected] = []
-    """Further queries, on generated values: at the ends of a range, and in place of own inputs."""
+    in_range: list[Expected] = []
+    """Queries on generated values, at the smallest, usual and largest shapes of a range."""
+    probe: Expected | None = None
+    """A query on generated values, which can verify a build in place of the user's own inputs."""
     outdated: bool = False
     """The model was updated on another device. These choices can only start an update."""
     metric: Metric = "latency"
@@ -112,9 +114,8 @@ class Entry(Struct, kw_only=True):
     pins: Pins
 
     @property
-    def is_for_range(self) -> bool:
-        """Whether it was verified at the ends of a range of shapes."""
-        return bool(RANGE_OPTIONS & self.options.keys() and self.generated)
+    def all_queries(self) -> list[Expected]:
+        return [*self.queries, *self.in_range, *filter(None, [self.probe])]
 
 
 class Lock(Struct, kw_only=True):

@@ -34,6 +34,7 @@ class Update(Struct, kw_only=True):
     kept: int
     new: int
     """These two count the choices."""
+    changed_options: list[str] = []
     changed_layers: list[str] | None
     """None where the backend shows no layers."""
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from steadyrt.errors import InputError
 from steadyrt.formats.input_sources import Source
 from steadyrt.formats.shapes import Shape
 from steadyrt.formats.tensor_spec import TensorSpec
@@ -20,7 +21,7 @@ class Generated(NamedTuple):
     in_range: list[Tensors]
     """At the smallest, the usual and the largest shapes."""
     probe: Tensors | None
-    """At the first sample's shapes, if that has the user's values. Typed values are kept."""
+    """At the first sample's shapes, if that has the user's values. Typed sizes are kept."""
 
     @property
     def samples(self) -> list[Tensors]:
@@ -28,8 +29,8 @@ class Generated(NamedTuple):
 
     def known_to(self, entry: Entry) -> "Generated":
         """Return those whose outputs the entry has. A probe that failed then is not run again."""
-        known = [query.inputs for query in entry.generated]
-        has_probe = self.probe is not None and digests(self.probe) in known
+        known = [query.inputs for query in entry.in_range]
+        has_probe = self.probe and entry.probe and digests(self.probe) == entry.probe.inputs
         in_range = [sample for sample in self.in_range if digests(sample) in known]
         return Generated(in_range, self.probe if has_probe else None)
 
@@ -41,7 +42,10 @@ class SampleGenerator:
     def __init__(
         self, specs: list[TensorSpec], sources: list[Source], options: Options, has_own_inputs: bool
     ) -> None:
-        self._specs, self._literals = specs, [one for one in sources if one.is_literal]
+        # A typed size is needed to run the model at all. Any other value may be private.
+        sizes = {spec.name for spec in specs if spec.use in ("size", "work")}
+        self._specs = specs
+        self._literals = [one for one in sources if one.is_literal and one.name in sizes]
         self._options = structs.replace(options, shapes=None, batch=None)
         self._has_sources = bool(sources) or has_own_inputs
         self.has_users_values = len(self._literals) < len(sources)
@@ -62,7 +66,10 @@ class SampleGenerator:
         own = {name: values.shape for name, values in first.items()}
         if not (self._has_sources or any(spec.bounds for spec in self._specs)):
             return NONE_GENERATED
-        probe, inputs = self._at(own)
+        try:
+            probe, inputs = self._at(own)
+        except InputError:  # A typed size does not fit the batch.
+            return NONE_GENERATED
         # A made-up length or size may not fit the other inputs.
         if any(one.guessed_values for one in inputs):
             return NONE_GENERATED

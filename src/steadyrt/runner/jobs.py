@@ -212,7 +212,7 @@ def make_build(request: Request, folder: Path, note: Callable[[str], None]) -> B
     else:
         samples, inputs = checked_samples(request, specs)
     first = samples
-    if locked and locked.entry.is_for_range and not locked.has_shapes_of(samples):
+    if locked and locked.entry.in_range and not locked.has_shapes_of(samples):
         # The lock's kernels were listed at its own shapes.
         first = generator.like(locked.entry.queries)[0]
     try:

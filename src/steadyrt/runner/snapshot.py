@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from steadyrt.analysis.output_checks import NON_FINITE, without_values
 from steadyrt.backends.pinning import Pinned, Pinning
 from steadyrt.backends.probing import Probing
 from steadyrt.backends.protocol import BaseBackend, Runner
@@ -28,9 +29,11 @@ class BuildSnapshot(NamedTuple):
     outputs: list[Tensors]
     """Kept only for a new candidate, whose accuracy has not been checked yet."""
     precision: str | None
-    generated: list[Expected] = []  # noqa: RUF012
-    in_range: list[tuple[Tensors, Tensors]] = []  # noqa: RUF012
-    """For a new candidate: the samples at the ends of its range, each with its outputs."""
+    in_range: list[Expected] = []  # noqa: RUF012
+    probe: Expected | None = None
+    """These two are as in `Entry`."""
+    range_outputs: list[tuple[Tensors, Tensors]] = []  # noqa: RUF012
+    """For a new candidate: the samples of its range, each with its outputs."""
 
 
 def take_snapshot(
@@ -43,24 +46,41 @@ def take_snapshot(
     """Return the builder's choices, and a digest of each output that is the same in all calls."""
     loop = structs.replace(build.loop, streams=1)
     queries, outputs = _run(backend.load(samples, loop), samples, is_new)
-    generated, in_range = [], []
+    in_range, range_outputs = [], []
     for sample in more.in_range:
         try:
-            own, results = _run(backend.load([sample], loop), [sample], is_new)
+            own, results = _run(backend.load([sample], loop), [sample], True)
         except (InputError, RunError) as error:
             shapes = format_shapes({name: values.shape for name, values in sample.items()})
-            raise type(error)(
-                f"The range of shapes includes {shapes}, which fails. {error}"
-            ) from error
-        generated += own
-        in_range += [(sample, result) for result in results]
+            message = f"The range of shapes includes {shapes}, which fails. {error}"
+            raise type(error)(message) from error
+        in_range += own if _identifies(results) or not is_new else []
+        range_outputs += [(sample, results[0])] if is_new else []
     survey = backend.survey(samples[0]) if is_new and isinstance(backend, Probing) else None
     precision, pinned = survey.precision if survey else None, Pinning.require(backend).pinned()
+    probe = None
     if more.probe is not None:
         # This comes last, since a model may not take generated values, and CUDA errors persist.
         with suppress(SteadyrtError):
-            generated += _run(backend.load([more.probe], loop), [more.probe], False)[0]
-    return BuildSnapshot(pinned, queries, outputs, precision, generated, in_range)
+            runner = backend.load([more.probe], loop)
+            (query,), results = _run(runner, [more.probe], True)
+            if not is_new or (_identifies(results) and _runs_same_kernels(runner, build)):
+                probe = query if any(query.outputs.values()) else None
+    return BuildSnapshot(pinned, queries, outputs, precision, in_range, probe, range_outputs)
+
+
+def _identifies(outputs: list[Tensors]) -> bool:
+    """Return False for outputs that another model would give too, such as only NaN."""
+    blank = without_values(outputs)
+    return NON_FINITE not in blank.values() and len(blank) < len(outputs[0])
+
+
+def _runs_same_kernels(runner: Runner, build: Build) -> bool:
+    """Return False if the model takes another branch than for the first sample."""
+    own, first = (
+        [(one.name, one.kernel) for one in ks or ()] for ks in (runner.kernels(), build.layers)
+    )
+    return not own or own == first
 
 
 def _run(

@@ -94,7 +94,7 @@ def with_lock(request: Request, path: Path, *, same_inputs: bool = False) -> Req
     entry = _find_entry(lock, source, request)
     locked, given = locked_options(entry, source), request.options
     fixed = given.given() - LOOP_OPTIONS - _USER_OPTIONS - {"backend"}
-    if entry.is_for_range and fixed & _SIZES:
+    if entry.in_range and fixed & _SIZES:
         fixed, locked = fixed - _SIZES, structs.replace(locked, **dict.fromkeys(_SIZES))
     if clash := [name for name in fixed if getattr(given, name) != getattr(locked, name)]:
         raise InputError(f"{source} sets {flags(clash)}. Drop that, or make another lock.")
@@ -163,7 +163,7 @@ def _find_entry(lock: Lock, source: str, request: Request) -> Entry:
         if key in detected and detected[key].target == target:
             if entry.outdated:
                 raise InputError(
-                    f"{source} was updated for this model on another device, and not yet for "
+                    f"{source} was updated for this model, but not yet for "
                     f"{target}. Run: {_update_command(request, source, entry)}"
                 )
             return entry

@@ -218,7 +218,9 @@ class OnnxRuntime(LayerTiming, Probing, Pinning, Exporting):
         for path in self.task.folder.iterdir():
             if _CACHE_NAME.fullmatch(path.name):
                 pins = Pins("the provider's timing cache", {"file": path.name}, path.read_bytes())
-                return Pinned(pins, [])
+                given = self.task.pins
+                grew = given and len(pins.timing_cache or b"") > len(given.timing_cache or b"")
+                return Pinned(pins, ["the timing cache grew"] if grew else [])
         return Pinned(Pins(), [])
 
     def load_for_application(self, samples: list[Tensors]) -> LoadedModel:

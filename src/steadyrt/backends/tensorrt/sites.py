@@ -1,7 +1,6 @@
 """The sites that a tuning can change in an engine: its layers, with equal ones together."""
 
 from collections import defaultdict
-from collections.abc import Container
 from statistics import fmean
 
 from steadyrt.backends.pinning import shortlist
@@ -28,15 +27,25 @@ def alternatives(chosen: str, times_ms: dict[str, float]) -> CandidateTimes:
     return shortlist(same, [chosen, *best.values()])
 
 
-def plausible(locked: Container[str], times_ms: dict[str, float]) -> list[str]:
+def locked_times(pins: Pins) -> dict[str, float]:
+    """Return the builder's time for each locked algorithm, or 0 where the lock does not have it."""
+    found = defaultdict[str, float](float)
+    for layer, one in pins.choices.items():
+        found[one] = max(found[one], pins.candidates_ms.get(layer, {}).get(one) or 0)
+    return dict(found)
+
+
+def plausible(locked_ms: dict[str, float], times_ms: dict[str, float]) -> list[str]:
     """Return the locked algorithms that a layer is offered, fastest first.
 
     An algorithm has its tensors' types and strides, so it is offered only to a layer with the same
     sizes. That can still be another operation, for which the algorithm would be much too slow.
+    A tuned algorithm may be slow alone, but then it was that slow when it was locked too.
     """
-    found = sorted((one for one in times_ms if one in locked), key=times_ms.__getitem__)
+    found = sorted((one for one in times_ms if one in locked_ms), key=times_ms.__getitem__)
     fastest = (min(filter(None, alternatives(one, times_ms).values()), default=0) for one in found)
-    return [a for a, ms in zip(found, fastest, strict=True) if times_ms[a] <= _MOST_SLOWER * ms]
+    pairs = zip(found, fastest, strict=True)
+    return [one for one, ms in pairs if times_ms[one] <= _MOST_SLOWER * max(ms, locked_ms[one])]
 
 
 def list_sites(pins: Pins, layer_info: str) -> list[Site]:

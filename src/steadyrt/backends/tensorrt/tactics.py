@@ -10,7 +10,7 @@ from steadyrt.backends.pinning import Pinned, TacticRecorder
 from steadyrt.backends.protocol import TIMING_CACHE_FILE, BuildTask
 from steadyrt.backends.tensorrt.int8 import calibration_text
 from steadyrt.backends.tensorrt.library import Library, implement, layers_of, results_of
-from steadyrt.backends.tensorrt.sites import alternatives, plausible
+from steadyrt.backends.tensorrt.sites import alternatives, locked_times, plausible
 from steadyrt.formats.builds.vocabulary import dtype_in
 from steadyrt.records.layers import Layer
 from steadyrt.records.lock import SELECTOR, TIMING_CACHE, Pins
@@ -40,8 +40,9 @@ class TacticPins:
         self._keeps_means = bool(task.pins and (task.pins.timing_cache or not task.updating))
         if task.pins and self._keeps_means:
             self._means = task.pins.means
-        self._forbids_misses, self._lists_alternatives = False, task.tuning
-        self._updating, self._known = task.updating, set(self._recorder.locked.values())
+        self._forbids_misses, self._updating = False, task.updating
+        self._locked_ms = locked_times(task.pins or Pins())
+        self._lists_alternatives = task.tuning or (task.updating and any(self._locked_ms.values()))
         self._can_forbid_misses = library.dialect.has("error_on_timing_cache_miss")
         self._offered_ms: dict[str, dict[str, float]] = {}
         self.pinned = Pinned(Pins(), [])
@@ -82,7 +83,7 @@ class TacticPins:
         """Give a layer of a changed model the locked algorithm that fits it, whatever its name."""
         locked = self._recorder.locked
         own = locked.pop(layer, None)
-        if fitting := plausible(self._known, times_ms):
+        if fitting := plausible(self._locked_ms, times_ms):
             locked[layer] = own if own in fitting else fitting[0]
 
     def _record(self, layer: str, chosen: str) -> None:

@@ -288,6 +288,7 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         torch, examples = self._torch, self._model.examples
         settings = {
             "device": self._device.type,
+            "environment": {k: v for k, v in os.environ.items() if k == "CUBLAS_WORKSPACE_CONFIG"},
             "threads": self._model.threads,
             "deterministic": torch.are_deterministic_algorithms_enabled(),
             "matmul_fp32_precision": torch.backends.cuda.matmul.fp32_precision,

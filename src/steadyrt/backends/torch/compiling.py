@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import torch
@@ -17,7 +17,8 @@ from steadyrt.errors import InputError, RunError
 from steadyrt.formats.shapes import Shape, format_shapes
 
 Shapes = dict[str, Shape]
-_MOST_GRAPHS, _MOST_SHAPES, _MOST_INVALID = 8, 20_000, 3
+_MOST_GRAPHS, _MOST_INVALID = 8, 3
+_MOST_SHAPES, _MOST_SHAPES_TO_RUN = 20_000, 200
 
 
 class _Reached(BaseException):
@@ -70,12 +71,17 @@ class CompiledModel:
         """
         found, invalid = [{name: one.opt for name, one in self._ranges.items()}], 0
         self.compile_at(found[0])
-        for shapes in self._all_shapes():
+        # A graph that follows a graph break is reached only by running the earlier ones.
+        must_run = self._graphs > 1
+        ends = list(product(*((one.high, one.low) for one in self._axes)))
+        others = self._all_sizes(_MOST_SHAPES_TO_RUN if must_run else _MOST_SHAPES)
+        for number, shapes in enumerate(map(self._shapes_at, chain(ends, others))):
             try:
-                if self._has_graph(shapes):
+                if self._has_graph(shapes, must_run):
                     continue
             except Exception:  # A model need not take every size, such as an odd height.
-                if (invalid := invalid + 1) >= _MOST_INVALID:
+                invalid += number >= len(ends)
+                if invalid == _MOST_INVALID:
                     break
                 continue
             if len(found) == _MOST_GRAPHS - 1:
@@ -88,28 +94,28 @@ class CompiledModel:
             self.compile_at(shapes)
         return found
 
-    def _has_graph(self, shapes: Shapes) -> bool:
-        """Return whether a graph takes these shapes. If not, compile one. No kernel is run."""
-        before, self._runs_kernels = self._graphs, False
+    def _has_graph(self, shapes: Shapes, must_run: bool) -> bool:
+        """Return whether a graph takes these shapes. If not, compile one."""
+        before, self._runs_kernels = self._graphs, must_run
         try:
             with suppress(_Reached):
-                self._call(self._program.resized_examples(shapes, filled=False))
+                self._call(self._program.resized_examples(shapes, filled=must_run))
         finally:
             self._runs_kernels = True
         return self._graphs == before
 
-    def _all_shapes(self) -> Iterator[Shapes]:
-        """Yield the range's shapes, largest first. Of a very large range, yield a sample."""
+    def _all_sizes(self, most: int) -> Iterator[tuple[int, ...]]:
+        """Return the sizes of the dynamic axes, largest first, or a sample of about `most`."""
         sizes = [range(one.high, one.low - 1, -1) for one in self._axes]
-        if math.prod(map(len, sizes)) > _MOST_SHAPES:
-            rng, each = random.Random(0), int(_MOST_SHAPES ** (1 / len(sizes)))
-            kept = ({*own[:2], *own[-2:], *rng.sample(own, min(each, len(own)))} for own in sizes)
-            points = product(*(sorted(own, reverse=True) for own in kept))
-        else:
-            points = product(*sizes)
-        for point in points:
-            shapes = {name: list(one.opt) for name, one in self._ranges.items()}
-            for size, axes in zip(point, self._axes.values(), strict=True):
-                for name, axis in axes:
-                    shapes[name][axis] = size
-            yield {name: tuple(shape) for name, shape in shapes.items()}
+        if math.prod(map(len, sizes)) <= most:
+            return product(*sizes)
+        rng, each = random.Random(0), int(most ** (1 / len(sizes)))
+        kept = ({*own[:2], *own[-2:], *rng.sample(own, min(each, len(own)))} for own in sizes)
+        return product(*(sorted(own, reverse=True) for own in kept))
+
+    def _shapes_at(self, sizes: tuple[int, ...]) -> Shapes:
+        shapes = {name: list(one.opt) for name, one in self._ranges.items()}
+        for size, axes in zip(sizes, self._axes.values(), strict=True):
+            for name, axis in axes:
+                shapes[name][axis] = size
+        return {name: tuple(shape) for name, shape in shapes.items()}

@@ -70,6 +70,12 @@ def map_tensors(change: Callable[[Any], Any], value: Any) -> Any:
     return _pytree.tree_map_only(torch.Tensor, change, value)
 
 
+def plain_values(value: Any) -> list[Any]:
+    """Return the numbers, texts and Nones in a container."""
+    leaves = _pytree.tree_leaves(value)
+    return [leaf for leaf in leaves if isinstance(leaf, bool | int | float | str | None)]
+
+
 def compiler_error(error: Exception) -> Any:
     """Return the error of a `torch.compile` backend that this error wraps, if any."""
     return getattr(error, "inner_exception", None)

@@ -59,13 +59,14 @@ def write_package(program: Program, mode: str, ranges: dict[str, ShapeRange], fo
 
 
 class Package:
-    """A loaded package, which is called as the model is. It returns the tensors by name."""
+    """A loaded package, called as the model is. It returns a tensor, a tuple or else a dict."""
 
     def __init__(self, program: Program, folder: Path) -> None:
         described = json.loads((folder / _OUTPUTS_FILE).read_text())
         self._program, self._ranges = program, described["ranges"]
         self._names = [name.removeprefix(f"{_RESULT}.") for name in described["outputs"]]
         self._returns_tensor = described["outputs"] == [_RESULT]
+        self._returns_tuple = self._names == list(map(str, range(len(self._names))))
         self._layouts = [memory_format(example) for example in program.examples.values()]
         self._checked: set[object] = set()
         # Without the second argument it waits for events, which a CUDA graph cannot capture.
@@ -81,7 +82,9 @@ class Package:
             self._checked.add(key)
         pairs = zip(tensors.values(), self._layouts, strict=True)
         results = self._run(*(tensor.contiguous(memory_format=layout) for tensor, layout in pairs))
-        return results[0] if self._returns_tensor else dict(zip(self._names, results, strict=True))
+        if self._returns_tensor or self._returns_tuple:
+            return results[0] if self._returns_tensor else tuple(results)
+        return dict(zip(self._names, results, strict=True))
 
     def _check(self, tensors: dict[str, Any]) -> None:
         """A package checks nothing, and would read outside a tensor of another shape."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from steadyrt.backends.torch.internals import uncompiled
+from steadyrt.backends.torch.internals import plain_values, uncompiled
 from steadyrt.backends.torch.tensors import (
     Contents,
     dtype_name,
@@ -20,6 +20,7 @@ from steadyrt.backends.torch.tensors import (
     to_torch,
     with_tensors,
 )
+from steadyrt.errors import InputError
 from steadyrt.formats.shapes import Shape
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.columns import Tensors
@@ -46,6 +47,7 @@ class Program:
         names += [f"input{index}" for index in range(len(names), len(args))]
         self._names, self._positional = names, names[: len(args)]
         self._arguments = {**dict(zip(names, args, strict=False)), **kwargs}
+        self._constants = _constants(self._arguments)
         self.examples = dict(
             pair for name, value in self._arguments.items() for pair in named_tensors(value, name)
         )
@@ -118,8 +120,10 @@ class Program:
         return tensors
 
     def argument_tensors(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """Return the tensors of a call that is made like the examples, by name."""
+        """Return a call's tensors by name. Its other arguments must be those of the examples."""
         named = dict(zip(self._names, args, strict=False)) | kwargs
+        if len(args) > len(self._names) or _constants(named) != self._constants:
+            raise InputError("Only the tensors of a call can differ from the model's example.")
         return dict(pair for name, value in named.items() for pair in named_tensors(value, name))
 
     def with_arguments(self, tensors: dict[str, Any], call: Any = None) -> "partial[Any]":
@@ -130,6 +134,11 @@ class Program:
         }
         args = [filled.pop(name) for name in self._positional]
         return partial(self.call if call is None else call, *args, **filled)
+
+
+def _constants(arguments: dict[str, Any]) -> dict[str, list[Any]]:
+    others = (pair for pair in arguments.items() if not isinstance(pair[1], torch.Tensor))
+    return {name: plain_values(value) for name, value in others}
 
 
 def _positional_parameters(model: Any) -> list[inspect.Parameter]:

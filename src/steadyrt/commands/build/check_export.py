@@ -1,6 +1,6 @@
 """Loads the build in this folder, runs the probe, and compares the outputs' bits.
 
-    python check.py [--device N] [--plugins LIBRARY...]
+    python check.py [--device N] [--plugins LIBRARY...] [--dynamic-plugins LIBRARY...]
 
 It exits 0 if they are the locked build's, and 1 if not. It needs only the model's runtime.
 """
@@ -9,6 +9,7 @@ import argparse
 import ctypes
 import hashlib
 import json
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -23,7 +24,7 @@ def read(tensor: dict[str, Any]) -> bytes:
     return data
 
 
-def run_onnxruntime(export: dict[str, Any], device: int) -> list[bytes]:
+def run_onnxruntime(export: dict[str, Any], given: argparse.Namespace) -> list[bytes]:
     import numpy as np
     import onnxruntime as ort
 
@@ -34,7 +35,7 @@ def run_onnxruntime(export: dict[str, Any], device: int) -> list[bytes]:
     for provider, settings in saved["providers"]:
         if provider != "CPUExecutionProvider":
             getattr(ort, "preload_dlls", int)()
-            settings["device_id"] = str(device)
+            settings["device_id"] = str(given.device)
         if "trt_timing_cache_path" in settings:
             settings["trt_timing_cache_path"] = str(FOLDER)
     providers = list(map(tuple, saved["providers"]))
@@ -47,16 +48,19 @@ def run_onnxruntime(export: dict[str, Any], device: int) -> list[bytes]:
     return [output.tobytes() for output in session.run(names, feed)]
 
 
-def run_torch(export: dict[str, Any], device: int) -> list[bytes]:
+def run_torch(export: dict[str, Any], given: argparse.Namespace) -> list[bytes]:
+    settings = export["settings"]
+    os.environ.update(settings["environment"])
     import torch
 
-    settings = export["settings"]
     torch.set_num_threads(settings["threads"])
     torch.use_deterministic_algorithms(settings["deterministic"])
     torch.backends.cuda.matmul.fp32_precision = settings["matmul_fp32_precision"]
     torch.backends.cudnn.conv.fp32_precision = settings["convolution_fp32_precision"]
-    place = torch.device("cuda", device) if settings["device"] == "cuda" else torch.device("cpu")
-    index = device if place.type == "cuda" else -1
+    place = (
+        torch.device("cuda", given.device) if settings["device"] == "cuda" else torch.device("cpu")
+    )
+    index = given.device if place.type == "cuda" else -1
     model = torch._inductor.aoti_load_package(str(FOLDER / "model.pt2"), device_index=index)
     inputs = []
     for one, layout in zip(export["inputs"], settings["memory_formats"], strict=True):
@@ -67,7 +71,7 @@ def run_torch(export: dict[str, Any], device: int) -> list[bytes]:
     return [output.view(torch.uint8).numpy().tobytes() for output in flat]
 
 
-def run_tensorrt(export: dict[str, Any], device: int) -> list[bytes]:
+def run_tensorrt(export: dict[str, Any], given: argparse.Namespace) -> list[bytes]:
     from cuda.bindings import driver as cu
 
     def call(result: tuple[Any, ...]) -> Any:
@@ -76,9 +80,13 @@ def run_tensorrt(export: dict[str, Any], device: int) -> list[bytes]:
         return result[-1]
 
     call(cu.cuInit(0))
-    call(cu.cuCtxSetCurrent(call(cu.cuDevicePrimaryCtxRetain(call(cu.cuDeviceGet(device))))))
+    call(cu.cuCtxSetCurrent(call(cu.cuDevicePrimaryCtxRetain(call(cu.cuDeviceGet(given.device))))))
     trt = import_module(export["runtime"])
     trt.init_libnvinfer_plugins(logger := trt.Logger(), "")
+    for library in given.plugins:
+        ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+    for library in given.dynamic_plugins:
+        trt.get_plugin_registry().load_library(library)
     runtime = trt.Runtime(logger)
     for name, value in export["settings"].items():
         setattr(runtime, name, value)
@@ -115,12 +123,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--device", type=int, default=0)
     parser.add_argument("--plugins", nargs="*", default=[])
+    parser.add_argument("--dynamic-plugins", nargs="*", default=[])
     given = parser.parse_args()
-    for library in given.plugins:
-        ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
     export = json.loads((FOLDER / "export.json").read_text())
     runners = {"onnxruntime": run_onnxruntime, "torch": run_torch}
-    outputs = runners.get(export["runtime"], run_tensorrt)(export, given.device)
+    outputs = runners.get(export["runtime"], run_tensorrt)(export, given)
     differing = [
         one["name"]
         for one, data in zip(export["outputs"], outputs, strict=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import Entry, Expected
 from steadyrt.records.locking import Export, Rebuild
+from steadyrt.records.options import flags
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import Request
 from steadyrt.runner.worker_context import WorkerContext, in_fresh_process
@@ -45,7 +47,7 @@ def check_export(folder: Path, entry: Entry, source: str) -> None:
             f"Only an AOTInductor package can be exported, and {source} is for another graph. "
             "Lock the model with --compile max-autotune --aot."
         )
-    if entry.own_inputs and not entry.generated:
+    if entry.own_inputs and not entry.probe:
         raise InputError(
             f"{source} has outputs only for your own inputs, and an export must not contain those. "
             "steadyrt lock --update adds outputs for generated inputs, if the model takes them."
@@ -124,12 +126,10 @@ def _write(
 def _choose_probe(entry: Entry, context: WorkerContext) -> tuple[Tensors, Expected]:
     """Return a sample without the user's values, and the outputs that the lock has for it."""
     generated = read_samples(context.backend.task, GENERATED_FILE)
-    known = entry.generated if entry.own_inputs else entry.queries
-    usual = entry.queries[0].shapes()
-    for query in sorted(known, key=lambda one: one.shapes() != usual):
-        for sample in (*generated, context.samples[0]):
-            if digests(sample) == query.inputs and any(query.outputs.values()):
-                return sample, query
+    query = entry.probe or entry.queries[0]
+    for sample in (*generated, context.samples[0]):
+        if digests(sample) == query.inputs and any(query.outputs.values()):
+            return sample, query
     raise InputError(
         "The outputs of this build change from call to call, so an export could not check itself. "
         "steadyrt determinism finds out why."
@@ -151,12 +151,14 @@ def _save_tensors(folder: Path, kind: str, tensors: Tensors) -> list[dict[str, A
 def _run_check(folder: Path, request: Request) -> str | None:
     """Run the export's own script, as a user would. Return why it failed."""
     options, limit_s = request.options, request.build_limit_s
-    plugins = [*options.plugins, *options.dynamic_plugins]
-    files = (str(Path(name).resolve()) if Path(name).exists() else name for name in plugins)
     line = [options.python or sys.executable, str(folder / _SCRIPT)]
-    line += ["--device", str(options.device or 0), "--plugins", *files]
+    line += ["--device", str(options.device or 0)]
+    for flag in ("plugins", "dynamic_plugins"):
+        paths = map(Path, getattr(options, flag))
+        line += [flags([flag]), *(str(one.resolve() if one.exists() else one) for one in paths)]
+    env = {"ORT_DISABLE_TELEMETRY": "1", **os.environ}
     try:
-        done = subprocess.run(line, capture_output=True, errors="replace", timeout=limit_s)
+        done = subprocess.run(line, env=env, capture_output=True, errors="replace", timeout=limit_s)
     except subprocess.TimeoutExpired:
         return f"It gave no answer for {limit_s:.3g} s."
     last_line = done.stderr.strip().rpartition("\n")[2][:600]

@@ -89,7 +89,7 @@ class CandidateBuilder:
             assert snapshot
             outputs = BuildOutputs(snapshot.outputs, snapshot.precision or "fp32")
             # Limits that suit the user's values may be too strict for generated ones.
-            in_range = [] if request.sources else snapshot.in_range
+            in_range = [] if request.sources else snapshot.range_outputs
             self.check_outputs(candidate, built, outputs, job, in_range)
             candidate.misses = snapshot.pinned.misses[:_NAMED_MISSES] if request.updating else []
             entry = None if candidate.reason else self._entry(built)
@@ -136,7 +136,8 @@ class CandidateBuilder:
             plugins_sha256=plugin_digests(options),
             own_inputs=bool(built.request.sources),
             queries=snapshot.queries,
-            generated=snapshot.generated,
+            in_range=snapshot.in_range,
+            probe=snapshot.probe,
             tactics=recorded_layers(build, "the lock"),
             pins=snapshot.pinned.pins,
         )

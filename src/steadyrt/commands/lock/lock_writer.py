@@ -87,7 +87,7 @@ class LockWriter(NamedTuple):
     def _search_flags(self) -> list[str]:
         """Return the flags that repeat this search. Files are named without their folders."""
         config = self.config
-        reference, tolerance = config.accuracy.chosen_reference, config.accuracy.tolerance
+        reference = config.accuracy.chosen_reference
         files = {"reference": reference, "calibration_cache": config.options.calibration_cache}
         files["score"] = config.limits.score
         tuning = {
@@ -98,8 +98,9 @@ class LockWriter(NamedTuple):
             **{"builds": config.builds, "metric": config.metric, "no_reference": not reference},
             **tuning,
             **{name: PurePath(path).name for name, path in files.items() if isinstance(path, str)},
-            **(structs.asdict(tolerance) if tolerance else {}),
             "grid": tuple(f"{name}={','.join(map(str, v))}" for name, v in config.grid.items()),
         }
         given = config.limits.given_values() | {name: value for name, value in own.items() if value}
+        tolerance = {name: getattr(config.accuracy, name) for name in ("atol", "rtol", "ulp")}
+        given |= {name: value for name, value in tolerance.items() if value is not None}
         return spelled(config.options.given_values(but=MACHINE_OPTIONS) | given)

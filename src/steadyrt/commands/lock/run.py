@@ -5,7 +5,11 @@ from msgspec import structs
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.commands.lock.candidates import CUDNN_AUTOTUNES
 from steadyrt.commands.lock.search import Search, progress_file
-from steadyrt.commands.lock.starting_point import with_backend_and_limits
+from steadyrt.commands.lock.starting_point import (
+    likely_entries,
+    with_backend_and_limits,
+    with_options_of,
+)
 from steadyrt.errors import InputError, Interrupted, MismatchError, RunError
 from steadyrt.fleet.discovery import open_fleet
 from steadyrt.fleet.file_lock import file_lock
@@ -23,7 +27,7 @@ from steadyrt.search.grid import expand_grid
 
 
 def run(config: LockConfig, context: Context) -> LockSearch:
-    config = with_backend_and_limits(config)
+    config = with_backend_and_limits(config, entries := likely_entries(config))
     request = lifecycle.unlocked_request(config.model, config)
     request = request._replace(tuning=config.tune)
     if not config.tune:
@@ -37,7 +41,7 @@ def run(config: LockConfig, context: Context) -> LockSearch:
     spec = spec._replace(extra=(config.limits.score,) if config.limits.score else ())
     context.destinations[:0] = map(Destination, (path, progress_file(path)))
     context.check_destinations(spec.input_files())
-    options = _widest_options(config)
+    options = _widest_options(with_options_of(entries[0], config) if entries else config)
     waiting = f"waiting for another search that writes {path.name}"
     with (
         file_lock(path.with_name(f"{path.name}.busy"), lambda: context.status(waiting)),

@@ -1,5 +1,6 @@
 """What `--update` and `--tune` take from the lock that they start from."""
 
+import shlex
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, cast
@@ -15,21 +16,22 @@ from steadyrt.formats.lock_file import locked_options
 from steadyrt.formats.text_file import read_text
 from steadyrt.interface.option_groups import FLEET_OPTIONS, AccuracyLimits, AccuracyOptions
 from steadyrt.records.lock import INDUCTOR, Entry, Pins
-from steadyrt.records.options import CentralMetric, flags
+from steadyrt.records.options import CentralMetric, flags, spelled
 from steadyrt.runner.targets import TargetInfo, is_for_model
 
-_FILES = ("reference", "score")
+_FILES = ["reference", "score"]
+_ACCURACY = {*AccuracyOptions.__struct_fields__, *AccuracyLimits.__struct_fields__}
 
 
-def with_backend_and_limits(config: LockConfig) -> LockConfig:
-    """Return the config with what the lock decides before this machine's device is known."""
+def likely_entries(config: LockConfig) -> list[Entry]:
+    """Return the entries that the search may start from, before the device is known. Best first."""
     lock, given = existing_lock(config.lock), config.options
     if config.update and not lock:
         raise InputError(f"--update needs a lock, and {config.lock} does not exist. Drop --update.")
     if config.update and (config.replace or config.grid):
         raise InputError("--update keeps the lock's options, so it takes no --replace or --grid.")
     if not lock or config.replace or not (config.update or config.tune):
-        return config
+        return []
     if config.update and lock.model.kind == "program":
         raise InputError(
             "A program's cache cannot be updated, since it may contain the old model. Lock the "
@@ -43,39 +45,52 @@ def with_backend_and_limits(config: LockConfig) -> LockConfig:
         and given.provider in (None, entry.target.provider)
         and (entry.target.is_gpu == may_use_gpu or (config.update and may_use_gpu))
     ]
-    if not (entry := max(fitting, key=lambda one: (one.target.is_gpu, one.created), default=None)):
+    return sorted(fitting, key=lambda one: (one.target.is_gpu, one.created), reverse=True)
+
+
+def with_backend_and_limits(config: LockConfig, entries: list[Entry]) -> LockConfig:
+    """Return the config with the first entry's backend, and with the limits that all share."""
+    if not entries:
         return config
-    locked = locked_options(entry, str(config.lock))
-    own = {"backend": entry.target.backend, "provider": locked.provider}
-    options = structs.replace(given, **own, seed=given.seed or locked.seed)
-    return _with_limits(structs.replace(config, options=options), entry)
+    first, given = entries[0], config.options
+    locked = locked_options(first, str(config.lock))
+    own = {"backend": first.target.backend, "provider": locked.provider}
+    config = structs.replace(
+        config, options=structs.replace(given, **own, seed=given.seed or locked.seed)
+    )
+    are_alike = all(_saved_limits(entry) == _saved_limits(first) for entry in entries)
+    return _with_limits(config, first) if are_alike else config
+
+
+def _saved_limits(entry: Entry) -> dict[str, Any]:
+    """Return the accuracy flags of the entry's search."""
+    pairs = zip_longest(entry.searched, entry.searched[1:], fillvalue="--")
+    named = ((flag.removeprefix("--").replace("-", "_"), value) for flag, value in pairs)
+    return {name: value.startswith("--") or value for name, value in named if name in _ACCURACY}
 
 
 def _with_limits(config: LockConfig, entry: Entry) -> LockConfig:
-    """Return the config with the accuracy flags of the entry's search, unless it has its own."""
-    groups: dict[str, Any] = {"accuracy": AccuracyOptions, "limits": AccuracyLimits}
-    names = {name for group in groups.values() for name in group.__struct_fields__}
-    pairs = zip_longest(entry.searched, entry.searched[1:], fillvalue="--")
-    saved: dict[str, Any] = {
-        flag[2:].replace("-", "_"): value.startswith("--") or value
-        for flag, value in pairs
-        if flag.startswith("--")
-    }
-    if (names - set(_FILES)) & config.given.keys():
-        return config
-    for name in _FILES:
-        if name in saved and name not in config.given:
+    """Return the config with the entry's accuracy flags, unless the user gave a limit."""
+    saved, given = _saved_limits(entry), _ACCURACY & config.given.keys()
+    replaces_limits = bool(given - {*_FILES, "top_k"})
+    needed = [] if "no_reference" in given else ["reference"] if replaces_limits else _FILES
+    for name in needed:
+        if name in saved and name not in given:
             raise InputError(
                 f"{config.lock} was made with {flags([name])} {saved[name]}, and a lock stores no "
                 "paths. Pass that again."
             )
-    saved |= {"reference": config.accuracy.reference, "score": config.limits.score}
+    if replaces_limits:
+        return config
+    own = structs.asdict(config.accuracy) | structs.asdict(config.limits)
+    saved |= {name: own[name] for name in given}
     saved["no_reference"] = "no_reference" in saved and not config.accuracy.reference
     try:
-        made = {key: msgspec.convert(saved, group, strict=False) for key, group in groups.items()}
+        accuracy = msgspec.convert(saved, AccuracyOptions, strict=False)
+        limits = msgspec.convert(saved, AccuracyLimits, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{config.lock} has a limit that cannot be used: {error}.") from None
-    return structs.replace(config, **made)
+    return structs.replace(config, accuracy=accuracy, limits=limits)
 
 
 def starting_entry(config: LockConfig, info: TargetInfo) -> Entry | None:
@@ -85,15 +100,21 @@ def starting_entry(config: LockConfig, info: TargetInfo) -> Entry | None:
         return None
     similar = [entry for entry in lock.entries if entry.target.is_like(info.target)]
     entry = max(similar, key=lambda one: (one.target == info.target, one.created), default=None)
-    if not config.update:
-        holds = entry and entry.target == info.target and is_for_model(lock, info)
-        return entry if holds and entry and not entry.outdated else None
-    if not entry:
+    if not entry and config.update:
         listed = "; ".join(str(one.target) for one in lock.entries) or "nothing"
         raise InputError(
             f"{config.lock} has no build to update for {info.target}. It contains: {listed}. "
             "Drop --update to add this device."
         )
+    holds = entry and entry.target == info.target and not entry.outdated
+    if not entry or not (config.update or (holds and is_for_model(lock, info))):
+        return None
+    _check_given_again(entry, config)
+    return entry
+
+
+def _check_given_again(entry: Entry, config: LockConfig) -> None:
+    """Refuse to start from an entry without the files and limits that it was made with."""
     if entry.own_inputs and not config.inputs:
         raise InputError(
             f"{config.lock} was made with --inputs but stores no values. Pass them again, so "
@@ -101,7 +122,19 @@ def starting_entry(config: LockConfig, info: TargetInfo) -> Entry | None:
         )
     if entry.plugins_sha256 and not (config.options.plugins or config.options.dynamic_plugins):
         raise InputError(f"{config.lock} was made with plugins. Pass them again, with --plugins.")
-    return entry
+    own = _with_limits(config, entry)
+    if (own.accuracy, own.limits) != (config.accuracy, config.limits):
+        raise InputError(
+            f"The builds in {config.lock} have different accuracy limits. Pass those for "
+            f"{entry.target}: {shlex.join(spelled(_saved_limits(entry)))}"
+        )
+    if not config.update and _scales(entry, config) != entry.pins.calibration_cache:
+        raise InputError(f"The build in {config.lock} has other INT8 scales. Add --update.")
+
+
+def _scales(entry: Entry, config: LockConfig) -> str | None:
+    path = config.options.calibration_cache
+    return read_text(Path(path)).text if path else entry.pins.calibration_cache
 
 
 def with_options_of(entry: Entry, config: LockConfig) -> LockConfig:
@@ -114,9 +147,7 @@ def with_options_of(entry: Entry, config: LockConfig) -> LockConfig:
 
 def pins_to_keep(entry: Entry, config: LockConfig, info: TargetInfo) -> Pins:
     """Return the entry's choices without what belongs to its old model or library."""
-    pins = structs.replace(entry.pins, model_digests={})
-    if path := config.options.calibration_cache:
-        pins = structs.replace(pins, calibration_cache=read_text(Path(path)).text)
+    pins = structs.replace(entry.pins, model_digests={}, calibration_cache=_scales(entry, config))
     lacks_sites = config.tune and not pins.can_be_tuned
     if lacks_sites and pins.means == INDUCTOR:
         return Pins()

@@ -1,12 +1,13 @@
 """What `lock --update` kept and changed, as a record and as text."""
 
 from steadyrt.analysis.diff.layer_changes import diff_builds
-from steadyrt.formats.builds.torch_trace import readable_name
+from steadyrt.formats.builds.torch_trace import fused_operators
 from steadyrt.records.finding import Finding, first_names
 from steadyrt.records.lock import SELECTOR, Entry
 from steadyrt.records.locking import LockSearch, Update
+from steadyrt.records.options import flags
 from steadyrt.render.numbers import TIME_NAMES, time_and_margin
-from steadyrt.render.text import counted
+from steadyrt.render.text import counted, shortened
 
 # The two times are from different days, so a small difference says nothing.
 _SLOWER = 1.05
@@ -24,6 +25,9 @@ def describe_update(old: Entry, new: Entry) -> Update:
         time_ms=old.time_ms if old.metric == new.metric else None,
         kept=kept,
         new=len(after) - kept,
+        changed_options=sorted(
+            n for n in old.options | new.options if old.options.get(n) != new.options.get(n)
+        ),
         changed_layers=[change.layer for change in diff.changed] if diff else None,
     )
 
@@ -33,13 +37,15 @@ def update_answers(record: LockSearch) -> list[str]:
         return []
     misses = [miss for one in record.candidates if one.is_free for miss in one.misses]
     if not record.build.tunes_at_build:
-        kept = "It kept the lock's options, which decide this build."
+        kept = "Its options decide this build, so nothing was searched."
     elif misses:
         total = counted(update.kept + update.new, "choice")
         kept = f"It kept {update.kept} of {total}. " if update.kept + update.new else ""
         kept += f"The builder chose again: {first_names(list(dict.fromkeys(misses))).rstrip('.')}."
     else:
         kept = "It kept every choice of the lock, so none was searched."
+    if record.candidates[record.winner - 1].is_tuned:
+        kept = f"Before the tuning: {kept}"
     if not (before := update.time_ms):
         return [kept]
     change = record.time_ms.value / before.value - 1
@@ -55,10 +61,17 @@ def update_facts(record: LockSearch) -> list[tuple[str, str]]:
         return []
     previous, version = update.previous, record.build.library_version
     moved = f"from {previous.library} {previous.library_version} to {version}"
-    layers = first_names(list(map(readable_name, update.changed_layers or [])))
+    names = dict.fromkeys(
+        shortened(fused_operators(one), 60) for one in update.changed_layers or ()
+    )
+    layers = first_names(list(names))
     return [
         ("library", moved if previous.library_version != version else ""),
-        ("other kernels", layers or ("" if update.changed_layers is None else "none")),
+        (
+            "options",
+            f"changed {flags(update.changed_options)}" if update.changed_options else "kept",
+        ),
+        ("new kernels", layers or ("" if update.changed_layers is None else "none")),
     ]
 
 
@@ -67,5 +80,5 @@ def slower_than_before(record: LockSearch) -> Finding | None:
     if not (before and now and now.low and before.high and now.low > _SLOWER * before.high):
         return None
     message = f"The updated build takes {now.value / before.value - 1:.0%} more time than the old."
-    remedy = "If the model's change does not explain that, search again with --replace."
+    remedy = "If neither the model nor the machine explains that, search again with --replace."
     return Finding("update-slower", "warning", message, remedy)

@@ -141,7 +141,7 @@ class Race:
         job, options = self.job, compiled.request.options
         if not (self.config.tune and options.compile):
             return None
-        request = job.request._replace(options=structs.replace(options, compile=None))
+        request = job.request._replace(options=structs.replace(options, compile=None, aot=False))
         building = build_model(request, lambda _: job.status("loading eager PyTorch"))
         with suppress(RunError):  # It may need more memory than the compiled model.
             return job.stack.enter_context(building)
