@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import models
 import numpy as np
@@ -123,8 +124,9 @@ def test_a_package_refuses_what_it_was_not_compiled_for(tmp_path, monkeypatch):
     from steadyrt.backends.torch.program import Program
 
     made = []
+    loaded = SimpleNamespace(loader=SimpleNamespace(run=lambda given: made[0].module()(*given)))
     monkeypatch.setattr(torch._inductor, "aoti_compile_and_package", lambda e, **_: made.append(e))
-    monkeypatch.setattr(torch._inductor, "aoti_load_package", lambda *_, **__: made[0].module())
+    monkeypatch.setattr(torch._inductor, "aoti_load_package", lambda *_, **__: loaded)
     examples = (torch.ones(2), 2.0), {}
     program = Program(lambda x, scale: (x * scale, x + 1), examples, torch.device("cpu"), tmp_path)
     write_package(program, "default", {"x": ShapeRange((1,), (2,), (3,))}, tmp_path)
@@ -167,6 +169,7 @@ def test_a_package_has_the_locked_bits_without_the_models_code(tmp_path):
     record = as_json("build", *arguments, "--export", tmp_path / "out")
     assert (record["timed"], record["shapes"]) == (0, ["1x64x64", "4x64x64"])
     assert check(tmp_path / "out").returncode == 0
+    assert "cannot be timed" in steadyrt("profile", *arguments, status=2).stderr
     (entry,) = json.loads(arguments[2].read_text())["entries"]
     (output,) = json.loads((tmp_path / "out" / "export.json").read_text())["outputs"]
     assert output["sha256"].startswith(entry["queries"][0]["outputs"]["output"].split()[-1])

@@ -77,6 +77,8 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         super().__init__(name, task)
         if task.options.aot and not task.options.compile:
             raise InputError("--aot needs --compile default or --compile max-autotune.")
+        if task.options.aot and task.profiling:
+            raise InputError("The layers of an AOTInductor package cannot be timed. Drop --aot.")
         self._torch = import_torch(task)
         self._version = str(self._torch.__version__)
         self._device = choose_device(self._torch, task.options)

@@ -72,7 +72,8 @@ class Package:
         # Without the second argument it waits for events, which a CUDA graph cannot capture.
         path, is_gpu = str(folder / PACKAGE_FILE), program.device.type == "cuda"
         index = program.device.index if is_gpu else -1
-        self._run = torch._inductor.aoti_load_package(path, is_gpu, device_index=index)
+        # Its own call parses the structure of the arguments again each time, which C++ does not.
+        self._run = torch._inductor.aoti_load_package(path, is_gpu, device_index=index).loader.run
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         tensors = self._program.argument_tensors(args, kwargs)
@@ -81,7 +82,7 @@ class Package:
             self._check(tensors)
             self._checked.add(key)
         pairs = zip(tensors.values(), self._layouts, strict=True)
-        results = self._run(*(tensor.contiguous(memory_format=layout) for tensor, layout in pairs))
+        results = self._run([tensor.contiguous(memory_format=layout) for tensor, layout in pairs])
         if self._returns_tensor or self._returns_tuple:
             return results[0] if self._returns_tensor else tuple(results)
         return dict(zip(self._names, results, strict=True))

@@ -24,7 +24,7 @@ def eager_answer(tuning: Tuning | None) -> str:
     gain = tuning.eager_gain_percent if tuning else None
     if not gain or (gain.low or 0) <= 0:
         return ""
-    compared = describe_gain(gain, True, "the fastest compiled build")
+    compared = describe_gain(gain, True, "the locked build")
     return f"Eager PyTorch {compared}. Consider a lock without --compile."
 
 
@@ -33,7 +33,7 @@ def tuning_answer(record: LockSearch) -> str:
         return ""
     from_lock = record.candidates[tuning.start - 1].from_lock
     start = "the build that was locked before" if from_lock else "the best free build"
-    kept = "The lock is unchanged." if from_lock else "That build is locked."
+    kept = "The lock is unchanged." if from_lock else "The free build is locked."
     if tuning.gain_percent and record.winner == tuning.candidate:
         return f"It {describe_gain(tuning.gain_percent, True, start)}."
     if tuning.gain_percent:

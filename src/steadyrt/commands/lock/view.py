@@ -73,7 +73,8 @@ def _answer(record: LockSearch, rebuild: Rebuild) -> list[str]:
     assert record.winner
     speed = f"{TIME_NAMES[record.metric]} {time_and_margin(record.time_ms)}"
     name = short_name(record.model.name)
-    if varied_options(record) or sum(one.state != "merged" for one in record.candidates) > 1:
+    others = (one for one in record.candidates if one.number != record.winner and not one.is_tuned)
+    if varied_options(record) or any(one.state != "merged" for one in others):
         name += f" ({candidate_names(record)[record.winner]})"
     first = f"{'Updated' if record.update else 'Locked'} {name} in {record.lock}: {speed}."
     gains = [tuning_answer(record), *(update_answers(record) or [_gain(record)])]
