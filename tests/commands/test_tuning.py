@@ -144,6 +144,15 @@ def test_what_cannot_be_tuned_is_refused_before_any_build(tmp_path, version, fla
 
 
 @pytest.mark.slow
+def test_a_fleet_tunes_and_updates_a_lock(tmp_path):
+    arguments, env = tensorrt(tmp_path, MISRANKED[1:3])
+    record = as_json("lock", *arguments, *TUNE, "--builds", 1, "--devices", 0, env=env)
+    assert changes(record) == {"block1": (2, pytest.approx(20, abs=1))}
+    record = as_json("lock", *arguments, "--update", *QUICK, "--devices", 0, env=env)
+    assert (record["update"]["kept"], record["update"]["changed_layers"]) == (2, [])
+
+
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_trials_and_the_same_command_continues(tmp_path):
     many = [layer(f"conv{n}", str(n), (1, 1), (1.1, 0.9), (1.2, 1.1), (1.3, 1)) for n in range(3)]
     arguments, env = tensorrt(tmp_path, many)
