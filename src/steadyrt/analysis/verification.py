@@ -45,9 +45,8 @@ class LockedEntry(NamedTuple):
         return list(found) == [query.shapes() for query in self.entry.queries]
 
     def check_samples(self, samples: list[Tensors]) -> None:
-        given, saved = list(map(digests, samples)), [query.inputs for query in self.entry.queries]
-        found, locked = set(map(_shapes, given)), set(map(_shapes, saved))
-        saved = [query.inputs for query in self.entry.all_queries]
+        given, saved = list(map(digests, samples)), [one.inputs for one in self.entry.all_queries]
+        found, locked = set(map(_shapes, given)), {_shapes(q.inputs) for q in self.entry.queries}
         if found != locked and not self.entry.in_range:
             raise InputError(
                 f"{self.source} is for the inputs {'; '.join(sorted(locked))}, and these are "
@@ -119,7 +118,7 @@ def verify(
         same_bits=same_bits,
         same_digits=same_digits,
         same_cache=same_cache,
-        shapes=_compared_shapes(entry, queries) if entry.in_range else [],
+        shapes=_compared_shapes(entry, queries),
         changed=diff.changed if diff else [],
         changed_outputs=changed_outputs,
         misses=misses,

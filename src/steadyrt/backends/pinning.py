@@ -12,6 +12,8 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import CandidateTimes, Pins
 
 _SHORTLIST = 4
+NAMED_MISSES = 20
+"""The most misses that a record names."""
 
 
 class BackendInfo(NamedTuple):

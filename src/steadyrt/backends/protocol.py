@@ -20,7 +20,7 @@ from steadyrt.records.options import Options
 # Files that a build may leave in the work folder for the caller.
 ENGINE_FILE = "built.engine"
 TIMING_CACHE_FILE = "timing.cache"
-_SAMPLES_FILE, GENERATED_FILE = "samples.pickle", "generated.pickle"
+_SAMPLES_FILE, PROBE_FILE = "samples.pickle", "probe.pickle"
 C = TypeVar("C", bound="Capability")
 
 

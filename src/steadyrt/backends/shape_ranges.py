@@ -1,7 +1,6 @@
 """The smallest, usual and largest shapes that a model is built for."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +15,6 @@ class ShapeRange(NamedTuple):
     min: Shape
     opt: Shape
     max: Shape
-
-    def has(self, shape: Sequence[int]) -> bool:
-        sizes = zip(self.min, shape, self.max, strict=False)
-        return len(shape) == len(self.min) and all(a <= size <= b for a, size, b in sizes)
 
 
 class AxisRange(NamedTuple):

@@ -127,6 +127,11 @@ def path_text(path: Path) -> str:
     return valid_unicode(str(path))
 
 
+def library_path(path: str) -> str:
+    """Return an existing library's full path, since the loader ignores the current folder."""
+    return str(Path(path).resolve()) if Path(path).exists() else path
+
+
 def natural_order(path: Path) -> list[str]:
     """Return a key that sorts run2 before run10."""
     return [re.sub(r"\d+", lambda number: number[0].zfill(20), part) for part in path.parts]

@@ -37,6 +37,11 @@ def format_shape(shape: Iterable[int | str | None]) -> str:
     return "x".join(sizes) or "scalar"
 
 
+def is_within(shape: Sequence[int], low: Shape, high: Shape) -> bool:
+    sizes = zip(low, shape, high, strict=False)
+    return len(shape) == len(low) and all(a <= size <= b for a, size, b in sizes)
+
+
 def complete_range(
     low: dict[str, Shape], best: dict[str, Shape], high: dict[str, Shape]
 ) -> tuple[dict[str, Shape], dict[str, Shape], dict[str, Shape]]:

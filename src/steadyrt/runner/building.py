@@ -52,8 +52,8 @@ def build_model(
 def _verify_lock(locked: LockedEntry, built: BuiltModel) -> Rebuild:
     snapshot, options, environment = built.result.snapshot, built.request.options, built.environment
     assert snapshot
-    (_, misses, timed), queries = snapshot.pinned, [*snapshot.queries, *snapshot.in_range]
-    queries += filter(None, [snapshot.probe])
+    _, misses, timed = snapshot.pinned
+    queries = [*snapshot.queries, *snapshot.in_range, *filter(None, [snapshot.probe])]
     record = verify(locked, built.model, built.build, options, environment, queries, misses, timed)
     if not record.verified:
         raise MismatchError(mismatch_message(record), record)

@@ -13,6 +13,7 @@ from steadyrt.records.build import Input
 from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Entry, Expected
 from steadyrt.records.options import Options
+from steadyrt.runner.input_shapes import range_shapes
 from steadyrt.runner.samples import make_samples
 from steadyrt.stats.differences import digests
 
@@ -22,10 +23,6 @@ class Generated(NamedTuple):
     """At the smallest, the usual and the largest shapes."""
     probe: Tensors | None
     """At the first sample's shapes, if that has the user's values. Typed sizes are kept."""
-
-    @property
-    def samples(self) -> list[Tensors]:
-        return [*self.in_range, *([] if self.probe is None else [self.probe])]
 
     def known_to(self, entry: Entry) -> "Generated":
         """Return those whose outputs the entry has. A probe that failed then is not run again."""
@@ -73,13 +70,7 @@ class SampleGenerator:
         # A made-up length or size may not fit the other inputs.
         if any(one.guessed_values for one in inputs):
             return NONE_GENERATED
-        ranges = {
-            spec.name: (spec.bounds[0], spec.default_shape, spec.bounds[1])
-            for spec in self._specs
-            if spec.bounds and spec.default_shape
-        }
         is_tied_to_values = self._literals or any(spec.default_values for spec in self._specs)
-        ends = zip(*ranges.values(), strict=True) if not is_tied_to_values else ()
-        in_range = [own | dict(zip(ranges, end, strict=True)) for end in dict.fromkeys(ends)]
-        samples = [self._at(shapes)[0] for shapes in in_range]
+        in_range = [] if is_tied_to_values else range_shapes(self._specs)
+        samples = [self._at(own | shapes)[0] for shapes in in_range]
         return Generated(samples, probe if self._has_sources else None)

@@ -1,7 +1,7 @@
 """The shape of each input: given, derived from named dimensions, or filled in."""
 
 from steadyrt.errors import InputError
-from steadyrt.formats.shapes import Shape, format_shape, match_names
+from steadyrt.formats.shapes import Shape, format_shape, is_within, match_names
 from steadyrt.formats.tensor_spec import TensorSpec, check_dims, dimension_names, size_of
 
 
@@ -26,12 +26,22 @@ def check_shape(spec: TensorSpec, shape: Shape, origin: str) -> None:
     check_dims(spec, shape, origin)
     if spec.bounds:
         low, high = spec.bounds
-        inside = (a <= size <= b for a, size, b in zip(low, shape, high, strict=True))
-        if len(low) != len(shape) or not all(inside):
+        if not is_within(shape, low, high):
             raise InputError(
                 f"{origin} gives {spec.name!r} the shape {format_shape(shape)}, outside the "
                 f"optimisation profile's range of {format_shape(low)} to {format_shape(high)}."
             )
+
+
+def range_shapes(specs: list[TensorSpec]) -> list[dict[str, Shape]]:
+    """Return the smallest, the usual and the largest shapes, if any input has a range."""
+    ranges = {
+        spec.name: (spec.bounds[0], spec.default_shape, spec.bounds[1])
+        for spec in specs
+        if spec.bounds and spec.default_shape
+    }
+    shapes = zip(*ranges.values(), strict=True)
+    return [dict(zip(ranges, own, strict=True)) for own in dict.fromkeys(shapes)]
 
 
 def symbol_sizes(

@@ -12,7 +12,7 @@ from steadyrt.analysis.verification import LockedEntry
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.program.launching import Launching
 from steadyrt.backends.protocol import (
-    GENERATED_FILE,
+    PROBE_FILE,
     BaseBackend,
     BuildTask,
     Runner,
@@ -230,7 +230,7 @@ def make_build(request: Request, folder: Path, note: Callable[[str], None]) -> B
         more = generator.beside(first[0])
         if locked:
             more = more.known_to(locked.entry)
-        save_samples(task, more.samples, GENERATED_FILE)
+        save_samples(task, [] if more.probe is None else [more.probe], PROBE_FILE)
         snapshot = take_snapshot(backend, build, samples, not locked, more)
         # The runs load the model with the same choices.
         task = task._replace(pins=snapshot.pinned.pins)

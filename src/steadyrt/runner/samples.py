@@ -18,7 +18,7 @@ from steadyrt.records.build import Input
 from steadyrt.records.columns import Tensors
 from steadyrt.records.options import Options
 from steadyrt.runner.batching import batch_axes, batch_size, rebatched
-from steadyrt.runner.input_shapes import complete_shape, match_shapes, symbol_sizes
+from steadyrt.runner.input_shapes import complete_shape, match_shapes, range_shapes, symbol_sizes
 from steadyrt.runner.input_values import Array, from_literal, random_input, read_sources, shuffled
 from steadyrt.stats.differences import whole_digest
 
@@ -134,13 +134,8 @@ def samples_at(
     shape_sets: Sequence[str], specs: list[TensorSpec], sources: list[Source], options: Options
 ) -> tuple[list[Tensors], list[Input]]:
     """Return a sample for each set of shapes, or else for an engine's min, opt and max shapes."""
-    ranges = {
-        spec.name: (spec.bounds[0], spec.default_shape, spec.bounds[1])
-        for spec in specs
-        if spec.bounds and spec.default_shape
-    }
-    if ranges and not (shape_sets or options.shapes or sources):
-        shape_sets = [format_shapes({name: ranges[name][i] for name in ranges}) for i in range(3)]
+    if not (shape_sets or options.shapes or sources):
+        shape_sets = list(map(format_shapes, range_shapes(specs)))
     made = [
         make_samples(specs, sources, structs.replace(options, shapes=shapes))
         for shapes in shape_sets or [options.shapes or ""]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from steadyrt.analysis.output_checks import NON_FINITE, without_values
+from steadyrt.analysis.output_checks import without_values
 from steadyrt.backends.pinning import Pinned, Pinning
 from steadyrt.backends.probing import Probing
 from steadyrt.backends.protocol import BaseBackend, Runner
@@ -71,8 +71,7 @@ def take_snapshot(
 
 def _identifies(outputs: list[Tensors]) -> bool:
     """Return False for outputs that another model would give too, such as only NaN."""
-    blank = without_values(outputs)
-    return NON_FINITE not in blank.values() and len(blank) < len(outputs[0])
+    return bool(outputs[0]) and not without_values(outputs)
 
 
 def _runs_same_kernels(runner: Runner, build: Build) -> bool:

@@ -55,6 +55,7 @@ class SiteEffects:
             np.eye(len(prior.mean))[own] - np.eye(len(prior.mean))[0]
             for prior, own in zip(priors, cells.T, strict=True)
         ]
+        self._design = np.hstack(self._designs)
         changes = np.array([(trial.ratio or 0) - 1 for trial in trials])
         errors = np.array([trial.error for trial in trials])
         weight, hidden_sd, extra = self._most_probable(priors, changes, errors)
@@ -77,7 +78,7 @@ class SiteEffects:
         return cells
 
     def _predicted(self, tables: Sequence[Column]) -> Column:
-        changes: Column = np.hstack(self._designs) @ np.concatenate(tables)
+        changes: Column = self._design @ np.concatenate(tables)
         return changes
 
     def _between_trials(self, covariances: Sequence[Table]) -> Table:

@@ -16,6 +16,7 @@ from steadyrt.formats.files import read_bytes
 from steadyrt.records.build import Device
 from steadyrt.records.columns import Tensors
 from steadyrt.records.finding import Finding
+from steadyrt.records.options import RANGE_OPTIONS
 
 # The API's own default is 1, which makes builds differ more than trtexec's do.
 _TRTEXEC_TIMING_ITERATIONS = 8
@@ -39,7 +40,7 @@ _PROPERTIES = {
     "dla_core": "DLA_core",
 }
 BUILDER_OPTIONS = {
-    *(*_FLAGS, *_PROPERTIES, "min_shapes", "opt_shapes", "max_shapes", "best", "no_tf32"),
+    *(*_FLAGS, *_PROPERTIES, *RANGE_OPTIONS, "best", "no_tf32"),
     *("strongly_typed", "workspace_mib", "timing_cache", "calibration_cache", "no_selector"),
     *("tactic_sources", "hardware_compatibility", "profiling_verbosity"),
     *("input_formats", "output_formats"),

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from steadyrt.backends.protocol import BackendUnavailable, NotInstalled
 from steadyrt.backends.tensorrt.dialect import Dialect
 from steadyrt.errors import InputError
+from steadyrt.formats.files import library_path
 from steadyrt.records.options import Options
 
 _LETTERS = {"INTERNAL_ERROR": "E", "ERROR": "E", "WARNING": "W", "INFO": "I", "VERBOSE": "V"}
@@ -64,11 +64,11 @@ class Library:
         self.trt.init_libnvinfer_plugins(self.logger, "")
         for path in options.plugins:
             try:
-                ctypes.CDLL(_absolute(path), mode=ctypes.RTLD_GLOBAL)
+                ctypes.CDLL(library_path(path), mode=ctypes.RTLD_GLOBAL)
             except OSError as error:
                 raise InputError(f"Cannot load the plugin library {path}: {error}") from error
         for path in options.dynamic_plugins:
-            if not self.trt.get_plugin_registry().load_library(_absolute(path)):
+            if not self.trt.get_plugin_registry().load_library(library_path(path)):
                 raise InputError(f"Cannot load the plugin library {path}. {self.errors()}")
 
     def errors(self) -> str:
@@ -127,8 +127,3 @@ def outputs_of(network_or_layer: Any) -> list[Any]:
 def results_of(network: Any) -> list[Any]:
     """Return every tensor that a layer writes, without the optional outputs that are absent."""
     return [t for layer in layers_of(network) for t in outputs_of(layer) if t is not None]
-
-
-def _absolute(path: str) -> str:
-    """Return an existing file's full path, since the loader ignores the current folder."""
-    return str(Path(path).resolve()) if Path(path).exists() else path

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import structs
 
-from steadyrt.backends.pinning import Pinned, TacticRecorder
+from steadyrt.backends.pinning import NAMED_MISSES, Pinned, TacticRecorder
 from steadyrt.backends.protocol import TIMING_CACHE_FILE, BuildTask
 from steadyrt.backends.tensorrt.int8 import calibration_text
 from steadyrt.backends.tensorrt.library import Library, implement, layers_of, results_of
@@ -16,7 +16,6 @@ from steadyrt.records.layers import Layer
 from steadyrt.records.lock import SELECTOR, TIMING_CACHE, Pins
 
 _EDITABLE = "the editable timing cache"
-_NAMED_MISSES = 20
 
 
 class TacticPins:
@@ -43,7 +42,6 @@ class TacticPins:
         self._forbids_misses, self._updating = False, task.updating
         self._locked_ms = locked_times(task.pins or Pins())
         self._lists_alternatives = task.tuning or (task.updating and any(self._locked_ms.values()))
-        self._can_forbid_misses = library.dialect.has("error_on_timing_cache_miss")
         self._offered_ms: dict[str, dict[str, float]] = {}
         self.pinned = Pinned(Pins(), [])
 
@@ -53,9 +51,10 @@ class TacticPins:
         if may_change and _is_transformer(self._library, network):
             self._means = self._by_cache
         _set_cache_flags(self._library, config, self._means)
+        replays = self._given and not self._updating
         if self._means == SELECTOR:
             config.algorithm_selector = _selector(self._library, self._select, self._record)
-        elif self._given and not self._updating and self._can_forbid_misses:
+        elif replays and self._library.dialect.has("error_on_timing_cache_miss"):
             config.set_flag(self._library.trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
             self._forbids_misses = True
 
@@ -110,7 +109,7 @@ class TacticPins:
         elif given and len(data) > len(given.timing_cache or b""):
             recorder.miss("the timing cache grew")
         pins = Pins(self._means, recorder.choices, data, self._calibration, recorder.candidates_ms)
-        self.pinned = Pinned(pins, recorder.misses[:_NAMED_MISSES])
+        self.pinned = Pinned(pins, recorder.misses[:NAMED_MISSES])
 
 
 class DebugBuild:

@@ -122,7 +122,9 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
 
     @cached_property
     def _ranges(self) -> dict[str, ShapeRange]:
-        return given_ranges(self.task.options, self._model.specs())
+        # The specs copy every example, which a run without a range does not need.
+        has_range = self.task.options.given() & RANGE_OPTIONS
+        return given_ranges(self.task.options, self._model.specs()) if has_range else {}
 
     def _package(self, program: "Program", samples: list[Tensors], folder: Path) -> None:
         """With --aot, write the package that `_compile` then loads."""

@@ -15,7 +15,7 @@ from steadyrt.backends.torch.program import Program
 from steadyrt.backends.torch.runner import model_errors
 from steadyrt.backends.torch.tensors import memory_format, named_tensors
 from steadyrt.errors import InputError
-from steadyrt.formats.shapes import format_shape
+from steadyrt.formats.shapes import format_shape, is_within
 
 PACKAGE_FILE, _OUTPUTS_FILE = "model.pt2", "package-outputs.json"
 _RESULT = "output"
@@ -63,7 +63,8 @@ class Package:
 
     def __init__(self, program: Program, folder: Path) -> None:
         described = json.loads((folder / _OUTPUTS_FILE).read_text())
-        self._program, self._ranges = program, described["ranges"]
+        self._program = program
+        self._ranges = {n: ShapeRange(*map(tuple, one)) for n, one in described["ranges"].items()}
         self._names = [name.removeprefix(f"{_RESULT}.") for name in described["outputs"]]
         self._returns_tensor = described["outputs"] == [_RESULT]
         self._returns_tuple = self._names == list(map(str, range(len(self._names))))
@@ -92,15 +93,15 @@ class Package:
         examples = self._program.examples
         if list(tensors) != list(examples):
             raise InputError(f"This build takes the tensors {', '.join(examples)}.")
-        ranges = {name: ShapeRange(*map(tuple, one)) for name, one in self._ranges.items()}
         for name, tensor in tensors.items():
-            dtype, device, allowed = examples[name].dtype, self._program.device, ranges[name]
-            if (tensor.dtype, tensor.device) != (dtype, device) or not allowed.has(tensor.shape):
+            dtype, device, allowed = examples[name].dtype, self._program.device, self._ranges[name]
+            fits = is_within(tensor.shape, allowed.min, allowed.max)
+            if (tensor.dtype, tensor.device) != (dtype, device) or not fits:
                 raise InputError(
                     f"This build takes {name} as {dtype} on {device}, with a shape from "
                     f"{format_shape(allowed.min)} to {format_shape(allowed.max)}."
                 )
-        for axes in dynamic_axes(ranges).values():
+        for axes in dynamic_axes(self._ranges).values():
             if len({tensors[name].shape[axis] for name, axis in axes}) > 1:
                 names = " and ".join(name for name, _ in axes)
                 raise InputError(f"This build needs {names} to have one size on axis {axes[0][1]}.")

@@ -9,7 +9,7 @@ from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.tensorrt.dialect import Dialect
 from steadyrt.errors import InputError
 from steadyrt.records.build import Loop
-from steadyrt.records.options import Options, flags
+from steadyrt.records.options import RANGE_OPTIONS, Options, flags
 
 _BUILDER = {
     "fp16": "fp16",
@@ -36,7 +36,7 @@ _BUILDER = {
 }
 BUILD_OPTIONS = {
     *(*_BUILDER, "workspace_mib", "profiling_verbosity", "timing_cache", "calibration_cache"),
-    *("min_shapes", "opt_shapes", "max_shapes"),
+    *RANGE_OPTIONS,
 }
 # Where trtexec got a flag later than the library got the feature.
 _SINCE = {"profiling_verbosity": (8, 2), "optimization_profile": (9, 0)}

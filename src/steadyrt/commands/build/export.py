@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from steadyrt.analysis.verification import compare_outputs
 from steadyrt.backends.pinning import Exporting
-from steadyrt.backends.protocol import GENERATED_FILE, read_samples
+from steadyrt.backends.protocol import PROBE_FILE, read_samples
 from steadyrt.backends.registry import backend_class
 from steadyrt.errors import InputError, MismatchError, RunError
-from steadyrt.formats.files import path_text, writing
+from steadyrt.formats.files import library_path, path_text, writing
 from steadyrt.processes import describe_exit
 from steadyrt.records.build import Loop
 from steadyrt.records.columns import Tensors
@@ -52,6 +53,10 @@ def check_export(folder: Path, entry: Entry, source: str) -> None:
             f"{source} has outputs only for your own inputs, and an export must not contain those. "
             "steadyrt lock --update adds outputs for generated inputs, if the model takes them."
         )
+    _check_folder(folder)
+
+
+def _check_folder(folder: Path) -> None:
     if not folder.resolve().parent.is_dir():
         raise InputError(f"Cannot write {folder}: the folder that contains it does not exist.")
     if folder.exists() and (not folder.is_dir() or _files_in(folder) - _exported_files(folder)):
@@ -73,10 +78,10 @@ def _exported_files(folder: Path) -> set[str]:
 def export(built: BuiltModel, record: Rebuild, folder: Path) -> None:
     """Write the folder and check it in a clean process. Only then replace an earlier export."""
     assert built.request.locked
-    locked, target = built.request.locked, folder.resolve()
+    entry, target = built.request.locked.entry, folder.resolve()
     with writing(folder), tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as parent:
         (new := Path(parent) / "new").mkdir()
-        job = partial(_write, new, built.result.files, locked.entry, record.build.loop)
+        job = partial(_write, new, built.result.files, entry, record.build.loop)
         in_fresh_process(built, "The export", job)
         if failure := _run_check(new, built.request):
             message = f"{folder} was not written, because it fails its own check. {failure}"
@@ -86,7 +91,7 @@ def export(built: BuiltModel, record: Rebuild, folder: Path) -> None:
         # The check may have left caches of its own.
         for name in _files_in(new) - _exported_files(new):
             (new / name).unlink()
-        check_export(folder, locked.entry, locked.source)
+        _check_folder(folder)  # It may have changed during the build.
         if target.exists():
             target.rename(Path(parent) / "old")
         new.rename(target)
@@ -101,8 +106,7 @@ def _write(
     runner = backend.load([probe], structs.replace(loop, streams=1))
     runner.query()
     outputs = runner.outputs()
-    found = digests(outputs)
-    if any(digest and found.get(name) != digest for name, digest in expected.outputs.items()):
+    if compare_outputs(entry, [Expected(expected.inputs, dict(digests(outputs)))])[1]:
         raise RunError("The build's outputs changed between two processes, so none was exported.")
     exported = backend.export(folder, model_files, probe)
     (folder / "probe").mkdir()
@@ -125,7 +129,7 @@ def _write(
 
 def _choose_probe(entry: Entry, context: WorkerContext) -> tuple[Tensors, Expected]:
     """Return a sample without the user's values, and the outputs that the lock has for it."""
-    generated = read_samples(context.backend.task, GENERATED_FILE)
+    generated = read_samples(context.backend.task, PROBE_FILE)
     query = entry.probe or entry.queries[0]
     for sample in (*generated, context.samples[0]):
         if digests(sample) == query.inputs and any(query.outputs.values()):
@@ -154,8 +158,7 @@ def _run_check(folder: Path, request: Request) -> str | None:
     line = [options.python or sys.executable, str(folder / _SCRIPT)]
     line += ["--device", str(options.device or 0)]
     for flag in ("plugins", "dynamic_plugins"):
-        paths = map(Path, getattr(options, flag))
-        line += [flags([flag]), *(str(one.resolve() if one.exists() else one) for one in paths)]
+        line += [flags([flag]), *map(library_path, getattr(options, flag))]
     env = {"ORT_DISABLE_TELEMETRY": "1", **os.environ}
     try:
         done = subprocess.run(line, env=env, capture_output=True, errors="replace", timeout=limit_s)

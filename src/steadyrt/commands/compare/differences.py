@@ -12,17 +12,16 @@ from steadyrt.analysis.sampling.run_means import runs_of
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.build import Input
 from steadyrt.records.comparison import Difference, Side
-from steadyrt.records.options import CACHE_OPTIONS, LOOP_OPTIONS, PROGRAM_OPTIONS, Options
+from steadyrt.records.options import (
+    CACHE_OPTIONS,
+    LOOP_OPTIONS,
+    PROGRAM_OPTIONS,
+    RANGE_OPTIONS,
+    Options,
+)
 
 SHAPES = "input shapes"
-SHAPE_OPTIONS = {
-    "shapes",
-    "batch",
-    "min_shapes",
-    "opt_shapes",
-    "max_shapes",
-    "optimization_profile",
-}
+SHAPE_OPTIONS = {"shapes", "batch", *RANGE_OPTIONS, "optimization_profile"}
 _RUNTIME = {"backend", "provider", "lock"}
 # The flags with which a side asks to differ in a condition.
 _ASKED_BY = {

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from steadyrt._version import __version__
 from steadyrt.analysis.diff.layer_changes import diff_builds
+from steadyrt.backends.pinning import NAMED_MISSES
 from steadyrt.errors import InputError, RunError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.formats.builds.layer_info import recorded_layers
@@ -25,7 +26,6 @@ from steadyrt.runner.targets import plugin_digests
 from steadyrt.search.accuracy import AccuracyGate, only_non_finite
 from steadyrt.search.grid import OptionSet
 
-_NAMED_MISSES = 20
 CUDNN_AUTOTUNES = (
     "cuDNN times its convolutions in every process, and its choices cannot be read or set. "
     "In PyTorch, drop --cudnn-benchmark and lock --compile max-autotune. In ONNX Runtime, pass "
@@ -91,7 +91,7 @@ class CandidateBuilder:
             # Limits that suit the user's values may be too strict for generated ones.
             in_range = [] if request.sources else snapshot.range_outputs
             self.check_outputs(candidate, built, outputs, job, in_range)
-            candidate.misses = snapshot.pinned.misses[:_NAMED_MISSES] if request.updating else []
+            candidate.misses = snapshot.pinned.misses[:NAMED_MISSES] if request.updating else []
             entry = None if candidate.reason else self._entry(built)
             if entry and not any(is_same_variant(other, entry, tunes) for other, _ in job.cache):
                 job.cache.append((entry, built))

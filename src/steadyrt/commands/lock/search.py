@@ -194,10 +194,8 @@ def _option_sets(config: LockConfig, info: TargetInfo) -> list[OptionSet]:
     """Return the sets to try: those of --grid, or else the backend's usual ones."""
     if info.backend_info.refusal:
         raise InputError(info.backend_info.refusal)
-    given = config.options.given()
-    usual = {name: values for name, values in info.backend_info.grid.items() if name not in given}
-    if config.update:
-        usual = {}
+    given, grid = config.options.given(), {} if config.update else info.backend_info.grid
+    usual = {name: values for name, values in grid.items() if name not in given}
     base = structs.replace(config.options, backend=info.target.backend)
     option_sets = expand_grid(base, config.grid or usual, info.backend_info.defaults)
     if config.tune and (cause := _why_not_tunable(info, [one.options for one in option_sets])):

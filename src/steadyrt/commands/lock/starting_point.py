@@ -95,8 +95,8 @@ def _with_limits(config: LockConfig, entry: Entry) -> LockConfig:
 
 def starting_entry(config: LockConfig, info: TargetInfo) -> Entry | None:
     """Return the lock's entry for this device, if the search starts from it."""
-    lock = existing_lock(config.lock)
-    if not lock or config.replace or not (config.update or config.tune):
+    may_start = (config.update or config.tune) and not config.replace
+    if not (may_start and (lock := existing_lock(config.lock))):
         return None
     similar = [entry for entry in lock.entries if entry.target.is_like(info.target)]
     entry = max(similar, key=lambda one: (one.target == info.target, one.created), default=None)

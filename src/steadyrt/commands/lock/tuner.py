@@ -85,13 +85,17 @@ class Tuner:
         self.record.reference = self.builder.gate.reference_name
         return candidate.reason
 
-    def _pins(self, choices: list[int]) -> Pins:
+    @property
+    def _known(self) -> Pins:
         pins = self.tuning.pins or self.start.result.task.pins
         assert pins
-        changed = dict(pins.choices)
+        return pins
+
+    def _pins(self, choices: list[int]) -> Pins:
+        changed = dict(self._known.choices)
         for site, choice in zip(self.tuning.sites, choices, strict=True):
             changed |= site.choices[choice].pins
-        return structs.replace(pins, choices=changed)
+        return structs.replace(self._known, choices=changed)
 
     def _to_trial(self, choices: list[int], result: TimedTrial | SteadyrtError) -> Trial:
         failure = str(result) if isinstance(result, SteadyrtError) else self._fault(choices, result)
@@ -113,7 +117,7 @@ class Tuner:
 
     def _keep_new_choices(self, made: Pins) -> None:
         """Keep the choices for kernels that the start lacks, so that each is timed once."""
-        known = self._pins([0] * len(self.tuning.sites))
+        known = self._known
         choices, times = made.choices | known.choices, made.candidates_ms | known.candidates_ms
         self.tuning.pins = structs.replace(known, choices=choices, candidates_ms=times)
 

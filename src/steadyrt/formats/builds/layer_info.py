@@ -1,6 +1,8 @@
 """Reads the output of TensorRT's engine inspector: JSON, or one line for each layer."""
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct, field
 
@@ -62,10 +64,15 @@ def layers_in(layer_info: str, source: str = "") -> Layers:
         return Layers(source=source, form="inspector", layers=[], complete=False)
 
 
+def _entries(layer_info: str) -> Iterable[Any]:
+    """Return the inspector's layers as JSON values, or none if it has no list of them."""
+    start = _START.search(layer_info)
+    return Members(layer_info, start.end()) if start else ()
+
+
 def written_tensors(layer_info: str) -> list[tuple[str, Layer]]:
     """Return the name of each tensor that the engine writes, with the layer that writes it."""
-    start = _START.search(layer_info)
-    members = Members(layer_info, start.end()) if start else ()
+    members = _entries(layer_info)
     entries = [as_type(m, _Layer, "", "an engine's layers") for m in members if isinstance(m, dict)]
     written = ((tensor, entry) for entry in entries for tensor in entry.outputs)
     return [(t.name, _layer(entry)) for t, entry in written if isinstance(t, _Tensor) and t.name]
@@ -82,12 +89,10 @@ def layer_settings(layer_info: str) -> dict[str, str]:
             return {k: without_names(v) for k, v in value.items() if k not in _NO_SETTINGS}
         return list(map(without_names, value)) if isinstance(value, list) else value
 
-    start = _START.search(layer_info)
-    entries = Members(layer_info, start.end()) if start else ()
-    pairs = (
-        (e["Name"], repr(without_names(e))) if isinstance(e, dict) else (e, "") for e in entries
+    return dict(
+        (entry["Name"], repr(without_names(entry))) if isinstance(entry, dict) else (entry, "")
+        for entry in _entries(layer_info)
     )
-    return dict(pairs)
 
 
 def recorded_layers(build: Build, source: str) -> Layers | None:
