@@ -21,10 +21,11 @@ def load(name):
     return steadyrt.load(RECORDED / f"{name}.json.gz")
 
 
-def verified(rebuild):
+def verified(rebuild, change=lambda queries: queries):
     (entry,) = read_lock(RECORDED / "bert-base.lock").entries
     facts = rebuild.model, rebuild.build, rebuild.options, rebuild.environment
-    return verify(LockedEntry(entry, "bert-base.lock", True), *facts, entry.queries, [], None)
+    locked = LockedEntry(entry, "bert-base.lock", True)
+    return verify(locked, *facts, change(copy.deepcopy(entry.queries)), [], None)
 
 
 def test_a_rebuild_that_matches_still_names_the_kernels_that_the_lock_cannot_hold():
@@ -35,19 +36,32 @@ def test_a_rebuild_that_matches_still_names_the_kernels_that_the_lock_cannot_hol
     assert "12 kernels inside {ForeignNode[" in finding.message
 
 
-def test_a_rebuild_on_a_busy_gpu_chose_other_fused_kernels_and_fails():
+def test_a_rebuild_with_other_fused_kernels_says_so_and_claims_only_the_rest():
     record = verified(load("bert-base-rebuild"))
-    assert (record.verified, record.same_tactics) == (False, False)
+    assert (record.verified, record.same_tactics) == (True, False)
     assert record.changed[0].b.kernel.startswith("2 of 90 kernels differ")
-    assert "lock-mismatch" in ids(record)
-    assert "Those kernels cannot be locked" in record.findings[0].remedy
+    text = " ".join(steadyrt.to_text(record).split())
+    assert "same output bits and tactics, except for kernels that TensorRT cannot lock" in text
+    assert "This rebuild chose others for 2 of them" in text
 
 
-def test_a_change_in_a_held_kernel_is_not_put_down_to_the_fused_ones():
+def test_other_fused_kernels_must_still_give_the_same_bits():
+    def other_bits(queries):
+        queries[0].outputs["pooler_output"] = "float32 8x768 0000000000000000"
+        return queries
+
+    assert not verified(load("bert-base-rebuild"), other_bits).verified
+
+
+@pytest.mark.parametrize("change", ["a held kernel", "one more"])
+def test_no_other_change_is_put_down_to_the_fused_kernels(change):
     rebuild = load("bert-base-rebuild")
     (launches,) = rebuild.build.region_kernels.values()
-    launches[2] = launches[2].replace("tilesize64x128", "tilesize128x128")
-    assert "Those kernels cannot be locked" not in verified(rebuild).findings[0].remedy
+    if change == "a held kernel":
+        launches[2] = launches[2].replace("tilesize64x128", "tilesize128x128")
+    else:
+        launches.append(launches[7])
+    assert "lock-mismatch" in ids(verified(rebuild))
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import pytest
 from steadyrt.backends.pinning import TacticRecorder, shortlist
 from steadyrt.backends.torch.inductor import hooks
 from steadyrt.formats import lock_file
+from steadyrt.records.layers import Layer
 from steadyrt.records.lock import Pins
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
@@ -150,3 +151,23 @@ def test_a_recording_recalls_its_own_choices_and_a_replay_names_the_new_ones():
 def test_the_shortlist_has_the_fastest_and_the_named_but_no_failed_candidate():
     times_ms = {f"k{n}": 9.0 - n for n in range(9)} | {"failed": float("inf")}
     assert list(shortlist(times_ms, ["k0", "failed"])) == ["k8", "k7", "k6", "k5", "k0"]
+
+
+def test_a_profile_is_shared_out_by_the_names_that_an_h200_gave():
+    pytest.importorskip("torch")
+    from steadyrt.backends.torch.inductor.sites import times_by_key
+
+    calls = [
+        ("linear", "extern_kernels.bias_addmm", "addmm"),
+        ("attention", "triton_poi_fused_mul_0.run", "triton_poi_fused_mul"),
+        ("attention", "extern_kernels.bmm", "bmm"),
+        ("attention", "triton_tem_fused_bmm_1.run", "triton_tem_fused_bmm"),
+        ("linear_1", "extern_kernels.addmm", "addmm #2"),
+    ]
+    lines = (f"# Source Nodes: [{node}]\n{call}(x)" for node, call, _ in calls)
+    recorder = TacticRecorder(None)
+    for key, node in (("a", "linear"), ("qk", "attention"), ("v", "attention"), ("b", "linear_1")):
+        recorder.use(key, "", node)
+    layers = [Layer(name=name, average_ms=2**number) for number, (*_, name) in enumerate(calls)]
+    found = times_by_key(recorder, ["def call(args):\n" + "\n".join(lines)], layers)
+    assert found == {"a": 1, "qk": 2 + 4, "v": 8, "b": 16}

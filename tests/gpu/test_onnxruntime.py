@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 from command import as_json, finding_ids
 
+import steadyrt
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.onnxruntime.backend import OnnxRuntime
 from steadyrt.backends.protocol import BuildTask
@@ -20,12 +21,12 @@ CUDA = ("--backend", "onnxruntime", "--provider", "cuda", "--runs", 1, "--run-ti
 
 
 @pytest.mark.parametrize("flags", [(), ("--cuda-graph", "--no-transfers"), ("--streams", 2)])
-def test_events_time_it_and_its_kernels_have_names(flags):
-    record = as_json("bench", "demo:cnn", *CUDA, *flags)
+def test_events_time_it_and_its_kernels_have_names(tmp_path, flags):
+    record = as_json("bench", "demo:cnn", *CUDA, *flags, "-o", tmp_path / "a.json")
     assert not {"host-loop", "cuda-graph-failed"} & set(finding_ids(record))
     assert record["build"]["clocks"]["compute_ms"] == "cuda-events"
     assert record["estimates"]["compute_ms"]["value"] > 0.01
-    assert len(record["build"]["layers"]) > 3
+    assert len(steadyrt.load(tmp_path / "a.json").build.layers) > 3
 
 
 def test_different_inputs_give_their_own_outputs_under_a_graph(tmp_path, rng):

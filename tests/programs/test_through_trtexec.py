@@ -61,7 +61,7 @@ def test_why_the_first_queries_are_slower(trtexec, model, version):
 def test_whether_outputs_are_bit_exact(trtexec, model, version):
     trtexec(version, 0, 3)
     record = steadyrt.determinism(model, runs=2, builds=2, require="process", **SHAPES)
-    assert record.levels.build.exact is False
+    assert (record.levels.build.exact, record.levels.build.size) == (False, "rounding")
     assert [change.kinds for change in record.changed_tactics] == [["tactic"]]
     assert record.reference.size in (None, "rounding")
     # Six digits cannot show that FP32 values are equal.

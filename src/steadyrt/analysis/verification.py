@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from operator import ne
 from typing import NamedTuple
 
 from steadyrt.analysis.diff.layer_changes import diff_builds
@@ -22,9 +23,6 @@ from steadyrt.records.options import Options
 from steadyrt.stats.differences import digests
 
 _FUSED_GEMM = re.compile(r"_gemm_\w+_fused\d+_kernel ")
-_USE_TRTEXEC = (
-    "Lock with --backend trtexec, whose rebuilds kept them in our tests, or save the engine."
-)
 
 
 class LockedEntry(NamedTuple):
@@ -103,14 +101,16 @@ def verify(
     same_digits, same_cache = None, not misses if build.is_program else None
     if build.rounded_outputs:
         same_bits, same_digits = None if same_bits else same_bits, same_bits
+    changed = diff.changed if diff else []
+    holds_tactics = _only_unlockable_differ(changed, build, entry) or same_tactics
     has_proof = bool(
-        same_tactics or same_bits or ((same_digits or (diff and diff.unchanged)) and not misses)
+        holds_tactics or same_bits or ((same_digits or (diff and diff.unchanged)) and not misses)
     )
     # Without autotuning, the options decide the build. That is enough for the user's own inputs.
     needs_proof = locked.same_inputs or build.tunes_at_build
     record = Rebuild(
         verified=(has_proof or not needs_proof)
-        and False not in (same_tactics, same_bits, same_cache),
+        and False not in (holds_tactics, same_bits, same_cache),
         model=model,
         lock=locked.source,
         means=entry.pins.means,
@@ -119,7 +119,7 @@ def verify(
         same_digits=same_digits,
         same_cache=same_cache,
         shapes=_compared_shapes(entry, queries),
-        changed=diff.changed if diff else [],
+        changed=changed,
         changed_outputs=changed_outputs,
         misses=misses,
         timed=timed,
@@ -171,28 +171,51 @@ def _short_kernel(kernel: str | None) -> str:
 
 
 def _is_unlockable(launch: str, entry: Entry) -> bool:
-    """Return whether TensorRT may time this kernel of a Myelin region again, despite its cache."""
+    """Return whether no cache can hold this kernel of a Myelin region.
+
+    TensorRT 8.5 has several cache keys for a product with a fused operation. Each layer gets one
+    of them at random in every build, and each key has its own tactic.
+    """
     return entry.target.library_version.startswith("8.5.") and bool(_FUSED_GEMM.search(launch))
 
 
-def _only_unlockable_differ(record: Rebuild, entry: Entry, regions: list[Layer]) -> bool:
+def _only_unlockable_differ(changed: list[Change], build: Build, entry: Entry) -> bool:
     def lockable(launches: Sequence[str]) -> list[str]:
         return [launch for launch in launches if not _is_unlockable(launch, entry)]
 
-    locked = {layer.name: lockable(layer.launches) for layer in regions}
-    rebuilt = record.build.region_kernels
-    return all(locked.get(c.layer) == lockable(rebuilt.get(c.layer, [])) for c in record.changed)
+    locked = {layer.name: layer.launches for layer in _regions_not_held(entry)}
+    pairs = ((locked.get(one.layer), build.region_kernels.get(one.layer)) for one in changed)
+    return bool(changed) and all(
+        a and b and len(a) == len(b) and lockable(a) == lockable(b) for a, b in pairs
+    )
+
+
+def _regions_not_held(entry: Entry) -> list[Layer]:
+    layers = entry.tactics.layers if entry.tactics else []
+    return [one for one in layers if any(_is_unlockable(k, entry) for k in one.launches)]
+
+
+def _not_held(record: Rebuild, entry: Entry, regions: list[Layer]) -> Finding:
+    count = sum(_is_unlockable(launch, entry) for one in regions for launch in one.launches)
+    message = f"{count} kernels inside {first_names([one.name for one in regions])} cannot be "
+    message += "locked. They are matrix products with a fused operation, whose keys in the timing "
+    message += "cache of TensorRT 8.5 change from build to build. "
+    if record.verified and record.changed:
+        rebuilt = record.build.region_kernels
+        others = sum(sum(map(ne, one.launches, rebuilt.get(one.name, ()))) for one in regions)
+        message += f"This rebuild chose others for {others} of them, "
+        message += "so its speed may differ from the locked build's."
+    else:
+        message += "A rebuild may choose others. It still has to give the same output bits."
+    return Finding("choice-not-held", "warning", message, "To keep them too, save the engine.")
 
 
 def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
     layers = entry.tactics.layers if entry.tactics else []
-    regions = [one for one in layers if any(_is_unlockable(k, entry) for k in one.launches)]
     if not record.verified:
         remedy = "Build again, since the builder may ignore the cache only sometimes. Or make a "
         remedy += "new lock on this device."
-        if record.changed and record.same_bits and _only_unlockable_differ(record, entry, regions):
-            remedy = f"Those kernels cannot be locked. {_USE_TRTEXEC}"
-        elif record.misses and record.means == INDUCTOR:
+        if record.misses and record.means == INDUCTOR:
             remedy = "Inductor compiled other operations than in the search. Check the versions of "
             remedy += "the libraries that define the model, and any TORCHINDUCTOR_ variables. If "
             remedy += "the change is intended, run steadyrt lock with --update."
@@ -202,7 +225,7 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         yield Finding("lock-mismatch", "error", mismatch_message(record), remedy)
     if record.misses:
         message = f"The builder made choices again: {first_names(record.misses).rstrip('.')}."
-        if record.verified:
+        if record.verified and not record.changed:
             message += " This time it made the same choices as before."
         yield Finding("lock-leaked", "warning", message, "Verify every rebuild.")
     if record.verified and record.same_digits:
@@ -227,12 +250,8 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         if record.build.backend == "trtexec":
             remedy = "trtexec does not list them. --backend tensorrt reads them."
         yield Finding("region-not-verified", "warning", message, remedy)
-    if regions:
-        count = sum(_is_unlockable(launch, entry) for one in regions for launch in one.launches)
-        message = f"{count} kernels inside {first_names([one.name for one in regions])} cannot be "
-        message += "locked. They are matrix products with a fused operation, which TensorRT 8.5 "
-        message += "may time again despite its cache. A rebuild that chooses others exits with 1."
-        yield Finding("choice-not-held", "warning", message, _USE_TRTEXEC)
+    if regions := _regions_not_held(entry):
+        yield _not_held(record, entry, regions)
     driver = record.build.device and record.build.device.cuda_driver
     if entry.driver and driver and driver != entry.driver:
         message = f"The lock was made under CUDA driver {entry.driver}, and this is {driver}."

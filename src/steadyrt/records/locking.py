@@ -41,6 +41,7 @@ class Update(Struct, kw_only=True):
 
 class Rebuild(Record, kw_only=True, tag="build", dict=True):
     verified: bool
+    """It can be true with other tactics only where the finding `choice-not-held` names them."""
     model: Model
     lock: str
     means: str

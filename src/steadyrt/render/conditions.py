@@ -127,6 +127,8 @@ def describe_verification(record: Rebuild, article: str) -> str:
         "output bits": record.same_bits,
         "outputs in the six digits that trtexec prints": record.same_digits,
     }
+    if record.verified and record.changed:
+        checks["tactics, except for kernels that TensorRT cannot lock"] = True
     if not (same := [name for name, is_same in checks.items() if is_same]):
         return f"{article} rebuild from the lock has the same tactics where the library lists them."
     text = f"{article} rebuild from the lock has the same {' and '.join(same)}."

@@ -240,11 +240,9 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
     def build_trial(self, pins: Pins, build: Build, samples: list[Tensors]) -> TrialBuild:
         self.inputs(read_onnx(self.task.model.path).inputs)
         self._library.log.clear()
-        # The builder times every tactic even if one is forced, so let it do that only once.
-        options = structs.replace(self.task.options, timing_iterations=1)
         folder = self.task.folder / f"trial-{os.getpid()}"
         folder.mkdir(exist_ok=True)
-        task = self.task._replace(folder=folder, options=options, pins=pins, tuning=False)
+        task = self.task._replace(folder=folder, pins=pins, tuning=False, updating=False)
         tactics = TacticPins(self._library, task)
         EngineBuilder(self._library, task, self._device).build(self._ranges, samples, pins=tactics)
         engine = Engine(self._library, task, folder / ENGINE_FILE)

@@ -54,6 +54,9 @@ class TacticPins:
         replays = self._given and not self._updating
         if self._means == SELECTOR:
             config.algorithm_selector = _selector(self._library, self._select, self._record)
+            if replays:
+                # The builder times every tactic even if one is forced, so let it do that only once.
+                config.avg_timing_iterations = 1
         elif replays and self._library.dialect.has("error_on_timing_cache_miss"):
             config.set_flag(self._library.trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
             self._forbids_misses = True

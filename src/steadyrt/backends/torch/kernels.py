@@ -38,6 +38,13 @@ _CALL = re.compile(
     r"\s*(?:\w+ = )?(?:(triton_\w+)\.run|extern_kernels\.(\w+)|(cpp_\w+)"
     r"|(?:torch\.ops\.\w+|aten)\.(\w+)[\w.]*)\("
 )
+# A profile names these functions of Inductor by the operator that they call.
+_OPERATORS = {
+    "bias_addmm": "addmm",
+    "conv1x1_via_mm": "matmul",
+    "mm_dtype": "mm",
+    "bmm_dtype": "bmm",
+}
 _ORIGIN = re.compile(r"Source Nodes: \[([^\]]*)\]")
 
 
@@ -145,7 +152,7 @@ def wrapper_calls(source: str) -> Iterator[Call]:
             kernel = next(filter(None, call.groups()))
             # A library's kernel computes one node. The earlier ones only feed it.
             nodes = origin if kernel.startswith(("triton_", "cpp_")) else origin[-1:]
-            yield Call(operator_name(kernel), kernel, nodes)
+            yield Call(operator_name(_OPERATORS.get(kernel, kernel)), kernel, nodes)
             origin = []
 
 

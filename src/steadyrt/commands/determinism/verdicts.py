@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 
-from steadyrt.analysis.output_checks import difference_size
+from steadyrt.analysis.output_checks import ROUNDED, difference_size
 from steadyrt.commands.determinism.api import DeterminismConfig
 from steadyrt.records.determinism import (
     ANY_REQUEST,
@@ -70,8 +70,9 @@ def judge_levels(
         elif level.exact is False:
             other = [other_precision] if name == "machine" and other_precision else []
             level.size = difference_size(level.differences, [precision, *other])
-            is_partial = any(one.output in level.uncompared for one in level.differences)
-            if is_partial and level.size != "large":
+            # Six digits of every element are enough to judge the size of a difference.
+            reasons = {level.uncompared.get(one.output) for one in level.differences}
+            if reasons - {None, ROUNDED} and level.size != "large":
                 level.size = "unknown"
             lower = [n for n in _LOWER_LEVELS[name] if n != "process" or not process_is_build]
             if process_is_build and name == "process" and named["build"].tries:

@@ -111,7 +111,7 @@ def _differences(record: Determinism) -> Iterator[tuple[Size, str]]:
 def _amount(record: Determinism, size: Size, differences: list[Difference]) -> str:
     scales = [one.of_scale for one in differences if one.of_scale]
     is_whole = len(scales) == len(differences) and not (record.against and record.against.sampled)
-    if size == "unknown" and scales and is_whole:
+    if size == "unknown" and scales and is_whole and record.precision == "quantised":
         return f"by up to {_number(max(scales))} of their scale (quantised, so no limit applies)"
     is_text = any(one.dtype == "object" for one in differences)
     return "in their text" if size == "discrete" and is_text else _SIZES[size]

@@ -14,6 +14,7 @@ from steadyrt.records.layers import Layer
 from steadyrt.records.tuning import Site, SiteChoice
 
 _REDUCTIONS = ("triton_red_", "triton_per_")
+_POINTWISE = ("triton_poi_", "cpp_")
 _TILE = ("BLOCK_M", "BLOCK_N", "BLOCK_K")
 
 
@@ -103,11 +104,17 @@ def _keys(recorder: TacticRecorder, wrapper: str) -> Iterator[tuple[str, list[st
     """Yield each call's name in a profile, with the keys whose choice decides its time.
 
     A product also has the pointwise kernels that read it, which another choice would fuse into it.
+    One node can have several products, as attention does. They run in the order of their keys.
     """
-    by_name = {use.name: key for key, uses in recorder.uses.items() for use in uses if use.name}
-    seen = Counter[str]()
+    by_name = defaultdict(list)
+    for key, uses in recorder.uses.items():
+        for name in dict.fromkeys(use.name for use in uses if use.name):
+            by_name[name].append(key)
+    seen, started = Counter[str](), Counter[str]()
     for call in wrapper_calls(wrapper):
-        products = [by_name[node] for node in call.nodes if node in by_name]
-        own = [by_name[call.kernel]] if call.kernel in by_name else []
-        is_reduction = call.kernel.startswith(_REDUCTIONS)
-        yield numbered(call.name, seen), own if is_reduction else products[-1:] + own
+        keys = by_name.get(call.kernel, [])[-1:]
+        node = next((node for node in reversed(call.nodes) if node in by_name), None)
+        if node and not call.kernel.startswith(_REDUCTIONS):
+            started[node] += not call.kernel.startswith(_POINTWISE)
+            keys.insert(0, by_name[node][: started[node] or 1][-1])
+        yield numbered(call.name, seen), keys
