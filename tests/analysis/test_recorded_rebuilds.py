@@ -13,6 +13,7 @@ from steadyrt.commands.variance.variants import add_variants, varying_layers
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import read_lock
 from steadyrt.records.build import Build
+from steadyrt.records.lock import Expected
 
 RECORDED = Path(__file__).parents[1] / "recordings" / "tensorrt-8.5"
 
@@ -21,11 +22,11 @@ def load(name):
     return steadyrt.load(RECORDED / f"{name}.json.gz")
 
 
-def verified(rebuild, change=lambda queries: queries):
+def verified(rebuild, **outputs):
     (entry,) = read_lock(RECORDED / "bert-base.lock").entries
     facts = rebuild.model, rebuild.build, rebuild.options, rebuild.environment
-    locked = LockedEntry(entry, "bert-base.lock", True)
-    return verify(locked, *facts, change(copy.deepcopy(entry.queries)), [], None)
+    queries = [Expected(query.inputs, query.outputs | outputs) for query in entry.queries]
+    return verify(LockedEntry(entry, "bert-base.lock", True), *facts, queries, [], None)
 
 
 def test_a_rebuild_that_matches_still_names_the_kernels_that_the_lock_cannot_hold():
@@ -45,12 +46,17 @@ def test_a_rebuild_with_other_fused_kernels_says_so_and_claims_only_the_rest():
     assert "This rebuild chose others for 2 of them" in text
 
 
-def test_other_fused_kernels_must_still_give_the_same_bits():
-    def other_bits(queries):
-        queries[0].outputs["pooler_output"] = "float32 8x768 0000000000000000"
-        return queries
-
-    assert not verified(load("bert-base-rebuild"), other_bits).verified
+@pytest.mark.parametrize(
+    ("digest", "cause"),
+    [
+        ("float32 8x768 0000000000000000", "its output bits differ in pooler_output"),
+        (None, "pooler_output changed from call to call"),
+    ],
+)
+def test_other_fused_kernels_must_still_give_the_same_bits(digest, cause):
+    record = verified(load("bert-base-rebuild"), pooler_output=digest)
+    assert not record.verified
+    assert cause in record.findings[0].message
 
 
 @pytest.mark.parametrize("change", ["a held kernel", "one more"])

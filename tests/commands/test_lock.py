@@ -44,6 +44,13 @@ def test_the_fastest_accurate_build_wins_and_its_gain_is_over_the_median(raced):
     assert not list(lock.parent.glob("*.search"))
 
 
+def test_the_typical_time_of_two_builds_is_between_theirs(tmp_path):
+    luck = {"tactic": 1, "ms": 0.8}, {"tactic": 2, "ms": 1.2}
+    _, record = tensorrt_lock(tmp_path, *luck, flags=("--builds", 2))
+    assert (record["winner"], record["typical"]) == (1, [1, 2])
+    assert record["gain_percent"]["value"] == pytest.approx(20, abs=0.1)
+
+
 def test_a_search_on_a_shared_gpu_warns(raced, tmp_path):
     env = lucky_tensorrt(tmp_path) | {"STANDIN_USERS": "1"}
     arguments = (models.ones(tmp_path), "--lock", tmp_path / "m.lock", "--builds", 1)

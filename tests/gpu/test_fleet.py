@@ -6,7 +6,8 @@ from command import as_json, environment, finding_ids
 from loopback import Cluster, disturbed
 
 pytestmark = pytest.mark.gpu
-MODEL = ("demo:cnn", "--backend", "tensorrt")
+# Timing the tactics of cuDNN too would make each build much longer.
+MODEL = ("demo:cnn", "--backend", "tensorrt", "--tactic-sources=-CUDNN")
 
 
 def test_one_gpu_is_found_and_held_against_itself():
@@ -23,7 +24,7 @@ def test_a_cluster_locks_it_and_outlives_its_worker(tmp_path):
     with Cluster(tmp_path) as cluster:
         nanny = cluster.add_worker(environment(), nanny=True)
         where = ("--scheduler", cluster.address, "--devices", "0")
-        assert as_json("lock", *MODEL, *lock, *where, *quick)["verified"]
+        assert as_json("lock", *MODEL, *lock, *where, "--builds", 1, *quick)["verified"]
 
         def kill():
             (worker,) = (one for one in psutil.Process(nanny.pid).children() if one.children())

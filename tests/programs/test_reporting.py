@@ -114,6 +114,21 @@ def test_the_clocks_are_read_only_if_the_program_loads_cuda(uses_gpu):
     assert ("throttled" in finding_ids(record)) == uses_gpu
 
 
+@pytest.mark.real_processes
+def test_a_lock_warns_if_others_use_the_programs_gpu():
+    import _ctypes
+
+    shutil.copy(_ctypes.__file__, "libcuda.so.1")
+    Path("app.py").write_text(
+        "import ctypes, os, time\nctypes.CDLL('./libcuda.so.1')\ntime.sleep(0.5)\n"
+        "for name in 'CACHE', 'OUTPUTS': open(os.environ['STEADYRT_' + name], 'w').write('x')\n"
+        "print('latency_ms', *[10] * 40, sep='\\n')"
+    )
+    flags, env = ("--builds", 1, "--runs", 1), environment("gpu", STANDIN_USERS="1")
+    record = as_json("lock", f"cmd:{sys.executable} app.py", "--lock", "a.lock", *flags, env=env)
+    assert "gpu-shared" in finding_ids(record)
+
+
 def test_a_log_that_says_failed_is_no_run(script):
     Path("trtexec.log").write_text(log(summary([2.0, 2.2, 2.1])).replace("PASSED", "FAILED"))
     with pytest.raises(steadyrt.RunError, match=r"of B failed.*log says that it failed"):

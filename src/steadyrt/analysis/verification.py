@@ -23,6 +23,10 @@ from steadyrt.records.options import Options
 from steadyrt.stats.differences import digests
 
 _FUSED_GEMM = re.compile(r"_gemm_\w+_fused\d+_kernel ")
+SAME_TACTICS = (
+    "No known tactic differs. steadyrt determinism shows whether the outputs change between calls "
+    "or processes."
+)
 
 
 class LockedEntry(NamedTuple):
@@ -121,6 +125,11 @@ def verify(
         shapes=_compared_shapes(entry, queries),
         changed=changed,
         changed_outputs=changed_outputs,
+        unrepeatable_outputs=[
+            name
+            for name in changed_outputs
+            if any(q.outputs.get(name, "") is None for q in queries)
+        ],
         misses=misses,
         timed=timed,
         time_ms=entry.time_ms,
@@ -142,7 +151,9 @@ def mismatch_message(record: Rebuild) -> str:
         parts.append(f"its kernels differ in {where} {_describe_change(record.changed[0])}")
     elif record.changed:
         parts.append(f"its tactics differ in {first_names([c.layer for c in record.changed])}")
-    if record.changed_outputs:
+    if record.unrepeatable_outputs:
+        parts.append(f"{first_names(record.unrepeatable_outputs)} changed from call to call")
+    elif record.changed_outputs:
         parts.append(f"its output bits differ in {first_names(record.changed_outputs)}")
     if record.same_cache is False:
         parts.append("the program changed the cache that it was given")
@@ -173,8 +184,8 @@ def _short_kernel(kernel: str | None) -> str:
 def _is_unlockable(launch: str, entry: Entry) -> bool:
     """Return whether no cache can hold this kernel of a Myelin region.
 
-    TensorRT 8.5 has several cache keys for a product with a fused operation. Each layer gets one
-    of them at random in every build, and each key has its own tactic.
+    TensorRT 8.5 sometimes looks up a product with a fused operation under another key than in the
+    build before. It then times that product again.
     """
     return entry.target.library_version.startswith("8.5.") and bool(_FUSED_GEMM.search(launch))
 
@@ -198,8 +209,8 @@ def _regions_not_held(entry: Entry) -> list[Layer]:
 def _not_held(record: Rebuild, entry: Entry, regions: list[Layer]) -> Finding:
     count = sum(_is_unlockable(launch, entry) for one in regions for launch in one.launches)
     message = f"{count} kernels inside {first_names([one.name for one in regions])} cannot be "
-    message += "locked. They are matrix products with a fused operation, whose keys in the timing "
-    message += "cache of TensorRT 8.5 change from build to build. "
+    message += "locked. They are matrix products with a fused operation, which TensorRT 8.5 "
+    message += "sometimes does not find in its timing cache. "
     if record.verified and record.changed:
         rebuilt = record.build.region_kernels
         others = sum(sum(map(ne, one.launches, rebuilt.get(one.name, ()))) for one in regions)
@@ -220,8 +231,7 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
             remedy += "the libraries that define the model, and any TORCHINDUCTOR_ variables. If "
             remedy += "the change is intended, run steadyrt lock with --update."
         elif not record.changed and not record.misses:
-            remedy = "No known tactic differs. steadyrt determinism shows whether the outputs "
-            remedy += "change between calls or processes. If not, make a new lock on this device."
+            remedy = f"{SAME_TACTICS} If not, make a new lock on this device."
         yield Finding("lock-mismatch", "error", mismatch_message(record), remedy)
     if record.misses:
         message = f"The builder made choices again: {first_names(record.misses).rstrip('.')}."

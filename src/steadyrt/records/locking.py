@@ -58,6 +58,8 @@ class Rebuild(Record, kw_only=True, tag="build", dict=True):
     export: Export | None = None
     changed: list[Change]
     changed_outputs: list[str]
+    unrepeatable_outputs: list[str] = []
+    """Those of `changed_outputs` that changed from call to call within the rebuild."""
     misses: list[str]
     """The choices that were not in the lock, so that the builder made them again."""
     timed: int | None

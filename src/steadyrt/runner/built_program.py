@@ -116,7 +116,7 @@ class BuiltProgram(BuiltModel):
 
     def _launch(self, config: LoopConfig | None, recorder: Recorder, with_outputs: bool) -> Start:
         def tick(pid: int) -> None:
-            if not self.sensor and not self.loads_s and self.request.telemetry:
+            if not (self.sensor or self.loads_s):
                 self._search_gpu(pid)
             recorder.sample()
 
@@ -132,15 +132,19 @@ class BuiltProgram(BuiltModel):
         return start
 
     def _search_gpu(self, pid: int) -> None:
-        """Open the sensor of the program's GPU. Only the first start is watched for that."""
-        if perf_counter() < self._next_gpu_search_s:
+        """Find the program's GPU, and open its sensor. Only the first start is watched for that."""
+        is_known = self.build.device and not self.request.telemetry
+        if is_known or perf_counter() < self._next_gpu_search_s:
             return
         self._next_gpu_search_s = perf_counter() + _GPU_SEARCH_INTERVAL_S
         if (device := gpu_used_by(pid)) and (sensor := open_sensor(device)):
-            self.sensor = sensor
             self.build.device = self.build.device or structs.replace(
                 device, name=sensor.facts().name
             )
+            if self.request.telemetry:
+                self.sensor = sensor
+            else:
+                sensor.close()
 
     def _verify(self, name: str, outputs: Tensors) -> None:
         assert self.request.locked

@@ -1,8 +1,9 @@
 """The findings of a search."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from steadyrt.analysis.run_findings import guessed_inputs
+from steadyrt.analysis.verification import SAME_TACTICS
 from steadyrt.commands.lock.update import slower_than_before
 from steadyrt.records.finding import Finding, by_severity
 from steadyrt.records.locking import Candidate, LockSearch, Step
@@ -27,7 +28,7 @@ def search_findings(record: LockSearch) -> list[Finding]:
 
 def _rules(record: LockSearch) -> Iterator[Finding]:
     if not record.verified:
-        yield _nothing_locked(record.candidates)
+        yield _nothing_locked(record)
     elif failed := sum(one.rejected_for == "rebuild" for one in record.candidates):
         yield Finding(
             id="lock-unreliable",
@@ -53,11 +54,14 @@ def candidate_similarity(one: Candidate) -> str:
     return describe_similarity(one.cosine, agreement, one.top_k, one.score)
 
 
-def _nothing_locked(candidates: Sequence[Candidate]) -> Finding:
+def _nothing_locked(record: LockSearch) -> Finding:
+    candidates, rebuild = record.candidates, record.rebuild
     step = next(step for step in _REMEDIES if any(c.rejected_for == step for c in candidates))
     closest = max((c for c in candidates if c.rejected_for == step), key=lambda c: c.cosine or 0)
     message, remedy = f"No candidate could be locked. {closest.reason}", _REMEDIES[step]
-    if step == "accuracy":
+    if step == "rebuild" and rebuild and rebuild.same_tactics and not rebuild.misses:
+        remedy = f"{SAME_TACTICS} If not, search again."
+    elif step == "accuracy":
         if similarity := candidate_similarity(closest):
             message += f" The closest has: {similarity}."
         if flags := accepting_flags(closest.differences, closest.cosine):

@@ -197,8 +197,7 @@ class Race:
         self._note_other_work(leader)
 
         def compare(*sides: BuiltModel) -> tuple[Estimate, Estimate | None]:
-            columns = map(builds.index, dict.fromkeys(sides))
-            return summarise(np.array(fresh)[:, list(columns)].tolist())
+            return summarise(np.array(fresh)[:, list(map(builds.index, sides))].tolist())
 
         if (tuning := record.tuning) and tuned and (ratio := compare(tuned, leader)[1]):
             tuning.gain_percent, tuning.verdict = as_gain(ratio), judge(ratio, 0)
@@ -206,7 +205,8 @@ class Race:
                 winner, number = tuned, tuning.candidate
         if tuning and eager and (ratio := compare(eager, winner)[1]):
             tuning.eager_gain_percent = as_gain(ratio)
-        time_ms, ratio = compare(winner, *usual)
+        # Of two typical builds, the winner may be one. The median is still between the two.
+        time_ms, ratio = compare(winner) if usual == [winner] else compare(winner, *usual)
         if ratio and judge(ratio, record.margin) == "slower":
             reason = f"In fresh runs it took {ratio.value - 1:.1%} more time than a typical build."
             for rejected in {number, standings.leader}:

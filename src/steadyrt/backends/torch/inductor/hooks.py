@@ -51,6 +51,9 @@ def pin_inductor(recorder: TacticRecorder, key_format: int) -> ExitStack:
     from steadyrt.backends.torch.inductor.keys import Format1Keys, Keys
     from steadyrt.backends.torch.inductor.templates import Fusions, Padding, Templates
 
+    # PyTorch and Triton each bring a ptxas, and the two can give different machine code. Inductor's
+    # workers use PyTorch's. This process would do so only if it compiles before they are ready.
+    getattr(_find("runtime.compile_tasks:"), "_set_triton_ptxas_path", bool)()
     keys = Format1Keys() if key_format == 1 else Keys()
     templates, fusions = Templates(recorder, keys), Fusions(recorder, keys)
     padding, configurations = Padding(recorder, keys), Configurations(recorder, keys)
