@@ -1,14 +1,15 @@
-"""Verification, on what TensorRT 8.5.3 really built on an H100 and an H200."""
+"""Verification, on what real builders made on an H100 and an H200."""
 
 import copy
 from pathlib import Path
 
 import pytest
-from files import ids
+from files import H200, ids
 
 import steadyrt
 from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.analysis.verification import LockedEntry, verify
+from steadyrt.commands.lock.findings import search_findings
 from steadyrt.commands.variance.variants import add_variants, varying_layers
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import read_lock
@@ -125,7 +126,7 @@ def test_the_lock_of_a_real_program_has_its_timing_cache_and_no_command():
 
 
 def test_a_mismatch_of_inductor_names_the_operator_the_choice_and_the_next_step():
-    (entry,) = read_lock(RECORDED.with_name("h200") / "inductor-format-1.lock").entries
+    (entry,) = read_lock(H200 / "inductor-format-1.lock").entries
     layers = copy.deepcopy(entry.tactics.layers)
     layers[2].kernel = layers[2].kernel.replace("96x1x1", "48x1x1")
     old, missed = load("bert-base-search").rebuild, "the kernel for addmm 1024x768 in head"
@@ -136,3 +137,35 @@ def test_a_mismatch_of_inductor_names_the_operator_the_choice_and_the_next_step(
     assert "; now: Triton <48x1x1," in finding.message
     assert finding.message.endswith(f"The first choice that the lock lacks is {missed}.")
     assert "run steadyrt lock with --update" in finding.remedy
+
+
+def test_inductors_equal_layers_share_a_choice_and_the_rebuild_timed_nothing():
+    (entry,) = read_lock(H200 / "inductor-bert-format-2.lock").entries
+    rebuild = steadyrt.load(H200 / "inductor-bert-search.json.gz").rebuild
+    assert diff_builds(entry.tactics, recorded_layers(rebuild.build, "")).identical
+    assert (rebuild.same_bits, rebuild.timed, rebuild.misses) == (True, 0, [])
+    assert len(entry.pins.choices) < len(entry.tactics.layers)
+
+
+def test_other_bits_from_the_same_kernels_are_not_blamed_on_the_builder():
+    search = steadyrt.load(H200 / "inductor-llama-search.json.gz")
+    search.findings = []
+    (finding,) = search_findings(search)
+    assert finding.remedy.startswith("No known tactic differs.")
+
+
+def test_the_kernels_of_onnxruntime_on_cuda_are_compared_with_their_launch_sizes():
+    build = steadyrt.load(H200 / "onnxruntime-cuda-search.json.gz").build
+    other = copy.deepcopy(build)
+    other.layers[0].kernel = other.layers[0].kernel.replace("grid 1568x", "grid 784x")
+    same, changed = (
+        diff_builds(*(recorded_layers(b, "") for b in (build, one))) for one in (build, other)
+    )
+    assert (same.identical, len(changed.changed)) == (True, 1)
+
+
+def test_a_sweep_of_resnet_chose_the_largest_batch_within_the_limit():
+    record = load("resnet50-sweep")
+    feasible = [one for one in record.configs if one.feasible]
+    assert record.best == max(feasible, key=lambda one: one.items_per_s.value).name
+    assert "FP16, batch 8 serves 12,210 items/s at p99 0.650 ms" in steadyrt.to_text(record)

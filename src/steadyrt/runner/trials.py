@@ -21,7 +21,7 @@ from steadyrt.backends.trials import TrialBuilding
 from steadyrt.cores import usual_threads
 from steadyrt.errors import SteadyrtError
 from steadyrt.records.columns import Tensors
-from steadyrt.records.lock import Pins
+from steadyrt.records.lock import SELECTOR, Pins
 from steadyrt.records.options import Metric
 from steadyrt.records.tuning import Site
 from steadyrt.runner.built_model import BuiltModel
@@ -111,7 +111,9 @@ class TrialPool:
         self._job, self._python = partial(_job, result), start.request.options.python
         self._watch = Watch(start.request.build_limit_s, tick=on_wait)
         each = _MEMORY_FACTOR * (start.result.peak_memory_bytes or 1)
-        self.size = max(min(usual_threads(), _MOST_WORKERS, int(available_bytes() / each)), 1)
+        # With a selector, each build times all tactics, so two on one GPU take twice as long.
+        most = 1 if result.task.pins and result.task.pins.means == SELECTOR else _MOST_WORKERS
+        self.size = max(min(usual_threads(), most, int(available_bytes() / each)), 1)
         """How many trials are built side by side."""
         self._workers: dict[Worker, int] = {}
         """Each with the number of trials that it may still build."""

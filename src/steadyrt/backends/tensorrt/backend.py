@@ -238,6 +238,17 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         return list_sites(self.task.pins or Pins(), build.layer_info or "")
 
     def build_trial(self, pins: Pins, build: Build, samples: list[Tensors]) -> TrialBuild:
+        is_built = self.task.pins and pins.choices == self.task.pins.choices
+        engine, made = (self._engine, pins) if is_built else self._build_with(pins, samples)
+        contexts = [EngineWorkload(engine, samples) for _ in range(build.loop.streams)]
+
+        def profile(config: LoopConfig) -> dict[str, float]:
+            queries = profile_layers(engine, samples[0], config).queries
+            return {name: median(query.get(name, 0) for query in queries) for name in queries[0]}
+
+        return TrialBuild(GpuRunner(contexts, build.loop), made, profile)
+
+    def _build_with(self, pins: Pins, samples: list[Tensors]) -> tuple[Engine, Pins]:
         self.inputs(read_onnx(self.task.model.path).inputs)
         self._library.log.clear()
         folder = self.task.folder / f"trial-{os.getpid()}"
@@ -245,11 +256,4 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         task = self.task._replace(folder=folder, pins=pins, tuning=False, updating=False)
         tactics = TacticPins(self._library, task)
         EngineBuilder(self._library, task, self._device).build(self._ranges, samples, pins=tactics)
-        engine = Engine(self._library, task, folder / ENGINE_FILE)
-        contexts = [EngineWorkload(engine, samples) for _ in range(build.loop.streams)]
-
-        def profile(config: LoopConfig) -> dict[str, float]:
-            queries = profile_layers(engine, samples[0], config).queries
-            return {name: median(query.get(name, 0) for query in queries) for name in queries[0]}
-
-        return TrialBuild(GpuRunner(contexts, build.loop), tactics.pinned.pins, profile)
+        return Engine(self._library, task, folder / ENGINE_FILE), tactics.pinned.pins

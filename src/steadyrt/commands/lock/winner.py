@@ -13,8 +13,9 @@ from steadyrt.analysis.machine_findings import cpu_contended, gpu_shared
 from steadyrt.analysis.verification import LockedEntry
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.commands.lock.candidates import CandidateBuilder
+from steadyrt.commands.lock.tuned_builds import eager_build, tuned_build
 from steadyrt.commands.lock.tuner import Tuner
-from steadyrt.errors import MismatchError, RunError
+from steadyrt.errors import MismatchError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.formats.lock_file import MACHINE_OPTIONS, locked_options
 from steadyrt.records.figures import Estimate
@@ -27,7 +28,6 @@ from steadyrt.runner.building import build_model
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.rounds import time_round
 from steadyrt.runner.schedule import measure_repeatedly, measure_until
-from steadyrt.search.grid import OptionSet
 from steadyrt.search.race import RaceCriterion, as_gain, summarise, typical
 from steadyrt.stats.racing import Standings
 from steadyrt.stats.ratios import judge
@@ -112,40 +112,11 @@ class Race:
             raise
 
     def _tune(self, number: int, start: BuiltModel) -> BuiltModel | None:
-        """Return the verified rebuild of a tuned candidate, if the trials find one."""
-        record, job = self.record, self.job
+        record = self.record
         if not record.tuning or record.tuning.start != number:
             record.tuning = Tuning(start=number)
-        tuning = record.tuning
-        try:
-            finalists = Tuner(self.config, record, tuning, self.builder, start, job).run()
-        except RunError as error:
-            tuning.failure, finalists = str(error), []
-        tuning.pins = None
-        option_set = OptionSet(start.request.options, record.candidates[number - 1].flags)
-        for pins, changes in finalists:
-            own = len(record.candidates) + 1
-            candidate, entry, *_ = self.builder.build(option_set, own, ", the tuned one", job, pins)
-            candidate.number, candidate.is_tuned = own, True
-            record.candidates.append(candidate)
-            if entry:
-                candidate.state, self.entries[own] = "tuned", entry
-                with suppress(MismatchError):
-                    rebuilt = self._rebuild(own)
-                    tuning.candidate, tuning.changes = own, changes
-                    return rebuilt
-        return None
-
-    def _eager(self, compiled: BuiltModel) -> BuiltModel | None:
-        """Return the model without --compile, if a tuning has to be compared with that."""
-        job, options = self.job, compiled.request.options
-        if not (self.config.tune and options.compile):
-            return None
-        request = job.request._replace(options=structs.replace(options, compile=None, aot=False))
-        building = build_model(request, lambda _: job.status("loading eager PyTorch"))
-        with suppress(RunError):  # It may need more memory than the compiled model.
-            return job.stack.enter_context(building)
-        return None
+        tuner = Tuner(self.config, record, record.tuning, self.builder, start, self.job)
+        return tuned_build(tuner, self.entries, self._rebuild)
 
     def _measure(self, builds: list[BuiltModel]) -> list[float]:
         return time_round(builds, self.record.metric, self.config.run_time, self._note_fallback)
@@ -190,7 +161,7 @@ class Race:
         """
         record, number, middle = self.record, standings.leader, self._typical()
         usual = [leader] if middle == [number] else list(map(self._build_of, middle))
-        eager, winner = self._eager(leader), leader
+        eager, winner = eager_build(leader, self.job) if self.config.tune else None, leader
         builds = list(dict.fromkeys(filter(None, [leader, *usual, tuned, eager])))
         runs, unit = self.config.runs, "measuring the winner, run"
         fresh = measure_repeatedly(runs, lambda _: self._measure(builds), self.job.status, unit)

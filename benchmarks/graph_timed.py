@@ -1,0 +1,31 @@
+"""The models of torch_suite.py, for which Inductor times each kernel alone in a CUDA graph.
+
+That removes the cost of a launch from its timings. It is the cheap rival of `lock --tune`.
+"""
+
+import torch
+import torch_suite
+from torch._inductor.runtime.benchmarking import benchmarker
+
+LAUNCHES, REPLAYS = 10, 5
+
+
+def _time_ms(launch, *_, **__):
+    launch()
+    graph, times = torch.cuda.CUDAGraph(), []
+    # Inductor has bound the launch to this stream already.
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+        for _ in range(LAUNCHES):
+            launch()
+    for _ in range(REPLAYS):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end))
+    return min(times) / LAUNCHES
+
+
+benchmarker.benchmark_gpu = _time_ms
+globals().update({name: getattr(torch_suite, name) for name in torch_suite.NAMES})

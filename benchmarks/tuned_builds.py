@@ -1,0 +1,116 @@
+"""What `lock --tune` gains over a lock, and over cheaper ways to a fast build.
+
+    python benchmarks/tuned_builds.py MODEL LOCK STEP... [--tune-time SECONDS]
+
+    tune      tunes a copy of LOCK, which it writes as LOCK.tuned
+    rebuild   three rebuilds from that copy
+    rivals    its time over that of LOCK's build and of each rival, in interleaved fresh processes
+    cold      its time over that of LOCK's build, with the L2 cache overwritten before each query
+
+The rival of TensorRT is its builder with 64 timing iterations. Those of Inductor are its default
+mode, eager PyTorch, and for a model of torch_suite.py the autotuner of graph_timed.py.
+"""
+
+import argparse
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+from msgspec import structs
+from ratios import typical_ratio
+
+import steadyrt
+from steadyrt.backends.cuda import driver
+from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.records.options import Options
+from steadyrt.runner.building import build_model
+from steadyrt.runner.jobs import Request, open_built
+from steadyrt.runner.rounds import time_round
+from steadyrt.runner.targets import with_lock
+
+REBUILDS, ROUNDS, RUN_S = 3, 4, 0.4
+COLD_ROUNDS, COLD_QUERIES, OVERWRITTEN_BYTES = 20, 25, 256 * 2**20
+
+
+class Steps:
+    def __init__(self, model, lock, tune_time):
+        self._model, self._start, self._tune_time = model, lock, tune_time
+        self._tuned = lock.with_name(f"{lock.name}.tuned")
+
+    def _request(self, lock):
+        return with_lock(Request(self._model, Options(), [], telemetry=False), lock)
+
+    def tune(self):
+        shutil.copyfile(self._start, self._tuned)
+        search = {"tune": True, "tune_time": self._tune_time, "output": f"{self._tuned}.json.gz"}
+        print(steadyrt.to_text(steadyrt.lock(self._model, lock=self._tuned, **search)))
+
+    def rebuild(self):
+        for _ in range(REBUILDS):
+            print(steadyrt.to_text(steadyrt.build(self._model, lock=self._tuned, load=False)))
+
+    def _rivals(self):
+        start = self._request(self._start)
+        free = start._replace(locked=None)
+
+        def changed(**options):
+            return free._replace(options=structs.replace(free.options, **options))
+
+        yield "the best free build", start
+        if not free.options.compile:
+            yield "64 timing iterations", changed(timing_iterations=64)
+            return
+        yield "the default mode", changed(compile="default")
+        yield "eager", changed(compile=None, aot=False)
+        if (model := self._model.replace("torch_suite.py:", "graph_timed.py:")) != self._model:
+            yield "kernels timed in a CUDA graph", free._replace(model=model)
+
+    def rivals(self):
+        sides = {"tuned": self._request(self._tuned), **dict(self._rivals())}
+        metric = sides["tuned"].locked.entry.metric
+        with ExitStack() as stack:
+            builds = [stack.enter_context(build_model(r, lambda _: None)) for r in sides.values()]
+            tuned, *others = np.array([time_round(builds, metric, RUN_S) for _ in range(ROUNDS)]).T
+        for name, times in zip(list(sides)[1:], others, strict=True):
+            _show(name, tuned, times)
+
+    def cold(self):
+        pins = self._request(self._tuned).locked.entry.pins
+        with build_model(self._request(self._start), lambda _: None) as built:
+            backend, samples = open_built(built.result)
+            start = backend.load(samples, built.build.loop)
+            start.query()
+            runners = backend.build_trial(pins, built.build, samples).runner, start
+            memory = driver.check(driver.api().cuMemAlloc(OVERWRITTEN_BYTES))
+            rounds = [[_cold_ms(one, memory) for one in runners] for _ in range(COLD_ROUNDS)]
+        _show("the best free build, with a cold L2 cache", *np.array(rounds).T)
+
+
+def _cold_ms(runner, memory):
+    times = []
+    for _ in range(COLD_QUERIES):
+        driver.check(driver.api().cuMemsetD8(memory, 0, OVERWRITTEN_BYTES))
+        driver.check(driver.api().cuCtxSynchronize())
+        times.append(runner.measure(LoopConfig(0, 1, 1)).queries.compute_ms[0])
+    return np.median(times)
+
+
+def _show(name, tuned, times):
+    ratio = typical_ratio(tuned, times)
+    print(
+        f"{tuned.mean():.4f} ms over the {times.mean():.4f} ms of {name}: "
+        f"{ratio.value:.3f} ({ratio.low:.3f} to {ratio.high:.3f})"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("model")
+    parser.add_argument("lock", type=Path)
+    parser.add_argument("steps", nargs="+", choices=["tune", "rebuild", "rivals", "cold"])
+    parser.add_argument("--tune-time", type=float, default=300)
+    given = parser.parse_args()
+    steps = Steps(given.model, given.lock, given.tune_time)
+    for step in given.steps:
+        getattr(steps, step)()
