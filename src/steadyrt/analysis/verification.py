@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from operator import ne
 from typing import NamedTuple
 
 from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.analysis.output_checks import ROUNDED
+from steadyrt.analysis.unlockable_kernels import choice_not_held, only_unlockable_differ
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.builds.torch_trace import readable_name
@@ -16,13 +16,11 @@ from steadyrt.records.build import Build, Model
 from steadyrt.records.columns import Tensors
 from steadyrt.records.diff import Change
 from steadyrt.records.finding import Finding, by_severity, first_names
-from steadyrt.records.layers import Layer
 from steadyrt.records.lock import INDUCTOR, Entry, Expected
 from steadyrt.records.locking import Rebuild
 from steadyrt.records.options import Options
 from steadyrt.stats.differences import digests
 
-_FUSED_GEMM = re.compile(r"_gemm_\w+_fused\d+_kernel ")
 SAME_TACTICS = (
     "No known tactic differs. steadyrt determinism shows whether the outputs change between calls "
     "or processes."
@@ -106,7 +104,7 @@ def verify(
     if build.rounded_outputs:
         same_bits, same_digits = None if same_bits else same_bits, same_bits
     changed = diff.changed if diff else []
-    holds_tactics = _only_unlockable_differ(changed, build, entry) or same_tactics
+    holds_tactics = only_unlockable_differ(changed, build, entry) or same_tactics
     has_proof = bool(
         holds_tactics or same_bits or ((same_digits or (diff and diff.unchanged)) and not misses)
     )
@@ -181,46 +179,6 @@ def _short_kernel(kernel: str | None) -> str:
     return re.sub(r"triton_\w+ <", "Triton <", kernel or "other layers")
 
 
-def _is_unlockable(launch: str, entry: Entry) -> bool:
-    """Return whether no cache can hold this kernel of a Myelin region.
-
-    TensorRT 8.5 sometimes looks up a product with a fused operation under another key than in the
-    build before. It then times that product again.
-    """
-    return entry.target.library_version.startswith("8.5.") and bool(_FUSED_GEMM.search(launch))
-
-
-def _only_unlockable_differ(changed: list[Change], build: Build, entry: Entry) -> bool:
-    def lockable(launches: Sequence[str]) -> list[str]:
-        return [launch for launch in launches if not _is_unlockable(launch, entry)]
-
-    locked = {layer.name: layer.launches for layer in _regions_not_held(entry)}
-    pairs = ((locked.get(one.layer), build.region_kernels.get(one.layer)) for one in changed)
-    return bool(changed) and all(
-        a and b and len(a) == len(b) and lockable(a) == lockable(b) for a, b in pairs
-    )
-
-
-def _regions_not_held(entry: Entry) -> list[Layer]:
-    layers = entry.tactics.layers if entry.tactics else []
-    return [one for one in layers if any(_is_unlockable(k, entry) for k in one.launches)]
-
-
-def _not_held(record: Rebuild, entry: Entry, regions: list[Layer]) -> Finding:
-    count = sum(_is_unlockable(launch, entry) for one in regions for launch in one.launches)
-    message = f"{count} kernels inside {first_names([one.name for one in regions])} cannot be "
-    message += "locked. They are matrix products with a fused operation, which TensorRT 8.5 "
-    message += "sometimes does not find in its timing cache. "
-    if record.verified and record.changed:
-        rebuilt = record.build.region_kernels
-        others = sum(sum(map(ne, one.launches, rebuilt.get(one.name, ()))) for one in regions)
-        message += f"This rebuild chose others for {others} of them, "
-        message += "so its speed may differ from the locked build's."
-    else:
-        message += "A rebuild may choose others. It still has to give the same output bits."
-    return Finding("choice-not-held", "warning", message, "To keep them too, save the engine.")
-
-
 def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
     layers = entry.tactics.layers if entry.tactics else []
     if not record.verified:
@@ -260,8 +218,7 @@ def _findings(record: Rebuild, entry: Entry) -> Iterator[Finding]:
         if record.build.backend == "trtexec":
             remedy = "trtexec does not list them. --backend tensorrt reads them."
         yield Finding("region-not-verified", "warning", message, remedy)
-    if regions := _regions_not_held(entry):
-        yield _not_held(record, entry, regions)
+    yield from choice_not_held(record, entry)
     driver = record.build.device and record.build.device.cuda_driver
     if entry.driver and driver and driver != entry.driver:
         message = f"The lock was made under CUDA driver {entry.driver}, and this is {driver}."
