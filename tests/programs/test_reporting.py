@@ -115,7 +115,7 @@ def test_the_clocks_are_read_only_if_the_program_loads_cuda(uses_gpu):
 
 
 @pytest.mark.real_processes
-def test_a_lock_warns_if_others_use_the_programs_gpu():
+def test_a_lock_warns_if_others_use_the_programs_gpu_and_no_telemetry_does_not_look():
     import _ctypes
 
     shutil.copy(_ctypes.__file__, "libcuda.so.1")
@@ -127,6 +127,10 @@ def test_a_lock_warns_if_others_use_the_programs_gpu():
     flags, env = ("--builds", 1, "--runs", 1), environment("gpu", STANDIN_USERS="1")
     record = as_json("lock", f"cmd:{sys.executable} app.py", "--lock", "a.lock", *flags, env=env)
     assert "gpu-shared" in finding_ids(record)
+    record = as_json(
+        "bench", f"cmd:{sys.executable} app.py", "--runs", 1, "--no-telemetry", env=env
+    )
+    assert record["build"]["device"] is None
 
 
 def test_a_log_that_says_failed_is_no_run(script):

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from operator import ne
 
+from steadyrt.analysis.diff.layer_changes import different_launches
 from steadyrt.records.build import Build
 from steadyrt.records.diff import Change
 from steadyrt.records.finding import Finding, first_names
@@ -48,7 +48,8 @@ def choice_not_held(record: Rebuild, entry: Entry) -> Iterator[Finding]:
     message += "sometimes does not find in its timing cache. "
     if record.verified and record.changed:
         rebuilt = record.build.region_kernels
-        others = sum(sum(map(ne, one.launches, rebuilt.get(one.name, ()))) for one in regions)
+        read = (one for one in regions if rebuilt.get(one.name))
+        others = sum(len(different_launches(one.launches, rebuilt[one.name])) for one in read)
         message += f"This rebuild chose others for {others} of them, "
         message += "so its speed may differ from the locked build's."
     else:

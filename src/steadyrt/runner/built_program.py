@@ -47,6 +47,9 @@ class BuiltProgram(BuiltModel):
         backend, self._samples = open_built(result)
         self.backend, self._rest_s = Launching.require(backend), 0.0
         self._next_gpu_search_s = 0.0
+        # A lock needs the device even without telemetry, to warn of other work on it.
+        needs_device = result.task.pinning and not self.build.device
+        self._looks_for_gpu = not sensor and (request.telemetry or needs_device)
         self.first_outputs: Tensors | None = None
         """Those of the start that `finish` made."""
 
@@ -116,7 +119,7 @@ class BuiltProgram(BuiltModel):
 
     def _launch(self, config: LoopConfig | None, recorder: Recorder, with_outputs: bool) -> Start:
         def tick(pid: int) -> None:
-            if not (self.sensor or self.loads_s):
+            if self._looks_for_gpu and not self.loads_s:
                 self._search_gpu(pid)
             recorder.sample()
 
@@ -133,11 +136,11 @@ class BuiltProgram(BuiltModel):
 
     def _search_gpu(self, pid: int) -> None:
         """Find the program's GPU, and open its sensor. Only the first start is watched for that."""
-        is_known = self.build.device and not self.request.telemetry
-        if is_known or perf_counter() < self._next_gpu_search_s:
+        if perf_counter() < self._next_gpu_search_s:
             return
         self._next_gpu_search_s = perf_counter() + _GPU_SEARCH_INTERVAL_S
         if (device := gpu_used_by(pid)) and (sensor := open_sensor(device)):
+            self._looks_for_gpu = False
             self.build.device = self.build.device or structs.replace(
                 device, name=sensor.facts().name
             )

@@ -78,7 +78,6 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         self._device = self._open_device()
         self._library.load_plugins(options)
         self._engine_path = task.folder / ENGINE_FILE if self._from_onnx else task.model.path
-        self._ranges: dict[str, ShapeRange] = {}
         has_pins = task.pinning and dialect.times_tactics
         self._pins = TacticPins(self._library, self.task) if has_pins else None
 
@@ -101,6 +100,11 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
     @cached_property
     def _engine(self) -> Engine:
         return Engine(self._library, self.task, self._engine_path)
+
+    @cached_property
+    def _ranges(self) -> dict[str, ShapeRange]:
+        """A process that has called `inputs` has them already, and need not read the model."""
+        return given_ranges(self.task.options, read_onnx(self.task.model.path).inputs)
 
     def inputs(self, declared: list[TensorSpec] | None) -> list[TensorSpec]:
         if declared is None:
@@ -200,7 +204,6 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
             return EngineProbe(self._engine, [])
         model, debug = self.task.model.path, DebugBuild(self._library, self.task, expose)
         if not (path := debug.task.folder / ENGINE_FILE).exists():
-            self.inputs(read_onnx(model).inputs)
             layers = layers_in(self._engine.layer_info(None)).layers
             debug.layers = {layer.name: layer for layer in layers}
             builder = EngineBuilder(self._library, debug.task, self._device)
@@ -249,7 +252,6 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         return TrialBuild(GpuRunner(contexts, build.loop), made, profile)
 
     def _build_with(self, pins: Pins, samples: list[Tensors]) -> tuple[Engine, Pins]:
-        self.inputs(read_onnx(self.task.model.path).inputs)
         self._library.log.clear()
         folder = self.task.folder / f"trial-{os.getpid()}"
         folder.mkdir(exist_ok=True)

@@ -161,7 +161,7 @@ class Race:
         """
         record, number, middle = self.record, standings.leader, self._typical()
         usual = [leader] if middle == [number] else list(map(self._build_of, middle))
-        eager, winner = eager_build(leader, self.job) if self.config.tune else None, leader
+        eager = eager_build(leader, self.job) if self.config.tune else None
         builds = list(dict.fromkeys(filter(None, [leader, *usual, tuned, eager])))
         runs, unit = self.config.runs, "measuring the winner, run"
         fresh = measure_repeatedly(runs, lambda _: self._measure(builds), self.job.status, unit)
@@ -170,6 +170,7 @@ class Race:
         def compare(*sides: BuiltModel) -> tuple[Estimate, Estimate | None]:
             return summarise(np.array(fresh)[:, list(map(builds.index, sides))].tolist())
 
+        winner = leader
         if (tuning := record.tuning) and tuned and (ratio := compare(tuned, leader)[1]):
             tuning.gain_percent, tuning.verdict = as_gain(ratio), judge(ratio, 0)
             if tuning.candidate and tuning.verdict == "faster":

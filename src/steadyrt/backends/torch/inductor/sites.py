@@ -116,5 +116,7 @@ def _keys(recorder: TacticRecorder, wrapper: str) -> Iterator[tuple[str, list[st
         node = next((node for node in reversed(call.nodes) if node in by_name), None)
         if node and not call.kernel.startswith(_REDUCTIONS):
             started[node] += not call.kernel.startswith(_POINTWISE)
-            keys.insert(0, by_name[node][: started[node] or 1][-1])
+            # A kernel that comes before the node's first product counts towards that product.
+            latest = min(max(started[node], 1), len(by_name[node]))
+            keys.insert(0, by_name[node][latest - 1])
         yield numbered(call.name, seen), keys
