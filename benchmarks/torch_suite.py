@@ -20,6 +20,14 @@ def bert_base():
     return BertModel(config).half(), {"input_ids": ids}
 
 
+def bert_base_edited():
+    """BERT-base with a wider feed-forward block in one layer, for `lock --update`."""
+    model, example = bert_base()
+    layer, hidden = model.encoder.layer[6], model.config.hidden_size
+    layer.intermediate.dense, layer.output.dense = nn.Linear(hidden, 4096), nn.Linear(4096, hidden)
+    return model.half(), example
+
+
 def resnet50():
     model, images = suite.resnet50()
     layout = {"dtype": torch.float16, "memory_format": torch.channels_last}

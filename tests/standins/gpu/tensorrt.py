@@ -485,6 +485,9 @@ class _Context:
             value = 1 + self._plan["tactic"] * 2**-20 + self._plan.get("error", 0)
             value += gpu.get("error", 0)
             (ctypes.c_float * 4).from_address(self._output)[:] = [value] * 4
+        return self.report_to_profiler()
+
+    def report_to_profiler(self):
         if self.profiler and "STANDIN_SILENT_PROFILER" not in os.environ:
             halves = [(one["name"], one["ms"] / 2) for one in self._plan.get("layers", ())]
             for name, ms in halves or (("conv", 0.5 * self._rows), (_REGION, 0.125)):

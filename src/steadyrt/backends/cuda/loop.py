@@ -127,21 +127,22 @@ class GpuRunner(Runner):
             lane.query(sample)
         self._last_sample = sample
 
-    def _capture(self) -> None:
+    def capture(self) -> None:
+        """Capture the CUDA graph, if one is wanted. Later queries launch it."""
         if self._loop.cuda_graph and not self._captured:
             for lane in self._lanes:
                 lane.capture()
             self._captured = True
 
     def try_capture(self, build: Build) -> None:
-        """Capture the CUDA graph, if one is wanted. If that fails, turn it off for the build."""
+        """The same, but if that fails, turn the graph off for the build."""
         try:
-            self._capture()
+            self.capture()
         except CaptureFailed as error:
             graph_failed(build, str(error))
 
     def measure(self, config: LoopConfig) -> TimedQueries:
-        self._capture()
+        self.capture()
         return time_lanes(self._lanes, self._loop, config)
 
     def in_loop(self, loop: Loop) -> "GpuRunner":

@@ -246,7 +246,8 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         contexts = [EngineWorkload(engine, samples) for _ in range(build.loop.streams)]
 
         def profile(config: LoopConfig) -> dict[str, float]:
-            queries = profile_layers(engine, samples[0], config).queries
+            in_graph = bool(build.loop.cuda_graph)
+            queries = profile_layers(engine, samples[0], config, cuda_graph=in_graph).queries
             return {name: median(query.get(name, 0) for query in queries) for name in queries[0]}
 
         return TrialBuild(GpuRunner(contexts, build.loop), made, profile)

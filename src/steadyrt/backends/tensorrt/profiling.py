@@ -16,15 +16,24 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.layers import Layer
 
 
-def profile_layers(engine: Engine, sample: Tensors, config: LoopConfig) -> LayerTimes:
-    """Time each layer. With a profiler, an enqueue waits for its kernels and then reports."""
+def profile_layers(
+    engine: Engine, sample: Tensors, config: LoopConfig, *, cuda_graph: bool = False
+) -> LayerTimes:
+    """Time each layer. With a profiler, an enqueue waits for its kernels and then reports.
+
+    Without a graph, the time of a short layer is that of the host, which launches its kernel.
+    """
     context, queries = EngineWorkload(engine, [sample]), list[dict[str, float]]()
-    runner = GpuRunner([context], Loop(cuda_graph=False, spin_wait=True, transfers=False))
+    runner = GpuRunner([context], Loop(cuda_graph=cuda_graph, spin_wait=True, transfers=False))
     runner.query()
     _attach_profiler(engine.library.trt, context, queries)
+    context.handle.enqueue_emits_profile = not cuda_graph
+    runner.capture()
     for _ in config.query_numbers(0):
         queries.append(defaultdict(float))
         runner.query()
+        if cuda_graph:
+            context.handle.report_to_profiler()
     layers = layers_in(engine.layer_info(context.handle)).layers
     return LayerTimes([dict(query) for query in queries], {one.name: one.nodes for one in layers})
 

@@ -41,7 +41,10 @@ class TacticPins:
             self._means = task.pins.means
         self._forbids_misses, self._updating = False, task.updating
         self._locked_ms = locked_times(task.pins or Pins())
-        self._lists_alternatives = task.tuning or (task.updating and any(self._locked_ms.values()))
+        # A replay keeps the alternatives that its first build listed.
+        self._listed_ms = task.pins.candidates_ms if task.pins and not task.updating else {}
+        has_to_list = task.tuning or (task.updating and any(self._locked_ms.values()))
+        self._lists_alternatives = has_to_list and not self._listed_ms
         self._offered_ms: dict[str, dict[str, float]] = {}
         self.pinned = Pinned(Pins(), [])
 
@@ -54,7 +57,7 @@ class TacticPins:
         replays = self._given and not self._updating
         if self._means == SELECTOR:
             config.algorithm_selector = _selector(self._library, self._select, self._record)
-            if replays:
+            if replays and not self._lists_alternatives:
                 # The builder times every tactic even if one is forced, so let it do that only once.
                 config.avg_timing_iterations = 1
         elif replays and self._library.dialect.has("error_on_timing_cache_miss"):
@@ -89,7 +92,8 @@ class TacticPins:
             locked[layer] = own if own in fitting else fitting[0]
 
     def _record(self, layer: str, chosen: str) -> None:
-        self._recorder.record(layer, chosen, alternatives(chosen, self._offered_ms.get(layer, {})))
+        listed = self._listed_ms.get(layer) or alternatives(chosen, self._offered_ms.get(layer, {}))
+        self._recorder.record(layer, chosen, listed)
 
     def allow_misses(self, config: Any) -> bool:
         """Allow cache misses after a failed replay, so that a build can show what they change."""
