@@ -5,8 +5,8 @@
     weights   updates a copy of LOCK for new weights, and times it in turns with the old build
     layer     updates a copy for one changed layer, and times it in turns with a full search's build
 
-MODEL is a convolutional model from suite.py, or torch_suite.py:bert_base. The full search has --builds
-free builds, and the options with which LOCK was made.
+MODEL is a convolutional model from suite.py, or torch_suite.py:bert_base. The full search has
+--builds free builds, and the options with which LOCK was made.
 """
 
 import argparse

@@ -70,9 +70,14 @@ def test_trials_in_one_process_get_the_kernels_that_their_choices_name(build):
     assert (same.kernels, same.timed) == (start.kernels, 0)
     # An unfused GELU counts as part of its product, so that both choices can be compared.
     key = next(key for key in gelu.choices[1].pins if key.startswith("template"))
-    assert (by_library.profile_ms[key], fused.profile_ms[key]) == (4, 2)
-    again = build("bert", 3, fused.pins, **sizes)
+    assert [sum(c.layer_key == key for c in one.calls) for one in (by_library, fused)] == [4, 2]
+    (key,) = norm.keys
+    own, near = set(same.pins.choices[key].split()), same.neighbours[key]
+    assert {len(set(one.pins[key].split()) - own) for one in near} == {1}
+    stepped = msgspec.structs.replace(start.pins, choices=start.pins.choices | near[0].pins)
+    again, moved = build("bert", 3, [fused.pins, stepped], **sizes)
     assert (again.kernels, again.timed, again.misses) == (fused.kernels, 0, [])
+    assert (sum(map(str.__ne__, moved.kernels, start.kernels)), moved.timed) == (norm.layers, 0)
 
 
 @pytest.mark.slow
@@ -155,13 +160,13 @@ def test_the_shortlist_has_the_fastest_and_the_named_but_no_failed_candidate():
 
 def test_a_profile_is_shared_out_by_the_names_that_an_h200_gave():
     pytest.importorskip("torch")
-    from steadyrt.backends.torch.inductor.sites import times_by_key
+    from steadyrt.backends.torch.inductor.sites import profiled_calls
 
     calls = [
         ("linear", "extern_kernels.bias_addmm", "addmm"),
         ("attention", "triton_poi_fused_mul_0.run", "triton_poi_fused_mul"),
-        ("attention", "extern_kernels.bmm", "bmm"),
-        ("attention", "triton_tem_fused_bmm_1.run", "triton_tem_fused_bmm"),
+        ("attention, linear, key", "extern_kernels.bmm", "bmm"),
+        ("attention, linear", "triton_tem_fused_bmm_1.run", "triton_tem_fused_bmm"),
         ("linear_1", "extern_kernels.addmm", "addmm #2"),
     ]
     lines = (f"# Source Nodes: [{node}]\n{call}(x)" for node, call, _ in calls)
@@ -169,5 +174,5 @@ def test_a_profile_is_shared_out_by_the_names_that_an_h200_gave():
     for key, node in (("a", "linear"), ("qk", "attention"), ("v", "attention"), ("b", "linear_1")):
         recorder.use(key, "", node)
     layers = [Layer(name=name, average_ms=2**number) for number, (*_, name) in enumerate(calls)]
-    found = times_by_key(recorder, ["def call(args):\n" + "\n".join(lines)], layers)
-    assert found == {"a": 1, "qk": 2 + 4, "v": 8, "b": 16}
+    found = profiled_calls(recorder, ["def call(args):\n" + "\n".join(lines)], layers)
+    assert [call[:2] for call in found] == [(1, "a"), (2, "qk"), (4, "qk"), (8, "v"), (16, "b")]

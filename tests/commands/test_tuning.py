@@ -1,6 +1,7 @@
 """`lock --tune`, on a stand-in TensorRT that misranks its tactics, and on the real Inductor."""
 
 import json
+import re
 import signal
 import time
 from pathlib import Path
@@ -72,7 +73,7 @@ def test_equal_layers_are_one_site_and_no_choice_changes_a_format(tuned):
 def test_the_text_and_the_page_say_where_the_time_went(tuned, tmp_path):
     arguments, _, _, text = tuned
     assert "It takes 9.0% less time than the best free build" in text
-    assert "block1 (2 layers) 0x0000000000000001 0x0000000000000002 4.0 ±" in text
+    assert re.search(r"block1 \(2 layers\) 4.0 ± \S+ 0x0{15}1 -> 0x0{15}2 ", text)
     steadyrt("report", arguments[2].with_name("search.json"), "--html", tmp_path / "page.html")
     assert "block1 (2 layers)" in (tmp_path / "page.html").read_text()
 

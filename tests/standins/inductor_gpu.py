@@ -39,10 +39,11 @@ from steadyrt.backends.torch.inductor import sites
 from steadyrt.backends.torch.inductor.caches import without_earlier_choices
 from steadyrt.backends.torch.inductor.hooks import pin_inductor
 from steadyrt.backends.torch.kernels import wrapper_calls
+from steadyrt.backends.trials import ProfiledCall
 from steadyrt.formats.builds.torch_trace import numbered
 from steadyrt.records.layers import Layer
 from steadyrt.records.lock import INDUCTOR, Pins
-from steadyrt.records.tuning import Site
+from steadyrt.records.tuning import Site, SiteChoice
 
 _CUDA, _META = 1, 14
 H100 = SimpleNamespace(
@@ -70,8 +71,9 @@ class Built(NamedTuple):
     misses: list[str]
     timed: int
     sites: list[Site]
-    profile_ms: dict[str, float]
-    """By key, if every call took 1 ms."""
+    calls: list[ProfiledCall]
+    """As if each took 1 ms."""
+    neighbours: dict[str, list[SiteChoice]]
 
 
 class Launcher:
@@ -231,8 +233,10 @@ def _compile(model, inputs, pins):
     made = Pins(INDUCTOR, recorder.choices, None, None, recorder.candidates_ms, key_format)
     seen = Counter()
     layers = [Layer(name=numbered(c.name, seen), average_ms=1) for c in wrapper_calls(wrappers[0])]
-    found = sites.list_sites(recorder, wrappers), sites.times_by_key(recorder, wrappers, layers)
-    return Built(kernels, made, recorder.misses, recorder.timed, *found)
+    found = sites.list_sites(recorder, wrappers), sites.profiled_calls(recorder, wrappers, layers)
+    return Built(
+        kernels, made, recorder.misses, recorder.timed, *found, sites.list_neighbours(recorder)
+    )
 
 
 def build(factory, seed, each):

@@ -69,6 +69,10 @@ _TORCH_ON_GPU = _TORCH | {
         ("convolution", *(f"conv{kind}{n}d" for kind in ("", "_transpose") for n in (1, 2, 3))),
         _fixed("cuDNN may choose an algorithm that is not deterministic"),
     ),
+    **dict.fromkeys(
+        ("scaled_dot_product_attention", "scaled_dot_product_cudnn_attention"),
+        _fixed("if it runs in cuDNN", source="PyTorch, transformers/cuda/sdp_utils.cpp"),
+    ),
     "cumsum": _fixed("on floating-point values"),
     "histc": _refused("adds atomically"),
     "bincount": _refused("with weights"),

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +11,6 @@ from steadyrt.records.build import Build
 from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import CandidateTimes, Pins
 
-_SHORTLIST = 4
 NAMED_MISSES = 20
 """The most misses that a record names."""
 
@@ -96,6 +95,8 @@ class TacticRecorder:
         self.choices: dict[str, str] = {}
         self.candidates_ms: dict[str, CandidateTimes] = {}
         self.uses: dict[str, list[Use]] = {}
+        self.neighbours: dict[str, Callable[[], Iterable[str]]] = {}
+        """For some keys, what lists the choices that are one step from the replayed one."""
         self.misses: list[str] = []
         self.timed = 0
 
@@ -134,8 +135,8 @@ class TacticRecorder:
             self.misses.append(what)
 
 
-def shortlist(times_ms: dict[str, float], always: Collection[str]) -> CandidateTimes:
+def shortlist(times_ms: dict[str, float], always: Collection[str], most: int = 4) -> CandidateTimes:
     """Return the fastest candidates and those in `always`, fastest first, without failed ones."""
     ranked = sorted((n for n in times_ms if math.isfinite(times_ms[n])), key=times_ms.__getitem__)
-    kept = (name for rank, name in enumerate(ranked) if rank < _SHORTLIST or name in always)
+    kept = (name for rank, name in enumerate(ranked) if rank < most or name in always)
     return {name: round(times_ms[name], 6) for name in kept}

@@ -9,15 +9,27 @@ from steadyrt.backends.protocol import Capability, Runner
 from steadyrt.records.build import Build
 from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Pins
-from steadyrt.records.tuning import Site
+from steadyrt.records.tuning import Site, SiteChoice
+
+
+class ProfiledCall(NamedTuple):
+    """One layer or kernel of a query."""
+
+    ms: float | None
+    """None if the profile does not show it."""
+    layer_key: str | None
+    """The choice of the layer or product that it belongs to, which decides whether it runs."""
+    kernel_key: str | None = None
+    """The choice of its own configuration, if it has one."""
 
 
 class TrialBuild(NamedTuple):
     runner: Runner
     pins: Pins
     """The choices that the builder made, with those that it was not given."""
-    profile: Callable[[LoopConfig], dict[str, float]]
-    """Returns the milliseconds of a query by key of `pins`, as far as a profile shows them."""
+    profile: Callable[[LoopConfig], list[ProfiledCall]]
+    neighbours: dict[str, list[SiteChoice]]
+    """For some keys of `pins`, the choices that are one step from this build's."""
 
 
 class TrialBuilding(Capability):

@@ -23,6 +23,10 @@ class Site(Struct, frozen=True, kw_only=True):
     choices: list[SiteChoice]
     """The first is that of the build from which the tuning starts."""
 
+    @property
+    def keys(self) -> set[str]:
+        return {key for choice in self.choices for key in choice.pins}
+
 
 class Trial(Struct, kw_only=True):
     """One build, timed in turns with the build from which the tuning starts."""

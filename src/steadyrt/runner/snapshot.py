@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from steadyrt.analysis.output_checks import without_values
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.pinning import Pinned, Pinning
 from steadyrt.backends.probing import Probing
 from steadyrt.backends.protocol import BaseBackend, Runner
@@ -20,7 +21,9 @@ from steadyrt.runner.generated_samples import NONE_GENERATED, Generated
 from steadyrt.stats.differences import digests
 
 # Outputs that differ from call to call say nothing about the build, so the calls are repeated.
-_CALLS, _FINGERPRINT_CALLS = 5, 3
+_CALLS, _FINGERPRINT_CALLS = LoopConfig(0, 5, 5), 3
+# They may differ in only a few calls. A lock with their digest would then fail some rebuilds.
+_CALLS_OF_NEW_BUILD = LoopConfig(0.25, 5, 200)
 
 
 class BuildSnapshot(NamedTuple):
@@ -44,12 +47,12 @@ def take_snapshot(
     more: Generated = NONE_GENERATED,
 ) -> BuildSnapshot:
     """Return the builder's choices, and a digest of each output that is the same in all calls."""
-    loop = structs.replace(build.loop, streams=1)
-    queries, outputs = _run(backend.load(samples, loop), samples, is_new)
+    loop, calls = structs.replace(build.loop, streams=1), _CALLS_OF_NEW_BUILD if is_new else _CALLS
+    queries, outputs = _run(backend.load(samples, loop), samples, calls, is_new)
     in_range, range_outputs = [], []
     for sample in more.in_range:
         try:
-            own, results = _run(backend.load([sample], loop), [sample], True)
+            own, results = _run(backend.load([sample], loop), [sample], calls, True)
         except (InputError, RunError) as error:
             shapes = format_shapes({name: values.shape for name, values in sample.items()})
             message = f"The range of shapes includes {shapes}, which fails. {error}"
@@ -63,7 +66,7 @@ def take_snapshot(
         # This comes last, since a model may not take generated values, and CUDA errors persist.
         with suppress(SteadyrtError):
             runner = backend.load([more.probe], loop)
-            (query,), results = _run(runner, [more.probe], True)
+            (query,), results = _run(runner, [more.probe], calls, True)
             if not is_new or (_identifies(results) and _runs_same_kernels(runner, build)):
                 probe = query if any(query.outputs.values()) else None
     return BuildSnapshot(pinned, queries, outputs, precision, in_range, probe, range_outputs)
@@ -83,10 +86,10 @@ def _runs_same_kernels(runner: Runner, build: Build) -> bool:
 
 
 def _run(
-    runner: Runner, samples: list[Tensors], keeps_outputs: bool
+    runner: Runner, samples: list[Tensors], config: LoopConfig, keeps_outputs: bool
 ) -> tuple[list[Expected], list[Tensors]]:
     outputs, calls = [], [list[dict[str, str]]() for _ in samples]
-    for call in range(_CALLS):
+    for call in config.query_numbers(0):
         for index in range(len(samples)):
             runner.query(index)
             calls[index].append(digests(results := runner.outputs()))

@@ -17,13 +17,13 @@ from steadyrt.analysis.sampling.run_means import run_mean
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.probing import Probing
 from steadyrt.backends.protocol import Runner, TimedQueries
-from steadyrt.backends.trials import TrialBuilding
+from steadyrt.backends.trials import ProfiledCall, TrialBuilding
 from steadyrt.cores import usual_threads
 from steadyrt.errors import SteadyrtError
 from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import SELECTOR, Pins
 from steadyrt.records.options import Metric
-from steadyrt.records.tuning import Site
+from steadyrt.records.tuning import Site, SiteChoice
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.jobs import BuildResult, MeasureRequest, measure_as_asked, open_built
 from steadyrt.runner.outputs import BuildOutputs
@@ -45,8 +45,9 @@ class TimedTrial(NamedTuple):
     outputs: list[Tensors]
     ratio: float
     error: float
-    shares: dict[str, float]
-    """By key of `pins`: its time in a profile, as a share of the finished build's time."""
+    start_ms: float
+    calls: list[ProfiledCall]
+    neighbours: dict[str, list[SiteChoice]]
 
 
 class _WorkerState:
@@ -82,8 +83,8 @@ class _WorkerState:
         runs = analyse_round(on_one_axis(["the start", "the trial"], turns, lambda *_: None))
         start, own = means = [run_mean(run, metric) for run in runs]
         error = math.hypot(*((one.error_ms or 0) / one.mean_ms for one in means))
-        shares = {key: ms / start.mean_ms for key, ms in trial.profile(_PROFILE).items()}
-        return TimedTrial(trial.pins, outputs, own.mean_ms / start.mean_ms, error, shares)
+        ratio, calls = own.mean_ms / start.mean_ms, trial.profile(_PROFILE)
+        return TimedTrial(trial.pins, outputs, ratio, error, start.mean_ms, calls, trial.neighbours)
 
     def _turn(self, runner: Runner) -> Callable[[], TimedQueries]:
         cursor = Cursor(len(self._samples), self._build.loop.streams)

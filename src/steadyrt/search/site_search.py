@@ -1,16 +1,17 @@
 """Chooses the next trials of a tuning, and its best choices, from the trials so far.
 
-Each trial changes many sites at once. The first ones try every choice once. The later ones are
-Thompson samples: each is the best set of choices for one draw from what is known.
+Each trial changes many sites at once. A site tries each of its choices once. After that it gets
+Thompson samples: its choice in the best set of choices for one draw from what is known.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from msgspec import structs
 
 from steadyrt.records.figures import Estimate
-from steadyrt.records.tuning import Site, SiteChange, Trial
+from steadyrt.records.tuning import Site, SiteChange, SiteChoice, Trial
 from steadyrt.stats.site_effects import SiteEffects, fastest, total_time
 
 # A failed trial does not say which choice failed. Its new ones are tried again, a few at a time.
@@ -18,11 +19,13 @@ _RETRY_CHANCE, _MAX_FAILURES = 0.3, 4
 _REGRET_DRAWS = 30
 # The result leaves the builder's choice only to save more than this share of the time.
 _MIN_GAIN = 1e-4
+# Each new choice is a kernel to compile, so only sites with this share of the time get more.
+_MIN_SHARE, _MOST_CHOICES = 0.005, 20
 
 
 class SiteSearch:
     def __init__(self, sites: Sequence[Site], trials: Sequence[Trial]) -> None:
-        self._trials, self._rng = trials, np.random.default_rng(len(trials))
+        self._sites, self._trials, self._rng = sites, trials, np.random.default_rng(len(trials))
         self._sizes = [len(site.choices) for site in sites]
         weights = np.array([site.builder_ms for site in sites]) + 1e-9
         self._effects = SiteEffects(self._sizes, list(weights / weights.sum()), trials)
@@ -47,7 +50,10 @@ class SiteSearch:
 
     def next_trials(self, count: int) -> list[list[int]]:
         """Return the choices of trials that can be built side by side."""
-        untried = [list(map(int, self._rng.permutation(own))) for own in self._untried]
+        untried = [list(own) for own in self._untried]
+        # Without a profile, only a random order can tell the sites' effects apart.
+        for own in () if any(any(trial.shares) for trial in self._trials) else untried:
+            self._rng.shuffle(own)
         planned = [] if self._trials else [[0] * len(self._sizes)]
         while len(planned) < count:
             allowed = [self._allowed(at, left) for at, left in enumerate(untried)]
@@ -66,6 +72,20 @@ class SiteSearch:
         """Return the choices with the least expected time. No trial need have had just these."""
         tables = [mean + _MIN_GAIN * (np.arange(mean.shape[1]) > 0) for mean in self._effects.means]
         return fastest(tables, self._working)
+
+    def with_neighbours(self, neighbours: Mapping[tuple[int, int], list[SiteChoice]]) -> list[Site]:
+        """Return the sites, with the neighbours of each one's best choice as further choices.
+
+        `neighbours` is by site and choice. So all sites make a step of coordinate descent at once.
+        """
+        shares, sites = self._trials[0].shares if self._trials else [], list(self._sites)
+        for at, best in enumerate(self.best() if shares else ()):
+            known = {choice.name for choice in sites[at].choices}
+            new = [choice for choice in neighbours.get((at, best), ()) if choice.name not in known]
+            if (shares[at] or 0) >= _MIN_SHARE:
+                choices = [*sites[at].choices, *new[: max(_MOST_CHOICES - len(known), 0)]]
+                sites[at] = structs.replace(sites[at], choices=choices)
+        return sites
 
     def best_tried(self) -> list[int]:
         """Return the same, but among the trials that did not fail."""

@@ -36,6 +36,7 @@ from steadyrt.backends.protocol import (
 from steadyrt.backends.shape_ranges import given_ranges, with_ranges
 from steadyrt.cores import usual_threads
 from steadyrt.errors import InputError, RunError, SteadyrtError
+from steadyrt.formats.builds.cache_messages import has_new_entries
 from steadyrt.formats.numbers import major_minor
 from steadyrt.formats.onnx_graph import OnnxGraph
 from steadyrt.formats.tensor_spec import TensorSpec
@@ -219,7 +220,7 @@ class OnnxRuntime(LayerTiming, Probing, Pinning, Exporting):
             if _CACHE_NAME.fullmatch(path.name):
                 pins = Pins("the provider's timing cache", {"file": path.name}, path.read_bytes())
                 given = self.task.pins
-                grew = given and len(pins.timing_cache or b"") > len(given.timing_cache or b"")
+                grew = given and has_new_entries(given.timing_cache, pins.timing_cache)
                 return Pinned(pins, ["the timing cache grew"] if grew else [])
         return Pinned(Pins(), [])
 

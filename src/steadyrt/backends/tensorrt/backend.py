@@ -35,7 +35,7 @@ from steadyrt.backends.tensorrt.probe import EngineProbe, survey_engine
 from steadyrt.backends.tensorrt.profiling import profile_layers, region_kernels
 from steadyrt.backends.tensorrt.sites import list_sites
 from steadyrt.backends.tensorrt.tactics import DebugBuild, TacticPins
-from steadyrt.backends.trials import TrialBuild, TrialBuilding
+from steadyrt.backends.trials import ProfiledCall, TrialBuild, TrialBuilding
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.formats.files import sha256
@@ -245,12 +245,12 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         engine, made = (self._engine, pins) if is_built else self._build_with(pins, samples)
         contexts = [EngineWorkload(engine, samples) for _ in range(build.loop.streams)]
 
-        def profile(config: LoopConfig) -> dict[str, float]:
+        def profile(config: LoopConfig) -> list[ProfiledCall]:
             in_graph = bool(build.loop.cuda_graph)
             queries = profile_layers(engine, samples[0], config, cuda_graph=in_graph).queries
-            return {name: median(query.get(name, 0) for query in queries) for name in queries[0]}
+            return [ProfiledCall(median(q.get(n, 0) for q in queries), n) for n in queries[0]]
 
-        return TrialBuild(GpuRunner(contexts, build.loop), made, profile)
+        return TrialBuild(GpuRunner(contexts, build.loop), made, profile, {})
 
     def _build_with(self, pins: Pins, samples: list[Tensors]) -> tuple[Engine, Pins]:
         self._library.log.clear()

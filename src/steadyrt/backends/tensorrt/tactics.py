@@ -11,6 +11,7 @@ from steadyrt.backends.protocol import TIMING_CACHE_FILE, BuildTask
 from steadyrt.backends.tensorrt.int8 import calibration_text
 from steadyrt.backends.tensorrt.library import Library, implement, layers_of, results_of
 from steadyrt.backends.tensorrt.sites import alternatives, locked_times, plausible
+from steadyrt.formats.builds.cache_messages import has_new_entries
 from steadyrt.formats.builds.vocabulary import dtype_in
 from steadyrt.records.layers import Layer
 from steadyrt.records.lock import SELECTOR, TIMING_CACHE, Pins
@@ -113,7 +114,7 @@ class TacticPins:
             # TensorRT 11.0 allows misses in spite of the flag, so each entry is compared.
             for name in sorted(keys):
                 recorder.record(name, f"{cache.query(keys[name]).tacticHash:#018x}")
-        elif given and len(data) > len(given.timing_cache or b""):
+        elif given and has_new_entries(given.timing_cache, data):
             recorder.miss("the timing cache grew")
         pins = Pins(self._means, recorder.choices, data, self._calibration, recorder.candidates_ms)
         self.pinned = Pinned(pins, recorder.misses[:NAMED_MISSES])

@@ -44,7 +44,7 @@ from steadyrt.backends.torch.process import (
     configure,
     import_torch,
 )
-from steadyrt.backends.trials import TrialBuild, TrialBuilding
+from steadyrt.backends.trials import ProfiledCall, TrialBuild, TrialBuilding
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.builds.torch_trace import common_layers
 from steadyrt.formats.tensor_spec import TensorSpec
@@ -310,16 +310,16 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         return list_sites(self._recorder, wrappers)
 
     def build_trial(self, pins: Pins, build: Build, samples: list[Tensors]) -> TrialBuild:
-        from steadyrt.backends.torch.inductor.sites import times_by_key
+        from steadyrt.backends.torch.inductor.sites import list_neighbours, profiled_calls
 
         (runner, wrappers), recorder = self._compile_again(pins, build, samples), self._recorder
 
-        def profile(config: LoopConfig) -> dict[str, float]:
+        def profile(config: LoopConfig) -> list[ProfiledCall]:
             # On the CPU, the profiler misses the generated kernels.
             layers = common_layers(runner.trace(config)) if self._on_gpu else []
-            return times_by_key(recorder, wrappers, layers)
+            return profiled_calls(recorder, wrappers, layers)
 
-        return TrialBuild(runner, self.pinned().pins, profile)
+        return TrialBuild(runner, self.pinned().pins, profile, list_neighbours(recorder))
 
     def _compile_again(
         self, pins: Pins | None, build: Build, samples: list[Tensors]

@@ -140,7 +140,13 @@ class Call(NamedTuple):
     name: str
     """As in a profile, where a later call with the same name also has a number."""
     kernel: str
-    nodes: list[str]
+    sources: list[str]
+    """The nodes that it computes, and those that only give it a view of its inputs."""
+
+    @property
+    def nodes(self) -> list[str]:
+        """A library's kernel computes one node, which is usually the last."""
+        return self.sources if self.kernel.startswith(("triton_", "cpp_")) else self.sources[-1:]
 
 
 def wrapper_calls(source: str) -> Iterator[Call]:
@@ -150,9 +156,7 @@ def wrapper_calls(source: str) -> Iterator[Call]:
             origin = nodes
         elif call := _CALL.match(line):
             kernel = next(filter(None, call.groups()))
-            # A library's kernel computes one node. The earlier ones only feed it.
-            nodes = origin if kernel.startswith(("triton_", "cpp_")) else origin[-1:]
-            yield Call(operator_name(_OPERATORS.get(kernel, kernel)), kernel, nodes)
+            yield Call(operator_name(_OPERATORS.get(kernel, kernel)), kernel, origin)
             origin = []
 
 

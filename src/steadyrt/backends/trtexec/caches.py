@@ -8,7 +8,7 @@ from steadyrt.backends.protocol import TIMING_CACHE_FILE, BuildTask
 from steadyrt.backends.tensorrt.int8 import calibration_text, clean_calibration_cache
 from steadyrt.errors import InputError
 from steadyrt.formats.builds.builder_log import count_timed_tactics
-from steadyrt.formats.builds.cache_messages import cache_rejections
+from steadyrt.formats.builds.cache_messages import cache_rejections, has_new_entries
 from steadyrt.records.finding import Finding
 from steadyrt.records.lock import TIMING_CACHE, Pins
 
@@ -74,7 +74,7 @@ class Caches:
         timed = count_timed_tactics(log)
         misses = {
             "all entries of the rejected timing cache": cache_rejections(log.splitlines()),
-            "the timing cache grew": len(data) > len(given.timing_cache or b""),
+            "the timing cache grew": has_new_entries(given.timing_cache, data),
             f"it timed {timed:,} tactics": timed,
         }
         return Pinned(pins, [text for text, applies in misses.items() if applies][:1], timed)

@@ -1,7 +1,7 @@
 """The trials of `lock --tune`: from the best free build, it looks for faster choices."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter
 
 from msgspec import structs
@@ -12,16 +12,19 @@ from steadyrt.errors import InputError, RunError, SteadyrtError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.records.lock import Pins
 from steadyrt.records.locking import Candidate, LockSearch
-from steadyrt.records.tuning import Site, SiteChange, Trial, Tuning
+from steadyrt.records.tuning import SiteChange, SiteChoice, Trial, Tuning
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.outputs import BuildOutputs
 from steadyrt.runner.schedule import time_left
 from steadyrt.runner.trials import TimedTrial, TrialPool
 from steadyrt.search.accuracy import accepting_flags
 from steadyrt.search.site_search import SiteSearch
+from steadyrt.search.site_shares import site_shares
 
 # The trials end early once they are expected to gain less than this share of --margin.
 _REGRET_SHARE = 0.1
+# With time for only this many, no choices are added, so that the best are timed together.
+_LAST_BATCHES = 2
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Tuner:
     builder: CandidateBuilder
     start: BuiltModel
     job: JobContext
+    _neighbours: dict[tuple[int, int], list[SiteChoice]] = field(default_factory=dict)
 
     def run(self) -> list[tuple[Pins, list[SiteChange]]]:
         """Make the trials. Return the choices to confirm, and those to use if they fail a check."""
@@ -50,12 +54,15 @@ class Tuner:
     def _make_trials(self, pool: TrialPool) -> SiteSearch:
         tuning, batch_s = self.tuning, 0.0
         while True:
-            search = SiteSearch(tuning.sites, tuning.trials)
+            search, left_s = SiteSearch(tuning.sites, tuning.trials), self._left_s
+            if left_s > _LAST_BATCHES * batch_s:
+                tuning.sites = search.with_neighbours(self._neighbours)
+                search = SiteSearch(tuning.sites, tuning.trials)
             tuning.best_percent = search.gain_percent(search.best())
             tuning.converged = search.expected_regret() < _REGRET_SHARE * self.config.margin
             tuning.took_s = perf_counter() - self._began
             self.job.report(self.record)
-            if tuning.converged or tuning.took_s + batch_s > self.config.tune_time:
+            if tuning.converged or batch_s > left_s:
                 return search
             planned = search.next_trials(pool.size)
             results = pool.run(
@@ -65,8 +72,12 @@ class Tuner:
                 tuning.trials.append(self._to_trial(planned[index], result))
             batch_s = perf_counter() - self._began - tuning.took_s
 
+    @property
+    def _left_s(self) -> float:
+        return self.config.tune_time - (perf_counter() - self._began)
+
     def _show_progress(self) -> None:
-        tuning, left_s = self.tuning, self.config.tune_time - (perf_counter() - self._began)
+        tuning, left_s = self.tuning, self._left_s
         best = f", best so far {tuning.best_percent:.1f}% less time" if tuning.trials else ""
         self.job.status(f"tuning, trial {len(tuning.trials) + 1}{best}{time_left(left_s)}")
 
@@ -104,7 +115,13 @@ class Tuner:
         if failure or isinstance(result, SteadyrtError):
             return Trial(choices=choices, failure=failure)
         self._keep_new_choices(result.pins)
-        shares = [_share(site, result.shares) for site in self.tuning.sites]
+        sites, trials = self.tuning.sites, self.tuning.trials
+        for at, site in enumerate(sites):
+            near = [one for key in site.keys for one in result.neighbours.get(key, ())]
+            self._neighbours[at, choices[at]] = near
+        shares = site_shares(
+            sites, result.calls, result.start_ms, trials[0].shares if trials else ()
+        )
         return Trial(choices=choices, ratio=result.ratio, error=result.error, shares=shares)
 
     def _fault(self, choices: list[int], result: TimedTrial) -> str | None:
@@ -120,8 +137,3 @@ class Tuner:
         known = self._known
         choices, times = made.choices | known.choices, made.candidates_ms | known.candidates_ms
         self.tuning.pins = structs.replace(known, choices=choices, candidates_ms=times)
-
-
-def _share(site: Site, shares: dict[str, float]) -> float | None:
-    keys = shares.keys() & {key for choice in site.choices for key in choice.pins}
-    return sum(shares[key] for key in keys) if keys else None

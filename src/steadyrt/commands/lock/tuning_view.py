@@ -51,20 +51,19 @@ def tuning_answer(record: LockSearch) -> str:
 def changes_table(record: LockSearch, most: int) -> Table | None:
     if not (tuning := record.tuning) or record.winner != tuning.candidate:
         return None
-    rows = []
+    rows: list[list[str]] = []
     for change in tuning.changes[:most]:
         site, gain = tuning.sites[change.site], change.gain_percent
         name = site.name if site.layers == 1 else f"{site.name} ({site.layers} layers)"
         saved = f"{gain.value:.1f} ± {(gain.high or 0) - gain.value:.1f}%"
-        rows.append([name, site.choices[0].name, site.choices[change.choice].name, saved])
+        rows += [[name, saved], [f"  {site.choices[0].name} -> {site.choices[change.choice].name}"]]
     if more := tuning.changes[most:]:
         rows.append([f"and {counted(len(more), 'smaller change')}"])
     rows.append(["These gains are estimates from the trials. The answer uses fresh runs."])
-    before = (
-        "locked before" if record.candidates[tuning.start - 1].from_lock else "builder's choice"
-    )
-    names = (Heading(text, "name") for text in ("site", before, "tuned"))
-    return Table([*names, Heading("gain", "number")], rows)
+    from_lock = record.candidates[tuning.start - 1].from_lock
+    before = "the choice that was locked before" if from_lock else "the builder's choice"
+    heading = Heading(f"site, then {before} -> the tuned one", "name")
+    return Table([heading, Heading("gain", "number")], rows)
 
 
 def describe_trials(tuning: Tuning | None) -> str:

@@ -1,4 +1,4 @@
-"""The messages in which TensorRT and trtexec say that a timing cache was rejected."""
+"""The signs that a build did not take all its choices from its timing cache."""
 
 import re
 from collections.abc import Iterable
@@ -14,6 +14,12 @@ _REJECTED = re.compile(
 # TensorRT 8.0 also says this when it was given no cache, so alone it shows nothing.
 _INVALID = "Detected invalid timing cache"
 _LOADED = re.compile(r"Loaded [1-9][0-9]* bytes of timing cache")
+# The cache has the GPU's UUID up to its first zero byte, so its size differs between equal cards.
+_UUID_BYTES = 16
+
+
+def has_new_entries(before: bytes | None, after: bytes | None) -> bool:
+    return len(after or b"") > len(before or b"") + _UUID_BYTES
 
 
 def cache_rejections(messages: Iterable[str]) -> list[str]:

@@ -1,8 +1,12 @@
 """The choice of each Triton kernel's block sizes, warps and stages."""
 
 import re
+from collections.abc import Iterator
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
+from torch._inductor.runtime import coordinate_descent_tuner as descent
 from torch._inductor.runtime.triton_compat import Config
 
 from steadyrt.backends.pinning import TacticRecorder, shortlist
@@ -10,6 +14,8 @@ from steadyrt.backends.torch.inductor.keys import Keys
 from steadyrt.formats.builds.torch_trace import readable_name
 
 _LAUNCH = ("num_warps", "num_stages", "num_consumer_groups", "num_buffers_warp_spec")
+_GENERATED = ("POINTWISE", "REDUCTION", "PERSISTENT_REDUCTION")
+_DESCENDS = "coordinate_descent_tuning"
 
 
 class Configurations:
@@ -64,7 +70,22 @@ class Configurations:
         if launcher is not None:
             # Mark it as final, so that no search starts from it.
             launcher.config.found_by_coordesc = True
+            self._recorder.neighbours[key] = partial(_neighbours, tuner, launcher.config)
         return launcher
+
+
+def _neighbours(tuner: Any, config: Any) -> Iterator[str]:
+    """Yield the configurations that Inductor's own coordinate descent would try next."""
+    kinds = ("POINTWISE",) if tuner.deterministic_mode else _GENERATED
+    if tuner.heuristic_type.name not in kinds or not tuner.inductor_meta.get(_DESCENDS):
+        return
+    rules = tuner.coordesc_tuner
+    for field in rules.tunable_fields:
+        own = descent.get_field(config, field)
+        for value in rules.get_neighbour_values(field, own) if own else ():
+            descent.set_field(changed := deepcopy(config), field, value)
+            if rules.is_valid_config(changed):
+                yield _describe(changed)
 
 
 def _describe(config: Any) -> str:

@@ -9,12 +9,14 @@ from steadyrt.backends.pinning import TacticRecorder
 from steadyrt.backends.torch.inductor.keys import all_fusions
 from steadyrt.backends.torch.inductor.templates import PADDING, UNFUSED
 from steadyrt.backends.torch.kernels import wrapper_calls
+from steadyrt.backends.trials import ProfiledCall
 from steadyrt.formats.builds.torch_trace import numbered
 from steadyrt.records.layers import Layer
 from steadyrt.records.tuning import Site, SiteChoice
 
 _REDUCTIONS = ("triton_red_", "triton_per_")
 _POINTWISE = ("triton_poi_", "cpp_")
+_Keys = tuple[str | None, str | None]
 _TILE = ("BLOCK_M", "BLOCK_N", "BLOCK_K")
 
 
@@ -22,13 +24,14 @@ def list_sites(recorder: TacticRecorder, wrappers: list[str]) -> list[Site]:
     """Return the sites of the build that `recorder` has just followed."""
     called = [key for wrapper in wrappers for _, keys in _keys(recorder, wrapper) for key in keys]
     known_ms = [ms for key in recorder.choices if (ms := _builder_ms(recorder, key))]
-    sites = []
-    for key in dict.fromkeys([*called, *recorder.uses]):
+    sites, names = [], Counter[str]()
+    for key in dict.fromkeys([*filter(None, called), *recorder.uses]):
         if key in recorder.choices and len(choices := _choices(recorder, key)) > 1:
             uses = recorder.uses[key]
             count = (called.count(key) or 1) if key.startswith("kernel ") else len(uses)
             builder_ms = count * (_builder_ms(recorder, key) or median(known_ms or [0]))
             name = re.sub("^(the (kernel for|configuration of) )*", "", uses[0].place)
+            name = numbered(name, names)
             sites.append(Site(name=name, layers=count, builder_ms=builder_ms, choices=choices))
     return sites
 
@@ -43,12 +46,19 @@ def _choices(recorder: TacticRecorder, key: str) -> list[SiteChoice]:
         found = list(_product_choices(recorder, key))
     else:
         listed = PADDING.values() if kind == "padding" else recorder.candidates_ms.get(key, ())
-        found = [
-            SiteChoice(one.removesuffix(" num_stages=1"), {key: one}) for one in (chosen, *listed)
-        ]
+        found = [_plain_choice(key, one) for one in (chosen, *listed)]
         found[0] = SiteChoice(found[0].name)
     first = {choice.name: choice for choice in reversed(found)}
     return [choice for choice in found if first[choice.name] is choice]
+
+
+def _plain_choice(key: str, choice: str) -> SiteChoice:
+    return SiteChoice(choice.removesuffix(" num_stages=1"), {key: choice})
+
+
+def list_neighbours(recorder: TacticRecorder) -> dict[str, list[SiteChoice]]:
+    found = recorder.neighbours.items()
+    return {key: [_plain_choice(key, one) for one in listed()] for key, listed in found}
 
 
 def _product_choices(recorder: TacticRecorder, key: str) -> Iterator[SiteChoice]:
@@ -86,22 +96,17 @@ def _short_name(description: str) -> str:
     return f"Triton {tile}, {values['num_stages']} stages, {values['num_warps']} warps"
 
 
-def times_by_key(
+def profiled_calls(
     recorder: TacticRecorder, wrappers: list[str], layers: list[Layer]
-) -> dict[str, float]:
-    """Add up a profile's layers. With several graphs, it is not known which of them ran a layer."""
-    times_ms = {layer.name: layer.average_ms or 0.0 for layer in layers}
-    totals, unseen = defaultdict[str, float](float), set()
-    for layer, keys in _keys(recorder, wrappers[0]) if len(wrappers) == 1 else ():
-        for key in keys:
-            totals[key] += times_ms.get(layer, 0.0)
-            if layer not in times_ms:
-                unseen.add(key)
-    return {key: ms for key, ms in totals.items() if key not in unseen}
+) -> list[ProfiledCall]:
+    """Match a profile's layers. With several graphs, it is not known which of them ran a layer."""
+    times_ms = {layer.name: layer.average_ms for layer in layers}
+    calls = _keys(recorder, wrappers[0]) if len(wrappers) == 1 else ()
+    return [ProfiledCall(times_ms.get(layer), *keys) for layer, keys in calls]
 
 
-def _keys(recorder: TacticRecorder, wrapper: str) -> Iterator[tuple[str, list[str]]]:
-    """Yield each call's name in a profile, with the keys whose choice decides its time.
+def _keys(recorder: TacticRecorder, wrapper: str) -> Iterator[tuple[str, _Keys]]:
+    """Yield each call's name in a profile, with the keys of its product and of its configuration.
 
     A product also has the pointwise kernels that read it, which another choice would fuse into it.
     One node can have several products, as attention does. They run in the order of their keys.
@@ -112,11 +117,14 @@ def _keys(recorder: TacticRecorder, wrapper: str) -> Iterator[tuple[str, list[st
             by_name[name].append(key)
     seen, started = Counter[str](), Counter[str]()
     for call in wrapper_calls(wrapper):
-        keys = by_name.get(call.kernel, [])[-1:]
-        node = next((node for node in reversed(call.nodes) if node in by_name), None)
-        if node and not call.kernel.startswith(_REDUCTIONS):
-            started[node] += not call.kernel.startswith(_POINTWISE)
+        product, kernel = None, by_name[call.kernel][-1] if call.kernel in by_name else None
+        is_product = not call.kernel.startswith((*_POINTWISE, *_REDUCTIONS))
+        nodes = [node for node in call.sources if node in by_name]
+        # The products that have run already only feed this one.
+        nodes = [node for node in nodes if not is_product or started[node] < len(by_name[node])]
+        if nodes and not call.kernel.startswith(_REDUCTIONS):
+            started[node := nodes[-1]] += is_product
             # A kernel that comes before the node's first product counts towards that product.
             latest = min(max(started[node], 1), len(by_name[node]))
-            keys.insert(0, by_name[node][latest - 1])
-        yield numbered(call.name, seen), keys
+            product = by_name[node][latest - 1]
+        yield numbered(call.name, seen), (product, kernel)

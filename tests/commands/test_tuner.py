@@ -1,0 +1,96 @@
+"""The trials of `lock --tune`, on simulated kernels whose best block size is in no shortlist."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from steadyrt.backends.trials import ProfiledCall
+from steadyrt.commands.lock.tuner import Tuner
+from steadyrt.records.lock import Pins
+from steadyrt.records.tuning import Site, SiteChoice, Tuning
+from steadyrt.runner.outputs import BuildOutputs
+from steadyrt.runner.trials import TimedTrial
+from steadyrt.search.site_shares import site_shares
+
+# For each kernel: its time at its best size, and that size. All start at size 1.
+KERNELS = {"large": (1.0, 6), "small": (0.2, 4), "right": (0.5, 1), "tiny": (0.001, 6)}
+
+
+def choice(key, size):
+    return SiteChoice(str(size), {key: str(size)})
+
+
+def site(key, layers=1):
+    return Site(name=key, layers=layers, builder_ms=1, choices=[SiteChoice("1"), choice(key, 2)])
+
+
+def times_ms(pins):
+    sizes = {key: int(size) for key, size in pins.choices.items()}
+    return {key: ms * (1 + 0.08 * abs(sizes[key] - best)) for key, (ms, best) in KERNELS.items()}
+
+
+class Pool:
+    size, start = 4, Pins(choices=dict.fromkeys(KERNELS, "1"))
+
+    def __init__(self, has_profile):
+        self._has_profile, self._rng = has_profile, np.random.default_rng(0)
+
+    def close(self):
+        pass
+
+    def describe(self):
+        return BuildOutputs([], "fp32"), list(map(site, KERNELS))
+
+    def run(self, trials, *_):
+        start_ms = sum(times_ms(self.start).values())
+        for index, pins in enumerate(trials):
+            own = times_ms(pins)
+            calls = [ProfiledCall(ms, None, key) for key, ms in own.items() if self._has_profile]
+            near = {
+                k: [choice(k, int(v) + step) for step in (1, -1)] for k, v in pins.choices.items()
+            }
+            ratio = sum(own.values()) / start_ms * self._rng.lognormal(0, 0.001)
+            yield index, TimedTrial(pins, [], ratio, 0.001, start_ms, calls, near)
+
+
+def tuned_sizes(monkeypatch, pool):
+    monkeypatch.setattr("steadyrt.commands.lock.tuner.TrialPool", lambda *_: pool)
+    nothing = lambda *_: None  # noqa: E731
+    tuner = Tuner(
+        SimpleNamespace(tune_time=60, margin=0.005, run_time=0),
+        SimpleNamespace(candidates=[SimpleNamespace(from_lock=False)], metric="latency"),
+        Tuning(start=1, pins=pool.start),
+        SimpleNamespace(check_outputs=nothing, gate=SimpleNamespace(reference_name=None)),
+        None,
+        SimpleNamespace(folder=None, status=nothing, report=nothing),
+    )
+    (pins, _), *_ = tuner.run()
+    assert tuner.tuning.converged
+    assert tuner.tuning.is_whole
+    return {key: int(size) for key, size in pins.choices.items()}
+
+
+def test_each_site_that_matters_steps_to_its_best_neighbour(monkeypatch):
+    sizes = tuned_sizes(monkeypatch, Pool(has_profile=True))
+    assert sizes.pop("tiny") <= 2
+    assert sizes == {"large": 6, "small": 4, "right": 1}
+
+
+def test_without_a_profile_no_choice_is_added(monkeypatch):
+    assert max(tuned_sizes(monkeypatch, Pool(has_profile=False)).values()) == 2
+
+
+def test_a_sites_share_depends_on_its_own_choice_alone():
+    sites = [site("product", 2), site("gelu", 4), site("hidden")]
+
+    def shares(gelu_ms, is_fused, start=()):
+        calls = [ProfiledCall(10, "product"), ProfiledCall(gelu_ms, "other", "gelu")] * 2
+        calls += [] if is_fused else [ProfiledCall(gelu_ms, "product", "gelu")] * 2
+        calls += [ProfiledCall(5, "hidden"), ProfiledCall(None, "hidden")]
+        return site_shares(sites, calls, 100, start)
+
+    start = shares(3, False)
+    assert start == pytest.approx([0.26, 0.12, None])
+    assert shares(1, False, start) == pytest.approx([0.26, 0.04, None])
+    assert shares(3, True, start) == pytest.approx([0.20, 0.12, None])
