@@ -13,10 +13,13 @@ LAUNCHES, REPLAYS = 10, 5
 def _time_ms(launch, *_, **__):
     launch()
     graph, times = torch.cuda.CUDAGraph(), []
-    # Inductor has bound the launch to this stream already.
-    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+    # torch.cuda.graph would collect the garbage first, which takes up to half a second.
+    graph.capture_begin()
+    try:
         for _ in range(LAUNCHES):
             launch()
+    finally:
+        graph.capture_end()
     for _ in range(REPLAYS):
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         start.record()

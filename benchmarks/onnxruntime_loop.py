@@ -2,20 +2,25 @@
 
     python benchmarks/onnxruntime_loop.py MODEL.onnx SHAPES
 
-Both run one query at a time on bound device buffers, without copies, in alternating rounds.
+Both run one query at a time on bound device buffers, without copies, in alternating rounds: first
+in one process, and then each in fresh processes.
 """
 
+import subprocess
 import sys
 import time
-from statistics import median
 
 import numpy as np
 import onnxruntime
+from ratios import typical_ratio
 
-import steadyrt
+from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.formats.shapes import parse_shapes
+from steadyrt.records.options import Options
+from steadyrt.runner.building import build_model
+from steadyrt.runner.jobs import Request, open_built
 
-ROUNDS, RUN_S = 3, 2.0
+TURNS, PROCESSES, RUN_S = 14, 8, 0.4
 
 
 def bare_loop(model, shapes):
@@ -42,15 +47,35 @@ def bare_loop(model, shapes):
     return measure
 
 
+def _bare_in_a_fresh_process(model, shapes):
+    return float(subprocess.check_output([sys.executable, __file__, model, shapes, "bare"]))
+
+
+def _show(name, pairs):
+    ours, theirs = np.array(pairs).T
+    ratio = typical_ratio(ours, theirs)
+    print(f"{name}: {ratio.value:.3f} ({ratio.low:.3f} to {ratio.high:.3f})")
+    print(f"  steadyrt, queries/s {ours.round()}\n  bare loop {theirs.round()}", flush=True)
+
+
 def main(model, shapes):
-    options = {"backend": "onnxruntime", "provider": "cuda", "transfers": False, "shapes": shapes}
-    bare, ratios = bare_loop(model, shapes), []
-    for _ in range(ROUNDS):
-        ours = steadyrt.bench(model, runs=1, run_time=RUN_S, **options).runs[0].throughput_qps
-        ratios.append(ours / (theirs := bare()))
-        print(f"steadyrt {ours:.1f} queries/s, bare loop {theirs:.1f}", flush=True)
-    print(f"median ratio {median(ratios):.3f}")
+    options = Options(
+        backend="onnxruntime", provider="cuda", transfers=False, shapes=parse_shapes(shapes)
+    )
+    config, bare = LoopConfig(RUN_S, 5, 100_000), bare_loop(model, shapes)
+    with build_model(Request(model, options, []), lambda _: None) as built:
+        backend, samples = open_built(built.result)
+        (runner := backend.load(samples, built.build.loop)).query()
+
+        def own():
+            return 1e3 / np.diff(runner.measure(config).queries.start_ms)[10:].mean()
+
+        def fresh():
+            return built.run(config).throughput_qps, _bare_in_a_fresh_process(model, shapes)
+
+        _show("in one process", [(own(), bare()) for _ in range(TURNS)])
+        _show("in fresh processes", [fresh() for _ in range(PROCESSES)])
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print(bare_loop(*sys.argv[1:3])()) if sys.argv[3:] else main(*sys.argv[1:])

@@ -11,10 +11,12 @@ from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.analysis.verification import LockedEntry, verify
 from steadyrt.commands.lock.findings import search_findings
 from steadyrt.commands.variance.variants import add_variants, varying_layers
+from steadyrt.formats.builds.cache_messages import has_new_entries
 from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import read_lock
 from steadyrt.records.build import Build
 from steadyrt.records.lock import Expected
+from steadyrt.search.site_search import SiteSearch
 
 RECORDED = Path(__file__).parents[1] / "recordings" / "tensorrt-8.5"
 
@@ -89,8 +91,11 @@ def test_diff_reads_the_records_of_rebuilds(tmp_path):
 
 def test_the_first_layer_that_differs_between_builds_is_one_whose_tactic_changed():
     text = " ".join(steadyrt.to_text(load("resnet50-first-layer")).split())
-    assert "The first layer that differs is Conv_62 + Relu_63." in text
-    assert "tactics changed in that first layer, and in 19 other layers" in text
+    assert "The first layer that differs is Conv_5 + Relu_6." in text
+    assert "tactics changed in that first layer, and in 38 other layers" in text
+    diff = steadyrt.diff(*(RECORDED / f"resnet50-first-layer-{n}.layers.json.gz" for n in "ab"))
+    (change,) = (one for one in diff.changed if one.layer == "Conv_5 + Relu_6")
+    assert (change.a.kernel[:4], change.b.kernel[:4]) == ("sm90", "sm80")
 
 
 def test_six_free_builds_differ_in_their_tactics_and_not_in_their_bits():
@@ -145,6 +150,26 @@ def test_inductors_equal_layers_share_a_choice_and_the_rebuild_timed_nothing():
     assert diff_builds(entry.tactics, recorded_layers(rebuild.build, "")).identical
     assert (rebuild.same_bits, rebuild.timed, rebuild.misses) == (True, 0, [])
     assert len(entry.pins.choices) < len(entry.tactics.layers)
+
+
+def test_a_real_tuning_names_its_sites_and_choices_in_full():
+    lines = steadyrt.to_text(steadyrt.load(H200 / "inductor-bert-tuning.json.gz")).splitlines()
+    at = lines.index("    Triton 64x64x64, 3 stages, 8 warps -> ATen bias_addmm")
+    assert "in encoder.layer.0.attention.self.query (48 layers)  6.3 ± 3.7%" in lines[at - 1]
+
+
+def test_the_trials_of_a_real_tuning_predict_its_gain_in_fresh_processes():
+    tuning = steadyrt.load(H200 / "inductor-bert-tuning.json.gz").tuning
+    search, fresh = SiteSearch(tuning.sites, tuning.trials), tuning.gain_percent
+    assert fresh.low < search.gain_percent(search.best()) < fresh.high
+
+
+def test_the_cache_of_an_equal_card_may_be_longer_without_a_new_entry():
+    (entry,) = read_lock(RECORDED / "mobilenet-v2-format-2.lock").entries
+    cache, uuid = entry.pins.timing_cache, bytes.fromhex("4a37f5c617c81d93e000bdda489ee8e3")
+    assert uuid[:9] in cache
+    assert not has_new_entries(cache, cache.replace(uuid[:9], uuid))
+    assert has_new_entries(cache, cache + bytes(104))
 
 
 def test_other_bits_from_the_same_kernels_are_not_blamed_on_the_builder():

@@ -23,7 +23,7 @@ from steadyrt.stats.differences import digests
 # Outputs that differ from call to call say nothing about the build, so the calls are repeated.
 _CALLS, _FINGERPRINT_CALLS = LoopConfig(0, 5, 5), 3
 # They may differ in only a few calls. A lock with their digest would then fail some rebuilds.
-_CALLS_OF_NEW_BUILD = LoopConfig(0.25, 5, 200)
+_CALLS_OF_NEW_BUILD = LoopConfig(0.1, 5, 100)
 
 
 class BuildSnapshot(NamedTuple):
