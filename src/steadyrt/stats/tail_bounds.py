@@ -34,7 +34,9 @@ def percentile_bounds(runs: Sequence[Column], percent: float, confidence: float 
     from scipy.special import bdtr, ndtri
 
     pooled, share = np.sort(np.concatenate(runs))[::-1], 1 - percent / 100
-    value, burst = percentile(pooled, percent), _burst_size(runs, share)
+    medians = np.array([np.median(run) for run in runs])
+    levels, relative = np.log(medians), [run / own for run, own in zip(runs, medians, strict=True)]
+    value, burst = percentile(pooled, percent), _burst_size(relative, share)
     count = max(int(len(pooled) / burst), 1)
     # The chance that at most 0, 1, 2, ... independent queries exceed the true percentile.
     at_most = bdtr(np.arange(min(count, int(2 * share * count) + 20) + 1), count, share)
@@ -43,7 +45,7 @@ def percentile_bounds(runs: Sequence[Column], percent: float, confidence: float 
     if len(runs) == 1:
         of_mean = float(ndtri(confidence)) * _ASSUMED_PROCESS_SD
     else:
-        sd = float(np.std(_log_levels(runs), ddof=1))
+        sd = float(np.std(levels, ddof=1))
         of_mean = t_factor(len(runs) - 1, 2 * confidence - 1) * sd / math.sqrt(len(runs))
 
     low = high = None
@@ -52,23 +54,26 @@ def percentile_bounds(runs: Sequence[Column], percent: float, confidence: float 
     if fewest and len(runs) > 1:
         bound = pooled[int((fewest - 1) * burst)]
         of_queries = max(math.log(bound / value), 0)
-        of_spread = max(_with_slower_processes(runs, share, confidence) - math.log(value), 0)
+        slower = _with_slower_processes(levels, np.concatenate(relative), share, confidence)
+        of_spread = max(slower - math.log(value), 0)
         high = value * math.exp(math.hypot(of_queries, of_mean, of_spread))
     return Estimate(value, low, high)
 
 
-def _log_levels(runs: Sequence[Column]) -> Column:
-    return np.log([np.median(run) for run in runs])
+def _with_slower_processes(
+    levels: Column, relative: Column, share: float, confidence: float
+) -> float:
+    """Return the percentile's logarithm if processes differ as much as these few runs allow.
 
-
-def _with_slower_processes(runs: Sequence[Column], share: float, confidence: float) -> float:
-    """Return the percentile's logarithm if processes differ as much as these few runs allow."""
+    `levels` has the logarithm of each run's median, and `relative` each query over that median.
+    """
     from scipy.special import chdtri, ndtr
 
-    levels, dof = _log_levels(runs), len(runs) - 1
+    dof = len(levels) - 1
     sd = max(float(np.std(levels, ddof=1)) * math.sqrt(dof / chdtri(dof, confidence)), 1e-9)
-    relative = np.concatenate([run / np.median(run) for run in runs])
-    logs = np.log(np.quantile(relative, (np.arange(_QUANTILES) + 0.5) / _QUANTILES))
+    # np.quantile is slow for so many.
+    ranks = (np.arange(_QUANTILES) + 0.5) / _QUANTILES * (len(relative) - 1)
+    logs = np.log(np.interp(ranks, np.arange(len(relative)), np.sort(relative)))
     low, high = logs[0], logs[-1] + 6 * sd
     for _ in range(30):
         middle = (low + high) / 2
@@ -76,12 +81,12 @@ def _with_slower_processes(runs: Sequence[Column], share: float, confidence: flo
     return float(levels.mean() + high)
 
 
-def _burst_size(runs: Sequence[Column], share: float) -> float:
+def _burst_size(relative: Sequence[Column], share: float) -> float:
     """Return the size of the burst that a slow query is in, on average. It is 1 if none are."""
-    relative = [run / np.median(run) for run in runs]
     threshold = np.quantile(np.concatenate(relative), 1 - share)
-    sizes: list[int] = []
-    for run in relative:
-        slow = np.flatnonzero(run > threshold)
-        sizes += map(len, np.split(slow, np.flatnonzero(np.diff(slow) > _BURST_GAP) + 1))
-    return float(np.square(sizes).sum() / sum(sizes)) if any(sizes) else 1.0
+    # The gap after each run keeps a burst within one.
+    gap = np.zeros(_BURST_GAP, bool)
+    slow = np.flatnonzero(np.concatenate([x for run in relative for x in (run > threshold, gap)]))
+    ends = np.flatnonzero(np.diff(slow) > _BURST_GAP) + 1
+    sizes = np.diff([0, *ends, len(slow)])
+    return float(np.square(sizes).sum() / len(slow)) if len(slow) else 1.0
