@@ -1,6 +1,7 @@
 import pytest
 
-from steadyrt.render.layer_table import distinct_names
+from steadyrt.records.layers import LayerTime
+from steadyrt.render.layer_table import distinct_names, layer_names
 
 
 @pytest.mark.parametrize(
@@ -33,3 +34,10 @@ def test_a_word_stays_if_only_it_differs():
 def test_a_short_name_fits_no_layer_that_is_not_shown():
     shown, other = (f"/model/blocks.0/attention/{part}/MatMul" for part in ("query", "key"))
     assert distinct_names([shown], 16, [other]) == [".../query/MatMul"]
+
+
+def test_a_long_fusion_is_named_by_its_first_node_if_no_other_starts_so():
+    rest = "onnx::Mul_41 + /layer1/0/bn3/Mul + /layer1/0/act3/Relu"
+    names = [f"{first} + {rest}" for first in ("/layer1/0/conv3/Conv", "scale", "scale", "PWN(a")]
+    layers = [LayerTime(name=name, average_ms=1) for name in (*names, "Conv + Relu")]
+    assert layer_names(layers) == ["/layer1/0/conv3/Conv and 3 more", *names[1:], "Conv + Relu"]

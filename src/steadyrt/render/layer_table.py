@@ -17,6 +17,7 @@ SLOWEST_LAYERS = 5
 _NAME_WIDTH, _WHOLE_NAME_WIDTH = 49, 200
 _PATH_WIDTH = 46
 """The columns of a terminal that remain beside the widest figures."""
+_FUSED = " + "
 # An index stays with its module, as in `layers.3`.
 _PATH_PART = re.compile(r"[/.]?[^/.]+(?:\.\d+(?=[/.]|$))*|[/.]")
 
@@ -42,12 +43,20 @@ def layer_table(profile: Profile, most: int, *, whole: bool = False, kind: str =
 def layer_names(layers: Sequence[LayerTime], width: int = _NAME_WIDTH) -> list[str]:
     """Name layers by the model's own nodes. If only some have nodes, the others get brackets."""
     any_has_nodes, names = any(layer.nodes for layer in layers), []
+    starts = Counter(layer.name.partition(_FUSED)[0] for layer in layers)
     for layer in layers:
         name = ", ".join(layer.nodes) or (f"[{layer.name}]" if any_has_nodes else layer.name)
-        if len(layer.nodes) > 1 and len(name) > width:
-            name = f"{layer.nodes[0]} and {len(layer.nodes) - 1} more"
+        parts = layer.nodes if any_has_nodes else _fused_parts(layer.name, starts)
+        if len(parts) > 1 and len(name) > width:
+            name = f"{parts[0]} and {len(parts) - 1} more"
         names.append(name)
     return names
+
+
+def _fused_parts(name: str, starts: Counter[str]) -> list[str]:
+    """Return the nodes that TensorRT joined in a name, if the first alone identifies the layer."""
+    first, *_ = parts = name.split(_FUSED)
+    return parts if starts[first] == 1 and "(" not in first else [name]
 
 
 def distinct_names(names: Sequence[str], width: int, others: Sequence[str] = ()) -> list[str]:
