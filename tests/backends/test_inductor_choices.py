@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -140,6 +141,15 @@ def test_a_pytorch_with_another_interface_is_noticed(monkeypatch):
         "Scheduler.speedup_by_fusion",
         "FusionResult.from_callable",
     ]
+
+
+def test_the_choice_of_ptxas_ends_with_the_hooks(monkeypatch):
+    tasks, name = pytest.importorskip("torch._inductor.runtime.compile_tasks"), "TRITON_PTXAS_PATH"
+    monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(tasks, "_set_triton_ptxas_path", lambda: os.environ.update({name: "own"}))
+    with hooks.pin_inductor(TacticRecorder(None), 2):
+        assert os.environ[name] == "own"
+    assert name not in os.environ
 
 
 def test_a_recording_recalls_its_own_choices_and_a_replay_names_the_new_ones():

@@ -1,6 +1,7 @@
 """The functions of Inductor that are replaced, and a check that this PyTorch has them."""
 
 import inspect
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import wraps
@@ -9,6 +10,7 @@ from typing import Any
 
 from steadyrt.backends.pinning import TacticRecorder
 
+_PTXAS = "TRITON_PTXAS_PATH"
 _SELECTOR = "select_algorithm:AlgorithmSelectorCache"
 _TUNER = "runtime.triton_heuristics:CachingAutotuner"
 _INTERFACES = {
@@ -51,9 +53,6 @@ def pin_inductor(recorder: TacticRecorder, key_format: int) -> ExitStack:
     from steadyrt.backends.torch.inductor.keys import Format1Keys, Keys
     from steadyrt.backends.torch.inductor.templates import Fusions, Padding, Templates
 
-    # PyTorch and Triton each bring a ptxas, and the two can give different machine code. Inductor's
-    # workers use PyTorch's. This process would do so only if it compiles before they are ready.
-    getattr(_find("runtime.compile_tasks:"), "_set_triton_ptxas_path", bool)()
     keys = Format1Keys() if key_format == 1 else Keys()
     templates, fusions = Templates(recorder, keys), Fusions(recorder, keys)
     padding, configurations = Padding(recorder, keys), Configurations(recorder, keys)
@@ -77,6 +76,7 @@ def pin_inductor(recorder: TacticRecorder, key_format: int) -> ExitStack:
         "benchmark_cpu": count,
     }
     stack = ExitStack()
+    _use_pytorchs_ptxas(stack)
     for path in _INTERFACES:
         module, _, inner = path.partition(":")
         parent, _, name = inner.rpartition(".")
@@ -85,6 +85,19 @@ def pin_inductor(recorder: TacticRecorder, key_format: int) -> ExitStack:
             setattr(owner, name, _around(hooks[name], original))
             stack.callback(setattr, owner, name, original)
     return stack
+
+
+def _use_pytorchs_ptxas(stack: ExitStack) -> None:
+    """PyTorch and Triton each bring a ptxas, and the two can give different machine code.
+
+    Inductor's workers use PyTorch's. This process would do so only if it compiles before they are
+    ready.
+    """
+    set_path = getattr(_find("runtime.compile_tasks:"), "_set_triton_ptxas_path", None)
+    if set_path and _PTXAS not in os.environ:
+        stack.callback(os.environ.pop, _PTXAS, None)
+        stack.callback(getattr(set_path, "cache_clear", bool))
+        set_path()
 
 
 def _find(path: str) -> Any:
