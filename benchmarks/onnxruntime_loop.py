@@ -59,9 +59,7 @@ def _show(name, pairs):
 
 
 def main(model, shapes):
-    options = Options(
-        backend="onnxruntime", provider="cuda", transfers=False, shapes=parse_shapes(shapes)
-    )
+    options = Options(backend="onnxruntime", provider="cuda", transfers=False, shapes=shapes)
     config, bare = LoopConfig(RUN_S, 5, 100_000), bare_loop(model, shapes)
     with build_model(Request(model, options, []), lambda _: None) as built:
         backend, samples = open_built(built.result)

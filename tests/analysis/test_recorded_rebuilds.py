@@ -162,6 +162,10 @@ def test_the_trials_of_a_real_tuning_predict_its_gain_in_fresh_processes():
     tuning = steadyrt.load(H200 / "inductor-bert-tuning.json.gz").tuning
     search, fresh = SiteSearch(tuning.sites, tuning.trials), tuning.gain_percent
     assert fresh.low < search.gain_percent(search.best()) < fresh.high
+    for change in search.changes(search.best()):
+        # A small site that runs once cannot save much in the 48 layers of the next one.
+        if tuning.sites[change.site].layers == 1:
+            assert change.gain_percent.value < 100 * tuning.trials[0].shares[change.site]
 
 
 def test_the_cache_of_an_equal_card_may_be_longer_without_a_new_entry():

@@ -104,6 +104,13 @@ def test_a_lock_by_the_editable_cache_is_built_again_with_a_selector(tmp_path):
     assert "selector" in as_json("build", *arguments, env=env)["means"]
 
 
+def test_with_a_cuda_graph_the_trials_are_profiled_in_one(tmp_path):
+    arguments, env = tensorrt(tmp_path, MISRANKED[1:3])
+    record = as_json("lock", *arguments, *TUNE, "--builds", 1, "--cuda-graph", env=env)
+    assert (record["build"]["loop"]["cuda_graph"], record["tuning"]["failure"]) == (True, None)
+    assert record["tuning"]["trials"][0]["shares"] == [pytest.approx(1, abs=0.01)]
+
+
 def test_without_a_gain_the_lock_stays_as_it_was(tmp_path):
     arguments, env = tensorrt(tmp_path, [layer("only", "3x3", (1, 1), (1.1, 1.1))])
     steadyrt("lock", *arguments, "--builds", 1, *QUICK, env=env)

@@ -27,8 +27,7 @@ class SiteSearch:
     def __init__(self, sites: Sequence[Site], trials: Sequence[Trial]) -> None:
         self._sites, self._trials, self._rng = sites, trials, np.random.default_rng(len(trials))
         self._sizes = [len(site.choices) for site in sites]
-        weights = np.array([site.builder_ms for site in sites]) + 1e-9
-        self._effects = SiteEffects(self._sizes, list(weights / weights.sum()), trials)
+        self._effects = SiteEffects(sites, trials)
         timed = [trial.choices for trial in trials if trial.ratio]
         self._working = [sorted({0, *(own[at] for own in timed)}) for at in range(len(sites))]
         self._failures = failures = self._count_failures()

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from steadyrt.records.columns import Column
 from steadyrt.records.figures import Estimate
-from steadyrt.records.tuning import Trial
+from steadyrt.records.tuning import Site, Trial
 
 Table = NDArray[np.float64]
 # The prior, in shares of a site's time. The builder found the other choices slower.
@@ -40,16 +40,20 @@ class _Prior(NamedTuple):
 
 
 class SiteEffects:
-    def __init__(self, sizes: Sequence[int], weights: Sequence[float], trials: Sequence[Trial]):
-        """Each site has a number of choices, and a share of the time if no profile has one."""
+    def __init__(self, sites: Sequence[Site], trials: Sequence[Trial]):
         from scipy.linalg import cho_factor, cho_solve
 
+        sizes, layers = [len(site.choices) for site in sites], [site.layers for site in sites]
+        weights = np.array([site.builder_ms for site in sites]) + 1e-9
+        adjacent = np.minimum(np.divide([1, *layers[:-1]], layers), 1)
         self._shapes = list(zip([1, *sizes], sizes, strict=False))
         trials = [trial for trial in trials if trial.ratio]
         cells = self._cells([trial.choices for trial in trials])
         shares = np.array([t.shares or [None] * len(sizes) for t in trials], float)
         shares = shares.reshape(len(trials), len(sizes))
-        priors = list(map(_prior, self._shapes, weights, cells.T, shares.T))
+        priors = list(
+            map(_prior, self._shapes, weights / weights.sum(), adjacent, cells.T, shares.T)
+        )
         # A trial's time is relative to the start, whose cell is the first of each table.
         self._designs = [
             np.eye(len(prior.mean))[own] - np.eye(len(prior.mean))[0]
@@ -136,11 +140,15 @@ class SiteEffects:
 
 
 def _prior(
-    shape: tuple[int, int], weight: float, cells: NDArray[np.int64], shares: Column
+    shape: tuple[int, int], weight: float, adjacent: float, cells: NDArray[np.int64], shares: Column
 ) -> _Prior:
-    """Return what the profiles say of one site. `shares` is NaN in trials that have none."""
+    """Return what the profiles say of one site. `shares` is NaN in trials that have none.
+
+    `weight` is its share of the time by the builder. `adjacent` is the share of its layers that can
+    follow a layer of the site before it.
+    """
     choice = np.arange(shape[0] * shape[1]) % shape[1]
-    same_choice, same_cell = np.equal.outer(choice, choice), np.eye(len(choice))
+    same_choice, same_cell = np.equal.outer(choice, choice), adjacent**2 * np.eye(len(choice))
     cells, shares = cells[~np.isnan(shares)], shares[~np.isnan(shares)]
     size = max(float(np.median(shares)) if len(shares) else weight, 1e-6)
     mean = size * (1 + _OTHERS_SLOWER * (choice > 0))

@@ -473,8 +473,12 @@ class _Context:
             self._allocator.notify_shape("output", [4])
         spoils = driver.is_capturing(stream) and "STANDIN_NOT_CAPTURABLE" in os.environ
         if self.profiler and not self.enqueue_emits_profile:
+            if not driver.is_capturing(stream):
+                return True
             driver.add_nodes(stream, "event", "conv_kernel")
-            driver.add_nodes(stream, "event", f"gemm_{self._plan['region']}", "softmax", "event")
+            driver.add_nodes(
+                stream, "event", f"gemm_{self._plan.get('region')}", "softmax", "event"
+            )
             driver.work(stream, None if spoils else 0)
             return True
         if self.nvtx_verbosity == ProfilingVerbosity.DETAILED:

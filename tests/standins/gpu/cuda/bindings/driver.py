@@ -193,8 +193,8 @@ def cuGraphInstantiate(graph, flags):
 
 
 def cuGraphLaunch(graph, stream):
-    for node in graph:
-        work(stream, *node)
+    for milliseconds, effect in graph:
+        work(stream, milliseconds, effect if callable(effect) else None)
     return (OK,)
 
 
