@@ -10,7 +10,7 @@ import re
 import subprocess
 
 import numpy as np
-from ratios import typical_ratio
+from ratios import ratio_text
 
 import steadyrt
 
@@ -33,11 +33,6 @@ def ours(flags):
     return [run.compute_ms.mean, run.throughput_qps]
 
 
-def shown(numerators, denominators):
-    ratio = typical_ratio(numerators, denominators)
-    return f"{ratio.value:.3f} ({ratio.low:.3f} to {ratio.high:.3f})"
-
-
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("engine")
@@ -54,7 +49,7 @@ def main():
                 results[tool].append(tool([*flags, *given.flags]))
         (our_ms, our_qps), (their_ms, their_qps) = (np.array(results[t]).T for t in (ours, theirs))
         figures = f"{their_ms.mean():.4f}, {their_qps.mean():,.0f}"
-        ratios = f"{shown(our_ms, their_ms):<26}{shown(our_qps, their_qps)}"
+        ratios = f"{ratio_text(our_ms, their_ms):<26}{ratio_text(our_qps, their_qps)}"
         print(f"{name:<21}{figures:<22}{ratios}", flush=True)
 
 

@@ -12,23 +12,17 @@ MODEL is a convolutional model from suite.py, or torch_suite.py:bert_base. The f
 import argparse
 import shutil
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
-from ratios import typical_ratio
+from turns import locked_request, show, time_in_turns
 
 import steadyrt
 from steadyrt.formats.lock_file import read_lock
-from steadyrt.records.options import Options
-from steadyrt.runner.building import build_model
-from steadyrt.runner.jobs import Request
-from steadyrt.runner.rounds import time_round
-from steadyrt.runner.targets import with_lock
 
-ROUNDS, RUN_S, RUNS = 4, 0.4, 2
+RUNS = 2
 
 
 def _retrain(graph):
@@ -82,19 +76,8 @@ class Steps:
 
 
 def _compare(updated, other, name):
-    requests = [
-        with_lock(Request(model, Options(), [], telemetry=False), lock)
-        for model, lock in (updated, other)
-    ]
-    with ExitStack() as stack:
-        builds = [stack.enter_context(build_model(one, lambda _: None)) for one in requests]
-        ours, theirs = np.array([time_round(builds, "compute", RUN_S) for _ in range(ROUNDS)]).T
-    ratio = typical_ratio(ours, theirs)
-    print(
-        f"{ours.mean():.4f} ms over the {theirs.mean():.4f} ms of {name}: "
-        f"{ratio.value:.3f} ({ratio.low:.3f} to {ratio.high:.3f})",
-        flush=True,
-    )
+    _, times = time_in_turns([locked_request(*one) for one in (updated, other)], "compute")
+    show(name, *times)
 
 
 if __name__ == "__main__":

@@ -14,20 +14,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
+from turns import locked_request, time_in_turns
 
 import steadyrt
-from steadyrt.records.options import Options
-from steadyrt.runner.building import build_model
-from steadyrt.runner.jobs import Request
-from steadyrt.runner.rounds import time_round
-from steadyrt.runner.targets import with_lock
 
 MODEL = f"{Path(__file__).with_name('torch_models.py')}:feed_forward"
-BUILDS, REBUILDS, ROUNDS = 4, 5, 4
+BUILDS, REBUILDS = 4, 5
 BUNDLE = "TORCHINDUCTOR_BUNDLE_TRITON_INTO_FX_GRAPH_CACHE"
 
 
@@ -46,11 +40,9 @@ def lock(folder, name=None):
 
 
 def rebuild(folder, name=None):
-    request = Request(_model(name), Options(), [], telemetry=False)
-    request, count = with_lock(request, folder / "model.lock"), 3 if name else REBUILDS
-    with ExitStack() as stack:
-        trials = [stack.enter_context(build_model(request, lambda _: None)) for _ in range(count)]
-        times = np.array([time_round(trials, "compute", 0.4) for _ in range(ROUNDS)]).mean(axis=0)
+    request, count = locked_request(_model(name), folder / "model.lock"), 3 if name else REBUILDS
+    trials, rounds = time_in_turns([request] * count, "compute")
+    times = rounds.mean(axis=1)
     for built, time_ms in zip(trials, times, strict=True):
         found = built.rebuild
         print(

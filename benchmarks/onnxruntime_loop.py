@@ -12,7 +12,7 @@ import time
 
 import numpy as np
 import onnxruntime
-from ratios import typical_ratio
+from ratios import ratio_text
 
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.formats.shapes import parse_shapes
@@ -53,8 +53,7 @@ def _bare_in_a_fresh_process(model, shapes):
 
 def _show(name, pairs):
     ours, theirs = np.array(pairs).T
-    ratio = typical_ratio(ours, theirs)
-    print(f"{name}: {ratio.value:.3f} ({ratio.low:.3f} to {ratio.high:.3f})")
+    print(f"{name}: {ratio_text(ours, theirs)}")
     print(f"  steadyrt, queries/s {ours.round()}\n  bare loop {theirs.round()}", flush=True)
 
 

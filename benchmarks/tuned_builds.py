@@ -13,23 +13,19 @@ mode, eager PyTorch, and for a model of torch_suite.py the autotuner of graph_ti
 
 import argparse
 import shutil
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 from msgspec import structs
-from ratios import typical_ratio
+from turns import locked_request, show, time_in_turns
 
 import steadyrt
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.loop_config import LoopConfig
-from steadyrt.records.options import Options
 from steadyrt.runner.building import build_model
-from steadyrt.runner.jobs import Request, open_built
-from steadyrt.runner.rounds import time_round
-from steadyrt.runner.targets import with_lock
+from steadyrt.runner.jobs import open_built
 
-REBUILDS, ROUNDS, RUN_S = 3, 4, 0.4
+REBUILDS = 3
 COLD_ROUNDS, COLD_QUERIES, OVERWRITTEN_BYTES = 20, 25, 256 * 2**20
 
 
@@ -39,7 +35,7 @@ class Steps:
         self._tuned = lock.with_name(f"{lock.name}.tuned")
 
     def _request(self, lock):
-        return with_lock(Request(self._model, Options(), [], telemetry=False), lock)
+        return locked_request(self._model, lock)
 
     def tune(self):
         shutil.copyfile(self._start, self._tuned)
@@ -69,11 +65,9 @@ class Steps:
     def rivals(self):
         sides = {"tuned": self._request(self._tuned), **dict(self._rivals())}
         metric = sides["tuned"].locked.entry.metric
-        with ExitStack() as stack:
-            builds = [stack.enter_context(build_model(r, lambda _: None)) for r in sides.values()]
-            tuned, *others = np.array([time_round(builds, metric, RUN_S) for _ in range(ROUNDS)]).T
+        _, (tuned, *others) = time_in_turns(sides.values(), metric)
         for name, times in zip(list(sides)[1:], others, strict=True):
-            _show(name, tuned, times)
+            show(name, tuned, times)
 
     def cold(self):
         pins = self._request(self._tuned).locked.entry.pins
@@ -84,7 +78,7 @@ class Steps:
             runners = backend.build_trial(pins, built.build, samples).runner, start
             memory = driver.check(driver.api().cuMemAlloc(OVERWRITTEN_BYTES))
             rounds = [[_cold_ms(one, memory) for one in runners] for _ in range(COLD_ROUNDS)]
-        _show("the best free build, with a cold L2 cache", *np.array(rounds).T)
+        show("the best free build, with a cold L2 cache", *np.array(rounds).T)
 
 
 def _cold_ms(runner, memory):
@@ -94,14 +88,6 @@ def _cold_ms(runner, memory):
         driver.check(driver.api().cuCtxSynchronize())
         times.append(runner.measure(LoopConfig(0, 1, 1)).queries.compute_ms[0])
     return np.median(times)
-
-
-def _show(name, tuned, times):
-    ratio = typical_ratio(tuned, times)
-    print(
-        f"{tuned.mean():.4f} ms over the {times.mean():.4f} ms of {name}: "
-        f"{ratio.value:.3f} ({ratio.low:.3f} to {ratio.high:.3f})"
-    )
 
 
 if __name__ == "__main__":
