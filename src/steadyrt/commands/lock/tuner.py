@@ -55,9 +55,9 @@ class Tuner:
         tuning, batch_s = self.tuning, 0.0
         while True:
             search, left_s = SiteSearch(tuning.sites, tuning.trials), self._left_s
-            if left_s > _LAST_BATCHES * batch_s:
-                tuning.sites = search.with_neighbours(self._neighbours)
-                search = SiteSearch(tuning.sites, tuning.trials)
+            has_time = left_s > _LAST_BATCHES * batch_s
+            if has_time and (sites := search.with_neighbours(self._neighbours)) != tuning.sites:
+                tuning.sites, search = sites, SiteSearch(sites, tuning.trials)
             tuning.best_percent = search.gain_percent(search.best())
             tuning.converged = search.expected_regret() < _REGRET_SHARE * self.config.margin
             tuning.took_s = perf_counter() - self._began
