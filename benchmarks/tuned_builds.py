@@ -22,6 +22,7 @@ from turns import locked_request, show, time_in_turns
 import steadyrt
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.loop_config import LoopConfig
+from steadyrt.backends.trials import TrialPlan
 from steadyrt.runner.building import build_model
 from steadyrt.runner.jobs import open_built
 
@@ -75,7 +76,7 @@ class Steps:
             backend, samples = open_built(built.result)
             start = backend.load(samples, built.build.loop)
             start.query()
-            runners = backend.build_trial(pins, built.build, samples).runner, start
+            runners = backend.build_trial(TrialPlan(pins), built.build, samples).runner, start
             memory = driver.check(driver.api().cuMemAlloc(OVERWRITTEN_BYTES))
             rounds = [[_cold_ms(one, memory) for one in runners] for _ in range(COLD_ROUNDS)]
         show("the best free build, with a cold L2 cache", *np.array(rounds).T)

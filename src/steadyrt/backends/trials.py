@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from steadyrt.backends.loop_config import LoopConfig
@@ -21,6 +22,12 @@ class ProfiledCall(NamedTuple):
     """The choice of the layer or product that it belongs to, which decides whether it runs."""
     kernel_key: str | None = None
     """The choice of its own configuration, if it has one."""
+
+
+class TrialPlan(NamedTuple):
+    pins: Pins
+    file: Path | None = None
+    """What was built with these choices, if that is done already."""
 
 
 class TrialBuild(NamedTuple):
@@ -44,6 +51,10 @@ class TrialBuilding(Capability):
     def sites(self, build: Build, samples: list[Tensors]) -> list[Site]:
         """Return the places of the build that have several choices, in running order."""
 
+    def prepare_trials(self, trials: list[Pins], samples: list[Tensors]) -> list[TrialPlan]:
+        """Do the work that is quicker in one process for all trials than in a process for each."""
+        return list(map(TrialPlan, trials))
+
     @abstractmethod
-    def build_trial(self, pins: Pins, build: Build, samples: list[Tensors]) -> TrialBuild:
-        """Build like `build`, but with these choices."""
+    def build_trial(self, plan: TrialPlan, build: Build, samples: list[Tensors]) -> TrialBuild:
+        """Build like `build`, but with the plan's choices."""

@@ -17,11 +17,11 @@ from steadyrt.analysis.sampling.run_means import run_mean
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.probing import Probing
 from steadyrt.backends.protocol import Runner, TimedQueries
-from steadyrt.backends.trials import ProfiledCall, TrialBuilding
+from steadyrt.backends.trials import ProfiledCall, TrialBuilding, TrialPlan
 from steadyrt.cores import usual_threads
 from steadyrt.errors import SteadyrtError
 from steadyrt.records.columns import Tensors
-from steadyrt.records.lock import SELECTOR, Pins
+from steadyrt.records.lock import Pins
 from steadyrt.records.options import Metric
 from steadyrt.records.tuning import Site, SiteChoice
 from steadyrt.runner.built_model import BuiltModel
@@ -71,9 +71,14 @@ class _WorkerState:
             outputs.append(runner.outputs())
         return outputs
 
-    def build(self, pins: Pins) -> None:
+    def prepare(self, trials: list[Pins]) -> list[TrialPlan]:
+        plans = self._backend.prepare_trials(trials, self._samples)
+        gc.collect()
+        return plans
+
+    def build(self, plan: TrialPlan) -> None:
         gc.enable()
-        self._trial = self._backend.build_trial(pins, self._build, self._samples)
+        self._trial = self._backend.build_trial(plan, self._build, self._samples)
         gc.collect()
         gc.disable()
 
@@ -112,9 +117,7 @@ class TrialPool:
         self._job, self._python = partial(_job, result), start.request.options.python
         self._watch = Watch(start.request.build_limit_s, tick=on_wait)
         each = _MEMORY_FACTOR * (start.result.peak_memory_bytes or 1)
-        # With a selector, each build times all tactics, so two on one GPU take twice as long.
-        most = 1 if result.task.pins and result.task.pins.means == SELECTOR else _MOST_WORKERS
-        self.size = max(min(usual_threads(), most, int(available_bytes() / each)), 1)
+        self.size = max(min(usual_threads(), _MOST_WORKERS, int(available_bytes() / each)), 1)
         """How many trials are built side by side."""
         self._workers: dict[Worker, int] = {}
         """Each with the number of trials that it may still build."""
@@ -166,11 +169,12 @@ class TrialPool:
     ) -> Iterator[tuple[int, TimedTrial | SteadyrtError]]:
         """Build side by side, and then time one by one. Yield each trial's index and result.
 
-        A trial is left out if the others took its memory. The pool is then smaller.
+        A trial is left out if it cannot be built beside the others. The pool is then smaller.
         """
-        workers = self._fill(len(trials))
-        for worker, pins in zip(workers, trials, strict=False):
-            self._ask(worker, partial(_WorkerState.build, pins=pins))
+        plans = self._prepare(trials)
+        workers = self._fill(len(plans))
+        for worker, plan in zip(workers, plans, strict=False):
+            self._ask(worker, partial(_WorkerState.build, plan=plan))
         errors = list(map(self._answer, workers))
         for index, (worker, result) in enumerate(zip(workers, errors, strict=True)):
             if result is None:
@@ -182,6 +186,14 @@ class TrialPool:
                 self.size = max(min(self.size, len(workers)) - 1, 1)
                 continue
             yield index, result
+
+    def _prepare(self, trials: list[Pins]) -> list[TrialPlan]:
+        if len(trials) > 1:
+            self._ask(worker := self._fill(1)[0], partial(_WorkerState.prepare, trials=trials))
+            if isinstance(plans := self._answer(worker), list):
+                return plans
+            self.size = 1
+        return [TrialPlan(trials[0])]
 
     def _count_trial(self, worker: Worker) -> None:
         self._workers[worker] -= 1

@@ -1,11 +1,9 @@
 """The TensorRT backend."""
 
-import os
 import shutil
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -35,7 +33,8 @@ from steadyrt.backends.tensorrt.probe import EngineProbe, survey_engine
 from steadyrt.backends.tensorrt.profiling import profile_layers, region_kernels
 from steadyrt.backends.tensorrt.sites import list_sites
 from steadyrt.backends.tensorrt.tactics import DebugBuild, TacticPins
-from steadyrt.backends.trials import ProfiledCall, TrialBuild, TrialBuilding
+from steadyrt.backends.tensorrt.trial_engines import TrialEngines
+from steadyrt.backends.trials import TrialBuild, TrialBuilding, TrialPlan
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.formats.files import sha256
@@ -131,8 +130,10 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         build.clocks = clocks(build.loop)
         build.findings += self._option_findings()
         if self._from_onnx:
-            builder, start = EngineBuilder(self._library, task, self._device), perf_counter()
-            build.findings += builder.build(self._ranges, samples, pins=self._pins)
+            start = perf_counter()
+            build.findings += EngineBuilder(self._library, task, self._device, self._pins).build(
+                self._ranges, samples
+            )
             build.build_s, build.tf32 = perf_counter() - start, not task.options.no_tf32
             build.tunes_at_build = self._dialect.times_tactics
         build.engine_bytes = self._engine_path.stat().st_size
@@ -206,8 +207,10 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         if not (path := debug.task.folder / ENGINE_FILE).exists():
             layers = layers_in(self._engine.layer_info(None)).layers
             debug.layers = {layer.name: layer for layer in layers}
-            builder = EngineBuilder(self._library, debug.task, self._device)
-            builder.build(self._ranges, read_samples(self.task), debug=debug)
+            samples = read_samples(self.task)
+            EngineBuilder(self._library, debug.task, self._device).build(
+                self._ranges, samples, debug
+            )
         engine = Engine(self._library, debug.task, path)
         return EngineProbe(engine, expose, None if expose else OnnxGraph(model).flow())
 
@@ -240,23 +243,11 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
     def sites(self, build: Build, samples: list[Tensors]) -> list[Site]:
         return list_sites(self.task.pins or Pins(), build.layer_info or "")
 
-    def build_trial(self, pins: Pins, build: Build, samples: list[Tensors]) -> TrialBuild:
-        is_built = self.task.pins and pins.choices == self.task.pins.choices
-        engine, made = (self._engine, pins) if is_built else self._build_with(pins, samples)
-        contexts = [EngineWorkload(engine, samples) for _ in range(build.loop.streams)]
+    def _trial_engines(self, samples: list[Tensors]) -> TrialEngines:
+        return TrialEngines(self._library, self.task, self._device, self._ranges, samples)
 
-        def profile(config: LoopConfig) -> list[ProfiledCall]:
-            in_graph = bool(build.loop.cuda_graph)
-            queries = profile_layers(engine, samples[0], config, cuda_graph=in_graph).queries
-            return [ProfiledCall(median(q.get(n, 0) for q in queries), n) for n in queries[0]]
+    def prepare_trials(self, trials: list[Pins], samples: list[Tensors]) -> list[TrialPlan]:
+        return self._trial_engines(samples).build_together(trials)
 
-        return TrialBuild(GpuRunner(contexts, build.loop), made, profile, {})
-
-    def _build_with(self, pins: Pins, samples: list[Tensors]) -> tuple[Engine, Pins]:
-        self._library.log.clear()
-        folder = self.task.folder / f"trial-{os.getpid()}"
-        folder.mkdir(exist_ok=True)
-        task = self.task._replace(folder=folder, pins=pins, tuning=False, updating=False)
-        tactics = TacticPins(self._library, task)
-        EngineBuilder(self._library, task, self._device).build(self._ranges, samples, pins=tactics)
-        return Engine(self._library, task, folder / ENGINE_FILE), tactics.pinned.pins
+    def build_trial(self, plan: TrialPlan, build: Build, samples: list[Tensors]) -> TrialBuild:
+        return self._trial_engines(samples).load(plan, build.loop)

@@ -54,28 +54,41 @@ _NO_IMPORTER = re.compile(r"No importer registered for op: (\w+)")
 
 
 class EngineBuilder:
-    def __init__(self, library: Library, task: BuildTask, device: Device | None) -> None:
+    def __init__(
+        self,
+        library: Library,
+        task: BuildTask,
+        device: Device | None,
+        pins: TacticPins | None = None,
+    ) -> None:
         self._library, self._trt, self._dialect = library, library.trt, library.dialect
         self._task, self._options, self._device = task, task.options, device
         self._is_typed = library.dialect.is_strongly_typed(task.options)
-        self._findings: list[Finding] = []
+        self._pins, self._findings = pins, list[Finding]()
 
     def build(
-        self,
-        ranges: dict[str, ShapeRange],
-        samples: list[Tensors],
-        *,
-        pins: TacticPins | None = None,
-        debug: DebugBuild | None = None,
+        self, ranges: dict[str, ShapeRange], samples: list[Tensors], debug: DebugBuild | None = None
     ) -> list[Finding]:
         """Write the engine, and the timing cache if there is one, to the task's folder."""
-        library, task, options = self._library, self._task, self._options
+        self.prepare(ranges, samples, debug)
+        engine = self.run()
+        if engine is None and self._pins and self._pins.allow_misses(self._config):
+            engine = self.run()
+        if engine is None:
+            name = self._task.model.path.name
+            raise RunError(f"{self._dialect} cannot build {name}. {self._library.errors()}")
+        self.save(engine)
+        return self._findings
+
+    def prepare(
+        self, ranges: dict[str, ShapeRange], samples: list[Tensors], debug: DebugBuild | None = None
+    ) -> None:
+        library, task, options, pins = self._library, self._task, self._options, self._pins
         builder = self._trt.Builder(library.logger)
         if options.dla_core is not None and options.dla_core >= builder.num_DLA_cores:
             raise InputError(f"This device has {builder.num_DLA_cores} DLA cores, numbered from 0.")
         names, flags = self._dialect.network_flags(options), self._trt.NetworkDefinitionCreationFlag
         network = builder.create_network(sum(1 << int(getattr(flags, name)) for name in names))
-        # The parser owns the weights, so it has to outlive the build.
         parser = self._parse(network)
 
         config = builder.create_builder_config()
@@ -94,19 +107,20 @@ class EngineBuilder:
         cache = self._attach_cache(config)
         if pins and cache is not None:
             pins.force_entries(cache)
+        # The parser owns the weights, so it has to outlive the build.
+        self._parser, self._cache = parser, cache
+        self._config, self._network, self._builder = config, network, builder
 
-        engine = builder.build_serialized_network(network, config)
-        if engine is None and pins and pins.allow_misses(config):
-            engine = builder.build_serialized_network(network, config)
-        if engine is None:
-            name = task.model.path.name
-            raise RunError(f"{self._dialect} cannot build {name}. {library.errors()}")
-        (task.folder / ENGINE_FILE).write_bytes(engine)
-        if cache is not None:
-            (task.folder / TIMING_CACHE_FILE).write_bytes(cache.serialize())
-        if pins:
-            pins.collect(cache)
-        return self._findings
+    def run(self) -> Any:
+        """Return the serialised engine, or None. Other threads can run meanwhile."""
+        return self._builder.build_serialized_network(self._network, self._config)
+
+    def save(self, engine: Any) -> None:
+        (self._task.folder / ENGINE_FILE).write_bytes(engine)
+        if self._cache is not None:
+            (self._task.folder / TIMING_CACHE_FILE).write_bytes(self._cache.serialize())
+        if self._pins:
+            self._pins.collect(self._cache)
 
     def _parse(self, network: Any) -> Any:
         library, options, path = self._library, self._options, self._task.model.path

@@ -44,7 +44,7 @@ from steadyrt.backends.torch.process import (
     configure,
     import_torch,
 )
-from steadyrt.backends.trials import ProfiledCall, TrialBuild, TrialBuilding
+from steadyrt.backends.trials import ProfiledCall, TrialBuild, TrialBuilding, TrialPlan
 from steadyrt.errors import InputError, RunError
 from steadyrt.formats.builds.torch_trace import common_layers
 from steadyrt.formats.tensor_spec import TensorSpec
@@ -309,10 +309,13 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         _, wrappers = self._compile_again(self.task.pins, build, samples)
         return list_sites(self._recorder, wrappers)
 
-    def build_trial(self, pins: Pins, build: Build, samples: list[Tensors]) -> TrialBuild:
+    def build_trial(self, plan: TrialPlan, build: Build, samples: list[Tensors]) -> TrialBuild:
         from steadyrt.backends.torch.inductor.sites import list_neighbours, profiled_calls
 
-        (runner, wrappers), recorder = self._compile_again(pins, build, samples), self._recorder
+        (runner, wrappers), recorder = (
+            self._compile_again(plan.pins, build, samples),
+            self._recorder,
+        )
 
         def profile(config: LoopConfig) -> list[ProfiledCall]:
             # On the CPU, the profiler misses the generated kernels.
