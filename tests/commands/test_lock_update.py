@@ -9,9 +9,13 @@ import models
 import numpy as np
 import pytest
 from command import QUICK, as_json, environment, finding_ids, lucky_tensorrt, steadyrt
+from msgspec import structs
 from tactic_tables import layer, tensorrt
 
 import steadyrt as api
+from steadyrt.commands.lock.update import is_small_change
+from steadyrt.formats.lock_file import read_lock
+from steadyrt.records.layers import Layer
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
 FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
@@ -195,3 +199,22 @@ def test_inductor_times_nothing_for_new_weights_and_only_a_new_product(tmp_path)
     edited = as_json("lock", *arguments, "--update", *brief, env=env | {"EDITED": "1"})
     assert (edited["update"]["kept"], edited["update"]["new"]) == (1, 1)
     assert edited["candidates"][0]["misses"] == ["the kernel for bmm 4x16x32"]
+
+
+@pytest.mark.parametrize(("flags", "builds"), [((), 1), (("--builds", 2), 2)])
+def test_one_new_layer_among_many_needs_one_build(tmp_path, flags, builds):
+    layers = [sized(f"Conv_{n}", n + 1, (1.0, 1.0)) for n in range(12)]
+    arguments, env = tensorrt(tmp_path, layers[:-1])
+    steadyrt("lock", *arguments, "--builds", 1, *QUICK, env=env)
+    arguments, env = tensorrt(tmp_path, layers)
+    retrain(arguments[0])
+    record = as_json("lock", *arguments, *UPDATE, *flags, env=env)
+    assert [one["misses"] for one in record["candidates"]] == [["Conv_11"]] * builds
+
+
+def test_a_change_is_small_by_its_time_where_the_lock_has_times():
+    old = read_lock(RECORDINGS.parents[1] / "benchmarks/locks/bert_base.lock").entries[0].tactics
+    for share, is_small in (0.05, True), (0.2, False):
+        ms = share * sum(one.average_ms for one in old.layers)
+        added = Layer(name="new", kernel="new", average_ms=ms)
+        assert is_small_change(old, structs.replace(old, layers=[*old.layers, added])) == is_small

@@ -14,7 +14,7 @@ from steadyrt.commands.lock.candidates import CandidateBuilder, CandidateResult,
 from steadyrt.commands.lock.findings import search_findings
 from steadyrt.commands.lock.lock_writer import LockWriter
 from steadyrt.commands.lock.starting_point import pins_to_keep, starting_entry, with_options_of
-from steadyrt.commands.lock.update import describe_update
+from steadyrt.commands.lock.update import describe_update, is_small_change
 from steadyrt.commands.lock.winner import Race, entrants
 from steadyrt.errors import InputError
 from steadyrt.fleet.devices import FleetDevice
@@ -134,8 +134,11 @@ class Search:
         self._building.remove(candidate.flags)
         self.used_devices.append(device)
         candidate.number = len(progress.candidates) + 1
-        has_choices = is_autotuned and (candidate.misses or not self._updated)
-        if has_choices and candidate.flags not in progress.tunes:
+        is_settled = self._updated and (
+            not candidate.misses
+            or (entry and is_small_change(self._updated.tactics, entry.tactics))
+        )
+        if is_autotuned and not is_settled and candidate.flags not in progress.tunes:
             progress.tunes.append(candidate.flags)
         if gate and gate.reference_name:
             self._builder.gate, progress.reference = gate, gate.reference_name

@@ -1,8 +1,11 @@
 """What `lock --update` kept and changed, as a record and as text."""
 
+from collections import Counter
+
 from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.formats.builds.torch_trace import fused_operators
 from steadyrt.records.finding import Finding, first_names
+from steadyrt.records.layers import Layer, Layers
 from steadyrt.records.lock import SELECTOR, Entry
 from steadyrt.records.locking import LockSearch, Update
 from steadyrt.records.options import flags
@@ -11,6 +14,29 @@ from steadyrt.render.text import counted, shortened
 
 # The two times are from different days, so a small difference says nothing.
 _SLOWER = 1.05
+# Free builds differ by about 5%. In this share of a model, that is within a race's margin.
+_SMALL_SHARE = 0.1
+
+
+def is_small_change(old: Layers | None, new: Layers | None) -> bool:
+    """Return whether the new kernels take so little time that more builds would gain nothing.
+
+    Where the layers have no times, each kernel counts the same.
+    """
+    if not (old and new and new.detailed):
+        return False
+    left, added, total = Counter(map(_identity, old.layers)), 0.0, 0.0
+    has_times = all(layer.average_ms for layer in new.layers)
+    for layer in new.layers:
+        weight = (layer.average_ms or 0) if has_times else len(layer.launches) or 1
+        left[key := _identity(layer)] -= 1
+        total += weight
+        added += weight if left[key] < 0 or layer.has_unknown_kernels else 0
+    return added <= _SMALL_SHARE * total
+
+
+def _identity(layer: Layer) -> tuple[object, ...]:
+    return layer.tactic, layer.kernel, *layer.launches, *layer.inputs, *layer.outputs
 
 
 def describe_update(old: Entry, new: Entry) -> Update:
