@@ -29,15 +29,15 @@ def _engine_ms(folder, export):
 def _package_ms(folder, export):
     import torch
 
-    model = torch._inductor.aoti_load_package(f"{folder}/model.pt2", run_single_threaded=True)
+    model = torch._C._aoti.AOTIModelPackageLoader(f"{folder}/model.pt2", "model", True, 1, -1)
     inputs = []
     for one, layout in zip(export["inputs"], export["settings"]["memory_formats"], strict=True):
         data = bytearray((folder / one["file"]).read_bytes())
         values = torch.frombuffer(data, dtype=getattr(torch, one["dtype"])).reshape(one["shape"])
         inputs.append(values.cuda().contiguous(memory_format=getattr(torch, layout)))
-    model(*inputs)
+    model.run(inputs)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        model(*inputs)
+        model.run(inputs)
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     times = []
     for _ in range(2 * QUERIES):
@@ -53,7 +53,7 @@ def once(folder):
     sys.modules["steadyrt"], sys.argv[1:] = None, []
     export = json.loads((folder / "export.json").read_text())
     is_torch = export["runtime"] == "torch"
-    for name in (export["runtime"], "torch._inductor.package" if is_torch else "cuda.bindings"):
+    for name in ["torch"] if is_torch else [export["runtime"], "cuda.bindings"]:
         import_module(name)
     start = time.perf_counter()
     runpy.run_path(str(folder / "check.py"), run_name="__main__")

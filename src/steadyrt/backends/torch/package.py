@@ -70,11 +70,11 @@ class Package:
         self._returns_tuple = self._names == list(map(str, range(len(self._names))))
         self._layouts = [memory_format(example) for example in program.examples.values()]
         self._checked: set[object] = set()
-        # Without the second argument it waits for events, which a CUDA graph cannot capture.
         path, is_gpu = str(folder / PACKAGE_FILE), program.device.type == "cuda"
         index = program.device.index if is_gpu else -1
-        # Its own call parses the structure of the arguments again each time, which C++ does not.
-        self._run = torch._inductor.aoti_load_package(path, is_gpu, device_index=index).loader.run
+        # This is the loader of C++. `aoti_load_package` first compiles test programs, which can
+        # take a minute. Unless it is single-threaded, it waits for events, which no graph captures.
+        self._run = torch._C._aoti.AOTIModelPackageLoader(path, "model", is_gpu, 1, index).run
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         tensors = self._program.argument_tensors(args, kwargs)

@@ -54,20 +54,24 @@ def run_torch(export: dict[str, Any], given: argparse.Namespace) -> list[bytes]:
     import torch
 
     torch.set_num_threads(settings["threads"])
-    torch.use_deterministic_algorithms(settings["deterministic"])
+    if settings["deterministic"]:  # The call imports the compiler, which takes seconds.
+        torch.use_deterministic_algorithms(True)
     torch.backends.cuda.matmul.fp32_precision = settings["matmul_fp32_precision"]
     torch.backends.cudnn.conv.fp32_precision = settings["convolution_fp32_precision"]
     place = (
         torch.device("cuda", given.device) if settings["device"] == "cuda" else torch.device("cpu")
     )
     index = given.device if place.type == "cuda" else -1
-    model = torch._inductor.aoti_load_package(str(FOLDER / "model.pt2"), device_index=index)
+    # torch._inductor.aoti_load_package would first compile test programs.
+    model = torch._C._aoti.AOTIModelPackageLoader(
+        str(FOLDER / "model.pt2"), "model", False, 1, index
+    )
     inputs = []
     for one, layout in zip(export["inputs"], settings["memory_formats"], strict=True):
         values = torch.frombuffer(bytearray(read(one)), dtype=getattr(torch, one["dtype"]))
         values = values.reshape(one["shape"]).to(place)
         inputs.append(values.contiguous(memory_format=getattr(torch, layout)))
-    flat = (output.cpu().contiguous().reshape(-1) for output in model(*inputs))
+    flat = (output.cpu().contiguous().reshape(-1) for output in model.run(inputs))
     return [output.view(torch.uint8).numpy().tobytes() for output in flat]
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.formats.builds.torch_trace import fused_operators
 from steadyrt.records.finding import Finding, first_names
 from steadyrt.records.layers import Layer, Layers
@@ -23,16 +22,27 @@ def is_small_change(old: Layers | None, new: Layers | None) -> bool:
 
     Where the layers have no times, each kernel counts the same.
     """
-    if not (old and new and new.detailed):
+    if not new or (added := _new_layers(old, new)) is None:
         return False
-    left, added, total = Counter(map(_identity, old.layers)), 0.0, 0.0
     has_times = all(layer.average_ms for layer in new.layers)
+
+    def size(layers: list[Layer]) -> float:
+        return sum((one.average_ms if has_times else len(one.launches)) or 1 for one in layers)
+
+    is_known = not any(layer.has_unknown_kernels for layer in new.layers)
+    return is_known and size(added) <= _SMALL_SHARE * size(new.layers)
+
+
+def _new_layers(old: Layers | None, new: Layers | None) -> list[Layer] | None:
+    """Return the layers whose kernels the old build lacks. An edit renumbers the others' names."""
+    if not (old and new and new.detailed):
+        return None
+    left, added = Counter(map(_identity, old.layers)), []
     for layer in new.layers:
-        weight = (layer.average_ms or 0) if has_times else len(layer.launches) or 1
         left[key := _identity(layer)] -= 1
-        total += weight
-        added += weight if left[key] < 0 or layer.has_unknown_kernels else 0
-    return added <= _SMALL_SHARE * total
+        if left[key] < 0:
+            added.append(layer)
+    return added
 
 
 def _identity(layer: Layer) -> tuple[object, ...]:
@@ -44,7 +54,7 @@ def describe_update(old: Entry, new: Entry) -> Update:
     # A selector's choices are stored by the layer's name, and a renamed layer keeps its choice.
     by_value = set(before.values()) if new.pins.means == SELECTOR else set()
     kept = sum(before.get(key) == choice or choice in by_value for key, choice in after.items())
-    diff = diff_builds(old.tactics, new.tactics) if old.tactics and new.tactics else None
+    added = _new_layers(old.tactics, new.tactics)
     return Update(
         previous=old.target,
         created=old.created,
@@ -54,7 +64,7 @@ def describe_update(old: Entry, new: Entry) -> Update:
         changed_options=sorted(
             n for n in old.options | new.options if old.options.get(n) != new.options.get(n)
         ),
-        changed_layers=[change.layer for change in diff.changed] if diff else None,
+        changed_layers=None if added is None else [layer.name for layer in added],
     )
 
 
