@@ -8,7 +8,7 @@
     cold      its time over that of LOCK's build, with the L2 cache overwritten before each query
 
 The rival of TensorRT is its builder with 64 timing iterations. Those of Inductor are its default
-mode, eager PyTorch, and for a model of torch_suite.py the autotuner of graph_timed.py.
+mode, eager PyTorch, and a build whose kernels are each timed alone in a CUDA graph.
 """
 
 import argparse
@@ -54,14 +54,13 @@ class Steps:
         def changed(**options):
             return free._replace(options=structs.replace(free.options, **options))
 
-        yield "the best free build", start
+        yield "the lock's build", start
         if not free.options.compile:
             yield "64 timing iterations", changed(timing_iterations=64)
             return
         yield "the default mode", changed(compile="default")
         yield "eager", changed(compile=None, aot=False)
-        if (model := self._model.replace("torch_suite.py:", "graph_timed.py:")) != self._model:
-            yield "kernels timed in a CUDA graph", free._replace(model=model)
+        yield "kernels timed in CUDA graphs", free._replace(pinning=True, graph_timing=True)
 
     def rivals(self):
         sides = {"tuned": self._request(self._tuned), **dict(self._rivals())}
@@ -79,7 +78,7 @@ class Steps:
             runners = backend.build_trial(TrialPlan(pins), built.build, samples).runner, start
             memory = driver.check(driver.api().cuMemAlloc(OVERWRITTEN_BYTES))
             rounds = [[_cold_ms(one, memory) for one in runners] for _ in range(COLD_ROUNDS)]
-        show("the best free build, with a cold L2 cache", *np.array(rounds).T)
+        show("the lock's build, with a cold L2 cache", *np.array(rounds).T)
 
 
 def _cold_ms(runner, memory):

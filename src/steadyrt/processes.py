@@ -5,7 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -76,18 +76,24 @@ def describe_exit(status: int) -> str:
 
 
 @contextmanager
-def if_killed(script: str, argument: str) -> Iterator[None]:
-    """Run a shell script, with the argument as $1, if this process dies within the block."""
+def if_killed(script: str, argument: str = "") -> Iterator[Callable[[int], object]]:
+    """Run a shell script if this process dies within the block.
+
+    $1 is the argument, and $number is the last one that was passed to the yielded function.
+    """
+    # `read` fails when the pipe closes, which the system does for a dead process.
+    waits, pipe = "number=; while read -r line; do number=$line; done", None
     with ExitStack() as stack:
         if sys.platform != "win32":
             with suppress(OSError):  # Some containers have no shell.
-                # `read` returns when the pipe closes, which the system does for a dead process.
                 watcher = start_group(
-                    ["/bin/sh", "-c", f"read -r line; {script}", "steadyrt", argument],
+                    ["/bin/sh", "-c", f"{waits}; {script}", "steadyrt", argument],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
+                    bufsize=0,
                 )
                 stack.enter_context(watcher)
                 stack.callback(watcher.kill)
-        yield
+                pipe = watcher.stdin
+        yield lambda number: pipe and pipe.write(b"%d\n" % number)

@@ -111,6 +111,16 @@ def test_with_a_cuda_graph_the_trials_are_profiled_in_one(tmp_path):
     assert record["tuning"]["trials"][0]["shares"] == [pytest.approx(1, abs=0.01)]
 
 
+def test_a_tactic_that_is_not_offered_again_costs_no_trial(tmp_path):
+    sometimes = layer("fc", "gemm", (1, 1), (1.1, 0.5, ("iterations", 8)))
+    arguments, env = tensorrt(tmp_path, [*MISRANKED[1:3], sometimes])
+    record = as_json("lock", *arguments, *TUNE, "--builds", 1, env=env)
+    trials = record["tuning"]["trials"]
+    assert {"1": 1} in [one["refused"] for one in trials]
+    assert all(one["ratio"] and one["choices"][1] == 0 for one in trials)
+    assert (list(changes(record)), record["tuning"]["converged"]) == (["block1"], True)
+
+
 def test_without_a_gain_the_lock_stays_as_it_was(tmp_path):
     arguments, env = tensorrt(tmp_path, [layer("only", "3x3", (1, 1), (1.1, 1.1))])
     steadyrt("lock", *arguments, "--builds", 1, *QUICK, env=env)

@@ -50,6 +50,14 @@ def test_inductor_is_replayed_with_no_timing(tmp_path, mode):
     assert python(MODULE, model, lock) == ["True True [] 0", "(2048, 64)"]
 
 
+def test_one_build_of_a_search_is_timed_in_cuda_graphs(tmp_path):
+    pytest.importorskip("torch")
+    flags = ("--compile", "max-autotune", "--cuda-graph", *QUICK, "--builds", 2)
+    record = as_json("lock", f"{FACTORIES}:autotuned", "--lock", tmp_path / "m.lock", *flags)
+    found = [(one["graph_timing"], one["reason"]) for one in record["candidates"]]
+    assert (found, record["typical"]) == ([(False, None), (True, None)], [1])
+
+
 def test_templates_with_neighbours_to_fuse_are_replayed(tmp_path):
     pytest.importorskip("torch")
     flags = ("--lock", tmp_path / "m.lock", "--compile", "max-autotune", "--no-reference", *QUICK)

@@ -1,6 +1,7 @@
 """Programs that fail, hang or break the rules of the cache, and commands that cannot run."""
 
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from command import started
 
 import steadyrt
 from steadyrt.formats.lock_file import read_lock, write_lock
+from steadyrt.processes import start_group
 
 TIMES = "printf 'latency_ms\\n1.5\\n1.6\\n'"
 KEEPS_CACHE = '[ -e "$STEADYRT_CACHE" ] || echo $n > "$STEADYRT_CACHE"'
@@ -56,6 +58,21 @@ def test_the_program_and_its_children_end_with_steadyrt(script, number):
             assert command.poll() is None
             time.sleep(0.05)
         command.send_signal(number)
+    assert is_gone("child")
+
+
+def test_ctrl_c_while_the_program_starts_leaves_no_process(script, monkeypatch):
+    def start_slowly(line, **keywords):
+        Path("child").write_text(str((process := start_group(line, **keywords)).pid))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.1)
+        return process
+
+    monkeypatch.setattr("steadyrt.backends.program.process.start_group", start_slowly)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        steadyrt.bench(script("exec sleep 60"))
+    signal.signal(signal.SIGINT, before)
     assert is_gone("child")
 
 

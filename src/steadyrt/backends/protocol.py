@@ -63,6 +63,8 @@ class BuildTask(NamedTuple):
     """Whether a tuning may start from this build, so that its choices must be open to change."""
     updating: bool = False
     """Whether `pins` may be for another model or library version."""
+    graph_timing: bool = False
+    """Whether Inductor times its kernels in CUDA graphs, and not with its own timer."""
 
 
 def save_samples(task: BuildTask, samples: list[Tensors], file: str = _SAMPLES_FILE) -> None:

@@ -93,6 +93,8 @@ class Candidate(Struct, kw_only=True):
     from_lock: bool = False
     """It is the build that the lock had before this search."""
     is_tuned: bool = False
+    graph_timing: bool = False
+    """Inductor timed its kernels in CUDA graphs, and not with its own timer."""
     same_as: int | None = None
     reason: str | None = None
     rejected_for: Step | None = None

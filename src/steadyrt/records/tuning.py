@@ -40,6 +40,8 @@ class Trial(Struct, kw_only=True):
     shares: list[float | None] = []
     """Each site's time in a profile, as a share of the starting build's time."""
     failure: str | None = None
+    refused: dict[int, int] = {}
+    """By site, each planned choice that the builder did not offer. `choices` has what it took."""
 
 
 class SiteChange(Struct, frozen=True):

@@ -49,6 +49,7 @@ class Process:
         self._worker = Worker(job, what, python=self._request.options.python)
         self.pid, self.pause, self.close = self._worker.pid, self._worker.pause, self._worker.close
         self._reads_cpu = self._request.frequent_telemetry and core_mhz() is not None
+        self.resume, self._is_loaded = self._worker.resume, False
         self._recorder = Recorder(self._read_clocks)
 
     def _read_clocks(self) -> dict[str, float]:
@@ -58,9 +59,11 @@ class Process:
         return reading | ({"cpu_mhz": mhz} if mhz else {})
 
     def wait_until_loaded(self) -> None:
-        limit_s = hang_limit_s(self._loads_s)
-        self.loaded = self._worker.answer(Watch(self._request.timeout_s or limit_s))
-        self._loads_s.append(perf_counter() - self._started)
+        if not self._is_loaded:
+            limit_s = hang_limit_s(self._loads_s)
+            self.loaded = self._worker.answer(Watch(self._request.timeout_s or limit_s))
+            self._loads_s.append(perf_counter() - self._started)
+            self._is_loaded = True
 
     def run_loop(self, asked: MeasureRequest) -> TimedQueries:
         """Make one measurement, and read the clocks during it."""
@@ -91,7 +94,7 @@ class Process:
 
     def take_turn(self, config: LoopConfig) -> TimedQueries:
         """Resume the paused process, make one measurement, and pause it again."""
-        self._worker.resume()
+        self.resume()
         config, lead_in = self._cursor.for_turn(config)
         timed = self.run_loop(MeasureRequest(config, lead_in=lead_in))
         self.pause()
@@ -128,6 +131,10 @@ class BuiltModel:
         self.runs: list[Run] = []
         self.loads_s: list[float] = []
         """How long each of its processes took to load."""
+        self.preloaded: list[Process] = []
+        """Paused processes that have loaded it, and have not measured yet."""
+        # A process that times kernels while it loads needs the machine to itself.
+        self.may_preload = not (self.starts_program or self.build.tunes_at_load)
         samples = max((one.samples for one in result.build.inputs), default=1)
         self.cursor = Cursor(samples, result.build.loop.streams)
 
@@ -145,16 +152,24 @@ class BuiltModel:
         """Do the part of the build that needs no worker."""
 
     def close(self) -> None:
+        self.close_preloaded()
         if self.sensor:
             self.sensor.close()
+
+    def close_preloaded(self) -> None:
+        while self.preloaded:
+            self.preloaded.pop().close()
 
     def rest(self, seconds: float) -> None:
         """Let the device idle between the build and the first run."""
         sleep(seconds)
 
     def start(self, name: str) -> Process:
-        """Start a fresh process that loads the build. The caller closes it."""
-        return Process(self, name)
+        """Return a fresh process that loads the build, or has loaded it. The caller closes it."""
+        if not self.preloaded:
+            return Process(self, name)
+        (process := self.preloaded.pop()).resume()
+        return process
 
     def run(
         self,

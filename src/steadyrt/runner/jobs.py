@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from steadyrt.analysis.verification import LockedEntry
+from steadyrt.backends.cuda import driver
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.program.launching import Launching
 from steadyrt.backends.protocol import (
@@ -85,7 +86,8 @@ class Request(NamedTuple):
     is_reference: bool = False
     tuning: bool = False
     updating: bool = False
-    """These four are as in `BuildTask`."""
+    graph_timing: bool = False
+    """These five are as in `BuildTask`."""
 
     @property
     def is_program(self) -> bool:
@@ -121,6 +123,8 @@ class BuildResult(NamedTuple):
     snapshot: BuildSnapshot | None
     starts_program: bool = False
     """Each run is one start of another program, and not of a worker."""
+    device_memory_share: float = 0.0
+    """How much of the device's memory was in use after the build, by any process. 1 if unknown."""
 
 
 class MeasureRequest(NamedTuple):
@@ -171,6 +175,7 @@ def read_model(
         is_reference=request.is_reference,
         tuning=request.tuning,
         updating=request.updating,
+        graph_timing=request.graph_timing,
     )
     if file.kind == "program":
         reading = (given.hints([]), given.max_mib) if (given := request.reading) else None
@@ -237,8 +242,19 @@ def make_build(request: Request, folder: Path, note: Callable[[str], None]) -> B
     shapes = [{name: format_shape(array.shape) for name, array in s.items()} for s in samples]
     if not inputs:
         shapes = [{given.name: format_shape(given.shapes[0]) for given in build.inputs}]
+    on_device = 0.0 if starts_program or not build.device else driver.used_memory_share()
     return BuildResult(
-        task, name, model, build, files, peak_bytes(), shapes, specs, snapshot, starts_program
+        task,
+        name,
+        model,
+        build,
+        files,
+        peak_bytes(),
+        shapes,
+        specs,
+        snapshot,
+        starts_program,
+        on_device,
     )
 
 

@@ -29,7 +29,11 @@ class SiteSearch:
         self._sizes = [len(site.choices) for site in sites]
         self._effects = SiteEffects(sites, trials)
         timed = [trial.choices for trial in trials if trial.ratio]
-        self._working = [sorted({0, *(own[at] for own in timed)}) for at in range(len(sites))]
+        # A choice that the builder offers only sometimes would make rebuilds fail.
+        refused = [{trial.refused.get(at) for trial in trials} for at in range(len(sites))]
+        self._working = [
+            sorted({0} | {own[at] for own in timed} - refused[at]) for at in range(len(sites))
+        ]
         self._failures = failures = self._count_failures()
         self._untried = [
             [c for c in range(size) if c not in working and failures[at, c] < _MAX_FAILURES]
@@ -45,6 +49,7 @@ class SiteSearch:
         ]
         certain = {pair for own in suspects if len(own) == 1 for pair in own}
         counts = Counter(pair for own in suspects if not own & certain for pair in own)
+        certain |= {pair for trial in self._trials for pair in trial.refused.items()}
         return counts + Counter(dict.fromkeys(certain, _MAX_FAILURES))
 
     def next_trials(self, count: int) -> list[list[int]]:

@@ -9,7 +9,8 @@ tactic, and not the region.
 
 STANDIN_LAYERS may name a file that lists layers instead. Each has a "name", a "kind" that equal
 layers share, and "tactics". A tactic has the builder's time for it "alone", its "ms" in the model,
-and perhaps an "error", a "format" of its own, or "fails".
+and perhaps an "error", a "format" of its own, "fails", or the timing "iterations" without which it
+is not offered.
 
 As on the real 8.5: a cache that is rejected for its Myelin part (STANDIN_OTHER_CUDNN) still counts
 as attached, and only the log says otherwise; a cache that was written under a selector holds no
@@ -273,17 +274,20 @@ def _algorithm(tactic, time_ms=1.0, stride=1):
     )
 
 
-def _choose_for_layers(selector):
+def _choose_for_layers(selector, iterations):
     """The builder takes the allowed tactic that is fastest alone."""
     chosen = []
     for layer in json.loads(Path(os.environ["STANDIN_LAYERS"]).read_text()):
         context = SimpleNamespace(name=layer["name"], num_inputs=1, num_outputs=1)
         tactics = enumerate(layer["tactics"], 1)
         choices = [_algorithm(n, one["alone"], one.get("format", 1)) for n, one in tactics]
-        allowed = selector.select_algorithms(context, choices) if selector else range(len(choices))
-        best = min(allowed, key=lambda index: choices[index].timing_msec)
+        pairs = zip(choices, layer["tactics"], strict=True)
+        offered = [choice for choice, one in pairs if iterations >= one.get("iterations", 0)]
+        allowed = selector.select_algorithms(context, offered) if selector else range(len(offered))
+        fastest = min((offered[index] for index in allowed), key=lambda one: one.timing_msec)
+        best = choices.index(fastest)
         if selector:
-            selector.report_algorithms([context], [choices[best]])
+            selector.report_algorithms([context], [fastest])
         chosen.append(layer | layer["tactics"][best] | {"tactic": best + 1})
     totals = {key: sum(one.get(key, 0) for one in chosen) for key in ("ms", "error", "fails")}
     return totals | {"layers": chosen, "tactic": sum(one["tactic"] for one in chosen) % 4}
@@ -328,7 +332,11 @@ class Builder:
             self._logger.log(ILogger.Severity.ERROR, "Assertion profile != nullptr failed.")
             return None
         cache, selector = (getattr(config, name, None) for name in ("cache", "algorithm_selector"))
-        luck = _choose_for_layers(selector) if "STANDIN_LAYERS" in os.environ else _next_luck()
+        has_layers, iterations = (
+            "STANDIN_LAYERS" in os.environ,
+            getattr(config, "avg_timing_iterations", 1),
+        )
+        luck = _choose_for_layers(selector, iterations) if has_layers else _next_luck()
         if luck.get("fails"):
             self._logger.log(ILogger.Severity.ERROR, "Out of luck.")
             return None

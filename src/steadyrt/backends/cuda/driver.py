@@ -66,6 +66,15 @@ def create_stream() -> Any:
     return check(api().cuStreamCreate(api().CUstream_flags.CU_STREAM_NON_BLOCKING))
 
 
+def used_memory_share() -> float:
+    """Return the share of the current device's memory that is in use, or 1 if that is unknown."""
+    with suppress(BackendUnavailable):
+        failed, free, total = api().cuMemGetInfo()
+        if not failed:
+            return float(1 - free / total)
+    return 1.0
+
+
 def _device(index: int) -> Any:
     count = check(api().cuDeviceGetCount())
     if index >= count:

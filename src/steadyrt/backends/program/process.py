@@ -4,10 +4,12 @@ import math
 import os
 import subprocess
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from steadyrt.errors import InputError, RunError
 from steadyrt.processes import describe_exit, if_killed, kill_group, kill_tree, start_group
@@ -61,33 +63,53 @@ def run_program(
 ) -> None:
     """Run the program with no shell. Raise if it fails or hangs; errors call it `name`."""
     environment = {**os.environ, **(variables or {})}
-    with printed.stdout.open("wb") as stdout, printed.stderr.open("wb") as stderr:
-        try:
-            process = start_group(
-                line,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                env=environment,
-                cwd=cwd,
-            )
-        except OSError as error:
-            raise InputError(f"{line[0]} cannot be started: {error.strerror}.") from error
-    # A thread, since `Popen.wait` with a timeout polls, and so notices the end late.
-    waiter = threading.Thread(target=process.wait, daemon=True)
-    try:
-        waiter.start()
-        with if_killed('kill -s KILL -- "-$1"', str(process.pid)):
-            problem = _wait(waiter, process.pid, printed, monitor)
-    finally:
-        if process.returncode is None:
-            kill_tree(process.pid)
-        kill_group(process.pid)
-        process.wait()
+    with (
+        printed.stdout.open("wb") as stdout,
+        printed.stderr.open("wb") as stderr,
+        _running(line, stdout=stdout, stderr=stderr, env=environment, cwd=cwd) as (process, waiter),
+    ):
+        problem = _wait(waiter, process.pid, printed, monitor)
     if problem:
         raise RunError(f"{name} {problem} {printed.ending()}")
     if process.returncode:
         raise ProgramFailed(f"{name} {describe_exit(process.returncode)}. {printed.ending()}")
+
+
+@contextmanager
+def _running(
+    line: list[str], **keywords: Any
+) -> Iterator[tuple[subprocess.Popen[bytes], threading.Thread]]:
+    """Yield the program and a thread that ends with it. Kill all its processes after the block.
+
+    The thread starts it, since Ctrl-C could interrupt the main thread before it has the process id.
+    The thread also notices its end at once, where `Popen.wait` with a timeout would poll.
+    """
+    started = Future[subprocess.Popen[bytes]]()
+
+    def start_and_wait() -> None:
+        if started.set_running_or_notify_cancel():
+            try:
+                process = start_group(line, stdin=subprocess.DEVNULL, **keywords)
+            except Exception as error:
+                started.set_exception(error)
+                return
+            with suppress(OSError):
+                watch(process.pid)
+            started.set_result(process)
+            process.wait()
+
+    with if_killed('[ -n "$number" ] && kill -s KILL -- "-$number"') as watch:
+        try:
+            (waiter := threading.Thread(target=start_and_wait, daemon=True)).start()
+            if isinstance(error := started.exception(), OSError):
+                raise InputError(f"{line[0]} cannot be started: {error.strerror}.") from error
+            yield started.result(), waiter
+        finally:
+            if not (started.cancel() or started.exception()):
+                if (process := started.result()).returncode is None:
+                    kill_tree(process.pid)
+                kill_group(process.pid)
+                process.wait()
 
 
 def _wait(waiter: threading.Thread, pid: int, printed: Printed, monitor: Monitor) -> str | None:

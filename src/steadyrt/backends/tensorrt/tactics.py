@@ -79,11 +79,17 @@ class TacticPins:
                 self._offered_ms.setdefault(context.name, {}).update(times_ms)
             if self._updating:
                 self._match(context.name, times_ms)
-        if not (wanted := self._recorder.locked.get(context.name)):
+        if not (locked := self._recorder.locked.get(context.name)):
             return []
-        # A layer has hundreds of candidates, and a tactic is much quicker to read than formats.
-        same = (index for index, choice in enumerate(choices) if _tactic(choice) in wanted)
-        return [i for i in same if _describe(self._library, context, choices[i]) == wanted]
+        # The builder does not offer every tactic in every build. A listed one is the next best.
+        for wanted in (locked, *self._listed_ms.get(context.name, ())):
+            # A layer has hundreds of candidates, and a tactic is much quicker to read than formats.
+            same = (index for index, choice in enumerate(choices) if _tactic(choice) in wanted)
+            if found := [
+                i for i in same if _describe(self._library, context, choices[i]) == wanted
+            ]:
+                return found
+        return []
 
     def _match(self, layer: str, times_ms: dict[str, float]) -> None:
         """Give a layer of a changed model the locked algorithm that fits it, whatever its name."""

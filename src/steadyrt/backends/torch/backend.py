@@ -102,7 +102,7 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         task = self.task
         # A factory may call torch.compile itself.
         if task.pinning and not self._missing_interfaces:
-            self._hooks = hooks.pin_inductor(self._recorder, self._key_format)
+            self._hooks = hooks.pin_inductor(self._recorder, self._key_format, task.graph_timing)
         configure(self._torch, task.options)
         program = loading.load_program(task.model, self._device, task.folder / INDUCTOR_FOLDER)
         self._torch.set_grad_enabled(False)
@@ -186,6 +186,10 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         options, torch, build = self.task.options, self._torch, self._describe()
         # The compiler's garbage occupies GPU memory.
         gc.enable()
+        if self.task.graph_timing:
+            from steadyrt.backends.torch.inductor.graph_timer import use_side_stream
+
+            use_side_stream()
         start = perf_counter()
         self._package(self._model, samples, self.task.folder)
         runner = self.load(samples, structs.replace(build.loop, streams=1))
@@ -334,7 +338,8 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         program, folder = copy(self._model), self.task.folder
         self._hooks.close()
         self._recorder = TacticRecorder(pins)
-        self._hooks = hooks.pin_inductor(self._recorder, self._key_format)
+        in_graphs = bool(build.loop.cuda_graph)
+        self._hooks = hooks.pin_inductor(self._recorder, self._key_format, in_graphs)
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / _TRIALS_FOLDER)
         allow_any_number_of_graphs()
         with without_earlier_choices() as wrappers, TemporaryDirectory(dir=folder) as own:

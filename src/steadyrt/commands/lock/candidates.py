@@ -60,13 +60,20 @@ class CandidateBuilder:
         progress: str,
         job: JobContext,
         pins: Pins | None = None,
+        *,
+        graph_timing: bool = False,
     ) -> CandidateResult:
-        """Build and check a candidate. Leave a new variant in the job's cache, for the race."""
+        """Build and check a candidate. Leave a new variant in the job's cache, for the race.
+
+        `graph_timing` applies only to Inductor with a CUDA graph.
+        """
         candidate = Candidate(number=0, flags=option_set.flags, state="rejected")
         own = {name: getattr(job.request.options, name) for name in MACHINE_OPTIONS}
         options = structs.replace(option_set.options, **own)
         request = job.request._replace(options=options, pinning=True, kernel_cache=job.folder)
         request = request._replace(pins=pins or self.kept, updating=bool(self.kept and not pins))
+        candidate.graph_timing = bool(graph_timing and options.compile and options.cuda_graph)
+        request = request._replace(graph_timing=candidate.graph_timing)
         status, what = f"building candidate {number}{progress}", f"Candidate {number}"
         with ExitStack() as stack:
             try:

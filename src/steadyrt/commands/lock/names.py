@@ -25,7 +25,11 @@ def candidate_names(record: LockSearch) -> dict[int, str]:
         kind = "tuned" if one.is_tuned else "from the lock" if one.from_lock else ""
         if not kind and (variants[one.flags] > 1 or not words[one.flags]):
             kind = f"build {free.index(one) + 1} of {len(free)}"
-        names[one.number] = joined(words[one.flags], kind)
+        # In an update, all builds are timed so.
+        has_other_timer = one.graph_timing and one.is_free and not record.update
+        names[one.number] = joined(
+            words[one.flags], kind, "timed in graphs" if has_other_timer else ""
+        )
     return names
 
 

@@ -99,7 +99,12 @@ class Search:
         while len(self._building) < limit and (option_set := next(self._unstarted(), None)):
             self._building.append(option_set.flags)
             number = len(candidates) + len(self._building)
-            build = partial(self._builder.build, option_set, number, self._describe_rest(number))
+            # Only one build of a search is not the builder's own, so the others show a typical one.
+            graph_timing = bool(self._updated) or self._started(option_set) == 2
+            rest = self._describe_rest(number)
+            build = partial(
+                self._builder.build, option_set, number, rest, graph_timing=graph_timing
+            )
             tasks.append(FleetTask(build, self.devices, self._add_candidate))
         if not self._building:
             race = Race(for_jobs(self._config), self.record, self._progress.entries, self._builder)
@@ -114,11 +119,18 @@ class Search:
         for count in range(self._config.builds or default):
             for option_set in self._option_sets:
                 done = [one for one in free if one.flags == option_set.flags]
-                started = len(done) + self._building.count(option_set.flags)
                 failed_twice = sum(one.build_s is None for one in done) > 1
                 needs_many = self._config.builds or option_set.flags in self._progress.tunes
-                if started <= count and (not count or needs_many) and not failed_twice:
+                if (
+                    self._started(option_set) <= count
+                    and (not count or needs_many)
+                    and not failed_twice
+                ):
                     yield option_set
+
+    def _started(self, option_set: OptionSet) -> int:
+        done = [one.flags for one in self.record.candidates if one.is_free]
+        return [*done, *self._building].count(option_set.flags)
 
     def _describe_rest(self, number: int) -> str:
         """Return what follows "building candidate 3". The first build shows if more are needed."""

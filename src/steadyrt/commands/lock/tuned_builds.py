@@ -28,7 +28,7 @@ def tuned_build(
     for pins, changes in finalists:
         own = len(record.candidates) + 1
         candidate, entry, *_ = tuner.builder.build(
-            option_set, own, ", the tuned one", tuner.job, pins
+            option_set, own, ", the tuned one", tuner.job, pins, graph_timing=True
         )
         candidate.number, candidate.is_tuned = own, True
         record.candidates.append(candidate)

@@ -1,5 +1,6 @@
 """The trials of `lock --tune`: from the best free build, it looks for faster choices."""
 
+import math
 from contextlib import closing
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -52,7 +53,7 @@ class Tuner:
         return [(self._pins(list(one)), search.changes(list(one))) for one in best if any(one)]
 
     def _make_trials(self, pool: TrialPool) -> SiteSearch:
-        tuning, batch_s = self.tuning, 0.0
+        tuning, batch_s, count = self.tuning, 0.0, pool.size
         while True:
             search, left_s = SiteSearch(tuning.sites, tuning.trials), self._left_s
             has_time = left_s > _LAST_BATCHES * batch_s
@@ -62,9 +63,10 @@ class Tuner:
             tuning.converged = search.expected_regret() < _REGRET_SHARE * self.config.margin
             tuning.took_s = perf_counter() - self._began
             self.job.report(self.record)
-            if tuning.converged or batch_s > left_s:
+            if tuning.converged or batch_s > 2 * left_s:
                 return search
-            planned = search.next_trials(pool.size)
+            count = pool.size if batch_s <= left_s else math.ceil(count * left_s / batch_s)
+            planned = search.next_trials(min(count, pool.size))
             results = pool.run(
                 list(map(self._pins, planned)), self.record.metric, self.config.run_time
             )
@@ -108,7 +110,8 @@ class Tuner:
             changed |= site.choices[choice].pins
         return structs.replace(self._known, choices=changed)
 
-    def _to_trial(self, choices: list[int], result: TimedTrial | SteadyrtError) -> Trial:
+    def _to_trial(self, planned: list[int], result: TimedTrial | SteadyrtError) -> Trial:
+        choices = planned if isinstance(result, SteadyrtError) else self._made(planned, result.pins)
         failure = str(result) if isinstance(result, SteadyrtError) else self._fault(choices, result)
         if failure and not self.tuning.trials and not any(choices):
             raise RunError(f"A trial failed although it changed nothing. {failure}")
@@ -122,12 +125,25 @@ class Tuner:
         shares = site_shares(
             sites, result.calls, result.start_ms, trials[0].shares if trials else ()
         )
-        return Trial(choices=choices, ratio=result.ratio, error=result.error, shares=shares)
+        refused = {at: one for at, one in enumerate(planned) if one != choices[at]}
+        return Trial(
+            choices=choices, ratio=result.ratio, error=result.error, shares=shares, refused=refused
+        )
+
+    def _made(self, planned: list[int], made: Pins) -> list[int]:
+        """Return these choices, with the builder's wherever it took another that a site has."""
+        known, choices = self._known.choices, list(planned)
+        for at, site in enumerate(self.tuning.sites):
+            if not _follows(made, site.choices[planned[at]].pins):
+                start = {key: known[key] for key in site.keys & known.keys()}
+                fits = (c for c, one in enumerate(site.choices) if _follows(made, start | one.pins))
+                choices[at] = next(fits, planned[at])
+        return choices
 
     def _fault(self, choices: list[int], result: TimedTrial) -> str | None:
         for site, choice in zip(self.tuning.sites, choices, strict=True):
             asked = site.choices[choice]
-            if any(result.pins.choices.get(key, one) != one for key, one in asked.pins.items()):
+            if not _follows(result.pins, asked.pins):
                 return f"The builder did not accept {asked.name} for {site.name}."
         outputs = self._outputs._replace(outputs=result.outputs)
         return self._inaccuracy(Candidate(number=0, flags="", state="tuned"), outputs)
@@ -137,3 +153,7 @@ class Tuner:
         known = self._known
         choices, times = made.choices | known.choices, made.candidates_ms | known.candidates_ms
         self.tuning.pins = structs.replace(known, choices=choices, candidates_ms=times)
+
+
+def _follows(made: Pins, asked: dict[str, str]) -> bool:
+    return all(made.choices.get(key, one) == one for key, one in asked.items())

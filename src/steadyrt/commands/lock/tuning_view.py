@@ -31,9 +31,11 @@ def eager_answer(tuning: Tuning | None) -> str:
 def tuning_answer(record: LockSearch) -> str:
     if not (tuning := record.tuning):
         return ""
-    from_lock = record.candidates[tuning.start - 1].from_lock
-    start = "the build that was locked before" if from_lock else "the best free build"
-    kept = "The lock is unchanged." if from_lock else "The free build is locked."
+    start, kept = "the best free build", "The free build is locked."
+    if (first := record.candidates[tuning.start - 1]).from_lock:
+        start, kept = "the build that was locked before", "The lock is unchanged."
+    elif first.graph_timing:
+        start, kept = "the best build before the tuning", "That build is locked."
     if tuning.gain_percent and record.winner == tuning.candidate:
         return f"It {describe_gain(tuning.gain_percent, True, start)}."
     if tuning.gain_percent:

@@ -26,6 +26,7 @@ from steadyrt.records.options import CACHE_OPTIONS
 from steadyrt.records.tuning import Tuning
 from steadyrt.runner.building import build_model
 from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.preloading import preload
 from steadyrt.runner.rounds import time_round
 from steadyrt.runner.schedule import measure_repeatedly, measure_until
 from steadyrt.search.race import RaceCriterion, as_gain, summarise, typical
@@ -38,6 +39,8 @@ from steadyrt.telemetry.sensors import open_sensor
 # If this many winners fail their checks, the builder or the machine is the cause.
 _MAX_WINNERS = 3
 _CPU_SAMPLE_S = 0.3
+# Most races end within this many rounds.
+_USUAL_ROUNDS = 3
 
 
 def entrants(record: LockSearch) -> list[int]:
@@ -75,6 +78,8 @@ class Race:
     def _race(self, race: RaceCriterion) -> Standings:
         race.add(0)
         measure_until(race, lambda _: self._run_round(race.standings), self.job.status, "round")
+        for _, built in self.job.cache:
+            built.close_preloaded()
         for number, time_ms in race.standings.times.items():
             candidate = self.record.candidates[number - 1]
             candidate.race_ms = None if math.isnan(time_ms) else time_ms
@@ -86,7 +91,8 @@ class Race:
         numbers, took_s = standings.next_round, 0.0
         with suppress(MismatchError):
             builds, start = list(map(self._build_of, numbers)), perf_counter()
-            self.record.rounds.append(dict(zip(numbers, self._measure(builds), strict=True)))
+            times = self._measure(builds, _USUAL_ROUNDS)
+            self.record.rounds.append(dict(zip(numbers, times, strict=True)))
             took_s = perf_counter() - start
         self.job.report(self.record)
         return took_s
@@ -118,7 +124,8 @@ class Race:
         tuner = Tuner(self.config, record, record.tuning, self.builder, start, self.job)
         return tuned_build(tuner, self.entries, self._rebuild)
 
-    def _measure(self, builds: list[BuiltModel]) -> list[float]:
+    def _measure(self, builds: list[BuiltModel], rounds_left: int) -> list[float]:
+        preload(builds, rounds_left)
         return time_round(builds, self.record.metric, self.config.run_time, self._note_fallback)
 
     def _note_fallback(self, why: str) -> None:
@@ -146,9 +153,8 @@ class Race:
         if self.config.update:  # Its builds are not free.
             return []
         record, remaining = self.record, entrants(self.record)
-        own = (
-            one.same_as or one.number for one in record.candidates if one.is_free and not one.flags
-        )
+        usual = (one for one in record.candidates if one.is_free and not one.graph_timing)
+        own = (one.same_as or one.number for one in usual if not one.flags)
         timed = record.rounds[0] if record.rounds else remaining
         return typical(record.rounds, [n for n in own if n in timed and n in remaining])
 
@@ -164,7 +170,9 @@ class Race:
         eager = eager_build(leader, self.job) if self.config.tune else None
         builds = list(dict.fromkeys(filter(None, [leader, *usual, tuned, eager])))
         runs, unit = self.config.runs, "measuring the winner, run"
-        fresh = measure_repeatedly(runs, lambda _: self._measure(builds), self.job.status, unit)
+        fresh = measure_repeatedly(
+            runs, lambda done: self._measure(builds, runs - done), self.job.status, unit
+        )
         self._note_other_work(leader)
 
         def compare(*sides: BuiltModel) -> tuple[Estimate, Estimate | None]:

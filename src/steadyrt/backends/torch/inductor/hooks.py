@@ -47,9 +47,13 @@ def missing_interfaces() -> list[str]:
     return [path.partition(":")[2] for path, used in _INTERFACES.items() if not fits(path, used)]
 
 
-def pin_inductor(recorder: TacticRecorder, key_format: int) -> ExitStack:
-    """Record or replay Inductor's choices, until the returned stack is closed."""
+def pin_inductor(recorder: TacticRecorder, key_format: int, in_graphs: bool = False) -> ExitStack:
+    """Record or replay Inductor's choices, until the returned stack is closed.
+
+    With `in_graphs`, the kernels of each new choice are timed in CUDA graphs.
+    """
     from steadyrt.backends.torch.inductor.configurations import Configurations
+    from steadyrt.backends.torch.inductor.graph_timer import time_in_graph
     from steadyrt.backends.torch.inductor.keys import Format1Keys, Keys
     from steadyrt.backends.torch.inductor.templates import Fusions, Padding, Templates
 
@@ -60,6 +64,9 @@ def pin_inductor(recorder: TacticRecorder, key_format: int) -> ExitStack:
     def count(original: Any, *args: Any, **kwargs: Any) -> Any:
         recorder.timed += 1
         return original(*args, **kwargs)
+
+    def count_in_graph(original: Any, *args: Any, **kwargs: Any) -> Any:
+        return count(time_in_graph, original, *args, **kwargs)
 
     hooks: dict[str, Callable[..., Any]] = {
         "make_precompile_fn": templates.precompile,
@@ -72,7 +79,7 @@ def pin_inductor(recorder: TacticRecorder, key_format: int) -> ExitStack:
         "bench": configurations.bench,
         "autotune_to_one_config": configurations.first_step,
         "_coordinate_descent_tuning": configurations.search,
-        "benchmark_gpu": count,
+        "benchmark_gpu": count_in_graph if in_graphs else count,
         "benchmark_cpu": count,
     }
     stack = ExitStack()

@@ -75,6 +75,7 @@ def _returns(*values):
 
 cuInit = cuCtxSetCurrent = cuGraphUpload = _returns()
 cuDriverGetVersion = _returns(12040)
+cuMemGetInfo = _returns(2**33, 2**34)
 _GPUS = json.loads(os.environ.get("STANDIN_GPUS", "[{}]"))
 current = {}
 """The GPU in use."""
