@@ -2,14 +2,18 @@
 
 import copy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from files import H200, ids
+from msgspec.structs import replace
 
 import steadyrt
 from steadyrt.analysis.diff.layer_changes import diff_builds
 from steadyrt.analysis.verification import LockedEntry, verify
 from steadyrt.commands.lock.findings import search_findings
+from steadyrt.commands.lock.update import describe_update, is_small_change
+from steadyrt.commands.lock.winner import Race
 from steadyrt.commands.variance.variants import add_variants, varying_layers
 from steadyrt.formats.builds.cache_messages import has_new_entries
 from steadyrt.formats.builds.layer_info import recorded_layers
@@ -198,3 +202,29 @@ def test_a_sweep_of_resnet_chose_the_largest_batch_within_the_limit():
     feasible = [one for one in record.configs if one.feasible]
     assert record.best == max(feasible, key=lambda one: one.items_per_s.value).name
     assert "FP16, batch 8 serves 12,210 items/s at p99 0.650 ms" in steadyrt.to_text(record)
+
+
+def test_an_update_of_one_layer_names_only_that_layers_kernels():
+    before = recorded_layers(steadyrt.load(H200 / "inductor-bert-base-search.json.gz").build, "")
+    update = steadyrt.load(H200 / "inductor-bert-update.json.gz")
+    (entry,) = read_lock(H200 / "inductor-bert-format-2.lock").entries
+    old, new = (replace(entry, tactics=one) for one in (before, recorded_layers(update.build, "")))
+    assert describe_update(old, new).changed_layers == ["addmm", "triton_poi_fused_gelu_view #7"]
+    assert is_small_change(old.tactics, new.tactics)
+    assert not is_small_change(entry.tactics, new.tactics)
+
+
+def test_a_build_that_was_timed_in_graphs_is_named_so_and_is_never_the_typical_one():
+    record = steadyrt.load(H200 / "inductor-bert-base-search.json.gz")
+    race = Race(SimpleNamespace(update=False), record, {}, None)
+    assert 2 in race._typical()
+    record.candidates[1].graph_timing = True
+    assert race._typical() in ([3], [4])
+    assert "build 2 of 4, timed in graphs" in steadyrt.to_text(record)
+
+
+def test_a_real_tensorrt_tuning_claims_no_gain_that_only_its_trials_show():
+    record = load("resnet50-tuning")
+    search = SiteSearch(record.tuning.sites, record.tuning.trials)
+    assert 0 < search.gain_percent(search.best()) < record.tuning.gain_percent.high
+    assert "Tuning gained nothing." in steadyrt.to_text(record)

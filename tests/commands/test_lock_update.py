@@ -9,13 +9,11 @@ import models
 import numpy as np
 import pytest
 from command import QUICK, as_json, environment, finding_ids, lucky_tensorrt, steadyrt
-from msgspec import structs
 from tactic_tables import layer, tensorrt
 
 import steadyrt as api
 from steadyrt.commands.lock.update import is_small_change
-from steadyrt.formats.lock_file import read_lock
-from steadyrt.records.layers import Layer
+from steadyrt.records.layers import Layer, Layers
 
 RECORDINGS = Path(__file__).parents[1] / "recordings"
 FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
@@ -212,9 +210,9 @@ def test_one_new_layer_among_many_needs_one_build(tmp_path, flags, builds):
     assert [one["misses"] for one in record["candidates"]] == [["Conv_11"]] * builds
 
 
-def test_a_change_is_small_by_its_time_where_the_lock_has_times():
-    old = read_lock(RECORDINGS.parents[1] / "benchmarks/locks/bert_base.lock").entries[0].tactics
-    for share, is_small in (0.05, True), (0.2, False):
-        ms = share * sum(one.average_ms for one in old.layers)
-        added = Layer(name="new", kernel="new", average_ms=ms)
-        assert is_small_change(old, structs.replace(old, layers=[*old.layers, added])) == is_small
+@pytest.mark.parametrize(("new_ms", "is_small"), [(1, True), (5, False), (None, True)])
+def test_a_change_is_small_by_its_time_where_the_layers_have_times(new_ms, is_small):
+    layers = [Layer(name=str(n), kernel=str(n), average_ms=1) for n in range(20)]
+    edited = [Layer(name="0", kernel="new", average_ms=new_ms), *layers[1:]]
+    old, new = (Layers(source="", form="kernels", layers=one) for one in (layers, edited))
+    assert is_small_change(old, new) == is_small
