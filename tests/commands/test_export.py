@@ -124,9 +124,9 @@ def test_a_package_refuses_what_it_was_not_compiled_for(tmp_path, monkeypatch):
     from steadyrt.backends.torch.program import Program
 
     made = []
-    loaded = SimpleNamespace(loader=SimpleNamespace(run=lambda given: made[0].module()(*given)))
+    loaded = SimpleNamespace(run=lambda given: made[0].module()(*given))
     monkeypatch.setattr(torch._inductor, "aoti_compile_and_package", lambda e, **_: made.append(e))
-    monkeypatch.setattr(torch._inductor, "aoti_load_package", lambda *_, **__: loaded)
+    monkeypatch.setattr(torch._C._aoti, "AOTIModelPackageLoader", lambda *_: loaded)
     examples = (torch.ones(2), 2.0), {}
     program = Program(lambda x, scale: (x * scale, x + 1), examples, torch.device("cpu"), tmp_path)
     write_package(program, "default", {"x": ShapeRange((1,), (2,), (3,))}, tmp_path)

@@ -11,6 +11,7 @@ from command import QUICK, as_json, finding_ids, lucky_tensorrt, started, steady
 from files import ids
 
 import steadyrt as api
+from steadyrt.commands.lock.candidates import CandidateBuilder
 
 FACTORIES = Path(__file__).parents[1] / "torch_factories.py"
 RACE = ("--metric", "compute", *QUICK)
@@ -261,3 +262,18 @@ def test_a_file_that_is_no_lock_is_never_overwritten(tmp_path):
     (path := tmp_path / "poetry.lock").write_text("# mine\n")
     steadyrt("lock", "demo:tiny", "--lock", path, "--replace", status=2)
     assert path.read_text() == "# mine\n"
+
+
+def test_graph_timing_is_asked_of_the_second_build_and_applies_only_to_inductor(
+    tmp_path, monkeypatch
+):
+    asked, build = [], CandidateBuilder.build
+
+    def spy(*arguments, graph_timing):
+        asked.append(graph_timing)
+        return build(*arguments, graph_timing=graph_timing)
+
+    monkeypatch.setattr(CandidateBuilder, "build", spy)
+    record = api.lock("demo:tiny", lock=tmp_path / "m.lock", builds=3, **ONE)
+    assert asked == [False, True, False]
+    assert not any(one.graph_timing for one in record.candidates)

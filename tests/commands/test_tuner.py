@@ -39,7 +39,7 @@ class Pool:
     def close(self):
         pass
 
-    def describe(self):
+    def describe(self, meanwhile):
         return BuildOutputs([], "fp32"), list(map(site, KERNELS))
 
     def run(self, trials, *_):

@@ -156,9 +156,10 @@ class TrialPool:
         worker.pause()
         return answer
 
-    def describe(self) -> tuple[BuildOutputs, list[Site]]:
-        """Return the finished build's outputs and sites."""
+    def describe(self, meanwhile: Callable[[], object]) -> tuple[BuildOutputs, list[Site]]:
+        """Return the finished build's outputs and sites. Inductor compiles again for that."""
         self._ask(worker := self._fill(self.size)[0], _WorkerState.describe)
+        meanwhile()
         if isinstance(answer := self._answer(worker), SteadyrtError):
             raise answer
         outputs, sites = answer

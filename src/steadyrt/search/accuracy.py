@@ -40,6 +40,17 @@ class AccuracyGate:
         """None until the reference has run."""
         return next((one.name for one in self._expected.values()), None)
 
+    def expected(
+        self,
+        built: BuiltModel,
+        samples: list[Tensors],
+        reference: str | bool,
+        status: Callable[[str], None],
+    ) -> ReferenceOutputs:
+        if (key := repr(list(map(digests, samples)))) not in self._expected:
+            self._expected[key] = run_reference(built.request, samples, reference, status)
+        return self._expected[key]
+
     def check(
         self,
         built: BuiltModel,
@@ -54,9 +65,8 @@ class AccuracyGate:
         limits = structs.replace(limits, score=limits.score and path_of(limits.score))
         samples = [*read_samples(built.result.task), *(sample for sample, _ in more)]
         found = found._replace(outputs=[*found.outputs, *(outputs for _, outputs in more)])
-        if (key := repr(list(map(digests, samples)))) not in self._expected:
-            self._expected[key] = run_reference(built.request, samples, reference, status)
-        record = judge_accuracy(self._expected[key], found, self._tolerance, limits)
+        expected = self.expected(built, samples, reference, status)
+        record = judge_accuracy(expected, found, self._tolerance, limits)
         is_generated = not any(one.values_sha256 for one in built.build.inputs)
         if record.passed and limits.min_agreement and is_generated and is_lossy(record):
             record.passed = None

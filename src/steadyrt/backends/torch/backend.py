@@ -289,21 +289,11 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         return LoadedModel("module", module, outputs)
 
     def export(self, folder: Path, model_files: list[Path], probe: Tensors) -> Exported:
-        from steadyrt.backends.torch.package import PACKAGE_FILE
-        from steadyrt.backends.torch.tensors import memory_format
+        from steadyrt.backends.torch.package import PACKAGE_FILE, process_settings
 
         shutil.copyfile(self.task.folder / PACKAGE_FILE, folder / PACKAGE_FILE)
-        torch, examples = self._torch, self._model.examples
-        settings = {
-            "device": self._device.type,
-            "environment": {k: v for k, v in os.environ.items() if k == "CUBLAS_WORKSPACE_CONFIG"},
-            "threads": self._model.threads,
-            "deterministic": torch.are_deterministic_algorithms_enabled(),
-            "matmul_fp32_precision": torch.backends.cuda.matmul.fp32_precision,
-            "convolution_fp32_precision": torch.backends.cudnn.conv.fp32_precision,
-            "memory_formats": [str(memory_format(t)).split(".")[1] for t in examples.values()],
-        }
-        return Exported("torch", settings, {name: probe[name] for name in examples})
+        inputs = {name: probe[name] for name in self._model.examples}
+        return Exported("torch", process_settings(self._model), inputs)
 
     def sites(self, build: Build, samples: list[Tensors]) -> list[Site]:
         from steadyrt.backends.torch.inductor.sites import list_sites
@@ -316,10 +306,8 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
     def build_trial(self, plan: TrialPlan, build: Build, samples: list[Tensors]) -> TrialBuild:
         from steadyrt.backends.torch.inductor.sites import list_neighbours, profiled_calls
 
-        (runner, wrappers), recorder = (
-            self._compile_again(plan.pins, build, samples),
-            self._recorder,
-        )
+        runner, wrappers = self._compile_again(plan.pins, build, samples)
+        recorder = self._recorder
 
         def profile(config: LoopConfig) -> list[ProfiledCall]:
             # On the CPU, the profiler misses the generated kernels.

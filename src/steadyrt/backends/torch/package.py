@@ -5,6 +5,7 @@ So no class of the model's library is needed to load it, and C++ calls it in the
 """
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,19 @@ def write_package(program: Program, mode: str, ranges: dict[str, ShapeRange], fo
         )
     described = {"ranges": ranges, "outputs": outputs}
     (folder / _OUTPUTS_FILE).write_text(json.dumps(described))
+
+
+def process_settings(program: Program) -> dict[str, Any]:
+    """Return what another process must set, so that the package gives the same bits and speed."""
+    return {
+        "device": program.device.type,
+        "environment": {k: v for k, v in os.environ.items() if k == "CUBLAS_WORKSPACE_CONFIG"},
+        "threads": program.threads,
+        "deterministic": torch.are_deterministic_algorithms_enabled(),
+        "matmul_fp32_precision": torch.backends.cuda.matmul.fp32_precision,
+        "convolution_fp32_precision": torch.backends.cudnn.conv.fp32_precision,
+        "memory_formats": [str(memory_format(t)).split(".")[1] for t in program.examples.values()],
+    }
 
 
 class Package:

@@ -7,6 +7,7 @@ from time import perf_counter
 
 from msgspec import structs
 
+from steadyrt.backends.protocol import read_samples
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.commands.lock.candidates import CandidateBuilder
 from steadyrt.errors import InputError, RunError, SteadyrtError
@@ -43,7 +44,7 @@ class Tuner:
         tuning, self._began = self.tuning, perf_counter() - self.tuning.took_s
         with closing(TrialPool(self.start, self.job.folder, self._show_progress)) as pool:
             self._show_progress()
-            self._outputs, sites = pool.describe()
+            self._outputs, sites = pool.describe(self._run_reference)
             self._check_start()
             tuning.sites = tuning.sites or sites
             if not tuning.sites:
@@ -82,6 +83,11 @@ class Tuner:
         tuning, left_s = self.tuning, self._left_s
         best = f", best so far {tuning.best_percent:.1f}% less time" if tuning.trials else ""
         self.job.status(f"tuning, trial {len(tuning.trials) + 1}{best}{time_left(left_s)}")
+
+    def _run_reference(self) -> None:
+        if reference := self.job.reference:
+            samples = read_samples(self.start.result.task)
+            self.builder.gate.expected(self.start, samples, reference, self.job.status)
 
     def _check_start(self) -> None:
         """Check the accuracy of a build from the lock, since the limits may be new."""
