@@ -1,28 +1,20 @@
 """Describes what was measured, where and how, for titles and lines of details."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import PurePath
 from statistics import mean, median
 
-from steadyrt.analysis.grouping import group_by
-from steadyrt.analysis.sampling.run_means import full_runs
 from steadyrt.formats.shapes import format_shape
-from steadyrt.records.bench import Environment
 from steadyrt.records.build import Build, Loop
-from steadyrt.records.file_run import FileRun, Setup
-from steadyrt.records.layers import Profile
+from steadyrt.records.file_run import Setup
 from steadyrt.records.locking import Rebuild
-from steadyrt.records.machine import Place
 from steadyrt.records.options import Options
-from steadyrt.records.run import GpuState, Run
+from steadyrt.records.run import GpuState
 from steadyrt.records.sampling import SampledBuild
-from steadyrt.render.document import Heading, Table, Title
+from steadyrt.render.document import Title
 from steadyrt.render.numbers import duration, rounded, whole_range
 from steadyrt.render.text import counted, joined
-
-Machines = list[tuple[Place, Environment | None]]
-"""What a view's `machines` returns."""
 
 
 def short_name(model: str) -> str:
@@ -144,57 +136,3 @@ def describe_verification(record: Rebuild, article: str) -> str:
 def describe_pinning(record: Rebuild) -> str:
     timed = f"; {counted(record.timed, 'kernel')} timed" if record.timed is not None else ""
     return record.means + timed
-
-
-def read_line(parts: Iterable[Run | FileRun | Profile]) -> tuple[str, str]:
-    """Return the line that names each column that was read, with its unit."""
-    return "read", _distinct(map(_column_and_unit, parts))
-
-
-def builds_read_line(builds: Iterable[SampledBuild]) -> tuple[str, str]:
-    return read_line(full_runs(list(builds)))
-
-
-def origin_lines(*parts: FileRun | Profile) -> list[tuple[str, str]]:
-    """Return the tool, the column, the unit and the rows left out, for parts of one file."""
-    tool = _distinct(part.tool for part in parts)
-    # A part without a unit is not from a table, or was saved before the rows were counted.
-    left_out = _distinct(map(_rows_left_out, parts)) or ("none" if parts[0].unit else "")
-    return [("tool", tool), read_line(parts), ("left out", left_out)]
-
-
-def _column_and_unit(part: Run | FileRun | Profile) -> str:
-    if not part.column:
-        return f"times in {part.unit}" if part.unit else ""
-    if "{" in part.column:
-        return f"the pattern {part.column!r}"
-    return joined(f"the column {part.column!r}", part.unit and f"in {part.unit}")
-
-
-def _rows_left_out(part: FileRun | Profile) -> str:
-    counts = part.rows_left_out.items()
-    return ", ".join(f"{counted(count, 'row')} ({reason})" for reason, count in counts if count)
-
-
-def _distinct(texts: Iterable[str | None]) -> str:
-    return joined(*dict.fromkeys(texts), separator="; ")
-
-
-def fleet_title(name: str, places: Sequence[Place], alone: Title) -> Title:
-    """Return the title for several devices. `alone` is the title for one of them."""
-    if len(places) < 2:
-        return alone
-    devices, kinds = counted(len(places), "device"), len({place.kind for place in places})
-    details = [*alone.details, devices] if kinds == 1 else [f"{devices} of {kinds} kinds"]
-    return Title(short_name(name), details)
-
-
-def table_by_kind(columns: list[Heading], rows: list[tuple[Place, list[str]]]) -> Table | None:
-    if len(rows) < 2:
-        return None
-    kinds, lines = group_by(rows, lambda row: row[0].kind), []
-    for kind, own in kinds.items():
-        if len(kinds) > 1:
-            lines.append([f"{kind}:"])
-        lines += [[place.name, *cells] for place, cells in own]
-    return Table([Heading("device", "name"), *columns], lines)

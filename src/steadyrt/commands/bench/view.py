@@ -7,7 +7,7 @@ from steadyrt.analysis.bench.findings import overloading_ms
 from steadyrt.formats.shapes import format_shape
 from steadyrt.records.bench import Bench
 from steadyrt.records.run import Run
-from steadyrt.render import conditions
+from steadyrt.render import conditions, origins
 from steadyrt.render.conditions import assumed_batch, describe_library, short_name
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
 from steadyrt.render.layer_table import SLOWEST_LAYERS, layer_table
@@ -126,7 +126,7 @@ def _details(record: Bench) -> Facts:
         ("GPU", conditions.describe_gpu([run.gpu for run in record.runs if run.gpu])),
         ("loop", conditions.describe_loop(record.build)),
         ("build", conditions.describe_build(record.build)),
-        conditions.read_line(record.runs),
+        origins.read_line(record.runs),
     ]
     return Facts([*lines, *(("input", line) for line in conditions.describe_inputs(record.build))])
 

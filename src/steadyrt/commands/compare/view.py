@@ -12,7 +12,7 @@ from steadyrt.commands.compare.output_text import disagreements, output_facts
 from steadyrt.commands.compare.ratios import origin
 from steadyrt.records.comparison import Allowance, Comparison, Contrast, HeavyTail, Verdict
 from steadyrt.records.figures import Estimate
-from steadyrt.render.conditions import builds_read_line, describe_inputs, describe_runtime
+from steadyrt.render.conditions import describe_inputs, describe_runtime
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
 from steadyrt.render.numbers import (
     TIME_NAMES,
@@ -22,6 +22,7 @@ from steadyrt.render.numbers import (
     rounded,
     with_interval,
 )
+from steadyrt.render.origins import builds_read_line
 from steadyrt.render.text import counted
 from steadyrt.render.traces import Trace, build_traces
 from steadyrt.stats.ratios import judge

@@ -18,13 +18,7 @@ from steadyrt.records.determinism import (
     Size,
 )
 from steadyrt.records.diff import Change
-from steadyrt.render.conditions import (
-    Machines,
-    describe_inputs,
-    fleet_title,
-    model_title,
-    table_by_kind,
-)
+from steadyrt.render.conditions import describe_inputs, model_title
 from steadyrt.render.document import (
     Block,
     Facts,
@@ -34,6 +28,7 @@ from steadyrt.render.document import (
     Table,
     Topic,
 )
+from steadyrt.render.fleet import Machines, fleet_title, table_by_kind
 from steadyrt.render.numbers import format_estimate, percent
 from steadyrt.render.text import counted, shortened
 

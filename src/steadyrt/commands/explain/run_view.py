@@ -7,9 +7,10 @@ from msgspec import structs
 
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS
 from steadyrt.records.file_run import FileRun, Stated
-from steadyrt.render.conditions import describe_gpu, describe_switches, origin_lines
+from steadyrt.render.conditions import describe_gpu, describe_switches
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
 from steadyrt.render.numbers import format_estimate, rounded
+from steadyrt.render.origins import origin_lines
 from steadyrt.render.sizes import size_text
 from steadyrt.render.text import counted, joined, queries
 

@@ -9,10 +9,11 @@ from steadyrt.formats.builds.vocabulary import count_precisions
 from steadyrt.records.explanation import Definition, Explanation
 from steadyrt.records.file_run import ClockLog, FileRun
 from steadyrt.records.layers import Layers, Profile
-from steadyrt.render.conditions import describe_gpu, describe_precisions, origin_lines
+from steadyrt.render.conditions import describe_gpu, describe_precisions
 from steadyrt.render.document import Block, Facts, Section, Title, Topic
 from steadyrt.render.layer_table import SLOWEST_LAYERS, layer_table
 from steadyrt.render.numbers import rounded
+from steadyrt.render.origins import origin_lines
 from steadyrt.render.text import counted, queries
 from steadyrt.render.traces import Trace, read_trace
 

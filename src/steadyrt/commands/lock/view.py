@@ -12,7 +12,6 @@ from steadyrt.commands.lock.tuning_view import (
 from steadyrt.commands.lock.update import update_answers, update_facts
 from steadyrt.records.locking import Candidate, LockSearch, Rebuild
 from steadyrt.render.conditions import (
-    Machines,
     describe_inputs,
     describe_pinning,
     describe_verification,
@@ -20,6 +19,7 @@ from steadyrt.render.conditions import (
     short_name,
 )
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Topic
+from steadyrt.render.fleet import Machines
 from steadyrt.render.numbers import TIME_NAMES, duration, percent, rounded, time_and_margin
 from steadyrt.render.text import counted, joined, shortened
 

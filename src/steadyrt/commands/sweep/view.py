@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from steadyrt.analysis.grouping import group_by
 from steadyrt.records.sweep import Configuration, Sweep
-from steadyrt.render.conditions import Machines, describe_inputs, describe_library, short_name
+from steadyrt.render.conditions import describe_inputs, describe_library, short_name
 from steadyrt.render.document import (
     Block,
     Facts,
@@ -16,6 +16,7 @@ from steadyrt.render.document import (
     Title,
     Topic,
 )
+from steadyrt.render.fleet import Machines
 from steadyrt.render.numbers import TIME_NAMES, duration, format_estimate, rounded, with_interval
 from steadyrt.render.text import counted, joined, shortened
 from steadyrt.render.traces import Trace, run_traces

@@ -13,7 +13,7 @@ from steadyrt.records.figures import Estimate
 from steadyrt.records.options import spelled
 from steadyrt.records.sampling import SampledBuild, Tail
 from steadyrt.records.variance import Components, Variance, VaryingLayer
-from steadyrt.render import conditions
+from steadyrt.render import conditions, fleet, origins
 from steadyrt.render.document import (
     Block,
     Facts,
@@ -57,7 +57,7 @@ def sections(record: Variance, most: int | None) -> list[Section]:
         Block(Topic.DETAILS, _details(record), ShellCommand("to keep one", _lock_words(record))),
     ]
     one_device = Title(name, conditions.describe_runtime(record.builds[0], record.options))
-    title = conditions.fleet_title(name, [device.place for device in record.devices], one_device)
+    title = fleet.fleet_title(name, [device.place for device in record.devices], one_device)
     return [Section([title], [_answer(record)], blocks, record.findings, names_sources=True)]
 
 
@@ -251,7 +251,7 @@ def _details(record: Variance) -> Facts:
         ("not seen", "; ".join(unseen)),
         ("resolution", _resolution(record)),
         ("plan", _plan(record)),
-        conditions.builds_read_line(record.builds),
+        origins.builds_read_line(record.builds),
     ]
     return Facts(lines)
 
@@ -327,7 +327,7 @@ def _devices(record: Variance) -> Table | None:
         builds, sd = sum(b.place == device.place for b in record.builds), device.components.build
         time = time_and_margin(device.mean_ms)
         rows.append((device.place, [time, str(builds), percent(sd.value / 100) if sd else ""]))
-    return conditions.table_by_kind(
+    return fleet.table_by_kind(
         Heading.numbers(TIME_NAMES[record.metric], "builds", "build sd"), rows
     )
 
@@ -336,5 +336,5 @@ def traces(record: Variance) -> list[Trace | None]:
     return build_traces(record.builds)
 
 
-def machines(record: Variance) -> conditions.Machines:
+def machines(record: Variance) -> fleet.Machines:
     return [(device.place, device.environment) for device in record.devices]

@@ -6,7 +6,7 @@ from steadyrt.commands.warmup.analysis import runs_with_verdict, unrecorded_ms, 
 from steadyrt.formats.trtexec.flags import DEFAULT_WARMUP_MS, parse_trtexec
 from steadyrt.records.figures import Estimate
 from steadyrt.records.warmup import Change, ChangeKind, Evidence, Warmup
-from steadyrt.render.conditions import model_title, read_line
+from steadyrt.render.conditions import model_title
 from steadyrt.render.document import Block, Facts, Heading, Section, Table, Title, Topic
 from steadyrt.render.numbers import (
     duration,
@@ -17,6 +17,7 @@ from steadyrt.render.numbers import (
     spread,
     whole_range,
 )
+from steadyrt.render.origins import read_line
 from steadyrt.render.traces import Trace, read_trace
 
 _MAX_ROWS = 20
