@@ -165,7 +165,7 @@ def test_a_recording_recalls_its_own_choices_and_a_replay_names_the_new_ones():
 
 def test_the_shortlist_has_the_fastest_and_the_named_but_no_failed_candidate():
     times_ms = {f"k{n}": 9.0 - n for n in range(9)} | {"failed": float("inf")}
-    assert list(shortlist(times_ms, ["k0", "failed"])) == ["k8", "k7", "k6", "k5", "k0"]
+    assert list(shortlist(times_ms, ["k0", "failed"], 4)) == ["k8", "k7", "k6", "k5", "k0"]
 
 
 def test_a_profile_is_shared_out_by_the_names_that_an_h200_gave():

@@ -296,12 +296,12 @@ def test_a_pt2_does_not_unpickle_objects(prepare, exported, tmp_path):
 
 
 def test_a_locked_module_takes_ordinary_calls(prepare, tmp_path, monkeypatch):
-    from steadyrt.backends.torch import compiling, locked_module
+    from steadyrt.backends.torch import compiled_model, locked_module
 
-    monkeypatch.setattr(compiling, "inductor", lambda _: lambda graph, _: graph.forward)
+    monkeypatch.setattr(compiled_model, "inductor", lambda _: lambda graph, _: graph.forward)
     setup = "self.config = 'kept'"
     made = prepare(factory(tmp_path, "return x + 1", setup, "{'x': torch.ones(4)}"))
-    compiled = compiling.CompiledModel(program := made.backend._program, "default", {})
+    compiled = compiled_model.CompiledModel(program := made.backend._program, "default", {})
     program.call = compiled.call
     module, x = locked_module.LockedModule(program), torch.ones(4)
     module(x=x)

@@ -157,15 +157,19 @@ def test_inductor_takes_every_batch_of_the_range_without_compiling(tmp_path):
 def test_every_shape_gets_a_graph_whatever_the_model_does_with_its_size(tmp_path, monkeypatch):
     torch = pytest.importorskip("torch")
     from steadyrt.backends.shape_ranges import ShapeRange
-    from steadyrt.backends.torch import compiling
+    from steadyrt.backends.torch import compiled_model
     from steadyrt.backends.torch.program import Program
 
-    monkeypatch.setattr(compiling, "inductor", lambda _: torch._dynamo.lookup_backend("aot_eager"))
-    monkeypatch.setattr(compiling, "prefer_earlier_graphs", lambda: None)
+    monkeypatch.setattr(
+        compiled_model, "inductor", lambda _: torch._dynamo.lookup_backend("aot_eager")
+    )
+    monkeypatch.setattr(compiled_model, "prefer_earlier_graphs", lambda: None)
 
     def cover(model):
         program = Program(model, ((torch.ones(4),), {}), torch.device("cpu"), tmp_path)
-        compiled = compiling.CompiledModel(program, "default", {"x": ShapeRange((1,), (4,), (40,))})
+        compiled = compiled_model.CompiledModel(
+            program, "default", {"x": ShapeRange((1,), (4,), (40,))}
+        )
         return compiled, [shapes["x"][0] for shapes in compiled.cover_range()]
 
     compiled, sizes = cover(lambda x: x.sin() if x.shape[0] % 16 else x.cos())

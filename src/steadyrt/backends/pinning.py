@@ -135,8 +135,11 @@ class TacticRecorder:
             self.misses.append(what)
 
 
-def shortlist(times_ms: dict[str, float], always: Collection[str], most: int = 4) -> CandidateTimes:
-    """Return the fastest candidates and those in `always`, fastest first, without failed ones."""
+def shortlist(times_ms: dict[str, float], always: Collection[str], most: int = 8) -> CandidateTimes:
+    """Return the fastest candidates and those in `always`, fastest first, without failed ones.
+
+    A builder's times are noisy, and a tuning cannot reach a candidate that the lock does not list.
+    """
     ranked = sorted((n for n in times_ms if math.isfinite(times_ms[n])), key=times_ms.__getitem__)
     kept = (name for rank, name in enumerate(ranked) if rank < most or name in always)
     return {name: round(times_ms[name], 6) for name in kept}

@@ -72,9 +72,7 @@ class _WorkerState:
         return outputs
 
     def prepare(self, trials: list[Pins]) -> list[TrialPlan]:
-        plans = self._backend.prepare_trials(trials, self._samples)
-        gc.collect()
-        return plans
+        return self._backend.prepare_trials(trials, self._samples)
 
     def build(self, plan: TrialPlan) -> None:
         gc.enable()

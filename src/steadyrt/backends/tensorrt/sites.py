@@ -8,7 +8,7 @@ from steadyrt.formats.builds.layer_info import layer_settings
 from steadyrt.records.lock import CandidateTimes, Pins
 from steadyrt.records.tuning import Site, SiteChoice
 
-_MOST_SLOWER, _LISTED = 1.5, 8
+_MOST_SLOWER = 1.5
 
 
 def _parts(algorithm: str) -> tuple[str, str, str]:
@@ -24,7 +24,7 @@ def alternatives(chosen: str, times_ms: dict[str, float]) -> CandidateTimes:
     """
     same = {one: ms for one, ms in times_ms.items() if _parts(one)[2] == _parts(chosen)[2] and ms}
     best = {_parts(one)[0]: one for one in sorted(same, key=same.__getitem__, reverse=True)}
-    return shortlist(same, [chosen, *best.values()], _LISTED)
+    return shortlist(same, [chosen, *best.values()])
 
 
 def locked_times(pins: Pins) -> dict[str, float]:

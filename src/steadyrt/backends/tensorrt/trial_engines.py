@@ -26,6 +26,19 @@ from steadyrt.records.columns import Tensors
 from steadyrt.records.lock import Pins
 
 
+class _TrialBuilder(EngineBuilder):
+    """Builds one trial in a folder of its own."""
+
+    def __init__(self, engines: "TrialEngines", pins: Pins, name: str) -> None:
+        (folder := engines.task.folder / name).mkdir(exist_ok=True)
+        task = engines.task._replace(folder=folder, pins=pins, tuning=False, updating=False)
+        self._tactics = TacticPins(engines.library, task)
+        super().__init__(engines.library, task, engines.device, self._tactics)
+
+    def finished(self) -> TrialPlan:
+        return TrialPlan(self._tactics.pinned.pins, self._task.folder / ENGINE_FILE)
+
+
 @dataclass
 class TrialEngines:
     library: Library
@@ -39,47 +52,35 @@ class TrialEngines:
         """Build in threads. A trial that fails gets no file, so it is built again alone."""
         self.library.log.clear()
         plans = list(map(TrialPlan, trials))
-        new = [at for at, pins in enumerate(trials) if not self._is_start(pins)]
-        builds = {at: self._builder(trials[at], f"trial-slot-{at}") for at in new}
+        new = (at for at, pins in enumerate(trials) if not self._is_start(pins))
+        builders = {at: _TrialBuilder(self, trials[at], f"trial-slot-{at}") for at in new}
         # The other calls keep Python's lock, so they could block a thread that is logging.
-        builders = [builder for builder, *_ in builds.values()]
-        for builder in builders:
+        for builder in builders.values():
             builder.prepare(self.ranges, self.samples)
         index = self.task.options.device or 0
         with ThreadPoolExecutor(len(trials), "builder", driver.use_device, (index,)) as threads:
-            engines = list(threads.map(EngineBuilder.run, builders))
-        for (at, (builder, tactics, task)), engine in zip(builds.items(), engines, strict=True):
+            engines = list(threads.map(EngineBuilder.run, builders.values()))
+        for (at, builder), engine in zip(builders.items(), engines, strict=True):
             if engine is not None:
                 builder.save(engine)
-                plans[at] = TrialPlan(tactics.pinned.pins, task.folder / ENGINE_FILE)
+                plans[at] = builder.finished()
         return plans
 
     def load(self, plan: TrialPlan, loop: Loop) -> TrialBuild:
-        pins, task, file = plan.pins, self.task, plan.file
-        if not (file or self._is_start(pins)):
+        if not (plan.file or self._is_start(plan.pins)):
             self.library.log.clear()
-            builder, tactics, task = self._builder(pins, f"trial-{os.getpid()}")
+            builder = _TrialBuilder(self, plan.pins, f"trial-{os.getpid()}")
             builder.build(self.ranges, self.samples)
-            pins = tactics.pinned.pins
-        engine = Engine(self.library, task, file or task.folder / ENGINE_FILE)
-        contexts, sample = (
-            [EngineWorkload(engine, self.samples) for _ in range(loop.streams)],
-            self.samples[0],
-        )
+            plan = builder.finished()
+        engine = Engine(self.library, self.task, plan.file or self.task.folder / ENGINE_FILE)
+        contexts = [EngineWorkload(engine, self.samples) for _ in range(loop.streams)]
 
         def profile(config: LoopConfig) -> list[ProfiledCall]:
-            queries = profile_layers(
-                engine, sample, config, cuda_graph=bool(loop.cuda_graph)
-            ).queries
+            in_graph = bool(loop.cuda_graph)
+            queries = profile_layers(engine, self.samples[0], config, cuda_graph=in_graph).queries
             return [ProfiledCall(median(q.get(n, 0) for q in queries), n) for n in queries[0]]
 
-        return TrialBuild(GpuRunner(contexts, loop), pins, profile, {})
+        return TrialBuild(GpuRunner(contexts, loop), plan.pins, profile, {})
 
     def _is_start(self, pins: Pins) -> bool:
         return self.task.pins is not None and pins.choices == self.task.pins.choices
-
-    def _builder(self, pins: Pins, name: str) -> tuple[EngineBuilder, TacticPins, BuildTask]:
-        (folder := self.task.folder / name).mkdir(exist_ok=True)
-        task = self.task._replace(folder=folder, pins=pins, tuning=False, updating=False)
-        tactics = TacticPins(self.library, task)
-        return EngineBuilder(self.library, task, self.device, tactics), tactics, task

@@ -2,13 +2,11 @@
 
 import gc
 import json
-import os
 import shutil
 from contextlib import ExitStack
 from copy import copy
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import TYPE_CHECKING
 
@@ -35,7 +33,7 @@ from steadyrt.backends.protocol import (
     LayerTiming,
 )
 from steadyrt.backends.registry import gpu_not_used
-from steadyrt.backends.shape_ranges import ShapeRange, given_ranges, range_of, with_ranges
+from steadyrt.backends.shape_ranges import ShapeRange, given_ranges, with_ranges
 from steadyrt.backends.torch.inductor import hooks
 from steadyrt.backends.torch.process import (
     GPU_OPTIONS,
@@ -45,7 +43,7 @@ from steadyrt.backends.torch.process import (
     import_torch,
 )
 from steadyrt.backends.trials import ProfiledCall, TrialBuild, TrialBuilding, TrialPlan
-from steadyrt.errors import InputError, RunError
+from steadyrt.errors import InputError
 from steadyrt.formats.builds.torch_trace import common_layers
 from steadyrt.formats.tensor_spec import TensorSpec
 from steadyrt.records.build import Build, Loop
@@ -56,15 +54,12 @@ from steadyrt.records.options import RANGE_OPTIONS
 from steadyrt.records.tuning import Site
 
 if TYPE_CHECKING:
-    from steadyrt.backends.torch.compiling import CompiledModel
+    from steadyrt.backends.torch.compiler import Compiler
     from steadyrt.backends.torch.program import Program
     from steadyrt.backends.torch.runner import ProgramRunner
 
 _TESTED_WITH_LOCKS = "2.11 to 2.16"
-# Graphs are left to --cuda-graph, which captures eager and compiled models alike.
-_MODES = {"default": "default", "max-autotune": "max-autotune-no-cudagraphs"}
-_TRIALS_FOLDER = "trials"
-_CHANGED_ARGUMENTS_FILE, _GRAPHS_FILE = "changed-arguments.json", "graphs.json"
+_CHANGED_ARGUMENTS_FILE = "changed-arguments.json"
 
 
 class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
@@ -117,7 +112,7 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
 
     @cached_property
     def _program(self) -> "Program":
-        self._compile(self._model, self.task.folder)
+        self._compiler.compile(self._model, self.task.folder)
         return self._model
 
     @cached_property
@@ -126,38 +121,11 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         has_range = self.task.options.given() & RANGE_OPTIONS
         return given_ranges(self.task.options, self._model.specs()) if has_range else {}
 
-    def _package(self, program: "Program", samples: list[Tensors], folder: Path) -> None:
-        """With --aot, write the package that `_compile` then loads."""
-        from steadyrt.backends.torch.package import write_package
+    @cached_property
+    def _compiler(self) -> "Compiler":
+        from steadyrt.backends.torch.compiler import Compiler
 
-        if program.is_packaged:
-            own = {name: range_of([s[name].shape for s in samples]) for name in program.examples}
-            mode = _MODES[self.task.options.compile or "default"]
-            write_package(program, mode, own | self._ranges, folder)
-
-    def _compile(
-        self, program: "Program", folder: Path, *, own_backend: bool = False
-    ) -> "CompiledModel | None":
-        """Set the program's call. A range is compiled now, and a shape in its first query."""
-        from steadyrt.backends.torch.compiling import CompiledModel
-        from steadyrt.backends.torch.package import Package
-
-        if not (mode := self.task.options.compile):
-            return None
-        if program.is_packaged:
-            program.call = Package(program, folder)
-            return None
-        if not (self._ranges or own_backend):
-            program.call = self._torch.compile(program.model, mode=_MODES[mode], dynamic=False)
-            return None
-        compiled, file = CompiledModel(program, _MODES[mode], self._ranges), folder / _GRAPHS_FILE
-        if self._ranges and file.exists():
-            for shapes in json.loads(file.read_text()):
-                compiled.compile_at(shapes)
-        elif self._ranges:
-            file.write_text(json.dumps(compiled.cover_range()))
-        program.call = compiled.call
-        return compiled
+        return Compiler(self.task, self._ranges)
 
     def _check_identity(self) -> None:
         """Refuse a changed model. Each device has its own digests, since rounding may differ."""
@@ -191,7 +159,7 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
 
             use_side_stream()
         start = perf_counter()
-        self._package(self._model, samples, self.task.folder)
+        self._compiler.package(self._model, samples, self.task.folder)
         runner = self.load(samples, structs.replace(build.loop, streams=1))
         runner.query()
         build.mode = "eager"
@@ -278,7 +246,7 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
 
         with restore_random_state():
             try:
-                compiled = self._compile(self._model, self.task.folder, own_backend=True)
+                compiled = self._compiler.compile(self._model, self.task.folder, own_backend=True)
                 self._program = program = self._model
                 module = program.call = LockedModule(program)
                 outputs = [self.probe().run(sample) for sample in samples]
@@ -320,20 +288,11 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         self, pins: Pins | None, build: Build, samples: list[Tensors]
     ) -> tuple["ProgramRunner", list[str]]:
         """Return a runner for a new build of the loaded model, and that build's wrappers."""
-        from steadyrt.backends.torch.inductor.caches import without_earlier_choices
-        from steadyrt.backends.torch.internals import allow_any_number_of_graphs
-
-        program, folder = copy(self._model), self.task.folder
+        program = copy(self._model)
         self._hooks.close()
         self._recorder = TacticRecorder(pins)
         in_graphs = bool(build.loop.cuda_graph)
         self._hooks = hooks.pin_inductor(self._recorder, self._key_format, in_graphs)
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / _TRIALS_FOLDER)
-        allow_any_number_of_graphs()
-        with without_earlier_choices() as wrappers, TemporaryDirectory(dir=folder) as own:
-            self._package(program, samples, Path(own))
-            self._compile(program, Path(own) if program.is_packaged else folder, own_backend=True)
+        with self._compiler.again(program, samples) as wrappers:
             (runner := self._runner(program, samples, build.loop)).query()
-        if not (wrappers or program.is_packaged):
-            raise RunError("PyTorch did not compile the model again.")
         return runner, wrappers

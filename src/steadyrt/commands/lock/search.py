@@ -113,24 +113,21 @@ class Search:
     def _unstarted(self) -> Iterator[OptionSet]:
         """Yield the sets still to build. They alternate, so that drift affects them all alike."""
         default = _FEWER_BUILDS if self._builder.is_grid or self._updated else DEFAULT_BUILDS
-        free = [one for one in self.record.candidates if one.is_free]
         if self._start and not (self._config.builds or self._config.grid):
             return
         for count in range(self._config.builds or default):
             for option_set in self._option_sets:
-                done = [one for one in free if one.flags == option_set.flags]
-                failed_twice = sum(one.build_s is None for one in done) > 1
+                failed_twice = sum(one.build_s is None for one in self._done(option_set)) > 1
                 needs_many = self._config.builds or option_set.flags in self._progress.tunes
-                if (
-                    self._started(option_set) <= count
-                    and (not count or needs_many)
-                    and not failed_twice
-                ):
+                is_wanted = (not count or needs_many) and not failed_twice
+                if is_wanted and self._started(option_set) <= count:
                     yield option_set
 
+    def _done(self, option_set: OptionSet) -> list[Candidate]:
+        return [c for c in self.record.candidates if c.is_free and c.flags == option_set.flags]
+
     def _started(self, option_set: OptionSet) -> int:
-        done = [one.flags for one in self.record.candidates if one.is_free]
-        return [*done, *self._building].count(option_set.flags)
+        return len(self._done(option_set)) + self._building.count(option_set.flags)
 
     def _describe_rest(self, number: int) -> str:
         """Return what follows "building candidate 3". The first build shows if more are needed."""
@@ -146,11 +143,7 @@ class Search:
         self._building.remove(candidate.flags)
         self.used_devices.append(device)
         candidate.number = len(progress.candidates) + 1
-        is_settled = self._updated and (
-            not candidate.misses
-            or (entry and is_small_change(self._updated.tactics, entry.tactics))
-        )
-        if is_autotuned and not is_settled and candidate.flags not in progress.tunes:
+        if self._may_differ_again(result) and candidate.flags not in progress.tunes:
             progress.tunes.append(candidate.flags)
         if gate and gate.reference_name:
             self._builder.gate, progress.reference = gate, gate.reference_name
@@ -166,6 +159,13 @@ class Search:
         if entry:  # The inputs' values are known only once there is a build.
             self._writer.check(next(iter(progress.entries.values())))
         self.queue_tasks()
+
+    def _may_differ_again(self, result: CandidateResult) -> bool:
+        """Return whether more builds with these options could differ by enough to race them."""
+        if not (result.is_autotuned and self._updated):
+            return result.is_autotuned
+        new = result.entry.tactics if result.entry else None
+        return bool(result.candidate.misses) and not is_small_change(self._updated.tactics, new)
 
     def _save_rounds(self, _: FleetDevice, record: LockSearch) -> None:
         """Save the race so far. Another device can continue it: times are compared by round."""

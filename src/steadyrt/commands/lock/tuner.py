@@ -54,7 +54,7 @@ class Tuner:
         return [(self._pins(list(one)), search.changes(list(one))) for one in best if any(one)]
 
     def _make_trials(self, pool: TrialPool) -> SiteSearch:
-        tuning, batch_s, count = self.tuning, 0.0, pool.size
+        tuning, batch_s, planned = self.tuning, 0.0, list[list[int]]()
         while True:
             search, left_s = SiteSearch(tuning.sites, tuning.trials), self._left_s
             has_time = left_s > _LAST_BATCHES * batch_s
@@ -66,7 +66,8 @@ class Tuner:
             self.job.report(self.record)
             if tuning.converged or batch_s > 2 * left_s:
                 return search
-            count = pool.size if batch_s <= left_s else math.ceil(count * left_s / batch_s)
+            # The last batch is smaller, so that it ends in time.
+            count = math.ceil(len(planned) * left_s / batch_s) if batch_s > left_s else pool.size
             planned = search.next_trials(min(count, pool.size))
             results = pool.run(
                 list(map(self._pins, planned)), self.record.metric, self.config.run_time
@@ -117,12 +118,11 @@ class Tuner:
         return structs.replace(self._known, choices=changed)
 
     def _to_trial(self, planned: list[int], result: TimedTrial | SteadyrtError) -> Trial:
-        choices = planned if isinstance(result, SteadyrtError) else self._made(planned, result.pins)
-        failure = str(result) if isinstance(result, SteadyrtError) else self._fault(choices, result)
-        if failure and not self.tuning.trials and not any(choices):
-            raise RunError(f"A trial failed although it changed nothing. {failure}")
-        if failure or isinstance(result, SteadyrtError):
-            return Trial(choices=choices, failure=failure)
+        if isinstance(result, SteadyrtError):
+            return self._failed_trial(planned, str(result))
+        choices = self._made(planned, result.pins)
+        if failure := self._fault(choices, result):
+            return self._failed_trial(choices, failure)
         self._keep_new_choices(result.pins)
         sites, trials = self.tuning.sites, self.tuning.trials
         for at, site in enumerate(sites):
@@ -135,6 +135,11 @@ class Tuner:
         return Trial(
             choices=choices, ratio=result.ratio, error=result.error, shares=shares, refused=refused
         )
+
+    def _failed_trial(self, choices: list[int], failure: str) -> Trial:
+        if not self.tuning.trials and not any(choices):
+            raise RunError(f"A trial failed although it changed nothing. {failure}")
+        return Trial(choices=choices, failure=failure)
 
     def _made(self, planned: list[int], made: Pins) -> list[int]:
         """Return these choices, with the builder's wherever it took another that a site has."""

@@ -50,7 +50,7 @@ class Configurations:
     def _record(self, tuner: Any, key: str, launcher: Any) -> None:
         times_ms = self._times_ms if tuner is self._tuner else {}
         chosen, default = _describe(launcher.config), list(times_ms)[:1]
-        candidates = shortlist(times_ms, [chosen, *default])
+        candidates = shortlist(times_ms, [chosen, *default], most=4)
         self._recorder.record(key, chosen, candidates, self._recorder.place(key))
 
     def _recall(self, tuner: Any, key: str) -> Any:

@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import wraps
+from functools import partial, wraps
 from pkgutil import resolve_name
 from typing import Any
 
@@ -65,9 +65,6 @@ def pin_inductor(recorder: TacticRecorder, key_format: int, in_graphs: bool = Fa
         recorder.timed += 1
         return original(*args, **kwargs)
 
-    def count_in_graph(original: Any, *args: Any, **kwargs: Any) -> Any:
-        return count(time_in_graph, original, *args, **kwargs)
-
     hooks: dict[str, Callable[..., Any]] = {
         "make_precompile_fn": templates.precompile,
         "do_autotuning": templates.autotune,
@@ -79,7 +76,7 @@ def pin_inductor(recorder: TacticRecorder, key_format: int, in_graphs: bool = Fa
         "bench": configurations.bench,
         "autotune_to_one_config": configurations.first_step,
         "_coordinate_descent_tuning": configurations.search,
-        "benchmark_gpu": count_in_graph if in_graphs else count,
+        "benchmark_gpu": partial(count, time_in_graph) if in_graphs else count,
         "benchmark_cpu": count,
     }
     stack = ExitStack()

@@ -20,8 +20,6 @@ from steadyrt.backends.torch.internals import module_path
 from steadyrt.errors import InputError
 
 UNFUSED, _FUSED = "apart", "together"
-# Inductor's times are noisy, and a tuning cannot reach a template that the lock does not list.
-_SHORTLIST = 8
 PADDING = {True: "padded", False: "as it is"}
 
 
@@ -76,7 +74,7 @@ class Templates:
             # Inductor uses the library's kernel if the fastest one's layout is not possible.
             library = [describe_choice(c) for c in timings if isinstance(c, ExternKernelCaller)]
             times_ms = {describe_choice(choice): ms for choice, ms in timings.items()}
-            if not (candidates := shortlist(times_ms, library, _SHORTLIST)):
+            if not (candidates := shortlist(times_ms, library)):
                 return dict(timings)
             chosen = next(iter(candidates))
             recorder.record(key, chosen, candidates, recorder.place(shared))

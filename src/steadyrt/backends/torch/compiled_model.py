@@ -1,4 +1,4 @@
-"""Compiles a model with Inductor, for one set of shapes or for a range of them."""
+"""One build by `torch.compile`, with the graphs that cover its range of shapes."""
 
 import math
 import random
