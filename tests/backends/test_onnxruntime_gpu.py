@@ -11,7 +11,7 @@ pytestmark = pytest.mark.real_processes
 CUDA = ("--backend", "onnxruntime", "--provider", "cuda")
 BRIEF = (*CUDA, "--runs", 1, "--run-time", 0.05)
 
-OUTPUTS_OF_TWO_SAMPLES = """
+LOAD_TWO_SAMPLES = """
 import sys, numpy as np
 from pathlib import Path
 from steadyrt.backends.loop_config import LoopConfig
@@ -21,15 +21,23 @@ from steadyrt.formats.model_file import open_model
 from steadyrt.records.options import Options
 
 model = Path(sys.argv[1])
-options = Options(provider="cuda", provider_options={"enable_cuda_graph": "1"})
+options = Options(provider="cuda", provider_options={"enable_cuda_graph": sys.argv[2]})
 backend = OnnxRuntime("onnxruntime", BuildTask(open_model(model), options, model.parent))
 samples = [{"x": np.float32([1, 2])}, {"x": np.float32([3, 4, 5])}]
 runner = backend.load(samples, loop := backend.build(samples).loop)
+"""
+PRINT_OUTPUTS = """
 runner.measure(LoopConfig(0, 4, 4))
 for number in (0, 1):
     runner.query(number)
     print(loop.cuda_graph, runner.outputs()["y"], backend.probe().run(samples[number])["y"])
 """
+PRINT_WAITS = """
+from sitecustomize import WAITED
+runner.measure(LoopConfig(0, 450, 450))
+print(sum(WAITED))
+"""
+NEGATE = "(float[n] x) => (float[n] y) { y = Neg(x) }"
 
 
 def with_cuda(**variables):
@@ -51,13 +59,21 @@ def test_it_is_timed_by_events_and_its_kernels_tell_builds_apart(tmp_path):
 
 
 def test_each_sample_has_its_own_graph_and_a_probe_has_none(tmp_path):
-    graph = "(float[n] x) => (float[n] y) { y = Neg(x) }"
-    model = models.write_model(tmp_path / "m.onnx", graph)
-    done = python("-c", OUTPUTS_OF_TWO_SAMPLES, model, env=with_cuda())
+    model = models.write_model(tmp_path / "m.onnx", NEGATE)
+    done = python("-c", LOAD_TWO_SAMPLES + PRINT_OUTPUTS, model, "1", env=with_cuda())
     assert done.stdout.splitlines() == [
         "True [-1. -2.] [-1. -2.]",
         "True [-3. -4. -5.] [-3. -4. -5.]",
     ], done.stderr
+
+
+@pytest.mark.parametrize(("graph", "waits"), [("0", "2"), ("1", "0")])
+def test_a_few_queries_wait_and_so_free_pinned_memory_but_not_that_of_a_graph(
+    tmp_path, graph, waits
+):
+    model = models.write_model(tmp_path / "m.onnx", NEGATE)
+    done = python("-c", LOAD_TWO_SAMPLES + PRINT_WAITS, model, graph, env=with_cuda())
+    assert done.stdout.strip() == waits, done.stderr
 
 
 def test_a_graph_that_is_not_possible_is_reported(tmp_path):

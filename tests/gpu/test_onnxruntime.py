@@ -1,7 +1,9 @@
 """ONNX Runtime's CUDA provider on a real GPU."""
 
+import models
 import numpy as np
 import onnxruntime
+import psutil
 import pytest
 from command import as_json, finding_ids
 
@@ -44,6 +46,19 @@ def test_different_inputs_give_their_own_outputs_under_a_graph(tmp_path, rng):
         found.append(runner.outputs()["output"])
         assert np.array_equal(found[-1], backend.probe().run(sample)["output"])
     assert not np.array_equal(*found)
+
+
+def test_a_concatenation_does_not_make_the_memory_grow(tmp_path):
+    # ONNX Runtime puts 8 bytes for each output element in pinned memory: 80 MB in 1,000 queries.
+    graph = "(float[9999] a, float[1] b) => (float[10000] y) { y = Concat<axis = 0>(a, b) }"
+    model = open_model(models.write_model(tmp_path / "m.onnx", graph))
+    backend = OnnxRuntime("onnxruntime", BuildTask(model, Options(provider="cuda"), tmp_path))
+    samples = [{"a": np.ones(9999, np.float32), "b": np.ones(1, np.float32)}]
+    runner = backend.load(samples, backend.build(samples).loop)
+    runner.measure(LoopConfig(0, 1000, 1000))
+    before = psutil.Process().memory_info().rss
+    runner.measure(LoopConfig(0, 10_000, 10_000))
+    assert psutil.Process().memory_info().rss - before < 100e6
 
 
 def test_a_lock_is_rebuilt_with_its_kernels_and_bits(tmp_path):

@@ -8,12 +8,20 @@ STANDIN_ORT_KERNEL names the kernel. With STANDIN_ORT_NO_GRAPH, a session for gr
 import json
 import os
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import onnxruntime
 from cuda.bindings import driver
 
 CUDA = "CUDAExecutionProvider"
+WAITED = []
+"""For each bound run, whether it waited for the GPU."""
+
+
+def _entry(options, key):
+    with suppress(RuntimeError):
+        return options.get_run_config_entry(key)
 
 
 class Binding(onnxruntime.IOBinding):
@@ -46,10 +54,12 @@ class Session(onnxruntime.InferenceSession):
         return super().run(*arguments)
 
     def run_with_iobinding(self, binding, options):
-        assert options.get_run_config_entry("disable_synchronize_execution_providers") == "1"
+        waits = _entry(options, "disable_synchronize_execution_providers") != "1"
+        WAITED.append(waits)
         stream = int(self.options["user_compute_stream"])
         graph = options.get_run_config_entry("gpu_graph_id") if self.has_graphs else "-1"
         if driver.is_capturing(stream):
+            assert not waits, "a wait cannot be captured"
             assert self.runs["-1"] >= 2, "the second run allocates memory"
             return driver.add_nodes(stream, os.environ.get("STANDIN_ORT_KERNEL", "gemm"), "relu")
         self.runs[graph] += 1
@@ -57,6 +67,8 @@ class Session(onnxruntime.InferenceSession):
             self.graphs[graph] = binding
         super().run_with_iobinding(self.graphs.get(graph, binding))
         driver.work(stream, 1.5 if graph in self.graphs else 2)
+        if waits:
+            driver.cuStreamSynchronize(stream)
         return None
 
     def end_profiling(self):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,9 @@ from steadyrt.records.layers import Layer
 _NO_GRAPH = -1
 # ONNX Runtime first runs a new graph's id up to twice without capturing it.
 _RUNS_TO_CAPTURE = 3
+# Operators such as Concat put their arguments in pinned host memory, which ONNX Runtime frees only
+# in a run that waits for the GPU. That wait is timed, so it has to be rarer than the p99.
+_RUNS_PER_WAIT = 200
 _WAITS_FOR_THE_GPU = {"MemcpyToHost", "MemcpyFromHost", "If", "Loop", "Scan"}
 _WAITS_FOR_THE_GPU |= {"Compress", "NonMaxSuppression", "NonZero", "Unique"}
 
@@ -87,6 +91,9 @@ class _Workload:
         self._ort, self._device, self._graphs = ort, task.options.device or 0, graphs
         self._session = OrtSession(ort, task, stream=self.stream, cuda_graph=graphs).handle
         self._without_graph, self._sample = self._run_options(_NO_GRAPH), 0
+        # A graph reads that pinned memory in every replay, so its session never frees any.
+        last = self._without_graph if graphs else ort.RunOptions()
+        self._next_options = cycle([*[self._without_graph] * (_RUNS_PER_WAIT - 1), last]).__next__
         self.inputs: list[list[Buffer]] = []
         self.outputs: list[list[Buffer]] = []
         self._bindings: list[Any] = []
@@ -134,7 +141,7 @@ class _Workload:
 
     def enqueue(self, stream: int) -> None:
         try:
-            self._session.run_with_iobinding(self._bindings[self._sample], self._without_graph)
+            self._session.run_with_iobinding(self._bindings[self._sample], self._next_options())
         except Exception:  # A context manager here would add microseconds to each query.
             with query_errors():
                 raise
