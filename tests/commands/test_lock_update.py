@@ -53,6 +53,7 @@ def locked(tmp_path):
 def test_build_refuses_new_weights_and_its_hint_updates_the_lock(locked, tmp_path):
     model = dense(tmp_path, 2)
     error = words(steadyrt("build", model, "--lock", locked, status=2).stderr)
+    assert "has other contents than it had when it was locked" in error
     command = shlex.split(error[error.index("steadyrt lock") :])[1:]
     assert command[-1] == "--update"
     text = words(steadyrt(*command, *QUICK).stdout)

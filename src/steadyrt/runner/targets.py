@@ -155,9 +155,10 @@ def _find_entry(lock: Lock, source: str, request: Request) -> Entry:
                 errors[key] = str(error).rstrip(".")
         if key in detected and not is_for_model(lock, detected[key]):
             what = "weights" if lock.model.kind == "factory" else "contents"
+            locked = "it" if lock.model.name == Path(request.model).name else lock.model.name
             raise InputError(
                 f"{source} is for another model: {request.model} has other {what} than "
-                f"{lock.model.name} had. To lock this one: "
+                f"{locked} had when it was locked. To lock this one: "
                 f"{_update_command(request, source, entry)}"
             )
         if key in detected and detected[key].target == target:

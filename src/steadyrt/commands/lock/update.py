@@ -79,7 +79,7 @@ def update_answers(record: LockSearch) -> list[str]:
         kept = f"It kept {update.kept} of {total}. " if update.kept + update.new else ""
         kept += f"The builder chose again: {first_names(list(dict.fromkeys(misses))).rstrip('.')}."
     else:
-        kept = "It kept every choice of the lock, so none was searched."
+        kept = "This build needs no choice that the lock lacked, so nothing was searched."
     if record.candidates[record.winner - 1].is_tuned:
         kept = f"Before the tuning: {kept}"
     if not (before := update.time_ms):
