@@ -8,7 +8,7 @@
     cold      its time over that of LOCK's build, with the L2 cache overwritten before each query
 
 The rival of TensorRT is its builder with 64 timing iterations. Those of Inductor are its default
-mode, eager PyTorch, and a build whose kernels are each timed alone in a CUDA graph.
+mode and eager PyTorch.
 """
 
 import argparse
@@ -60,7 +60,6 @@ class Steps:
             return
         yield "the default mode", changed(compile="default")
         yield "eager", changed(compile=None, aot=False)
-        yield "kernels timed in CUDA graphs", free._replace(pinning=True, graph_timing=True)
 
     def rivals(self):
         sides = {"tuned": self._request(self._tuned), **dict(self._rivals())}

@@ -8,6 +8,7 @@ from ratios import ratio_text
 from steadyrt.records.options import Options
 from steadyrt.runner.building import build_model
 from steadyrt.runner.jobs import Request
+from steadyrt.runner.preloading import preload
 from steadyrt.runner.rounds import time_round
 from steadyrt.runner.targets import with_lock
 
@@ -22,7 +23,11 @@ def time_in_turns(requests, metric):
     """Return the builds, which are closed, and each one's time in every round."""
     with ExitStack() as stack:
         builds = [stack.enter_context(build_model(one, lambda _: None)) for one in requests]
-        return builds, np.array([time_round(builds, metric, RUN_S) for _ in range(ROUNDS)]).T
+        rounds = []
+        for left in range(ROUNDS, 0, -1):
+            preload(builds, left)
+            rounds.append(time_round(builds, metric, RUN_S))
+        return builds, np.array(rounds).T
 
 
 def show(name, ours, theirs):

@@ -121,6 +121,33 @@ def test_a_choice_belongs_to_what_it_computes_and_only_new_ones_are_timed(build)
 
 
 @pytest.mark.slow
+def test_dependent_launches_change_every_triton_kernel_and_keep_its_configuration(build):
+    from steadyrt.backends.torch.inductor.settings import DEPENDENT, ON
+
+    start = build("branches", 2, head=1000)
+    pins = msgspec.structs.replace(start.pins, choices=start.pins.choices | {DEPENDENT: ON})
+    dependent, plain = build("branches", 3, [pins, start.pins], head=1000)
+    assert (dependent.timed, dependent.pins.choices[DEPENDENT]) == (0, ON)
+    assert plain.kernels == start.kernels
+    assert {kernel[:10] for kernel in start.kernels} >= {"triton_tem", "triton_red"}
+    for before, after in zip(start.kernels, dependent.kernels, strict=True):
+        assert (before != after) == before.startswith("triton")
+        assert before.split()[2:] == after.split()[2:]
+
+
+def test_a_kernel_starts_early_only_if_it_first_waits():
+    pytest.importorskip("torch")
+    from steadyrt.backends.torch.inductor.settings import with_dependent_launch
+
+    head = "@tuned(triton_meta={'launch_pdl': False})\ndef Placeholder.KERNEL_NAME(x, y):\n"
+    decorator, _, first, *_ = with_dependent_launch(f"{head}    tl.load(x)\n").splitlines()
+    assert "False" not in decorator
+    assert first == "    tl.extra.cuda.gdc_wait()"
+    unknown = head.replace("x, y", "x,\n    y")
+    assert with_dependent_launch(unknown) == unknown
+
+
+@pytest.mark.slow
 def test_the_choices_of_lock_format_1_are_replayed(build):
     import torch
 
@@ -177,6 +204,7 @@ def test_a_profile_is_shared_out_by_the_names_that_an_h200_gave():
         ("attention", "triton_poi_fused_mul_0.run", "triton_poi_fused_mul"),
         ("attention, linear, key", "extern_kernels.bmm", "bmm"),
         ("attention, linear", "triton_tem_fused_bmm_1.run", "triton_tem_fused_bmm"),
+        ("attention, linear_1", "triton_poi_fused_relu_2.run", "triton_poi_fused_relu"),
         ("linear_1", "extern_kernels.addmm", "addmm #2"),
     ]
     lines = (f"# Source Nodes: [{node}]\n{call}(x)" for node, call, _ in calls)
@@ -185,4 +213,5 @@ def test_a_profile_is_shared_out_by_the_names_that_an_h200_gave():
         recorder.use(key, "", node)
     layers = [Layer(name=name, average_ms=2**number) for number, (*_, name) in enumerate(calls)]
     found = profiled_calls(recorder, ["def call(args):\n" + "\n".join(lines)], layers)
-    assert [call[:2] for call in found] == [(1, "a"), (2, "qk"), (4, "qk"), (8, "v"), (16, "b")]
+    assert [call.layer_key for call in found] == ["a", "qk", "qk", "v", "v", "b"]
+    assert [call.ms for call in found] == [1, 2, 4, 8, 16, 32]

@@ -7,6 +7,7 @@ import pytest
 
 from steadyrt.backends.trials import ProfiledCall
 from steadyrt.commands.lock.tuner import Tuner
+from steadyrt.errors import RunError
 from steadyrt.records.lock import Pins
 from steadyrt.records.tuning import Site, SiteChoice, Tuning
 from steadyrt.runner.outputs import BuildOutputs
@@ -54,6 +55,29 @@ class Pool:
             yield index, TimedTrial(pins, [], ratio, 0.001, start_ms, calls, near)
 
 
+class PoolWithSettings(Pool):
+    """The settings multiply the time by 1.04 or 0.93, or fail. They also distort the profile."""
+
+    def describe(self, meanwhile):
+        outputs, sites = super().describe(meanwhile)
+        choices = [SiteChoice("0"), *(choice("setting", number) for number in (1, 2, 3))]
+        return outputs, [
+            Site(name="", layers=1, builder_ms=1, choices=choices, is_settings=True),
+            *sites,
+        ]
+
+    def run(self, trials, *_):
+        for index, result in super().run(trials):
+            if (setting := result.pins.choices.get("setting")) == "3":
+                yield index, RunError("It cannot be built.")
+            elif setting:
+                calls = [call._replace(ms=self._rng.uniform(0, 3)) for call in result.calls]
+                ratio = result.ratio * {"1": 1.04, "2": 0.93}[setting]
+                yield index, result._replace(ratio=ratio, calls=calls, neighbours={})
+            else:
+                yield index, result
+
+
 def tuned_sizes(monkeypatch, pool):
     monkeypatch.setattr("steadyrt.commands.lock.tuner.TrialPool", lambda *_: pool)
     nothing = lambda *_: None  # noqa: E731
@@ -75,6 +99,12 @@ def test_each_site_that_matters_steps_to_its_best_neighbour(monkeypatch):
     sizes = tuned_sizes(monkeypatch, Pool(has_profile=True))
     assert sizes.pop("tiny") <= 2
     assert sizes == {"large": 6, "small": 4, "right": 1}
+
+
+def test_the_best_settings_are_found_and_their_profiles_mislead_no_other_site(monkeypatch):
+    sizes = tuned_sizes(monkeypatch, PoolWithSettings(has_profile=True))
+    del sizes["tiny"]
+    assert sizes == {"setting": 2, "large": 6, "small": 4, "right": 1}
 
 
 def test_without_a_profile_no_choice_is_added(monkeypatch):

@@ -83,6 +83,9 @@ def test_a_tuning_times_and_profiles_its_trials(tmp_path, model):
     assert unchanged["ratio"] == pytest.approx(1, abs=0.03)
     assert sum(filter(None, unchanged["shares"])) > 0.3
     assert any(trial["ratio"] for trial in others)
+    if "--compile" in model:
+        assert all(trial["ratio"] for trial in others if trial["choices"][0])
+        assert tuning["sites"][0]["is_settings"]
     assert as_json("build", *arguments)["verified"]
 
 

@@ -22,6 +22,8 @@ class Site(Struct, frozen=True, kw_only=True):
     """The builder's own time for its choice, over all these layers."""
     choices: list[SiteChoice]
     """The first is that of the build from which the tuning starts."""
+    is_settings: bool = False
+    """Its choices change how all kernels are launched. Only the first site can be such a site."""
 
     @property
     def keys(self) -> set[str]:
@@ -38,7 +40,10 @@ class Trial(Struct, kw_only=True):
     error: float = 0.0
     """The standard error of that ratio."""
     shares: list[float | None] = []
-    """Each site's time in a profile, as a share of the starting build's time."""
+    """Each site's time in a profile, as a share of the starting build's time.
+
+    It is empty for a trial with other settings, whose profile cannot be compared with the start's.
+    """
     failure: str | None = None
     refused: dict[int, int] = {}
     """By site, each planned choice that the builder did not offer. `choices` has what it took."""

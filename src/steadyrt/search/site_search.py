@@ -60,9 +60,18 @@ class SiteSearch:
             self._rng.shuffle(own)
         planned = [] if self._trials else [[0] * len(self._sizes)]
         while len(planned) < count:
-            allowed = [self._allowed(at, left) for at, left in enumerate(untried)]
-            planned.append(fastest(self._effects.draw(self._rng), allowed))
+            planned.append(self._next_trial(untried))
         return planned
+
+    def _next_trial(self, untried: list[list[int]]) -> list[int]:
+        """A trial with other settings has no profile, so it gets no new choice of another site."""
+        has_settings, has_new = self._sites[0].is_settings, any(untried)
+        if has_settings and untried[0]:
+            return [untried[0].pop(0), *self.best()[1:]]
+        allowed = [self._allowed(at, left) for at, left in enumerate(untried)]
+        if has_settings and has_new:
+            allowed[0] = [0]
+        return fastest(self._effects.draw(self._rng), allowed)
 
     def _allowed(self, at: int, left: list[int]) -> list[int]:
         """Return a site's choices for one trial. A new one is removed from `left`."""

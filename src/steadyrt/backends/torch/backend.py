@@ -264,12 +264,15 @@ class Torch(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         return Exported("torch", process_settings(self._model), inputs)
 
     def sites(self, build: Build, samples: list[Tensors]) -> list[Site]:
+        from steadyrt.backends.torch.inductor.settings import settings_site
         from steadyrt.backends.torch.inductor.sites import list_sites
 
         if not self.task.options.compile:
             return []
         _, wrappers = self._compile_again(self.task.pins, build, samples)
-        return list_sites(self._recorder, wrappers)
+        sites = list_sites(self._recorder, wrappers)
+        has_settings = sites and self._on_gpu and not self.task.options.aot
+        return [settings_site(self._recorder, sites), *sites] if has_settings else sites
 
     def build_trial(self, plan: TrialPlan, build: Build, samples: list[Tensors]) -> TrialBuild:
         from steadyrt.backends.torch.inductor.sites import list_neighbours, profiled_calls

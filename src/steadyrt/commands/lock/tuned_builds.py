@@ -36,7 +36,10 @@ def tuned_build(
             candidate.state, entries[own] = "tuned", entry
             with suppress(MismatchError):
                 rebuilt = rebuild(own)
-                tuning.candidate, tuning.changes = own, changes
+                # A kernel that has become part of another one no longer has its choice.
+                made = entry.pins.choices.keys()
+                tuning.changes = [one for one in changes if tuning.sites[one.site].keys & made]
+                tuning.candidate = own
                 return rebuilt
     return None
 

@@ -125,16 +125,15 @@ class Tuner:
             return self._failed_trial(choices, failure)
         self._keep_new_choices(result.pins)
         sites, trials = self.tuning.sites, self.tuning.trials
-        for at, site in enumerate(sites):
-            near = [one for key in site.keys for one in result.neighbours.get(key, ())]
-            self._neighbours[at, choices[at]] = near
-        shares = site_shares(
-            sites, result.calls, result.start_ms, trials[0].shares if trials else ()
-        )
         refused = {at: one for at, one in enumerate(planned) if one != choices[at]}
-        return Trial(
-            choices=choices, ratio=result.ratio, error=result.error, shares=shares, refused=refused
-        )
+        trial = Trial(choices=choices, ratio=result.ratio, error=result.error, refused=refused)
+        if not (sites[0].is_settings and choices[0]):
+            first = trials[0].shares if trials else ()
+            trial.shares = site_shares(sites, result.calls, result.start_ms, first)
+            for at, site in enumerate(sites):
+                near = [one for key in site.keys for one in result.neighbours.get(key, ())]
+                self._neighbours[at, choices[at]] = near
+        return trial
 
     def _failed_trial(self, choices: list[int], failure: str) -> Trial:
         if not self.tuning.trials and not any(choices):
@@ -161,7 +160,8 @@ class Tuner:
 
     def _keep_new_choices(self, made: Pins) -> None:
         """Keep the choices for kernels that the start lacks, so that each is timed once."""
-        known = self._known
+        known, of_sites = self._known, {key for site in self.tuning.sites for key in site.keys}
+        made = made.only(made.choices.keys() - of_sites)
         choices, times = made.choices | known.choices, made.candidates_ms | known.candidates_ms
         self.tuning.pins = structs.replace(known, choices=choices, candidates_ms=times)
 

@@ -55,6 +55,7 @@ def pin_inductor(recorder: TacticRecorder, key_format: int, in_graphs: bool = Fa
     from steadyrt.backends.torch.inductor.configurations import Configurations
     from steadyrt.backends.torch.inductor.graph_timer import time_in_graph
     from steadyrt.backends.torch.inductor.keys import Format1Keys, Keys
+    from steadyrt.backends.torch.inductor.settings import apply_settings
     from steadyrt.backends.torch.inductor.templates import Fusions, Padding, Templates
 
     keys = Format1Keys() if key_format == 1 else Keys()
@@ -81,6 +82,7 @@ def pin_inductor(recorder: TacticRecorder, key_format: int, in_graphs: bool = Fa
     }
     stack = ExitStack()
     _use_pytorchs_ptxas(stack)
+    apply_settings(recorder, stack)
     for path in _INTERFACES:
         module, _, inner = path.partition(":")
         parent, _, name = inner.rpartition(".")

@@ -8,6 +8,7 @@ from typing import Any
 from torch._inductor.select_algorithm import ExternKernelCaller, create_inputs_key
 from torch._inductor.virtualized import V
 
+from steadyrt.backends.torch.inductor.settings import WAIT_THEN_SIGNAL
 from steadyrt.formats.builds.torch_trace import numbered
 
 _ARGUMENTS = ("signature", "constants")
@@ -53,7 +54,7 @@ class Keys:
         return f"padding {digest(inputs_key)}"
 
     def kernel(self, tuner: Any) -> str:
-        source = tuner.fn.src.replace(tuner.fn.__name__, "kernel", 1)
+        source = tuner.fn.src.replace(tuner.fn.__name__, "kernel", 1).replace(WAIT_THEN_SIGNAL, "")
         arguments = [sorted(tuner.triton_meta[part].items(), key=str) for part in _ARGUMENTS]
         # The author of a kernel may allow other configurations at each place.
         allowed = sorted(str(one.config) for one in tuner.launchers) if tuner.custom_kernel else []

@@ -115,15 +115,19 @@ def _keys(recorder: TacticRecorder, wrapper: str) -> Iterator[tuple[str, _Keys]]
     for key, uses in recorder.uses.items():
         for name in dict.fromkeys(use.name for use in uses if use.name):
             by_name[name].append(key)
-    seen, started = Counter[str](), Counter[str]()
-    for call in wrapper_calls(wrapper):
+    seen, started, ran_at = Counter[str](), Counter[str](), dict[str, int]()
+    for position, call in enumerate(wrapper_calls(wrapper)):
         product, kernel = None, by_name[call.kernel][-1] if call.kernel in by_name else None
         is_product = not call.kernel.startswith((*_POINTWISE, *_REDUCTIONS))
         nodes = [node for node in call.sources if node in by_name]
         # The products that have run already only feed this one.
         nodes = [node for node in nodes if not is_product or started[node] < len(by_name[node])]
         if nodes and not call.kernel.startswith(_REDUCTIONS):
-            started[node := nodes[-1]] += is_product
+            if is_product:
+                started[node := nodes[-1]] += 1
+                ran_at[node] = position
+            else:  # It also names the next product, if it gives that one a view.
+                node = max(reversed(nodes), key=lambda one: ran_at.get(one, -1))
             # A kernel that comes before the node's first product counts towards that product.
             latest = min(max(started[node], 1), len(by_name[node]))
             product = by_name[node][latest - 1]
