@@ -111,6 +111,8 @@ def test_a_choice_belongs_to_what_it_computes_and_only_new_ones_are_timed(build)
 
     deeper = build("branches", 5, first.pins, layers=5)
     assert (deeper.timed, deeper.misses, deeper.kernels) == (0, [], first.kernels[:1] * 5)
+    # Only the first of the equal products gets all its templates.
+    assert deeper.templates < first.templates / 3 + 4 * 4
 
     edited = build("branches", 6, first.pins, head=1000)
     assert first.pins.choices.items() <= edited.pins.choices.items()

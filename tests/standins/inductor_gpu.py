@@ -21,6 +21,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
 
 import torch
 from torch._dynamo.device_interface import CudaInterface
@@ -74,6 +75,8 @@ class Built(NamedTuple):
     calls: list[ProfiledCall]
     """As if each took 1 ms."""
     neighbours: dict[str, list[SiteChoice]]
+    templates: int
+    """How many Inductor generated."""
 
 
 class Launcher:
@@ -228,15 +231,21 @@ def _build(factory, seed, each):
 
 def _compile(model, inputs, pins):
     recorder, key_format = TacticRecorder(pins), (pins or Pins()).key_format
-    with pin_inductor(recorder, key_format), without_earlier_choices() as wrappers:
+    template = select_algorithm.TritonTemplate
+    with (
+        mock.patch.object(
+            template, "generate", autospec=True, side_effect=template.generate
+        ) as spy,
+        pin_inductor(recorder, key_format),
+        without_earlier_choices() as wrappers,
+    ):
         kernels = list(_query(_generated_module(model, inputs)))
     made = Pins(INDUCTOR, recorder.choices, None, None, recorder.candidates_ms, key_format)
     seen = Counter()
     layers = [Layer(name=numbered(c.name, seen), average_ms=1) for c in wrapper_calls(wrappers[0])]
     found = sites.list_sites(recorder, wrappers), sites.profiled_calls(recorder, wrappers, layers)
-    return Built(
-        kernels, made, recorder.misses, recorder.timed, *found, sites.list_neighbours(recorder)
-    )
+    near = sites.list_neighbours(recorder)
+    return Built(kernels, made, recorder.misses, recorder.timed, *found, near, spy.call_count)
 
 
 def build(factory, seed, each):

@@ -6,6 +6,7 @@ A layer is an operator that Python called, and its tactic is the kernels that it
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from statistics import median
 
 from steadyrt.formats.builds.trace_events import Event, in_order, inside, outermost
@@ -23,13 +24,21 @@ _MAX_NAME_LENGTH = 240
 def queries_in_trace(events: list[Event], on_gpu: bool) -> list[list[Layer]]:
     spans = in_order(e for e in events if e.get("ph") == "X")
     kernels = defaultdict(list)
-    for event in spans:
-        if event.get("cat") == "kernel":
-            kernels[event["args"].get("correlation")].append(event)
+    for event in _without_overlap(e for e in spans if e.get("cat") == "kernel"):
+        kernels[event["args"].get("correlation")].append(event)
     marks = [e for e in spans if e["name"] == QUERY and e.get("cat") == "user_annotation"]
     starts = [event["ts"] for event in spans]
     edges = ((bisect_left(starts, m["ts"]), bisect_left(starts, m["ts"] + m["dur"])) for m in marks)
     return [_layers(spans[first:last], kernels, on_gpu) for first, last in edges]
+
+
+def _without_overlap(kernels: Iterable[Event]) -> Iterator[Event]:
+    """A dependent launch starts early and then waits, so that time belongs to the kernel before."""
+    ends: dict[object, float] = {}
+    for event in kernels:
+        stream, end = (event.get("pid"), event.get("tid")), event["ts"] + event["dur"]
+        yield event | {"dur": max(min(event["dur"], end - ends.get(stream, 0)), 0)}
+        ends[stream] = max(end, ends.get(stream, 0))
 
 
 def common_layers(queries: list[list[Layer]]) -> list[Layer]:

@@ -16,6 +16,7 @@ _TUNER = "runtime.triton_heuristics:CachingAutotuner"
 _INTERFACES = {
     f"{_SELECTOR}.make_precompile_fn": "choices name inputs_key",
     f"{_SELECTOR}.do_autotuning": "choices name inputs_key",
+    "select_algorithm:TritonTemplate.maybe_append_choice": "choices",
     "select_algorithm:create_inputs_key": "input_nodes",
     "scheduler:Scheduler.speedup_by_fusion": "node1 node2",
     "scheduler:Scheduler._has_layout_conflict_for_template": "multi_node",
@@ -57,9 +58,11 @@ def pin_inductor(recorder: TacticRecorder, key_format: int, in_graphs: bool = Fa
     from steadyrt.backends.torch.inductor.keys import Format1Keys, Keys
     from steadyrt.backends.torch.inductor.settings import apply_settings
     from steadyrt.backends.torch.inductor.templates import Fusions, Padding, Templates
+    from steadyrt.backends.torch.inductor.unused_templates import UnusedTemplates
 
     keys = Format1Keys() if key_format == 1 else Keys()
-    templates, fusions = Templates(recorder, keys), Fusions(recorder, keys)
+    unused = UnusedTemplates(recorder, key_format)
+    templates, fusions = Templates(recorder, keys, unused), Fusions(recorder, keys)
     padding, configurations = Padding(recorder, keys), Configurations(recorder, keys)
 
     def count(original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -67,6 +70,7 @@ def pin_inductor(recorder: TacticRecorder, key_format: int, in_graphs: bool = Fa
         return original(*args, **kwargs)
 
     hooks: dict[str, Callable[..., Any]] = {
+        "maybe_append_choice": unused.append,
         "make_precompile_fn": templates.precompile,
         "do_autotuning": templates.autotune,
         "speedup_by_fusion": fusions.speedup,

@@ -16,6 +16,7 @@ from torch._inductor.virtualized import V
 
 from steadyrt.backends.pinning import TacticRecorder, shortlist
 from steadyrt.backends.torch.inductor.keys import Keys, describe_choice, digest, output_shape
+from steadyrt.backends.torch.inductor.unused_templates import UnusedTemplates
 from steadyrt.backends.torch.internals import module_path
 from steadyrt.errors import InputError
 
@@ -41,8 +42,8 @@ def _in_module(what: str, nodes: Iterable[Any]) -> str:
 
 
 class Templates:
-    def __init__(self, recorder: TacticRecorder, keys: Keys) -> None:
-        self._recorder, self._keys = recorder, keys
+    def __init__(self, recorder: TacticRecorder, keys: Keys, unused: UnusedTemplates) -> None:
+        self._recorder, self._keys, self._unused = recorder, keys, unused
 
     def _key(self, given: dict[str, Any]) -> str:
         # After the list of inputs, some versions add how the kernels are timed.
@@ -57,7 +58,9 @@ class Templates:
         # A wrapper's comments name a kernel's nodes as Dynamo named them.
         source = next((one.name for node in nodes for one in node.meta.get("from_node", ())), "")
         self._recorder.use(key := self._key(given), _in_module(what, nodes), source)
-        if self._recorder.recall(key) or self._recorder.replays:
+        chosen = self._recorder.recall(key)
+        self._unused.end_product(key, set(map(describe_choice, given["choices"])))
+        if chosen or self._recorder.replays:
             return lambda: original(*args, **kwargs)()
         return original(*args, **kwargs)
 
