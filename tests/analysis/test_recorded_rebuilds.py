@@ -1,11 +1,13 @@
 """Verification, on what real builders made on an H100 and an H200."""
 
 import copy
+import gzip
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from files import H200, ids
+from msgspec import json
 from msgspec.structs import replace
 
 import steadyrt
@@ -20,6 +22,7 @@ from steadyrt.formats.builds.layer_info import recorded_layers
 from steadyrt.formats.lock_file import read_lock
 from steadyrt.records.build import Build
 from steadyrt.records.lock import Expected
+from steadyrt.records.tuning import Tuning
 from steadyrt.search.site_search import SiteSearch
 
 RECORDED = Path(__file__).parents[1] / "recordings" / "tensorrt-8.5"
@@ -215,12 +218,23 @@ def test_an_update_of_one_layer_names_only_that_layers_kernels():
 
 
 def test_a_build_that_was_timed_in_graphs_is_named_so_and_is_never_the_typical_one():
-    record = steadyrt.load(H200 / "inductor-bert-base-search.json.gz")
+    record = steadyrt.load(H200 / "inductor-bert-graph-timing.json.gz")
+    assert "(build 2 of 4, timed in graphs)" in steadyrt.to_text(record)
     race = Race(SimpleNamespace(update=False), record, {}, None)
-    assert 2 in race._typical()
-    record.candidates[1].graph_timing = True
-    assert race._typical() in ([3], [4])
-    assert "build 2 of 4, timed in graphs" in steadyrt.to_text(record)
+    assert race._typical() == [4]
+    record.candidates[1].graph_timing = False
+    assert sorted(race._typical()) == [1, 4]
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [("llama", "combo kernels and dependent launches"), ("resnet50", "plain launches")],
+)
+def test_real_trials_keep_the_launch_settings_only_where_they_gain(model, settings):
+    saved = gzip.decompress((H200 / f"inductor-{model}-trials.json.gz").read_bytes())
+    tuning = json.decode(saved, type=Tuning)
+    best = SiteSearch(tuning.sites, tuning.trials).best()
+    assert tuning.sites[0].choices[best[0]].name == settings
 
 
 def test_a_real_tensorrt_tuning_claims_no_gain_that_only_its_trials_show():

@@ -37,11 +37,12 @@ def test_the_whole_models_time_decides_if_the_profile_is_wrong_or_missing(bias):
         assert model.over_optimum(tune(model, 64, 16).best()) < 0.005
 
 
-def test_the_first_trials_change_nothing_and_then_try_every_choice_once():
+@pytest.mark.parametrize("count", [SMALL.choices - 1, SMALL.choices])
+def test_the_first_trials_change_nothing_and_then_try_the_builders_fastest_choices_once(count):
     (model,) = models(SMALL, 1)
-    planned = np.array(SiteSearch(model.sites, []).next_trials(SMALL.choices))
+    planned = np.array(SiteSearch(model.sites, []).next_trials(count))
     assert not planned[0].any()
-    assert (np.arange(SMALL.choices) == np.sort(planned, axis=0).T).all()
+    assert (np.arange(count) == np.sort(planned, axis=0).T).all()
 
 
 @pytest.mark.parametrize("side_by_side", [1, 8])

@@ -57,7 +57,9 @@ class SiteSearch:
         untried = [list(own) for own in self._untried]
         # Without a profile, only a random order can tell the sites' effects apart.
         for own in () if any(any(trial.shares) for trial in self._trials) else untried:
-            self._rng.shuffle(own)
+            # The first batch may be the only one, so it gets the builder's fastest choices.
+            most = len(own) if self._trials else count - 1
+            own[:most] = self._rng.permutation(own[:most]).tolist()
         planned = [] if self._trials else [[0] * len(self._sizes)]
         while len(planned) < count:
             planned.append(self._next_trial(untried))

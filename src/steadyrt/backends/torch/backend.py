@@ -58,7 +58,7 @@ if TYPE_CHECKING:
     from steadyrt.backends.torch.program import Program
     from steadyrt.backends.torch.runner import ProgramRunner
 
-_TESTED_WITH_LOCKS = "2.11 to 2.16"
+_TESTED_WITH_LOCKS = "2.11 to 2.14"
 _CHANGED_ARGUMENTS_FILE = "changed-arguments.json"
 
 
