@@ -137,6 +137,28 @@ def test_dependent_launches_change_every_triton_kernel_and_keep_its_configuratio
         assert before.split()[2:] == after.split()[2:]
 
 
+@pytest.mark.parametrize(
+    ("capability", "others"),
+    [
+        ((8, 9), ["plain launches"]),
+        ((9, 0), ["plain launches", "dependent launches", "combo kernels and dependent launches"]),
+    ],
+)
+def test_a_locks_setting_holds_within_the_hooks_and_can_be_tuned_again(
+    monkeypatch, capability, others
+):
+    torch = pytest.importorskip("torch")
+    from steadyrt.backends.torch.inductor.settings import COMBO, ON, config, settings_site
+
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    with hooks.pin_inductor(recorder := TacticRecorder(Pins(choices={COMBO: ON})), 2):
+        assert config.combo_kernels
+    assert not config.combo_kernels
+    choices = settings_site(recorder, []).choices
+    assert [choice.name for choice in choices] == ["combo kernels", *others]
+    assert choices[1].pins[COMBO] != ON
+
+
 def test_a_kernel_starts_early_only_if_it_first_waits():
     pytest.importorskip("torch")
     from steadyrt.backends.torch.inductor.settings import with_dependent_launch
