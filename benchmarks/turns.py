@@ -8,7 +8,6 @@ from ratios import ratio_text
 from steadyrt.records.options import Options
 from steadyrt.runner.building import build_model
 from steadyrt.runner.jobs import Request
-from steadyrt.runner.preloading import preload
 from steadyrt.runner.rounds import time_round
 from steadyrt.runner.targets import with_lock
 
@@ -23,10 +22,7 @@ def time_in_turns(requests, metric):
     """Return the builds, which are closed, and each one's time in every round."""
     with ExitStack() as stack:
         builds = [stack.enter_context(build_model(one, lambda _: None)) for one in requests]
-        rounds = []
-        for left in range(ROUNDS, 0, -1):
-            preload(builds, left)
-            rounds.append(time_round(builds, metric, RUN_S))
+        rounds = [time_round(builds, metric, RUN_S, rounds_left=n) for n in range(ROUNDS, 0, -1)]
         return builds, np.array(rounds).T
 
 

@@ -19,6 +19,7 @@ from steadyrt.records.columns import Queries, Telemetry
 from steadyrt.records.options import Metric
 from steadyrt.records.run import Run
 from steadyrt.runner.built_model import BuiltModel
+from steadyrt.runner.preloading import preload
 from steadyrt.runner.sample_order import MIN_TURNS
 from steadyrt.runner.schedule import FEWEST_QUERIES, MAX_QUERIES
 from steadyrt.stats.steady_state import find_steady_state
@@ -79,8 +80,10 @@ def time_round(
     metric: Metric,
     side_s: float,
     on_fallback: Callable[[str], None] = lambda _: None,
+    rounds_left: int = 1,
 ) -> list[float]:
-    """Run one round, and return each build's time in ms."""
+    """Run one round, and return each build's time in ms. Slow processes load for later ones too."""
+    preload(built_models, rounds_left)
     names = [f"run {index + 1} of this round" for index in range(len(built_models))]
     runs = run_round(built_models, names, side_s, on_fallback, min_queries=queries_needed(metric))
     return [run_mean(run, metric).mean_ms for run in runs]

@@ -26,7 +26,6 @@ from steadyrt.records.options import CACHE_OPTIONS
 from steadyrt.records.tuning import Tuning
 from steadyrt.runner.building import build_model
 from steadyrt.runner.built_model import BuiltModel
-from steadyrt.runner.preloading import preload
 from steadyrt.runner.rounds import time_round
 from steadyrt.runner.schedule import measure_repeatedly, measure_until
 from steadyrt.search.race import RaceCriterion, as_gain, summarise, typical
@@ -125,8 +124,8 @@ class Race:
         return tuned_build(tuner, self.entries, self._rebuild)
 
     def _measure(self, builds: list[BuiltModel], rounds_left: int) -> list[float]:
-        preload(builds, rounds_left)
-        return time_round(builds, self.record.metric, self.config.run_time, self._note_fallback)
+        metric, side_s = self.record.metric, self.config.run_time
+        return time_round(builds, metric, side_s, self._note_fallback, rounds_left)
 
     def _note_fallback(self, why: str) -> None:
         message = (

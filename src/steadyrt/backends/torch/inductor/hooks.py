@@ -23,6 +23,7 @@ _INTERFACES = {
     "scheduler:FusionResult.from_callable": "callable_fn future",
     "scheduler:as_completed": "fs",
     "ir:MultiTemplateBuffer.finalize_as_triton_caller": "caller",
+    "codegen.triton:TritonScheduling.define_kernel": "src_code",
     "fx_passes.pad_mm:get_cached_should_pad": "key",
     "fx_passes.pad_mm:set_cached_should_pad": "key value",
     f"{_TUNER}.bench": "launcher",
@@ -86,7 +87,7 @@ def pin_inductor(recorder: TacticRecorder, key_format: int, in_graphs: bool = Fa
     }
     stack = ExitStack()
     _use_pytorchs_ptxas(stack)
-    apply_settings(recorder, stack)
+    hooks |= apply_settings(recorder, stack)
     for path in _INTERFACES:
         module, _, inner = path.partition(":")
         parent, _, name = inner.rpartition(".")

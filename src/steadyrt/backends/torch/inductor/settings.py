@@ -5,14 +5,13 @@ programmatic dependent launch) starts a kernel while the one before it is still 
 """
 
 import re
+from collections.abc import Callable
 from contextlib import ExitStack
 from itertools import product
 from typing import Any
-from unittest import mock
 
 import torch
 from torch._inductor import config
-from torch._inductor.codegen.triton import TritonScheduling
 
 from steadyrt.backends.pinning import TacticRecorder
 from steadyrt.records.tuning import Site, SiteChoice
@@ -26,17 +25,15 @@ _OPTIONS = "triton_meta={"
 _LAUNCH_SHARE = 0.25
 
 
-def apply_settings(recorder: TacticRecorder, stack: ExitStack) -> None:
-    """Apply the lock's settings until the stack is closed."""
+def apply_settings(recorder: TacticRecorder, stack: ExitStack) -> dict[str, Callable[..., Any]]:
+    """Apply the lock's settings until the stack is closed. Return the hooks that they need."""
     if recorder.recall(COMBO) == ON:
         stack.enter_context(config.patch(combo_kernels=True))
-    if recorder.recall(DEPENDENT) == ON:
-        original = TritonScheduling.define_kernel
+    return {"define_kernel": _define_kernel} if recorder.recall(DEPENDENT) == ON else {}
 
-        def define(owner: Any, source: str, *args: Any, **kwargs: Any) -> Any:
-            return original(owner, with_dependent_launch(source), *args, **kwargs)
 
-        stack.enter_context(mock.patch.object(TritonScheduling, "define_kernel", define))
+def _define_kernel(original: Any, owner: Any, source: str, *args: Any, **kwargs: Any) -> Any:
+    return original(owner, with_dependent_launch(source), *args, **kwargs)
 
 
 def with_dependent_launch(source: str) -> str:

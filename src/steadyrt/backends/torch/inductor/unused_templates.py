@@ -22,7 +22,6 @@ class UnusedTemplates:
         # The keys of format 1, and those that extend another key, depend on all that is offered.
         depends = key_format == 1 or any(key.rpartition(" ")[0] in locked for key in locked)
         self._may_skip = bool(locked) and not depends
-        self._chosen = set(locked.values())
         self._new: dict[object, str] = {}
         """The description of each template since the last product, by its arguments."""
         self._unused: set[object] = set()
@@ -48,5 +47,5 @@ class UnusedTemplates:
         is_locked = key in self._recorder.locked and len(fastest) == _FASTEST_KEPT
         # Another version of PyTorch may offer other templates, and then has to time them all.
         if is_locked and listed.keys() <= offered:
-            unused = offered - self._chosen - set(fastest)
+            unused = offered.difference(self._recorder.locked.values(), fastest)
             self._unused |= {arguments for arguments, one in new.items() if one in unused}
