@@ -10,7 +10,8 @@ from command import STANDINS
 from steadyrt.analysis.run import analyse_run
 from steadyrt.backends.cuda import driver
 from steadyrt.backends.cuda.buffer import Buffer
-from steadyrt.backends.cuda.graphs import capture_graph
+from steadyrt.backends.cuda.graph_profile import added_times
+from steadyrt.backends.cuda.graphs import capture, capture_graph
 from steadyrt.backends.cuda.lane import Lane
 from steadyrt.backends.cuda.loop import time_lanes
 from steadyrt.backends.loop_config import LoopConfig, SampleCycle
@@ -33,7 +34,7 @@ def cuda(monkeypatch):
     standin = SimpleNamespace(**runpy.run_path(str(STANDINS / "gpu/cuda/bindings/driver.py")))
     standin.work.__globals__["clock"] = standin.clock = clock
     monkeypatch.setattr(driver, "api", lambda: standin)
-    for module in ("cuda.lane", "cuda.loop", "loop_config"):
+    for module in ("cuda.lane", "cuda.loop", "cuda.graph_profile", "loop_config"):
         monkeypatch.setattr(f"steadyrt.backends.{module}.perf_counter", clock.perf_counter)
     monkeypatch.setattr("steadyrt.backends.loop_config.sleep", clock.sleep)
     return standin
@@ -168,3 +169,24 @@ def test_a_query_that_is_over_already_is_not_waited_for(cuda):
     assert len(waits) == 2, "for the origin, and for the last query"
     assert queries.d2h_ms == pytest.approx(0.1)
     assert (queries.round_trip_ms >= queries.end_to_end_ms - 1e-5).all()
+
+
+def graph_of(cuda, times_ms):
+    return capture(lambda stream: [cuda.work(stream, ms) for ms in times_ms], 1)
+
+
+def test_a_layers_time_in_a_graph_has_the_gap_before_it_and_not_the_cost_of_events(cuda):
+    def launch(graph, stream):
+        """A graph takes 2 µs to start. The kernel of 7 µs waits 1 µs for one before it."""
+        gaps_ms = sum(0.001 for ms, _ in graph[1:] if ms == 0.007)
+        return cuda.work(stream, 0.002 + gaps_ms + sum(ms for ms, _ in graph))
+
+    cuda.cuGraphLaunch = launch
+    graph = graph_of(cuda, [0.004, 0.001, 0.005, 0.007, 0.003])
+    assert added_times(graph, [1, 2, 1, 1], 1) == pytest.approx([0.006, 0.006, 0.008, 0.003])
+
+
+@pytest.mark.parametrize(("layers", "ms"), [(301, 0.001), (40, 1)])
+def test_a_large_graph_is_not_cut_into_layers(cuda, layers, ms):
+    assert added_times(graph_of(cuda, [ms] * layers), [1] * layers, 1) is None
+    assert cuda.clock.now < 0.2

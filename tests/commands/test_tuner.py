@@ -43,6 +43,9 @@ class Pool:
     def describe(self, meanwhile):
         return BuildOutputs([], "fp32"), list(map(site, KERNELS))
 
+    def screen(self):
+        return []
+
     def run(self, trials, *_):
         start_ms = sum(times_ms(self.start).values())
         for index, pins in enumerate(trials):
@@ -78,17 +81,21 @@ class PoolWithSettings(Pool):
                 yield index, result
 
 
-def tuned_sizes(monkeypatch, pool):
+def tuner_of(monkeypatch, pool, tune_time=60, margin=0.005):
     monkeypatch.setattr("steadyrt.commands.lock.tuner.TrialPool", lambda *_: pool)
     nothing = lambda *_: None  # noqa: E731
-    tuner = Tuner(
-        SimpleNamespace(tune_time=60, margin=0.005, run_time=0),
+    return Tuner(
+        SimpleNamespace(tune_time=tune_time, margin=margin, run_time=0),
         SimpleNamespace(candidates=[SimpleNamespace(from_lock=False)], metric="latency"),
         Tuning(start=1, pins=pool.start),
         SimpleNamespace(check_outputs=nothing, gate=SimpleNamespace(reference_name=None)),
         None,
         SimpleNamespace(folder=None, status=nothing, report=nothing),
     )
+
+
+def tuned_sizes(monkeypatch, pool):
+    tuner = tuner_of(monkeypatch, pool)
     (pins, _), *_ = tuner.run()
     assert tuner.tuning.converged
     assert tuner.tuning.is_whole
@@ -109,6 +116,29 @@ def test_the_best_settings_are_found_and_their_profiles_mislead_no_other_site(mo
 
 def test_without_a_profile_no_choice_is_added(monkeypatch):
     assert max(tuned_sizes(monkeypatch, Pool(has_profile=False)).values()) == 2
+
+
+@pytest.mark.parametrize(("tune_time", "batches"), [(100, [4]), (330, [5]), (600, [8, 8])])
+def test_the_trials_after_a_screening_fit_the_time_that_is_left(monkeypatch, tune_time, batches):
+    now, sizes = [0], []
+    monkeypatch.setattr("steadyrt.commands.lock.tuner.perf_counter", lambda: now[0])
+
+    class SlowPool(Pool):
+        """A build takes 25 s, and the builds of a batch wait for each other."""
+
+        size = 8
+
+        def screen(self):
+            now[0] += 25 * self.size + 10
+            return self.describe(None)[1]
+
+        def run(self, trials, *_):
+            now[0] += 25 * len(trials)
+            sizes.append(len(trials))
+            return super().run(trials)
+
+    tuner_of(monkeypatch, SlowPool(has_profile=True), tune_time, margin=0).run()
+    assert sizes == batches
 
 
 def test_a_sites_share_depends_on_its_own_choice_alone():

@@ -89,8 +89,9 @@ def test_a_tuned_lock_is_an_ordinary_lock(tuned):
 @pytest.mark.parametrize("version", ["8.6.1", "10.3.0"])
 def test_it_starts_from_an_existing_lock_with_that_locks_options(tmp_path, version):
     arguments, env = tensorrt(tmp_path, MISRANKED[1:3], version)
-    steadyrt("lock", *arguments, "--builds", 1, "--no-tf32", *QUICK, env=env)
+    plain = as_json("lock", *arguments, "--builds", 1, "--no-tf32", *QUICK, env=env)
     record = as_json("lock", *arguments, *TUNE, env=env)
+    assert "not-tuned" in finding_ids(plain) - finding_ids(record)
     assert [(c["from_lock"], c["is_tuned"]) for c in record["candidates"]] == [(1, 0), (0, 1)]
     assert (record["options"]["no_tf32"], record["winner"]) == (True, 2)
     assert record["tuning"]["gain_percent"]["value"] == pytest.approx(20, abs=0.1)
@@ -98,17 +99,33 @@ def test_it_starts_from_an_existing_lock_with_that_locks_options(tmp_path, versi
 
 def test_a_lock_by_the_editable_cache_is_built_again_with_a_selector(tmp_path):
     arguments, env = tensorrt(tmp_path, MISRANKED[1:3], "10.16.0")
-    steadyrt("lock", *arguments, "--builds", 1, *QUICK, env=env)
+    assert "not-tuned" not in finding_ids(
+        as_json("lock", *arguments, "--builds", 1, *QUICK, env=env)
+    )
     record = as_json("lock", *arguments, *TUNE, "--builds", 1, env=env)
     assert [one["from_lock"] for one in record["candidates"]] == [False, False]
     assert "selector" in as_json("build", *arguments, env=env)["means"]
 
 
-def test_with_a_cuda_graph_the_trials_are_profiled_in_one(tmp_path):
+@pytest.mark.parametrize("only", ["STANDIN_NOT_CAPTURABLE", "graph"])
+def test_the_trials_are_profiled_with_and_without_a_cuda_graph(tmp_path, only):
     arguments, env = tensorrt(tmp_path, MISRANKED[1:3])
-    record = as_json("lock", *arguments, *TUNE, "--builds", 1, "--cuda-graph", env=env)
-    assert (record["build"]["loop"]["cuda_graph"], record["tuning"]["failure"]) == (True, None)
+    flags = ("--builds", 1, "--cuda-graph")
+    record = as_json("lock", *arguments, *TUNE, *flags, env=env | {only: "1"})
+    assert record["build"]["loop"]["cuda_graph"] == (only == "graph")
     assert record["tuning"]["trials"][0]["shares"] == [pytest.approx(1, abs=0.01)]
+
+
+def test_equal_layers_screen_more_tactics_than_the_trials_can_try(tmp_path):
+    def short_layer(number):
+        """Each lists seven common tactics, and one of its own. The best one is the last."""
+        alone = [1.0] * 7 + [1.1 + n / 100 if n == number else 2 for n in range(7, 12)]
+        times = zip(alone, [0.02] * 11 + [0.01], strict=True)
+        return layer(f"conv{number}", "1x1", *times)
+
+    arguments, env = tensorrt(tmp_path, list(map(short_layer, range(12))))
+    record = as_json("lock", *arguments, *TUNE, "--builds", 1, env=env)
+    assert changes(record) == {"conv0": (12, pytest.approx(50, abs=2))}
 
 
 def test_a_tactic_that_is_not_offered_again_costs_no_trial(tmp_path):

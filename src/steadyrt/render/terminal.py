@@ -143,4 +143,8 @@ def _table(table: Table) -> Iterator[str]:
     drawn = ("".join(part.text for part in line) for line in console.render_lines(grid, options))
     # rich has no cell that spans the table, so such rows are put between its lines.
     for row in rows:
-        yield from [next(drawn).rstrip()] if len(row) == len(kinds) else _wrap(row[0], _INDENT)
+        if len(row) == len(kinds):
+            yield next(drawn).rstrip()
+        else:
+            text = row[0].lstrip(" ")
+            yield from _wrap(text, _INDENT + row[0].removesuffix(text))

@@ -480,6 +480,13 @@ class _Context:
         if self._allocator:
             self._allocator.notify_shape("output", [4])
         spoils = driver.is_capturing(stream) and "STANDIN_NOT_CAPTURABLE" in os.environ
+        if driver.is_capturing(stream) and "layers" in self._plan and not spoils:
+            events = ["event"] if self.profiler else []
+            for one in self._plan["layers"]:
+                driver.add_nodes(stream, *events)
+                driver.work(stream, one["ms"])
+            driver.add_nodes(stream, *events)
+            return True
         if self.profiler and not self.enqueue_emits_profile:
             if not driver.is_capturing(stream):
                 return True

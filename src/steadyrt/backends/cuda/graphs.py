@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from steadyrt.backends.cuda import driver
@@ -17,17 +18,22 @@ class CaptureFailed(RunError):
 def capture_graph(enqueue: Callable[[int], None], stream: int) -> Callable[[], Any]:
     """Capture one query, and return a function that launches it on that stream."""
     cu = driver.api()
-    try:
-        graph = driver.check(cu.cuGraphInstantiate(_capture(enqueue, stream), 0))
-    except RunError as error:
-        raise CaptureFailed(str(error)) from error
     # Convert the stream once, and not in every launch.
     handle = cu.CUstream(stream)
-    driver.check(cu.cuGraphUpload(graph, handle))
+    try:
+        graph = instantiate(capture(enqueue, stream), handle)
+    except RunError as error:
+        raise CaptureFailed(str(error)) from error
     return partial(cu.cuGraphLaunch, graph, handle)
 
 
-def _capture(enqueue: Callable[[int], None], stream: int) -> Any:
+def instantiate(graph: Any, stream: Any) -> Any:
+    ready = driver.check(driver.api().cuGraphInstantiate(graph, 0))
+    driver.check(driver.api().cuGraphUpload(ready, stream))
+    return ready
+
+
+def capture(enqueue: Callable[[int], None], stream: int) -> Any:
     cu = driver.api()
     mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
     driver.check(cu.cuStreamBeginCapture(stream, mode))
@@ -43,30 +49,31 @@ def can_name_kernels() -> bool:
 
 
 def kernels_of(enqueue: Callable[[int], None], stream: int) -> list[str]:
-    """Return the kernels that a query launches."""
-    return [kernel for group in _kernel_groups(enqueue, stream) for kernel in group]
+    """Return the kernels that a query launches. It is captured, and does not run."""
+    return kernels_among(nodes_of(capture(enqueue, stream)))
 
 
-def kernels_between_events(enqueue: Callable[[int], None], stream: int) -> list[list[str]]:
-    """Return the kernels that a query launches between each two successive events."""
-    return _kernel_groups(enqueue, stream)[1:-1]
+def nodes_of(graph: Any) -> list[Any]:
+    """Return the nodes of a captured graph, in the order in which they were enqueued."""
+    *_, count = driver.api().cuGraphGetNodes(graph)
+    return list(driver.check(driver.api().cuGraphGetNodes(graph, count)))
 
 
-def _kernel_groups(enqueue: Callable[[int], None], stream: int) -> list[list[str]]:
-    """Capture a query without running it. Each event in it starts a new group."""
-    cu, check, groups = driver.api(), driver.check, [list[str]()]
-    try:
-        graph = _capture(enqueue, stream)
-        *_, count = cu.cuGraphGetNodes(graph)
-        for node in check(cu.cuGraphGetNodes(graph, count)):
-            kind = check(cu.cuGraphNodeGetType(node))
-            if kind == cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_EVENT_RECORD:
-                groups.append([])
-            elif kind == cu.CUgraphNodeType.CU_GRAPH_NODE_TYPE_KERNEL:
-                groups[-1].append(_describe(check(cu.cuGraphKernelNodeGetParams(node))))
-    except RunError as error:
-        raise CaptureFailed(str(error)) from error
-    return groups
+def between_events(nodes: list[Any]) -> list[list[Any]]:
+    """Return the nodes between each two successive events."""
+    events = [at for at, node in enumerate(nodes) if _is_a(node, "EVENT_RECORD")]
+    return [nodes[before + 1 : after] for before, after in pairwise(events)]
+
+
+def kernels_among(nodes: list[Any]) -> list[str]:
+    kernels = (node for node in nodes if _is_a(node, "KERNEL"))
+    return [_describe(driver.check(driver.api().cuGraphKernelNodeGetParams(n))) for n in kernels]
+
+
+def _is_a(node: Any, kind: str) -> bool:
+    cu = driver.api()
+    wanted = getattr(cu.CUgraphNodeType, f"CU_GRAPH_NODE_TYPE_{kind}")
+    return bool(driver.check(cu.cuGraphNodeGetType(node)) == wanted)
 
 
 def _describe(launch: Any) -> str:

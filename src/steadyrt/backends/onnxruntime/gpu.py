@@ -60,7 +60,7 @@ def launched_kernels(
     driver.check(driver.api().cuStreamSynchronize(workload.stream))
     try:
         launches = map(valid_unicode, kernels_of(workload.enqueue, workload.stream))
-    except CaptureFailed:
+    except RunError:
         # CUDA's runtime keeps the error, and would report it in the next query of any session.
         with suppress(RunError):
             workload.enqueue(workload.stream)

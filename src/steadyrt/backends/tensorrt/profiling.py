@@ -1,15 +1,17 @@
-"""TensorRT's profiler: the time of each layer, and the kernels inside Myelin regions."""
+"""TensorRT's profiler: the time of each layer, and its nodes in a CUDA graph."""
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
-from steadyrt.backends.cuda import driver
-from steadyrt.backends.cuda.graphs import CaptureFailed, can_name_kernels, kernels_between_events
+from steadyrt.backends.cuda import driver, graphs
+from steadyrt.backends.cuda.graph_profile import added_times
 from steadyrt.backends.cuda.loop import GpuRunner
 from steadyrt.backends.loop_config import LoopConfig
 from steadyrt.backends.protocol import LayerTimes
 from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload
 from steadyrt.backends.tensorrt.library import implement
+from steadyrt.errors import RunError
 from steadyrt.formats.builds.layer_info import layers_in
 from steadyrt.records.build import Loop
 from steadyrt.records.columns import Tensors
@@ -41,25 +43,46 @@ def profile_layers(
 def region_kernels(trt: Any, context: EngineWorkload, layers: list[Layer]) -> dict[str, list[str]]:
     """Return the kernel launches in each Myelin region, which the inspector shows as one layer.
 
-    A query is captured as a CUDA graph while a profiler is attached. TensorRT then records an event
-    before each layer and after the last, so the kernels between two events belong to one layer.
-    The profiler stays attached, so the context cannot be timed afterwards.
+    A profiler stays attached, so the context cannot be timed afterwards.
     """
     regions = [layer.name for layer in layers if layer.type == "Myelin"]
-    if not regions or not can_name_kernels() or context.has_data_dependent_shapes:
+    if not regions or not graphs.can_name_kernels() or context.has_data_dependent_shapes:
         return {}
-    stream, reported = driver.create_stream(), defaultdict[str, float](float)
+    try:
+        nodes = _layer_nodes(trt, context, driver.create_stream())
+        return {name: graphs.kernels_among(own) for name, own in nodes.items() if name in regions}
+    except RunError:
+        return {}
+
+
+def times_in_graph(engine: Engine, sample: Tensors) -> dict[str, float]:
+    """Return the ms that each layer adds to a CUDA graph, or nothing if it cannot be cut."""
+    context, stream = EngineWorkload(engine, [sample]), driver.create_stream()
+    GpuRunner([context], Loop(cuda_graph=False, spin_wait=True, transfers=False)).query()
+    if context.has_data_dependent_shapes:
+        return {}
+    with suppress(RunError):
+        graph = graphs.capture(context.enqueue, int(stream))
+        nodes = _layer_nodes(engine.library.trt, context, stream)
+        sizes = {name: len(own) for name, own in nodes.items() if own}
+        fits = sum(sizes.values()) == len(graphs.nodes_of(graph)) > 0
+        if fits and (times := added_times(graph, list(sizes.values()), stream)):
+            return dict(zip(sizes, times, strict=True))
+    return {}
+
+
+def _layer_nodes(trt: Any, context: EngineWorkload, stream: Any) -> dict[str, list[Any]]:
+    """Return each layer's nodes in a CUDA graph, or nothing if the events do not fit the layers.
+
+    With a profiler, TensorRT records an event before each layer and after the last.
+    """
+    reported = defaultdict[str, float](float)
     _attach_profiler(trt, context, [reported])
     context.enqueue(int(stream))
     driver.check(driver.api().cuStreamSynchronize(stream))
     context.handle.enqueue_emits_profile = False
-    try:
-        groups = kernels_between_events(context.enqueue, int(stream))
-    except CaptureFailed:
-        return {}
-    if len(groups) != len(reported):
-        return {}
-    return {name: group for name, group in zip(reported, groups, strict=True) if name in regions}
+    groups = graphs.between_events(graphs.nodes_of(graphs.capture(context.enqueue, int(stream))))
+    return dict(zip(reported, groups, strict=True)) if len(groups) == len(reported) else {}
 
 
 def _attach_profiler(trt: Any, context: EngineWorkload, queries: list[dict[str, float]]) -> None:

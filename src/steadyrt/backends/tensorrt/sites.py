@@ -8,6 +8,7 @@ from steadyrt.formats.builds.layer_info import layer_settings
 from steadyrt.records.lock import CandidateTimes, Pins
 from steadyrt.records.tuning import Site, SiteChoice
 
+TimesByLayer = dict[str, CandidateTimes]
 _MOST_SLOWER = 1.5
 
 
@@ -48,32 +49,43 @@ def plausible(locked_ms: dict[str, float], times_ms: dict[str, float]) -> list[s
     return [one for one, ms in pairs if times_ms[one] <= _MOST_SLOWER * max(ms, locked_ms[one])]
 
 
-def list_sites(pins: Pins, layer_info: str) -> list[Site]:
-    """Return the sites in running order. The inspector's settings show which layers are equal."""
+def equal_layers(pins: Pins, layer_info: str) -> list[list[str]]:
+    """Group the layers that the inspector shows with equal settings, in running order."""
     settings, groups = layer_settings(layer_info), defaultdict(list)
     for name in dict.fromkeys([*settings, *pins.choices]):
         if name in pins.candidates_ms:
             groups[settings.get(name) or name, _parts(pins.choices[name])[2]].append(name)
-    sites = (_site(pins, names) for names in groups.values())
+    return list(groups.values())
+
+
+def mean_times(times_ms: TimesByLayer, layers: list[str]) -> dict[str, float]:
+    """Return each algorithm's mean time over those of these layers that list it."""
+    found = defaultdict(list)
+    for layer in layers:
+        for algorithm, time_ms in times_ms.get(layer, {}).items():
+            found[algorithm].append(time_ms or 0.0)
+    return {algorithm: fmean(times) for algorithm, times in found.items()}
+
+
+def list_sites(pins: Pins, groups: list[list[str]], in_model_ms: TimesByLayer) -> list[Site]:
+    """Return the groups that have a choice. A time in the model replaces the builder's."""
+    sites = (_site(pins, layers, mean_times(in_model_ms, layers)) for layers in groups)
     return [site for site in sites if len(site.choices) > 1]
 
 
-def _site(pins: Pins, layers: list[str]) -> Site:
-    found = defaultdict(list)
-    for layer in layers:
-        for algorithm, time_ms in pins.candidates_ms[layer].items():
-            found[algorithm].append(time_ms or 0.0)
+def _site(pins: Pins, layers: list[str], in_model_ms: dict[str, float]) -> Site:
+    found = mean_times(pins.candidates_ms, layers) | in_model_ms
     chosen = list(dict.fromkeys(pins.choices[layer] for layer in layers))
-    listed = alternatives(chosen[0], {one: fmean(times) for one, times in found.items()})
+    listed = alternatives(chosen[0], found)
     # The builder times each layer by itself, so equal layers can have different tactics.
-    start = SiteChoice(" and ".join(_name(one, list(found)) for one in chosen))
+    start = _name(chosen[0], list(found)) if len(chosen) == 1 else f"{len(chosen)} tactics"
     others = (one for one in listed if [one] != chosen)
     return Site(
         name=layers[0],
         layers=len(layers),
         builder_ms=sum(pins.candidates_ms[one].get(pins.choices[one]) or 0 for one in layers),
         choices=[
-            start,
+            SiteChoice(start),
             *(SiteChoice(_name(a, list(found)), dict.fromkeys(layers, a)) for a in others),
         ],
     )

@@ -8,6 +8,7 @@ wrong, which does no harm: the selector and the timing cache decide everything.
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from steadyrt.backends.cuda import driver
@@ -18,7 +19,7 @@ from steadyrt.backends.shape_ranges import ShapeRange
 from steadyrt.backends.tensorrt.builder import EngineBuilder
 from steadyrt.backends.tensorrt.engine import Engine, EngineWorkload
 from steadyrt.backends.tensorrt.library import Library
-from steadyrt.backends.tensorrt.profiling import profile_layers
+from steadyrt.backends.tensorrt.profiling import profile_layers, times_in_graph
 from steadyrt.backends.tensorrt.tactics import TacticPins
 from steadyrt.backends.trials import ProfiledCall, TrialBuild, TrialPlan
 from steadyrt.records.build import Device, Loop
@@ -72,15 +73,24 @@ class TrialEngines:
             builder = _TrialBuilder(self, plan.pins, f"trial-{os.getpid()}")
             builder.build(self.ranges, self.samples)
             plan = builder.finished()
-        engine = Engine(self.library, self.task, plan.file or self.task.folder / ENGINE_FILE)
+        engine = self._engine(plan.file)
         contexts = [EngineWorkload(engine, self.samples) for _ in range(loop.streams)]
 
         def profile(config: LoopConfig) -> list[ProfiledCall]:
+            if times := times_in_graph(engine, self.samples[0]):
+                return [ProfiledCall(ms, name) for name, ms in times.items()]
             in_graph = bool(loop.cuda_graph)
             queries = profile_layers(engine, self.samples[0], config, cuda_graph=in_graph).queries
             return [ProfiledCall(median(q.get(n, 0) for q in queries), n) for n in queries[0]]
 
         return TrialBuild(GpuRunner(contexts, loop), plan.pins, profile, {})
+
+    def times_in_graph(self, file: Path | None = None) -> dict[str, float]:
+        return times_in_graph(self._engine(file), self.samples[0])
+
+    def _engine(self, file: Path | None) -> Engine:
+        """Load an engine, by default that of the finished build."""
+        return Engine(self.library, self.task, file or self.task.folder / ENGINE_FILE)
 
     def _is_start(self, pins: Pins) -> bool:
         return self.task.pins is not None and pins.choices == self.task.pins.choices

@@ -18,6 +18,12 @@ _REMEDIES: dict[Step, str] = {
     "outputs": "Pass real values with --inputs, or try a wider precision.",
     "build": "Change the options.",
 }
+NOT_TUNED = Finding(
+    id="not-tuned",
+    severity="info",
+    message="A tuning may make this build faster. It chooses each kernel by the model's time.",
+    remedy="To start from this lock, run the command again with --tune, and without --builds.",
+)
 
 
 def search_findings(record: LockSearch) -> list[Finding]:

@@ -11,7 +11,7 @@ from msgspec import json, structs
 
 from steadyrt.commands.lock.api import LockConfig
 from steadyrt.commands.lock.candidates import CandidateBuilder, CandidateResult, is_same_variant
-from steadyrt.commands.lock.findings import search_findings
+from steadyrt.commands.lock.findings import NOT_TUNED, search_findings
 from steadyrt.commands.lock.lock_writer import LockWriter
 from steadyrt.commands.lock.starting_point import pins_to_keep, starting_entry, with_options_of
 from steadyrt.commands.lock.update import describe_update, is_small_change
@@ -186,6 +186,9 @@ class Search:
             record.devices = self._writer.write(entry)
         self.progress_path.unlink(missing_ok=True)
         record.reference = record.reference or self._progress.reference
+        is_plain = not (self._config.tune or self._config.update)
+        if entry and entry.pins.can_be_tuned and record.build.device and is_plain:
+            record.findings.append(NOT_TUNED)
         record.findings = search_findings(record)
         self.record, self.is_finished = record, True
         self.used_devices.insert(0, device)

@@ -14,7 +14,7 @@ from steadyrt.errors import InputError, RunError, SteadyrtError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.records.lock import Pins
 from steadyrt.records.locking import Candidate, LockSearch
-from steadyrt.records.tuning import SiteChange, SiteChoice, Trial, Tuning
+from steadyrt.records.tuning import Site, SiteChange, SiteChoice, Trial, Tuning
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.outputs import BuildOutputs
 from steadyrt.runner.schedule import time_left
@@ -27,6 +27,8 @@ from steadyrt.search.site_shares import site_shares
 _REGRET_SHARE = 0.1
 # With time for only this many, no choices are added, so that the best are timed together.
 _LAST_BATCHES = 2
+# A screening is of no use without trials, so this many follow it even if no time is left.
+_AFTER_SCREENING = 4
 
 
 @dataclass
@@ -46,29 +48,35 @@ class Tuner:
             self._show_progress()
             self._outputs, sites = pool.describe(self._run_reference)
             self._check_start()
-            tuning.sites = tuning.sites or sites
+            screening_s = 0.0 if tuning.sites else self._choose_sites(pool, sites)
             if not tuning.sites:
                 return []
-            search = self._make_trials(pool)
+            search = self._make_trials(pool, screening_s)
         best = dict.fromkeys(map(tuple, (search.best(), search.best_tried())))
         return [(self._pins(list(one)), search.changes(list(one))) for one in best if any(one)]
 
-    def _make_trials(self, pool: TrialPool) -> SiteSearch:
-        tuning, batch_s, planned = self.tuning, 0.0, list[list[int]]()
+    def _choose_sites(self, pool: TrialPool, sites: list[Site]) -> float:
+        """Set the sites. Return the seconds of their screening, which is as long as a batch."""
+        start = perf_counter()
+        screened = pool.screen() if sites and self._left_s > 0 else []
+        self.tuning.sites = screened or sites
+        return perf_counter() - start if screened else 0.0
+
+    def _make_trials(self, pool: TrialPool, batch_s: float) -> SiteSearch:
+        tuning, count = self.tuning, pool.size
         while True:
-            search, left_s = SiteSearch(tuning.sites, tuning.trials), self._left_s
-            has_time = left_s > _LAST_BATCHES * batch_s
+            search = SiteSearch(tuning.sites, tuning.trials)
+            has_time = self._left_s > _LAST_BATCHES * batch_s
             if has_time and (sites := search.with_neighbours(self._neighbours)) != tuning.sites:
                 tuning.sites, search = sites, SiteSearch(sites, tuning.trials)
             tuning.best_percent = search.gain_percent(search.best())
             tuning.converged = search.expected_regret() < _REGRET_SHARE * self.config.margin
             tuning.took_s = perf_counter() - self._began
             self.job.report(self.record)
-            if tuning.converged or batch_s > 2 * left_s:
+            count = min(self._trials_that_fit(count, batch_s, pool.size), pool.size)
+            if tuning.converged or not count:
                 return search
-            # The last batch is smaller, so that it ends in time.
-            count = math.ceil(len(planned) * left_s / batch_s) if batch_s > left_s else pool.size
-            planned = search.next_trials(min(count, pool.size))
+            planned = search.next_trials(count)
             results = pool.run(
                 list(map(self._pins, planned)), self.record.metric, self.config.run_time
             )
@@ -76,14 +84,22 @@ class Tuner:
                 tuning.trials.append(self._to_trial(planned[index], result))
             batch_s = perf_counter() - self._began - tuning.took_s
 
+    def _trials_that_fit(self, before: int, batch_s: float, most: int) -> int:
+        """Return the size of the next batch. The last one is smaller, so that it ends in time."""
+        if batch_s <= (left_s := self._left_s):
+            return most
+        fitting = math.ceil(before * left_s / batch_s) if batch_s <= 2 * left_s else 0
+        return max(fitting, _AFTER_SCREENING if batch_s and not self.tuning.trials else 0)
+
     @property
     def _left_s(self) -> float:
         return self.config.tune_time - (perf_counter() - self._began)
 
     def _show_progress(self) -> None:
         tuning, left_s = self.tuning, self._left_s
-        best = f", best so far {tuning.best_percent:.1f}% less time" if tuning.trials else ""
-        self.job.status(f"tuning, trial {len(tuning.trials) + 1}{best}{time_left(left_s)}")
+        best = f", best so far {tuning.best_percent:.1f}% less time" if tuning.best_percent else ""
+        step = f"trial {len(tuning.trials) + 1}" if tuning.sites else "choosing the kernels to try"
+        self.job.status(f"tuning, {step}{best}{time_left(left_s)}")
 
     def _run_reference(self) -> None:
         if reference := self.job.reference:

@@ -50,7 +50,7 @@ _free_at, _capturing, _last_event, _worked_ms = {}, {}, {}, {}
 
 def work(stream, milliseconds, effect=None):
     if stream in _capturing:
-        _capturing[stream].append((milliseconds, effect))
+        _capturing[stream].append([milliseconds, effect])
         return (OK,)
     if effect:
         effect()
@@ -73,7 +73,7 @@ def _returns(*values):
     return lambda *_: (OK, *values)
 
 
-cuInit = cuCtxSetCurrent = cuGraphUpload = _returns()
+cuInit = cuCtxSetCurrent = cuGraphUpload = cuGraphDestroy = cuGraphExecDestroy = _returns()
 cuDriverGetVersion = _returns(12040)
 cuMemGetInfo = _returns(2**33, 2**34)
 _GPUS = json.loads(os.environ.get("STANDIN_GPUS", "[{}]"))
@@ -201,21 +201,35 @@ def cuGraphLaunch(graph, stream):
 
 def add_nodes(stream, *names):
     """Adds events, and kernels of these names, to the graph that is being captured."""
-    _capturing[stream] += [(0, name) for name in names]
+    _capturing[stream] += [[0, name] for name in names]
 
 
 def cuGraphGetNodes(graph, count=0):
-    names = [name for _, name in graph if isinstance(name, str)]
-    return OK, names[:count], len(names)
+    return OK, graph[:count], len(graph)
+
+
+def cuGraphClone(graph):
+    return OK, list(graph)
+
+
+def cuGraphNodeFindInClone(node, clone):
+    return OK, (node, clone)
+
+
+def cuGraphDestroyNode(in_clone):
+    node, clone = in_clone
+    clone[:] = [other for other in clone if other is not node]
+    return (OK,)
 
 
 def cuGraphNodeGetType(node):
-    return OK, 7 if node == "event" else 0
+    """Work without a name is a copy."""
+    return OK, 7 if node[1] == "event" else 0 if isinstance(node[1], str) else 1
 
 
 def cuGraphKernelNodeGetParams(node):
     sizes = {f"{what}Dim{axis}": 1 for what in ("grid", "block") for axis in "XYZ"}
-    return OK, SimpleNamespace(func=node, sharedMemBytes=0, **sizes)
+    return OK, SimpleNamespace(func=node[1], sharedMemBytes=0, **sizes)
 
 
 def cuFuncGetName(function):
