@@ -7,8 +7,8 @@
     rivals    its time over that of LOCK's build and of each rival, in interleaved fresh processes
     cold      its time over that of LOCK's build, with the L2 cache overwritten before each query
 
-The rival of TensorRT is its builder with 64 timing iterations. Those of Inductor are its default
-mode and eager PyTorch.
+The rivals of TensorRT are six free builds, and its builder with 64 timing iterations. Those of
+Inductor are four free builds, its default mode and eager PyTorch.
 """
 
 import argparse
@@ -56,8 +56,10 @@ class Steps:
 
         yield "the lock's build", start
         if not free.options.compile:
-            yield "64 timing iterations", changed(timing_iterations=64)
+            yield from ((f"free build {n + 1}", changed(no_selector=True)) for n in range(6))
+            yield "64 timing iterations", changed(no_selector=True, timing_iterations=64)
             return
+        yield from ((f"free build {n + 1}", free) for n in range(4))
         yield "the default mode", changed(compile="default")
         yield "eager", changed(compile=None, aot=False)
 

@@ -242,3 +242,12 @@ def test_a_real_tensorrt_tuning_claims_no_gain_that_only_its_trials_show():
     search = SiteSearch(record.tuning.sites, record.tuning.trials)
     assert 0 < search.gain_percent(search.best()) < record.tuning.gain_percent.high
     assert "Tuning gained nothing." in steadyrt.to_text(record)
+
+
+def test_the_profiles_of_a_cut_graph_predict_each_real_trial_and_the_gain():
+    tuning = load("mobilenet-v2-tuning").tuning
+    for trial in tuning.trials:
+        change = sum(trial.shares) - sum(tuning.trials[0].shares)
+        assert 1 + change == pytest.approx(trial.ratio, abs=0.01)
+    search = SiteSearch(tuning.sites, tuning.trials)
+    assert search.gain_percent(search.best()) == pytest.approx(tuning.gain_percent.value, abs=1.5)

@@ -1,8 +1,8 @@
 """Times many tactics inside the model, to choose the few that a tuning tries.
 
-The builder cannot rank kernels that take less time than the host needs to launch one. For a short
-layer, its fastest tactics are therefore close to a random sample. A trial gives all equal layers
-one tactic. Here each gets another, so a build times as many tactics as there are equal layers.
+The builder's times for a layer of a few microseconds are mostly noise, so its fastest tactics are
+close to a random sample. A trial gives all equal layers one tactic. Here each gets another, so a
+build times as many tactics as there are equal layers.
 """
 
 from collections import defaultdict
