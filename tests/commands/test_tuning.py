@@ -107,12 +107,17 @@ def test_a_lock_by_the_editable_cache_is_built_again_with_a_selector(tmp_path):
     assert "selector" in as_json("build", *arguments, env=env)["means"]
 
 
-@pytest.mark.parametrize("only", ["STANDIN_NOT_CAPTURABLE", "graph"])
-def test_the_trials_are_profiled_with_and_without_a_cuda_graph(tmp_path, only):
-    arguments, env = tensorrt(tmp_path, MISRANKED[1:3])
-    flags = ("--builds", 1, "--cuda-graph")
-    record = as_json("lock", *arguments, *TUNE, *flags, env=env | {only: "1"})
-    assert record["build"]["loop"]["cuda_graph"] == (only == "graph")
+@pytest.mark.parametrize(
+    ("count", "has_graph"),
+    [(2, True), (301, True), (2, False)],
+    ids=["cut", "too large to cut", "not capturable"],
+)
+def test_the_trials_are_profiled_with_and_without_a_cuda_graph(tmp_path, count, has_graph):
+    tactics = [(alone, ms * 2 / count) for alone, ms in REPEATED]
+    arguments, env = tensorrt(tmp_path, [layer(f"b{n}", "3x3", *tactics) for n in range(count)])
+    env |= {} if has_graph else {"STANDIN_NOT_CAPTURABLE": "1"}
+    record = as_json("lock", *arguments, *TUNE, "--builds", 1, "--cuda-graph", env=env)
+    assert (record["build"]["loop"]["cuda_graph"], record["tuning"]["failure"]) == (has_graph, None)
     assert record["tuning"]["trials"][0]["shares"] == [pytest.approx(1, abs=0.01)]
 
 

@@ -1,6 +1,5 @@
 """The TensorRT backend."""
 
-import gc
 import shutil
 from collections.abc import Iterator
 from functools import cached_property
@@ -250,16 +249,13 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         pins = self.task.pins or Pins()
         groups = equal_layers(pins, build.layer_info or "")
         times = times_in_model(self._trial_engines(samples), screening_builds(pins, groups, count))
-        gc.collect()
         return list_sites(pins, groups, times) if times else []
 
     def _trial_engines(self, samples: list[Tensors]) -> TrialEngines:
         return TrialEngines(self._library, self.task, self._device, self._ranges, samples)
 
     def prepare_trials(self, trials: list[Pins], samples: list[Tensors]) -> list[TrialPlan]:
-        plans = self._trial_engines(samples).build_together(trials)
-        gc.collect()  # The builders occupy GPU memory.
-        return plans
+        return self._trial_engines(samples).build_together(trials)
 
     def build_trial(self, plan: TrialPlan, build: Build, samples: list[Tensors]) -> TrialBuild:
         return self._trial_engines(samples).load(plan, build.loop)

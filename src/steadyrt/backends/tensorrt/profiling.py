@@ -57,10 +57,10 @@ def region_kernels(trt: Any, context: EngineWorkload, layers: list[Layer]) -> di
 
 def times_in_graph(engine: Engine, sample: Tensors) -> dict[str, float]:
     """Return the ms that each layer adds to a CUDA graph, or nothing if it cannot be cut."""
-    context, stream = EngineWorkload(engine, [sample]), driver.create_stream()
-    GpuRunner([context], Loop(cuda_graph=False, spin_wait=True, transfers=False)).query()
-    if context.has_data_dependent_shapes:
+    if (context := EngineWorkload(engine, [sample])).has_data_dependent_shapes:
         return {}
+    GpuRunner([context], Loop(cuda_graph=False, spin_wait=True, transfers=False)).query()
+    stream = driver.create_stream()
     with suppress(RunError):
         graph = graphs.capture(context.enqueue, int(stream))
         nodes = _layer_nodes(engine.library.trt, context, stream)

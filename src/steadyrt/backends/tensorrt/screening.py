@@ -30,10 +30,13 @@ def screening_builds(pins: Pins, groups: list[list[str]], count: int) -> list[Pi
 
 def times_in_model(engines: TrialEngines, builds: list[Pins]) -> TimesByLayer:
     """Make these builds, and return the time of each tactic that a layer got."""
+    # The builds take minutes, so the finished one shows first whether such a graph can be cut.
+    if not (builds and engines.times_in_graph()):
+        return {}
     found: TimesByLayer = defaultdict(dict)
-    if builds and engines.times_in_graph():
-        for plan in engines.build_together(builds):
-            for layer, ms in engines.times_in_graph(plan.file).items() if plan.file else ():
-                if tactic := plan.pins.choices.get(layer):
-                    found[layer][tactic] = ms
+    built = [plan for plan in engines.build_together(builds) if plan.file]
+    for plan in built:
+        for layer, ms in engines.times_in_graph(plan.file).items():
+            if tactic := plan.pins.choices.get(layer):
+                found[layer][tactic] = ms
     return found

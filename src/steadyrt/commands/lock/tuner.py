@@ -73,7 +73,7 @@ class Tuner:
             tuning.converged = search.expected_regret() < _REGRET_SHARE * self.config.margin
             tuning.took_s = perf_counter() - self._began
             self.job.report(self.record)
-            count = min(self._trials_that_fit(count, batch_s, pool.size), pool.size)
+            count = self._trials_that_fit(count, batch_s, pool.size)
             if tuning.converged or not count:
                 return search
             planned = search.next_trials(count)
@@ -89,7 +89,8 @@ class Tuner:
         if batch_s <= (left_s := self._left_s):
             return most
         fitting = math.ceil(before * left_s / batch_s) if batch_s <= 2 * left_s else 0
-        return max(fitting, _AFTER_SCREENING if batch_s and not self.tuning.trials else 0)
+        fewest = _AFTER_SCREENING if batch_s and not self.tuning.trials else 0
+        return min(max(fitting, fewest), most)
 
     @property
     def _left_s(self) -> float:
