@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from steadyrt.backends.cuda import driver
-from steadyrt.backends.cuda.graphs import instantiate, nodes_of
+from steadyrt.backends.cuda.graphs import nodes_of
 from steadyrt.backends.loop_config import LoopConfig
 
 Span = tuple[int, int]
@@ -49,7 +49,7 @@ def _time_spans(graph: Any, wanted: set[Span], stream: Any) -> dict[Span, float]
             stack.callback(cu.cuGraphDestroy, clone := check(cu.cuGraphClone(graph)))
             for node in (*nodes[:first], *nodes[end:]):
                 check(cu.cuGraphDestroyNode(check(cu.cuGraphNodeFindInClone(node, clone))))
-            stack.callback(cu.cuGraphExecDestroy, ready := instantiate(clone, stream))
+            stack.callback(cu.cuGraphExecDestroy, ready := check(cu.cuGraphInstantiate(clone, 0)))
             return partial(cu.cuGraphLaunch, ready, stream)
 
         def time_round(own: Sequence[Span]) -> list[float]:
@@ -69,6 +69,6 @@ def _time_spans(graph: Any, wanted: set[Span], stream: Any) -> dict[Span, float]
         events = [[check(cu.cuEventCreate(0)) for _ in span] for span in spans]
         if time_round([whole])[0] / 1e3 * len(spans) > _LONGEST_ROUND_S:
             return {}
-        time_round(spans)  # This one makes the parts.
+        time_round(spans)  # This one makes and uploads the parts.
         rounds = [time_round(spans) for _ in _ROUNDS.query_numbers(perf_counter())]
     return dict(zip(spans, np.median(rounds, axis=0).tolist(), strict=True))

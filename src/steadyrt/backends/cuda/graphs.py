@@ -18,19 +18,14 @@ class CaptureFailed(RunError):
 def capture_graph(enqueue: Callable[[int], None], stream: int) -> Callable[[], Any]:
     """Capture one query, and return a function that launches it on that stream."""
     cu = driver.api()
-    # Convert the stream once, and not in every launch.
-    handle = cu.CUstream(stream)
     try:
-        graph = instantiate(capture(enqueue, stream), handle)
+        graph = driver.check(cu.cuGraphInstantiate(capture(enqueue, stream), 0))
     except RunError as error:
         raise CaptureFailed(str(error)) from error
+    # Convert the stream once, and not in every launch.
+    handle = cu.CUstream(stream)
+    driver.check(cu.cuGraphUpload(graph, handle))
     return partial(cu.cuGraphLaunch, graph, handle)
-
-
-def instantiate(graph: Any, stream: Any) -> Any:
-    ready = driver.check(driver.api().cuGraphInstantiate(graph, 0))
-    driver.check(driver.api().cuGraphUpload(ready, stream))
-    return ready
 
 
 def capture(enqueue: Callable[[int], None], stream: int) -> Any:

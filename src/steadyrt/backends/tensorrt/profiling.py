@@ -48,8 +48,9 @@ def region_kernels(trt: Any, context: EngineWorkload, layers: list[Layer]) -> di
     regions = [layer.name for layer in layers if layer.type == "Myelin"]
     if not regions or not graphs.can_name_kernels() or context.has_data_dependent_shapes:
         return {}
+    names = _profiled_layers(trt, context, stream := driver.create_stream())
     try:
-        nodes = _layer_nodes(trt, context, driver.create_stream())
+        nodes = _layer_nodes(context, names, stream)
         return {name: graphs.kernels_among(own) for name, own in nodes.items() if name in regions}
     except RunError:
         return {}
@@ -63,7 +64,7 @@ def times_in_graph(engine: Engine, sample: Tensors) -> dict[str, float]:
     stream = driver.create_stream()
     with suppress(RunError):
         graph = graphs.capture(context.enqueue, int(stream))
-        nodes = _layer_nodes(engine.library.trt, context, stream)
+        nodes = _layer_nodes(context, _profiled_layers(engine.library.trt, context, stream), stream)
         sizes = {name: len(own) for name, own in nodes.items() if own}
         fits = sum(sizes.values()) == len(graphs.nodes_of(graph)) > 0
         if fits and (times := added_times(graph, list(sizes.values()), stream)):
@@ -71,18 +72,23 @@ def times_in_graph(engine: Engine, sample: Tensors) -> dict[str, float]:
     return {}
 
 
-def _layer_nodes(trt: Any, context: EngineWorkload, stream: Any) -> dict[str, list[Any]]:
-    """Return each layer's nodes in a CUDA graph, or nothing if the events do not fit the layers.
-
-    With a profiler, TensorRT records an event before each layer and after the last.
-    """
+def _profiled_layers(trt: Any, context: EngineWorkload, stream: Any) -> list[str]:
+    """Attach a profiler, and return the layers that it reports for one query."""
     reported = defaultdict[str, float](float)
     _attach_profiler(trt, context, [reported])
     context.enqueue(int(stream))
     driver.check(driver.api().cuStreamSynchronize(stream))
+    return list(reported)
+
+
+def _layer_nodes(context: EngineWorkload, names: list[str], stream: Any) -> dict[str, list[Any]]:
+    """Return each layer's nodes in a CUDA graph, or nothing if the events do not fit the layers.
+
+    With a profiler, TensorRT records an event before each layer and after the last.
+    """
     context.handle.enqueue_emits_profile = False
     groups = graphs.between_events(graphs.nodes_of(graphs.capture(context.enqueue, int(stream))))
-    return dict(zip(reported, groups, strict=True)) if len(groups) == len(reported) else {}
+    return dict(zip(names, groups, strict=True)) if len(groups) == len(names) else {}
 
 
 def _attach_profiler(trt: Any, context: EngineWorkload, queries: list[dict[str, float]]) -> None:
