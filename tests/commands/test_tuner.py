@@ -43,9 +43,6 @@ class Pool:
     def describe(self, meanwhile):
         return BuildOutputs([], "fp32"), list(map(site, KERNELS))
 
-    def screen(self):
-        return []
-
     def run(self, trials, *_):
         start_ms = sum(times_ms(self.start).values())
         for index, pins in enumerate(trials):
@@ -118,8 +115,8 @@ def test_without_a_profile_no_choice_is_added(monkeypatch):
     assert max(tuned_sizes(monkeypatch, Pool(has_profile=False)).values()) == 2
 
 
-@pytest.mark.parametrize(("tune_time", "batches"), [(100, [4]), (330, [5]), (600, [8, 8])])
-def test_the_trials_after_a_screening_fit_the_time_that_is_left(monkeypatch, tune_time, batches):
+@pytest.mark.parametrize(("tune_time", "batches"), [(60, [8]), (290, [8]), (320, [8, 5])])
+def test_the_batches_after_the_first_fit_the_time_that_is_left(monkeypatch, tune_time, batches):
     now, sizes = [0], []
     monkeypatch.setattr("steadyrt.commands.lock.tuner.perf_counter", lambda: now[0])
 
@@ -127,10 +124,6 @@ def test_the_trials_after_a_screening_fit_the_time_that_is_left(monkeypatch, tun
         """A build takes 25 s, and the builds of a batch wait for each other."""
 
         size = 8
-
-        def screen(self):
-            now[0] += 25 * self.size + 10
-            return self.describe(None)[1]
 
         def run(self, trials, *_):
             now[0] += 25 * len(trials)

@@ -121,18 +121,6 @@ def test_the_trials_are_profiled_with_and_without_a_cuda_graph(tmp_path, count, 
     assert record["tuning"]["trials"][0]["shares"] == [pytest.approx(1, abs=0.01)]
 
 
-def test_equal_layers_screen_more_tactics_than_the_trials_can_try(tmp_path):
-    def short_layer(number):
-        """Each lists seven common tactics, and one of its own. The best one is the last."""
-        alone = [1.0] * 7 + [1.1 + n / 100 if n == number else 2 for n in range(7, 12)]
-        times = zip(alone, [0.02] * 11 + [0.01], strict=True)
-        return layer(f"conv{number}", "1x1", *times)
-
-    arguments, env = tensorrt(tmp_path, list(map(short_layer, range(12))))
-    record = as_json("lock", *arguments, *TUNE, "--builds", 1, env=env)
-    assert changes(record) == {"conv0": (12, pytest.approx(50, abs=2))}
-
-
 def test_a_tactic_that_is_not_offered_again_costs_no_trial(tmp_path):
     sometimes = layer("fc", "gemm", (1, 1), (1.1, 0.5, ("iterations", 8)))
     arguments, env = tensorrt(tmp_path, [*MISRANKED[1:3], sometimes])

@@ -51,10 +51,6 @@ class TrialBuilding(Capability):
     def sites(self, build: Build, samples: list[Tensors]) -> list[Site]:
         """Return the places of the build that have several choices, in running order."""
 
-    def screened_sites(self, count: int, build: Build, samples: list[Tensors]) -> list[Site]:
-        """Return those sites with better choices, if that many builds side by side can find any."""
-        return []
-
     def prepare_trials(self, trials: list[Pins], samples: list[Tensors]) -> list[TrialPlan]:
         """Do the work that is quicker in one process for all trials than in a process for each."""
         return list(map(TrialPlan, trials))

@@ -64,9 +64,6 @@ class _WorkerState:
         outputs = BuildOutputs(self._outputs(self._start), precision)
         return outputs, self._backend.sites(self._build, self._samples)
 
-    def screen(self, count: int) -> list[Site]:
-        return self._backend.screened_sites(count, self._build, self._samples)
-
     def _outputs(self, runner: Runner) -> list[Tensors]:
         outputs = []
         for position in self._order.order.argsort():
@@ -165,11 +162,6 @@ class TrialPool:
             raise answer
         outputs, sites = answer
         return outputs, sites
-
-    def screen(self) -> list[Site]:
-        """Return the sites with better choices, if the backend can find any."""
-        self._ask(worker := self._fill(1)[0], partial(_WorkerState.screen, count=self.size))
-        return sites if isinstance(sites := self._answer(worker), list) else []
 
     def run(
         self, trials: list[Pins], metric: Metric, side_s: float

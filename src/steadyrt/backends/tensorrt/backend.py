@@ -31,8 +31,7 @@ from steadyrt.backends.tensorrt.findings import option_findings, precision_findi
 from steadyrt.backends.tensorrt.library import Library, numpy_name
 from steadyrt.backends.tensorrt.probe import EngineProbe, survey_engine
 from steadyrt.backends.tensorrt.profiling import profile_layers, region_kernels
-from steadyrt.backends.tensorrt.screening import screening_builds, times_in_model
-from steadyrt.backends.tensorrt.sites import equal_layers, list_sites
+from steadyrt.backends.tensorrt.sites import list_sites
 from steadyrt.backends.tensorrt.tactics import DebugBuild, TacticPins
 from steadyrt.backends.tensorrt.trial_engines import TrialEngines
 from steadyrt.backends.trials import TrialBuild, TrialBuilding, TrialPlan
@@ -242,14 +241,7 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         return Exported(self._library.trt.__name__, settings, inputs)
 
     def sites(self, build: Build, samples: list[Tensors]) -> list[Site]:
-        pins = self.task.pins or Pins()
-        return list_sites(pins, equal_layers(pins, build.layer_info or ""), {})
-
-    def screened_sites(self, count: int, build: Build, samples: list[Tensors]) -> list[Site]:
-        pins = self.task.pins or Pins()
-        groups = equal_layers(pins, build.layer_info or "")
-        times = times_in_model(self._trial_engines(samples), screening_builds(pins, groups, count))
-        return list_sites(pins, groups, times) if times else []
+        return list_sites(self.task.pins or Pins(), build.layer_info or "")
 
     def _trial_engines(self, samples: list[Tensors]) -> TrialEngines:
         return TrialEngines(self._library, self.task, self._device, self._ranges, samples)

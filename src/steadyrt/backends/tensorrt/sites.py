@@ -8,7 +8,6 @@ from steadyrt.formats.builds.layer_info import layer_settings
 from steadyrt.records.lock import CandidateTimes, Pins
 from steadyrt.records.tuning import Site, SiteChoice
 
-TimesByLayer = dict[str, CandidateTimes]
 _MOST_SLOWER = 1.5
 
 
@@ -49,34 +48,23 @@ def plausible(locked_ms: dict[str, float], times_ms: dict[str, float]) -> list[s
     return [one for one, ms in pairs if times_ms[one] <= _MOST_SLOWER * max(ms, locked_ms[one])]
 
 
-def equal_layers(pins: Pins, layer_info: str) -> list[list[str]]:
-    """Group the layers that the inspector shows with equal settings, in running order."""
+def list_sites(pins: Pins, layer_info: str) -> list[Site]:
+    """Return the sites in running order. The inspector's settings show which layers are equal."""
     settings, groups = layer_settings(layer_info), defaultdict(list)
     for name in dict.fromkeys([*settings, *pins.choices]):
         if name in pins.candidates_ms:
             groups[settings.get(name) or name, _parts(pins.choices[name])[2]].append(name)
-    return list(groups.values())
-
-
-def mean_times(times_ms: TimesByLayer, layers: list[str]) -> dict[str, float]:
-    """Return each algorithm's mean time over those of these layers that list it."""
-    found = defaultdict(list)
-    for layer in layers:
-        for algorithm, time_ms in times_ms.get(layer, {}).items():
-            found[algorithm].append(time_ms or 0.0)
-    return {algorithm: fmean(times) for algorithm, times in found.items()}
-
-
-def list_sites(pins: Pins, groups: list[list[str]], in_model_ms: TimesByLayer) -> list[Site]:
-    """Return the groups that have a choice. A time in the model replaces the builder's."""
-    sites = (_site(pins, layers, mean_times(in_model_ms, layers)) for layers in groups)
+    sites = (_site(pins, names) for names in groups.values())
     return [site for site in sites if len(site.choices) > 1]
 
 
-def _site(pins: Pins, layers: list[str], in_model_ms: dict[str, float]) -> Site:
-    found = mean_times(pins.candidates_ms, layers) | in_model_ms
+def _site(pins: Pins, layers: list[str]) -> Site:
+    found = defaultdict(list)
+    for layer in layers:
+        for algorithm, time_ms in pins.candidates_ms[layer].items():
+            found[algorithm].append(time_ms or 0.0)
     chosen = list(dict.fromkeys(pins.choices[layer] for layer in layers))
-    listed = alternatives(chosen[0], found)
+    listed = alternatives(chosen[0], {one: fmean(times) for one, times in found.items()})
     # The builder times each layer by itself, so equal layers can have different tactics.
     start = _name(chosen[0], list(found)) if len(chosen) == 1 else f"{len(chosen)} tactics"
     others = (one for one in listed if [one] != chosen)

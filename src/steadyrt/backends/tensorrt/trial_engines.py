@@ -9,7 +9,6 @@ import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from statistics import median
 
 from steadyrt.backends.cuda import driver
@@ -79,7 +78,7 @@ class TrialEngines:
             builder = _TrialBuilder(self, plan.pins, f"trial-{os.getpid()}")
             builder.build(self.ranges, self.samples)
             plan = builder.finished()
-        engine = self._engine(plan.file)
+        engine = Engine(self.library, self.task, plan.file or self.task.folder / ENGINE_FILE)
         contexts = [EngineWorkload(engine, self.samples) for _ in range(loop.streams)]
 
         def profile(config: LoopConfig) -> list[ProfiledCall]:
@@ -90,13 +89,6 @@ class TrialEngines:
             return [ProfiledCall(median(q.get(n, 0) for q in queries), n) for n in queries[0]]
 
         return TrialBuild(GpuRunner(contexts, loop), plan.pins, profile, {})
-
-    def times_in_graph(self, file: Path | None = None) -> dict[str, float]:
-        return times_in_graph(self._engine(file), self.samples[0])
-
-    def _engine(self, file: Path | None) -> Engine:
-        """Load an engine, by default that of the finished build."""
-        return Engine(self.library, self.task, file or self.task.folder / ENGINE_FILE)
 
     def _is_start(self, pins: Pins) -> bool:
         return self.task.pins is not None and pins.choices == self.task.pins.choices

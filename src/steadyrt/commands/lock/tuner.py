@@ -14,7 +14,7 @@ from steadyrt.errors import InputError, RunError, SteadyrtError
 from steadyrt.fleet.job_context import JobContext
 from steadyrt.records.lock import Pins
 from steadyrt.records.locking import Candidate, LockSearch
-from steadyrt.records.tuning import Site, SiteChange, SiteChoice, Trial, Tuning
+from steadyrt.records.tuning import SiteChange, SiteChoice, Trial, Tuning
 from steadyrt.runner.built_model import BuiltModel
 from steadyrt.runner.outputs import BuildOutputs
 from steadyrt.runner.schedule import time_left
@@ -27,8 +27,6 @@ from steadyrt.search.site_shares import site_shares
 _REGRET_SHARE = 0.1
 # With time for only this many, no choices are added, so that the best are timed together.
 _LAST_BATCHES = 2
-# A screening is of no use without trials, so this many follow it even if no time is left.
-_AFTER_SCREENING = 4
 
 
 @dataclass
@@ -48,22 +46,15 @@ class Tuner:
             self._show_progress()
             self._outputs, sites = pool.describe(self._run_reference)
             self._check_start()
-            screening_s = 0.0 if tuning.sites else self._choose_sites(pool, sites)
+            tuning.sites = tuning.sites or sites
             if not tuning.sites:
                 return []
-            search = self._make_trials(pool, screening_s)
+            search = self._make_trials(pool)
         best = dict.fromkeys(map(tuple, (search.best(), search.best_tried())))
         return [(self._pins(list(one)), search.changes(list(one))) for one in best if any(one)]
 
-    def _choose_sites(self, pool: TrialPool, sites: list[Site]) -> float:
-        """Set the sites. Return the seconds of their screening, which is as long as a batch."""
-        start = perf_counter()
-        screened = pool.screen() if sites and self._left_s > 0 else []
-        self.tuning.sites = screened or sites
-        return perf_counter() - start if screened else 0.0
-
-    def _make_trials(self, pool: TrialPool, batch_s: float) -> SiteSearch:
-        tuning, count = self.tuning, pool.size
+    def _make_trials(self, pool: TrialPool) -> SiteSearch:
+        tuning, count, batch_s = self.tuning, pool.size, 0.0
         while True:
             search = SiteSearch(tuning.sites, tuning.trials)
             has_time = self._left_s > _LAST_BATCHES * batch_s
@@ -88,9 +79,7 @@ class Tuner:
         """Return the size of the next batch. The last one is smaller, so that it ends in time."""
         if batch_s <= (left_s := self._left_s):
             return most
-        fitting = math.ceil(before * left_s / batch_s) if batch_s <= 2 * left_s else 0
-        fewest = _AFTER_SCREENING if batch_s and not self.tuning.trials else 0
-        return min(max(fitting, fewest), most)
+        return min(math.ceil(before * left_s / batch_s), most) if batch_s <= 2 * left_s else 0
 
     @property
     def _left_s(self) -> float:
