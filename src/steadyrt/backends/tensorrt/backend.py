@@ -1,5 +1,6 @@
 """The TensorRT backend."""
 
+import gc
 import shutil
 from collections.abc import Iterator
 from functools import cached_property
@@ -247,7 +248,9 @@ class TensorRt(LayerTiming, Probing, Pinning, TrialBuilding, Exporting):
         return TrialEngines(self._library, self.task, self._device, self._ranges, samples)
 
     def prepare_trials(self, trials: list[Pins], samples: list[Tensors]) -> list[TrialPlan]:
-        return self._trial_engines(samples).build_together(trials)
+        plans = self._trial_engines(samples).build_together(trials)
+        gc.collect()  # The builders occupy GPU memory.
+        return plans
 
     def build_trial(self, plan: TrialPlan, build: Build, samples: list[Tensors]) -> TrialBuild:
         return self._trial_engines(samples).load(plan, build.loop)

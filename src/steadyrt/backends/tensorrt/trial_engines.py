@@ -5,7 +5,6 @@ Processes get the GPU in turns, but the threads of one process share it. Their t
 wrong, which does no harm: the selector and the timing cache decide everything.
 """
 
-import gc
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -51,11 +50,6 @@ class TrialEngines:
 
     def build_together(self, trials: list[Pins]) -> list[TrialPlan]:
         """Build in threads. A trial that fails gets no file, so it is built again alone."""
-        plans = self._build_in_threads(trials)
-        gc.collect()  # The builders occupy GPU memory.
-        return plans
-
-    def _build_in_threads(self, trials: list[Pins]) -> list[TrialPlan]:
         self.library.log.clear()
         plans = list(map(TrialPlan, trials))
         new = (at for at, pins in enumerate(trials) if not self._is_start(pins))
